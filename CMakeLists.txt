@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(flotilla VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FLOTILLA_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(FLOTILLA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/dependencies.cmake)
+include(cmake/folders.cmake)
+
+set(library_folders proto runtime ops pserver trainer fleet)
+foreach(folder IN LISTS library_folders)
+  add_subdirectory(${folder})
+endforeach()
+
+list(TRANSFORM library_folders PREPEND flotilla_ OUTPUT_VARIABLE library_parts)
+add_library(flotilla)
+add_library(flotilla::flotilla ALIAS flotilla)
+target_link_libraries(flotilla PRIVATE ${library_parts})
+target_include_directories(flotilla PUBLIC ${FLOTILLA_INCLUDE_DIR})
+target_compile_features(flotilla PUBLIC cxx_std_20)
+
+add_subdirectory(deploy)
+
+if(FLOTILLA_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

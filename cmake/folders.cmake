@@ -1,0 +1,35 @@
+# Each folder is an object library, and its headers are included as "flotilla/<folder>/...".
+set(FLOTILLA_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${FLOTILLA_INCLUDE_DIR}/flotilla)
+
+# Makes `path`, in the current source folder, appear as "flotilla/<name>".
+function(flotilla_link_include path name)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${path} ${FLOTILLA_INCLUDE_DIR}/flotilla/${name}
+       SYMBOLIC)
+endfunction()
+
+function(flotilla_enable_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
+                         $<$<BOOL:${FLOTILLA_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Settings for all code that sees the library's private headers.
+function(flotilla_internal_target target)
+  flotilla_enable_warnings(${target})
+  # Without contraction a vector loop and its scalar tail round alike, so slicing changes no bit.
+  # The other two let loops with square roots and comparisons be vectorised.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
+  target_include_directories(${target} PRIVATE ${FLOTILLA_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE fmt::fmt PkgConfig::xxhash protobuf::libprotobuf
+                        Threads::Threads)
+  add_dependencies(${target} flotilla_proto_sources)
+endfunction()
+
+# flotilla_add_folder(<folder> SOURCES <file>... [LIBRARIES <target>...])
+function(flotilla_add_folder folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  flotilla_link_include("" ${folder})
+  add_library(flotilla_${folder} OBJECT ${arg_SOURCES})
+  flotilla_internal_target(flotilla_${folder})
+  target_link_libraries(flotilla_${folder} PRIVATE ${arg_LIBRARIES})
+endfunction()

@@ -1,0 +1,18 @@
+set(generated_dir ${FLOTILLA_INCLUDE_DIR}/flotilla/proto)
+set(schemas program.proto model.proto rpc.proto)
+list(TRANSFORM schemas REPLACE "(.*)\\.proto" "${generated_dir}/\\1.pb.cc" OUTPUT_VARIABLE sources)
+list(TRANSFORM schemas REPLACE "(.*)\\.proto" "${generated_dir}/\\1.pb.h" OUTPUT_VARIABLE headers)
+list(TRANSFORM schemas PREPEND flotilla/proto/ OUTPUT_VARIABLE import_paths)
+
+add_custom_command(
+  OUTPUT ${sources} ${headers}
+  COMMAND protobuf::protoc --proto_path=flotilla/proto=${CMAKE_CURRENT_SOURCE_DIR}
+          --cpp_out=${FLOTILLA_INCLUDE_DIR} ${import_paths}
+  DEPENDS ${schemas}
+  VERBATIM)
+add_custom_target(flotilla_proto_sources DEPENDS ${sources} ${headers})
+
+add_library(flotilla_proto OBJECT ${sources})
+add_dependencies(flotilla_proto flotilla_proto_sources)
+target_include_directories(flotilla_proto PRIVATE ${FLOTILLA_INCLUDE_DIR})
+target_link_libraries(flotilla_proto PRIVATE protobuf::libprotobuf)

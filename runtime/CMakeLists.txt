@@ -1,0 +1,28 @@
+flotilla_add_folder(runtime
+  SOURCES
+    backward.cc
+    buffer_pool.cc
+    cpu/product_float32.cc
+    cpu/product_float64.cc
+    defaults.cc
+    executor.cc
+    fail.cc
+    feed_fetch_ops.cc
+    id_index.cc
+    kernel.cc
+    log.cc
+    op_desc.cc
+    op_registry.cc
+    prepared_block.cc
+    program.cc
+    program_desc.cc
+    program_proto.cc
+    program_text.cc
+    scope.cc
+    shape.cc
+    shape_context.cc
+    sparse_rows.cc
+    sparse_table.cc
+    tensor.cc
+  LIBRARIES DNNL::dnnl Eigen3::Eigen OpenMP::OpenMP_CXX spdlog::spdlog
+)

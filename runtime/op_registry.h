@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "flotilla/runtime/gradient_context.h"
+#include "flotilla/runtime/kernel.h"
+#include "flotilla/runtime/shape_context.h"
+
+namespace flotilla {
+
+struct OpDef {
+  std::string type;
+  // Without a rule the outputs must be declared already, as `backward` does for gradients.
+  std::function<void(ShapeContext&)> infer = {};
+  GradientMaker gradient = {};
+  // An op without a kernel is replaced by a rewrite before it can run.
+  KernelFactory kernel = {};
+  bool in_place = false;         // Whether an output may be one of its inputs.
+  bool has_side_effect = false;  // Whether it runs even when nothing needs its outputs.
+};
+
+// Changes the executor's private copy of a block before kernels are chosen. The block's feed and
+// fetch ops are in place, so whatever is fetched shows as being read.
+using Rewrite = std::function<void(BlockDesc&, const Scope&)>;
+
+// The two ops that `backward` needs besides those of the gradient makers.
+struct BackwardOps {
+  std::function<OpDesc(const VarDesc& gradient)> ones;
+  std::function<OpDesc(const Names& terms, const std::string& total)> sum;
+};
+
+class OpRegistry {
+ public:
+  void add(OpDef def);
+  const OpDef& find(std::string_view type) const;
+  Names types() const;
+
+  // They run in the order they were added.
+  std::vector<Rewrite> rewrites;
+  BackwardOps backward_ops;
+
+ private:
+  std::map<std::string, OpDef, std::less<>> defs_;
+};
+
+const OpRegistry& op_registry();
+
+// Calls each op family's `register_*` function, once. The topmost folder of the library defines
+// it, since only that may know them all.
+void register_builtin_ops(OpRegistry& registry);
+
+}  // namespace flotilla

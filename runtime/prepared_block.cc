@@ -1,0 +1,118 @@
+#include "flotilla/runtime/prepared_block.h"
+
+#include <algorithm>
+
+#include "flotilla/runtime/feed_fetch_ops.h"
+#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/op_registry.h"
+#include "flotilla/runtime/tensor_access.h"
+
+namespace flotilla {
+namespace {
+
+bool always_runs(const BlockDesc& block, const OpDesc& op) {
+  const auto is_stored = [&](const std::string& name) { return var_in(block, name).persistable; };
+  return op_registry().find(op.type).has_side_effect ||
+         std::ranges::any_of(all_outputs(op), is_stored);
+}
+
+bool holds(const Value& value, const VarDesc& var) {
+  if (var.kind == VarKind::kSparseRows) return value.rows.ids.defined();
+  if (var.kind == VarKind::kTable) {
+    return value.table && value.table->dtype() == var.dtype && value.table->width() == var.shape[1];
+  }
+  return value.tensor.defined() && value.tensor.dtype() == var.dtype &&
+         shapes_agree(value.tensor.shape(), var.shape);
+}
+
+[[noreturn]] void fail_stored_input(const VarDesc& var, const Value* value) {
+  if (value == nullptr || (!value->tensor.defined() && !value->table)) {
+    fail(ErrorCode::kFailedPrecondition,
+         "{} has no value in this scope; run the startup program first", quote(var.name));
+  }
+  fail_argument("{} should be {}, but the scope holds {}", quote(var.name), describe(var),
+                value->table ? "another table" : describe(value->tensor));
+}
+
+}  // namespace
+
+PreparedBlock::PreparedBlock(const Program& program, int block_index, const Scope& scope,
+                             const Names& feeds, const Names& fetches)
+    : block_(ProgramAccess::read(program).blocks[program.block(block_index).index()]) {
+  add_feed_and_fetch_ops(block_, feeds, fetches);
+  keep_ops(block_, ops_needed(block_, {}, {}, always_runs));
+  for (const Rewrite& rewrite : op_registry().rewrites) rewrite(block_, scope);
+
+  for (const std::string& name : feeds) {
+    feeds_.push_back(&(values_[feed_source(name)] = std::make_shared<Value>())->tensor);
+  }
+  bind_values(scope);
+  for (size_t col = 0; col < fetches.size(); ++col) {
+    fetches_.push_back(&values_.at(fetch_target(col))->tensor);
+  }
+  for (const OpDesc& op : block_.ops) {
+    try {
+      const KernelFactory& factory = op_registry().find(op.type).kernel;
+      if (!factory) fail_argument("the op cannot run in this position");
+      kernels_.push_back(factory({op, block_, values_, program, scope}));
+    } catch (const Error& error) {
+      throw in_op(op, error);
+    }
+  }
+}
+
+void PreparedBlock::bind_values(const Scope& scope) {
+  for (const OpDesc& op : block_.ops) {
+    for (const std::string& name : all_inputs(op)) {
+      if (values_.contains(name)) continue;
+      const VarDesc& var = var_in(block_, name);
+      if (!var.persistable) {
+        fail_argument("the feed has no {}, which {} reads", quote(name), signature(op));
+      }
+      const std::shared_ptr<Value> value = ScopeAccess::find(scope, name);
+      if (!value) fail_stored_input(var, nullptr);
+      values_[name] = value;
+      stored_inputs_.emplace_back(&var, value.get());
+    }
+    for (const std::string& name : all_outputs(op)) {
+      std::shared_ptr<Value>& value = values_[name];
+      if (!value && !var_in(block_, name).persistable) value = std::make_shared<Value>();
+      if (!value) value = ScopeAccess::find(scope, name);
+      if (!value) value = ScopeAccess::local(scope, name);
+    }
+  }
+}
+
+void PreparedBlock::check_stored_inputs() const {
+  for (const auto& [var, value] : stored_inputs_) {
+    if (!holds(*value, *var)) fail_stored_input(*var, value);
+  }
+}
+
+void PreparedBlock::run() {
+  check_stored_inputs();
+  const bool tracing = log_enabled(LogLevel::kTrace);
+  size_t at = 0;
+  try {
+    for (; at < kernels_.size(); ++at) {
+      if (tracing) trace(block_.ops[at]);
+      kernels_[at]->run();
+    }
+  } catch (const Error& error) {
+    throw in_op(block_.ops[at], error);
+  } catch (const std::bad_alloc&) {
+    throw in_op(block_.ops[at], Error(ErrorCode::kOutOfMemory, "out of memory"));
+  }
+}
+
+void PreparedBlock::trace(const OpDesc& op) const {
+  Names inputs;
+  for (const std::string& name : all_inputs(op)) {
+    const Value& value = *values_.at(name);
+    const Tensor& tensor = value.tensor.defined() ? value.tensor : value.rows.values;
+    inputs.push_back(value.table ? "a table" : describe(tensor));
+  }
+  log(LogLevel::kTrace, "{}{}{}", signature(op), inputs.empty() ? "" : " on ", join(inputs));
+}
+
+}  // namespace flotilla

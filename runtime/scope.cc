@@ -1,0 +1,91 @@
+#include "flotilla/runtime/scope.h"
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/value.h"
+
+namespace flotilla {
+
+struct Scope::State {
+  std::shared_ptr<State> parent;
+  std::atomic<uint64_t> generation = 0;
+  std::mutex mutex;
+  std::map<std::string, std::shared_ptr<Value>, std::less<>> values;  // Guarded by mutex.
+};
+
+Scope::Scope() : state_(std::make_shared<State>()) {}
+
+Scope Scope::new_scope() const {
+  Scope child;
+  child.state_->parent = state_;
+  return child;
+}
+
+bool Scope::has(std::string_view name) const { return ScopeAccess::find(*this, name) != nullptr; }
+
+Tensor Scope::get(std::string_view name) const {
+  const std::shared_ptr<Value> value = ScopeAccess::find(*this, name);
+  if (!value || !value->tensor.defined()) {
+    fail_argument("the scope has no tensor named {}{}", quote(name),
+                  value && value->table ? "; that is a sparse table" : "");
+  }
+  return value->tensor;
+}
+
+int64_t Scope::table_size(std::string_view name) const { return table_in(*this, name).size(); }
+
+void Scope::set(const std::string& name, Tensor tensor) {
+  ScopeAccess::local(*this, name)->tensor = std::move(tensor);
+}
+
+void Scope::erase(std::string_view name) {
+  const std::lock_guard lock(state_->mutex);
+  if (state_->values.erase(std::string(name)) != 0) ++state_->generation;
+}
+
+std::vector<std::string> Scope::local_names() const {
+  const std::lock_guard lock(state_->mutex);
+  std::vector<std::string> names;
+  names.reserve(state_->values.size());
+  for (const auto& [name, value] : state_->values) names.push_back(name);
+  return names;
+}
+
+std::shared_ptr<Value> ScopeAccess::find(const Scope& scope, std::string_view name) {
+  for (Scope::State* state = scope.state_.get(); state != nullptr; state = state->parent.get()) {
+    const std::lock_guard lock(state->mutex);
+    if (const auto found = state->values.find(name); found != state->values.end()) {
+      return found->second;
+    }
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Value> ScopeAccess::local(const Scope& scope, const std::string& name) {
+  const std::lock_guard lock(scope.state_->mutex);
+  std::shared_ptr<Value>& value = scope.state_->values[name];
+  if (!value) {
+    value = std::make_shared<Value>();
+    ++scope.state_->generation;
+  }
+  return value;
+}
+
+uint64_t ScopeAccess::generation(const Scope& scope) {
+  uint64_t sum = 0;
+  for (Scope::State* state = scope.state_.get(); state != nullptr; state = state->parent.get()) {
+    sum += state->generation;
+  }
+  return sum;
+}
+
+SparseTable& table_in(const Scope& scope, std::string_view name) {
+  const std::shared_ptr<Value> value = ScopeAccess::find(scope, name);
+  if (!value || !value->table) fail_argument("the scope has no table named {}", quote(name));
+  return *value->table;
+}
+
+}  // namespace flotilla

@@ -1,0 +1,43 @@
+// Arithmetic on shapes and types, shared by shape rules and kernels.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "flotilla/runtime/data_type.h"
+
+namespace flotilla {
+
+inline constexpr int64_t kUnknownDim = -1;
+inline constexpr int64_t kMostElements = int64_t{1} << 40;
+
+// The product of `dims`, or kUnknownDim if one is unknown. Throws beyond kMostElements.
+int64_t element_count(std::span<const int64_t> dims);
+
+// The product of dimensions [first, last), or of all from `first` on.
+int64_t element_count(const Shape& shape, size_t first, size_t last = SIZE_MAX);
+
+// Whether they are equal, or could be once the unknown dimensions are known.
+inline bool dims_agree(int64_t a, int64_t b) {
+  return a == b || a == kUnknownDim || b == kUnknownDim;
+}
+bool shapes_agree(const Shape& a, const Shape& b);
+
+// `axis` counted from the front. A negative one counts from the back.
+size_t resolve_axis(int64_t axis, const Shape& shape);
+
+std::string shape_text(const Shape& shape);
+
+inline size_t element_size(DataType dtype) { return dtype == kFloat32 ? 4 : 8; }
+std::string_view dtype_name(DataType dtype);
+DataType parse_dtype(std::string_view name);
+
+// Calls `body` with a zero of the C++ type that a floating-point `dtype` stands for.
+template <typename Body>
+decltype(auto) with_float_type(DataType dtype, Body&& body) {
+  return dtype == kFloat32 ? body(float{}) : body(double{});
+}
+
+}  // namespace flotilla

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "flotilla/runtime/data_type.h"
+
+namespace flotilla {
+
+// A row-major array of one or more dimensions. It behaves as a value: copies are cheap and share
+// memory until one of them is written. Different copies may be used from different threads.
+class Tensor {
+ public:
+  // A tensor with no value.
+  Tensor() = default;
+
+  // Zeros.
+  Tensor(DataType dtype, Shape shape);
+
+  // A copy of `values`. For a variable-length slot, see set_offsets.
+  template <Element T>
+  static Tensor from(Shape shape, const std::vector<T>& values, std::vector<int64_t> offsets = {}) {
+    Tensor tensor(kDataTypeOf<T>, std::move(shape), values.data(), values.size());
+    tensor.set_offsets(std::move(offsets));
+    return tensor;
+  }
+
+  bool defined() const { return memory_ != nullptr; }
+  DataType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  int64_t size() const { return size_; }
+
+  // The elements, valid until this Tensor is changed or destroyed. T must be the tensor's type.
+  template <Element T>
+  std::span<const T> values() const& {
+    return {static_cast<const T*>(readable(kDataTypeOf<T>)), static_cast<size_t>(size_)};
+  }
+  template <Element T>
+  void values() const&& = delete;  // The span would dangle: use to_vector.
+
+  // The same for writing. Finish writing before the Tensor is copied.
+  template <Element T>
+  std::span<T> mutable_values() & {
+    return {static_cast<T*>(writable(kDataTypeOf<T>)), static_cast<size_t>(size_)};
+  }
+
+  template <Element T>
+  std::vector<T> to_vector() const {
+    const std::span<const T> elements = values<T>();
+    return {elements.begin(), elements.end()};
+  }
+
+  // The only element, of whatever type.
+  double item() const;
+
+  // Groups the rows into sequences: example i owns rows [offsets[i], offsets[i + 1]). Offsets
+  // start at 0, never fall, and end at the number of rows. An empty list removes them.
+  void set_offsets(std::vector<int64_t> offsets);
+  const std::vector<int64_t>& offsets() const;
+
+ private:
+  friend struct TensorAccess;
+
+  Tensor(DataType dtype, Shape shape, const void* elements, size_t count);
+  const void* readable(DataType dtype) const;
+  void* writable(DataType dtype);
+
+  DataType dtype_ = kFloat32;
+  Shape shape_;
+  int64_t size_ = 0;
+  std::shared_ptr<std::byte> memory_;
+  size_t capacity_ = 0;
+  std::shared_ptr<const std::vector<int64_t>> offsets_;
+};
+
+}  // namespace flotilla
