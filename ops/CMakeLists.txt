@@ -1,0 +1,24 @@
+flotilla_add_folder(ops
+  SOURCES
+    concat_ops.cc
+    elementwise_ops.cc
+    fill_ops.cc
+    initializer.cc
+    layer_builder.cc
+    logistic_loss_ops.cc
+    lookup_ops.cc
+    merge_lookups.cc
+    mul_ops.cc
+    op_families.cc
+    optimizers/adagrad.cc
+    optimizers/adam.cc
+    optimizers/optimizer.cc
+    optimizers/sgd.cc
+    optimizers/update.cc
+    reduce_ops.cc
+    reshape_ops.cc
+    sequence_pool_ops.cc
+    slice_ops.cc
+    sum_op.cc
+    unary_ops.cc
+)

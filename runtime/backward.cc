@@ -124,8 +124,9 @@ GradientMaker gradient_op(const Names& reads, const Names& differentiates) {
 
 std::vector<ParameterGradient> backward(const Variable& loss) {
   const VarDesc desc = loss.desc();
-  expect_var(desc.kind == VarKind::kTensor && desc.dtype != kInt64 && element_count(desc.shape) == 1,
-             desc, "a single float32 or float64 number to be a loss, such as layers::mean gives");
+  expect_var(
+      desc.kind == VarKind::kTensor && desc.dtype != kInt64 && element_count(desc.shape) == 1, desc,
+      "a single float32 or float64 number to be a loss, such as layers::mean gives");
   const Block block = loss.block();
   BlockDesc extended = ProgramAccess::read(loss.program()).blocks[block.index()];
   if (std::ranges::count(extended.ops, OpRole::kBackward, &OpDesc::role) != 0) {

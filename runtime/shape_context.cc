@@ -65,6 +65,14 @@ void ShapeContext::set_outputs(std::string_view slot, const std::vector<VarDesc>
   }
 }
 
+void ShapeContext::set_output_in_place(std::string_view slot, std::string_view input_slot) {
+  const VarDesc& var = input(input_slot);
+  if (name_in(op_.outputs, slot) != var.name) {
+    fail_argument("the slots '{}' and '{}' must be the same variable", input_slot, slot);
+  }
+  set_output(slot, var);
+}
+
 const VarDesc* ShapeContext::inferred(std::string_view name) const {
   const auto found = std::ranges::find(outputs_, name, &VarDesc::name);
   return found == outputs_.end() ? nullptr : &*found;

@@ -30,6 +30,9 @@ class ShapeContext {
   void set_output(std::string_view slot, const VarDesc& model);
   void set_outputs(std::string_view slot, const std::vector<VarDesc>& models);
 
+  // Says that an output is the very variable of an input, changed in place.
+  void set_output_in_place(std::string_view slot, std::string_view input_slot);
+
   // What the rule said of this output, or null.
   const VarDesc* inferred(std::string_view name) const;
 

@@ -69,19 +69,22 @@ class CpuDevice {
   static void product(int64_t m, int64_t n, int64_t k, Operand<double> a, Operand<double> b,
                       double* out);
 
-  // out[i, :] = rows[index[i], :]
+  // out[i, :] = rows[index[i], :], or zeros where the index is negative.
   template <typename T>
   static void gather(const T* rows, const int64_t* index, int64_t count, int64_t width, T* out) {
-    for_each(count, width,
-             [=](int64_t i, int64_t c) { out[i * width + c] = rows[index[i] * width + c]; });
+    for_each(count, width, [=](int64_t i, int64_t c) {
+      out[i * width + c] = index[i] < 0 ? T{0} : rows[index[i] * width + c];
+    });
   }
 
-  // out[index[i], :] += rows[i, :], for i in order.
+  // out[index[i], :] += rows[i, :], for i in order, but not where the index is negative.
   template <typename T>
   static void scatter_add(const T* rows, const int64_t* index, int64_t count, int64_t width,
                           T* out) {
     vectorized([=] {
-      for (int64_t i = 0; i < count; ++i) add_row(rows + i * width, width, out + index[i] * width);
+      for (int64_t i = 0; i < count; ++i) {
+        if (index[i] >= 0) add_row(rows + i * width, width, out + index[i] * width);
+      }
     });
   }
 

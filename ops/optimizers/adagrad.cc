@@ -1,0 +1,43 @@
+#include <cmath>
+
+#include "flotilla/ops/op_families.h"
+#include "flotilla/ops/optimizers/update.h"
+
+namespace flotilla {
+namespace {
+
+constexpr OptimizerState kMoment = {"Moment", "moment", true};
+
+template <typename Device, typename T>
+struct AdagradKernel : Kernel {
+  explicit AdagradKernel(const KernelContext& context)
+      : update(context, {kMoment}), epsilon(static_cast<T>(attr<double>(context.op, "epsilon"))) {}
+
+  void run() override {
+    update.apply(
+        [rate = update.learning_rate(), floor = epsilon] FLOTILLA_HOST_DEVICE(T & w, T g, T & m) {
+          m += g * g;
+          w -= rate * g / (std::sqrt(m) + floor);
+        });
+  }
+
+  Update<Device, T, 1> update;
+  T epsilon;
+};
+
+}  // namespace
+
+void register_adagrad_op(OpRegistry& registry) {
+  register_update_op(registry, "adagrad", {kMoment}, float_kernel<AdagradKernel>);
+}
+
+Adagrad::Adagrad(const AdagradOptions& options)
+    : Optimizer({"adagrad",
+                 options.learning_rate,
+                 {{"epsilon", options.epsilon}},
+                 {{kMoment, options.initial_accumulator_value}}}) {
+  expect_option("epsilon", options.epsilon, kLeastEpsilon);
+  expect_option("initial_accumulator_value", options.initial_accumulator_value, 0);
+}
+
+}  // namespace flotilla

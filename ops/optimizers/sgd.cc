@@ -1,0 +1,27 @@
+#include "flotilla/ops/op_families.h"
+#include "flotilla/ops/optimizers/update.h"
+
+namespace flotilla {
+namespace {
+
+template <typename Device, typename T>
+struct SgdKernel : Kernel {
+  explicit SgdKernel(const KernelContext& context) : update(context, {}) {}
+
+  void run() override {
+    const T rate = update.learning_rate();
+    update.apply([=] FLOTILLA_HOST_DEVICE(T & w, T g) { w -= rate * g; });
+  }
+
+  Update<Device, T, 0> update;
+};
+
+}  // namespace
+
+void register_sgd_op(OpRegistry& registry) {
+  register_update_op(registry, "sgd", {}, float_kernel<SgdKernel>);
+}
+
+SGD::SGD(const SGDOptions& options) : Optimizer({"sgd", options.learning_rate}) {}
+
+}  // namespace flotilla

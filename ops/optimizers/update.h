@@ -1,0 +1,88 @@
+// Applies an optimizer's scalar formula to a dense tensor or to rows of a table.
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/typed_kernel.h"
+
+namespace flotilla {
+
+// Registers an op that updates Param from Grad, LearningRate and these states, in place.
+void register_update_op(OpRegistry& registry, const std::string& type,
+                        const std::vector<OptimizerState>& states, KernelFactory kernel);
+
+// The variables of one update op that has N per-element states.
+template <typename Device, typename T, size_t N>
+class Update {
+ public:
+  Update(const KernelContext& context, const std::array<OptimizerState, N>& states)
+      : states_(states),
+        is_table_(context.input_desc("Param").kind == VarKind::kTable),
+        parameter_(context.value(name_in(context.op.inputs, "Param"),
+                                 is_table_ ? VarKind::kTable : VarKind::kTensor)),
+        gradient_(context.value(name_in(context.op.inputs, "Grad"),
+                                is_table_ ? VarKind::kSparseRows : VarKind::kTensor)),
+        rate_(context.input("LearningRate")) {
+    for (size_t s = 0; !is_table_ && s < N; ++s) {
+      dense_states_[s] = &context.value(name_in(context.op.inputs, states[s].slot)).tensor;
+    }
+  }
+
+  T learning_rate() const { return static_cast<T>(rate_.item()); }
+
+  // rule(weight&, gradient, each state&...) for each element that has a gradient. A rule may use
+  // correctly rounded arithmetic only, so that how a parameter is sliced changes no bit.
+  template <typename Rule>
+  void apply(Rule rule) {
+    if (is_table_) {
+      apply_to_rows(rule, std::make_index_sequence<N>());
+    } else {
+      apply_to_tensor(rule, std::make_index_sequence<N>());
+    }
+  }
+
+ private:
+  template <typename Rule, size_t... S>
+  void apply_to_tensor(Rule rule, std::index_sequence<S...> /*states*/) {
+    Tensor& weights = parameter_.tensor;
+    expect_tensor(gradient_.tensor, kDataTypeOf<T>, weights.shape(), "the gradient");
+    const T* g = data<T>(gradient_.tensor);
+    T* w = weights.mutable_values<T>().data();
+    const std::array<T*, N> state = {dense_states_[S]->template mutable_values<T>().data()...};
+    Device::for_each(weights.size(),
+                     [=] FLOTILLA_HOST_DEVICE(int64_t i) { rule(w[i], g[i], state[S][i]...); });
+  }
+
+  // Tables live in host memory, whatever the device.
+  template <typename Rule, size_t... S>
+  void apply_to_rows(Rule rule, std::index_sequence<S...> /*states*/) {
+    constexpr int64_t kRowsAtOnce = 256;  // Few enough to stay cached between finding and updating.
+    SparseTable& table = *parameter_.table;
+    const int64_t width = table.width();
+    const std::span<const int64_t> ids = gradient_.rows.ids.template values<int64_t>();
+    expect_tensor(gradient_.rows.values, kDataTypeOf<T>, {std::ssize(ids), width}, "the gradient");
+    const std::array<int64_t, N> offset = {table.state_offset(states_[S].name)...};
+    for (int64_t first = 0; first < std::ssize(ids); first += kRowsAtOnce) {
+      const int64_t count = std::min(kRowsAtOnce, std::ssize(ids) - first);
+      table.find_or_create(ids.subspan(first, count), rows_);
+      std::byte* const* rows = rows_.data();
+      const T* g = data<T>(gradient_.rows.values) + first * width;
+      CpuDevice::for_each(count, width, [=](int64_t r, int64_t c) {
+        T* row = reinterpret_cast<T*>(rows[r]);
+        rule(row[c], g[r * width + c], row[offset[S] + c]...);
+      });
+    }
+  }
+
+  std::array<OptimizerState, N> states_;
+  bool is_table_;
+  Value& parameter_;
+  const Value& gradient_;
+  const Tensor& rate_;
+  std::array<Tensor*, N> dense_states_ = {};
+  std::vector<std::byte*> rows_;
+};
+
+}  // namespace flotilla
