@@ -1,0 +1,14 @@
+flotilla_add_folder(pserver
+  SOURCES
+    client.cc
+    dispatcher.cc
+    handshake.cc
+    listen_and_serv_op.cc
+    parameter_store.cc
+    policy/sync_policy.cc
+    rpc/framing.cc
+    rpc/link.cc
+    rpc/transport.cc
+    server.cc
+  LIBRARIES gRPC::grpc++
+)

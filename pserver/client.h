@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "flotilla/pserver/job.h"
+#include "flotilla/pserver/rpc/transport.h"
+
+namespace flotilla {
+
+// One trainer's links to all of a job's servers. Use it from one thread at a time.
+//
+// If a call fails, the servers are told why, the links end, and every later call throws the same.
+class Client {
+ public:
+  // Returns when every server has welcomed this rank.
+  Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
+
+  int server_count() const { return job_.server_count(); }
+
+  // Sends requests[i] to server i, unless it is empty, and waits for the answers.
+  std::vector<Message> exchange(std::vector<Message> requests, proto::Envelope::BodyCase answer);
+
+  // Sends requests that have no answer, and waits until they are on their way.
+  void post(std::vector<Message> requests);
+
+  // Tells the servers that this trainer is done.
+  void stop();
+
+  // Ends the job. It does nothing if this trainer has stopped or failed already.
+  void abort(const std::string& reason);
+
+ private:
+  template <typename Action>
+  void guarded(Action action);
+  std::optional<LinkEvent> next_answer();
+  void give_up(const Error& error);
+
+  Job job_;
+  int rank_;
+  std::shared_ptr<const Cancellation> cancellation_;
+  std::optional<Transport> transport_;
+  std::optional<Error> ending_;  // What calls throw once there is no transport.
+};
+
+}  // namespace flotilla

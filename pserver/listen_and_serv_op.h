@@ -1,0 +1,15 @@
+#pragma once
+
+#include "flotilla/pserver/job.h"
+#include "flotilla/pserver/parameter_store.h"
+#include "flotilla/runtime/op_registry.h"
+
+namespace flotilla {
+
+// The op that is all of a server's first block. It returns when every trainer has stopped.
+OpDesc listen_and_serv_op(const Job& job, int server_index,
+                          const std::vector<HostedParameter>& hosted);
+
+void register_listen_and_serv_op(OpRegistry& registry);
+
+}  // namespace flotilla

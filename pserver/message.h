@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "flotilla/proto/rpc.pb.h"
+#include "flotilla/runtime/tensor.h"
+
+namespace flotilla {
+
+inline constexpr int kProtocolVersion = 1;
+
+// What a trainer and a server exchange. proto/rpc.proto says which tensors go with each body.
+struct Message {
+  proto::Envelope envelope;
+  std::vector<Tensor> tensors;
+};
+
+}  // namespace flotilla

@@ -1,0 +1,42 @@
+#include "flotilla/pserver/policy/sync_policy.h"
+
+#include "flotilla/runtime/fail.h"
+
+namespace flotilla {
+
+bool SyncPolicy::admits(int rank, int64_t step, const AwayRanks& /*away*/) const {
+  const int64_t expected = clock_ + (pushes_[rank] ? 1 : 0);
+  if (step != expected) {
+    fail(ErrorCode::kBadData, "trainer {} is at step {}, but should be at step {}", rank, step,
+         expected);
+  }
+  return step == clock_;
+}
+
+void SyncPolicy::push(int rank, Message message) {
+  pushes_[rank] = std::move(message);
+  ++senders_;
+}
+
+bool SyncPolicy::settle(const AwayRanks& away) {
+  if (senders_ == 0 || !awaited(away).empty()) return false;
+  std::vector<Message> step;
+  for (std::optional<Message>& push : pushes_) {
+    if (push) step.push_back(std::move(*push));
+    push.reset();
+  }
+  senders_ = 0;
+  apply_(step);
+  ++clock_;
+  return true;
+}
+
+std::vector<int> SyncPolicy::awaited(const AwayRanks& away) const {
+  std::vector<int> ranks;
+  for (int rank = 0; senders_ > 0 && rank < std::ssize(pushes_); ++rank) {
+    if (!pushes_[rank] && !away[rank]) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+}  // namespace flotilla

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "flotilla/pserver/message.h"
+
+namespace flotilla {
+
+// Makes one update from these Pushes.
+using ApplyPushes = std::function<void(std::span<const Message>)>;
+
+// For each rank, whether it is waiting in a collective or has stopped.
+using AwayRanks = std::vector<bool>;
+
+// Decides when one server applies gradients and when a trainer may go on. It knows neither the
+// network nor the parameters.
+class UpdatePolicy {
+ public:
+  virtual ~UpdatePolicy() = default;
+
+  // Whether a Read or a Push that a trainer makes for `step` can be handled now. Throws if it
+  // never could.
+  virtual bool admits(int rank, int64_t step, const AwayRanks& away) const = 0;
+
+  // Takes a Push that was admitted.
+  virtual void push(int rank, Message message) = 0;
+
+  // Applies whatever is due. Returns whether anything was.
+  virtual bool settle(const AwayRanks& away) = 0;
+
+  // Called when a collective is released. Returns the step that all trainers go on from.
+  virtual int64_t regroup() = 0;
+
+  // The ranks that others are waiting for.
+  virtual std::vector<int> awaited(const AwayRanks& away) const = 0;
+};
+
+}  // namespace flotilla

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include <deque>
+#include <memory>
+
+#include "flotilla/pserver/rpc/framing.h"
+#include "flotilla/pserver/rpc/transport.h"
+
+namespace flotilla {
+
+// One end of one gRPC stream. It is driven by the completions of the operations that it starts,
+// and may be destroyed only when `is_spent`. Not thread-safe.
+class Link {
+ public:
+  // The tag of each operation.
+  struct Completion {
+    void operator()(bool ok) const;
+
+    Link* link;
+    void (Link::*handler)(bool);
+  };
+
+  // Waits for a peer to call.
+  Link(int id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue);
+
+  // Calls a peer, as soon as it listens.
+  Link(int id, const std::shared_ptr<grpc::Channel>& channel, grpc::CompletionQueue& queue);
+
+  bool awaits_caller() const { return accepted_ && !started_; }
+  bool is_open() const { return !ended_ && !awaits_caller(); }
+  bool is_sending() const { return !ended_ && !outbox_.empty(); }
+  bool is_spent() const { return ended_ && operations_ == 0 && inbox_.empty(); }
+
+  void send(Message message);
+  std::optional<LinkEvent> take_event();
+
+  // Sends a heartbeat if one is due, and ends the link if the peer has been silent too long.
+  void keep_alive(double seconds_passed, double timeout_seconds);
+
+  // Ends the link and drops its events.
+  void close();
+
+ private:
+  struct Accepted {
+    grpc::GenericServerContext context;
+    grpc::GenericServerAsyncReaderWriter stream{&context};
+  };
+  struct Dialled {
+    grpc::ClientContext context;
+    std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+  };
+
+  void* begin(Completion& completion);
+  void read();
+  void write();
+  void unpack();
+  void end(std::string loss);
+
+  void on_started(bool ok);
+  void on_read(bool ok);
+  void on_written(bool ok);
+
+  int id_;
+  std::unique_ptr<Accepted> accepted_;  // One of these two is set.
+  std::unique_ptr<Dialled> dialled_;
+  Completion start_done_{this, &Link::on_started};
+  Completion read_done_{this, &Link::on_read};
+  Completion write_done_{this, &Link::on_written};
+  int operations_ = 0;
+  bool started_ = false;
+  bool reading_ = false;
+  bool writing_ = false;
+  bool heard_ = false;
+  bool ended_ = false;
+  double seconds_since_read_ = 0;
+  double seconds_since_write_ = 0;
+  grpc::ByteBuffer incoming_;
+  MessageAssembler assembler_;
+  std::deque<LinkEvent> inbox_;
+  std::deque<Frame> outbox_;  // The front is being written, if `writing_`.
+};
+
+}  // namespace flotilla

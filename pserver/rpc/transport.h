@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flotilla/pserver/message.h"
+
+namespace flotilla {
+
+// Either a message, or the end of its link. Nothing follows the end.
+struct LinkEvent {
+  int link = 0;
+  std::optional<Message> message;
+  std::string loss;  // Why it ended, as in "server 0 <loss>".
+};
+
+// Ordered, two-way links to other processes, over gRPC streams.
+//
+// The owner's thread does the work when it calls `poll`, so a step passes through no other thread.
+// While the owner is busy, a background thread keeps heartbeats going. A link on which nothing is
+// heard for `timeout_seconds` ends.
+class Transport {
+ public:
+  // Each peer that connects gets a new link. Throws if the endpoint cannot be bound.
+  static Transport listen(const std::string& endpoint, double timeout_seconds);
+
+  // Link i leads to endpoints[i], which need not be listening yet.
+  static Transport connect(const std::vector<std::string>& endpoints, double timeout_seconds);
+
+  Transport(Transport&&) noexcept;
+  Transport& operator=(Transport&&) noexcept;
+  ~Transport();
+
+  // Queues the message. It is dropped if the link has ended.
+  void send(int link, Message message);
+  bool is_sending() const;
+
+  // Makes progress, and returns within a few hundredths of a second.
+  std::optional<LinkEvent> poll();
+
+  // Ends a link at once, without an event.
+  void close(int link);
+
+  // Waits a moment for the peers to end every link, which shows that they have read all that was
+  // sent. Events are dropped, and a link that brings a Failure is closed.
+  void linger();
+
+ private:
+  class State;
+  explicit Transport(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace flotilla
