@@ -1,0 +1,19 @@
+flotilla_add_folder(trainer
+  SOURCES
+    data/batch_reader.cc
+    data/click_generator.cc
+    data/criteo_format.cc
+    data/format.cc
+    data/input_files.cc
+    data/libsvm_format.cc
+    data/line_source.cc
+    data/shared_lines.cc
+    data/streamed_lines.cc
+    inference_model.cc
+    metrics.cc
+    models/click_model.cc
+    remote/communicator.cc
+    remote/remote_ops.cc
+    storage/file.cc
+    storage/record_file.cc
+)

@@ -1,0 +1,200 @@
+#include "flotilla/trainer/remote/communicator.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/tensor_access.h"
+
+namespace flotilla {
+namespace {
+
+// Hands out the tensors of the servers' answers in order, and checks each.
+class Answers {
+ public:
+  explicit Answers(std::vector<Message> messages)
+      : messages_(std::move(messages)), taken_(messages_.size()) {}
+
+  Tensor next(int server, const VarDesc& var, int64_t rows) {
+    std::vector<Tensor>& tensors = messages_[server].tensors;
+    if (taken_[server] == tensors.size()) {
+      fail(ErrorCode::kBadData, "server {} left {} out of its answer", server, quote(var.name));
+    }
+    Shape shape = var.shape;
+    shape[0] = rows;
+    expect_tensor(tensors[taken_[server]], var.dtype, shape, "a server's answer");
+    return std::move(tensors[taken_[server]++]);
+  }
+
+ private:
+  std::vector<Message> messages_;
+  std::vector<size_t> taken_;
+};
+
+size_t row_bytes(const Tensor& tensor) {
+  return element_count(tensor.shape(), 1) * element_size(tensor.dtype());
+}
+
+void join_pieces(const PlacedParameter& parameter, Answers& answers, Tensor& whole) {
+  const VarDesc& var = parameter.var;
+  if (parameter.pieces.size() == 1) {
+    whole = answers.next(parameter.pieces.front().server, var, var.shape[0]);
+    return;
+  }
+  auto to = overwrite_bytes(whole, var.dtype, var.shape).begin();
+  for (const ParameterPiece& piece : parameter.pieces) {
+    const Tensor part = answers.next(piece.server, var, piece.rows);
+    to = std::ranges::copy(bytes_of(part), to).out;
+  }
+}
+
+}  // namespace
+
+Communicator::Communicator(Job job, int rank, Placement placement,
+                           std::shared_ptr<const Cancellation> cancellation)
+    : client_(std::move(job), rank, std::move(cancellation)), placement_(std::move(placement)) {
+  // A first request tells every server that this rank has begun, so that its loss ends the job.
+  std::vector<Message> requests(client_.server_count());
+  for (Message& request : requests) read_request(request);
+  client_.exchange(std::move(requests), proto::Envelope::kValues);
+}
+
+const PlacedParameter& Communicator::placed(std::string_view name) const {
+  const auto found = placement_.find(name);
+  if (found == placement_.end()) fail_argument("the servers do not hold {}", quote(name));
+  return found->second;
+}
+
+void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
+  const int servers = client_.server_count();
+  std::vector<Message> requests(servers);
+  for (const DenseRead& read : dense) {
+    for (const ParameterPiece& piece : read.parameter->pieces) {
+      read_request(requests[piece.server]).add_dense(piece.position);
+    }
+  }
+  lookup_routes_.resize(std::max(lookup_routes_.size(), lookups.size()));
+  for (size_t i = 0; i < lookups.size(); ++i) {
+    route(*lookups[i].ids, lookup_routes_[i]);
+    for (const ParameterPiece& piece : lookups[i].table->pieces) {
+      proto::Read::Lookup& lookup = *read_request(requests[piece.server]).add_lookups();
+      lookup.set_parameter(piece.position);
+      lookup.set_absent_is_zero(lookups[i].absent_is_zero);
+      requests[piece.server].tensors.push_back(
+          share_of(*lookups[i].ids, lookup_routes_[i], piece.server));
+    }
+  }
+
+  Answers answers(client_.exchange(std::move(requests), proto::Envelope::kValues));
+  for (const DenseRead& read : dense) join_pieces(*read.parameter, answers, *read.value);
+  for (size_t i = 0; i < lookups.size(); ++i) {
+    const VarDesc& table = lookups[i].table->var;
+    Tensor& rows = *lookups[i].rows;
+    if (servers == 1) {
+      rows = answers.next(0, table, lookups[i].ids->size());
+      continue;
+    }
+    std::byte* to =
+        overwrite_bytes(rows, table.dtype, {lookups[i].ids->size(), table.shape[1]}).data();
+    const size_t bytes = row_bytes(rows);
+    for (int server = 0; server < servers; ++server) {
+      const std::vector<int64_t>& positions = lookup_routes_[i][server];
+      const Tensor part = answers.next(server, table, std::ssize(positions));
+      const std::byte* from = bytes_of(part).data();
+      for (size_t r = 0; r < positions.size(); ++r) {
+        std::memcpy(to + positions[r] * bytes, from + r * bytes, bytes);
+      }
+    }
+  }
+}
+
+SparseRows Communicator::read_page(const PlacedParameter& table, int shard, int64_t first_row) {
+  const int server = server_of_shard(shard, client_.server_count());
+  std::vector<Message> requests(client_.server_count());
+  proto::Read::Page& page = *read_request(requests[server]).mutable_page();
+  page.set_parameter(table.pieces[server].position);
+  page.set_shard(shard);
+  page.set_first_row(first_row);
+  Answers answers(client_.exchange(std::move(requests), proto::Envelope::kValues));
+  SparseRows rows;
+  rows.ids =
+      answers.next(server, {.name = table.var.name, .dtype = kInt64, .shape = {1}}, kUnknownDim);
+  rows.values = answers.next(server, table.var, rows.ids.size());
+  return rows;
+}
+
+void Communicator::push(std::span<const Gradient> gradients, int64_t examples) {
+  std::vector<Message> requests(client_.server_count());
+  for (Message& request : requests) {
+    request.envelope.mutable_push()->set_step(step_);
+    request.envelope.mutable_push()->set_examples(examples);
+  }
+  for (const auto& [parameter, value] : gradients) {
+    const bool is_table = parameter->var.kind == VarKind::kTable;
+    if (is_table) route(value->rows.ids, push_routes_);
+    for (const ParameterPiece& piece : parameter->pieces) {
+      Message& request = requests[piece.server];
+      request.envelope.mutable_push()->add_parameters(piece.position);
+      if (is_table) {
+        request.tensors.push_back(share_of(value->rows.ids, push_routes_, piece.server));
+        request.tensors.push_back(share_of(value->rows.values, push_routes_, piece.server));
+      } else {
+        request.tensors.push_back(slice_rows(value->tensor, piece.first_row, piece.rows));
+      }
+    }
+  }
+  client_.post(std::move(requests));
+  ++step_;
+}
+
+void Communicator::barrier() { collective(proto::Collective::BARRIER, {}); }
+
+std::vector<Tensor> Communicator::all_gather(const Tensor& own) {
+  return collective(proto::Collective::ALL_GATHER, {own});
+}
+
+// With one server there is nothing to work out.
+void Communicator::route(const Tensor& ids, Routes& routes) const {
+  const int servers = client_.server_count();
+  if (servers == 1) return;
+  routes.resize(servers);
+  for (std::vector<int64_t>& positions : routes) positions.clear();
+  int64_t position = 0;
+  for (const int64_t id : ids.values<int64_t>()) {
+    routes[server_of_shard(shard_of_hash(hash_id(id)), servers)].push_back(position++);
+  }
+}
+
+Tensor Communicator::share_of(const Tensor& rows, const Routes& routes, int server) const {
+  if (client_.server_count() == 1) return rows;
+  const std::vector<int64_t>& positions = routes[server];
+  Shape shape = rows.shape();
+  shape[0] = std::ssize(positions);
+  Tensor share;
+  std::byte* to = overwrite_bytes(share, rows.dtype(), shape).data();
+  const std::byte* from = bytes_of(rows).data();
+  const size_t bytes = row_bytes(rows);
+  for (size_t r = 0; r < positions.size(); ++r) {
+    std::memcpy(to + r * bytes, from + positions[r] * bytes, bytes);
+  }
+  return share;
+}
+
+proto::Read& Communicator::read_request(Message& message) const {
+  message.envelope.mutable_read()->set_step(step_);
+  return *message.envelope.mutable_read();
+}
+
+std::vector<Tensor> Communicator::collective(proto::Collective::Kind kind,
+                                             std::vector<Tensor> own) {
+  Message request;
+  request.envelope.mutable_collective()->set_number(collective_number_++);
+  request.envelope.mutable_collective()->set_kind(kind);
+  std::vector<Message> requests(client_.server_count(), request);
+  requests.front().tensors = std::move(own);
+  std::vector<Message> answers = client_.exchange(std::move(requests), proto::Envelope::kReleased);
+  step_ = answers.front().envelope.released().clock();
+  return std::move(answers.front().tensors);
+}
+
+}  // namespace flotilla

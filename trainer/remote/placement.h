@@ -1,0 +1,28 @@
+// Where each parameter lives.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "flotilla/runtime/desc.h"
+
+namespace flotilla {
+
+// A run of a dense parameter's rows, or the virtual shards of a table that one server owns.
+struct ParameterPiece {
+  std::string suffix = {};  // ".block<i>" if a dense parameter is cut. It ends the piece's name.
+  int server = 0;
+  int position = 0;  // Among what that server hosts.
+  int64_t first_row = 0;
+  int64_t rows = 0;
+};
+
+struct PlacedParameter {
+  VarDesc var;
+  std::vector<ParameterPiece> pieces;  // In row order. A table's piece i is on server i.
+};
+
+using Placement = std::map<std::string, PlacedParameter, std::less<>>;
+
+}  // namespace flotilla

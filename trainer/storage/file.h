@@ -1,0 +1,54 @@
+// Files whose every failure is an Error that names the path.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace flotilla {
+
+class File {
+ public:
+  // `flags` are those of open(2). The descriptor is closed on exec.
+  File(std::filesystem::path path, int flags);
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  uint64_t size() const;
+
+  // Fills `buffer` unless the file ends first. Returns how many bytes it read.
+  size_t read_at(uint64_t offset, std::span<std::byte> buffer) const;
+
+  void write(std::span<const std::byte> bytes) const;
+  void sync() const;
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+// A file that appears under its name, whole and durable, at `commit`, or else not at all.
+class PendingFile {
+ public:
+  // Makes the folders above `path`.
+  explicit PendingFile(std::filesystem::path path);
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  void write(std::span<const std::byte> bytes) const { draft_.write(bytes); }
+  void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
+  void commit() const;
+
+ private:
+  std::filesystem::path path_;
+  File draft_;
+};
+
+void make_folders(const std::filesystem::path& folder);
+
+}  // namespace flotilla
