@@ -1,0 +1,13 @@
+flotilla_add_folder(fleet
+  SOURCES
+    builtin_ops.cc
+    distributed_optimizer.cc
+    fleet.cc
+    fleet_state.cc
+    role_maker.cc
+    transpiler/server_programs.cc
+    transpiler/slicing.cc
+    transpiler/trainer_programs.cc
+    transpiler/transpiler.cc
+)
+flotilla_link_include(flotilla.h flotilla.h)

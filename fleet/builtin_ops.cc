@@ -1,0 +1,13 @@
+#include "flotilla/ops/op_families.h"
+#include "flotilla/pserver/listen_and_serv_op.h"
+#include "flotilla/trainer/remote/remote_ops.h"
+
+namespace flotilla {
+
+void register_builtin_ops(OpRegistry& registry) {
+  register_op_families(registry);
+  register_listen_and_serv_op(registry);
+  register_remote_ops(registry);
+}
+
+}  // namespace flotilla

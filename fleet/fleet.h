@@ -1,0 +1,111 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flotilla/fleet/role_maker.h"
+#include "flotilla/fleet/strategy.h"
+#include "flotilla/ops/optimizer.h"
+#include "flotilla/runtime/tensor.h"
+
+namespace flotilla {
+
+struct FleetState;
+
+// Made by Fleet::distributed_optimizer.
+class DistributedOptimizer {
+ public:
+  // Minimizes as the optimizer would, and then makes this process's programs from the loss's
+  // program and `startup` (by default the default one). They will run in the current global scope.
+  std::vector<ParameterGradient> minimize(const Variable& loss,
+                                          std::optional<Program> startup = std::nullopt) const;
+
+ private:
+  friend class Fleet;
+  DistributedOptimizer(std::shared_ptr<FleetState> fleet, Optimizer optimizer,
+                       const DistributedStrategy& strategy);
+
+  std::shared_ptr<FleetState> fleet_;
+  Optimizer optimizer_;
+  DistributedStrategy strategy_;
+};
+
+// Drives one process of a job. Every process builds the same model, and calls in this order:
+//
+//   a server:  init, minimize, init_server, run_server
+//   a trainer: init, minimize, the startup program, init_worker, steps, stop_worker
+//
+// A trainer's Fleet that is destroyed between init_worker and stop_worker ends the job as failed.
+// Only `cancel` may be called while another thread uses the Fleet or runs its programs.
+class Fleet {
+ public:
+  Fleet();
+  Fleet(const Fleet&) = delete;
+  Fleet& operator=(const Fleet&) = delete;
+  ~Fleet();
+
+  void init(const RoleMaker& role_maker = PaddleCloudRoleMaker());
+
+  bool is_worker() const;
+  bool is_server() const;
+  bool is_first_worker() const;
+  int worker_num() const;
+  int server_num() const;  // 0 in a lone process.
+  // Both give the process's index within its own role.
+  int worker_index() const;
+  int server_index() const;
+  std::vector<std::string> worker_endpoints() const;
+  std::vector<std::string> server_endpoints() const;
+
+  // This trainer's run of the list. Runs differ in length by at most one, and may be empty, as a
+  // server's always is.
+  std::vector<std::string> split_files(const std::vector<std::string>& files) const;
+
+  DistributedOptimizer distributed_optimizer(const Optimizer& optimizer,
+                                             const DistributedStrategy& strategy = {}) const;
+
+  // This process's programs, as minimize made them.
+  Program main_program() const;
+  Program startup_program() const;
+
+  // Gives this server's parameters their initial values.
+  void init_server();
+
+  // Returns when every trainer has stopped.
+  void run_server();
+
+  // Waits for the servers. From then on, every program that runs in the Fleet's scope, such as a
+  // clone for testing, reads the parameters from them.
+  void init_worker();
+
+  // Waits for every trainer that has not stopped, without holding up their remaining steps. The
+  // scope then has the newest dense parameters.
+  void barrier_worker();
+
+  // The same wait. Returns those trainers' tensors in rank order, without offsets.
+  std::vector<Tensor> all_gather(const Tensor& own);
+
+  // See the free function. The other trainers need not call it.
+  void save_inference_model(const std::filesystem::path& folder, const std::vector<Variable>& feeds,
+                            const std::vector<Variable>& targets,
+                            const std::map<std::string, std::string>& metadata = {});
+
+  // Leaves the job. The others go on without this trainer.
+  void stop_worker();
+
+  // Ends the job as failed, and gives the other processes the reason. It does nothing unless this
+  // trainer is between init_worker and stop_worker.
+  void abort_worker(const std::string& reason);
+
+  // Makes this process's current or next wait for a peer throw kCancelled, which ends the job.
+  void cancel();
+
+ private:
+  std::shared_ptr<FleetState> state_;
+};
+
+}  // namespace flotilla

@@ -1,0 +1,14 @@
+// All of Flotilla's public API.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "flotilla/fleet/fleet.h"
+#include "flotilla/ops/layers.h"
+#include "flotilla/ops/optimizer.h"
+#include "flotilla/runtime/backward.h"
+#include "flotilla/runtime/defaults.h"
+#include "flotilla/runtime/error.h"
+#include "flotilla/runtime/executor.h"
+#include "flotilla/runtime/log_level.h"
+#include "flotilla/trainer/inference_model.h"
+// IWYU pragma: end_exports
