@@ -1,0 +1,80 @@
+#include "flotilla/deploy/commands/output_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <fstream>
+
+#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/log.h"
+
+namespace flotilla {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kJobFile = "job.json";
+constexpr const char* kSummaryFile = "summary.json";
+
+// Not an object, if the file is missing or damaged.
+Json read_json(const fs::path& path) { return Json::parse(std::ifstream(path), nullptr, false); }
+
+void write_json(const fs::path& path, const Json& json) {
+  const PendingFile file(path);
+  file.write(json_text(json));
+  file.commit();
+}
+
+// Asking for more epochs does not make it another job.
+std::vector<std::string> differences(const Json& old, const Json& job) {
+  std::vector<std::string> found;
+  for (const auto& [key, value] : job.items()) {
+    const Json before = old.value(key, Json());
+    if (before == value || (key == "epochs" && before.is_number() && before < value)) continue;
+    found.push_back(key == "data"
+                        ? "other data"
+                        : fmt::format("{} {} instead of {}", key, before.dump(), value.dump()));
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Json> OutputFolder::claim(const Json& job, bool overwrite) {
+  make_folders(path_);
+  lock_.emplace(path_ / ".lock", O_RDWR | O_CREAT);
+  if (flock(lock_->descriptor(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) fail_io("cannot lock", lock_->path().native());
+    fail(ErrorCode::kConfiguration, "another job is using {}", quote(path_.native()));
+  }
+  const bool has_model = exists(model_path());
+  if (overwrite || (!has_model && !exists(path_ / kSummaryFile) && !exists(path_ / kJobFile))) {
+    return std::nullopt;
+  }
+  const Json old = read_json(path_ / kJobFile);
+  const std::vector<std::string> changes =
+      old.is_object() ? differences(old, job) : std::vector<std::string>{"no readable job.json"};
+  if (!changes.empty()) {
+    fail(ErrorCode::kConfiguration,
+         "{} holds a different job, with {}; choose another --output, or pass --overwrite",
+         quote(path_.native()), join(changes));
+  }
+  Json summary = read_json(path_ / kSummaryFile);
+  if (!has_model || !summary.is_object() || old["epochs"] != job["epochs"]) return std::nullopt;
+  log(LogLevel::kInfo,
+      "this job is already finished in {}; --overwrite trains it again, and flotilla evaluate "
+      "scores other data",
+      quote(path_.native()));
+  return summary;
+}
+
+void OutputFolder::record_job(const Json& job) const {
+  fs::remove(path_ / kSummaryFile);
+  write_json(path_ / kJobFile, job);
+}
+
+void OutputFolder::record_summary(const Json& summary) const {
+  write_json(path_ / kSummaryFile, summary);
+}
+
+}  // namespace flotilla

@@ -1,0 +1,83 @@
+// Decides what this process is: a launcher, a server or a trainer.
+#include "flotilla/deploy/commands/commands.h"
+#include "flotilla/deploy/commands/output_folder.h"
+#include "flotilla/deploy/commands/train_job.h"
+#include "flotilla/deploy/commands/train_worker.h"
+#include "flotilla/deploy/exit_code.h"
+#include "flotilla/deploy/launcher/launcher.h"
+#include "flotilla/runtime/environment.h"
+#include "flotilla/runtime/executor.h"
+#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/text.h"
+#include "flotilla/trainer/data/input_files.h"
+
+namespace flotilla {
+namespace {
+
+// Several copies that each trained alone would waste the machines and fight over the output.
+void refuse_to_be_one_of_several_tasks() {
+  for (const char* name : {"SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    const int tasks = parse_number<int>(environment(name).value_or("")).value_or(1);
+    if (tasks <= 1) continue;
+    fail(ErrorCode::kConfiguration,
+         "{} says that this is one of {} tasks, but it has no role; set TRAINING_ROLE and Fleet's "
+         "other variables, or start a single task",
+         name, tasks);
+  }
+}
+
+int launch_local_cluster(const TrainOptions& options, const std::vector<std::string>& arguments) {
+  if (options.data_sharded) {
+    fail(ErrorCode::kConfiguration,
+         "--data-sharded is for trainers that each have their own files, but with --server-num and "
+         "--worker-num all see the same");
+  }
+  const Json job = job_identity(options, fingerprint_of(list_files(options.data)));
+  list_files(options.eval_data);
+  OutputFolder output(options.output);
+  if (const std::optional<Json> summary = output.claim(job, options.overwrite)) {
+    print_result(json_text(*summary));
+    return kExitDone;
+  }
+  LaunchOptions cluster{
+      options.server_num.value_or(1),
+      options.worker_num.value_or(1),
+      output.log_path(),
+      {std::filesystem::read_symlink("/proc/self/exe"), "train", "--output-is-claimed"}};
+  cluster.command.insert(cluster.command.end(), arguments.begin(), arguments.end());
+  return launch(cluster);
+}
+
+}  // namespace
+
+int train(const TrainOptions& options, const std::vector<std::string>& arguments) {
+  Fleet fleet;
+  fleet.init(PaddleCloudRoleMaker());
+  if (fleet.server_num() == 0) {
+    refuse_to_be_one_of_several_tasks();
+    if (options.server_num || options.worker_num) return launch_local_cluster(options, arguments);
+  }
+
+  default_startup_program().set_random_seed(options.seed);
+  const ClickModel model = build_click_model(make_format(options.format)->schema(), options.model);
+  fleet.distributed_optimizer(optimizer_for(options), {.timeout_seconds = options.timeout_seconds})
+      .minimize(model.loss);
+  if (fleet.is_server()) {
+    fleet.init_server();
+    fleet.run_server();
+    return kExitDone;
+  }
+  Executor().run(fleet.startup_program());
+  // It joins before it looks at any file, so that the others hear at once of what goes wrong.
+  fleet.init_worker();
+  try {
+    run_train_worker(options, model, fleet);
+  } catch (const std::exception& error) {
+    fleet.abort_worker(error.what());
+    throw;
+  }
+  fleet.stop_worker();
+  return kExitDone;
+}
+
+}  // namespace flotilla

@@ -1,0 +1,15 @@
+// What a set of train's options stands for.
+#pragma once
+
+#include "flotilla/deploy/commands/train_options.h"
+#include "flotilla/deploy/results.h"
+#include "flotilla/ops/optimizer.h"
+
+namespace flotilla {
+
+Optimizer optimizer_for(const TrainOptions& options);
+
+// All that makes one job differ from another, which the cluster's shape does not.
+Json job_identity(const TrainOptions& options, uint64_t data_fingerprint);
+
+}  // namespace flotilla

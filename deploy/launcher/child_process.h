@@ -1,0 +1,52 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace flotilla {
+
+struct ChildOptions {
+  std::vector<std::string> command;
+  std::map<std::string, std::string> environment;  // Changes to ours. An empty value unsets.
+  int output;                                      // Descriptors for its standard streams.
+  int errors;
+};
+
+// A process, in a group of its own, that dies with its owner or with the thread that started it.
+class ChildProcess {
+ public:
+  // Throws if the program cannot be run.
+  explicit ChildProcess(const ChildOptions& options);
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  ~ChildProcess();
+
+  // Signals the whole group, unless the process has ended.
+  void signal(int number) const;
+
+  // The status from waitpid, once the process has ended.
+  std::optional<int> status();
+
+ private:
+  pid_t id_ = -1;
+  std::optional<int> status_;
+};
+
+// Both ends are closed on exec.
+struct Pipe {
+  Pipe();
+  Pipe(const Pipe&) = delete;
+  Pipe& operator=(const Pipe&) = delete;
+  ~Pipe();
+
+  void close_writer();
+
+  int reader = -1;
+  int writer = -1;
+};
+
+}  // namespace flotilla

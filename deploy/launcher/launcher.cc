@@ -1,0 +1,223 @@
+#include "flotilla/deploy/launcher/launcher.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <deque>
+#include <random>
+
+#include "flotilla/deploy/exit_code.h"
+#include "flotilla/deploy/launcher/child_process.h"
+#include "flotilla/deploy/launcher/reserved_port.h"
+#include "flotilla/pserver/awake_clock.h"
+#include "flotilla/runtime/environment.h"
+#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/log.h"
+#include "flotilla/trainer/storage/file.h"
+
+namespace flotilla {
+namespace {
+
+constexpr const char* kHost = "127.0.0.1";
+constexpr double kGraceSeconds = 3;
+constexpr int kLinesShown = 5;
+
+struct Member {
+  std::string name;
+  File log;
+  std::unique_ptr<ChildProcess> process = {};
+};
+
+bool exited_with(std::optional<int> status, int code) {
+  return status && WIFEXITED(*status) && WEXITSTATUS(*status) == code;
+}
+
+int exit_code_after(int status) {
+  if (WIFEXITED(status)) return WEXITSTATUS(status);
+  return WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM ? kExitRestartable
+                                                                    : kExitFailed;
+}
+
+void show_last_lines(const std::filesystem::path& path) {
+  const File log_file(path, O_RDONLY);
+  std::string tail(std::min<uint64_t>(log_file.size(), 4096), '\0');
+  log_file.read_at(log_file.size() - tail.size(), std::as_writable_bytes(std::span(tail)));
+  auto start = tail.end();
+  for (int endings = 0; start != tail.begin(); --start) {
+    if (start[-1] == '\n' && ++endings > kLinesShown) break;
+  }
+  fmt::print(stderr, "{}", std::string(start, tail.end()));
+}
+
+int take_over_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGTSTP}) sigaddset(&signals, number);
+  std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, exit statuses would be lost.
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  const int descriptor = signalfd(-1, &signals, SFD_CLOEXEC);
+  if (descriptor < 0) fail_io("cannot watch", "signals");
+  return descriptor;
+}
+
+class Launcher {
+ public:
+  explicit Launcher(const LaunchOptions& options)
+      : options_(options), ports_(options.server_num + options.worker_num) {
+    make_folders(options.log_dir);
+    for (int i = 0; i < options.server_num + options.worker_num; ++i) start(i);
+    output_.close_writer();
+    errors_.close_writer();
+    log(LogLevel::kInfo, "started the servers ({}) and trainers ({}); their logs are in {}",
+        options.server_num, options.worker_num, printable(options.log_dir));
+  }
+
+  int watch() {
+    while (any_running() && first_failed() == nullptr && !interruption_) wait();
+    // A process that lost a peer may exit before the one that caused it.
+    wait_a_little([&] { return !interruption_ && only_lost_peers(); });
+    Member* failed = interruption_ ? nullptr : first_failed();
+    signal_all(SIGTERM);
+    wait_a_little([] { return true; });
+    for (int i = 0; i < 64 && wait(0); ++i) {
+    }
+    if (failed != nullptr) return report(*failed);
+    if (!interruption_) return kExitDone;
+    log(LogLevel::kError, "the job was stopped by a signal: {}", strsignal(*interruption_));
+    return interruption_ == SIGTERM ? kExitRestartable : 128 + *interruption_;
+  }
+
+ private:
+  std::string endpoints(int first, int count) const {
+    std::vector<std::string> list;
+    for (int i = first; i < first + count; ++i) {
+      list.push_back(fmt::format("{}:{}", kHost, ports_[i].number()));
+    }
+    return join(list, ",");
+  }
+
+  void start(int position) {
+    const bool is_server = position < options_.server_num;
+    const int index = is_server ? position : position - options_.server_num;
+    const std::string log_name = fmt::format("{}log.{}", is_server ? "server" : "worker", index);
+    Member& member =
+        members_.emplace_back(Member{fmt::format("{} {}", is_server ? "server" : "trainer", index),
+                                     File(std::filesystem::path(options_.log_dir) / log_name,
+                                          O_WRONLY | O_CREAT | O_TRUNC | O_APPEND)});
+    const bool is_shown = position == options_.server_num;
+    member.process = std::make_unique<ChildProcess>(ChildOptions{
+        options_.command,
+        {{"TRAINING_ROLE", is_server ? "PSERVER" : "TRAINER"},
+         {"PADDLE_PSERVERS_IP_PORT_LIST", endpoints(0, options_.server_num)},
+         {"PADDLE_TRAINER_ENDPOINTS", endpoints(options_.server_num, options_.worker_num)},
+         {"PADDLE_TRAINERS_NUM", std::to_string(options_.worker_num)},
+         {"PADDLE_TRAINER_ID", is_server ? "" : std::to_string(index)},
+         {"PADDLE_PSERVER_ID", ""},
+         {"POD_IP", kHost},
+         {"PADDLE_PORT", std::to_string(ports_[position].number())},
+         {"PADDLE_JOB_ID", job_id_}},
+        is_shown ? output_.writer : member.log.descriptor(),
+        is_shown ? errors_.writer : member.log.descriptor()});
+  }
+
+  // Handles what happens within this time. Returns whether anything did.
+  bool wait(int milliseconds = 100) {
+    if (poll(watched_.data(), watched_.size(), milliseconds) <= 0) return false;
+    signalfd_siginfo received = {};
+    if (watched_[0].revents != 0 && read(watched_[0].fd, &received, sizeof received) > 0) {
+      on_signal(static_cast<int>(received.ssi_signo));
+    }
+    pass_on(watched_[1], stdout);
+    pass_on(watched_[2], stderr);
+    return true;
+  }
+
+  template <typename Condition>
+  void wait_a_little(Condition worthwhile) {
+    AwakeClock clock;
+    while (any_running() && worthwhile() && clock.seconds() < kGraceSeconds) wait();
+  }
+
+  void on_signal(int number) {
+    if (number == SIGTSTP) {
+      signal_all(SIGSTOP);
+      raise(SIGSTOP);
+      signal_all(SIGCONT);
+    } else if (number != SIGCHLD) {
+      interruption_ = number;
+    }
+  }
+
+  void pass_on(pollfd& pipe, std::FILE* stream) const {
+    if (pipe.revents == 0) return;
+    std::array<std::byte, 65536> buffer;
+    const ssize_t count = read(pipe.fd, buffer.data(), buffer.size());
+    if (count <= 0) {
+      pipe.fd = -1;
+      return;
+    }
+    members_[options_.server_num].log.write(std::span(buffer).first(count));
+    std::fwrite(buffer.data(), 1, count, stream);
+    std::fflush(stream);
+  }
+
+  void signal_all(int number) const {
+    for (const Member& member : members_) member.process->signal(number);
+  }
+
+  bool any_running() {
+    return std::ranges::any_of(members_, [](Member& member) { return !member.process->status(); });
+  }
+
+  // One that failed by itself comes before one that lost a peer.
+  Member* first_failed() {
+    Member* follower = nullptr;
+    for (Member& member : members_) {
+      const std::optional<int> status = member.process->status();
+      if (!status || exited_with(status, kExitDone)) continue;
+      if (!exited_with(status, kExitRestartable)) return &member;
+      if (follower == nullptr) follower = &member;
+    }
+    return follower;
+  }
+
+  bool only_lost_peers() {
+    Member* failed = first_failed();
+    return failed != nullptr && exited_with(failed->process->status(), kExitRestartable);
+  }
+
+  int report(Member& failed) const {
+    const int status = failed.process->status().value_or(0);
+    const bool was_shown = &failed == &members_[options_.server_num];
+    log(LogLevel::kError, "{} {}; its log is {}{}", failed.name,
+        WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
+                          : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status))),
+        printable(failed.log.path().native()), was_shown ? "" : ", which ends:");
+    if (!was_shown) show_last_lines(failed.log.path());
+    return exit_code_after(status);
+  }
+
+  const LaunchOptions& options_;
+  const std::string job_id_ =
+      environment("PADDLE_JOB_ID").value_or(fmt::format("{:08x}", std::random_device()()));
+  std::deque<ReservedPort> ports_;  // The servers', then the trainers'.
+  Pipe output_;                     // These two come from trainer 0.
+  Pipe errors_;
+  std::array<pollfd, 3> watched_ = {
+      {{take_over_signals(), POLLIN, 0}, {output_.reader, POLLIN, 0}, {errors_.reader, POLLIN, 0}}};
+  std::deque<Member> members_;  // In the order of the ports.
+  std::optional<int> interruption_;
+};
+
+}  // namespace
+
+int launch(const LaunchOptions& options) { return Launcher(options).watch(); }
+
+}  // namespace flotilla
