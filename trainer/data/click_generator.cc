@@ -20,9 +20,10 @@ constexpr double kMissingShare = 0.05;
 // The hidden model.
 constexpr double kBias = -1.6;
 constexpr double kNumberScale = 0.15;
-constexpr double kIdScale = 0.2;
+constexpr double kIdScale = 0.25;
 constexpr int kInteractingSlots = 4;  // Every pair of the first few.
 constexpr int kLatentWidth = 2;
+constexpr ptrdiff_t kLatentIds = 16;  // Rarer ids share one vector, so that it can be learnt.
 constexpr double kInteractionScale = 0.35;
 
 // Of mean 0 and variance 1, and cheaper than a normal draw.
@@ -68,7 +69,8 @@ ClickGenerator::Click ClickGenerator::append_row(int64_t row, std::string& text)
                    static_cast<uint32_t>((slot * kIdsPerSlot + rank + 1) * 0x9e3779b1));
     logit += kIdScale * centred(id, 0);
     for (int k = 0; slot < kInteractingSlots && k < kLatentWidth; ++k) {
-      const double latent = centred(id, k + 1);
+      const double latent =
+          centred(hidden.fork(slot * kIdsPerSlot + std::min(rank, kLatentIds)), k + 1);
       logit += kInteractionScale * latent * latent_sum[k];
       latent_sum[k] += latent;
     }
