@@ -1,9 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
 project(flotilla VERSION 0.1.0 LANGUAGES C CXX)
 
-option(FLOTILLA_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(FLOTILLA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FLOTILLA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(FLOTILLA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 
+if(FLOTILLA_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
@@ -30,8 +36,11 @@ target_compile_features(flotilla PUBLIC cxx_std_20)
 
 add_subdirectory(deploy)
 
+if(PROJECT_IS_TOP_LEVEL OR FLOTILLA_BUILD_TESTS)
+  add_subdirectory(examples)
+endif()
+
 if(FLOTILLA_BUILD_TESTS)
   enable_testing()
-  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

@@ -10,7 +10,7 @@
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/text.h"
 
-namespace CLI {  // NOLINT(readability-identifier-naming)
+namespace CLI {
 class App;
 }
 

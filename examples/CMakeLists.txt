@@ -1,0 +1,6 @@
+# They see only the public API, as a user's program does.
+foreach(example click_model)
+  add_executable(${example} ${example}.cc)
+  flotilla_enable_warnings(${example})
+  target_link_libraries(${example} PRIVATE flotilla::flotilla)
+endforeach()

@@ -13,6 +13,8 @@ Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellati
       rank_(rank),
       cancellation_(std::move(cancellation)),
       transport_(Transport::connect(job_.server_endpoints, job_.timeout_seconds)) {
+  log(LogLevel::kDebug, "trainer {} is connecting to {}", rank_,
+      printable(join(job_.server_endpoints)));
   std::vector<Message> hellos;
   hellos.reserve(server_count());
   for (int server = 0; server < server_count(); ++server) {

@@ -1,0 +1,64 @@
+#include <csignal>
+
+#include "flotilla/tests/support/process.h"
+
+namespace flotilla {
+namespace {
+
+class Launch : public CommandTest {
+ protected:
+  static Arguments shell(const std::string& script) {
+    Arguments command = flotilla_command("launch --server_num 2 --worker_num 2 -- sh -c");
+    command.push_back(script);
+    return command;
+  }
+
+  // The process that wrote its id to this file.
+  bool is_running(const std::string& name) const {
+    const std::string status =
+        read_file("/proc/" + std::to_string(std::stoi(read_file(folder_ / name))) + "/status");
+    return !status.empty() && status.find("zombie") == std::string::npos;
+  }
+};
+
+TEST_F(Launch, GivesEachProcessItsRoleAndItsLog) {
+  const Outcome outcome =
+      Process(folder_, shell("echo $TRAINING_ROLE $PADDLE_TRAINERS_NUM id=$PADDLE_TRAINER_ID"),
+              {{"PADDLE_TRAINER_ID", "9"}})
+          .wait();
+  EXPECT_EQ(outcome.code, 0);
+  EXPECT_EQ(outcome.output, "TRAINER 2 id=0\n");
+  EXPECT_EQ(read_file(folder_ / "log/workerlog.0"), "TRAINER 2 id=0\n");
+  EXPECT_EQ(read_file(folder_ / "log/workerlog.1"), "TRAINER 2 id=1\n");
+  EXPECT_EQ(read_file(folder_ / "log/serverlog.1"), "PSERVER 2 id=\n");
+}
+
+TEST_F(Launch, TheFirstFailureEndsAllAndIsReported) {
+  const Outcome outcome =
+      Process(folder_,
+              shell("[ \"$PADDLE_TRAINER_ID\" = 1 ] && echo the cause && exit 7; exec sleep 999"))
+          .wait();
+  EXPECT_EQ(outcome.code, 7);
+  EXPECT_THAT(outcome.errors, HasSubstr("trainer 1 exited with status 7"));
+  EXPECT_THAT(outcome.errors, HasSubstr("the cause\n"));
+}
+
+TEST_F(Launch, AProgramThatCannotRunIsWrongUsage) {
+  expect_failure(2, "cannot run './absent'", "launch -- ./absent");
+  expect_failure(2, "the program to run", "launch --worker-num 2");
+}
+
+TEST_F(Launch, NoProcessOutlivesTheLauncher) {
+  for (const auto& [signal, code] : {std::pair{SIGTERM, 75}, {SIGINT, 130}, {SIGKILL, 137}}) {
+    Process launcher(folder_,
+                     shell("echo $$ > pid$PADDLE_TRAINER_ID; echo ready >&2; exec sleep 999"));
+    launcher.wait_for_log("ready");
+    ASSERT_TRUE(is_running("pid0"));
+    launcher.signal(signal);
+    EXPECT_EQ(launcher.wait().code, code);
+    wait_until("the trainer's end", [&] { return !is_running("pid0"); });
+  }
+}
+
+}  // namespace
+}  // namespace flotilla

@@ -1,0 +1,124 @@
+// Whole jobs, started by the launcher.
+#include <algorithm>
+#include <sstream>
+
+#include "flotilla/deploy/results.h"
+#include "flotilla/runtime/environment.h"
+#include "flotilla/tests/support/process.h"
+
+namespace flotilla {
+namespace {
+
+using LocalCluster = CommandTest;
+
+// By comparing every pair, which shares nothing with how the command computes it.
+double auc_of(const std::string& predictions, const std::string& libsvm_text) {
+  Numbers positives;
+  Numbers negatives;
+  std::istringstream scores(predictions);
+  std::istringstream rows(libsvm_text);
+  for (std::string row, score; std::getline(rows, row);) {
+    EXPECT_TRUE(std::getline(scores, score));
+    (row.starts_with('-') ? negatives : positives).push_back(std::stod(score));
+  }
+  double wins = 0;
+  for (const double positive : positives) {
+    for (const double negative : negatives)
+      wins += positive == negative ? 0.5 : (positive > negative ? 1 : 0);
+  }
+  return wins / static_cast<double>(positives.size() * negatives.size());
+}
+
+TEST_F(LocalCluster, LogisticRegressionReachesTheKnownAucOnAdult) {
+  const std::optional<std::string> data = environment("FLOTILLA_TEST_DATA");
+  if (!data) GTEST_SKIP() << "FLOTILLA_TEST_DATA does not name the folder that holds adult/a9a";
+  std::filesystem::create_directory_symlink(std::filesystem::absolute(*data) / "adult",
+                                            folder_ / "adult");
+  succeed(
+      "train --data adult/a9a --eval-data adult/a9a.t --format libsvm --model lr --epochs 5 "
+      "--server-num 2 --worker-num 2 --output out");
+  const Json summary = Json::parse(read_file(folder_ / "out/summary.json"));
+  EXPECT_EQ(summary["examples"], 5 * 32'561);
+  const double auc = summary["eval"]["auc"];
+  EXPECT_GE(auc, 0.900);
+  EXPECT_NEAR(auc_of(succeed("predict --model-dir out/model --data adult/a9a.t"),
+                     read_file(folder_ / "adult/a9a.t")),
+              auc, 1e-12);
+}
+
+TEST_F(LocalCluster, TheDeepModelLearnsInteractionsThatTheLinearOneCannot) {
+  succeed("generate --rows 200000 --output train");
+  const double best =
+      Json::parse(succeed("generate --rows 30000 --output test --seed 1"))["best_auc"];
+  const auto auc_for = [&](const std::string& model) -> double {
+    return Json::parse(
+        succeed("train --data train --eval-data test --format criteo --server-num 2 --worker-num 2 "
+                "--model " +
+                model + " --output " + model))["eval"]["auc"];
+  };
+  const double linear = auc_for("lr");
+  const double deep = auc_for("dnn");
+  EXPECT_GT(linear, 0.7);
+  EXPECT_GT(deep, linear + 0.005);
+  EXPECT_LT(deep, best);
+  EXPECT_NEAR(Json::parse(succeed("evaluate --model-dir dnn --data test"))["auc"].get<double>(),
+              deep, 1e-6);
+}
+
+TEST_F(LocalCluster, TheModelIsTheSameBytesOnAnyNumberOfServers) {
+  succeed("generate --rows 3000 --output rows");
+  const auto model_from = [&](const std::string& options) {
+    succeed(
+        "train --data rows --format criteo --model dnn --hidden 251,9 --optimizer adam --epochs 2 "
+        "--worker-num 3 --output out --overwrite " +
+        options);
+    return read_file(folder_ / "out/model/model.flotilla");
+  };
+  const std::string first = model_from("--server-num 1");
+  for (const std::string servers : {"1", "2", "3"}) {
+    EXPECT_TRUE(model_from("--server-num " + servers) == first) << servers << " servers";
+  }
+  EXPECT_FALSE(model_from("--seed 1") == first);
+}
+
+TEST_F(LocalCluster, MoreTrainersThanRowsFinish) {
+  folder_.write("rows", libsvm_rows(2));
+  EXPECT_EQ(
+      Json::parse(succeed(
+          "train --data rows --format libsvm --model lr --epochs 3 --worker-num 4 --output out"))
+          ["examples"],
+      6);
+}
+
+TEST_F(LocalCluster, ABadRowOnAnyTrainerIsWhatTheUserSees) {
+  folder_.write("rows", libsvm_rows(999) + "1 oops\n");
+  expect_failure(
+      1, "rows, line 1000: 'oops' is not id:value",
+      "train --data rows --format libsvm --model lr --server-num 2 --worker-num 3 --output out");
+}
+
+TEST_F(LocalCluster, PredictReadsStandardInputWithOrWithoutLabels) {
+  folder_.write("rows", libsvm_rows(500));
+  succeed("train --data rows --format libsvm --model lr --output out");
+  const Outcome piped =
+      Process(folder_, {"sh", "-c", "cut -d' ' -f2- rows | \"$0\" predict --model-dir out --data -",
+                        kFlotilla})
+          .wait();
+  EXPECT_EQ(std::ranges::count(piped.output, '\n'), 500);
+  EXPECT_EQ(piped.output, succeed("predict --model-dir out --data rows"));
+}
+
+TEST_F(LocalCluster, TheExampleRunsAloneAndAsACluster) {
+  const std::string example = FLOTILLA_BIN "/click_model";
+  Arguments launched = flotilla_command("launch --server_num 2 --worker_num 2 --");
+  launched.push_back(example);
+  for (const Arguments& command : {Arguments{example}, launched}) {
+    const Outcome outcome = Process(folder_, command).wait();
+    EXPECT_EQ(outcome.code, 0) << outcome.errors;
+    EXPECT_THAT(outcome.output,
+                ::testing::MatchesRegex("right on (99[0-9]|1000) of 1000 new examples\n"));
+  }
+}
+
+}  // namespace
+}  // namespace flotilla

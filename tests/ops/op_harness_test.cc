@@ -1,0 +1,227 @@
+#include <mutex>
+
+#include "flotilla/runtime/op_registry.h"
+#include "flotilla/runtime/prepared_block.h"
+#include "flotilla/runtime/shape.h"
+#include "flotilla/tests/ops/op_cases.h"
+#include "flotilla/tests/support/thread_cluster.h"
+
+namespace flotilla {
+namespace {
+
+using ::testing::IsSupersetOf;
+
+void note_ops(const Program& program, NameSet& seen) {
+  for (int b = 0; b < program.num_blocks(); ++b) {
+    for (const std::string& type : op_types(program.block(b))) seen.insert(type);
+  }
+}
+
+// One case's program. Its arrays are the inputs, and then the table if it has one.
+class Trial {
+ public:
+  Trial(const LayerCase& layer, DataType dtype) : case_(layer), dtype_(dtype) {
+    for (const CaseInput& input : layer.inputs) {
+      Shape shape = input.shape;
+      if (!input.offsets.empty()) shape[0] = -1;
+      inputs_.push_back(layers::data(fmt::format("in{}", inputs_.size()), shape,
+                                     input.is_ids ? kInt64 : dtype,
+                                     {.lod_level = input.offsets.empty() ? 0 : 1}));
+      inputs_.back().set_stop_gradient(input.is_ids || !input.is_differentiated);
+      arrays.push_back(input.values.empty()
+                           ? random_numbers(element_count(input.shape), arrays.size())
+                           : input.values);
+    }
+    outputs_.push_back(layer.build(inputs_, dtype));
+    default_startup_program().set_random_seed(kCaseSeed);
+    executor_.run(default_startup_program());
+    if (global_scope().has(kTable)) arrays.push_back(random_numbers(size_t{kTableRows} * 2, 99));
+  }
+
+  Tensor forward() { return run(outputs_).front(); }
+
+  bool has_gradient(size_t array) const {
+    return array == inputs_.size() || !inputs_[array].desc().stop_gradient;
+  }
+
+  // The loss weighs each element of the result differently. A table's gradient shows in a step.
+  void add_backward() {
+    const Variable offset = layers::create_parameter({1}, dtype_);
+    const Tensor weights =
+        tensor_of(dtype_, case_.shape, random_numbers(element_count(case_.shape), 42));
+    Variable weight =
+        layers::create_parameter(case_.shape, dtype_, {"weights", initializer::values(weights)});
+    weight.set_stop_gradient(true);
+    outputs_.push_back(layers::elementwise_add(
+        layers::mean(layers::elementwise_mul(outputs_[0], weight)), offset));
+    SGD({.learning_rate = 1}).minimize(outputs_[1]);
+    executor_.run(default_startup_program());
+  }
+
+  double loss() { return run({outputs_[1]}).front().item(); }
+
+  Numbers gradient(size_t array) {
+    if (array < inputs_.size()) {
+      const Block block = default_main_program().global_block();
+      return numbers_in(run({block.var(inputs_[array].name() + "@GRAD")}).front());
+    }
+    loss();
+    Tensor after;
+    table_in(global_scope(), kTable).read(table_ids(), SparseTable::Absent::kZero, after);
+    Numbers change = numbers_in(after);
+    for (size_t i = 0; i < change.size(); ++i) change[i] = arrays.back()[i] - change[i];
+    return change;
+  }
+
+  NameSet ops_that_ran() const {
+    NameSet seen;
+    note_ops(default_main_program(), seen);
+    note_ops(default_startup_program(), seen);
+    const PreparedBlock prepared(default_main_program(), 0, global_scope(), names_of(inputs_),
+                                 names_of(outputs_));
+    for (const OpDesc& op : prepared.ops()) seen.insert(op.type);
+    return seen;
+  }
+
+  Arrays arrays;
+
+ private:
+  static std::vector<int64_t> table_ids() { return {0, 1, 2, 3, 4}; }
+
+  std::vector<Tensor> run(const Variables& fetches) {
+    executor_.run(default_startup_program());
+    if (arrays.size() > inputs_.size()) {
+      table_in(global_scope(), kTable)
+          .assign({Tensor::from({kTableRows}, table_ids()),
+                   tensor_of(dtype_, {kTableRows, 2}, arrays.back())});
+    }
+    Feed feed;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      feed[inputs_[i].name()] =
+          tensor_of(inputs_[i].dtype(), case_.inputs[i].shape, arrays[i], case_.inputs[i].offsets);
+    }
+    return executor_.run(default_main_program(), feed, fetches);
+  }
+
+  FreshDefaults defaults_;
+  const LayerCase& case_;
+  DataType dtype_;
+  Executor executor_;
+  Variables inputs_;
+  Variables outputs_;  // The result, and then the loss.
+};
+
+void expect_forward(const LayerCase& layer, DataType dtype, double tolerance) {
+  Trial trial(layer, dtype);
+  const Tensor result = trial.forward();
+  ASSERT_EQ(result.shape(), layer.shape);
+  ASSERT_EQ(result.dtype(), dtype);
+  Numbers expected(result.size());
+  for (int i = 0; i < result.size(); ++i) expected[i] = layer.expected(trial.arrays, i);
+  EXPECT_THAT(numbers_in(result), Pointwise(DoubleNear(tolerance), expected));
+}
+
+Numbers finite_differences(Trial& trial, size_t array) {
+  constexpr double kStep = 1e-6;
+  Numbers slopes;
+  for (double& element : trial.arrays[array]) {
+    const double original = element;
+    element = original + kStep;
+    const double above = trial.loss();
+    element = original - kStep;
+    slopes.push_back((above - trial.loss()) / (2 * kStep));
+    element = original;
+  }
+  return slopes;
+}
+
+class LayerHarness : public ::testing::TestWithParam<LayerCase> {};
+
+TEST_P(LayerHarness, MatchesItsFormulaAndFiniteDifferences) {
+  expect_forward(GetParam(), kFloat64, 1e-11);
+  expect_forward(GetParam(), kFloat32, 1e-5);
+
+  Arrays exact;
+  for (const DataType dtype : {kFloat64, kFloat32}) {
+    Trial trial(GetParam(), dtype);
+    NameSet seen = trial.ops_that_ran();
+    trial.add_backward();
+    exact.resize(trial.arrays.size());
+    for (size_t array = 0; array < trial.arrays.size(); ++array) {
+      if (!trial.has_gradient(array)) continue;
+      if (dtype == kFloat64) exact[array] = finite_differences(trial, array);
+      EXPECT_THAT(trial.gradient(array),
+                  Pointwise(DoubleNear(dtype == kFloat64 ? 1e-8 : 1e-5), exact[array]))
+          << "input " << array;
+    }
+    seen.merge(trial.ops_that_ran());
+    EXPECT_THAT(seen, IsSupersetOf(GetParam().ops));
+  }
+}
+
+// The loss is linear, so each step's gradient is what is fed: element 0 is a dense parameter's, and
+// elements 1 and 2 are rows of a table, of which a step touches one.
+void train_three_elements(const UpdateCase& update, Fleet& fleet,
+                          const std::function<void(const Program&)>& note) {
+  const ParamAttr start{.initializer = initializer::constant(0.5)};
+  const Variable ids = layers::data("ids", {-1, 1}, kInt64);
+  const Variable slopes = layers::data("slopes", {-1, 2}, kFloat64);
+  const Variable weights = layers::concat({layers::create_parameter({1, 1}, kFloat64, start),
+                                           layers::sparse_embedding(ids, 1, {start, kFloat64})},
+                                          1);
+  const Variable loss = layers::scale(layers::mean(layers::elementwise_mul(slopes, weights)), 2);
+  fleet.distributed_optimizer(update.optimizer).minimize(loss);
+  note(fleet.main_program());
+  note(fleet.startup_program());
+  if (!serve_or_join(fleet)) return;
+
+  Executor executor;
+  Numbers expected(3, 0.5);
+  Numbers first(3);
+  Numbers second(3);
+  int t = 0;
+  for (const int id : {1, 1, 2, 1, 2, 2, 1}) {
+    const Numbers g = random_numbers(2, ++t);
+    const Feed feed = {{"ids", Tensor::from<int64_t>({1, 1}, {id})},
+                       {"slopes", Tensor::from({1, 2}, g)}};
+    EXPECT_THAT(numbers_in(executor.run(fleet.main_program(), feed, {weights}).front()),
+                Pointwise(DoubleNear(1e-13), {expected[0], expected[id]}))
+        << "before step " << t;
+    expected[0] = update.expected(expected[0], g[0], first[0], second[0], t);
+    expected[id] = update.expected(expected[id], g[1], first[id], second[id], t);
+  }
+  fleet.stop_worker();
+}
+
+class UpdateHarness : public ::testing::TestWithParam<UpdateCase> {};
+
+TEST_P(UpdateHarness, MatchesItsFormulaAloneAndOnServers) {
+  std::mutex mutex;
+  NameSet seen;
+  for (const int servers : {0, 2}) {
+    ThreadCluster(servers, 1).run([&](Fleet& fleet) {
+      train_three_elements(GetParam(), fleet, [&](const Program& program) {
+        const std::lock_guard lock(mutex);
+        note_ops(program, seen);
+      });
+    });
+  }
+  EXPECT_THAT(seen, IsSupersetOf(GetParam().ops));
+}
+
+constexpr auto kCaseName = [](const auto& test) { return test.param.name; };
+INSTANTIATE_TEST_SUITE_P(Ops, LayerHarness, ::testing::ValuesIn(layer_cases()), kCaseName);
+INSTANTIATE_TEST_SUITE_P(Ops, UpdateHarness, ::testing::ValuesIn(update_cases()), kCaseName);
+
+TEST(OpHarness, EveryRegisteredOpHasACase) {
+  NameSet covered;
+  for (const LayerCase& layer : layer_cases()) covered.insert(layer.ops.begin(), layer.ops.end());
+  for (const UpdateCase& update : update_cases())
+    covered.insert(update.ops.begin(), update.ops.end());
+  for (const std::string& type : op_registry().types()) {
+    EXPECT_TRUE(covered.contains(type)) << type << " needs a case in op_cases.cc";
+  }
+}
+
+}  // namespace
+}  // namespace flotilla

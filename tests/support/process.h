@@ -1,0 +1,56 @@
+// Running the built programs as a user would.
+#pragma once
+
+#include "flotilla/deploy/launcher/child_process.h"
+#include "flotilla/tests/support/testing.h"
+
+namespace flotilla {
+
+using Arguments = std::vector<std::string>;
+using Environment = std::map<std::string, std::string>;
+
+inline constexpr const char* kFlotilla = FLOTILLA_BIN "/flotilla";
+
+struct Outcome {
+  int code;  // 128 plus the number, for a signal.
+  std::string output;
+  std::string errors;
+};
+
+// Polls until `holds`, and throws after two minutes.
+void wait_until(const std::string& what, const std::function<bool()>& holds);
+
+class Process {
+ public:
+  // It runs in `folder`, and is killed if it outlives this object.
+  Process(const TempFolder& folder, const Arguments& command, const Environment& environment = {});
+
+  void wait_for_log(const std::string& words) const;
+  void signal(int number) const { child_->signal(number); }
+  Outcome wait();
+
+ private:
+  TempFolder streams_;
+  std::unique_ptr<ChildProcess> child_;
+};
+
+// The flotilla command with these words, which are split at spaces.
+Arguments flotilla_command(const std::string& words);
+
+class CommandTest : public ::testing::Test {
+ protected:
+  Outcome run(const std::string& words, const Environment& environment = {}) const;
+
+  // Expects exit code 0, and returns the standard output.
+  std::string succeed(const std::string& words) const;
+
+  void expect_failure(int code, const std::string& message, const std::string& words,
+                      const Environment& environment = {}) const;
+
+  TempFolder folder_;
+};
+
+// `rows` lines in the libsvm format, which a linear model can learn.
+std::string libsvm_rows(int rows, uint64_t seed = 0);
+
+}  // namespace flotilla
