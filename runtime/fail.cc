@@ -14,7 +14,13 @@ void fail_io(std::string_view action, std::string_view path) {
 
 std::string printable(std::string_view text) {
   const std::string quoted = fmt::format("{:?}", text);
-  return quoted.substr(1, quoted.size() - 2);
+  // Quotes and backslashes stay as they were, so that text can be passed on and escaped again.
+  std::string plain;
+  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
+    if (quoted[i] == '\\' && (quoted[i + 1] == '\\' || quoted[i + 1] == '"')) ++i;
+    plain += quoted[i];
+  }
+  return plain;
 }
 
 std::string quote(std::string_view text) {

@@ -7,6 +7,7 @@ flotilla_add_folder(trainer
     data/input_files.cc
     data/libsvm_format.cc
     data/line_source.cc
+    data/row_index.cc
     data/shared_lines.cc
     data/streamed_lines.cc
     inference_model.cc

@@ -40,13 +40,15 @@ class TrainWorker {
       return;
     }
 
-    Json summary = train();
+    const RowIndex rows = index_of(files_);
+    const RowIndex eval_rows = index_of(eval_files_);
+    Json summary = train(rows);
     if (fleet_.is_first_worker()) {
       output_.record_job(job);
       fleet_.save_inference_model(output_.model_path(), model_.inputs, {model_.probability},
                                   {{kFormatKey, options_.format}});
     }
-    if (!eval_files_.empty()) summary["eval"] = evaluate();
+    if (!eval_files_.empty()) summary["eval"] = evaluate(eval_rows);
     if (!fleet_.is_first_worker()) return;
     output_.record_summary(summary);
     print_result(json_text(summary));
@@ -85,10 +87,22 @@ class TrainWorker {
     return job_identity(options_, fingerprint);
   }
 
-  Json train() {
+  RowIndex index_of(const std::vector<InputFile>& files) {
+    const auto join_counts = [this](const std::vector<int64_t>& own) {
+      std::vector<int64_t> all;
+      for (const Tensor& given : fleet_.all_gather(Tensor::from({std::ssize(own)}, own))) {
+        std::ranges::copy(given.values<int64_t>(), std::back_inserter(all));
+      }
+      return all;
+    };
+    return {files, [this](std::string_view line) { return format_->is_row(line); }, share_,
+            options_.data_sharded ? RowIndex::Gather() : join_counts};
+  }
+
+  Json train(const RowIndex& rows) {
     const Clock::time_point start = Clock::now();
     int64_t examples = 0;
-    for (int64_t epoch = 1; epoch <= options_.epochs; ++epoch) examples += train_epoch(epoch);
+    for (int64_t epoch = 1; epoch <= options_.epochs; ++epoch) examples += train_epoch(rows, epoch);
     const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
     return {{"examples", examples},
             {"train_seconds", seconds},
@@ -97,10 +111,10 @@ class TrainWorker {
   }
 
   // Returns the number of rows, over all trainers.
-  int64_t train_epoch(int64_t epoch) {
+  int64_t train_epoch(const RowIndex& index, int64_t epoch) {
     const Random order =
         Random(hash_text("order", options_.seed)).fork(epoch).fork(fleet_.worker_index());
-    SharedLines lines(files_, share_, options_.no_shuffle ? std::nullopt : std::optional(order));
+    SharedLines lines(index, share_, options_.no_shuffle ? std::nullopt : std::optional(order));
     BatchReader reader(lines, {options_.format, options_.batch_size, options_.model.dtype});
     const Program program = fleet_.main_program();
     double rows = 0;
@@ -135,9 +149,9 @@ class TrainWorker {
     return static_cast<int64_t>(rows);
   }
 
-  Json evaluate() {
+  Json evaluate(const RowIndex& rows) {
     const Program program = model_.loss.program().clone(true);
-    SharedLines lines(eval_files_, share_, std::nullopt);
+    SharedLines lines(rows, share_, std::nullopt);
     BatchReader reader(lines, {options_.format, kScoringBatchSize, options_.model.dtype});
     BinaryMetrics own;
     while (const std::optional<Batch> batch = reader.next()) {
@@ -160,6 +174,7 @@ class TrainWorker {
   std::vector<InputFile> files_;
   std::vector<InputFile> eval_files_;
   Share share_;
+  std::unique_ptr<Format> format_ = make_format(options_.format);
   OutputFolder output_;
   Executor executor_;
 };

@@ -4,6 +4,7 @@
 
 #include "flotilla/deploy/results.h"
 #include "flotilla/runtime/environment.h"
+#include "flotilla/runtime/fail.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {
@@ -79,6 +80,25 @@ TEST_F(LocalCluster, TheModelIsTheSameBytesOnAnyNumberOfServers) {
     EXPECT_TRUE(model_from("--server-num " + servers) == first) << servers << " servers";
   }
   EXPECT_FALSE(model_from("--seed 1") == first);
+}
+
+TEST_F(LocalCluster, TheModelDoesNotDependOnHowTheRowsWereSaved) {
+  const std::string rows = libsvm_rows(20'000);
+  folder_.write("clean", rows);
+  std::array<std::string, 2> parts = {"\xEF\xBB\xBF# part one\r\n", ""};
+  std::istringstream lines(rows);
+  int number = 0;
+  for (std::string line; std::getline(lines, line); ++number) {
+    parts.at(number < 777 ? 0 : 1) += line + (number % 7 == 0 ? " \r\n \r\n" : "\r\n");
+  }
+  folder_.write("untidy/1", parts[0]);
+  folder_.write("untidy/2", parts[1]);
+  for (const char* name : {"clean", "untidy"}) {
+    succeed(fmt::format(
+        "train --data {0} --format libsvm --model lr --worker-num 3 --output {0}.out", name));
+  }
+  EXPECT_TRUE(read_file(folder_ / "clean.out/model/model.flotilla") ==
+              read_file(folder_ / "untidy.out/model/model.flotilla"));
 }
 
 TEST_F(LocalCluster, MoreTrainersThanRowsFinish) {

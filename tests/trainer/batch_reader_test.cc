@@ -60,6 +60,14 @@ TEST(Criteo, ScalesNumbersAndHashesCategoriesByColumn) {
   EXPECT_THAT(feed.at("C26").offsets(), ElementsAre(0, 0));
 }
 
+TEST(Criteo, QuotesAndASpareTabChangeNothing) {
+  const Feed plain = parse("criteo", "1\t" + criteo_inputs());
+  const Feed quoted = parse("criteo", "\"1\"\t\"3\"\t-1" + std::string(12, '\t') +
+                                          "\"ab\"\tab\t\"\"" + std::string(24, '\t'));
+  for (const auto& [name, tensor] : plain)
+    EXPECT_EQ(numbers_in(quoted.at(name)), numbers_in(tensor)) << name;
+}
+
 TEST(Criteo, RowsToPredictNeedNoLabelButMustBeAlike) {
   const Feed feed = parse("criteo", criteo_inputs() + "\n" + std::string(38, '\t'), false);
   EXPECT_THAT(feed.at("C1").offsets(), ElementsAre(0, 1, 1));

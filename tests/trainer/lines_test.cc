@@ -19,6 +19,10 @@ Lines drain(LineSource&& source) {
   return lines;
 }
 
+RowIndex index_of(const std::string& path, uint64_t block_bytes = 4096) {
+  return {list_files({path}), [](std::string_view) { return true; }, {}, {}, block_bytes};
+}
+
 // Writes files of random lines, and returns what reading them should give.
 Lines write_files(const TempFolder& folder, std::mt19937& random) {
   Lines expected;
@@ -46,15 +50,14 @@ TEST(Lines, TheSharesHoldEachLineOnceAndKnowItsNumber) {
     const Lines expected = write_files(folder, random);
     ASSERT_EQ(drain(StreamedLines(expand_paths({folder.path()}))), expected);
 
-    const std::vector<InputFile> files = list_files({folder.path()});
+    const RowIndex rows = index_of(folder.path(), 1 + random() % (seed % 2 == 0 ? 3 : 60));
     const int count = 1 + static_cast<int>(random() % 7);
-    const uint64_t piece_bytes = 1 + random() % (seed % 2 == 0 ? 3 : 60);
     Lines in_order;
     Lines shuffled;
     for (int index = 0; index < count; ++index) {
-      std::ranges::copy(drain(SharedLines(files, {index, count}, std::nullopt, piece_bytes)),
+      std::ranges::copy(drain(SharedLines(rows, {index, count}, std::nullopt)),
                         std::back_inserter(in_order));
-      std::ranges::copy(drain(SharedLines(files, {index, count}, Random(seed), piece_bytes)),
+      std::ranges::copy(drain(SharedLines(rows, {index, count}, Random(seed))),
                         std::back_inserter(shuffled));
     }
     ASSERT_EQ(in_order, expected);
@@ -64,11 +67,19 @@ TEST(Lines, TheSharesHoldEachLineOnceAndKnowItsNumber) {
 
 TEST(Lines, TheOrderFollowsTheSeed) {
   const TempFolder folder;
-  const std::vector<InputFile> files =
-      list_files({folder.write("f", "1\n2\n3\n4\n5\n6\n7\n8\n9\n")});
+  const RowIndex files = index_of(folder.write("f", "1\n2\n3\n4\n5\n6\n7\n8\n9\n"));
   const Lines first = drain(SharedLines(files, {}, Random(1)));
   EXPECT_EQ(drain(SharedLines(files, {}, Random(1))), first);
   EXPECT_NE(drain(SharedLines(files, {}, Random(2))), first);
+}
+
+TEST(Lines, AFileThatChangesIsAnError) {
+  const TempFolder folder;
+  const RowIndex rows = index_of(folder.write("f", "1\n2\n"));
+  folder.write("f", "123\n");
+  EXPECT_FAILS(kBadData, "changed while", drain(SharedLines(rows, {}, std::nullopt)));
+  folder.write("f", "1\n");
+  EXPECT_FAILS(kBadData, "shrank while", drain(SharedLines(rows, {}, std::nullopt)));
 }
 
 TEST(Lines, WhatIsNotLinesOfTextIsRefused) {
@@ -76,9 +87,9 @@ TEST(Lines, WhatIsNotLinesOfTextIsRefused) {
   const std::string wide = folder.write("wide", std::string("1\0 \0", 4));
   const std::string endless = folder.write("endless", std::string(kLongestLine + 1, 'x'));
   EXPECT_FAILS(kBadData, "UTF-16", drain(StreamedLines({wide})));
-  EXPECT_FAILS(kBadData, "UTF-16", drain(SharedLines(list_files({wide}), {}, std::nullopt)));
+  EXPECT_FAILS(kBadData, "UTF-16", index_of(wide));
   EXPECT_FAILS(kBadData, "16 MiB", drain(StreamedLines({endless})));
-  EXPECT_FAILS(kBadData, "16 MiB", drain(SharedLines(list_files({endless}), {}, std::nullopt)));
+  EXPECT_FAILS(kBadData, "16 MiB", index_of(endless));
 }
 
 TEST(InputFiles, APathIsAFileAGlobOrAFolder) {

@@ -48,16 +48,13 @@ std::optional<Batch> BatchReader::next() {
 }
 
 bool BatchReader::read_row() {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  while (std::optional<std::string_view> line = lines_.next()) {
-    // Files that were joined end to end may have one on any line.
-    if (line->starts_with(kByteOrderMark)) line->remove_prefix(kByteOrderMark.size());
-    if (format_->is_blank(*line)) continue;
+  while (const std::optional<std::string_view> line = lines_.next()) {
+    if (!format_->is_row(*line)) continue;
     row_.label.reset();
     row_.dense.clear();
     row_.features.clear();
     try {
-      format_->parse(*line, row_);
+      format_->parse(without_byte_order_mark(*line), row_);
       if (options_.labelled && !row_.label) {
         throw Error(ErrorCode::kBadData, "the row has no label, or it is one cell short");
       }

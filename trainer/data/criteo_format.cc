@@ -21,7 +21,9 @@ std::string_view take_cell(std::string_view& line) {
   const size_t end = std::min(line.find('\t'), line.size());
   const std::string_view cell = trim(line.substr(0, end));
   line.remove_prefix(std::min(end + 1, line.size()));
-  return cell;
+  return cell.size() >= 2 && cell.front() == '"' && cell.back() == '"'
+             ? trim(cell.substr(1, cell.size() - 2))
+             : cell;
 }
 
 class CriteoFormat : public Format {
@@ -38,7 +40,9 @@ class CriteoFormat : public Format {
   }
 
   void parse(std::string_view line, Row& row) override {
-    check_cell_count(cell_count(line));
+    const int64_t count = cell_count(line);
+    const bool has_spare_tab = count == kInputs + 2 && line.ends_with('\t');
+    check_cell_count(has_spare_tab ? count - 1 : count);
     if (cells_ > kInputs) row.label = parse_label(take_cell(line));
     for (int c = 0; c < kNumbers; ++c) {
       const std::string_view cell = take_cell(line);

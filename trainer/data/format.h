@@ -28,6 +28,11 @@ struct Row {
   std::vector<Feature> features;
 };
 
+// Files that were joined end to end may have one on any line.
+inline std::string_view without_byte_order_mark(std::string_view line) {
+  return line.starts_with("\xEF\xBB\xBF") ? line.substr(3) : line;
+}
+
 // Reads the lines of one input, so it may insist that they are alike.
 class Format {
  public:
@@ -35,10 +40,12 @@ class Format {
 
   virtual Schema schema() const = 0;
 
-  // Fills in an empty row from a line that is not blank. Throws the cause if the line is bad.
+  // Fills in an empty row from a line that is one. Throws the cause if the line is bad.
   virtual void parse(std::string_view line, Row& row) = 0;
 
-  // Whether the line holds no row.
+  bool is_row(std::string_view line) const { return !is_blank(without_byte_order_mark(line)); }
+
+ private:
   virtual bool is_blank(std::string_view line) const = 0;
 };
 

@@ -3,52 +3,39 @@
 #include <vector>
 
 #include "flotilla/runtime/random.h"
-#include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/data/line_source.h"
+#include "flotilla/trainer/data/row_index.h"
 
 namespace flotilla {
 
-// The `index`th of `count` equal runs of the files' bytes.
-struct Share {
-  int index = 0;
-  int count = 1;
-};
-
-// The lines that start in one trainer's share of some files. The shares hold each line once.
+// One trainer's share of the rows of some files.
 //
 // To shuffle in bounded memory, the share is cut into pieces, which are read in a random order, and
-// the lines of each window of pieces are mixed.
+// the rows of each window of pieces are mixed.
 class SharedLines : public LineSource {
  public:
-  static constexpr uint64_t kPieceBytes = 256 << 10;
-  static constexpr size_t kWindowPieces = 128;
-
-  SharedLines(std::vector<InputFile> files, Share share, std::optional<Random> shuffle,
-              uint64_t piece_bytes = kPieceBytes);
+  // The index must outlive it.
+  SharedLines(const RowIndex& index, Share share, std::optional<Random> shuffle);
 
   std::optional<std::string_view> next() override;
   std::string where() const override;
 
  private:
-  struct Piece {
-    size_t file;
-    uint64_t begin;
-    uint64_t end;
-  };
   struct Line {
-    uint32_t piece;  // In the window.
-    uint32_t start;  // In that piece's text.
-    uint32_t length;
+    size_t start;  // In the window's text.
+    size_t length;
+    RowIndex::Origin origin;
   };
 
   void load_window();
-  void load_piece(uint32_t slot);
 
-  std::vector<InputFile> files_;
+  const RowIndex& index_;
   std::optional<Random> shuffle_;
-  std::vector<Piece> pieces_;
-  size_t window_start_ = 0;         // The window's first piece.
-  std::vector<std::string> texts_;  // Each starts one byte before its piece.
+  int64_t end_row_;
+  int64_t piece_rows_;
+  std::vector<int64_t> pieces_;  // The first row of each.
+  size_t next_piece_ = 0;
+  std::string text_;
   std::vector<Line> lines_;
   size_t next_line_ = 0;
 };
