@@ -140,7 +140,7 @@ void register_fill_ops(OpRegistry& registry) {
   };
 }
 
-Variable layers::fill_constant(Shape shape, DataType dtype, double value) {
+Variable layers::fill_constant(const Shape& shape, DataType dtype, double value) {
   return append_layer("fill_constant", {}, fill_constant_op(shape, dtype, value).attrs);
 }
 

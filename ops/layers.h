@@ -38,7 +38,7 @@ Variable data(const std::string& name, Shape shape, DataType dtype = kFloat32,
 // A dense parameter, Xavier uniform by default.
 Variable create_parameter(Shape shape, DataType dtype = kFloat32, const ParamAttr& attr = {});
 
-Variable fill_constant(Shape shape, DataType dtype, double value);
+Variable fill_constant(const Shape& shape, DataType dtype, double value);
 
 // act(x w + b), with w of [inputs, size].
 Variable fc(const Variable& x, int64_t size, const FcOptions& options = {});

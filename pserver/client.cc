@@ -12,7 +12,8 @@ Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellati
     : job_(std::move(job)),
       rank_(rank),
       cancellation_(std::move(cancellation)),
-      transport_(Transport::connect(job_.server_endpoints, job_.timeout_seconds)) {
+      transport_(std::make_unique<Transport>(
+          Transport::connect(job_.server_endpoints, job_.timeout_seconds))) {
   log(LogLevel::kDebug, "trainer {} is connecting to {}", rank_,
       printable(join(job_.server_endpoints)));
   std::vector<Message> hellos;

@@ -40,7 +40,7 @@ class Client {
   Job job_;
   int rank_;
   std::shared_ptr<const Cancellation> cancellation_;
-  std::optional<Transport> transport_;
+  std::unique_ptr<Transport> transport_;
   std::optional<Error> ending_;  // What calls throw once there is no transport.
 };
 

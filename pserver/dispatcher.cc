@@ -88,7 +88,7 @@ void Dispatcher::join_collective(int rank, Message request) {
          collective.number(), collective_number_);
   }
   if (first_arrival_) {
-    const Message& first = *trainers_[*first_arrival_].collective;
+    const Message& first = trainers_[*first_arrival_].collective;
     if (first.envelope.collective().kind() != collective.kind()) {
       fail(ErrorCode::kFailedPrecondition,
            "trainer {} is in {} while trainer {} is in {}; all must make the same collective calls "
@@ -107,13 +107,12 @@ bool Dispatcher::release_collective() {
   Message released;
   released.envelope.mutable_released()->set_clock(policy_->regroup());
   for (const Trainer& trainer : trainers_) {
-    if (!trainer.collective) continue;
-    const std::vector<Tensor>& given = trainer.collective->tensors;
+    const std::vector<Tensor>& given = trainer.collective.tensors;
     released.tensors.insert(released.tensors.end(), given.begin(), given.end());
   }
   for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
     if (trainers_[rank].stopped) continue;
-    trainers_[rank].collective.reset();
+    trainers_[rank].collective = {};
     away_[rank] = false;
     callbacks_.reply(rank, released);
   }

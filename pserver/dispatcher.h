@@ -33,7 +33,7 @@ class Dispatcher {
  private:
   struct Trainer {
     std::deque<Message> requests;
-    std::optional<Message> collective;  // The one it is waiting in.
+    Message collective;  // The one it is waiting in, or empty.
     bool stopped = false;
   };
 

@@ -41,7 +41,7 @@ class ParameterStore {
 
   const Entry& entry(int position) const;
   const SparseTable& table(int position) const;
-  void check_push(const Message& push) const;
+  void check_push(const Message& message) const;
   void average_dense(std::span<const Message> pushes, size_t at, Tensor& average) const;
   void average_rows(std::span<const Message> pushes, size_t at, SparseRows& average);
 

@@ -38,7 +38,8 @@ T attr(const OpDesc& op, std::string_view name) {
 
 template <typename T>
 T attr(const OpDesc& op, std::string_view name, T fallback) {
-  return op.attrs.contains(name) ? attr<T>(op, name) : fallback;
+  if (op.attrs.contains(name)) return attr<T>(op, name);
+  return fallback;
 }
 
 // Such as "y = mul(X=x, Y=w)".

@@ -108,6 +108,15 @@ TEST_F(ByHand, TrainersThatSeeDifferentFilesAreRefused) {
   }
 }
 
+TEST_F(ByHand, ATrainerThatPausesIsNamedAndWaitedFor) {
+  start_all("--data rows --epochs 12 --batch-size 1");
+  processes_.at("t0").wait_for_log("epoch 1 of");
+  processes_.at("t1").signal(SIGSTOP);
+  processes_.at("s1").wait_for_log("waiting for trainer 1");
+  processes_.at("t1").signal(SIGCONT);
+  expect_exits(0);
+}
+
 TEST_F(ByHand, AKilledTrainerIsNamedByAll) {
   expect_loss("t1", SIGKILL, "trainer 1 broke the connection");
 }

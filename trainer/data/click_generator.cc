@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kNumbers = 13;
 constexpr int kSlots = 26;
-constexpr int kIdsPerSlot = 38'462;  // A million in all.
+constexpr int64_t kIdsPerSlot = 38'462;  // A million in all.
 constexpr double kZipfExponent = 1.1;
 constexpr double kMissingShare = 0.05;
 

@@ -54,9 +54,7 @@ Communicator::Communicator(Job job, int rank, Placement placement,
                            std::shared_ptr<const Cancellation> cancellation)
     : client_(std::move(job), rank, std::move(cancellation)), placement_(std::move(placement)) {
   // A first request tells every server that this rank has begun, so that its loss ends the job.
-  std::vector<Message> requests(client_.server_count());
-  for (Message& request : requests) read_request(request);
-  client_.exchange(std::move(requests), proto::Envelope::kValues);
+  read({});
 }
 
 const PlacedParameter& Communicator::placed(std::string_view name) const {
@@ -67,7 +65,9 @@ const PlacedParameter& Communicator::placed(std::string_view name) const {
 
 void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
   const int servers = client_.server_count();
+  // A server that is asked for nothing must answer too, or pushes could pile up on it.
   std::vector<Message> requests(servers);
+  for (Message& request : requests) read_request(request);
   for (const DenseRead& read : dense) {
     for (const ParameterPiece& piece : read.parameter->pieces) {
       read_request(requests[piece.server]).add_dense(piece.position);
