@@ -122,10 +122,13 @@ int run_launch(OptionParser& parser, const Arguments& arguments) {
              set_text(options.log_dir));
   add_log_level(parser);
   const auto separator = std::ranges::find(arguments, "--");
-  if (!parser.parse({arguments.begin(), separator})) return kExitDone;
-  if (arguments.end() - separator < 2) {
+  const bool wants_help = std::count(arguments.begin(), separator, "--help") +
+                              std::count(arguments.begin(), separator, "-h") !=
+                          0;
+  if (!wants_help && arguments.end() - separator < 2) {
     fail(ErrorCode::kConfiguration, "launch needs -- and then the program to run");
   }
+  if (!parser.parse({arguments.begin(), separator})) return kExitDone;
   options.command.assign(separator + 1, arguments.end());
   return launch(options);
 }

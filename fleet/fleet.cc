@@ -153,6 +153,7 @@ void Fleet::save_inference_model(const std::filesystem::path& folder,
 
 void Fleet::stop_worker() {
   state_->expect(Role::kWorker, Stage::kInitRole, "stop_worker");
+  if (!state_->is_alone()) refresh_dense_parameters(*state_);
   leave(*state_);
   if (!state_->is_alone()) state_->communicator->stop();
 }

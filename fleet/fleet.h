@@ -94,7 +94,8 @@ class Fleet {
                             const std::vector<Variable>& targets,
                             const std::map<std::string, std::string>& metadata = {});
 
-  // Leaves the job. The others go on without this trainer.
+  // Leaves the job. The others go on without this trainer, whose scope keeps the newest dense
+  // parameters but no table.
   void stop_worker();
 
   // Ends the job as failed, and gives the other processes the reason. It does nothing unless this

@@ -105,8 +105,13 @@ int server_index_in(const Endpoints& servers) {
 }
 
 RoleOptions from_environment() {
-  if (!environment("TRAINING_ROLE") && !environment(kServerList)) return {.worker_num = 1};
-  const std::string name = required("TRAINING_ROLE", "TRAINER or PSERVER");
+  const bool has_peers =
+      environment(kServerList) || environment("PADDLE_TRAINERS_NUM").value_or("1") != "1";
+  if (!environment("TRAINING_ROLE") && !has_peers) return {.worker_num = 1};
+  const std::string name = required(
+      "TRAINING_ROLE",
+      fmt::format("TRAINER or PSERVER, or else unset {} and PADDLE_TRAINERS_NUM to run alone",
+                  kServerList));
   if (name != "TRAINER" && name != "PSERVER") {
     fail(ErrorCode::kConfiguration, "TRAINING_ROLE is {}; it must be TRAINER or PSERVER",
          quote(name));

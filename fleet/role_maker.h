@@ -33,8 +33,8 @@ class UserDefinedRoleMaker : public RoleMaker {
   explicit UserDefinedRoleMaker(const RoleOptions& options);
 };
 
-// Reads Fleet's environment variables, which docs/clusters.md lists. With neither TRAINING_ROLE nor
-// a list of servers, the process is the only trainer and holds the parameters itself.
+// Reads Fleet's environment variables, which docs/clusters.md lists. With no role and no peers in
+// them, the process is the only trainer and holds the parameters itself.
 class PaddleCloudRoleMaker : public RoleMaker {
  public:
   PaddleCloudRoleMaker();

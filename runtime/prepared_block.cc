@@ -28,7 +28,10 @@ bool holds(const Value& value, const VarDesc& var) {
 [[noreturn]] void fail_stored_input(const VarDesc& var, const Value* value) {
   if (value == nullptr || (!value->tensor.defined() && !value->table)) {
     fail(ErrorCode::kFailedPrecondition,
-         "{} has no value in this scope; run the startup program first", quote(var.name));
+         "{} has no value in this scope; run the startup program first{}", quote(var.name),
+         var.kind == VarKind::kTable
+             ? ", or on a trainer use it between init_worker and stop_worker"
+             : "");
   }
   fail_argument("{} should be {}, but the scope holds {}", quote(var.name), describe(var),
                 value->table ? "another table" : describe(value->tensor));

@@ -1,5 +1,8 @@
 #include "flotilla/trainer/inference_model.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/program_desc.h"
@@ -9,8 +12,6 @@
 
 namespace flotilla {
 namespace {
-
-constexpr const char* kModelFile = "model.flotilla";
 
 Program inference_program(const std::vector<Variable>& feeds,
                           const std::vector<Variable>& targets) {
@@ -72,12 +73,25 @@ class ValueSource {
   std::shared_ptr<Communicator> servers_;
 };
 
+// A model that has diverged must not replace one that works.
+void expect_finite(const Tensor& values, const VarDesc& var) {
+  expect_tensor(values, var.dtype, var.shape, quote(var.name));
+  if (!var.is_parameter) return;
+  with_float_type(var.dtype, [&]<typename T>(T) {
+    if (std::ranges::all_of(values.values<T>(), [](T x) { return std::isfinite(x); })) return;
+    fail(ErrorCode::kBadData,
+         "{} has values that are not finite, so the model was not saved; lower the learning rate, "
+         "or scale the data down",
+         quote(var.name));
+  });
+}
+
 void write_table(const VarDesc& var, const ValueSource& source, RecordWriter& writer) {
   const int64_t full_page = SparseTable::page_rows(var.dtype, var.shape[1]);
   for (int shard = 0; shard < kShardCount; ++shard) {
     for (int64_t first_row = 0;; first_row += full_page) {
       const SparseRows page = source.page(var.name, shard, first_row);
-      expect_tensor(page.values, var.dtype, var.shape, quote(var.name));
+      expect_finite(page.values, var);
       Record record{{}, {page.ids, page.values}};
       record.head.mutable_rows()->set_name(var.name);
       if (page.ids.size() != 0) writer.write(std::move(record));
@@ -125,7 +139,7 @@ void save_inference_model(const std::filesystem::path& folder, const std::vector
       write_table(var, source, writer);
     } else if (var.persistable) {
       Record record{{}, {source.dense(name)}};
-      expect_tensor(record.tensors.front(), var.dtype, var.shape, quote(name));
+      expect_finite(record.tensors.front(), var);
       record.head.mutable_dense()->set_name(name);
       writer.write(std::move(record));
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "flotilla/deploy/commands/train_options.h"
+#include "flotilla/deploy/results.h"
 
 namespace flotilla {
 
@@ -21,6 +22,7 @@ struct ScoreOptions {
 
 void predict(const ScoreOptions& options);
 void evaluate(const ScoreOptions& options);
+Json metrics_of(const ScoreOptions& options);
 
 struct GenerateOptions {
   int64_t rows = 0;

@@ -7,6 +7,7 @@
 
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
+#include "flotilla/trainer/storage/record_file.h"
 
 namespace flotilla {
 namespace {
@@ -47,7 +48,7 @@ std::optional<Json> OutputFolder::claim(const Json& job, bool overwrite) {
     if (errno != EWOULDBLOCK) fail_io("cannot lock", lock_->path().native());
     fail(ErrorCode::kConfiguration, "another job is using {}", quote(path_.native()));
   }
-  const bool has_model = exists(model_path());
+  const bool has_model = exists(model_path() / kModelFile);
   if (overwrite || (!has_model && !exists(path_ / kSummaryFile) && !exists(path_ / kJobFile))) {
     return std::nullopt;
   }
@@ -61,16 +62,18 @@ std::optional<Json> OutputFolder::claim(const Json& job, bool overwrite) {
   }
   Json summary = read_json(path_ / kSummaryFile);
   if (!has_model || !summary.is_object() || old["epochs"] != job["epochs"]) return std::nullopt;
-  log(LogLevel::kInfo,
-      "this job is already finished in {}; --overwrite trains it again, and flotilla evaluate "
-      "scores other data",
+  log(LogLevel::kInfo, "this job is already finished in {}; --overwrite trains it again",
       quote(path_.native()));
   return summary;
 }
 
-void OutputFolder::record_job(const Json& job) const {
+void OutputFolder::adopt_new_model(const Json& job) const {
+  make_folders(model_path());
   fs::remove(path_ / kSummaryFile);
   write_json(path_ / kJobFile, job);
+  fs::rename(new_model_path() / kModelFile, model_path() / kModelFile);
+  File(model_path(), O_RDONLY).sync();
+  fs::remove_all(new_model_path());
 }
 
 void OutputFolder::record_summary(const Json& summary) const {

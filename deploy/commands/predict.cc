@@ -7,18 +7,19 @@
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/data/streamed_lines.h"
 #include "flotilla/trainer/inference_model.h"
+#include "flotilla/trainer/storage/record_file.h"
 
 namespace flotilla {
 namespace {
 
 // `folder` is what train was given as --output, or the model folder in it.
 InferenceModel load_trained_model(const std::filesystem::path& folder) {
-  if (!is_directory(folder)) {
-    fail(ErrorCode::kConfiguration, "--model-dir is {}, which is not a folder",
+  const std::filesystem::path found = exists(folder / kModelFile) ? folder : folder / "model";
+  if (!exists(found / kModelFile)) {
+    fail(ErrorCode::kConfiguration, "--model-dir is {}, which holds no model",
          quote(folder.native()));
   }
-  InferenceModel model =
-      load_inference_model(is_directory(folder / "model") ? folder / "model" : folder);
+  InferenceModel model = load_inference_model(found);
   if (!model.metadata.contains(kFormatKey) || model.targets.size() != 1) {
     fail(ErrorCode::kConfiguration,
          "the model in {} was not made by flotilla train, so it does not say how to read data; "
@@ -53,13 +54,15 @@ void predict(const ScoreOptions& options) {
   });
 }
 
-void evaluate(const ScoreOptions& options) {
+void evaluate(const ScoreOptions& options) { print_result(json_text(metrics_of(options))); }
+
+Json metrics_of(const ScoreOptions& options) {
   BinaryMetrics metrics;
   score(options, true, [&](const Batch& batch, const Tensor& probabilities) {
     add_scores(batch, probabilities, metrics);
   });
   if (metrics.rows() == 0) fail(ErrorCode::kBadData, "the data has no rows");
-  print_result(json_text(metrics_json(metrics)));
+  return metrics_json(metrics);
 }
 
 }  // namespace flotilla

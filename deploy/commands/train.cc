@@ -8,6 +8,7 @@
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/log.h"
 #include "flotilla/runtime/text.h"
 #include "flotilla/trainer/data/input_files.h"
 
@@ -26,6 +27,22 @@ void refuse_to_be_one_of_several_tasks() {
   }
 }
 
+// Its logs and model would be read as data.
+void refuse_output_among_data(const TrainOptions& options) {
+  const std::filesystem::path output =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(options.output));
+  for (const std::vector<std::string>& paths : {options.data, options.eval_data}) {
+    for (const std::string& path : paths) {
+      if (!std::filesystem::is_directory(path)) continue;
+      const std::string first =
+          *output.lexically_relative(std::filesystem::canonical(path)).begin();
+      if (first != "." && (first.starts_with('.') || first.starts_with('_'))) continue;
+      fail(ErrorCode::kConfiguration, "--output is inside the data folder {}; put it elsewhere",
+           quote(path));
+    }
+  }
+}
+
 int launch_local_cluster(const TrainOptions& options, const std::vector<std::string>& arguments) {
   if (options.data_sharded) {
     fail(ErrorCode::kConfiguration,
@@ -36,7 +53,7 @@ int launch_local_cluster(const TrainOptions& options, const std::vector<std::str
   list_files(options.eval_data);
   OutputFolder output(options.output);
   if (const std::optional<Json> summary = output.claim(job, options.overwrite)) {
-    print_result(json_text(*summary));
+    report_finished_job(options, output, *summary);
     return kExitDone;
   }
   LaunchOptions cluster{
@@ -51,11 +68,17 @@ int launch_local_cluster(const TrainOptions& options, const std::vector<std::str
 }  // namespace
 
 int train(const TrainOptions& options, const std::vector<std::string>& arguments) {
+  refuse_output_among_data(options);
   Fleet fleet;
   fleet.init(PaddleCloudRoleMaker());
   if (fleet.server_num() == 0) {
     refuse_to_be_one_of_several_tasks();
     if (options.server_num || options.worker_num) return launch_local_cluster(options, arguments);
+  }
+
+  if (options.server_num.value_or(fleet.server_num()) != fleet.server_num() ||
+      options.worker_num.value_or(fleet.worker_num()) != fleet.worker_num()) {
+    log(LogLevel::kWarning, "TRAINING_ROLE is set, so --server-num and --worker-num are ignored");
   }
 
   default_startup_program().set_random_seed(options.seed);

@@ -1,5 +1,6 @@
 #include "flotilla/deploy/commands/train_job.h"
 
+#include "flotilla/deploy/commands/commands.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/shape.h"
 
@@ -19,6 +20,14 @@ Optimizer optimizer_for(const TrainOptions& options) {
   if (options.optimizer == "sgd") return SGD({.learning_rate = rate});
   if (options.optimizer == "adam") return Adam({.learning_rate = rate});
   return Adagrad({.learning_rate = rate});
+}
+
+void report_finished_job(const TrainOptions& options, const OutputFolder& output, Json summary) {
+  if (!options.eval_data.empty() && !options.data_sharded) {
+    summary["eval"] = metrics_of({output.model_path(), options.eval_data});
+    output.record_summary(summary);
+  }
+  print_result(json_text(summary));
 }
 
 Json job_identity(const TrainOptions& options, uint64_t data_fingerprint) {

@@ -36,17 +36,18 @@ class TrainWorker {
       finished = output_.claim(job, options_.overwrite);
     }
     if (gather(finished ? 1 : 0).front() != 0) {
-      if (finished) print_result(json_text(*finished));
+      if (finished) report_finished_job(options_, output_, *finished);
       return;
     }
 
     const RowIndex rows = index_of(files_);
     const RowIndex eval_rows = index_of(eval_files_);
+    check_eval_rows(eval_rows);
     Json summary = train(rows);
     if (fleet_.is_first_worker()) {
-      output_.record_job(job);
-      fleet_.save_inference_model(output_.model_path(), model_.inputs, {model_.probability},
+      fleet_.save_inference_model(output_.new_model_path(), model_.inputs, {model_.probability},
                                   {{kFormatKey, options_.format}});
+      output_.adopt_new_model(job);
     }
     if (!eval_files_.empty()) summary["eval"] = evaluate(eval_rows);
     if (!fleet_.is_first_worker()) return;
@@ -73,8 +74,12 @@ class TrainWorker {
   }
 
   Json agree_on_job() {
-    const Json settings = {job_identity(options_, 0), options_.data_sharded, eval_files_.empty()};
-    expect_agreement(hash_text(settings.dump()), "were given different training options");
+    Json settings = job_identity(options_, 0);
+    settings["data_sharded"] = options_.data_sharded;
+    settings["eval_data"] = eval_files_.empty();
+    for (const auto& [key, value] : settings.items()) {
+      expect_agreement(hash_text(value.dump()), fmt::format("differ in the option {}", key));
+    }
     uint64_t fingerprint = fingerprint_of(files_);
     if (options_.data_sharded) {
       fingerprint = hash_text(Json(gather(fingerprint)).dump());
@@ -97,6 +102,16 @@ class TrainWorker {
     };
     return {files, [this](std::string_view line) { return format_->is_row(line); }, share_,
             options_.data_sharded ? RowIndex::Gather() : join_counts};
+  }
+
+  // A bad row should show now, and not after hours of training.
+  void check_eval_rows(const RowIndex& rows) {
+    SharedLines lines(rows, share_, std::nullopt);
+    for (BatchReader reader(lines, {options_.format}); reader.next();) {
+    }
+    if (std::ranges::max(gather(rows.row_count())) == 0 && !eval_files_.empty()) {
+      fail(ErrorCode::kBadData, "the files under --eval-data have no rows");
+    }
   }
 
   Json train(const RowIndex& rows) {

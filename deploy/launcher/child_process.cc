@@ -68,17 +68,17 @@ ChildProcess::ChildProcess(const ChildOptions& options) {
 
 ChildProcess::~ChildProcess() {
   signal(SIGKILL);
-  if (!status_) waitpid(id_, nullptr, 0);
+  waitpid(id_, nullptr, 0);
 }
 
-void ChildProcess::signal(int number) const {
-  if (!status_) kill(-id_, number);
-}
+void ChildProcess::signal(int number) const { kill(-id_, number); }
 
-std::optional<int> ChildProcess::status() {
-  int found = 0;
-  if (!status_ && waitpid(id_, &found, WNOHANG) == id_) status_ = found;
-  return status_;
+// The process is not reaped until the end, so that its id cannot pass to another's group.
+std::optional<int> ChildProcess::status() const {
+  siginfo_t ending = {};
+  waitid(P_PID, id_, &ending, WEXITED | WNOHANG | WNOWAIT);
+  if (ending.si_pid == 0) return std::nullopt;
+  return ending.si_code == CLD_EXITED ? W_EXITCODE(ending.si_status, 0) : ending.si_status;
 }
 
 Pipe::Pipe() {

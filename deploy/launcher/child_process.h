@@ -25,15 +25,14 @@ class ChildProcess {
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
-  // Signals the whole group, unless the process has ended.
+  // Signals the whole group.
   void signal(int number) const;
 
-  // The status from waitpid, once the process has ended.
-  std::optional<int> status();
+  // Its status as waitpid gives it, once the process has ended.
+  std::optional<int> status() const;
 
  private:
   pid_t id_ = -1;
-  std::optional<int> status_;
 };
 
 // Both ends are closed on exec.

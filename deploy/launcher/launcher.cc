@@ -59,7 +59,12 @@ void show_last_lines(const std::filesystem::path& path) {
 int take_over_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGTSTP}) sigaddset(&signals, number);
+  for (const int number : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGTSTP}) sigaddset(&signals, number);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {  // Under nohup it stays ignored.
+    std::signal(SIGHUP, SIG_DFL);
+    sigaddset(&signals, SIGHUP);
+  }
+  sigaddset(&signals, SIGPIPE);
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, exit statuses would be lost.
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   const int descriptor = signalfd(-1, &signals, SFD_CLOEXEC);
@@ -72,6 +77,8 @@ class Launcher {
   explicit Launcher(const LaunchOptions& options)
       : options_(options), ports_(options.server_num + options.worker_num) {
     make_folders(options.log_dir);
+    remove_logs_from("server", options.server_num);
+    remove_logs_from("worker", options.worker_num);
     for (int i = 0; i < options.server_num + options.worker_num; ++i) start(i);
     output_.close_writer();
     errors_.close_writer();
@@ -103,13 +110,22 @@ class Launcher {
     return join(list, ",");
   }
 
+  std::filesystem::path log_path(const char* kind, int index) const {
+    return std::filesystem::path(options_.log_dir) / fmt::format("{}log.{}", kind, index);
+  }
+
+  // Those of an earlier, larger job.
+  void remove_logs_from(const char* kind, int index) const {
+    while (std::filesystem::remove(log_path(kind, index))) ++index;
+  }
+
   void start(int position) {
     const bool is_server = position < options_.server_num;
     const int index = is_server ? position : position - options_.server_num;
-    const std::string log_name = fmt::format("{}log.{}", is_server ? "server" : "worker", index);
+
     Member& member =
         members_.emplace_back(Member{fmt::format("{} {}", is_server ? "server" : "trainer", index),
-                                     File(std::filesystem::path(options_.log_dir) / log_name,
+                                     File(log_path(is_server ? "server" : "worker", index),
                                           O_WRONLY | O_CREAT | O_TRUNC | O_APPEND)});
     const bool is_shown = position == options_.server_num;
     member.process = std::make_unique<ChildProcess>(ChildOptions{
@@ -164,8 +180,9 @@ class Launcher {
       return;
     }
     members_[options_.server_num].log.write(std::span(buffer).first(count));
-    std::fwrite(buffer.data(), 1, count, stream);
-    std::fflush(stream);
+    const bool written =
+        std::fwrite(buffer.data(), 1, count, stream) != 0 && std::fflush(stream) == 0;
+    if (!written && stream == stdout) fail_io("cannot write to", "standard output");
   }
 
   void signal_all(int number) const {
@@ -197,8 +214,11 @@ class Launcher {
     const int status = failed.process->status().value_or(0);
     const bool was_shown = &failed == &members_[options_.server_num];
     log(LogLevel::kError, "{} {}; its log is {}{}", failed.name,
-        WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
-                          : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status))),
+        WIFEXITED(status)
+            ? fmt::format("{}exited with status {}",
+                          WEXITSTATUS(status) == kExitRestartable ? "lost a peer and " : "",
+                          WEXITSTATUS(status))
+            : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status))),
         printable(failed.log.path().native()), was_shown ? "" : ", which ends:");
     if (!was_shown) show_last_lines(failed.log.path());
     return exit_code_after(status);

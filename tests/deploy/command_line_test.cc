@@ -31,7 +31,8 @@ TEST_F(CommandLine, WrongUsageNamesTheOptionAndExitsWith2) {
   expect_failure(2, "--hidden: 'x'", train_ + "--hidden 4,x");
   expect_failure(2, "--log-level", train_ + "--log-level loud");
   expect_failure(2, "no file at 'absent'", train_ + "--eval-data absent --server-num 1");
-  expect_failure(2, "not a folder", "predict --model-dir absent --data rows");
+  expect_failure(2, "holds no model", "predict --model-dir absent --data rows");
+  expect_failure(2, "inside the data folder", train_ + "--eval-data .");
   expect_failure(2, "TRAINING_ROLE is 'boss'", train_, {{"TRAINING_ROLE", "boss"}});
   expect_failure(2, "one of 4 tasks", train_, {{"OMPI_COMM_WORLD_SIZE", "4"}});
 }
@@ -87,6 +88,27 @@ TEST_F(CommandLine, AUsedFolderKeepsItsJob) {
   EXPECT_EQ(model_bytes(), model);
 }
 
+TEST_F(CommandLine, AFinishedJobScoresNewDataAndReplacesALostModel) {
+  succeed(train_ + "--eval-data rows");
+  const std::string model = model_bytes();
+  folder_.write("other", libsvm_rows(30, 1));
+  EXPECT_EQ(Json::parse(succeed(train_ + "--eval-data other"))["eval"]["rows"], 30);
+  std::filesystem::remove(folder_ / "out/model/model.flotilla");
+  succeed(train_);
+  EXPECT_EQ(model_bytes(), model);
+}
+
+TEST_F(CommandLine, AFailedSaveLeavesTheOldJobFinished) {
+  const std::string summary = succeed(train_);
+  const Outcome outcome =
+      Process(folder_, {"sh", "-c",
+                        "trap '' XFSZ; ulimit -f 2; exec \"$0\" " + train_ + "--seed 9 --overwrite",
+                        kFlotilla})
+          .wait();
+  EXPECT_THAT(outcome.errors, HasSubstr("cannot write"));
+  EXPECT_EQ(succeed(train_), summary);
+}
+
 TEST_F(CommandLine, AFolderInUseIsRefused) {
   OutputFolder holder(folder_ / "out");
   holder.claim(Json::object(), false);
@@ -94,11 +116,16 @@ TEST_F(CommandLine, AFolderInUseIsRefused) {
 }
 
 TEST_F(CommandLine, TrainingThatCannotGiveAModelSavesNone) {
+  folder_.write("bad", "label id:value\n");
+  expect_failure(1, "bad, line 1", train_ + "--eval-data bad");
+  folder_.write("bad", "");
+  expect_failure(1, "--eval-data have no rows", train_ + "--eval-data bad");
   folder_.write("rows", "\n");
   expect_failure(1, "have no rows", train_);
   folder_.write("rows", "1 1:3e38\n0 1:3e38 2:3e38\n");
   expect_failure(1, "lower --learning-rate",
                  train_ + "--optimizer sgd --learning-rate 1000 --epochs 3");
+  expect_failure(1, "not finite", train_ + "--optimizer sgd --learning-rate 1000");
   EXPECT_EQ(model_bytes(), "");
 }
 

@@ -43,15 +43,28 @@ TEST_F(Launch, TheFirstFailureEndsAllAndIsReported) {
   EXPECT_THAT(outcome.errors, HasSubstr("the cause\n"));
 }
 
+TEST_F(Launch, AResultThatCannotBeWrittenIsAFailure) {
+  const Outcome outcome =
+      Process(folder_, {"sh", "-c", "\"$0\" launch -- echo result > /dev/full", kFlotilla}).wait();
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.errors, HasSubstr("standard output"));
+}
+
 TEST_F(Launch, AProgramThatCannotRunIsWrongUsage) {
   expect_failure(2, "cannot run './absent'", "launch -- ./absent");
   expect_failure(2, "the program to run", "launch --worker-num 2");
 }
 
 TEST_F(Launch, NoProcessOutlivesTheLauncher) {
-  for (const auto& [signal, code] : {std::pair{SIGTERM, 75}, {SIGINT, 130}, {SIGKILL, 137}}) {
-    Process launcher(folder_,
-                     shell("echo $$ > pid$PADDLE_TRAINER_ID; echo ready >&2; exec sleep 999"));
+  for (const auto& [signal, code] :
+       {std::pair{SIGTERM, 75}, {SIGINT, 130}, {SIGHUP, 129}, {SIGKILL, 137}}) {
+    // What a wrapper starts is ended too, unless the launcher is given no chance.
+    const std::string script =
+        signal == SIGKILL ? "echo $$ > pid$PADDLE_TRAINER_ID; echo ready >&2; exec sleep 999"
+                          : "sleep 999 & echo $! > pid$PADDLE_TRAINER_ID; echo ready >&2; wait";
+    Arguments command = shell(script);
+    command.insert(command.begin(), {"env", "--default-signal"});
+    Process launcher(folder_, command);
     launcher.wait_for_log("ready");
     ASSERT_TRUE(is_running("pid0"));
     launcher.signal(signal);

@@ -88,7 +88,9 @@ TEST(FleetCluster, OnATrainerEveryProgramUsesTheServersOrFails) {
     EXPECT_EQ(step(fleet.main_program().clone(true)), -9);
     EXPECT_FAILS(kFailedPrecondition, "run the Fleet's main_program()",
                  step(default_main_program()));
+    step(fleet.main_program());
     fleet.stop_worker();
+    EXPECT_EQ(step(default_main_program().clone(true)), -18);
     EXPECT_FAILS(kFailedPrecondition, "between init_worker and stop_worker",
                  step(fleet.main_program()));
   });

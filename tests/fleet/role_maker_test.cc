@@ -45,7 +45,8 @@ TEST(RoleMaker, FindsAServerByItsAddressOrItsId) {
 
 TEST(RoleMaker, WithNoRoleTheProcessIsAlone) {
   Fleet fleet;
-  fleet.init(from_environment({{"TRAINING_ROLE", ""}, {"PADDLE_PSERVERS_IP_PORT_LIST", ""}}));
+  fleet.init(from_environment(
+      {{"TRAINING_ROLE", ""}, {"PADDLE_PSERVERS_IP_PORT_LIST", ""}, {"PADDLE_TRAINERS_NUM", "1"}}));
   EXPECT_TRUE(fleet.is_first_worker());
   EXPECT_EQ(fleet.worker_num(), 1);
   EXPECT_EQ(fleet.server_num(), 0);
@@ -56,6 +57,7 @@ TEST(RoleMaker, NamesTheBadVariableAndWhatIsValid) {
   const std::vector<std::pair<Variables, std::string>> cases = {
       {{{"TRAINING_ROLE", ""}}, "TRAINING_ROLE is not set; it must be TRAINER or PSERVER"},
       {{{"TRAINING_ROLE", "worker"}}, "TRAINING_ROLE is 'worker'; it must be TRAINER or PSERVER"},
+      {{{"TRAINING_ROLE", ""}, {list, ""}}, "TRAINING_ROLE is not set"},
       {{{list, ""}}, list + " is not set"},
       {{{list, "a"}}, list + " has 'a'; each entry must be host:port"},
       {{{list, "a:70000"}}, "port from 1 to 65535"},

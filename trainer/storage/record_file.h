@@ -9,6 +9,8 @@
 
 namespace flotilla {
 
+inline constexpr const char* kModelFile = "model.flotilla";
+
 struct Record {
   proto::ModelRecord head;
   std::vector<Tensor> tensors;
