@@ -6,10 +6,12 @@
 #include <sstream>
 
 #include "flotilla/deploy/commands/commands.h"
+#include "flotilla/deploy/commands/train_job.h"
 #include "flotilla/deploy/exit_code.h"
 #include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/deploy/option_parser.h"
 #include "flotilla/deploy/results.h"
+#include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/log_level.h"
 #include "flotilla/runtime/shape.h"
 
@@ -55,11 +57,14 @@ std::vector<int64_t> layer_sizes(const Arguments& values) {
 int run_train(OptionParser& parser, const Arguments& arguments) {
   TrainOptions options;
   std::string dtype = "float32";
-  std::string mode;
+  std::string mode = "sync";
+  const bool trains = std::ranges::count(arguments, "--print-programs") +
+                          std::ranges::count(arguments, "--print_programs") ==
+                      0;
   parser.allow_config_file();
   add_log_level(parser);
   parser.section("Data");
-  add_paths(parser, {"--data", "PATH...", "Files, globs or folders to train on", true},
+  add_paths(parser, {"--data", "PATH...", "Files, globs or folders to train on", trains},
             options.data);
   parser.one({"--format", "FORMAT", join(format_names(), " or "), true},
              set_choice(options.format, format_names()));
@@ -76,10 +81,17 @@ int run_train(OptionParser& parser, const Arguments& arguments) {
   parser.one({"--dtype", "TYPE", "float32 (default) or float64"},
              set_choice(dtype, {"float32", "float64"}));
   parser.section("Training");
-  parser.one({"--optimizer", "NAME", "sgd, adagrad (default) or adam"},
-             set_choice(options.optimizer, {"sgd", "adagrad", "adam"}));
-  parser.one({"--learning-rate", "X", "Default 0.01 for sgd, 0.05 for adagrad, 0.001 for adam"},
+  parser.one({"--optimizer", "NAME", "adagrad (default), sgd, momentum, adam or ftrl"},
+             set_choice(options.optimizer, optimizer_names()));
+  parser.one({"--learning-rate", "X",
+              "Default 0.05 for adagrad and ftrl, 0.01 for sgd and momentum, 0.001 for adam"},
              set_number(options.learning_rate, 0.0, 1e6));
+  parser.one({"--warmup-steps", "K",
+              "Updates over which the rate rises from near 0 (default 30, or 0 for lr)"},
+             set_number<int64_t>(options.warmup_steps, 0, 1'000'000'000));
+  parser.one(
+      {"--l2", "X", "Adds X times each weight that a step touches to its gradient (default 0)"},
+      set_number(options.l2, 0.0, 1e6));
   parser.one({"--batch-size", "B", "Rows in a step, for each trainer (default 256)"},
              set_number<int64_t>(options.batch_size, 1, 100'000'000));
   parser.one({"--epochs", "E", "Passes over the data (default 1)"},
@@ -89,17 +101,30 @@ int run_train(OptionParser& parser, const Arguments& arguments) {
   parser.flag("--no-shuffle", "Keep the rows in the files' order", options.no_shuffle);
   parser.section("Cluster (one process, unless asked or given a role by TRAINING_ROLE)");
   add_cluster_size(parser, options.server_num, options.worker_num);
-  parser.one({"--mode", "MODE", "sync (default)"}, set_choice(mode, {"sync"}));
+  parser.one({"--threads", "T", "Threads that share each trainer's batch (default CPU_NUM, or 1)"},
+             set_number(options.threads, 1, 1024));
+  parser.one({"--mode", "MODE", "sync (default), async, half-async, ssp or geo"},
+             set_choice(mode, mode_names()));
+  parser.one({"--staleness", "K", "For ssp: how many steps a trainer may be ahead (default 2)"},
+             set_number<int64_t>(options.strategy.staleness, 0, 1'000'000'000));
+  parser.one({"--geo-steps", "K", "For geo: local steps between exchanges (default 10)"},
+             set_number<int64_t>(options.strategy.geo_steps, 1, 1'000'000'000));
+  parser.one({"--merge-steps", "K", "For async: steps whose gradients are sent as one (default 1)"},
+             set_number<int64_t>(options.strategy.merge_steps, 1, 100'000));
   parser.one({"--timeout", "SECONDS", "How long a peer may be absent or silent (default 120)"},
-             set_number(options.timeout_seconds, 1.0, 1e9));
+             set_number(options.strategy.timeout_seconds, 1.0, 1e9));
   parser.section("Output");
-  parser.one({"--output", "DIR", "For model/, summary.json and log/", true},
+  parser.one({"--output", "DIR", "For model/, summary.json and log/", trains},
              set_text(options.output));
   parser.flag("--overwrite", "Replace the job that DIR holds", options.overwrite);
+  parser.flag("--print-programs",
+              "Print the trainer's and each server's programs, and do not train",
+              options.print_programs);
   parser.section("");
   parser.flag("--output-is-claimed", "", options.output_is_claimed);
   if (!parser.parse(arguments)) return kExitDone;
   options.model.dtype = parse_dtype(dtype);
+  options.strategy.mode = parse_mode(mode);
   return train(options, arguments);
 }
 

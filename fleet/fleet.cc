@@ -1,9 +1,12 @@
 #include "flotilla/fleet/fleet.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "flotilla/fleet/fleet_state.h"
 #include "flotilla/runtime/executor.h"
+#include "flotilla/runtime/share.h"
+#include "flotilla/runtime/tensor_access.h"
 #include "flotilla/trainer/inference_model.h"
 
 namespace flotilla {
@@ -16,20 +19,29 @@ const RoleOptions& role_for(const FleetState& fleet, std::string_view call) {
   return fleet.role;
 }
 
-void refresh_dense_parameters(const FleetState& fleet) {
-  std::vector<Communicator::DenseRead> reads;
-  for (const auto& [name, parameter] : fleet.communicator->placement()) {
-    if (parameter.var.kind != VarKind::kTensor) continue;
-    std::shared_ptr<Value> value = ScopeAccess::find(fleet.scope, name);
-    if (!value) value = ScopeAccess::local(fleet.scope, name);
-    reads.push_back({&parameter, &value->tensor});
+const ProgramPair& programs_for(const FleetState& fleet, int index, std::string_view call) {
+  fleet.expect_reached(Stage::kMinimize, call);
+  if (index < 0 || index >= std::ssize(fleet.programs)) {
+    fail_argument("{} was given the index {}, but minimize was given {} losses", call, index,
+                  fleet.programs.size());
   }
-  fleet.communicator->read(reads);
+  return fleet.programs[index];
 }
 
-void leave(FleetState& fleet) {
-  fleet.stage = Stage::kEnd;
-  if (fleet.communicator) fleet.scope.erase(Communicator::kScopeName);
+Worker& working(const FleetState& fleet, std::string_view call) {
+  fleet.expect(Role::kWorker, Stage::kInitRole, call);
+  return *fleet.worker;
+}
+
+// A NaN wins, so that it is noticed. Whole numbers wrap.
+template <typename T>
+T combined(ReduceOp op, T a, T b) {
+  if (op != ReduceOp::kSum) return std::isnan(b) || (op == ReduceOp::kMin ? b < a : b > a) ? b : a;
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+  } else {
+    return a + b;
+  }
 }
 
 }  // namespace
@@ -73,11 +85,9 @@ std::vector<std::string> Fleet::server_endpoints() const {
 std::vector<std::string> Fleet::split_files(const std::vector<std::string>& files) const {
   const RoleOptions& role = role_for(*state_, "split_files");
   if (role.role == Role::kServer) return {};
-  const auto start = [&](ptrdiff_t rank) {
-    return files.begin() + std::ssize(files) / role.worker_num * rank +
-           std::min(rank, std::ssize(files) % role.worker_num);
-  };
-  return {start(role.current_id), start(role.current_id + 1)};
+  const Share share{role.current_id, role.worker_num};
+  return {files.begin() + share.begin(std::ssize(files)),
+          files.begin() + share.end(std::ssize(files))};
 }
 
 DistributedOptimizer Fleet::distributed_optimizer(const Optimizer& optimizer,
@@ -86,82 +96,86 @@ DistributedOptimizer Fleet::distributed_optimizer(const Optimizer& optimizer,
   return {state_, optimizer, strategy};
 }
 
-Program Fleet::main_program() const {
-  state_->expect_reached(Stage::kMinimize, "main_program");
-  return state_->programs.main;
+Program Fleet::main_program(int index) const {
+  return programs_for(*state_, index, "main_program").main;
 }
 
-Program Fleet::startup_program() const {
-  state_->expect_reached(Stage::kMinimize, "startup_program");
-  return state_->programs.startup;
+Program Fleet::startup_program(int index) const {
+  return programs_for(*state_, index, "startup_program").startup;
 }
 
-void Fleet::init_server() {
+void Fleet::init_server(const std::filesystem::path& folder) {
   state_->expect(Role::kServer, Stage::kMinimize, "init_server");
-  Executor(CPUPlace(), state_->scope).run(state_->programs.startup);
+  Executor(CPUPlace(), state_->server_holds.scope).run(startup_program());
+  if (!folder.empty()) load_variables(folder, state_->server_holds);
   state_->stage = Stage::kInitRole;
 }
 
 void Fleet::run_server() {
   state_->expect(Role::kServer, Stage::kInitRole, "run_server");
   state_->stage = Stage::kEnd;
-  const Scope scope = state_->scope.new_scope();
+  const Scope scope = state_->server_holds.scope.new_scope();
   ScopeAccess::local(scope, Cancellation::kScopeName)->resource = state_->cancellation;
-  Executor(CPUPlace(), scope).run(state_->programs.main);
+  Executor(CPUPlace(), scope).run(main_program());
 }
 
 void Fleet::init_worker() {
-  FleetState& fleet = *state_;
-  fleet.expect(Role::kWorker, Stage::kMinimize, "init_worker");
-  if (fleet.is_alone()) {
-    fleet.stage = Stage::kInitRole;
-    return;
-  }
-  if (fleet.scope.has(Communicator::kScopeName)) {
-    fail(ErrorCode::kFailedPrecondition,
-         "another Fleet is training in this scope; call minimize under a ScopeGuard of its own");
-  }
-  fleet.communicator = std::make_shared<Communicator>(fleet.job, fleet.role.current_id,
-                                                      fleet.placement, fleet.cancellation);
-  ScopeAccess::local(fleet.scope, Communicator::kScopeName)->resource = fleet.communicator;
-  fleet.stage = Stage::kInitRole;
-  refresh_dense_parameters(fleet);
+  state_->expect(Role::kWorker, Stage::kMinimize, "init_worker");
+  state_->worker->join(state_->cancellation);
+  state_->stage = Stage::kInitRole;
 }
 
-void Fleet::barrier_worker() {
-  state_->expect(Role::kWorker, Stage::kInitRole, "barrier_worker");
-  if (state_->is_alone()) return;
-  state_->communicator->barrier();
-  refresh_dense_parameters(*state_);
-}
+void Fleet::barrier_worker() { working(*state_, "barrier_worker").barrier(); }
 
 std::vector<Tensor> Fleet::all_gather(const Tensor& own) {
-  state_->expect(Role::kWorker, Stage::kInitRole, "all_gather");
-  if (!own.defined()) fail_argument("all_gather was given a tensor with no value");
+  Worker& worker = working(*state_, "all_gather");
+  if (!own.defined()) fail_argument("a collective was given a tensor with no value");
   Tensor plain = own;
   plain.set_offsets({});
-  return state_->is_alone() ? std::vector{plain} : state_->communicator->all_gather(plain);
+  return worker.all_gather(plain);
+}
+
+Tensor Fleet::all_reduce(const Tensor& own, ReduceOp op) {
+  working(*state_, "all_reduce");
+  const std::vector<Tensor> all = all_gather(own);
+  Tensor result = all.at(0);
+  for (const Tensor& other : std::span(all).subspan(1)) {
+    expect_tensor(other, result.dtype(), result.shape(), "each trainer's tensor for all_reduce");
+    with_any_type(result.dtype(), [&]<typename T>(T) {
+      const T* next = data<T>(other);
+      for (T& element : result.mutable_values<T>()) element = combined(op, element, *next++);
+    });
+  }
+  return result;
+}
+
+void Fleet::save_persistables(const std::filesystem::path& folder) {
+  working(*state_, "save_persistables").save_persistables(folder);
+}
+
+void Fleet::load_persistables(const std::filesystem::path& folder) {
+  working(*state_, "load_persistables").load_persistables(folder);
 }
 
 void Fleet::save_inference_model(const std::filesystem::path& folder,
                                  const std::vector<Variable>& feeds,
                                  const std::vector<Variable>& targets,
                                  const std::map<std::string, std::string>& metadata) {
-  state_->expect(Role::kWorker, Stage::kInitRole, "save_inference_model");
-  flotilla::save_inference_model(folder, feeds, targets, {state_->scope, metadata});
+  const Worker& worker = working(*state_, "save_inference_model");
+  SaveOptions options{.metadata = metadata};
+  if (!targets.empty()) options.scope = worker.scope_of(targets.front(), state_->originals);
+  flotilla::save_inference_model(folder, feeds, targets, options);
 }
 
 void Fleet::stop_worker() {
-  state_->expect(Role::kWorker, Stage::kInitRole, "stop_worker");
-  if (!state_->is_alone()) refresh_dense_parameters(*state_);
-  leave(*state_);
-  if (!state_->is_alone()) state_->communicator->stop();
+  working(*state_, "stop_worker").stop();
+  state_->stage = Stage::kEnd;
 }
 
 void Fleet::abort_worker(const std::string& reason) {
-  if (state_->stage != Stage::kInitRole || state_->role.role != Role::kWorker) return;
-  leave(*state_);
-  if (!state_->is_alone()) state_->communicator->abort(reason);
+  if (state_->stage != Stage::kInitRole || !state_->worker) return;
+  state_->stage = Stage::kEnd;
+  state_->worker->abort(reason);
 }
 
 void Fleet::cancel() { state_->cancellation->request(); }

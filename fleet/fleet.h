@@ -10,11 +10,13 @@
 #include "flotilla/fleet/role_maker.h"
 #include "flotilla/fleet/strategy.h"
 #include "flotilla/ops/optimizer.h"
-#include "flotilla/runtime/tensor.h"
+#include "flotilla/runtime/scope.h"
 
 namespace flotilla {
 
 struct FleetState;
+
+enum class ReduceOp { kSum, kMin, kMax };
 
 // Made by Fleet::distributed_optimizer.
 class DistributedOptimizer {
@@ -23,6 +25,23 @@ class DistributedOptimizer {
   // program and `startup` (by default the default one). They will run in the current global scope.
   std::vector<ParameterGradient> minimize(const Variable& loss,
                                           std::optional<Program> startup = std::nullopt) const;
+
+  // The same for several losses, each in a program of its own. Program i is to run in scopes[i],
+  // and starts from startups[i]; an empty list stands for the default one for all. Parameters of
+  // one name, and their optimizer state, are shared, and start as the first program that has them
+  // says.
+  std::vector<std::vector<ParameterGradient>> minimize(
+      const std::vector<Variable>& losses, const std::vector<Scope>& scopes = {},
+      const std::vector<Program>& startups = {}) const;
+
+  // The two halves of minimize. In between, gradients may be left out, or dense ones changed with
+  // layers.
+  std::vector<ParameterGradient> backward(const Variable& loss) const;
+  void apply_gradients(const std::vector<ParameterGradient>& gradients,
+                       std::optional<Program> startup = std::nullopt) const;
+  void apply_gradients(const std::vector<std::vector<ParameterGradient>>& gradients,
+                       const std::vector<Scope>& scopes = {},
+                       const std::vector<Program>& startups = {}) const;
 
  private:
   friend class Fleet;
@@ -37,7 +56,7 @@ class DistributedOptimizer {
 // Drives one process of a job. Every process builds the same model, and calls in this order:
 //
 //   a server:  init, minimize, init_server, run_server
-//   a trainer: init, minimize, the startup program, init_worker, steps, stop_worker
+//   a trainer: init, minimize, init_worker, steps, stop_worker
 //
 // A trainer's Fleet that is destroyed between init_worker and stop_worker ends the job as failed.
 // Only `cancel` may be called while another thread uses the Fleet or runs its programs.
@@ -68,26 +87,41 @@ class Fleet {
   DistributedOptimizer distributed_optimizer(const Optimizer& optimizer,
                                              const DistributedStrategy& strategy = {}) const;
 
-  // This process's programs, as minimize made them.
-  Program main_program() const;
-  Program startup_program() const;
+  // This process's programs, for the loss of this index.
+  Program main_program(int index = 0) const;
+  Program startup_program(int index = 0) const;
 
-  // Gives this server's parameters their initial values.
-  void init_server();
+  // Gives this server's parameters their initial values, and then any that were saved in `folder`,
+  // by any number of servers. See the free load_persistables.
+  void init_server(const std::filesystem::path& folder = {});
 
   // Returns when every trainer has stopped.
   void run_server();
 
-  // Waits for the servers. From then on, every program that runs in the Fleet's scope, such as a
-  // clone for testing, reads the parameters from them.
+  // Runs whatever of the startup programs has not been run, and waits for the servers. From then
+  // on, every program that runs in the Fleet's scopes, such as a clone for testing, reads the
+  // parameters from them.
   void init_worker();
 
   // Waits for every trainer that has not stopped, without holding up their remaining steps. The
   // scope then has the newest dense parameters.
   void barrier_worker();
+  void barrier() { barrier_worker(); }
 
   // The same wait. Returns those trainers' tensors in rank order, without offsets.
   std::vector<Tensor> all_gather(const Tensor& own);
+
+  // The same wait. Combines their tensors, which must be alike, element by element and in rank
+  // order.
+  Tensor all_reduce(const Tensor& own, ReduceOp op = ReduceOp::kSum);
+
+  // Saves every program's parameters, optimizer state and step counts. The other trainers need not
+  // call it, but should be at rest, as after barrier_worker.
+  void save_persistables(const std::filesystem::path& folder);
+
+  // Loads what this trainer itself holds, which in a lone process is everything. What servers hold
+  // is loaded by their init_server.
+  void load_persistables(const std::filesystem::path& folder);
 
   // See the free function. The other trainers need not call it.
   void save_inference_model(const std::filesystem::path& folder, const std::vector<Variable>& feeds,

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "flotilla/fleet/role_maker.h"
-#include "flotilla/fleet/transpiler/transpiler.h"
-#include "flotilla/trainer/remote/communicator.h"
+#include "flotilla/fleet/worker.h"
+#include "flotilla/trainer/storage/variable_records.h"
 
 namespace flotilla {
 
@@ -16,16 +16,13 @@ struct FleetState {
   void expect_stage(Stage wanted, std::string_view call) const;
   void expect(Role wanted_role, Stage wanted, std::string_view call) const;
 
-  bool is_alone() const { return role.server_endpoints.empty(); }
-
   Stage stage = Stage::kNew;
   RoleOptions role;
-  Job job;
-  Placement placement;
-  ProgramPair programs;
-  Scope scope;
+  std::vector<Program> originals;     // The losses' own programs.
+  std::vector<ProgramPair> programs;  // This process's.
+  Holder server_holds;                // On a server.
+  std::unique_ptr<Worker> worker;     // On a trainer.
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
-  std::shared_ptr<Communicator> communicator;  // From init_worker on, unless alone.
 };
 
 }  // namespace flotilla

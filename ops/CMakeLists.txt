@@ -1,17 +1,26 @@
 flotilla_add_folder(ops
   SOURCES
+    cast_op.cc
     concat_ops.cc
+    cross_entropy_ops.cc
+    dropout_ops.cc
     elementwise_ops.cc
     fill_ops.cc
     initializer.cc
     layer_builder.cc
+    layer_norm_ops.cc
     logistic_loss_ops.cc
     lookup_ops.cc
+    matmul_ops.cc
     merge_lookups.cc
     mul_ops.cc
     op_families.cc
     optimizers/adagrad.cc
     optimizers/adam.cc
+    optimizers/ftrl.cc
+    optimizers/gradient_ops.cc
+    optimizers/learning_rate.cc
+    optimizers/momentum.cc
     optimizers/optimizer.cc
     optimizers/sgd.cc
     optimizers/update.cc
@@ -19,6 +28,8 @@ flotilla_add_folder(ops
     reshape_ops.cc
     sequence_pool_ops.cc
     slice_ops.cc
+    softmax_ops.cc
     sum_op.cc
+    transpose_op.cc
     unary_ops.cc
 )

@@ -1,4 +1,4 @@
-// Joining tensors along a dimension.
+// Joining and splitting tensors along a dimension.
 #include "flotilla/ops/layer_builder.h"
 #include "flotilla/ops/op_families.h"
 #include "flotilla/ops/typed_kernel.h"
@@ -99,14 +99,115 @@ struct ConcatGradKernel : Kernel {
   size_t axis;
 };
 
+std::vector<Shape> split_shapes(const Shape& whole, size_t axis, const Shape& sections) {
+  std::vector<Shape> parts;
+  int64_t left = whole[axis];
+  for (const int64_t section : sections) {
+    left = section < 1 || section > left ? -1 : left - section;
+    parts.emplace_back(whole)[axis] = section;
+  }
+  if (left != 0 || parts.empty()) {
+    fail_argument("axis {} of {} cannot be split into {}", axis, shape_text(whole),
+                  shape_text(sections));
+  }
+  return parts;
+}
+
+void infer_split(ShapeContext& context) {
+  VarDesc part = context.input("X");
+  expect_var(part.kind == VarKind::kTensor, part, "a dense tensor");
+  const size_t axis = axis_of(context.op(), part.shape);
+  if (axis == 0) part.lod_level = 0;
+  std::vector<VarDesc> parts;
+  for (const Shape& shape : split_shapes(part.shape, axis, attr<Shape>(context.op(), "sections"))) {
+    parts.emplace_back(part).shape = shape;
+  }
+  context.set_outputs("Out", parts);
+}
+
+template <typename Device, typename T>
+struct SplitKernel : Kernel {
+  explicit SplitKernel(const KernelContext& context)
+      : x(context.input("X")),
+        parts(context.outputs("Out")),
+        axis(axis_of(context.op, context.input_desc("X").shape)),
+        sections(attr<Shape>(context.op, "sections")) {}
+
+  void run() override {
+    const T* from = data<T>(x);
+    auto part = parts.begin();
+    for (const Shape& shape : split_shapes(x.shape(), axis, sections)) {
+      const int64_t width = element_count(shape, axis);
+      if (Tensor* out = *part++) {
+        copy_columns<Device>(element_count(shape, 0, axis), width, from,
+                             element_count(x.shape(), axis), overwrite<T>(*out, shape), width);
+        if (axis != 0) share_offsets(*out, x);
+      }
+      from += width;
+    }
+  }
+
+  const Tensor& x;
+  std::vector<Tensor*> parts;
+  size_t axis;
+  Shape sections;
+};
+
+// A part that the loss does not depend on has a gradient of zeros.
+template <typename Device, typename T>
+struct SplitGradKernel : Kernel {
+  explicit SplitGradKernel(const KernelContext& context)
+      : x(context.input("X")),
+        x_gradient(context.output("X@GRAD")),
+        axis(axis_of(context.op, context.input_desc("X").shape)),
+        sections(attr<Shape>(context.op, "sections")) {
+    for (const std::string& name : names_in(context.op.inputs, "Out@GRAD")) {
+      gradients.push_back(name.empty() ? nullptr : &context.value(name).tensor);
+    }
+    gradients.resize(sections.size());
+  }
+
+  void run() override {
+    T* to = overwrite_like<T>(x_gradient, x);
+    Device::for_each(x.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] = 0; });
+    auto part = gradients.begin();
+    for (const Shape& shape : split_shapes(x.shape(), axis, sections)) {
+      const int64_t width = element_count(shape, axis);
+      if (const Tensor* gradient = *part++) {
+        copy_columns<Device>(element_count(shape, 0, axis), width,
+                             gradient_data<T>(*gradient, shape), width, to,
+                             element_count(x.shape(), axis));
+      }
+      to += width;
+    }
+  }
+
+  const Tensor& x;
+  Tensor& x_gradient;
+  size_t axis;
+  Shape sections;
+  std::vector<const Tensor*> gradients;
+};
+
 }  // namespace
 
 void register_concat_ops(OpRegistry& registry) {
+  registry.add({.type = "split",
+                .infer = infer_split,
+                .gradient = gradient_op({"X"}, {"X"}),
+                .kernel = any_type_kernel<SplitKernel>});
+  registry.add({.type = "split_grad", .kernel = float_kernel<SplitGradKernel>});
   registry.add({.type = "concat",
                 .infer = infer_concat,
                 .gradient = gradient_op({"X"}, {"X"}),
                 .kernel = any_type_kernel<ConcatKernel>});
   registry.add({.type = "concat_grad", .kernel = float_kernel<ConcatGradKernel>});
+}
+
+std::vector<Variable> layers::split(const Variable& x, const std::vector<int64_t>& sections,
+                                    int axis) {
+  return append_layer("split", {{"X", {x}}}, {{"sections", sections}, {"axis", int64_t{axis}}},
+                      Names(sections.size(), "Out"));
 }
 
 Variable layers::concat(const std::vector<Variable>& parts, int axis) {

@@ -20,7 +20,8 @@ Distribution distribution_of(const OpDesc& op, std::string_view type) {
 }
 
 Random random_of(const KernelContext& context) {
-  return Random(hash_text(name_in(context.op.outputs, "Out"), context.program.random_seed()));
+  const auto seed = attr(context.op, "seed", static_cast<int64_t>(context.program.random_seed()));
+  return Random(hash_text(name_in(context.op.outputs, "Out"), seed));
 }
 
 VarDesc described_by_attrs(const OpDesc& op) {

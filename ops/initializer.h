@@ -2,8 +2,6 @@
 // and the element or id, so they are the same in every process.
 #pragma once
 
-#include <string>
-
 #include "flotilla/runtime/tensor.h"
 
 namespace flotilla {
@@ -38,10 +36,5 @@ Initializer xavier_normal();
 Initializer values(Tensor tensor);
 
 }  // namespace initializer
-
-struct ParamAttr {
-  std::string name = {};  // Parameters of one name are one parameter. By default it is made up.
-  Initializer initializer = {};
-};
 
 }  // namespace flotilla

@@ -1,6 +1,7 @@
 #include "flotilla/ops/layer_builder.h"
 
 #include "flotilla/ops/initializer_access.h"
+#include "flotilla/ops/optimizers/recipe.h"
 #include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/program_desc.h"
 #include "flotilla/runtime/shape.h"
@@ -75,6 +76,10 @@ Variable declare_parameter(VarDesc model, const ParamAttr& attr, const Initializ
     fail_argument("the parameter {} must be float32 or float64, not int64", quote(model.name));
   }
   model.is_parameter = true;
+  model.stop_gradient = !attr.trainable;
+  expect_option("a parameter's learning_rate", attr.learning_rate, 0);
+  if (attr.learning_rate != 1) model.attrs["learning_rate"] = attr.learning_rate;
+  if (attr.regularizer) model.attrs.merge(attributes_of(*attr.regularizer));
   VarDesc sized = model;
   if (model.kind == VarKind::kTable) sized.shape[0] = height;
   return declare_stored(default_main_program(), default_startup_program(), model,
@@ -91,6 +96,11 @@ Variable data(const std::string& name, Shape shape, DataType dtype, const DataOp
                                                            .shape = std::move(shape),
                                                            .lod_level = options.lod_level,
                                                            .stop_gradient = true});
+}
+
+std::vector<Variable> custom(const std::string& type, const LayerInputs& inputs, Attributes attrs,
+                             const Names& output_slots) {
+  return append_layer(type, inputs, std::move(attrs), output_slots);
 }
 
 Variable create_parameter(Shape shape, DataType dtype, const ParamAttr& attr) {

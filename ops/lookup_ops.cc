@@ -60,7 +60,8 @@ struct UniqueIdsKernel : Kernel {
   explicit UniqueIdsKernel(const KernelContext& context)
       : inputs(context.inputs("Ids")),
         indices(context.outputs("Index")),
-        out(context.output("Out")) {
+        out(context.output("Out")),
+        height(attr<int64_t>(context.op, "height", 0)) {
     if (context.op.attrs.contains("padding_idx"))
       padding = attr<int64_t>(context.op, "padding_idx");
     if (std::ranges::count(indices, nullptr) != 0) fail_argument("every index needs a name");
@@ -80,11 +81,17 @@ struct UniqueIdsKernel : Kernel {
       }
     }
     out = slice_rows(storage, 0, std::ssize(seen));
+    for (int64_t i = 0; height != 0 && i < out.size(); ++i) {
+      if (distinct[i] >= 0 && distinct[i] < height) continue;
+      fail_argument("the id {} is outside the embedding's range of 0 to {}", distinct[i],
+                    height - 1);
+    }
   }
 
   std::vector<const Tensor*> inputs;
   std::vector<Tensor*> indices;
   Tensor& out;
+  int64_t height;  // 0 if any id will do.
   std::optional<int64_t> padding;
   IdIndex seen;
   Tensor storage;
@@ -150,6 +157,19 @@ struct ScatterRowsKernel : Kernel {
   int64_t width;
 };
 
+Variable append_lookup(const Variable& ids, const Shape& size, const EmbeddingOptions& options,
+                       const Initializer& fallback) {
+  const Variable table = declare_parameter({.name = layer_name("embedding") + ".w_0",
+                                            .kind = VarKind::kTable,
+                                            .dtype = options.dtype,
+                                            .shape = {kUnknownDim, size[1]}},
+                                           options.param_attr, fallback, size[0]);
+  Attributes attrs = {{"is_test", false}};
+  if (options.padding_idx) attrs["padding_idx"] = *options.padding_idx;
+  if (size[0] != kUnknownDim) attrs["height"] = size[0];
+  return append_layer("lookup_table", {{"W", {table}}, {"Ids", {ids}}}, attrs);
+}
+
 }  // namespace
 
 void register_lookup_ops(OpRegistry& registry) {
@@ -164,19 +184,27 @@ void register_lookup_ops(OpRegistry& registry) {
                 .infer = infer_gather_rows,
                 .kernel = float_kernel<GatherRowsKernel>});
   registry.add({.type = "scatter_rows", .kernel = float_kernel<ScatterRowsKernel>});
-  registry.rewrites.emplace_back([](BlockDesc& block, const Scope&) { merge_lookups(block); });
+  registry.rewrites.emplace_back(merge_lookups);
 }
 
-Variable layers::sparse_embedding(const Variable& ids, int64_t width,
-                                  const EmbeddingOptions& options) {
-  const Variable table = declare_parameter({.name = layer_name("embedding") + ".w_0",
-                                            .kind = VarKind::kTable,
-                                            .dtype = options.dtype,
-                                            .shape = {kUnknownDim, width}},
-                                           options.param_attr, initializer::uniform(-0.01, 0.01));
-  Attributes attrs = {{"is_test", false}};
-  if (options.padding_idx) attrs["padding_idx"] = *options.padding_idx;
-  return append_layer("lookup_table", {{"W", {table}}, {"Ids", {ids}}}, attrs);
+namespace layers {
+
+Variable sparse_embedding(const Variable& ids, int64_t width, const EmbeddingOptions& options) {
+  return append_lookup(ids, {kUnknownDim, width}, options, initializer::uniform(-0.01, 0.01));
 }
 
+Variable embedding(const Variable& ids, const Shape& size, const EmbeddingOptions& options) {
+  if (size.size() != 2 || size[0] < 1) {
+    fail_argument("an embedding's size is {{number of ids, width}}, not {}", shape_text(size));
+  }
+  return append_lookup(ids, size, options, initializer::xavier_uniform());
+}
+
+Variable embedding_v2(const Variable& ids, const Shape& size, const EmbeddingOptions& options) {
+  Shape column(ids.shape().size(), 0);
+  column.push_back(1);
+  return embedding(reshape(ids, column), size, options);
+}
+
+}  // namespace layers
 }  // namespace flotilla

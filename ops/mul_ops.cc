@@ -145,7 +145,7 @@ bool adds_bias(const BlockDesc& block, const OpDesc& product, const OpDesc& add)
          var_in(block, name_in(add.inputs, "Y")).shape == Shape{out.back()};
 }
 
-void fuse_fc(BlockDesc& block, const Scope& /*scope*/) {
+void fuse_fc(BlockDesc& block) {
   for (size_t at = 0; at < block.ops.size(); ++at) {
     OpDesc& op = block.ops[at];
     const auto absorb_next = [&] {
@@ -186,7 +186,7 @@ Variable mul(const Variable& x, const Variable& y, int x_num_col_dims, int y_num
 }
 
 Variable fc(const Variable& x, int64_t size, const FcOptions& options) {
-  const Names activations = {"relu", "sigmoid", "tanh"};
+  const Names activations = {"relu", "sigmoid", "tanh", "softmax"};
   if (!options.act.empty() && std::ranges::count(activations, options.act) == 0) {
     fail_argument("fc's activation is {}; it must be empty or one of {}", quote(options.act),
                   join(activations));

@@ -6,9 +6,24 @@
 #include <optional>
 #include <vector>
 
+#include "flotilla/ops/learning_rate.h"
+#include "flotilla/ops/param_attr.h"
 #include "flotilla/runtime/backward.h"
 
 namespace flotilla {
+
+// Gradients are clipped by norm, then by value, and then regularised. By default none is clipped.
+struct GradientClip {
+  // Scales all gradients down if the norm of them all together is more. Each trainer does this to
+  // its own.
+  std::optional<double> global_norm = {};
+  // The same for each parameter's gradient by itself.
+  std::optional<double> norm = {};
+  // Bounds each element, after the trainers' gradients are combined. min_value defaults to
+  // -max_value.
+  std::optional<double> max_value = {};
+  std::optional<double> min_value = {};
+};
 
 // A cheap, immutable value. Copying a derived class to an Optimizer loses nothing.
 class Optimizer {
@@ -31,7 +46,9 @@ class Optimizer {
 };
 
 struct SGDOptions {
-  double learning_rate = 0.01;
+  LearningRate learning_rate = 0.01;
+  Regularizer regularization = {};
+  GradientClip grad_clip = {};
 };
 
 // w -= rate g
@@ -40,10 +57,26 @@ class SGD : public Optimizer {
   explicit SGD(const SGDOptions& options = {});
 };
 
+struct MomentumOptions {
+  LearningRate learning_rate = 0.001;
+  double momentum = 0.9;
+  bool use_nesterov = false;
+  Regularizer regularization = {};
+  GradientClip grad_clip = {};
+};
+
+// v = momentum v + g; w -= rate v, or with Nesterov's rule, w -= rate (g + momentum v)
+class Momentum : public Optimizer {
+ public:
+  explicit Momentum(const MomentumOptions& options = {});
+};
+
 struct AdagradOptions {
-  double learning_rate = 0.05;
+  LearningRate learning_rate = 0.05;
   double epsilon = 1e-6;
   double initial_accumulator_value = 0;
+  Regularizer regularization = {};
+  GradientClip grad_clip = {};
 };
 
 // m += g^2; w -= rate g / (sqrt(m) + epsilon)
@@ -53,10 +86,12 @@ class Adagrad : public Optimizer {
 };
 
 struct AdamOptions {
-  double learning_rate = 0.001;
+  LearningRate learning_rate = 0.001;
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
+  Regularizer regularization = {};
+  GradientClip grad_clip = {};
 };
 
 // m = beta1 m + (1 - beta1) g; v = beta2 v + (1 - beta2) g^2;
@@ -64,6 +99,23 @@ struct AdamOptions {
 class Adam : public Optimizer {
  public:
   explicit Adam(const AdamOptions& options = {});
+};
+
+struct FtrlOptions {
+  LearningRate learning_rate = 0.05;
+  double l1 = 0;
+  double l2 = 0;
+  double lr_power = -0.5;
+  Regularizer regularization = {};
+  GradientClip grad_clip = {};
+};
+
+// With a = -lr_power: n' = n + g^2; z += g - w (n'^a - n^a) / rate;
+// w = (l1 sign(z) - z) / (n'^a / rate + 2 l2) if |z| > l1, and otherwise 0. At a rate of 0 nothing
+// changes.
+class Ftrl : public Optimizer {
+ public:
+  explicit Ftrl(const FtrlOptions& options = {});
 };
 
 }  // namespace flotilla

@@ -10,10 +10,11 @@
 namespace flotilla {
 namespace {
 
-enum class Pooling { kSum, kAverage, kSqrt };
+enum class Pooling { kSum, kAverage, kSqrt, kMax, kFirst, kLast };
 
 Pooling pooling_of(const OpDesc& op) {
-  const Names types = {"SUM", "AVERAGE", "SQRT"};  // In the order of Pooling.
+  const Names types = {"SUM", "AVERAGE", "SQRT",
+                       "MAX", "FIRST",   "LAST"};  // In the order of Pooling.
   const auto type = attr<std::string>(op, "pooltype", "AVERAGE");
   const auto found = std::ranges::find(types, type);
   if (found == types.end()) {
@@ -28,6 +29,20 @@ FLOTILLA_HOST_DEVICE T row_weight(Pooling pooling, int64_t length) {
   if (pooling == Pooling::kSum || length == 0) return 1;
   const auto count = static_cast<T>(length);
   return 1 / (pooling == Pooling::kSqrt ? std::sqrt(count) : count);
+}
+
+bool picks_a_row(Pooling pooling) { return pooling >= Pooling::kMax; }
+
+// The row, among one or more in [first, end), whose element stands for a column.
+template <typename T>
+FLOTILLA_HOST_DEVICE int64_t picked_row(Pooling pooling, const T* column, int64_t width,
+                                        int64_t first, int64_t end) {
+  if (pooling == Pooling::kLast) return end - 1;
+  int64_t best = first;
+  for (int64_t r = first + 1; pooling == Pooling::kMax && r < end; ++r) {
+    if (column[r * width] > column[best * width]) best = r;
+  }
+  return best;
 }
 
 Shape pooled_shape(const Tensor& x) {
@@ -49,23 +64,37 @@ void infer_sequence_pool(ShapeContext& context) {
 template <typename Device, typename T>
 struct SequencePoolKernel : Kernel {
   explicit SequencePoolKernel(const KernelContext& context)
-      : x(context.input("X")), out(context.output("Out")), pooling(pooling_of(context.op)) {}
+      : x(context.input("X")),
+        out(context.output("Out")),
+        pooling(pooling_of(context.op)),
+        pad_value(static_cast<T>(attr(context.op, "pad_value", 0.0))) {}
 
   void run() override {
     T* to = overwrite<T>(out, pooled_shape(x));
     const int64_t width = element_count(x.shape(), 1);
     const int64_t* offsets = x.offsets().data();
-    Device::sum_segments(data<T>(x), offsets, row_count(out), width, to);
+    const T* from = data<T>(x);
     const Pooling how = pooling;
-    if (how == Pooling::kSum) return;
+    const bool picks = picks_a_row(how);
+    const T pad = pad_value;
+    if (!picks) Device::sum_segments(from, offsets, row_count(out), width, to);
+    if (how == Pooling::kSum && pad == 0) return;
     Device::for_each(row_count(out), width, [=] FLOTILLA_HOST_DEVICE(int64_t s, int64_t c) {
-      to[s * width + c] *= row_weight<T>(how, offsets[s + 1] - offsets[s]);
+      T& result = to[s * width + c];
+      if (offsets[s] == offsets[s + 1]) {
+        result = pad;
+      } else if (picks) {
+        result = from[picked_row(how, from + c, width, offsets[s], offsets[s + 1]) * width + c];
+      } else {
+        result *= row_weight<T>(how, offsets[s + 1] - offsets[s]);
+      }
     });
   }
 
   const Tensor& x;
   Tensor& out;
   Pooling pooling;
+  T pad_value;
 };
 
 template <typename Device, typename T>
@@ -82,6 +111,18 @@ struct SequencePoolGradKernel : Kernel {
     const int64_t width = element_count(x.shape(), 1);
     const int64_t* offsets = x.offsets().data();
     const Pooling how = pooling;
+    if (picks_a_row(how)) {
+      const T* from = data<T>(x);
+      Device::for_each(
+          row_count(out_gradient), width, [=] FLOTILLA_HOST_DEVICE(int64_t s, int64_t c) {
+            if (offsets[s] == offsets[s + 1]) return;
+            const int64_t picked = picked_row(how, from + c, width, offsets[s], offsets[s + 1]);
+            for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
+              to[r * width + c] = r == picked ? d[s * width + c] : T{0};
+            }
+          });
+      return;
+    }
     Device::for_each(row_count(out_gradient), [=] FLOTILLA_HOST_DEVICE(int64_t s) {
       const T weight = row_weight<T>(how, offsets[s + 1] - offsets[s]);
       for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
@@ -106,10 +147,11 @@ void register_sequence_pool_ops(OpRegistry& registry) {
   registry.add({.type = "sequence_pool_grad", .kernel = float_kernel<SequencePoolGradKernel>});
 }
 
-Variable layers::sequence_pool(const Variable& x, const std::string& pool_type) {
+Variable layers::sequence_pool(const Variable& x, const std::string& pool_type, double pad_value) {
   std::string upper = pool_type;
   for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  return append_layer("sequence_pool", {{"X", {x}}}, {{"pooltype", upper}});
+  return append_layer("sequence_pool", {{"X", {x}}},
+                      {{"pooltype", upper}, {"pad_value", pad_value}});
 }
 
 }  // namespace flotilla

@@ -26,6 +26,11 @@ class Ranges {
       if (cuts(resolve_axis(axis, shape))) fail_argument("axis {} is named twice", axis);
       axes_.push_back(resolve_axis(axis, shape));
     }
+    for (const int64_t axis : attr<Shape>(op, "decrease_axis", {})) {
+      if (!cuts(resolve_axis(axis, shape)))
+        fail_argument("axis {} is dropped but not sliced", axis);
+      dropped_.push_back(static_cast<int64_t>(resolve_axis(axis, shape)));
+    }
     if (starts_.size() != axes_.size() || ends_.size() != axes_.size()) {
       fail_argument("{} axes need as many starts and ends, but there are {} and {}", axes_.size(),
                     starts_.size(), ends_.size());
@@ -33,6 +38,20 @@ class Ranges {
   }
 
   bool cuts(size_t axis) const { return std::ranges::count(axes_, axis) != 0; }
+
+  // The box's shape less the dimensions of 1 that are to be dropped.
+  Shape result_shape(const Box& box) const {
+    Shape shape;
+    for (int64_t axis = 0; axis < std::ssize(box.shape); ++axis) {
+      if (std::ranges::count(dropped_, axis) == 0) {
+        shape.push_back(box.shape[axis]);
+      } else if (!dims_agree(box.shape[axis], 1)) {
+        fail_argument("axis {} of {} cannot be dropped, as it is not 1", axis,
+                      shape_text(box.shape));
+      }
+    }
+    return shape.empty() ? Shape{1} : shape;
+  }
 
   Box within(const Shape& whole) const {
     Box box{whole};
@@ -52,13 +71,14 @@ class Ranges {
   std::vector<size_t> axes_;
   Shape starts_;
   Shape ends_;
+  Shape dropped_;
 };
 
 void infer_slice(ShapeContext& context) {
   VarDesc out = context.input("Input");
   expect_var(out.kind == VarKind::kTensor, out, "a dense tensor");
   const Ranges ranges(context.op(), out.shape);
-  out.shape = ranges.within(out.shape).shape;
+  out.shape = ranges.result_shape(ranges.within(out.shape));
   if (ranges.cuts(0)) out.lod_level = 0;
   context.set_output("Out", out);
 }
@@ -73,7 +93,7 @@ struct SliceKernel : Kernel {
   void run() override {
     const Box box = ranges.within(x.shape());
     const T* from = data<T>(x);
-    T* to = overwrite<T>(out, box.shape);
+    T* to = overwrite<T>(out, ranges.result_shape(box));
     if (!ranges.cuts(0)) share_offsets(out, x);
     box.view_into(x.shape()).for_each<Device>(
         [=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t at) { to[i] = from[at]; });
@@ -94,7 +114,7 @@ struct SliceGradKernel : Kernel {
 
   void run() override {
     const Box box = ranges.within(x.shape());
-    const T* from = gradient_data<T>(out_gradient, box.shape);
+    const T* from = gradient_data<T>(out_gradient, ranges.result_shape(box));
     T* to = overwrite_like<T>(x_gradient, x);
     Device::for_each(x.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] = 0; });
     box.view_into(x.shape()).for_each<Device>(
@@ -118,10 +138,12 @@ void register_slice_ops(OpRegistry& registry) {
 }
 
 Variable layers::slice(const Variable& x, std::vector<int64_t> axes, std::vector<int64_t> starts,
-                       std::vector<int64_t> ends) {
-  return append_layer(
-      "slice", {{"Input", {x}}},
-      {{"axes", std::move(axes)}, {"starts", std::move(starts)}, {"ends", std::move(ends)}});
+                       std::vector<int64_t> ends, std::vector<int64_t> decrease_axis) {
+  return append_layer("slice", {{"Input", {x}}},
+                      {{"axes", std::move(axes)},
+                       {"starts", std::move(starts)},
+                       {"ends", std::move(ends)},
+                       {"decrease_axis", std::move(decrease_axis)}});
 }
 
 }  // namespace flotilla

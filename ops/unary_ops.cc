@@ -41,6 +41,40 @@ struct Square {
 };
 
 template <typename T>
+struct Exp {
+  static constexpr const char* kSlopeFrom = "Out";
+  FLOTILLA_HOST_DEVICE T value(T x) const { return std::exp(x); }
+  FLOTILLA_HOST_DEVICE T gradient(T y, T dy) const { return dy * y; }
+};
+
+template <typename T>
+struct Log {
+  static constexpr const char* kSlopeFrom = "X";
+  FLOTILLA_HOST_DEVICE T value(T x) const { return std::log(x); }
+  FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const { return dy / x; }
+};
+
+template <typename T>
+struct Sqrt {
+  static constexpr const char* kSlopeFrom = "Out";
+  FLOTILLA_HOST_DEVICE T value(T x) const { return std::sqrt(x); }
+  FLOTILLA_HOST_DEVICE T gradient(T y, T dy) const { return dy / (2 * y); }
+};
+
+template <typename T>
+struct Clip {
+  static constexpr const char* kSlopeFrom = "X";
+  explicit Clip(const OpDesc& op)
+      : low(static_cast<T>(attr<double>(op, "min"))),
+        high(static_cast<T>(attr<double>(op, "max"))) {}
+  FLOTILLA_HOST_DEVICE T value(T x) const { return clipped(x, low, high); }
+  FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const { return x > low && x < high ? dy : T{0}; }
+
+  T low;
+  T high;
+};
+
+template <typename T>
 struct Scale {
   static constexpr const char* kSlopeFrom = "Out";
   explicit Scale(const OpDesc& op)
@@ -126,6 +160,10 @@ void register_unary_ops(OpRegistry& registry) {
   Unary<Sigmoid>::add(registry, "sigmoid");
   Unary<Tanh>::add(registry, "tanh");
   Unary<Square>::add(registry, "square");
+  Unary<Exp>::add(registry, "exp");
+  Unary<Log>::add(registry, "log");
+  Unary<Sqrt>::add(registry, "sqrt");
+  Unary<Clip>::add(registry, "clip");
   Unary<Scale>::add(registry, "scale");
 }
 
@@ -135,6 +173,14 @@ Variable relu(const Variable& x) { return append_layer("relu", {{"X", {x}}}); }
 Variable sigmoid(const Variable& x) { return append_layer("sigmoid", {{"X", {x}}}); }
 Variable tanh(const Variable& x) { return append_layer("tanh", {{"X", {x}}}); }
 Variable square(const Variable& x) { return append_layer("square", {{"X", {x}}}); }
+Variable exp(const Variable& x) { return append_layer("exp", {{"X", {x}}}); }
+Variable log(const Variable& x) { return append_layer("log", {{"X", {x}}}); }
+Variable sqrt(const Variable& x) { return append_layer("sqrt", {{"X", {x}}}); }
+
+Variable clip(const Variable& x, double min, double max) {
+  if (!(min <= max)) fail_argument("clip's min of {} is not below its max of {}", min, max);
+  return append_layer("clip", {{"X", {x}}}, {{"min", min}, {"max", max}});
+}
 
 Variable scale(const Variable& x, double scale, double bias) {
   return append_layer("scale", {{"X", {x}}}, {{"scale", scale}, {"bias", bias}});

@@ -5,6 +5,8 @@ flotilla_add_folder(pserver
     handshake.cc
     listen_and_serv_op.cc
     parameter_store.cc
+    policy/policies.cc
+    policy/ssp_policy.cc
     policy/sync_policy.cc
     rpc/framing.cc
     rpc/link.cc

@@ -36,7 +36,8 @@ void Client::guarded(Action action) {
 }
 
 std::vector<Message> Client::exchange(std::vector<Message> requests,
-                                      proto::Envelope::BodyCase answer) {
+                                      proto::Envelope::BodyCase answer,
+                                      std::vector<Message> followers) {
   std::vector<Message> answers(requests.size());
   guarded([&] {
     std::set<int> awaited;
@@ -45,6 +46,8 @@ std::vector<Message> Client::exchange(std::vector<Message> requests,
       transport_->send(server, std::move(requests[server]));
       awaited.insert(server);
     }
+    const bool is_followed = !followers.empty();
+    send_each(std::move(followers));
     AwakeClock clock;
     for (double next_notice = kSecondsBetweenNotices; !awaited.empty();) {
       if (clock.seconds() > next_notice) {
@@ -61,20 +64,15 @@ std::vector<Message> Client::exchange(std::vector<Message> requests,
       answers[event->link] = std::move(*event->message);
       if (answer == proto::Envelope::kStopped) transport_->close(event->link);
     }
+    if (is_followed) finish_sending();
   });
   return answers;
 }
 
 void Client::post(std::vector<Message> requests) {
   guarded([&] {
-    for (int server = 0; server < server_count(); ++server) {
-      transport_->send(server, std::move(requests[server]));
-    }
-    while (transport_->is_sending()) {
-      if (const std::optional<LinkEvent> event = next_answer()) {
-        fail(ErrorCode::kBadData, "{} answered out of turn", job_.server_name(event->link));
-      }
-    }
+    send_each(std::move(requests));
+    finish_sending();
   });
 }
 
@@ -104,6 +102,19 @@ std::optional<LinkEvent> Client::next_answer() {
          printable(failure.reason()));
   }
   throw Error(ErrorCode::kPeerLost, printable(failure.reason()));
+}
+
+void Client::send_each(std::vector<Message> messages) {
+  for (int server = 0; server < std::ssize(messages); ++server)
+    transport_->send(server, std::move(messages[server]));
+}
+
+void Client::finish_sending() {
+  while (transport_->is_sending()) {
+    if (const std::optional<LinkEvent> event = next_answer()) {
+      fail(ErrorCode::kBadData, "{} answered out of turn", job_.server_name(event->link));
+    }
+  }
 }
 
 void Client::give_up(const Error& error) {

@@ -19,8 +19,10 @@ class Client {
 
   int server_count() const { return job_.server_count(); }
 
-  // Sends requests[i] to server i, unless it is empty, and waits for the answers.
-  std::vector<Message> exchange(std::vector<Message> requests, proto::Envelope::BodyCase answer);
+  // Sends requests[i] to server i, unless it is empty, and waits for the answers. Any `followers`
+  // are posted right behind the requests.
+  std::vector<Message> exchange(std::vector<Message> requests, proto::Envelope::BodyCase answer,
+                                std::vector<Message> followers = {});
 
   // Sends requests that have no answer, and waits until they are on their way.
   void post(std::vector<Message> requests);
@@ -35,6 +37,8 @@ class Client {
   template <typename Action>
   void guarded(Action action);
   std::optional<LinkEvent> next_answer();
+  void send_each(std::vector<Message> messages);
+  void finish_sending();
   void give_up(const Error& error);
 
   Job job_;

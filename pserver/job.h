@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/pserver/mode.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/value.h"
 
@@ -16,6 +17,9 @@ struct Job {
   std::vector<std::string> server_endpoints = {};
   uint64_t fingerprint = 0;      // Of the programs.
   double timeout_seconds = 120;  // How long a peer may be absent or silent.
+
+  Mode mode = Mode::kSync;
+  int64_t staleness = 0;
 
   int server_count() const { return static_cast<int>(server_endpoints.size()); }
 

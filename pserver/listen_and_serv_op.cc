@@ -1,5 +1,6 @@
 #include "flotilla/pserver/listen_and_serv_op.h"
 
+#include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/server.h"
 
 namespace flotilla {
@@ -12,7 +13,9 @@ Job job_of(const OpDesc& op) {
           .trainer_count = static_cast<int>(trainers),
           .server_endpoints = attr<Names>(op, "endpoints"),
           .fingerprint = static_cast<uint64_t>(attr<int64_t>(op, "fingerprint")),
-          .timeout_seconds = attr<double>(op, "timeout_seconds")};
+          .timeout_seconds = attr<double>(op, "timeout_seconds"),
+          .mode = parse_mode(attr<std::string>(op, "distributed_mode")),
+          .staleness = attr<int64_t>(op, "staleness")};
   if (trainers < 1 || trainers != job.trainer_count || index < 0 || index >= job.server_count()) {
     fail_argument("there can be no server {} of {} for {} trainers", index, job.server_count(),
                   trainers);
@@ -20,19 +23,24 @@ Job job_of(const OpDesc& op) {
   return job;
 }
 
-std::vector<HostedParameter> hosted_by(const OpDesc& op) {
-  const auto names = attr<Names>(op, "parameters");
-  const auto gradients = attr<Names>(op, "gradients");
-  const auto blocks = attr<std::vector<int64_t>>(op, "optimize_blocks");
-  if (gradients.size() != names.size() || blocks.size() != names.size()) {
-    fail_argument("each parameter needs one gradient and one block");
+Hosting hosted_by(const OpDesc& op) {
+  using Numbers = std::vector<int64_t>;
+  Hosting hosting{attr<Names>(op, "variables")};
+  for (const int64_t block : attr<Numbers>(op, "lr_blocks"))
+    hosting.programs.push_back({static_cast<int>(block)});
+  const auto blocks = attr<Numbers>(op, "optimize_blocks");
+  const auto programs = attr<Numbers>(op, "optimize_programs");
+  const auto parameters = attr<Names>(op, "optimize_parameters");
+  const auto gradients = attr<Names>(op, "optimize_gradients");
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    if (i >= std::min({programs.size(), parameters.size(), gradients.size()}) || programs[i] < 0 ||
+        programs[i] >= std::ssize(hosting.programs)) {
+      fail_argument("each optimize block needs a program, a parameter and a gradient");
+    }
+    hosting.programs[programs[i]].updates.push_back(
+        {parameters[i], gradients[i], static_cast<int>(blocks[i])});
   }
-  std::vector<HostedParameter> hosted;
-  hosted.reserve(names.size());
-  for (size_t i = 0; i < names.size(); ++i) {
-    hosted.push_back({names[i], gradients[i], static_cast<int>(blocks[i])});
-  }
-  return hosted;
+  return hosting;
 }
 
 class ListenAndServKernel : public Kernel {
@@ -54,22 +62,27 @@ class ListenAndServKernel : public Kernel {
  private:
   Job job_;
   int index_;
-  std::vector<HostedParameter> hosted_;
+  Hosting hosted_;
   Program program_;
   Scope scope_;
 };
 
 }  // namespace
 
-OpDesc listen_and_serv_op(const Job& job, int server_index,
-                          const std::vector<HostedParameter>& hosted) {
-  Names names;
-  Names gradients;
+OpDesc listen_and_serv_op(const Job& job, int server_index, const Hosting& hosting) {
+  std::vector<int64_t> rate_blocks;
   std::vector<int64_t> blocks;
-  for (const HostedParameter& parameter : hosted) {
-    names.push_back(parameter.name);
-    gradients.push_back(parameter.gradient);
-    blocks.push_back(parameter.update_block);
+  std::vector<int64_t> programs;
+  Names parameters;
+  Names gradients;
+  for (const Hosting::Training& training : hosting.programs) {
+    for (const Hosting::Update& update : training.updates) {
+      blocks.push_back(update.block);
+      programs.push_back(std::ssize(rate_blocks));
+      parameters.push_back(update.parameter);
+      gradients.push_back(update.gradient);
+    }
+    rate_blocks.push_back(training.rate_block);
   }
   return {.type = "listen_and_serv",
           .attrs = {{"endpoints", job.server_endpoints},
@@ -78,9 +91,14 @@ OpDesc listen_and_serv_op(const Job& job, int server_index,
                     {"job_id", job.id},
                     {"fingerprint", static_cast<int64_t>(job.fingerprint)},
                     {"timeout_seconds", job.timeout_seconds},
-                    {"parameters", names},
-                    {"gradients", gradients},
-                    {"optimize_blocks", blocks}}};
+                    {"distributed_mode", mode_name(job.mode)},
+                    {"staleness", job.staleness},
+                    {"variables", hosting.variables},
+                    {"lr_blocks", rate_blocks},
+                    {"optimize_blocks", blocks},
+                    {"optimize_programs", programs},
+                    {"optimize_parameters", parameters},
+                    {"optimize_gradients", gradients}}};
 }
 
 void register_listen_and_serv_op(OpRegistry& registry) {

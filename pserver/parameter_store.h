@@ -7,23 +7,32 @@
 
 #include "flotilla/pserver/message.h"
 #include "flotilla/runtime/prepared_block.h"
+#include "flotilla/runtime/value_adder.h"
 
 namespace flotilla {
 
-// A parameter, or a block of one, that lives on this server.
-struct HostedParameter {
-  std::string name;
-  std::string gradient;  // The variable that its update block reads. Empty if it is not trained.
-  int update_block = -1;
+// What one server holds, and which blocks of its program change that.
+struct Hosting {
+  struct Update {
+    std::string parameter;
+    std::string gradient;
+    int block;
+  };
+  struct Training {
+    int rate_block;
+    std::vector<Update> updates = {};  // In the order of a Push's gradients.
+  };
+
+  Names variables;                      // Pieces of parameters and of optimizer state, by position.
+  std::vector<Training> programs = {};  // One for each program that trainers run.
 };
 
 // A server's parameters, and the blocks of its program that update them. It checks all that a
 // request says before it acts on it.
 class ParameterStore {
  public:
-  // The program's first block declares the parameters, and `scope` holds their values.
-  ParameterStore(const Program& program, const Scope& scope,
-                 const std::vector<HostedParameter>& hosted);
+  // The program's first block declares the variables, and `scope` holds their values.
+  ParameterStore(const Program& program, const Scope& scope, const Hosting& hosting);
 
   // The Values that answer a Read.
   Message read(const Message& request) const;
@@ -32,22 +41,23 @@ class ParameterStore {
   void apply(std::span<const Message> pushes);
 
  private:
-  struct Entry {
-    VarDesc var;
-    std::shared_ptr<Value> value;
+  struct Update {
+    VarDesc parameter;
     std::shared_ptr<Value> gradient;
-    std::unique_ptr<PreparedBlock> update;
+    PreparedBlock block;
+  };
+  struct Training {
+    PreparedBlock rate;
+    std::vector<Update> updates = {};
   };
 
-  const Entry& entry(int position) const;
-  const SparseTable& table(int position) const;
-  void check_push(const Message& message) const;
-  void average_dense(std::span<const Message> pushes, size_t at, Tensor& average) const;
-  void average_rows(std::span<const Message> pushes, size_t at, SparseRows& average);
+  const Value& variable(int position, bool is_table) const;
+  Training& training_for(std::span<const Message> pushes);
+  static std::vector<Value> gradients_in(const Message& push, const Training& training);
 
-  std::vector<Entry> entries_;
-  std::vector<double> weights_;  // Of the pushes being applied.
-  SparseRowsAdder adder_;
+  std::vector<std::shared_ptr<Value>> variables_;
+  std::vector<Training> programs_;
+  ValueAdder adder_;
 };
 
 }  // namespace flotilla

@@ -5,7 +5,7 @@
 #include "flotilla/pserver/awake_clock.h"
 #include "flotilla/pserver/dispatcher.h"
 #include "flotilla/pserver/handshake.h"
-#include "flotilla/pserver/policy/sync_policy.h"
+#include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/rpc/transport.h"
 #include "flotilla/runtime/log.h"
 
@@ -21,8 +21,7 @@ class Server {
         seats_(job.trainer_count),
         dispatcher_(
             job.trainer_count,
-            std::make_unique<SyncPolicy>(
-                job.trainer_count, [&store](std::span<const Message> step) { store.apply(step); }),
+            make_policy(job, [&store](std::span<const Message> step) { store.apply(step); }),
             {.read = [&store](const Message& request) { return store.read(request); },
              .reply =
                  [this](int rank, Message reply) {

@@ -4,6 +4,7 @@ flotilla_add_folder(runtime
     buffer_pool.cc
     cpu/product_float32.cc
     cpu/product_float64.cc
+    custom_op.cc
     defaults.cc
     executor.cc
     fail.cc
@@ -13,6 +14,10 @@ flotilla_add_folder(runtime
     log.cc
     op_desc.cc
     op_registry.cc
+    parallel/batch_pieces.cc
+    parallel/parallel_plan.cc
+    parallel/thread_team.cc
+    parallel_executor.cc
     prepared_block.cc
     program.cc
     program_desc.cc
@@ -24,5 +29,7 @@ flotilla_add_folder(runtime
     sparse_rows.cc
     sparse_table.cc
     tensor.cc
+    training_pass.cc
+    value_adder.cc
   LIBRARIES DNNL::dnnl Eigen3::Eigen OpenMP::OpenMP_CXX spdlog::spdlog
 )

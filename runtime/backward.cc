@@ -61,8 +61,16 @@ class Differentiator {
       }
       return shares;
     };
+    const auto output_gradients = [&](std::string_view slot) {
+      Names gradients;
+      for (const std::string& name : names_in(op.outputs, slot)) {
+        gradients.push_back(block_.vars.contains(gradient_name(name)) ? gradient_name(name) : "");
+      }
+      return gradients;
+    };
     if (def.gradient) {
-      for (OpDesc& gradient : def.gradient({op, input_gradients})) append(std::move(gradient));
+      for (OpDesc& gradient : def.gradient({op, input_gradients, output_gradients}))
+        append(std::move(gradient));
     }
     for (const std::string& name : all_inputs({.inputs = untouched})) {
       if (varying_.contains(name)) {
@@ -107,13 +115,19 @@ class Differentiator {
 
 }  // namespace
 
-GradientMaker gradient_op(const Names& reads, const Names& differentiates) {
-  return [reads, differentiates](const GradientContext& context) {
+GradientMaker gradient_op(const Names& reads, const Names& differentiates,
+                          const std::string& output) {
+  return [reads, differentiates, output](const GradientContext& context) {
     const OpDesc& forward = context.op;
     OpDesc op{.type = forward.type + "_grad", .attrs = forward.attrs};
-    op.inputs[gradient_name("Out")] = {gradient_name(name_in(forward.outputs, "Out"))};
+    for (const auto& [slot, names] : forward.outputs) {
+      if (slot == output || context.output_gradients(slot) == Names(names.size())) continue;
+      fail_argument("{} has no gradient through its output {}", signature(forward), slot);
+    }
+    op.inputs[gradient_name(output)] = context.output_gradients(output);
     for (const std::string& slot : reads) {
-      op.inputs[slot] = names_in(slot == "Out" ? forward.outputs : forward.inputs, slot);
+      op.inputs[slot] =
+          names_in(forward.outputs.contains(slot) ? forward.outputs : forward.inputs, slot);
     }
     for (const std::string& slot : differentiates) {
       op.outputs[gradient_name(slot)] = context.input_gradients(slot);

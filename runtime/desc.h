@@ -16,6 +16,10 @@ enum class VarKind {
   kTable,       // A hash table from ids to rows. Its shape is [-1, width].
 };
 
+using Attribute = std::variant<bool, int64_t, double, std::string, std::vector<int64_t>,
+                               std::vector<double>, std::vector<std::string>>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
 struct VarDesc {
   std::string name = {};
   VarKind kind = VarKind::kTensor;
@@ -25,13 +29,10 @@ struct VarDesc {
   bool persistable = false;  // Whether it lives in the Scope between runs.
   bool is_parameter = false;
   bool stop_gradient = false;
+  Attributes attrs = {};  // A parameter's own settings for the optimizer.
 
   bool operator==(const VarDesc&) const = default;
 };
-
-using Attribute = std::variant<bool, int64_t, double, std::string, std::vector<int64_t>,
-                               std::vector<double>, std::vector<std::string>>;
-using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 // Maps a slot, such as "X", to the names of its variables.
 using Slots = std::map<std::string, std::vector<std::string>, std::less<>>;

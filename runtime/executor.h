@@ -39,14 +39,11 @@ class Executor {
                           const std::vector<Variable>& fetch_list, const Scope& scope);
 
  private:
-  struct Plan;
-
-  Plan& plan_for(const Program& program, const Feed& feed, const std::vector<Variable>& fetch_list,
-                 const Scope& scope);
+  struct Plans;
 
   Place place_;
   Scope scope_;
-  std::vector<std::unique_ptr<Plan>> plans_;  // The most recently used comes first.
+  std::unique_ptr<Plans> plans_;
 };
 
 }  // namespace flotilla

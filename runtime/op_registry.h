@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,11 @@ struct OpDef {
 
 // Changes the executor's private copy of a block before kernels are chosen. The block's feed and
 // fetch ops are in place, so whatever is fetched shows as being read.
-using Rewrite = std::function<void(BlockDesc&, const Scope&)>;
+using Rewrite = std::function<void(BlockDesc&)>;
+
+// The same, but earlier and for the sake of what the scope holds. It sees the whole block even when
+// that is to be run in parts.
+using Adaptation = std::function<void(BlockDesc&, const Scope&)>;
 
 // The two ops that `backward` needs besides those of the gradient makers.
 struct BackwardOps {
@@ -32,6 +37,7 @@ struct BackwardOps {
   std::function<OpDesc(const Names& terms, const std::string& total)> sum;
 };
 
+// Ops may be added and found from any thread.
 class OpRegistry {
  public:
   void add(OpDef def);
@@ -39,14 +45,16 @@ class OpRegistry {
   Names types() const;
 
   // They run in the order they were added.
+  std::vector<Adaptation> adaptations;
   std::vector<Rewrite> rewrites;
   BackwardOps backward_ops;
 
  private:
-  std::map<std::string, OpDef, std::less<>> defs_;
+  mutable std::mutex mutex_;
+  std::map<std::string, OpDef, std::less<>> defs_;  // Guarded by mutex_. Entries never change.
 };
 
-const OpRegistry& op_registry();
+OpRegistry& op_registry();
 
 // Calls each op family's `register_*` function, once. The topmost folder of the library defines
 // it, since only that may know them all.

@@ -39,20 +39,29 @@ bool holds(const Value& value, const VarDesc& var) {
 
 }  // namespace
 
+BlockDesc adapt_block(const Program& program, int block_index, const Scope& scope,
+                      const Names& feeds, const Names& fetches) {
+  BlockDesc block = ProgramAccess::read(program).blocks[program.block(block_index).index()];
+  add_feed_and_fetch_ops(block, feeds, fetches);
+  keep_ops(block, ops_needed(block, {}, {}, always_runs));
+  for (const Adaptation& adapt : op_registry().adaptations) adapt(block, scope);
+  return block;
+}
+
 PreparedBlock::PreparedBlock(const Program& program, int block_index, const Scope& scope,
                              const Names& feeds, const Names& fetches)
-    : block_(ProgramAccess::read(program).blocks[program.block(block_index).index()]) {
-  add_feed_and_fetch_ops(block_, feeds, fetches);
-  keep_ops(block_, ops_needed(block_, {}, {}, always_runs));
-  for (const Rewrite& rewrite : op_registry().rewrites) rewrite(block_, scope);
+    : PreparedBlock(adapt_block(program, block_index, scope, feeds, fetches), program, scope,
+                    feed_sources(feeds), fetches.size()) {}
 
-  for (const std::string& name : feeds) {
-    feeds_.push_back(&(values_[feed_source(name)] = std::make_shared<Value>())->tensor);
-  }
+PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scope& scope,
+                             const Names& given, size_t fetch_count)
+    : block_(std::move(block)) {
+  for (const Rewrite& rewrite : op_registry().rewrites) rewrite(block_);
+  for (const std::string& name : given)
+    given_.push_back((values_[name] = std::make_shared<Value>()).get());
   bind_values(scope);
-  for (size_t col = 0; col < fetches.size(); ++col) {
+  for (size_t col = 0; col < fetch_count; ++col)
     fetches_.push_back(&values_.at(fetch_target(col))->tensor);
-  }
   for (const OpDesc& op : block_.ops) {
     try {
       const KernelFactory& factory = op_registry().find(op.type).kernel;
@@ -62,6 +71,18 @@ PreparedBlock::PreparedBlock(const Program& program, int block_index, const Scop
       throw in_op(op, error);
     }
   }
+}
+
+std::vector<Tensor> PreparedBlock::take_fetched() {
+  std::vector<Tensor> fetched(fetches_.size());
+  for (size_t col = 0; col < fetched.size(); ++col) std::swap(fetched[col], *fetches_[col]);
+  return fetched;
+}
+
+const Value& PreparedBlock::value(const std::string& name) const {
+  const auto found = values_.find(name);
+  if (found == values_.end()) fail_argument("nothing computes {}", quote(name));
+  return *found->second;
 }
 
 void PreparedBlock::bind_values(const Scope& scope) {
@@ -80,8 +101,7 @@ void PreparedBlock::bind_values(const Scope& scope) {
     for (const std::string& name : all_outputs(op)) {
       std::shared_ptr<Value>& value = values_[name];
       if (!value && !var_in(block_, name).persistable) value = std::make_shared<Value>();
-      if (!value) value = ScopeAccess::find(scope, name);
-      if (!value) value = ScopeAccess::local(scope, name);
+      if (!value) value = ScopeAccess::find_or_create(scope, name);
     }
   }
 }

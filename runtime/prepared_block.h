@@ -7,16 +7,29 @@
 
 namespace flotilla {
 
-// A block made ready to run many times in one scope: pruned, rewritten, and with every kernel
-// bound to its variables. It owns the temporaries, which keep their memory between runs.
+// A copy of the block with feed and fetch ops, less what nothing needs, and adapted to the scope.
+BlockDesc adapt_block(const Program& program, int block_index, const Scope& scope,
+                      const Names& feeds, const Names& fetches);
+
+// A block made ready to run many times in one scope: rewritten, and with every kernel bound to its
+// variables. It owns the temporaries, which keep their memory between runs.
 class PreparedBlock {
  public:
+  // What is given is the feeds.
   PreparedBlock(const Program& program, int block_index, const Scope& scope,
                 const Names& feeds = {}, const Names& fetches = {});
 
-  // Where to put feeds before a run and take fetches after it, in the constructor's order.
-  Tensor& feed(size_t index) { return *feeds_[index]; }
-  Tensor& fetched(size_t index) { return *fetches_[index]; }
+  // For some or all of an adapted block's ops, which may read the temporaries that are `given`.
+  PreparedBlock(BlockDesc block, const Program& program, const Scope& scope, const Names& given,
+                size_t fetch_count);
+
+  // To be set before a run. They are in the constructor's order.
+  Value& given(size_t index) { return *given_[index]; }
+
+  std::vector<Tensor> take_fetched();
+
+  // Throws if no op uses the variable.
+  const Value& value(const std::string& name) const;
 
   void run();
 
@@ -31,7 +44,7 @@ class PreparedBlock {
   BlockDesc block_;
   ValueMap values_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // One for each op.
-  std::vector<Tensor*> feeds_;
+  std::vector<Value*> given_;
   std::vector<Tensor*> fetches_;
   // What the block reads from the scope, which its owner may have set to anything between runs.
   std::vector<std::pair<const VarDesc*, const Value*>> stored_inputs_;

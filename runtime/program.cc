@@ -15,11 +15,17 @@ BlockDesc& editable_contents(const Block& block) {
 }
 
 void keep_forward_pass(BlockDesc& block) {
+  // Even an input that nothing reads stays, so that one batch feeds both programs.
+  NameSet inputs;
+  for (const auto& [name, var] : block.vars) {
+    if (!var.persistable && var.stop_gradient && writer_of(block, name) == nullptr)
+      inputs.insert(name);
+  }
   std::erase_if(block.ops, [](const OpDesc& op) { return op.role != OpRole::kForward; });
   for (OpDesc& op : block.ops) {
     if (op.attrs.contains("is_test")) op.attrs["is_test"] = true;
   }
-  drop_unused_vars(block);
+  drop_unused_vars(block, inputs);
 }
 
 }  // namespace

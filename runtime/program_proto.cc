@@ -60,6 +60,23 @@ Attribute read_attribute(const proto::Attribute& stored) {
   fail_argument("the attribute {} has no value", quote(stored.name()));
 }
 
+using StoredAttributes = google::protobuf::RepeatedPtrField<proto::Attribute>;
+
+void write_attributes(const Attributes& attrs, StoredAttributes& stored) {
+  for (const auto& [name, value] : attrs) {
+    proto::Attribute* attribute = stored.Add();
+    attribute->set_name(name);
+    std::visit(AttributeWriter{attribute}, value);
+  }
+}
+
+Attributes read_attributes(const StoredAttributes& stored) {
+  Attributes attrs;
+  for (const proto::Attribute& attribute : stored)
+    attrs[attribute.name()] = read_attribute(attribute);
+  return attrs;
+}
+
 void write_slots(const Slots& slots, StoredSlots& stored) {
   for (const auto& [name, variables] : slots) {
     proto::Op::Slot& slot = *stored.Add();
@@ -78,24 +95,17 @@ void write_op(const OpDesc& op, proto::Op& stored) {
   stored.set_type(op.type);
   write_slots(op.inputs, *stored.mutable_inputs());
   write_slots(op.outputs, *stored.mutable_outputs());
-  for (const auto& [name, value] : op.attrs) {
-    proto::Attribute* attribute = stored.add_attrs();
-    attribute->set_name(name);
-    std::visit(AttributeWriter{attribute}, value);
-  }
+  write_attributes(op.attrs, *stored.mutable_attrs());
   stored.set_role(static_cast<proto::Op::Role>(op.role));
 }
 
 OpDesc read_op(const proto::Op& stored) {
   if (!proto::Op::Role_IsValid(stored.role())) fail_argument("an op has an unknown role");
-  OpDesc op{.type = stored.type(),
-            .inputs = read_slots(stored.inputs()),
-            .outputs = read_slots(stored.outputs()),
-            .role = static_cast<OpRole>(stored.role())};
-  for (const proto::Attribute& attribute : stored.attrs()) {
-    op.attrs[attribute.name()] = read_attribute(attribute);
-  }
-  return op;
+  return {.type = stored.type(),
+          .inputs = read_slots(stored.inputs()),
+          .outputs = read_slots(stored.outputs()),
+          .attrs = read_attributes(stored.attrs()),
+          .role = static_cast<OpRole>(stored.role())};
 }
 
 void write_var(const VarDesc& var, proto::Variable& stored) {
@@ -106,6 +116,7 @@ void write_var(const VarDesc& var, proto::Variable& stored) {
   stored.set_persistable(var.persistable);
   stored.set_is_parameter(var.is_parameter);
   stored.set_stop_gradient(var.stop_gradient);
+  write_attributes(var.attrs, *stored.mutable_attrs());
 }
 
 VarDesc read_var(const proto::Variable& stored) {
@@ -117,7 +128,8 @@ VarDesc read_var(const proto::Variable& stored) {
           .lod_level = stored.lod_level(),
           .persistable = stored.persistable(),
           .is_parameter = stored.is_parameter(),
-          .stop_gradient = stored.stop_gradient()};
+          .stop_gradient = stored.stop_gradient(),
+          .attrs = read_attributes(stored.attrs())};
 }
 
 // Each op is appended afresh, so a stored program passes the same checks as a new one.

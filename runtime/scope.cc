@@ -64,6 +64,17 @@ std::shared_ptr<Value> ScopeAccess::find(const Scope& scope, std::string_view na
   return nullptr;
 }
 
+std::shared_ptr<Value> ScopeAccess::find_or_create(const Scope& scope, const std::string& name) {
+  std::shared_ptr<Value> value = find(scope, name);
+  return value ? value : local(scope, name);
+}
+
+void ScopeAccess::bind(const Scope& scope, const std::string& name, std::shared_ptr<Value> value) {
+  const std::lock_guard lock(scope.state_->mutex);
+  scope.state_->values[name] = std::move(value);
+  ++scope.state_->generation;
+}
+
 std::shared_ptr<Value> ScopeAccess::local(const Scope& scope, const std::string& name) {
   const std::lock_guard lock(scope.state_->mutex);
   std::shared_ptr<Value>& value = scope.state_->values[name];

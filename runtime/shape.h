@@ -28,6 +28,18 @@ bool shapes_agree(const Shape& a, const Shape& b);
 // `axis` counted from the front. A negative one counts from the back.
 size_t resolve_axis(int64_t axis, const Shape& shape);
 
+// A shape seen as [outer, length, inner], where `length` covers dimensions [first, last).
+struct AxisView {
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
+};
+
+inline AxisView view_around(const Shape& shape, size_t first, size_t last) {
+  return {element_count(shape, 0, first), element_count(shape, first, last),
+          element_count(shape, last)};
+}
+
 std::string shape_text(const Shape& shape);
 
 inline size_t element_size(DataType dtype) { return dtype == kFloat32 ? 4 : 8; }
@@ -38,6 +50,12 @@ DataType parse_dtype(std::string_view name);
 template <typename Body>
 decltype(auto) with_float_type(DataType dtype, Body&& body) {
   return dtype == kFloat32 ? body(float{}) : body(double{});
+}
+
+// The same for any type.
+template <typename Body>
+decltype(auto) with_any_type(DataType dtype, Body&& body) {
+  return dtype == kInt64 ? body(int64_t{}) : with_float_type(dtype, body);
 }
 
 }  // namespace flotilla

@@ -14,6 +14,8 @@ class ShapeContext {
 
   const OpDesc& op() const { return op_; }
 
+  const VarDesc& var(std::string_view name) const { return var_in(block_, name); }
+
   // The slot's only variable, of any kind.
   const VarDesc& input(std::string_view slot) const;
 

@@ -87,18 +87,31 @@ void SparseTable::find_or_create(std::span<const int64_t> ids, std::vector<std::
   }
 }
 
-void SparseTable::assign(const SparseRows& rows) {
-  expect_tensor(rows.values, dtype_, {rows.ids.size(), width_}, "the table's rows");
+std::vector<std::string> SparseTable::state_names() const {
+  std::vector<std::string> names;
+  names.reserve(states_.size());
+  for (const State& state : states_) names.push_back(state.name);
+  return names;
+}
+
+void SparseTable::assign(const SparseRows& rows, const std::vector<std::string>& states) {
+  const int64_t parts = std::ssize(states) + 1;
+  expect_tensor(rows.values, dtype_, {rows.ids.size(), parts * width_}, "the table's rows");
   std::vector<std::byte*> targets;
   find_or_create(rows.ids.values<int64_t>(), targets);
-  const std::byte* source = bytes_of(rows.values).data();
-  for (std::byte* target : targets) {
-    std::memcpy(target, source, weight_bytes());
-    source += weight_bytes();
+  for (int64_t part = 0; part < parts; ++part) {
+    if (part > 0 && std::ranges::count(states_, states[part - 1], &State::name) == 0) continue;
+    const size_t offset = part == 0 ? 0 : state_offset(states[part - 1]) * element_size(dtype_);
+    for (size_t r = 0; r < targets.size(); ++r) {
+      std::memcpy(targets[r] + offset, &bytes_of(rows.values)[(r * parts + part) * weight_bytes()],
+                  weight_bytes());
+    }
   }
 }
 
-SparseRows SparseTable::page(int shard, int64_t first_row) const {
+void SparseTable::clear() { shards_ = std::vector<Shard>(kShardCount); }
+
+SparseRows SparseTable::page(int shard, int64_t first_row, bool with_states) const {
   if (shard < 0 || shard >= kShardCount || first_row < 0) {
     fail_argument("there is no row {} of shard {}", first_row, shard);
   }
@@ -107,7 +120,12 @@ SparseRows SparseTable::page(int shard, int64_t first_row) const {
       std::clamp<int64_t>(std::ssize(index) - first_row, 0, page_rows(dtype_, width_));
   SparseRows rows;
   index.copy_ids(first_row, count, overwrite<int64_t>(rows.ids, {count}));
-  read(rows.ids.values<int64_t>(), Absent::kZero, rows.values);
+  const int64_t parts = with_states ? std::ssize(states_) + 1 : 1;
+  const size_t bytes = parts * weight_bytes();
+  std::byte* to = overwrite_bytes(rows.values, dtype_, {count, parts * width_}).data();
+  for (int64_t r = 0; r < count; ++r) {
+    std::memcpy(to + r * bytes, row_address(shards_[shard], first_row + r), bytes);
+  }
   return rows;
 }
 

@@ -38,11 +38,17 @@ class SparseTable {
   // rows[i] = the start of the row of ids[i], which is made if need be.
   void find_or_create(std::span<const int64_t> ids, std::vector<std::byte*>& rows);
 
-  // Sets the weights of these rows.
-  void assign(const SparseRows& rows);
+  std::vector<std::string> state_names() const;
+
+  // Sets these rows. Each has its weights and then these states, of which the table takes those it
+  // has.
+  void assign(const SparseRows& rows, const std::vector<std::string>& states = {});
+
+  // Forgets every row.
+  void clear();
 
   // Up to page_rows() rows of one virtual shard, from the `first_row`th that was made.
-  SparseRows page(int shard, int64_t first_row) const;
+  SparseRows page(int shard, int64_t first_row, bool with_states = false) const;
   static int64_t page_rows(DataType dtype, int64_t width);
 
  private:

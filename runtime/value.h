@@ -28,8 +28,14 @@ struct ScopeAccess {
   // Looks in the scope and its ancestors. Null if there is none.
   static std::shared_ptr<Value> find(const Scope& scope, std::string_view name);
 
+  // The same, but it creates the value in the scope if there is none.
+  static std::shared_ptr<Value> find_or_create(const Scope& scope, const std::string& name);
+
   // Looks in the scope alone, and creates the value if there is none.
   static std::shared_ptr<Value> local(const Scope& scope, const std::string& name);
+
+  // Makes the name, in the scope alone, stand for this very value.
+  static void bind(const Scope& scope, const std::string& name, std::shared_ptr<Value> value);
 
   // Changes whenever a name is added to or erased from the scope or an ancestor.
   static uint64_t generation(const Scope& scope);

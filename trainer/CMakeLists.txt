@@ -13,8 +13,13 @@ flotilla_add_folder(trainer
     inference_model.cc
     metrics.cc
     models/click_model.cc
+    persistables.cc
     remote/communicator.cc
+    remote/modes/async_exchange.cc
+    remote/modes/geo_exchange.cc
     remote/remote_ops.cc
+    remote/session.cc
     storage/file.cc
     storage/record_file.cc
+    storage/variable_records.cc
 )

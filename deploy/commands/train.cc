@@ -5,8 +5,8 @@
 #include "flotilla/deploy/commands/train_worker.h"
 #include "flotilla/deploy/exit_code.h"
 #include "flotilla/deploy/launcher/launcher.h"
+#include "flotilla/fleet/distribute_transpiler.h"
 #include "flotilla/runtime/environment.h"
-#include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/text.h"
@@ -43,6 +43,32 @@ void refuse_output_among_data(const TrainOptions& options) {
   }
 }
 
+ClickModel build_model(const TrainOptions& options) {
+  default_startup_program().set_random_seed(options.seed);
+  return build_click_model(make_format(options.format)->schema(), options.model);
+}
+
+void print_programs(const TrainOptions& options, const Fleet& fleet) {
+  TranspileOptions cluster{.pservers = fleet.server_endpoints(), .trainers = fleet.worker_num()};
+  if (cluster.pservers.empty()) {
+    cluster.trainers = options.worker_num.value_or(1);
+    for (int i = 0; i < options.server_num.value_or(1); ++i)
+      cluster.pservers.push_back(fmt::format("server-{}:6170", i));
+  }
+  optimizer_for(options).minimize(build_model(options).loss);
+  DistributeTranspiler transpiler(options.strategy);
+  transpiler.transpile(cluster);
+  const auto print = [](const std::string& owner, const Program& main, const Program& startup) {
+    print_result(fmt::format("# {0}, startup program\n{1}\n# {0}, main program\n{2}\n", owner,
+                             startup.to_string(), main.to_string()));
+  };
+  print("Trainer", transpiler.get_trainer_program(), transpiler.get_trainer_startup_program());
+  for (size_t i = 0; i < cluster.pservers.size(); ++i) {
+    const auto [main, startup] = transpiler.get_pserver_programs(cluster.pservers[i]);
+    print(fmt::format("Server {}", i), main, startup);
+  }
+}
+
 int launch_local_cluster(const TrainOptions& options, const std::vector<std::string>& arguments) {
   if (options.data_sharded) {
     fail(ErrorCode::kConfiguration,
@@ -68,12 +94,18 @@ int launch_local_cluster(const TrainOptions& options, const std::vector<std::str
 }  // namespace
 
 int train(const TrainOptions& options, const std::vector<std::string>& arguments) {
-  refuse_output_among_data(options);
   Fleet fleet;
   fleet.init(PaddleCloudRoleMaker());
+  if (options.print_programs) {
+    print_programs(options, fleet);
+    return kExitDone;
+  }
+  refuse_output_among_data(options);
   if (fleet.server_num() == 0) {
     refuse_to_be_one_of_several_tasks();
     if (options.server_num || options.worker_num) return launch_local_cluster(options, arguments);
+    if (options.strategy.mode != Mode::kSync)
+      log(LogLevel::kWarning, "--mode has no effect without servers; see --server-num");
   }
 
   if (options.server_num.value_or(fleet.server_num()) != fleet.server_num() ||
@@ -81,16 +113,14 @@ int train(const TrainOptions& options, const std::vector<std::string>& arguments
     log(LogLevel::kWarning, "TRAINING_ROLE is set, so --server-num and --worker-num are ignored");
   }
 
-  default_startup_program().set_random_seed(options.seed);
-  const ClickModel model = build_click_model(make_format(options.format)->schema(), options.model);
-  fleet.distributed_optimizer(optimizer_for(options), {.timeout_seconds = options.timeout_seconds})
-      .minimize(model.loss);
+  const ClickModel model = build_model(options);
+  fleet.distributed_optimizer(optimizer_for(options), options.strategy).minimize(model.loss);
   if (fleet.is_server()) {
     fleet.init_server();
     fleet.run_server();
     return kExitDone;
   }
-  Executor().run(fleet.startup_program());
+
   // It joins before it looks at any file, so that the others hear at once of what goes wrong.
   fleet.init_worker();
   try {

@@ -8,6 +8,7 @@
 
 namespace flotilla {
 
+std::vector<std::string> optimizer_names();
 Optimizer optimizer_for(const TrainOptions& options);
 
 // Prints a finished job's summary. If there is data to evaluate, the saved model is scored on it.

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/fleet/strategy.h"
 #include "flotilla/trainer/models/click_model.h"
 
 namespace flotilla {
@@ -17,6 +18,8 @@ struct TrainOptions {
 
   std::string optimizer = "adagrad";
   std::optional<double> learning_rate;  // By default the optimizer's own.
+  std::optional<int64_t> warmup_steps;
+  double l2 = 0;
   int64_t batch_size = 256;
   int64_t epochs = 1;
   uint64_t seed = 0;
@@ -24,7 +27,9 @@ struct TrainOptions {
 
   std::optional<int> server_num;
   std::optional<int> worker_num;
-  double timeout_seconds = 120;
+  int threads = 0;  // By default CPU_NUM, or 1.
+  DistributedStrategy strategy;
+  bool print_programs = false;
 
   std::string output;
   bool overwrite = false;

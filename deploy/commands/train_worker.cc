@@ -9,6 +9,7 @@
 #include "flotilla/deploy/commands/train_job.h"
 #include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/log.h"
+#include "flotilla/runtime/parallel_executor.h"
 #include "flotilla/trainer/data/shared_lines.h"
 
 namespace flotilla {
@@ -131,12 +132,12 @@ class TrainWorker {
         Random(hash_text("order", options_.seed)).fork(epoch).fork(fleet_.worker_index());
     SharedLines lines(index, share_, options_.no_shuffle ? std::nullopt : std::optional(order));
     BatchReader reader(lines, {options_.format, options_.batch_size, options_.model.dtype});
-    const Program program = fleet_.main_program();
+
     double rows = 0;
     double loss_sum = 0;
     Clock::time_point next_report = Clock::now() + kProgressPeriod;
     while (const std::optional<Batch> batch = reader.next()) {
-      const double loss = executor_.run(program, batch->feed, {model_.loss}).front().item();
+      const double loss = executor_.run({model_.loss}, batch->feed).front().item();
       if (!std::isfinite(loss)) {
         fail(ErrorCode::kBadData,
              "the loss became {} in epoch {}; lower --learning-rate, or scale the data's values "
@@ -169,8 +170,9 @@ class TrainWorker {
     SharedLines lines(rows, share_, std::nullopt);
     BatchReader reader(lines, {options_.format, kScoringBatchSize, options_.model.dtype});
     BinaryMetrics own;
+    Executor executor;
     while (const std::optional<Batch> batch = reader.next()) {
-      add_scores(*batch, executor_.run(program, batch->feed, {model_.probability}).front(), own);
+      add_scores(*batch, executor.run(program, batch->feed, {model_.probability}).front(), own);
     }
     BinaryMetrics all;
     for (const bool positive : {false, true}) {
@@ -191,7 +193,8 @@ class TrainWorker {
   Share share_;
   std::unique_ptr<Format> format_ = make_format(options_.format);
   OutputFolder output_;
-  Executor executor_;
+  ParallelExecutor executor_{
+      {.main_program = fleet_.main_program(), .num_places = options_.threads}};
 };
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/ops/optimizers/recipe.h"
 #include "flotilla/pserver/listen_and_serv_op.h"
@@ -7,116 +5,139 @@
 namespace flotilla {
 namespace {
 
-class ServerBuilder {
- public:
-  explicit ServerBuilder(const ProgramPair& local)
-      : local_main_(global_block_of(local.main)), local_startup_(global_block_of(local.startup)) {
-    main_.random_seed = local.main.random_seed();
-    startup_.random_seed = local.startup.random_seed();
+VarDesc piece_of(VarDesc var, const ParameterPiece& piece, bool is_cut) {
+  var.name += piece.suffix;
+  if (is_cut && !piece.suffix.empty()) var.shape[0] = piece.rows;
+  return var;
+}
+
+// visit(placed variable, piece) for each piece on the server, in the order of their positions.
+template <typename Visit>
+void for_each_piece(const Placement& placement, int server, Visit visit) {
+  for (const auto& [name, placed] : placement) {
+    for (const ParameterPiece& piece : placed.pieces) {
+      if (piece.server == server) visit(placed, piece);
+    }
   }
+}
 
-  void host(const PlacedParameter& parameter, const ParameterPiece& piece) {
-    std::vector<OpDesc> ops;
-    HostedParameter hosted{parameter.var.name + piece.suffix, {}};
-    // What belongs to the piece alone. All else, such as the learning rate, is shared.
-    NameSet own = {parameter.var.name};
-    for (const OpDesc& op : local_main_.ops) {
-      const Names pair = attr<Names>(op, kUpdatedPair, {});
-      if (pair.empty() || pair.front() != parameter.var.name) continue;
-      ops.push_back(op);
-      ops.back().attrs.erase(kUpdatedPair);
-      hosted.gradient = pair.back() + piece.suffix;
-      own.insert(pair.back());
-      for (const std::string& name : all_outputs(op)) own.insert(name);
-    }
-
+// Makes the blocks that train one of the job's programs.
+class TrainingBuilder {
+ public:
+  TrainingBuilder(const BlockDesc& local, size_t number, ProgramDesc& server)
+      : local_(local), server_(server) {
     BlockDesc block;
-    for (const std::string& name : own) {
-      const VarDesc var = own_part(var_in(local_main_, name), parameter, piece);
-      declare_var(block, var);
-      if (var.name == hosted.gradient) block.vars.at(var.name).persistable = true;
-      if (var.name == hosted.name) declare_var(main_.blocks.front(), var);
-      for (OpDesc& op : ops) rename_variable(op, name, var.name);
-    }
-    for (OpDesc& op : ops) {
-      for (const std::string& name : all_inputs(op)) {
-        if (!block.vars.contains(name)) declare_var(block, shared(name));
+    for (OpDesc op : local.ops) {
+      if (op.role != OpRole::kLearningRate) continue;
+      for (const std::string& name : all_variables(op)) {
+        VarDesc var = var_in(local, name);
+        // The rate passes to the other blocks through the scope, where each program has its own.
+        if (!var.persistable && number != 0) var.name += fmt::format("@{}", number);
+        var.persistable = true;
+        rates_.emplace(name, var);
+        block.vars.emplace(var.name, var);
+        rename_variable(op, name, var.name);
       }
       append_op(block, std::move(op));
     }
-    if (!ops.empty()) {
-      hosted.update_block = static_cast<int>(main_.blocks.size());
-      main_.blocks.push_back(std::move(block));
-    }
-    hosted_.push_back(std::move(hosted));
+    training_.rate_block = add(std::move(block));
   }
 
-  ProgramPair finish(const Job& job, int server_index) {
-    append_op(main_.blocks.front(), listen_and_serv_op(job, server_index, hosted_));
-
-    // A piece is cut from the whole, so it starts the same however the parameter is placed.
-    BlockDesc& block = startup_.blocks.front();
-    block = local_startup_;
-    keep_ops(block, ops_needed(block, initialised_));
-    drop_unused_vars(block);
-    for (auto& [var, cut] : cuts_) {
-      VarDesc& whole = block.vars.at(name_in(cut.inputs, "Input"));
-      whole.persistable = whole.is_parameter = false;
-      declare_var(block, std::move(var));
-      append_op(block, std::move(cut));
+  void add_update(const VarDesc& parameter, const ParameterPiece& piece) {
+    BlockDesc block;
+    std::string gradient;
+    for (OpDesc op : local_.ops) {
+      const Names pair = attr<Names>(op, kUpdatedPair, {});
+      if (pair.empty() || pair.front() != parameter.name) continue;
+      gradient = pair.back() + piece.suffix;
+      op.attrs.erase(kUpdatedPair);
+      for (const std::string& name : all_variables(op)) {
+        const VarDesc& whole = var_in(local_, name);
+        VarDesc var = rates_.contains(name)
+                          ? rates_.at(name)
+                          : piece_of(whole, piece, whole.shape == parameter.shape);
+        var.persistable = var.persistable || var.name == gradient;
+        rename_variable(op, name, var.name);
+        block.vars.emplace(var.name, var);
+      }
+      append_op(block, std::move(op));
     }
-    return {ProgramAccess::make(std::move(main_)), ProgramAccess::make(std::move(startup_))};
+    if (!block.ops.empty())
+      training_.updates.push_back({parameter.name + piece.suffix, gradient, add(std::move(block))});
   }
+
+  const Hosting::Training& training() const { return training_; }
 
  private:
-  VarDesc own_part(const VarDesc& whole, const PlacedParameter& parameter,
-                   const ParameterPiece& piece) {
-    if (whole.persistable) initialised_.insert(whole.name);
-    if (piece.suffix.empty()) return whole;
-    VarDesc part = whole;
-    part.name += piece.suffix;
-    const bool is_cut = whole.shape == parameter.var.shape;
-    if (is_cut) part.shape[0] = piece.rows;
-    if (whole.persistable) {
-      const int64_t start = is_cut ? piece.first_row : 0;
-      cuts_.emplace_back(part, OpDesc{"slice",
-                                      {{"Input", {whole.name}}},
-                                      {{"Out", {part.name}}},
-                                      {{"axes", Shape{0}},
-                                       {"starts", Shape{start}},
-                                       {"ends", Shape{start + part.shape[0]}}}});
-    }
-    return part;
+  int add(BlockDesc block) {
+    server_.blocks.push_back(std::move(block));
+    return static_cast<int>(server_.blocks.size()) - 1;
   }
 
-  const VarDesc& shared(const std::string& name) {
-    const VarDesc& var = var_in(local_main_, name);
-    if (!var.persistable)
-      fail_argument("an update reads {}, which only trainers have", quote(name));
-    initialised_.insert(name);
-    return var;
-  }
-
-  const BlockDesc& local_main_;
-  const BlockDesc& local_startup_;
-  ProgramDesc main_;
-  ProgramDesc startup_;
-  std::vector<HostedParameter> hosted_;
-  NameSet initialised_;  // By their names in the local programs.
-  std::vector<std::pair<VarDesc, OpDesc>> cuts_;
+  const BlockDesc& local_;
+  ProgramDesc& server_;
+  std::map<std::string, VarDesc> rates_;  // By their local names.
+  Hosting::Training training_{};
 };
+
+Program server_main(const JobPlan& plan, int index) {
+  ProgramDesc main;
+  Hosting hosting;
+  for_each_piece(
+      plan.placement, index, [&](const PlacedParameter& placed, const ParameterPiece& piece) {
+        declare_var(main.blocks.front(), piece_of(placed.var, piece, !placed.is_replicated));
+        hosting.variables.push_back(placed.var.name + piece.suffix);
+      });
+  for (const ProgramPair& pair : plan.updating) {
+    TrainingBuilder builder(global_block_of(pair.main), hosting.programs.size(), main);
+    for_each_piece(plan.placement, index,
+                   [&](const PlacedParameter& placed, const ParameterPiece& piece) {
+                     builder.add_update(placed.var, piece);
+                   });
+    hosting.programs.push_back(builder.training());
+  }
+  append_op(main.blocks.front(), listen_and_serv_op(plan.job, index, hosting));
+  return ProgramAccess::make(std::move(main));
+}
+
+// A piece is cut from the whole, so it starts the same however the parameter is placed.
+Program server_startup(const JobPlan& plan, int index) {
+  NameSet hosted;
+  for_each_piece(plan.placement, index, [&](const PlacedParameter& placed, const ParameterPiece&) {
+    hosted.insert(placed.var.name);
+  });
+  ProgramDesc startup;
+  BlockDesc& block = startup.blocks.front();
+  for (const Program& part : startups_in_turn(plan.updating)) {
+    BlockDesc own = global_block_of(part);
+    keep_ops(own, ops_needed(own, hosted));
+    block.vars.merge(own.vars);
+    for (OpDesc& op : own.ops) {
+      if (op.inputs.empty()) op.attrs.emplace("seed", static_cast<int64_t>(part.random_seed()));
+      append_op(block, std::move(op));
+    }
+  }
+  drop_unused_vars(block);
+  for_each_piece(plan.placement, index,
+                 [&](const PlacedParameter& placed, const ParameterPiece& piece) {
+                   if (piece.suffix.empty()) return;
+                   VarDesc& whole = block.vars.at(placed.var.name);
+                   whole.persistable = whole.is_parameter = false;
+                   declare_var(block, piece_of(placed.var, piece, !placed.is_replicated));
+                   append_op(block, {"slice",
+                                     {{"Input", {placed.var.name}}},
+                                     {{"Out", {placed.var.name + piece.suffix}}},
+                                     {{"axes", Shape{0}},
+                                      {"starts", Shape{piece.first_row}},
+                                      {"ends", Shape{piece.first_row + piece.rows}}}});
+                 });
+  return ProgramAccess::make(std::move(startup));
+}
 
 }  // namespace
 
-ProgramPair server_programs(const ProgramPair& local, const Placement& placement, const Job& job,
-                            int server_index) {
-  ServerBuilder builder(local);
-  for (const auto& [name, parameter] : placement) {
-    for (const ParameterPiece& piece : parameter.pieces) {
-      if (piece.server == server_index) builder.host(parameter, piece);
-    }
-  }
-  return builder.finish(job, server_index);
+ProgramPair server_programs(const JobPlan& plan, int server_index) {
+  return {server_main(plan, server_index), server_startup(plan, server_index)};
 }
 
 }  // namespace flotilla

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/shape.h"
 
 namespace flotilla {
@@ -21,29 +22,28 @@ std::vector<int64_t> block_rows(const Shape& shape, int server_count, int64_t mi
   return rows;
 }
 
-Placement place_parameters(const std::vector<VarDesc>& parameters, int server_count) {
-  Placement placement;
-  for (const VarDesc& var : parameters) placement[var.name].var = var;
-  std::vector<int> hosted(server_count);
-  int turn = 0;
-  for (auto& [name, parameter] : placement) {
+void place_parameters(Placement& parameters, int server_count,
+                      const DistributedStrategy& strategy) {
+  uint64_t turn = 0;
+  for (auto& [name, parameter] : parameters) {
     if (parameter.var.kind == VarKind::kTable) {
-      for (int server = 0; server < server_count; ++server) {
-        parameter.pieces.push_back({.server = server, .position = hosted[server]++});
-      }
+      for (int server = 0; server < server_count; ++server)
+        parameter.pieces.push_back({.server = server});
       continue;
     }
-    const std::vector<int64_t> blocks = block_rows(parameter.var.shape, server_count);
+    const std::vector<int64_t> blocks = block_rows(
+        parameter.var.shape, strategy.slice_var_up ? server_count : 1, strategy.min_block_size);
     int64_t first_row = 0;
     for (const int64_t rows : blocks) {
       const std::string suffix =
           blocks.size() == 1 ? "" : ".block" + std::to_string(parameter.pieces.size());
-      parameter.pieces.push_back({suffix, turn, hosted[turn]++, first_row, rows});
+      const uint64_t choice =
+          strategy.split_method == SplitMethod::kHashName ? hash_text(name + suffix) : turn++;
+      parameter.pieces.push_back(
+          {suffix, static_cast<int>(choice % server_count), 0, first_row, rows});
       first_row += rows;
-      turn = (turn + 1) % server_count;
     }
   }
-  return placement;
 }
 
 }  // namespace flotilla

@@ -1,76 +1,70 @@
 #include <algorithm>
-#include <deque>
 
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/runtime/shape.h"
+#include "flotilla/runtime/training_pass.h"
 #include "flotilla/trainer/remote/remote_ops.h"
 
 namespace flotilla {
 namespace {
 
-// The variable nearest the loss that has a row for each example: what the loss is a mean over.
-Names batch_variable(const BlockDesc& block, const std::string& loss) {
-  NameSet seen;
-  for (std::deque<std::string> queue = {loss}; !queue.empty(); queue.pop_front()) {
-    const VarDesc& var = var_in(block, queue.front());
-    if (var.persistable || !seen.insert(var.name).second) continue;
-    if (var.shape[0] == kUnknownDim) return {var.name};
-    if (const OpDesc* writer = writer_of(block, var.name)) {
-      std::ranges::copy(all_inputs(*writer), std::back_inserter(queue));
-    }
-  }
-  return {};
-}
-
-// Drops these ops, and the stored variables that only they used.
+// Drops these ops, and the optimizer state that only they used.
 template <typename Predicate>
-void drop_ops(BlockDesc& block, Predicate is_dropped) {
-  std::erase_if(block.ops, is_dropped);
-  NameSet kept;
-  for (const auto& [name, var] : block.vars) {
-    if (!var.persistable || var.is_parameter) kept.insert(name);
-  }
-  drop_unused_vars(block, kept);
-}
-
-Program trainer_main(const Program& local, const std::string& loss, const Placement& placement) {
-  ProgramDesc program = ProgramAccess::read(local);
-  BlockDesc& block = program.blocks.front();
-  std::map<std::string, std::string> trained;
+void drop_ops(BlockDesc& block, const Placement& placement, Predicate is_dropped) {
+  NameSet gone;
   for (const OpDesc& op : block.ops) {
-    const Names pair = attr<Names>(op, kUpdatedPair, {});
-    if (!pair.empty()) trained[pair.front()] = pair.back();
+    for (const std::string& name : is_dropped(op) ? all_outputs(op) : Names()) gone.insert(name);
   }
-  Names parameters;
-  Names gradients;
-  for (const auto& [parameter, gradient] : trained) {
-    parameters.push_back(parameter);
-    gradients.push_back(gradient);
+  std::erase_if(block.ops, is_dropped);
+  std::erase_if(block.vars, [&](const auto& entry) {
+    const VarDesc& var = entry.second;
+    return gone.contains(var.name) && !var.is_parameter &&
+           (!var.persistable || placement.contains(var.name));
+  });
+}
+
+Program trainer_main(const JobPlan& plan, int index, uint64_t rank) {
+  ProgramDesc program = ProgramAccess::read(plan.local[index].main);
+  if (plan.job.server_count() == 0) return ProgramAccess::make(std::move(program));
+  program.random_seed += rank << 32;  // Each trainer has dropout masks of its own.
+  BlockDesc& block = program.blocks.front();
+  const std::map<std::string, std::string> gradients = trained_parameters(block);
+  if (!trains_locally(plan)) {
+    drop_ops(block, plan.placement, [](const OpDesc& op) {
+      return op.attrs.contains(kUpdatedPair) || op.role == OpRole::kLearningRate;
+    });
   }
-  drop_ops(block, [](const OpDesc& op) { return op.role == OpRole::kOptimize; });
-  append_op(block, send_op(parameters, gradients, batch_variable(block, loss)));
-  read_from_servers(block, placement);
+  const std::optional<std::string> loss = loss_of(block);
+  append_op(block, send_op(index, gradients, loss ? batch_variable(block, *loss) : std::nullopt));
+  read_from_servers(block, plan.placement, index);
   return ProgramAccess::make(std::move(program));
 }
 
-Program trainer_startup(const Program& local, const Placement& placement) {
-  ProgramDesc program = ProgramAccess::read(local);
-  const auto is_remote_table = [&](const std::string& name) {
+Program startup_without_what_servers_keep(const Program& local, const Placement& placement) {
+  Program startup = local.clone();
+  const auto is_kept_away = [&](const std::string& name) {
     const auto placed = placement.find(name);
-    return placed != placement.end() && placed->second.var.kind == VarKind::kTable;
+    return placed != placement.end() &&
+           (placed->second.var.kind == VarKind::kTable || !placed->second.var.is_parameter);
   };
-  drop_ops(program.blocks.front(), [&](const OpDesc& op) {
-    return op.role == OpRole::kOptimize || std::ranges::any_of(all_outputs(op), is_remote_table);
-  });
-  return ProgramAccess::make(std::move(program));
+  drop_ops(ProgramAccess::edit(startup).blocks.front(), placement,
+           [&](const OpDesc& op) { return std::ranges::any_of(all_outputs(op), is_kept_away); });
+  return startup;
 }
 
 }  // namespace
 
-ProgramPair trainer_programs(const ProgramPair& local, const std::string& loss,
-                             const Placement& placement) {
-  return {trainer_main(local.main, loss, placement), trainer_startup(local.startup, placement)};
+std::vector<ProgramPair> trainer_programs(const JobPlan& plan, int rank) {
+  const std::vector<Program> in_turn = startups_in_turn(plan.local);
+  std::vector<ProgramPair> pairs;
+  pairs.reserve(plan.local.size());
+  for (int i = 0; i < std::ssize(plan.local); ++i) {
+    pairs.push_back({trainer_main(plan, i, rank),
+                     trains_locally(plan) ? in_turn[i]
+                                          : startup_without_what_servers_keep(plan.local[i].startup,
+                                                                              plan.placement)});
+  }
+  return pairs;
 }
 
 }  // namespace flotilla

@@ -33,7 +33,7 @@ void register_adagrad_op(OpRegistry& registry) {
 
 Adagrad::Adagrad(const AdagradOptions& options)
     : Optimizer({"adagrad",
-                 options.learning_rate,
+                 options,
                  {{"epsilon", options.epsilon}},
                  {{kMoment, options.initial_accumulator_value}}}) {
   expect_option("epsilon", options.epsilon, kLeastEpsilon);

@@ -59,7 +59,7 @@ void register_adam_op(OpRegistry& registry) {
 
 Adam::Adam(const AdamOptions& options)
     : Optimizer({"adam",
-                 options.learning_rate,
+                 options,
                  {{"beta1", options.beta1}, {"beta2", options.beta2}, {"epsilon", options.epsilon}},
                  {{kMoment1, 0},
                   {kMoment2, 0},

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "flotilla/ops/optimizer.h"
+#include "flotilla/runtime/program_desc.h"
 
 namespace flotilla {
 
@@ -17,17 +18,36 @@ struct OptimizerState {
 
 // All that distinguishes one optimizer's ops from another's.
 struct Optimizer::Recipe {
+  template <typename Options>
+  Recipe(std::string type, const Options& options, Attributes op_attrs = {},
+         std::vector<std::pair<OptimizerState, double>> initial_states = {})
+      : op_type(std::move(type)),
+        learning_rate(options.learning_rate),
+        regularization(options.regularization),
+        grad_clip(options.grad_clip),
+        attrs(std::move(op_attrs)),
+        states(std::move(initial_states)) {}
+
   std::string op_type;
-  double learning_rate;
-  Attributes attrs = {};
-  std::vector<std::pair<OptimizerState, double>> states = {};  // With their initial values.
+  LearningRate learning_rate;
+  Regularizer regularization;
+  GradientClip grad_clip;
+  Attributes attrs;
+  std::vector<std::pair<OptimizerState, double>> states;  // With their initial values.
 };
 
-// The attribute that ties an op to the parameter it helps to update: {parameter, gradient}.
+// The attribute that ties an op to the parameter it helps to update: {parameter, gradient}. Such
+// ops move to the servers, and so do those whose role is the learning rate.
 inline constexpr const char* kUpdatedPair = "op_role_var";
+
+// Maps each parameter that the block updates to its gradient.
+std::map<std::string, std::string> trained_parameters(const BlockDesc& block);
 
 // A smaller epsilon is zero in float32, and a zero gradient would then give 0 / 0.
 inline constexpr double kLeastEpsilon = 1e-37;
+
+// {"l1", "l2"}. Throws if one is negative.
+Attributes attributes_of(const Regularizer& regularizer);
 
 // Throws unless low <= value < high.
 void expect_option(const char* name, double value, double low, double high = HUGE_VAL);

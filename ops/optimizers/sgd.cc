@@ -22,6 +22,6 @@ void register_sgd_op(OpRegistry& registry) {
   register_update_op(registry, "sgd", {}, float_kernel<SgdKernel>);
 }
 
-SGD::SGD(const SGDOptions& options) : Optimizer({"sgd", options.learning_rate}) {}
+SGD::SGD(const SGDOptions& options) : Optimizer({"sgd", options}) {}
 
 }  // namespace flotilla

@@ -5,15 +5,21 @@
 namespace flotilla {
 
 bool SyncPolicy::admits(int rank, int64_t step, const AwayRanks& /*away*/) const {
-  const int64_t expected = clock_ + (pushes_[rank] ? 1 : 0);
-  if (step != expected) {
-    fail(ErrorCode::kBadData, "trainer {} is at step {}, but should be at step {}", rank, step,
-         expected);
-  }
+  expect_step(rank, step, clock_ + (pushes_[rank] ? 1 : 0));
   return step == clock_;
 }
 
 void SyncPolicy::push(int rank, Message message) {
+  const int program = message.envelope.push().program();
+  if (senders_ == 0) first_sender_ = {rank, program};
+  if (program != first_sender_.program) {
+    fail(ErrorCode::kFailedPrecondition,
+         "trainer {} ran program {} and trainer {} ran program {} on the same step; in sync mode, "
+         "run the programs "
+         "in the same order, and call barrier_worker before changing program if the trainers' "
+         "steps can differ in number",
+         first_sender_.rank, first_sender_.program, rank, program);
+  }
   pushes_[rank] = std::move(message);
   ++senders_;
 }

@@ -23,6 +23,10 @@ class SyncPolicy : public UpdatePolicy {
   ApplyPushes apply_;
   int64_t clock_ = 0;  // The step being gathered.
   int senders_ = 0;
+  struct {
+    int rank = 0;
+    int program = 0;
+  } first_sender_;
   std::vector<std::optional<Message>> pushes_;
 };
 

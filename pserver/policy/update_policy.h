@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "flotilla/pserver/message.h"
+#include "flotilla/runtime/fail.h"
 
 namespace flotilla {
 
@@ -14,14 +15,20 @@ using ApplyPushes = std::function<void(std::span<const Message>)>;
 // For each rank, whether it is waiting in a collective or has stopped.
 using AwayRanks = std::vector<bool>;
 
+inline void expect_step(int rank, int64_t step, int64_t expected) {
+  if (step == expected) return;
+  fail(ErrorCode::kBadData, "trainer {} is at step {}, but should be at step {}", rank, step,
+       expected);
+}
+
 // Decides when one server applies gradients and when a trainer may go on. It knows neither the
 // network nor the parameters.
 class UpdatePolicy {
  public:
   virtual ~UpdatePolicy() = default;
 
-  // Whether a Read or a Push that a trainer makes for `step` can be handled now. Throws if it
-  // never could.
+  // Whether a Read or a Push that a trainer makes for `step` can be handled now. Throws if it never
+  // could.
   virtual bool admits(int rank, int64_t step, const AwayRanks& away) const = 0;
 
   // Takes a Push that was admitted.

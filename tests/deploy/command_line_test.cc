@@ -64,6 +64,17 @@ TEST_F(CommandLine, ABadConfigFileIsNamedWithTheLine) {
   }
 }
 
+TEST_F(CommandLine, PrintProgramsShowsEveryRoleAndTrainsNothing) {
+  const std::string text =
+      succeed("train --print-programs --format criteo --model dnn --server-num 2");
+  for (const char* words : {"# Trainer, main program", "distributed_lookup_table(", "send(",
+                            "# Server 1, main program", "adagrad(", "fc_0.w_0.block1"}) {
+    EXPECT_THAT(text, HasSubstr(words));
+  }
+  succeed(train_ + "--print-programs");
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "out"));
+}
+
 TEST_F(CommandLine, TraceShowsEachOpAsItRuns) {
   EXPECT_THAT(run(train_ + "--log-level trace").errors, HasSubstr("sequence_pool(X="));
   EXPECT_EQ(run(train_ + "--overwrite --log-level error").errors, "");

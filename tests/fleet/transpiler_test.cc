@@ -1,9 +1,10 @@
 #include "flotilla/fleet/transpiler/transpiler.h"
 
 #include "flotilla/fleet/transpiler/slicing.h"
-#include "flotilla/runtime/op_desc.h"
+#include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/tests/support/testing.h"
+#include "flotilla/tests/support/thread_cluster.h"
 
 namespace flotilla {
 namespace {
@@ -38,26 +39,32 @@ TEST(Slicing, GivesFleetsBlocks) {
 
 class Transpiler : public ProgramTest {
  protected:
-  void minimize(const Optimizer& optimizer, const Variable& x) {
+  void minimize(const Optimizer& optimizer, const Variable& x,
+                const DistributeTranspilerConfig& config = {}) {
     const Variable y = layers::fc(x, 1000, {.param_attr = {"fc_w"}, .bias_attr = {"fc_b"}});
-    const Variable loss = layers::mean(layers::square_error_cost(y, layers::data("y", {-1, 1000})));
-    optimizer.minimize(loss);
-    loss_ = loss.name();
-    placement_ = placement_for(local_, 2);
+    optimizer.minimize(layers::mean(layers::square_error_cost(y, layers::data("y", {-1, 1000}))));
+    before_ = local_.main.serialize() + local_.startup.serialize();
+    transpile(config);
   }
 
-  ProgramPair trainer() const { return trainer_programs(local_, loss_, placement_); }
+  void transpile(const DistributeTranspilerConfig& config) {
+    transpiler_ = DistributeTranspiler(config);
+    transpiler_.transpile({.pservers = endpoints_, .trainers = 2});
+  }
+
+  ProgramPair trainer() const {
+    return {transpiler_.get_trainer_program(), transpiler_.get_trainer_startup_program()};
+  }
   ProgramPair server(int index) const {
-    return server_programs(local_, placement_,
-                           {.trainer_count = 2, .server_endpoints = {"a:1", "b:1"}}, index);
+    return {transpiler_.get_pserver_program(endpoints_[index]),
+            transpiler_.get_startup_program(endpoints_[index])};
   }
-  Names hosted(int index) const {
-    return attr<Names>(server(index).main.global_block().ops().at(0), "parameters");
-  }
+  Names hosted(int index) const { return names_of(server(index).main.all_parameters()); }
 
+  const Names endpoints_ = {"a:1", "b:1"};
   ProgramPair local_{default_main_program(), default_startup_program()};
-  std::string loss_;
-  Placement placement_;
+  std::string before_;
+  DistributeTranspiler transpiler_;
 };
 
 TEST_F(Transpiler, DealsBlocksRoundRobinUnderFleetsNames) {
@@ -66,9 +73,52 @@ TEST_F(Transpiler, DealsBlocksRoundRobinUnderFleetsNames) {
   EXPECT_THAT(hosted(1), ElementsAre("fc_w.block0"));
   const Program main = server(1).main;
   EXPECT_THAT(op_types(main.global_block()), ElementsAre("listen_and_serv"));
-  ASSERT_EQ(main.num_blocks(), 2);
-  EXPECT_THAT(op_types(main.block(1)), ElementsAre("sgd"));
-  EXPECT_THAT(main.block(1).var("fc_w@GRAD.block0").shape(), ElementsAre(500, 1000));
+  ASSERT_EQ(main.num_blocks(), 3);
+  EXPECT_THAT(op_types(main.block(1)), ElementsAre("learning_rate"));
+  EXPECT_THAT(op_types(main.block(2)), ElementsAre("sgd"));
+  EXPECT_THAT(main.block(2).var("fc_w@GRAD.block0").shape(), ElementsAre(500, 1000));
+}
+
+TEST_F(Transpiler, FollowsItsConfig) {
+  minimize(SGD(), layers::data("x", {-1, 1000}), {.slice_var_up = false});
+  EXPECT_THAT(hosted(1), ElementsAre("fc_w"));
+  transpile({.min_block_size = 1'048'576});
+  EXPECT_THAT(hosted(1), ElementsAre("fc_w"));
+  transpile({.min_block_size = 500, .split_method = SplitMethod::kHashName});
+  for (const char* block : {"fc_b.block0", "fc_b.block1", "fc_w.block0", "fc_w.block1"}) {
+    EXPECT_THAT(hosted(static_cast<int>(hash_text(block) % 2)), Contains(block));
+  }
+  EXPECT_EQ(hosted(0).size() + hosted(1).size(), 4);
+}
+
+TEST_F(Transpiler, NamesWhatIsWrong) {
+  EXPECT_FAILS(kFailedPrecondition, "before transpile", trainer());
+  EXPECT_FAILS(kFailedPrecondition, "minimize first", transpile({}));
+  EXPECT_FAILS(kInvalidArgument, "min_block_size is 0", transpile({.min_block_size = 0}));
+  minimize(SGD(), layers::data("x", {-1, 2}));
+  EXPECT_FAILS(kInvalidArgument, "'c:1' is not one of the servers",
+               transpiler_.get_pserver_programs("c:1"));
+  EXPECT_FAILS(kFailedPrecondition, "between connect and close", transpiler_.close());
+}
+
+TEST_F(Transpiler, ItsProgramsRunWithoutAFleet) {
+  SGD({.learning_rate = 1})
+      .minimize(
+          layers::mean(layers::create_parameter({2}, kFloat32, {"w", initializer::constant(0)})));
+  const ThreadCluster cluster(1, 1);
+  const Names endpoints = cluster.endpoints();
+  transpiler_.transpile({.pservers = endpoints});
+  std::future<void> serving =
+      std::async(std::launch::async, [programs = transpiler_.get_pserver_programs(endpoints[0])] {
+        Executor executor;
+        executor.run(programs.second);
+        executor.run(programs.first);
+      });
+  transpiler_.connect();
+  for (int step = 0; step < 3; ++step) executor_.run(transpiler_.get_trainer_program());
+  transpiler_.close();
+  serving.get();
+  EXPECT_THAT(numbers_in(global_scope().get("w")), ElementsAre(-1.5, -1.5));
 }
 
 TEST_F(Transpiler, TheTrainerReceivesFirstAndSendsLast) {
@@ -106,13 +156,13 @@ TEST_F(Transpiler, ABlockStartsAsItsPartOfTheWhole) {
 
 TEST_F(Transpiler, LeavesItsInputAloneAndGivesProgramsThatCanBeStored) {
   minimize(Adam(), layers::sparse_embedding(layers::data("ids", {-1, 1}, kInt64), 32));
-  const uint64_t before = fingerprint_of(local_);
+
   for (const ProgramPair& made : {trainer(), server(0), server(1)}) {
     for (const Program& program : {made.main, made.startup}) {
       EXPECT_EQ(Program::parse(program.serialize()).to_string(), program.to_string());
     }
   }
-  EXPECT_EQ(fingerprint_of(local_), before);
+  EXPECT_EQ(local_.main.serialize() + local_.startup.serialize(), before_);
 }
 
 }  // namespace

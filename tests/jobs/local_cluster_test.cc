@@ -66,6 +66,18 @@ TEST_F(LocalCluster, TheDeepModelLearnsInteractionsThatTheLinearOneCannot) {
               deep, 1e-6);
 }
 
+TEST_F(LocalCluster, ThreadsChangeOnlyTheRounding) {
+  succeed("generate --rows 2000 --output rows");
+  const auto loss_with = [&](const std::string& threads) -> double {
+    return Json::parse(
+        succeed("train --data rows --eval-data rows --format criteo --model dnn --dtype float64 "
+                "--optimizer momentum --batch-size 111 "
+                "--server-num 2 --worker-num 2 --output out --overwrite --threads " +
+                threads))["eval"]["log_loss"];
+  };
+  EXPECT_NEAR(loss_with("3"), loss_with("1"), 1e-10);
+}
+
 TEST_F(LocalCluster, TheModelIsTheSameBytesOnAnyNumberOfServers) {
   succeed("generate --rows 3000 --output rows");
   const auto model_from = [&](const std::string& options) {
@@ -126,18 +138,6 @@ TEST_F(LocalCluster, PredictReadsStandardInputWithOrWithoutLabels) {
           .wait();
   EXPECT_EQ(std::ranges::count(piped.output, '\n'), 500);
   EXPECT_EQ(piped.output, succeed("predict --model-dir out --data rows"));
-}
-
-TEST_F(LocalCluster, TheExampleRunsAloneAndAsACluster) {
-  const std::string example = FLOTILLA_BIN "/click_model";
-  Arguments launched = flotilla_command("launch --server_num 2 --worker_num 2 --");
-  launched.push_back(example);
-  for (const Arguments& command : {Arguments{example}, launched}) {
-    const Outcome outcome = Process(folder_, command).wait();
-    EXPECT_EQ(outcome.code, 0) << outcome.errors;
-    EXPECT_THAT(outcome.output,
-                ::testing::MatchesRegex("right on (99[0-9]|1000) of 1000 new examples\n"));
-  }
 }
 
 }  // namespace

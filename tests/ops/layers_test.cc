@@ -75,6 +75,68 @@ TEST_F(Layers, ATablesLookupsRunAsOne) {
   EXPECT_EQ(std::ranges::count(prepared.ops(), "scatter_rows", &OpDesc::type), 1);
 }
 
+TEST_F(Layers, IdsAndClassesOutOfRangeAreErrors) {
+  const Variable ids = layers::data("ids", {-1, 1}, kInt64);
+  const Variable rows = layers::embedding(ids, {10, 3});
+  const Variable loss = layers::softmax_with_cross_entropy(rows, ids);
+  executor_.run(default_startup_program());
+  const auto run = [&](int64_t id) {
+    executor_.run(default_main_program(), {{"ids", Tensor::from<int64_t>({1, 1}, {id})}}, {loss});
+  };
+  EXPECT_FAILS(kInvalidArgument, "the id 10 is outside the embedding's range of 0 to 9", run(10));
+  EXPECT_FAILS(kInvalidArgument, "the id -1", run(-1));
+  EXPECT_FAILS(kInvalidArgument, "a label is 3, but the classes are 0 to 2", run(3));
+  EXPECT_FAILS(kInvalidArgument, "cannot be split into [1, 1]", layers::split(rows, {1, 1}));
+  EXPECT_FAILS(kInvalidArgument, "not an order", layers::transpose(rows, {0, 0}));
+  EXPECT_FAILS(kInvalidArgument, "inner dimensions differ",
+               layers::matmul(rows, layers::data("y", {4, 2})));
+}
+
+TEST_F(Layers, DropoutHasANewMaskEachStepAndNoneInTesting) {
+  const Variable x = layers::fill_constant({1, 1000}, kFloat32, 1);
+  const std::vector<Variable> outputs = {layers::dropout(x, 0.25),
+                                         layers::dropout(x, 0.25, {.upscale_in_train = true})};
+  executor_.run(default_startup_program());
+  const Numbers first = numbers_in(executor_.run(default_main_program(), {}, outputs)[0]);
+  EXPECT_NEAR(std::ranges::count(first, 0), 250, 50);
+  EXPECT_NE(numbers_in(executor_.run(default_main_program(), {}, outputs)[0]), first);
+  const std::vector<Tensor> tested = executor_.run(default_main_program().clone(true), {}, outputs);
+  EXPECT_EQ(numbers_in(tested[0]), Numbers(1000, 0.75));
+  EXPECT_EQ(numbers_in(tested[1]), Numbers(1000, 1));
+  EXPECT_EQ(global_scope().get("dropout_step_0").item(), 2);
+}
+
+TEST_F(Layers, ClippingByNormTreatsEachParameterAlone) {
+  const Variable large =
+      layers::create_parameter({4}, kFloat64, {"large", initializer::constant(0)});
+  const Variable small =
+      layers::create_parameter({4}, kFloat64, {"small", initializer::constant(0)});
+  SGD({.learning_rate = 1, .grad_clip = {.norm = 4}})
+      .minimize(layers::reduce_sum(layers::elementwise_add(layers::scale(large, 10), small)));
+  executor_.run(default_startup_program());
+  executor_.run(default_main_program());
+  EXPECT_EQ(numbers_in(global_scope().get("large")), Numbers(4, -2));
+  EXPECT_EQ(numbers_in(global_scope().get("small")), Numbers(4, -1));
+}
+
+TEST(Schedules, GiveTheirFormulasValues) {
+  const auto expect = [](const LearningRate& rate, const std::map<int64_t, double>& values) {
+    for (const auto& [step, value] : values)
+      EXPECT_NEAR(rate.at(step), value, 1e-12) << "at " << step;
+  };
+  expect(exponential_decay(8, 2, 0.25), {{0, 8}, {1, 4}, {4, 0.5}});
+  expect(exponential_decay(8, 2, 0.25, true), {{1, 8}, {3, 2}});
+  expect(natural_exp_decay(2, 10, 5), {{2, 2 / M_E}});
+  expect(inverse_time_decay(6, 2, 4, true), {{1, 6}, {3, 1.2}});
+  expect(polynomial_decay(9, 4, 1, 2), {{0, 9}, {2, 3}, {4, 1}, {99, 1}});
+  expect(piecewise_decay({2, 5}, {3, 2, 1}), {{1, 3}, {2, 2}, {4, 2}, {5, 1}});
+  expect(noam_decay(16, 4, 2), {{0, 0.0625}, {3, 0.25}, {15, 0.125}});
+  expect(cosine_decay(2, 10, 2), {{9, 2}, {10, 1}, {20, 0}, {99, 0}});
+  expect(linear_lr_warmup(exponential_decay(8, 4, 0.5), 4, 0, 2), {{0, 0}, {3, 1.5}, {4, 4}});
+  EXPECT_FAILS(kInvalidArgument, "number of steps is 0", exponential_decay(1, 0, 0.5));
+  EXPECT_FAILS(kInvalidArgument, "one more value", piecewise_decay({1}, {1}));
+}
+
 TEST_F(Layers, OptimizersRefuseBadOptionsAndASecondCall) {
   EXPECT_FAILS(kInvalidArgument, "learning_rate is -1", SGD({.learning_rate = -1}));
   EXPECT_FAILS(kInvalidArgument, "learning_rate is nan", Adagrad({.learning_rate = NAN}));

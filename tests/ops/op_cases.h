@@ -32,17 +32,36 @@ inline constexpr const char* kTable = "table";
 inline constexpr int kTableRows = 5;
 inline constexpr uint64_t kCaseSeed = 7;
 
-// An optimizer, on a dense parameter and on a table, in a lone process and on servers.
+// One weight, and what an optimizer remembers about it.
+struct Weight {
+  double w = 0.5;
+  double first = 0;
+  double second = 0;
+};
+
+// An optimizer. It is tried plain and with a schedule, clipping and regularisers; on a sliced dense
+// parameter and on a table; in a lone process and on servers.
 struct UpdateCase {
   std::string name;
   std::vector<std::string> ops;
-  Optimizer optimizer;
-  // The new weight, at step t from 1. The element's two states start at zero.
-  std::function<double(double weight, double gradient, double& first, double& second, int t)>
-      expected;
+  std::function<Optimizer(const LearningRate&, const Regularizer&, const GradientClip&)> make;
+  // Step t counts from 1.
+  std::function<void(Weight&, double gradient, double rate, int t)> expected;
 };
 
-std::vector<LayerCase> layer_cases();
+void add_arithmetic_cases(std::vector<LayerCase>& cases);
+void add_loss_cases(std::vector<LayerCase>& cases);
+void add_movement_cases(std::vector<LayerCase>& cases);
+void add_source_cases(std::vector<LayerCase>& cases);
+
+inline std::vector<LayerCase> layer_cases() {
+  std::vector<LayerCase> cases;
+  for (const auto add :
+       {add_arithmetic_cases, add_loss_cases, add_movement_cases, add_source_cases})
+    add(cases);
+  return cases;
+}
+
 std::vector<UpdateCase> update_cases();
 
 }  // namespace flotilla

@@ -1,6 +1,9 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <mutex>
 
-#include "flotilla/runtime/op_registry.h"
+#include "flotilla/runtime/feed_fetch_ops.h"
 #include "flotilla/runtime/prepared_block.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/tests/ops/op_cases.h"
@@ -159,36 +162,53 @@ TEST_P(LayerHarness, MatchesItsFormulaAndFiniteDifferences) {
   }
 }
 
-// The loss is linear, so each step's gradient is what is fed: element 0 is a dense parameter's, and
-// elements 1 and 2 are rows of a table, of which a step touches one.
-void train_three_elements(const UpdateCase& update, Fleet& fleet,
-                          const std::function<void(const Program&)>& note) {
-  const ParamAttr start{.initializer = initializer::constant(0.5)};
-  const Variable ids = layers::data("ids", {-1, 1}, kInt64);
-  const Variable slopes = layers::data("slopes", {-1, 2}, kFloat64);
-  const Variable weights = layers::concat({layers::create_parameter({1, 1}, kFloat64, start),
-                                           layers::sparse_embedding(ids, 1, {start, kFloat64})},
-                                          1);
-  const Variable loss = layers::scale(layers::mean(layers::elementwise_mul(slopes, weights)), 2);
-  fleet.distributed_optimizer(update.optimizer).minimize(loss);
+// The loss is linear, so each step's gradient is what is fed. Elements 0 and 1 are a dense
+// parameter, which two servers cut in two. Elements 2 and 3 are rows of a table, of which a step
+// touches one.
+void train_four_elements(const UpdateCase& update, bool dressed, Fleet& fleet,
+                         const std::function<void(const Program&)>& note) {
+  const ParamAttr plain{.initializer = initializer::constant(0.5)};
+  const ParamAttr own{.initializer = plain.initializer,
+                      .learning_rate = 0.5,
+                      .regularizer = Regularizer{.l2 = 0.3}};
+  const Variable w = layers::create_parameter({2, 1}, kFloat64, dressed ? own : plain);
+  const Variable row =
+      layers::sparse_embedding(layers::data("id", {-1, 1}, kInt64), 1, {plain, kFloat64});
+  const Variable weights = layers::concat({w, row}, 0);
+  const Variable loss = layers::reduce_sum(
+      layers::elementwise_mul(layers::data("slopes", {-1, 1}, kFloat64), weights));
+  const Optimizer optimizer =
+      dressed ? update.make(exponential_decay(0.1, 2, 0.5), {0.05, 0.1},
+                            {.global_norm = 0.9, .max_value = 0.4, .min_value = -0.5})
+              : update.make(0.1, {}, {});
+  fleet.distributed_optimizer(optimizer, {.min_block_size = 1}).minimize(loss);
   note(fleet.main_program());
   note(fleet.startup_program());
   if (!serve_or_join(fleet)) return;
 
   Executor executor;
-  Numbers expected(3, 0.5);
-  Numbers first(3);
-  Numbers second(3);
+  std::array<Weight, 4> elements;
   int t = 0;
-  for (const int id : {1, 1, 2, 1, 2, 2, 1}) {
-    const Numbers g = random_numbers(2, ++t);
-    const Feed feed = {{"ids", Tensor::from<int64_t>({1, 1}, {id})},
-                       {"slopes", Tensor::from({1, 2}, g)}};
+  for (const int id : {2, 2, 3, 2, 3, 3, 2, 3}) {
+    const Numbers slopes = random_numbers(3, ++t);
+    const Feed feed = {{"id", Tensor::from<int64_t>({1, 1}, {id})},
+                       {"slopes", Tensor::from({3, 1}, slopes)}};
     EXPECT_THAT(numbers_in(executor.run(fleet.main_program(), feed, {weights}).front()),
-                Pointwise(DoubleNear(1e-13), {expected[0], expected[id]}))
-        << "before step " << t;
-    expected[0] = update.expected(expected[0], g[0], first[0], second[0], t);
-    expected[id] = update.expected(expected[id], g[1], first[id], second[id], t);
+                Pointwise(DoubleNear(1e-13), {elements[0].w, elements[1].w, elements[id].w}))
+        << "before step " << t << " on " << fleet.server_num() << " servers";
+    for (int i = 0; i < 3; ++i) {
+      Weight& element = elements[i < 2 ? i : id];
+      double g = slopes[i];
+      double rate = 0.1;
+      if (dressed) {
+        g = std::clamp(g * std::min(1.0, 0.9 / std::hypot(slopes[0], slopes[1], slopes[2])), -0.5,
+                       0.4);
+        g += i < 2 ? 0.3 * element.w
+                   : 0.1 * element.w + (element.w == 0 ? 0 : std::copysign(0.05, element.w));
+        rate *= std::pow(0.5, (t - 1) / 2.0) * (i < 2 ? 0.5 : 1);
+      }
+      update.expected(element, g, rate, t);
+    }
   }
   fleet.stop_worker();
 }
@@ -198,13 +218,16 @@ class UpdateHarness : public ::testing::TestWithParam<UpdateCase> {};
 TEST_P(UpdateHarness, MatchesItsFormulaAloneAndOnServers) {
   std::mutex mutex;
   NameSet seen;
+  const auto note = [&](const Program& program) {
+    const std::lock_guard lock(mutex);
+    note_ops(program, seen);
+  };
   for (const int servers : {0, 2}) {
-    ThreadCluster(servers, 1).run([&](Fleet& fleet) {
-      train_three_elements(GetParam(), fleet, [&](const Program& program) {
-        const std::lock_guard lock(mutex);
-        note_ops(program, seen);
+    for (const bool dressed : {false, true}) {
+      ThreadCluster(servers, 1).run([&](Fleet& fleet) {
+        train_four_elements(GetParam(), dressed, fleet, note);
       });
-    });
+    }
   }
   EXPECT_THAT(seen, IsSupersetOf(GetParam().ops));
 }
@@ -218,8 +241,12 @@ TEST(OpHarness, EveryRegisteredOpHasACase) {
   for (const LayerCase& layer : layer_cases()) covered.insert(layer.ops.begin(), layer.ops.end());
   for (const UpdateCase& update : update_cases())
     covered.insert(update.ops.begin(), update.ops.end());
-  for (const std::string& type : op_registry().types()) {
-    EXPECT_TRUE(covered.contains(type)) << type << " needs a case in op_cases.cc";
+  // The process's own registry may hold other tests' custom ops.
+  OpRegistry builtin;
+  register_feed_fetch_ops(builtin);
+  register_builtin_ops(builtin);
+  for (const std::string& type : builtin.types()) {
+    EXPECT_TRUE(covered.contains(type)) << type << " needs a case in tests/ops/cases/";
   }
 }
 

@@ -1,6 +1,5 @@
 #include "flotilla/pserver/parameter_store.h"
 
-#include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla {
@@ -17,13 +16,13 @@ class Store : public ProgramTest {
     SGD({.learning_rate = 1})
         .minimize(
             layers::mean(layers::fc(rows, 2, {.param_attr = {"dense", zero}, .bias = false})));
-    const ProgramPair local{default_main_program(), default_startup_program()};
-    const ProgramPair server =
-        server_programs(local, placement_for(local, 1), {.server_endpoints = {"a:1"}}, 0);
-    executor_.run(server.startup);
+    DistributeTranspiler transpiler;
+    transpiler.transpile({.pservers = {"a:1"}});
+    executor_.run(transpiler.get_startup_program("a:1"));
     store_ = std::make_unique<ParameterStore>(
-        server.main, global_scope(),
-        std::vector<HostedParameter>{{"dense", "dense@GRAD", 1}, {"table", "table@GRAD", 2}});
+        transpiler.get_pserver_program("a:1"), global_scope(),
+        Hosting{{"dense", "table"},
+                {{1, {{"dense", "dense@GRAD", 2}, {"table", "table@GRAD", 3}}}}});
   }
 
   static Message push(int64_t examples, float gradient, int64_t id) {
@@ -31,7 +30,7 @@ class Store : public ProgramTest {
                     {Tensor::from<float>({1, 2}, {gradient, 0}), Tensor::from<int64_t>({1}, {id}),
                      Tensor::from<float>({1, 1}, {gradient})}};
     message.envelope.mutable_push()->set_examples(examples);
-    for (const int position : {0, 1}) message.envelope.mutable_push()->add_parameters(position);
+
     return message;
   }
 
@@ -54,13 +53,16 @@ TEST_F(Store, WeighsGradientsByTheirExamples) {
 }
 
 TEST_F(Store, AMalformedRequestIsAnErrorAndChangesNothing) {
-  EXPECT_FAILS(kBadData, "no parameter 2", store_->read(read(2, 1)));
-  EXPECT_FAILS(kBadData, "is a table", store_->read(read(1, 1)));
-  EXPECT_FAILS(kBadData, "is not a table", store_->read(read(0, 0)));
+  EXPECT_FAILS(kBadData, "no dense variable at position 2", store_->read(read(2, 1)));
+  EXPECT_FAILS(kBadData, "no dense variable at position 1", store_->read(read(1, 1)));
+  EXPECT_FAILS(kBadData, "no table at position 0", store_->read(read(0, 0)));
   EXPECT_FAILS(kBadData, "-1 examples", store_->apply(std::vector{push(-1, 1, 5)}));
   Message bad = push(1, 1, 5);
   bad.tensors[2] = Tensor(kFloat32, {2, 1});
   EXPECT_FAILS(kInvalidArgument, "float32[2, 1]", store_->apply(std::vector{push(1, 1, 5), bad}));
+  Message stray = push(1, 1, 5);
+  stray.envelope.mutable_push()->set_program(1);
+  EXPECT_FAILS(kBadData, "no program 1", store_->apply(std::vector{stray}));
   bad.tensors.pop_back();
   EXPECT_FAILS(kBadData, "2 tensors where 3 belong", store_->apply(std::vector{bad}));
   EXPECT_THAT(numbers_in(global_scope().get("dense")), ElementsAre(0, 0));

@@ -42,7 +42,7 @@ bool serve_or_join(Fleet& fleet) {
     fleet.run_server();
     return false;
   }
-  Executor().run(fleet.startup_program());
+
   fleet.init_worker();
   return true;
 }

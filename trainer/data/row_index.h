@@ -6,20 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "flotilla/runtime/share.h"
 #include "flotilla/trainer/data/input_files.h"
 
 namespace flotilla {
-
-// The `index`th of `count` runs of something, whose lengths differ by at most one.
-struct Share {
-  int64_t begin(int64_t total) const {
-    return total / count * index + std::min<int64_t>(index, total % count);
-  }
-  int64_t end(int64_t total) const { return Share{index + 1, count}.begin(total); }
-
-  int index = 0;
-  int count = 1;
-};
 
 // Finds the rows of some text files by number. Sharing and shuffling go by these numbers, so they
 // do not depend on line endings, blank lines or how the rows are split into files.

@@ -35,9 +35,13 @@ size_t row_bytes(const Tensor& tensor) {
   return element_count(tensor.shape(), 1) * element_size(tensor.dtype());
 }
 
+std::span<const ParameterPiece> pieces_to_read(const PlacedParameter& parameter) {
+  return std::span(parameter.pieces).first(parameter.is_replicated ? 1 : parameter.pieces.size());
+}
+
 void join_pieces(const PlacedParameter& parameter, Answers& answers, Tensor& whole) {
   const VarDesc& var = parameter.var;
-  if (parameter.pieces.size() == 1) {
+  if (pieces_to_read(parameter).size() == 1) {
     whole = answers.next(parameter.pieces.front().server, var, var.shape[0]);
     return;
   }
@@ -50,17 +54,10 @@ void join_pieces(const PlacedParameter& parameter, Answers& answers, Tensor& who
 
 }  // namespace
 
-Communicator::Communicator(Job job, int rank, Placement placement,
-                           std::shared_ptr<const Cancellation> cancellation)
-    : client_(std::move(job), rank, std::move(cancellation)), placement_(std::move(placement)) {
+Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation)
+    : client_(std::move(job), rank, std::move(cancellation)) {
   // A first request tells every server that this rank has begun, so that its loss ends the job.
   read({});
-}
-
-const PlacedParameter& Communicator::placed(std::string_view name) const {
-  const auto found = placement_.find(name);
-  if (found == placement_.end()) fail_argument("the servers do not hold {}", quote(name));
-  return found->second;
 }
 
 void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
@@ -69,7 +66,7 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
   std::vector<Message> requests(servers);
   for (Message& request : requests) read_request(request);
   for (const DenseRead& read : dense) {
-    for (const ParameterPiece& piece : read.parameter->pieces) {
+    for (const ParameterPiece& piece : pieces_to_read(*read.parameter)) {
       read_request(requests[piece.server]).add_dense(piece.position);
     }
   }
@@ -85,7 +82,8 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
     }
   }
 
-  Answers answers(client_.exchange(std::move(requests), proto::Envelope::kValues));
+  Answers answers(client_.exchange(std::move(requests), proto::Envelope::kValues,
+                                   std::exchange(held_push_, {})));
   for (const DenseRead& read : dense) join_pieces(*read.parameter, answers, *read.value);
   for (size_t i = 0; i < lookups.size(); ++i) {
     const VarDesc& table = lookups[i].table->var;
@@ -108,33 +106,42 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
   }
 }
 
-SparseRows Communicator::read_page(const PlacedParameter& table, int shard, int64_t first_row) {
+TablePage Communicator::read_page(const PlacedParameter& table, int shard, int64_t first_row,
+                                  bool with_states) {
   const int server = server_of_shard(shard, client_.server_count());
   std::vector<Message> requests(client_.server_count());
   proto::Read::Page& page = *read_request(requests[server]).mutable_page();
   page.set_parameter(table.pieces[server].position);
   page.set_shard(shard);
   page.set_first_row(first_row);
-  Answers answers(client_.exchange(std::move(requests), proto::Envelope::kValues));
-  SparseRows rows;
-  rows.ids =
-      answers.next(server, {.name = table.var.name, .dtype = kInt64, .shape = {1}}, kUnknownDim);
-  rows.values = answers.next(server, table.var, rows.ids.size());
-  return rows;
+  page.set_with_states(with_states);
+  std::vector<Message> messages = client_.exchange(std::move(requests), proto::Envelope::kValues);
+  const auto& states = messages[server].envelope.values().states();
+  TablePage result{{}, {states.begin(), states.end()}};
+  VarDesc rows = table.var;
+  rows.shape[1] *= states.size() + 1;
+  Answers answers(std::move(messages));
+  result.rows.ids =
+      answers.next(server, {.name = rows.name, .dtype = kInt64, .shape = {1}}, kUnknownDim);
+  result.rows.values = answers.next(server, rows, result.rows.ids.size());
+  return result;
 }
 
-void Communicator::push(std::span<const Gradient> gradients, int64_t examples) {
-  std::vector<Message> requests(client_.server_count());
-  for (Message& request : requests) {
-    request.envelope.mutable_push()->set_step(step_);
-    request.envelope.mutable_push()->set_examples(examples);
-  }
-  for (const auto& [parameter, value] : gradients) {
+void Communicator::push_later(const StepResult& result) {
+  send_held_push();
+  Message head;
+  proto::Push& push = *head.envelope.mutable_push();
+  push.set_step(step_);
+  push.set_examples(result.examples);
+  push.set_program(result.program);
+  push.set_merged(result.batches - 1);
+  std::vector<Message> requests(client_.server_count(), head);
+  for (const auto& [parameter, value] : result.gradients) {
     const bool is_table = parameter->var.kind == VarKind::kTable;
     if (is_table) route(value->rows.ids, push_routes_);
     for (const ParameterPiece& piece : parameter->pieces) {
       Message& request = requests[piece.server];
-      request.envelope.mutable_push()->add_parameters(piece.position);
+
       if (is_table) {
         request.tensors.push_back(share_of(value->rows.ids, push_routes_, piece.server));
         request.tensors.push_back(share_of(value->rows.values, push_routes_, piece.server));
@@ -143,8 +150,12 @@ void Communicator::push(std::span<const Gradient> gradients, int64_t examples) {
       }
     }
   }
-  client_.post(std::move(requests));
+  held_push_ = std::move(requests);
   ++step_;
+}
+
+void Communicator::send_held_push() {
+  if (!held_push_.empty()) client_.post(std::exchange(held_push_, {}));
 }
 
 void Communicator::barrier() { collective(proto::Collective::BARRIER, {}); }

@@ -9,42 +9,59 @@
 
 namespace flotilla {
 
-// A trainer's view of the servers: whole parameters, tables and steps. Ops find it in their scope.
-// Use it from one thread at a time.
-class Communicator : public Resource {
+struct DenseRead {
+  const PlacedParameter* parameter;
+  Tensor* value;
+};
+
+struct RowsRead {
+  const PlacedParameter* table;
+  const Tensor* ids;
+  Tensor* rows;
+  bool absent_is_zero;
+};
+
+struct Gradient {
+  const PlacedParameter* parameter;
+  const Value* value;
+};
+
+// What one or more batches of one program have to say to the servers.
+struct StepResult {
+  int program = 0;
+  std::vector<Gradient> gradients = {};  // Sorted by their parameters' names.
+  int64_t examples = 1;
+  int64_t batches = 1;
+};
+
+struct TablePage {
+  SparseRows rows;
+  std::vector<std::string> states = {};
+};
+
+// Turns reads and pushes of whole parameters and tables into messages for the servers that hold
+// their pieces. Use it from one thread at a time.
+class Communicator {
  public:
-  static constexpr const char* kScopeName = "@COMMUNICATOR@";
-
-  struct DenseRead {
-    const PlacedParameter* parameter;
-    Tensor* value;
-  };
-  struct RowsRead {
-    const PlacedParameter* table;
-    const Tensor* ids;
-    Tensor* rows;
-    bool absent_is_zero;
-  };
-  struct Gradient {
-    const PlacedParameter* parameter;
-    const Value* value;
-  };
-
   // Returns when every server has welcomed this rank.
-  Communicator(Job job, int rank, Placement placement,
-               std::shared_ptr<const Cancellation> cancellation);
+  Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
 
-  const Placement& placement() const { return placement_; }
-  const PlacedParameter& placed(std::string_view name) const;
-
-  // One round trip for all of these, as they are once this trainer's last step has been applied.
+  // One round trip for all of these.
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups = {});
 
   // See SparseTable::page.
-  SparseRows read_page(const PlacedParameter& table, int shard, int64_t first_row);
+  TablePage read_page(const PlacedParameter& table, int shard, int64_t first_row, bool with_states);
 
-  // Sends this trainer's share of a step.
-  void push(std::span<const Gradient> gradients, int64_t examples);
+  // Holds the push back, to follow right behind the next `read`.
+  void push_later(const StepResult& result);
+
+  // Sends the push that is held back, if there is one.
+  void send_held_push();
+
+  void push(const StepResult& result) {
+    push_later(result);
+    send_held_push();
+  }
 
   // These return when every trainer that has not stopped has made the same call.
   void barrier();
@@ -63,7 +80,7 @@ class Communicator : public Resource {
   std::vector<Tensor> collective(proto::Collective::Kind kind, std::vector<Tensor> own);
 
   Client client_;
-  Placement placement_;
+  std::vector<Message> held_push_;
   int64_t step_ = 0;
   int64_t collective_number_ = 0;
   std::vector<Routes> lookup_routes_;  // These two keep their memory between steps.

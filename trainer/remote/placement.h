@@ -18,9 +18,11 @@ struct ParameterPiece {
   int64_t rows = 0;
 };
 
+// A parameter, or some of the optimizer's state.
 struct PlacedParameter {
   VarDesc var;
   std::vector<ParameterPiece> pieces;  // In row order. A table's piece i is on server i.
+  bool is_replicated = false;          // Whether every piece is a whole copy, as of a step count.
 };
 
 using Placement = std::map<std::string, PlacedParameter, std::less<>>;

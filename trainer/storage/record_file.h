@@ -10,6 +10,7 @@
 namespace flotilla {
 
 inline constexpr const char* kModelFile = "model.flotilla";
+inline constexpr const char* kPersistablesFile = "persistables.flotilla";
 
 struct Record {
   proto::ModelRecord head;

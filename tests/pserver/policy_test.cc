@@ -1,10 +1,9 @@
-// The sync policy under random schedules, with no network.
-#include "flotilla/pserver/policy/sync_policy.h"
-
+// The update policies under random schedules, with no network.
 #include <algorithm>
 #include <random>
 
 #include "flotilla/pserver/dispatcher.h"
+#include "flotilla/pserver/policy/policies.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla {
@@ -40,12 +39,13 @@ Message collective_message(int64_t number,
 
 // A server whose only state is its history. A read answers with how long that is.
 struct FakeServer {
-  explicit FakeServer(int trainers)
+  explicit FakeServer(int trainers, Mode mode = Mode::kSync, int64_t staleness = 0)
       : requests(trainers),
         replies(trainers),
         dispatcher(
             trainers,
-            std::make_unique<SyncPolicy>(trainers, [this](auto pushes) { record(pushes); }),
+            make_policy({.trainer_count = trainers, .mode = mode, .staleness = staleness},
+                        [this](auto pushes) { record(pushes); }),
             {.read = [this](const Message&) { return read_message(std::ssize(history)); },
              .reply = [this](int rank,
                              Message reply) { replies[rank].push_back(std::move(reply)); }}) {}
@@ -63,8 +63,9 @@ struct FakeServer {
 
 class Simulation {
  public:
-  Simulation(const Script& script, int server_count) : trainers_(script.size()) {
-    for (int s = 0; s < server_count; ++s) servers.emplace_back(script.size());
+  Simulation(const Script& script, int server_count, Mode mode = Mode::kSync, int64_t staleness = 0)
+      : is_sync_(mode == Mode::kSync), trainers_(script.size()) {
+    for (int s = 0; s < server_count; ++s) servers.emplace_back(script.size(), mode, staleness);
     for (size_t rank = 0; rank < script.size(); ++rank) {
       trainers_[rank].steps_left = {script[rank].begin(), script[rank].end()};
       send_next(static_cast<int>(rank));
@@ -121,20 +122,24 @@ class Simulation {
     Trainer& trainer = trainers_[rank];
     const proto::Envelope reply = servers.front().replies[rank].front().envelope;
     for (FakeServer& server : servers) {
-      EXPECT_EQ(server.replies[rank].front().envelope.SerializeAsString(),
-                reply.SerializeAsString());
+      if (is_sync_ || !reply.has_read()) {
+        EXPECT_EQ(server.replies[rank].front().envelope.SerializeAsString(),
+                  reply.SerializeAsString());
+      }
       server.replies[rank].pop_front();
     }
     if (reply.has_stopped()) return;
     if (reply.has_released()) {
       trainer.step = reply.released().clock();
     } else {
-      EXPECT_EQ(reply.read().step(), trainer.step) << "a read saw too few or too many updates";
+      EXPECT_TRUE(!is_sync_ || reply.read().step() == trainer.step)
+          << "a read saw too few or too many updates";
       broadcast(rank, push_message(trainer.step++, rank));
     }
     send_next(rank);
   }
 
+  bool is_sync_;
   std::vector<Trainer> trainers_;
 };
 
@@ -153,15 +158,79 @@ History history_for(const Script& script) {
   return history;
 }
 
+Script random_script(std::mt19937& random) {
+  Script script(1 + random() % 4);
+  for (std::vector<int>& counts : script) {
+    counts.resize(1 + random() % 5);
+    for (int& count : counts) count = static_cast<int>(random() % 5);
+  }
+  return script;
+}
+
+// Takes steps for as long as the server lets the trainer begin one, up to 100. Returns how many.
+int run_freely(FakeServer& server, int rank, int64_t first_step) {
+  for (int taken = 0; taken < 100; ++taken) {
+    server.replies[rank].clear();
+    server.dispatcher.receive(rank, read_message(first_step + taken));
+    if (server.replies[rank].empty()) return taken;
+    server.dispatcher.receive(rank, push_message(first_step + taken, rank));
+  }
+  return 100;
+}
+
+TEST(OtherPolicies, NoScheduleDeadlocksOrLosesAPush) {
+  for (int seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const Script script = random_script(random);
+    History expected;
+    for (const std::vector<int64_t>& senders : history_for(script)) {
+      for (const int64_t rank : senders) expected.push_back({rank});
+    }
+    Simulation simulation(script, 1 + seed % 3, seed % 4 == 0 ? Mode::kAsync : Mode::kSsp,
+                          seed % 4 - 1);
+    simulation.run(random);
+    for (const FakeServer& server : simulation.servers) {
+      ASSERT_TRUE(server.dispatcher.all_stopped());
+      ASSERT_TRUE(std::ranges::is_permutation(server.history, expected));
+    }
+  }
+}
+
+TEST(AsyncPolicy, AStalledTrainerHoldsNobodyBack) {
+  for (const Mode mode : {Mode::kAsync, Mode::kHalfAsync, Mode::kGeo}) {
+    FakeServer server(2, mode);
+    EXPECT_EQ(run_freely(server, 0, 0), 100);
+    EXPECT_EQ(server.history, History(100, {0}));
+  }
+}
+
+TEST(SspPolicy, NobodyBeginsAStepMoreThanKAheadOfAStalledTrainer) {
+  for (const int k : {0, 1, 5}) {
+    FakeServer server(2, Mode::kSsp, k);
+    EXPECT_EQ(run_freely(server, 0, 0), k + 1) << "steps 0 to k, while the other is on step 0";
+    EXPECT_THAT(server.dispatcher.awaited(), ElementsAre(1));
+    server.dispatcher.receive(1, push_message(0, 1));
+    ASSERT_EQ(server.replies[0].size(), 1);
+    server.dispatcher.receive(0, push_message(k + 1, 0));
+    EXPECT_EQ(run_freely(server, 0, k + 2), 0);
+  }
+}
+
+TEST(SspPolicy, IgnoresATrainerAtABarrierAndThenStartsLevel) {
+  FakeServer server(2, Mode::kSsp, 3);
+  server.dispatcher.receive(1, collective_message(0));
+  EXPECT_EQ(run_freely(server, 0, 0), 100);
+  server.dispatcher.receive(0, collective_message(0));
+  EXPECT_EQ(server.replies[1].back().envelope.released().clock(), 100);
+  EXPECT_EQ(run_freely(server, 1, 100), 4);
+}
+
 TEST(SyncPolicy, NoScheduleDeadlocksOrChangesTheResult) {
   for (int seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    Script script(1 + random() % 4);
-    for (std::vector<int>& counts : script) {
-      counts.resize(1 + random() % 5);
-      for (int& count : counts) count = static_cast<int>(random() % 5);
-    }
+    const Script script = random_script(random);
     for (const int server_count : {1, 2, 3}) {
       Simulation simulation(script, server_count);
       simulation.run(random);

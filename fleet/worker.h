@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+
+#include "flotilla/fleet/transpiler/transpiler.h"
+#include "flotilla/trainer/remote/session.h"
+
+namespace flotilla {
+
+// A trainer's programs and scopes, and its membership of the job. With no servers it is the whole
+// job.
+class Worker {
+ public:
+  // Program i is to run in scopes[i].
+  Worker(JobPlan plan, int rank, std::vector<Scope> scopes);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  const std::vector<ProgramPair>& programs() const { return programs_; }
+
+  // The scope of the program that has this variable, as the layers made it or in a clone.
+  Scope scope_of(const Variable& variable, const std::vector<Program>& originals) const;
+
+  // Runs whatever of the startup programs has not been run, and waits for the servers.
+  void join(std::shared_ptr<const Cancellation> cancellation);
+
+  void barrier();
+  std::vector<Tensor> all_gather(const Tensor& own);
+
+  void save_persistables(const std::filesystem::path& folder) const;
+
+  // Loads the variables that the servers do not hold.
+  void load_persistables(const std::filesystem::path& folder) const;
+
+  void stop();
+
+  // It does nothing unless the trainer has joined and not left.
+  void abort(const std::string& reason);
+
+ private:
+  void share_stored_values() const;
+  void refresh_dense_parameters() const;
+  std::shared_ptr<Session> leave();
+
+  JobPlan plan_;
+  int rank_;
+  std::vector<Scope> scopes_;
+  std::vector<ProgramPair> programs_;
+  std::shared_ptr<Session> session_;
+  std::vector<std::pair<Scope, std::shared_ptr<RemoteScope>>>
+      remotes_;  // One for each distinct scope.
+};
+
+}  // namespace flotilla

@@ -1,0 +1,43 @@
+#include "flotilla/ops/op_families.h"
+#include "flotilla/ops/optimizers/update.h"
+
+namespace flotilla {
+namespace {
+
+constexpr OptimizerState kVelocity = {"Velocity", "velocity", true};
+
+template <typename Device, typename T>
+struct MomentumKernel : Kernel {
+  explicit MomentumKernel(const KernelContext& context)
+      : update(context, {kVelocity}),
+        momentum(static_cast<T>(attr<double>(context.op, "mu"))),
+        nesterov(attr(context.op, "use_nesterov", false)) {}
+
+  void run() override {
+    update.apply([rate = update.learning_rate(), mu = momentum,
+                  ahead = nesterov] FLOTILLA_HOST_DEVICE(T & w, T g, T & v) {
+      v = mu * v + g;
+      w -= rate * (ahead ? g + mu * v : v);
+    });
+  }
+
+  Update<Device, T, 1> update;
+  T momentum;
+  bool nesterov;
+};
+
+}  // namespace
+
+void register_momentum_op(OpRegistry& registry) {
+  register_update_op(registry, "momentum", {kVelocity}, float_kernel<MomentumKernel>);
+}
+
+Momentum::Momentum(const MomentumOptions& options)
+    : Optimizer({"momentum",
+                 options,
+                 {{"mu", options.momentum}, {"use_nesterov", options.use_nesterov}},
+                 {{kVelocity, 0}}}) {
+  expect_option("momentum", options.momentum, 0, 1);
+}
+
+}  // namespace flotilla

@@ -1,0 +1,68 @@
+#include "flotilla/runtime/parallel/batch_pieces.h"
+
+#include <algorithm>
+
+#include "flotilla/runtime/share.h"
+#include "flotilla/runtime/tensor_access.h"
+
+namespace flotilla {
+namespace {
+
+int64_t example_count(const Tensor& tensor) {
+  return tensor.offsets().empty() ? row_count(tensor) : std::ssize(tensor.offsets()) - 1;
+}
+
+Tensor examples_of(const Tensor& tensor, int64_t first, int64_t end) {
+  if (tensor.offsets().empty()) return slice_rows(tensor, first, end - first);
+  std::vector<int64_t> offsets(tensor.offsets().begin() + first,
+                               tensor.offsets().begin() + end + 1);
+  const int64_t base = offsets.front();
+  for (int64_t& offset : offsets) offset -= base;
+  Tensor piece = slice_rows(tensor, base, offsets.back());
+  piece.set_offsets(std::move(offsets));
+  return piece;
+}
+
+}  // namespace
+
+std::vector<Feed> split_feed(const Feed& feed, const BlockDesc& block, int places) {
+  Names cut;
+  int64_t examples = 0;
+  for (const auto& [name, tensor] : feed) {
+    if (var_in(block, name).shape[0] != kUnknownDim || !tensor.defined()) continue;
+    if (!cut.empty() && places > 1 && example_count(tensor) != examples) {
+      fail_argument("the feed cannot be split: {} has {} examples, but {} has {}",
+                    quote(cut.front()), examples, quote(name), example_count(tensor));
+    }
+    examples = example_count(tensor);
+    cut.push_back(name);
+  }
+  std::vector<Feed> pieces(std::clamp<int64_t>(examples, 1, places), feed);
+  for (int i = 0; pieces.size() > 1 && i < std::ssize(pieces); ++i) {
+    const Share share{i, static_cast<int>(pieces.size())};
+    for (const std::string& name : cut) {
+      pieces[i][name] = examples_of(feed.at(name), share.begin(examples), share.end(examples));
+    }
+  }
+  return pieces;
+}
+
+Tensor join_rows(const std::vector<const Tensor*>& pieces) {
+  const Tensor& first = *pieces.front();
+  if (pieces.size() == 1) return first;
+  Shape shape = first.shape();
+  shape[0] = 0;
+  std::vector<int64_t> offsets;
+  for (const Tensor* piece : pieces) {
+    if (!offsets.empty()) offsets.pop_back();
+    for (const int64_t offset : piece->offsets()) offsets.push_back(shape[0] + offset);
+    shape[0] += row_count(*piece);
+  }
+  Tensor whole;
+  auto to = overwrite_bytes(whole, first.dtype(), shape).begin();
+  for (const Tensor* piece : pieces) to = std::ranges::copy(bytes_of(*piece), to).out;
+  whole.set_offsets(std::move(offsets));
+  return whole;
+}
+
+}  // namespace flotilla

@@ -1,0 +1,22 @@
+#include "flotilla/trainer/persistables.h"
+
+#include "flotilla/trainer/remote/session.h"
+#include "flotilla/trainer/storage/variable_records.h"
+
+namespace flotilla {
+
+void save_persistables(const std::filesystem::path& folder, const Program& program,
+                       const Scope& scope) {
+  save_variables(folder, {{program, scope}});
+}
+
+void load_persistables(const std::filesystem::path& folder, const Program& program,
+                       const Scope& scope) {
+  if (RemoteScope::of(scope)) {
+    fail(ErrorCode::kFailedPrecondition,
+         "the servers hold this scope's parameters; load them with init_server(folder)");
+  }
+  load_variables(folder, {held_whole(global_block_of(program)), scope});
+}
+
+}  // namespace flotilla

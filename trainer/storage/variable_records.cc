@@ -1,0 +1,188 @@
+#include "flotilla/trainer/storage/variable_records.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/trainer/remote/session.h"
+
+namespace flotilla {
+namespace {
+
+void expect_finite(const Tensor& values, const VarDesc& var) {
+  if (!var.is_parameter) return;
+  with_float_type(var.dtype, [&]<typename T>(T) {
+    if (std::ranges::all_of(values.values<T>(), [](T x) { return std::isfinite(x); })) return;
+    fail(ErrorCode::kBadData,
+         "{} has values that are not finite, so the model was not saved; lower the learning rate, "
+         "or scale the data down",
+         quote(var.name));
+  });
+}
+
+template <typename ReadPage>
+void write_table(const VarDesc& var, ReadPage read_page, RecordWriter& writer) {
+  const int64_t full_page = SparseTable::page_rows(var.dtype, var.shape[1]);
+  for (int shard = 0; shard < kShardCount; ++shard) {
+    for (int64_t first_row = 0;; first_row += full_page) {
+      const TablePage page = read_page(shard, first_row);
+      const auto& [ids, values] = page.rows;
+      expect_tensor(values, var.dtype, {kUnknownDim, var.shape[1] * (std::ssize(page.states) + 1)},
+                    quote(var.name));
+      expect_finite(values, var);
+      Record record{{}, {ids, values}};
+      record.head.mutable_rows()->set_name(var.name);
+      record.head.mutable_rows()->mutable_states()->Assign(page.states.begin(), page.states.end());
+      if (ids.size() != 0) writer.write(std::move(record));
+      if (ids.size() < full_page) break;
+    }
+  }
+}
+
+void read_dense(const Tensor& whole, const PlacedParameter& placed, const Holder& holder) {
+  expect_tensor(whole, placed.var.dtype, placed.var.shape, quote(placed.var.name));
+  for (const ParameterPiece& piece : placed.pieces) {
+    if (piece.server != holder.index) continue;
+    Tensor& value =
+        ScopeAccess::find_or_create(holder.scope, placed.var.name + piece.suffix)->tensor;
+    value = whole;
+    if (piece.suffix.empty()) continue;
+    // A copy, since a view would keep the whole in memory.
+    const Tensor part = slice_rows(whole, piece.first_row, piece.rows);
+    std::ranges::copy(bytes_of(part), overwrite_bytes(value, part.dtype(), part.shape()).begin());
+  }
+}
+
+// A record's rows are all of one virtual shard.
+void read_rows(const Record& record, const Holder& holder) {
+  const SparseRows rows{record.tensors[0], record.tensors[1]};
+  if (rows.ids.size() == 0 || server_of_shard(shard_of_hash(hash_id(*data<int64_t>(rows.ids))),
+                                              holder.count) != holder.index)
+    return;
+  const auto& states = record.head.rows().states();
+  table_in(holder.scope, record.head.rows().name()).assign(rows, {states.begin(), states.end()});
+}
+
+}  // namespace
+
+void write_variable(const VarDesc& var, const Scope& scope, Purpose purpose, RecordWriter& writer) {
+  const std::shared_ptr<RemoteScope> remote = RemoteScope::of(scope);
+  const PlacedParameter* placed = remote && remote->placement.contains(var.name)
+                                      ? &remote->placed(var.name, var.kind)
+                                      : nullptr;
+  if (var.kind == VarKind::kTable) {
+    const bool with_states = purpose == Purpose::kTraining;
+    const auto read_page = [&](int shard, int64_t first_row) -> TablePage {
+      if (placed != nullptr)
+        return remote->session->flushed().read_page(*placed, shard, first_row, with_states);
+      const SparseTable& table = table_in(scope, var.name);
+      return {table.page(shard, first_row, with_states),
+              with_states ? table.state_names() : Names()};
+    };
+    write_table(var, read_page, writer);
+    return;
+  }
+  Tensor value;
+  if (placed != nullptr) {
+    remote->session->flushed().read({{{placed, &value}}});
+  } else {
+    value = scope.get(var.name);
+  }
+  expect_tensor(value, var.dtype, var.shape, quote(var.name));
+  expect_finite(value, var);
+  Record record{{}, {value}};
+  record.head.mutable_dense()->set_name(var.name);
+  writer.write(std::move(record));
+}
+
+Placement held_whole(const BlockDesc& block) {
+  Placement placement;
+  for (const auto& [name, var] : block.vars) {
+    if (var.persistable) placement[name] = {var, {{}}};
+  }
+  return placement;
+}
+
+proto::ModelRecord::Manifest read_manifest(RecordReader& reader) {
+  const Record first = reader.next();
+  if (!first.head.has_manifest()) reader.fail_damaged("it has no manifest");
+  return first.head.manifest();
+}
+
+void read_variables(RecordReader& reader, const Holder& holder) {
+  for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
+    const bool is_dense = record.head.has_dense();
+    if ((!is_dense && !record.head.has_rows()) || record.tensors.size() != (is_dense ? 1 : 2)) {
+      reader.fail_damaged("it has a record of an unknown kind");
+    }
+    const auto placed =
+        holder.placement.find(is_dense ? record.head.dense().name() : record.head.rows().name());
+    if (placed == holder.placement.end()) continue;
+    if (is_dense) {
+      read_dense(record.tensors.front(), placed->second, holder);
+    } else {
+      read_rows(record, holder);
+    }
+  }
+}
+
+void load_variables(const std::filesystem::path& folder, const Holder& holder) {
+  const std::filesystem::path path =
+      folder / (exists(folder / kPersistablesFile) ? kPersistablesFile : kModelFile);
+  if (!exists(path))
+    fail(ErrorCode::kIo, "{} holds neither saved persistables nor a model", quote(folder.native()));
+  RecordReader reader(path);
+  const Program saved = Program::parse(read_manifest(reader).program());
+  Names missing;
+  Names tables;
+  size_t parameters = 0;
+  for (const auto& [name, placed] : holder.placement) {
+    if (placed.var.is_parameter) ++parameters;
+    const auto found = global_block_of(saved).vars.find(name);
+    if (found == global_block_of(saved).vars.end() || !found->second.persistable) {
+      if (placed.var.is_parameter) missing.push_back(quote(name));
+    } else if (describe(found->second) != describe(placed.var)) {
+      fail_argument("{} is {} in {}, but {} in the program", quote(name), describe(found->second),
+                    quote(path.native()), describe(placed.var));
+    } else if (placed.var.kind == VarKind::kTable) {
+      tables.push_back(name);
+    }
+  }
+  if (!missing.empty() && missing.size() == parameters) {
+    fail_argument("{} has none of the program's parameters, such as {}", quote(path.native()),
+                  missing.front());
+  }
+  if (!missing.empty())
+    log(LogLevel::kWarning, "these are not in {}, and keep their values: {}", quote(path.native()),
+        join(missing));
+
+  // A first pass checks every record, so that a damaged file changes nothing.
+  read_variables(reader, {});
+  for (const std::string& name : tables) table_in(holder.scope, name).clear();
+  RecordReader again(path);
+  read_manifest(again);
+  read_variables(again, holder);
+}
+
+void save_variables(const std::filesystem::path& folder,
+                    const std::vector<std::pair<Program, Scope>>& sources) {
+  ProgramDesc listing;
+  std::map<std::string, Scope> scopes;
+  for (const auto& [program, scope] : sources) {
+    for (const auto& [name, var] : global_block_of(program).vars) {
+      if (var.persistable && scopes.emplace(name, scope).second)
+        declare_var(listing.blocks.front(), var);
+    }
+  }
+  Record first;
+  first.head.mutable_manifest()->set_program(ProgramAccess::make(listing).serialize());
+  RecordWriter writer(folder / kPersistablesFile);
+  writer.write(std::move(first));
+  for (const auto& [name, var] : listing.blocks.front().vars)
+    write_variable(var, scopes.at(name), Purpose::kTraining, writer);
+  writer.commit();
+}
+
+}  // namespace flotilla

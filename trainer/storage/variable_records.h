@@ -1,0 +1,44 @@
+// Stored variables as the records of a file, wherever they live.
+#pragma once
+
+#include "flotilla/runtime/program_desc.h"
+#include "flotilla/runtime/value.h"
+#include "flotilla/trainer/remote/placement.h"
+#include "flotilla/trainer/storage/record_file.h"
+
+namespace flotilla {
+
+enum class Purpose {
+  kPrediction,  // A table's weights alone.
+  kTraining,    // Its optimizer state too.
+};
+
+// From the servers if they hold it for this scope, a page at a time, or else from the scope. A
+// parameter that is not finite is refused, so that it cannot replace a model that works.
+void write_variable(const VarDesc& var, const Scope& scope, Purpose purpose, RecordWriter& writer);
+
+// What one process holds of the placed variables: the pieces on server `index` of `count`.
+struct Holder {
+  Placement placement;
+  Scope scope;
+  int index = 0;
+  int count = 1;
+};
+
+// The block's persistable variables, each in one piece.
+Placement held_whole(const BlockDesc& block);
+
+proto::ModelRecord::Manifest read_manifest(RecordReader& reader);
+
+// Reads the rest of the file into the holder's pieces. Its tables must exist.
+void read_variables(RecordReader& reader, const Holder& holder);
+
+// The same from whichever file the folder has, after checking that the variables are alike. Those
+// that the file lacks keep their values, and are logged.
+void load_variables(const std::filesystem::path& folder, const Holder& holder);
+
+// Saves each variable from its scope. Of several with one name, it takes the first.
+void save_variables(const std::filesystem::path& folder,
+                    const std::vector<std::pair<Program, Scope>>& sources);
+
+}  // namespace flotilla
