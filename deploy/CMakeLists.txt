@@ -1,18 +1,30 @@
 flotilla_add_folder(deploy
   SOURCES
+    column_text.cc
     commands/generate.cc
-    commands/output_folder.cc
+    commands/inspect.cc
     commands/predict.cc
-    commands/train.cc
-    commands/train_job.cc
-    commands/train_worker.cc
+    common_options.cc
     config_file.cc
+    evaluation.cc
+    label_counts.cc
     launcher/child_process.cc
     launcher/launcher.cc
     launcher/reserved_port.cc
     option_parser.cc
     results.cc
-  LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
+    train/agreement.cc
+    train/history.cc
+    train/job_data.cc
+    train/line_chart.cc
+    train/output_folder.cc
+    train/progress_line.cc
+    train/report.cc
+    train/train.cc
+    train/train_job.cc
+    train/train_options.cc
+    train/train_worker.cc
+  LIBRARIES absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
 )
 
 add_executable(flotilla_command main.cc)

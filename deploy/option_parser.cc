@@ -4,8 +4,8 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <sstream>
 
-#include "flotilla/deploy/config_file.h"
 #include "flotilla/deploy/results.h"
 
 namespace flotilla {
@@ -58,18 +58,33 @@ void OptionParser::many(const OptionSpec& spec,
   add<std::vector<std::string>>(*app_, spec, set);
 }
 
+void OptionParser::list(const OptionSpec& spec, std::vector<std::string>& target) {
+  many(spec, [&target](const std::vector<std::string>& values) {
+    target.clear();
+    std::istringstream items(join(values, ","));
+    for (std::string item; std::getline(items, item, ',');) {
+      if (!trim(item).empty()) target.emplace_back(trim(item));
+    }
+    if (target.empty()) fail(ErrorCode::kConfiguration, "it cannot be empty");
+  });
+}
+
+void OptionParser::operand(const std::string& name, const std::string& help, std::string& target) {
+  app_->add_option(name, target, help)->required()->option_text(" ");
+}
+
 // CLI11 runs callbacks in the order the options were added, and checks what is required after that.
 void OptionParser::allow_config_file() {
   app_->add_option("--config", "A TOML file of options, such as epochs = 5; the command line wins")
       ->option_text("FILE")
       ->type_size(1)
       ->expected(1)
-      ->each([this](const std::string& path) { apply_config_file(path); });
+      ->each([this](const std::string& path) { fill_in(read_config_file(path)); });
 }
 
-void OptionParser::apply_config_file(const std::string& path) {
+void OptionParser::fill_in(const std::vector<ConfigEntry>& entries) {
   std::vector<CLI::Option*> set_here;
-  for (const ConfigEntry& entry : read_config_file(path)) {
+  for (const ConfigEntry& entry : entries) {
     CLI::Option* option = app_->get_option_no_throw("--" + with_dashes(entry.key));
     if (option == nullptr || entry.key == "config" || entry.key == "help") {
       fail(ErrorCode::kConfiguration, "{}: there is no option {}; {} --help lists them",

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/deploy/config_file.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/text.h"
 
@@ -41,6 +42,15 @@ class OptionParser {
   void many(const OptionSpec& spec,
             const std::function<void(const std::vector<std::string>&)>& set);
 
+  // Its values may also have commas between them.
+  void list(const OptionSpec& spec, std::vector<std::string>& target);
+
+  // Adds the one argument that is not an option.
+  void operand(const std::string& name, const std::string& help, std::string& target);
+
+  // After `parse`: sets those of these options that have not been given.
+  void fill_in(const std::vector<ConfigEntry>& entries);
+
   // Adds --config, a TOML file for the options that the command line leaves out. Call it first.
   void allow_config_file();
 
@@ -48,8 +58,6 @@ class OptionParser {
   bool parse(std::vector<std::string> arguments);
 
  private:
-  void apply_config_file(const std::string& path);
-
   std::unique_ptr<CLI::App> app_;
 };
 

@@ -1,9 +1,11 @@
 #include "flotilla/deploy/results.h"
 
+#include <fmt/format.h>
+
+#include <cmath>
 #include <cstdio>
 
 #include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/log.h"
 
 namespace flotilla {
 
@@ -13,14 +15,12 @@ void print_result(std::string_view text) {
   }
 }
 
-std::string json_text(const Json& json) { return json.dump(2) + "\n"; }
+std::string json_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
 
-Json metrics_json(BinaryMetrics& metrics) {
-  const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
-  const std::optional<double> auc = metrics.auc();
-  if (!auc) log(LogLevel::kWarning, "there is no AUC, because the rows do not have both labels");
-  return {
-      {"rows", metrics.rows()}, {"auc", or_null(auc)}, {"log_loss", or_null(metrics.log_loss())}};
+std::string with_commas(double number) {
+  return fmt::to_string(fmt::group_digits(static_cast<uint64_t>(std::llround(number))));
 }
 
 }  // namespace flotilla

@@ -4,8 +4,6 @@
 #include <nlohmann/json.hpp>
 #include <string_view>
 
-#include "flotilla/trainer/metrics.h"
-
 namespace flotilla {
 
 using Json = nlohmann::ordered_json;
@@ -13,9 +11,10 @@ using Json = nlohmann::ordered_json;
 // Throws if the text cannot be written, as on a full disk.
 void print_result(std::string_view text);
 
-std::string json_text(const Json& json);
+// With a line ending. An indent of -1 gives one line.
+std::string json_text(const Json& json, int indent = 2);
 
-// A metric that the rows do not define is null.
-Json metrics_json(BinaryMetrics& metrics);
+// Such as 1,234,567.
+std::string with_commas(double number);
 
 }  // namespace flotilla

@@ -33,6 +33,12 @@ Worker& working(const FleetState& fleet, std::string_view call) {
   return *fleet.worker;
 }
 
+Tensor fit_to_send(Tensor tensor) {
+  if (!tensor.defined()) fail_argument("a collective was given a tensor with no value");
+  tensor.set_offsets({});
+  return tensor;
+}
+
 // A NaN wins, so that it is noticed. Whole numbers wrap.
 template <typename T>
 T combined(ReduceOp op, T a, T b) {
@@ -129,10 +135,23 @@ void Fleet::barrier_worker() { working(*state_, "barrier_worker").barrier(); }
 
 std::vector<Tensor> Fleet::all_gather(const Tensor& own) {
   Worker& worker = working(*state_, "all_gather");
-  if (!own.defined()) fail_argument("a collective was given a tensor with no value");
-  Tensor plain = own;
-  plain.set_offsets({});
-  return worker.all_gather(plain);
+  return worker.all_gather(fit_to_send(own));
+}
+
+std::vector<Tensor> Fleet::all_to_all(const std::vector<Tensor>& for_each_rank) {
+  Worker& worker = working(*state_, "all_to_all");
+  if (std::ssize(for_each_rank) != worker_num())
+    fail_argument("all_to_all was given {} tensors for {} trainers", for_each_rank.size(),
+                  worker_num());
+  std::vector<Tensor> tensors(for_each_rank.size());
+  std::ranges::transform(for_each_rank, tensors.begin(), fit_to_send);
+  return worker.all_to_all(std::move(tensors));
+}
+
+void Fleet::shrink(const ShrinkOptions& options) { working(*state_, "shrink").shrink(options); }
+
+std::map<std::string, int64_t> Fleet::table_sizes() {
+  return working(*state_, "table_sizes").table_sizes();
 }
 
 Tensor Fleet::all_reduce(const Tensor& own, ReduceOp op) {

@@ -11,6 +11,7 @@
 #include "flotilla/fleet/strategy.h"
 #include "flotilla/ops/optimizer.h"
 #include "flotilla/runtime/scope.h"
+#include "flotilla/trainer/trainer_group.h"
 
 namespace flotilla {
 
@@ -60,22 +61,22 @@ class DistributedOptimizer {
 //
 // A trainer's Fleet that is destroyed between init_worker and stop_worker ends the job as failed.
 // Only `cancel` may be called while another thread uses the Fleet or runs its programs.
-class Fleet {
+class Fleet final : public TrainerGroup {
  public:
   Fleet();
   Fleet(const Fleet&) = delete;
   Fleet& operator=(const Fleet&) = delete;
-  ~Fleet();
+  ~Fleet() override;
 
   void init(const RoleMaker& role_maker = PaddleCloudRoleMaker());
 
   bool is_worker() const;
   bool is_server() const;
   bool is_first_worker() const;
-  int worker_num() const;
+  int worker_num() const override;
   int server_num() const;  // 0 in a lone process.
   // Both give the process's index within its own role.
-  int worker_index() const;
+  int worker_index() const override;
   int server_index() const;
   std::vector<std::string> worker_endpoints() const;
   std::vector<std::string> server_endpoints() const;
@@ -109,11 +110,20 @@ class Fleet {
   void barrier() { barrier_worker(); }
 
   // The same wait. Returns those trainers' tensors in rank order, without offsets.
-  std::vector<Tensor> all_gather(const Tensor& own);
+  std::vector<Tensor> all_gather(const Tensor& own) override;
+
+  // The same wait. Takes one tensor for each rank, and returns those that were meant for this one.
+  std::vector<Tensor> all_to_all(const std::vector<Tensor>& for_each_rank) override;
 
   // The same wait. Combines their tensors, which must be alike, element by element and in rank
   // order.
   Tensor all_reduce(const Tensor& own, ReduceOp op = ReduceOp::kSum);
+
+  // The same wait. Then drops rows from every table, once. All must give the same options.
+  void shrink(const ShrinkOptions& options = {});
+
+  // The number of rows in each table, over all servers. The other trainers need not call it.
+  std::map<std::string, int64_t> table_sizes();
 
   // Saves every program's parameters, optimizer state and step counts. The other trainers need not
   // call it, but should be at rest, as after barrier_worker.

@@ -16,4 +16,6 @@
 #include "flotilla/runtime/parallel_executor.h"
 #include "flotilla/trainer/inference_model.h"
 #include "flotilla/trainer/persistables.h"
+#include "flotilla/trainer/predictor.h"
+#include "flotilla/trainer/train_from_dataset.h"
 // IWYU pragma: end_exports

@@ -87,6 +87,26 @@ std::vector<Tensor> Worker::all_gather(const Tensor& own) {
   return session_ ? session_->flushed().all_gather(own) : std::vector{own};
 }
 
+std::vector<Tensor> Worker::all_to_all(std::vector<Tensor> for_each_rank) {
+  if (!session_) return for_each_rank;
+  return session_->flushed().all_to_all(std::move(for_each_rank));
+}
+
+void Worker::shrink(const ShrinkOptions& options) {
+  check_shrink(options);
+  if (session_) session_->flushed().shrink(options);
+  if (!trains_locally(plan_)) return;
+  for (const auto& [name, scope] : table_scopes()) table_in(scope, name).shrink(options);
+}
+
+std::map<std::string, int64_t> Worker::table_sizes() const {
+  std::map<std::string, int64_t> sizes;
+  for (const auto& [name, scope] : table_scopes())
+    sizes[name] = session_ ? session_->flushed().table_size(plan_.placement.at(name))
+                           : scope.table_size(name);
+  return sizes;
+}
+
 void Worker::save_persistables(const std::filesystem::path& folder) const {
   std::vector<std::pair<Program, Scope>> sources;
   sources.reserve(scopes_.size());
@@ -110,6 +130,17 @@ void Worker::stop() {
 
 void Worker::abort(const std::string& reason) {
   if (session_) leave()->abort(reason);
+}
+
+// For each table, the first scope that uses it.
+std::map<std::string, Scope> Worker::table_scopes() const {
+  std::map<std::string, Scope> homes;
+  for (size_t i = 0; i < scopes_.size(); ++i) {
+    for (const auto& [name, var] : global_block_of(plan_.local[i].main).vars) {
+      if (var.kind == VarKind::kTable) homes.emplace(name, scopes_[i]);
+    }
+  }
+  return homes;
 }
 
 // What the servers do for a cluster: in every scope, a shared name stands for one value.

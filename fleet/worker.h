@@ -27,6 +27,9 @@ class Worker {
 
   void barrier();
   std::vector<Tensor> all_gather(const Tensor& own);
+  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank);
+  void shrink(const ShrinkOptions& options);
+  std::map<std::string, int64_t> table_sizes() const;
 
   void save_persistables(const std::filesystem::path& folder) const;
 
@@ -39,6 +42,7 @@ class Worker {
   void abort(const std::string& reason);
 
  private:
+  std::map<std::string, Scope> table_scopes() const;
   void share_stored_values() const;
   void refresh_dense_parameters() const;
   std::shared_ptr<Session> leave();

@@ -89,7 +89,11 @@ struct CreateTableKernel : Kernel {
         random(random_of(context)) {}
 
   void run() override {
-    out.table = std::make_unique<SparseTable>(var.dtype, var.shape[1], distribution, random);
+    const OpDesc own{.attrs = var.attrs};
+    out.table = std::make_unique<SparseTable>(
+        var.dtype, var.shape[1], distribution, random,
+        TableLimits{attr<int64_t>(own, "min_count", 1), attr(own, "probability", 1.0),
+                    attr<int64_t>(own, "max_rows", 0)});
   }
 
   VarDesc var;

@@ -9,6 +9,7 @@
 
 #include "flotilla/ops/param_attr.h"
 #include "flotilla/runtime/program.h"
+#include "flotilla/runtime/table_options.h"
 
 namespace flotilla {
 
@@ -28,6 +29,7 @@ struct EmbeddingOptions {
   ParamAttr param_attr = {};
   DataType dtype = kFloat32;
   std::optional<int64_t> padding_idx = {};  // An id that reads as zeros and is never trained.
+  TableLimits limits = {};                  // Those of the first layer that names the table hold.
 };
 
 struct MatmulOptions {

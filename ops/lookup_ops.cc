@@ -142,11 +142,16 @@ struct ScatterRowsKernel : Kernel {
     out.ids = reshaped(ids, {ids.size()});
     T* sums = overwrite<T>(out.values, {ids.size(), width});
     Device::for_each(out.values.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { sums[i] = 0; });
+    int64_t* counts = overwrite<int64_t>(out.counts, {ids.size()});
+    std::fill_n(counts, ids.size(), 0);
     for (size_t i = 0; i < indices.size(); ++i) {
       const Tensor& index = *indices[i];
       const T* rows = gradient_data<T>(*gradients.at(i), rows_shape(index, width));
       Device::scatter_add(rows, indices_below(index, ids.size()), gradients[i]->size() / width,
                           width, sums);
+      for (const int64_t at : index.values<int64_t>()) {
+        if (at >= 0) ++counts[at];
+      }
     }
   }
 
@@ -157,12 +162,22 @@ struct ScatterRowsKernel : Kernel {
   int64_t width;
 };
 
+Attributes attributes_of(const TableLimits& limits) {
+  Attributes attrs;
+  if (limits.min_count > 1) attrs["min_count"] = limits.min_count;
+  if (limits.probability != 1) attrs["probability"] = limits.probability;
+  if (limits.max_rows != 0) attrs["max_rows"] = limits.max_rows;
+  return attrs;
+}
+
 Variable append_lookup(const Variable& ids, const Shape& size, const EmbeddingOptions& options,
                        const Initializer& fallback) {
+  check_limits(options.limits);
   const Variable table = declare_parameter({.name = layer_name("embedding") + ".w_0",
                                             .kind = VarKind::kTable,
                                             .dtype = options.dtype,
-                                            .shape = {kUnknownDim, size[1]}},
+                                            .shape = {kUnknownDim, size[1]},
+                                            .attrs = attributes_of(options.limits)},
                                            options.param_attr, fallback, size[0]);
   Attributes attrs = {{"is_test", false}};
   if (options.padding_idx) attrs["padding_idx"] = *options.padding_idx;

@@ -6,16 +6,18 @@
 #include <optional>
 
 #include "flotilla/pserver/policy/update_policy.h"
+#include "flotilla/runtime/table_options.h"
 
 namespace flotilla {
 
 // Handles each trainer's requests to one server in the order they were sent, as the policy allows,
-// and runs the barriers and gathers. It knows no network, so tests can try any schedule.
+// and runs the collectives. It knows no network, so tests can try any schedule.
 class Dispatcher {
  public:
   struct Callbacks {
     std::function<Message(const Message& read)> read;
     std::function<void(int rank, Message)> reply;
+    std::function<void(const ShrinkOptions&)> shrink = {};
   };
 
   Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, Callbacks callbacks);
@@ -35,9 +37,12 @@ class Dispatcher {
     std::deque<Message> requests;
     Message collective;  // The one it is waiting in, or empty.
     bool stopped = false;
+    proto::Progress progress;
   };
 
   bool handle_next(int rank);
+  void answer_read(int rank, const Message& request);
+  Message release_for(int rank, int64_t clock) const;
   void join_collective(int rank, Message request);
   bool release_collective();
 

@@ -7,8 +7,7 @@ enum class Mode {
   // Every step is one update, from all trainers' gradients weighted by their numbers of examples.
   kSync,
   // Each gradient is applied when it arrives. A trainer does not wait even for its own: it reads
-  // for
-  // the next step first, so the servers update while it computes.
+  // for the next step first, so the servers update while it computes.
   kAsync,
   // Each gradient is applied when it arrives, and a trainer's next step sees its own last one.
   kHalfAsync,

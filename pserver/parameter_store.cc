@@ -1,5 +1,7 @@
 #include "flotilla/pserver/parameter_store.h"
 
+#include <algorithm>
+
 #include "flotilla/runtime/tensor_access.h"
 
 namespace flotilla {
@@ -11,6 +13,14 @@ void expect_tensor_count(const Message& message, size_t count) {
   if (message.tensors.size() == count) return;
   fail(ErrorCode::kBadData, "a request has {} tensors where {} belong", message.tensors.size(),
        count);
+}
+
+void expect_counts(const Tensor& counts, int64_t rows) {
+  expect_tensor(counts, kInt64, {rows}, "a gradient's counts");
+  if (std::ranges::all_of(counts.values<int64_t>(),
+                          [](int64_t count) { return count >= 0 && count <= UINT32_MAX; }))
+    return;
+  fail(ErrorCode::kBadData, "a gradient has a count outside 0 to {}", UINT32_MAX);
 }
 
 }  // namespace
@@ -47,14 +57,15 @@ Message ParameterStore::read(const Message& request) const {
                                              : SparseTable::Absent::kInitialValue,
                      reply.tensors.emplace_back());
   }
+  for (const int position : read.sizes()) values.add_sizes(variable(position, true).table->size());
   if (read.has_page()) {
-    const proto::Read::Page& page = read.page();
-    const SparseTable& table = *variable(page.parameter(), true).table;
-    SparseRows rows = table.page(page.shard(), page.first_row(), page.with_states());
-    reply.tensors.push_back(std::move(rows.ids));
-    reply.tensors.push_back(std::move(rows.values));
-    for (const std::string& state : page.with_states() ? table.state_names() : Names())
-      values.add_states(state);
+    const proto::Read::Page& asked = read.page();
+    const TablePage page = variable(asked.parameter(), true)
+                               .table->page(asked.shard(), asked.first_row(), asked.for_training());
+    reply.tensors.insert(reply.tensors.end(), {page.rows.ids, page.rows.values});
+    if (asked.for_training()) reply.tensors.insert(reply.tensors.end(), {page.usage, page.pending});
+    values.mutable_states()->Assign(page.states.begin(), page.states.end());
+    values.set_table_clock(page.clock);
   }
   return reply;
 }
@@ -73,6 +84,12 @@ void ParameterStore::apply(std::span<const Message> pushes) {
     }
     adder_.average(terms, *training.updates[u].gradient);
     training.updates[u].block.run();
+  }
+}
+
+void ParameterStore::shrink(const ShrinkOptions& options) {
+  for (const std::shared_ptr<Value>& value : variables_) {
+    if (value->table) value->table->shrink(options);
   }
 }
 
@@ -100,7 +117,7 @@ std::vector<Value> ParameterStore::gradients_in(const Message& push, const Train
   }
   size_t count = 0;
   for (const Update& update : training.updates)
-    count += update.parameter.kind == VarKind::kTable ? 2 : 1;
+    count += update.parameter.kind == VarKind::kTable ? 3 : 1;
   expect_tensor_count(push, count);
   std::vector<Value> gradients;
   auto tensor = push.tensors.begin();
@@ -115,6 +132,7 @@ std::vector<Value> ParameterStore::gradients_in(const Message& push, const Train
     }
     expect_tensor(*tensor, update.parameter.dtype, shape, "a gradient");
     (is_table ? gradient.rows.values : gradient.tensor) = *tensor++;
+    if (is_table) expect_counts(gradient.rows.counts = *tensor++, shape[0]);
   }
   return gradients;
 }

@@ -40,6 +40,8 @@ class ParameterStore {
   // Makes one update from these Pushes, averaged in this order and weighted by their examples.
   void apply(std::span<const Message> pushes);
 
+  void shrink(const ShrinkOptions& options);
+
  private:
   struct Update {
     VarDesc parameter;

@@ -23,10 +23,10 @@ class Server {
             job.trainer_count,
             make_policy(job, [&store](std::span<const Message> step) { store.apply(step); }),
             {.read = [&store](const Message& request) { return store.read(request); },
-             .reply =
-                 [this](int rank, Message reply) {
-                   transport_.send(seats_[rank].link, std::move(reply));
-                 }}) {}
+             .reply = [this](
+                          int rank,
+                          Message reply) { transport_.send(seats_[rank].link, std::move(reply)); },
+             .shrink = [&store](const ShrinkOptions& options) { store.shrink(options); }}) {}
 
   void run(const Cancellation& cancellation) {
     log(LogLevel::kInfo, "{} is listening", job_.server_name(index_));

@@ -18,6 +18,7 @@ flotilla_add_folder(runtime
     parallel/parallel_plan.cc
     parallel/thread_team.cc
     parallel_executor.cc
+    pending_ids.cc
     prepared_block.cc
     program.cc
     program_desc.cc
@@ -28,6 +29,8 @@ flotilla_add_folder(runtime
     shape_context.cc
     sparse_rows.cc
     sparse_table.cc
+    sparse_table_limits.cc
+    sparse_table_pages.cc
     tensor.cc
     training_pass.cc
     value_adder.cc

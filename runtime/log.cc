@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
@@ -40,6 +41,21 @@ spdlog::logger& logger() {
   return instance;
 }
 
+struct Status {
+  std::mutex mutex;
+  std::string text;
+};
+
+Status& status() {
+  static Status instance;
+  return instance;
+}
+
+// Wrapping is off while it is written, so that it stays one line in a narrow window.
+void draw_status(std::string_view text) {
+  std::fputs(fmt::format("{}\x1b[?7l{}\x1b[?7h\r", kStatusStart, text).c_str(), stderr);
+}
+
 }  // namespace
 
 void set_log_level(std::string_view level) {
@@ -51,7 +67,16 @@ bool log_enabled(LogLevel level) {
 }
 
 void write_log(LogLevel level, std::string_view line) {
+  const std::lock_guard lock(status().mutex);
+  if (!status().text.empty()) draw_status("");
   logger().log(kLevels.at(static_cast<size_t>(level)), line);
+  if (!status().text.empty()) draw_status(status().text);
+}
+
+void set_status_line(std::string text) {
+  const std::lock_guard lock(status().mutex);
+  if (text != status().text) draw_status(text);
+  status().text = std::move(text);
 }
 
 }  // namespace flotilla

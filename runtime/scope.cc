@@ -37,6 +37,10 @@ Tensor Scope::get(std::string_view name) const {
 
 int64_t Scope::table_size(std::string_view name) const { return table_in(*this, name).size(); }
 
+void Scope::shrink_table(std::string_view name, const ShrinkOptions& options) {
+  table_in(*this, name).shrink(options);
+}
+
 void Scope::set(const std::string& name, Tensor tensor) {
   ScopeAccess::local(*this, name)->tensor = std::move(tensor);
 }

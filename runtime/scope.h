@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "flotilla/runtime/table_options.h"
 #include "flotilla/runtime/tensor.h"
 
 namespace flotilla {
@@ -24,6 +25,7 @@ class Scope {
   bool has(std::string_view name) const;
   Tensor get(std::string_view name) const;
   int64_t table_size(std::string_view name) const;
+  void shrink_table(std::string_view name, const ShrinkOptions& options);
 
   // These act on this scope alone, so `set` may hide an ancestor's variable.
   void set(const std::string& name, Tensor tensor);

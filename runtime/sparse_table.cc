@@ -11,24 +11,26 @@
 namespace flotilla {
 namespace {
 
-constexpr uint32_t kSlabRows = 128;
 constexpr size_t kProbeBatch = 64;  // Look-ups whose cache misses overlap.
-constexpr int64_t kPageBytes = int64_t{4} << 20;
+
 constexpr int64_t kWidest = int64_t{1} << 16;
 
 }  // namespace
 
-SparseTable::SparseTable(DataType dtype, int64_t width, Distribution initial, Random random)
+SparseTable::SparseTable(DataType dtype, int64_t width, Distribution initial, Random random,
+                         const TableLimits& limits)
     : dtype_(dtype),
       width_(width),
-      row_bytes_(weight_bytes()),
+      row_bytes_(weight_bytes() + sizeof(Usage)),
       initial_(initial),
       random_(random),
+      limits_(limits),
       shards_(kShardCount) {
   if (dtype == kInt64 || width < 1 || width > kWidest) {
     fail_argument("a table holds 1 to {} float32 or float64 numbers a row, not {} of {}", kWidest,
                   width, dtype_name(dtype));
   }
+  check_limits(limits);
 }
 
 int64_t SparseTable::size() const {
@@ -67,7 +69,7 @@ void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows
     for (size_t i = 0; i < batch.size(); ++i, out += bytes) {
       if (found[i] != nullptr) {
         std::memcpy(out, found[i], bytes);
-      } else if (absent == Absent::kZero) {
+      } else if (absent == Absent::kZero || !admits_all()) {
         std::memset(out, 0, bytes);
       } else {
         write_initial_weights(batch[i], out);
@@ -76,80 +78,54 @@ void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows
   }
 }
 
-void SparseTable::find_or_create(std::span<const int64_t> ids, std::vector<std::byte*>& rows) {
+void SparseTable::visit(std::span<const int64_t> ids, std::span<const int64_t> counts,
+                        std::vector<std::byte*>& rows) {
   rows.resize(ids.size());
   for (size_t first = 0; first < ids.size(); first += kProbeBatch) {
     const size_t end = std::min(first + kProbeBatch, ids.size());
     locate(ids.subspan(first, end - first), &rows[first]);
     for (size_t i = first; i < end; ++i) {
-      if (rows[i] == nullptr) rows[i] = create(ids[i]);
+      if (rows[i] == nullptr) {
+        rows[i] = admit(ids[i], counts[i]);
+      } else {
+        set_usage(rows[i], {clock_, add_sightings(usage_of(rows[i]).sightings, counts[i]), 0});
+      }
     }
   }
 }
 
-std::vector<std::string> SparseTable::state_names() const {
-  std::vector<std::string> names;
-  names.reserve(states_.size());
-  for (const State& state : states_) names.push_back(state.name);
-  return names;
+void SparseTable::clear() {
+  shards_ = std::vector<Shard>(kShardCount);
+  clock_ = 0;
 }
 
-void SparseTable::assign(const SparseRows& rows, const std::vector<std::string>& states) {
-  const int64_t parts = std::ssize(states) + 1;
-  expect_tensor(rows.values, dtype_, {rows.ids.size(), parts * width_}, "the table's rows");
-  std::vector<std::byte*> targets;
-  find_or_create(rows.ids.values<int64_t>(), targets);
-  for (int64_t part = 0; part < parts; ++part) {
-    if (part > 0 && std::ranges::count(states_, states[part - 1], &State::name) == 0) continue;
-    const size_t offset = part == 0 ? 0 : state_offset(states[part - 1]) * element_size(dtype_);
-    for (size_t r = 0; r < targets.size(); ++r) {
-      std::memcpy(targets[r] + offset, &bytes_of(rows.values)[(r * parts + part) * weight_bytes()],
-                  weight_bytes());
-    }
-  }
+// It may not be aligned.
+SparseTable::Usage SparseTable::usage_of(const std::byte* row) const {
+  Usage usage{};
+  std::memcpy(&usage, row + row_bytes_ - sizeof usage, sizeof usage);
+  return usage;
 }
 
-void SparseTable::clear() { shards_ = std::vector<Shard>(kShardCount); }
-
-SparseRows SparseTable::page(int shard, int64_t first_row, bool with_states) const {
-  if (shard < 0 || shard >= kShardCount || first_row < 0) {
-    fail_argument("there is no row {} of shard {}", first_row, shard);
-  }
-  const IdIndex& index = shards_[shard].index;
-  const int64_t count =
-      std::clamp<int64_t>(std::ssize(index) - first_row, 0, page_rows(dtype_, width_));
-  SparseRows rows;
-  index.copy_ids(first_row, count, overwrite<int64_t>(rows.ids, {count}));
-  const int64_t parts = with_states ? std::ssize(states_) + 1 : 1;
-  const size_t bytes = parts * weight_bytes();
-  std::byte* to = overwrite_bytes(rows.values, dtype_, {count, parts * width_}).data();
-  for (int64_t r = 0; r < count; ++r) {
-    std::memcpy(to + r * bytes, row_address(shards_[shard], first_row + r), bytes);
-  }
-  return rows;
+void SparseTable::set_usage(std::byte* row, const Usage& usage) const {
+  std::memcpy(row + row_bytes_ - sizeof usage, &usage, sizeof usage);
 }
 
-int64_t SparseTable::page_rows(DataType dtype, int64_t width) {
-  return kPageBytes / (width * static_cast<int64_t>(element_size(dtype)));
+SparseTable::Shard& SparseTable::shard_of(int64_t id) {
+  return shards_[shard_of_hash(hash_id(id))];
 }
 
-size_t SparseTable::weight_bytes() const { return width_ * element_size(dtype_); }
-
-std::byte* SparseTable::row_address(const Shard& shard, uint32_t number) const {
-  return shard.slabs[number / kSlabRows].get() + number % kSlabRows * row_bytes_;
-}
-
-std::byte* SparseTable::create(int64_t id) {
-  Shard& shard = shards_[shard_of_hash(hash_id(id))];
+std::byte* SparseTable::find_or_create(int64_t id) {
+  Shard& shard = shard_of(id);
   const size_t known = shard.index.size();
   if (known == shard.slabs.size() * kSlabRows) {
     shard.slabs.push_back(std::make_unique_for_overwrite<std::byte[]>(kSlabRows * row_bytes_));
   }
   const uint32_t number = shard.index.insert(id);
   std::byte* row = row_address(shard, number);
-  if (number != known) return row;  // It came earlier in the same batch.
+  if (number != known) return row;
 
   write_initial_weights(id, row);
+  set_usage(row, {clock_, 0, 0});
   with_float_type(dtype_, [&]<typename T>(T) {
     T* next = reinterpret_cast<T*>(row) + width_;
     for (const State& state : states_) {

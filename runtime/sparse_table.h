@@ -6,21 +6,37 @@
 #include <vector>
 
 #include "flotilla/runtime/id_index.h"
+#include "flotilla/runtime/pending_ids.h"
 #include "flotilla/runtime/random.h"
+#include "flotilla/runtime/shape.h"
 #include "flotilla/runtime/sparse_rows.h"
+#include "flotilla/runtime/table_options.h"
 
 namespace flotilla {
 
-// An embedding table over any 64-bit id. A row is made when it is first updated, and its initial
-// value depends on the random key and the id alone.
+// A run of one virtual shard's rows. All but the first two members are only for training on.
+struct TablePage {
+  int shard = 0;
+  SparseRows rows = {};
+  std::vector<std::string> states = {};  // They follow the weights in each row.
+  Tensor usage = {};                     // int64[n, 3]: last step, sightings and idle periods.
+  Tensor pending = {};                   // On a shard's first page, int64[m, 3]: see PendingIds.
+  int64_t clock = 0;
+};
+
+// An embedding table over any 64-bit id. A row is made when it is first updated and admitted, and
+// its initial value depends on the random key and the id alone.
 //
-// A row holds `width` weights and then `width` elements for each optimizer state. Rows live in
-// slabs and never move. Any number of threads may read a table that none is changing.
+// A row holds `width` weights, then `width` elements for each optimizer state, and then its Usage.
+// Each shard admits and evicts by itself, so where it is held changes nothing. Any number of
+// threads may read a table that none is changing.
 class SparseTable {
  public:
+  // kInitialValue is zeros too, in a table that does not admit every id.
   enum class Absent { kInitialValue, kZero };
 
-  SparseTable(DataType dtype, int64_t width, Distribution initial = {}, Random random = Random(0));
+  SparseTable(DataType dtype, int64_t width, Distribution initial = {}, Random random = Random(0),
+              const TableLimits& limits = {});
 
   DataType dtype() const { return dtype_; }
   int64_t width() const { return width_; }
@@ -35,45 +51,84 @@ class SparseTable {
   // rows = the weights of `ids`, as [n, width].
   void read(std::span<const int64_t> ids, Absent absent, Tensor& rows) const;
 
-  // rows[i] = the start of the row of ids[i], which is made if need be.
-  void find_or_create(std::span<const int64_t> ids, std::vector<std::byte*>& rows);
+  // Notes that this step trains these distinct ids, each seen counts[i] times. rows[i] is
+  // the start of the row of ids[i] until the step ends, or null if it is not admitted.
+  void visit(std::span<const int64_t> ids, std::span<const int64_t> counts,
+             std::vector<std::byte*>& rows);
 
-  std::vector<std::string> state_names() const;
+  // Advances the clock, and evicts unless that is deferred.
+  void end_step();
 
-  // Sets these rows. Each has its weights and then these states, of which the table takes those it
-  // has.
-  void assign(const SparseRows& rows, const std::vector<std::string>& states = {});
+  // For a trainer's copy, whose rows must stay until their changes are sent.
+  void defer_eviction() { defers_eviction_ = true; }
+
+  // Brings each shard within its part of the cap.
+  void evict();
+
+  void shrink(const ShrinkOptions& options);
 
   // Forgets every row.
   void clear();
 
-  // Up to page_rows() rows of one virtual shard, from the `first_row`th that was made.
-  SparseRows page(int shard, int64_t first_row, bool with_states = false) const;
+  // Up to page_rows() rows of one shard, from its `first_row`th.
+  TablePage page(int shard, int64_t first_row, bool for_training = false) const;
   static int64_t page_rows(DataType dtype, int64_t width);
 
+  // Sets these rows, admitted or not. Of the page's states, the table takes those it has.
+  void assign(const TablePage& page);
+  void set_clock(int64_t clock) { clock_ = clock; }
+
  private:
+  struct Usage {
+    int64_t last_step;
+    uint32_t sightings;
+    uint32_t idle_periods;
+  };
   struct Shard {
     IdIndex index;
     std::vector<std::unique_ptr<std::byte[]>> slabs;
+    PendingIds pending;
   };
   struct State {
     std::string name;
     double initial_value;
   };
 
-  size_t weight_bytes() const;
-  std::byte* row_address(const Shard& shard, uint32_t number) const;
-  std::byte* create(int64_t id);
+  static constexpr uint32_t kSlabRows = 128;
+
+  size_t weight_bytes() const { return width_ * element_size(dtype_); }
+  std::byte* row_address(const Shard& shard, size_t number) const {
+    return shard.slabs[number / kSlabRows].get() + number % kSlabRows * row_bytes_;
+  }
+  Usage usage_of(const std::byte* row) const;
+  void set_usage(std::byte* row, const Usage& usage) const;
+  Shard& shard_of(int64_t id);
+  std::byte* find_or_create(int64_t id);
   void write_initial_weights(int64_t id, std::byte* row) const;
   void locate(std::span<const int64_t> ids, std::byte** rows) const;
+
+  bool admits_all() const { return limits_.min_count <= 1 && limits_.probability == 1; }
+  std::byte* admit(int64_t id, int64_t sightings);
+  template <typename Keep>
+  void retain(Shard& shard, Keep keep);
 
   DataType dtype_;
   int64_t width_;
   size_t row_bytes_;
   Distribution initial_;
   Random random_;
+  TableLimits limits_;
+  bool defers_eviction_ = false;
+  int64_t clock_ = 0;
   std::vector<State> states_;
   std::vector<Shard> shards_;
 };
+
+// These throw if an option is out of range.
+void check_limits(const TableLimits& limits);
+void check_shrink(const ShrinkOptions& options);
+
+// Throws unless the page's tensors fit each other and a table of this type and width.
+void check_page(const TablePage& page, DataType dtype, int64_t width);
 
 }  // namespace flotilla

@@ -6,7 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(flotilla_tests ${sources})
 flotilla_internal_target(flotilla_tests)
 target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla GTest::gmock_main
-                      nlohmann_json::nlohmann_json)
+                      nlohmann_json::nlohmann_json ZLIB::ZLIB)
 # Optimising the tests themselves would double their build time and gain nothing.
 target_compile_options(flotilla_tests PRIVATE -O0)
 target_compile_definitions(flotilla_tests PRIVATE FLOTILLA_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

@@ -1,25 +1,47 @@
 flotilla_add_folder(trainer
   SOURCES
-    data/batch_reader.cc
     data/click_generator.cc
-    data/criteo_format.cc
-    data/format.cc
+    data/datasets/dataset.cc
+    data/datasets/in_memory_dataset.cc
+    data/datasets/queue_dataset.cc
+    data/formats/column_order.cc
+    data/formats/criteo_format.cc
+    data/formats/csv_format.cc
+    data/formats/format.cc
+    data/formats/libsvm_format.cc
+    data/formats/multislot_format.cc
+    data/formats/slot_format.cc
+    data/formats/table_format.cc
     data/input_files.cc
-    data/libsvm_format.cc
-    data/line_source.cc
-    data/row_index.cc
-    data/shared_lines.cc
-    data/streamed_lines.cc
+    data/rows/batch_builder.cc
+    data/rows/row_index.cc
+    data/rows/row_parser.cc
+    data/rows/row_store.cc
+    data/rows/shuffled_rows.cc
+    data/rows/text_rows.cc
+    data/schema/cell_values.cc
+    data/schema/columns.cc
+    data/schema/data_schema.cc
+    data/schema/inference.cc
+    data/schema/labels.cc
+    data/text/byte_stream.cc
+    data/text/cell_splitter.cc
+    data/text/line_reader.cc
+    data/text/pipe_command.cc
     inference_model.cc
     metrics.cc
-    models/click_model.cc
+    models/ready_model.cc
     persistables.cc
+    predictor.cc
     remote/communicator.cc
     remote/modes/async_exchange.cc
     remote/modes/geo_exchange.cc
     remote/remote_ops.cc
     remote/session.cc
+    scorer.cc
     storage/file.cc
     storage/record_file.cc
     storage/variable_records.cc
+    train_from_dataset.cc
+  LIBRARIES ZLIB::ZLIB ${CSV_LIBRARY} absl::strings
 )

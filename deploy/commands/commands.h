@@ -1,23 +1,20 @@
-// What each command does once its arguments are parsed. Failures are thrown.
+// What each command but train does once its arguments are parsed. Failures are thrown.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "flotilla/deploy/commands/train_options.h"
 #include "flotilla/deploy/results.h"
+#include "flotilla/trainer/data/data_schema.h"
 
 namespace flotilla {
 
-// The key of a model's metadata that names the format of its data.
-inline constexpr const char* kFormatKey = "format";
-
-// Returns the exit code. A local cluster's processes get the same `arguments`.
-int train(const TrainOptions& options, const std::vector<std::string>& arguments);
-
 struct ScoreOptions {
-  std::string model_dir;
-  std::vector<std::string> data;
+  std::string model_dir = {};
+  DataFiles data = {};
+  FileLayout layout = {};
+  int64_t max_bad_rows = 0;
+  std::vector<std::string> keep = {};
 };
 
 void predict(const ScoreOptions& options);
@@ -31,5 +28,7 @@ struct GenerateOptions {
 };
 
 void generate(const GenerateOptions& options);
+
+void inspect(const std::string& path);
 
 }  // namespace flotilla

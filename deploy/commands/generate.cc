@@ -1,5 +1,5 @@
 #include "flotilla/deploy/commands/commands.h"
-#include "flotilla/deploy/results.h"
+#include "flotilla/deploy/evaluation.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/trainer/data/click_generator.h"
 #include "flotilla/trainer/storage/file.h"

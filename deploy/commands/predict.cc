@@ -2,67 +2,119 @@
 #include <fmt/format.h>
 
 #include "flotilla/deploy/commands/commands.h"
-#include "flotilla/deploy/commands/scoring.h"
-#include "flotilla/deploy/results.h"
+#include "flotilla/deploy/evaluation.h"
+#include "flotilla/deploy/label_counts.h"
 #include "flotilla/trainer/data/input_files.h"
-#include "flotilla/trainer/data/streamed_lines.h"
-#include "flotilla/trainer/inference_model.h"
-#include "flotilla/trainer/storage/record_file.h"
+#include "flotilla/trainer/data/rows/bad_rows.h"
+#include "flotilla/trainer/data/rows/text_rows.h"
+#include "flotilla/trainer/scorer.h"
 
 namespace flotilla {
 namespace {
 
-// `folder` is what train was given as --output, or the model folder in it.
-InferenceModel load_trained_model(const std::filesystem::path& folder) {
-  const std::filesystem::path found = exists(folder / kModelFile) ? folder : folder / "model";
-  if (!exists(found / kModelFile)) {
-    fail(ErrorCode::kConfiguration, "--model-dir is {}, which holds no model",
-         quote(folder.native()));
+// A column that training never saw may be kept too.
+ReadingPlan plan_for(const DataSchema& schema, const ScoreOptions& options, bool labelled) {
+  ReadingPlan plan{SchemaAccess::of(schema.with_layout(options.layout)), labelled};
+  if (plan.schema.positions().empty()) {
+    for (const Column& column : plan.schema.columns()) plan.schema.add_positions(column.name());
   }
-  InferenceModel model = load_inference_model(found);
-  if (!model.metadata.contains(kFormatKey) || model.targets.size() != 1) {
-    fail(ErrorCode::kConfiguration,
-         "the model in {} was not made by flotilla train, so it does not say how to read data; "
-         "open it with load_inference_model",
-         quote(folder.native()));
+  for (const std::string& pattern : options.keep) {
+    if (columns_matching(plan.schema, pattern).empty())
+      add_column(plan.schema, pattern, Column::IGNORED);
+    for (const int column : columns_matching(plan.schema, pattern)) plan.kept.push_back(column);
   }
-  return model;
+  return plan;
 }
 
-// use(batch, probabilities) for each batch, in order.
-template <typename Use>
-void score(const ScoreOptions& options, bool labelled, Use use) {
-  StreamedLines lines(expand_paths(options.data));
-  const InferenceModel model = load_trained_model(options.model_dir);
-  BatchReader reader(lines, {model.metadata.at(kFormatKey), kScoringBatchSize,
-                             model.targets.front().dtype(), labelled});
-  Executor executor(CPUPlace(), model.scope);
-  while (const std::optional<Batch> batch = reader.next()) {
-    Feed inputs = batch->feed;
-    inputs.erase(kLabelFeed);
-    use(*batch, executor.run(model.program, inputs, model.targets).front());
+class FileScorer {
+ public:
+  FileScorer(const ScoreOptions& options, bool labelled)
+      : files_(expand_paths(options.data)),
+        model_(load_trained_model(options.model_dir)),
+        plan_(plan_for(model_.schema, options, labelled)),
+        bad_rows_(options.max_bad_rows) {}
+
+  const DataSchema& schema() const { return model_.schema; }
+  const LabelReader& labels() const { return parser_.labels(); }
+  int64_t bad_rows() const { return bad_rows_.count(); }
+
+  // use(row, its prediction) for each row in order, with null for a row that is skipped.
+  template <typename Use>
+  void run(Use use) {
+    TextRows texts(files_, plan_);
+    Scorer scorer(model_);
+    std::vector<Row> batch(Scorer::kBatchRows);
+    size_t count = 0;
+    const auto flush = [&] {
+      const std::vector<Prediction> predictions = scorer.score(std::span(batch).first(count));
+      for (size_t i = 0; i < count; ++i) use(batch[i], &predictions[i]);
+      count = 0;
+    };
+    while (const std::optional<TextRow> text = texts.next()) {
+      const size_t position = count;
+      if (!bad_rows_.parse(parser_, *text, batch[position])) {
+        flush();
+        use(batch[position], nullptr);
+      } else if (++count == batch.size()) {
+        flush();
+      }
+    }
+    flush();
+    if (bad_rows() != 0) log(LogLevel::kWarning, "bad rows skipped: {}", bad_rows());
+  }
+
+ private:
+  DataFiles files_;
+  TrainedModel model_;
+  ReadingPlan plan_;
+  RowParser parser_{plan_};
+  BadRows bad_rows_;
+};
+
+// The fewest digits that give the number back.
+void append_number(double value, DataType dtype, std::string& text) {
+  if (dtype == kFloat32) {
+    fmt::format_to(std::back_inserter(text), "{}", static_cast<float>(value));
+  } else {
+    fmt::format_to(std::back_inserter(text), "{}", value);
   }
 }
 
 }  // namespace
 
 void predict(const ScoreOptions& options) {
-  score(options, false, [](const Batch& /*batch*/, const Tensor& probabilities) {
-    with_float_type(probabilities.dtype(), [&]<typename T>(T) {
-      print_result(fmt::format("{}\n", fmt::join(probabilities.values<T>(), "\n")));
-    });
+  constexpr size_t kChunkBytes = 16 << 10;
+  FileScorer scorer(options, false);
+  const DataType dtype = scorer.schema().dtype();
+  const size_t classes = scorer.schema().classes().size();
+  const Prediction skipped{NAN, "nan", std::vector<double>(classes, NAN)};
+  std::string text;
+  scorer.run([&](const Row& row, const Prediction* given) {
+    const Prediction& prediction = given != nullptr ? *given : skipped;
+    for (const std::string& cell : row.kept) (text += printable(cell)) += '\t';
+    if (classes == 0) append_number(prediction.value, dtype, text);
+    if (classes != 0) text += printable(prediction.label);
+    for (const double probability : prediction.probabilities)
+      append_number(probability, dtype, text += '\t');
+    text += '\n';
+    if (text.size() >= kChunkBytes) print_result(std::exchange(text, {}));
   });
+  print_result(text);
 }
 
 void evaluate(const ScoreOptions& options) { print_result(json_text(metrics_of(options))); }
 
 Json metrics_of(const ScoreOptions& options) {
-  BinaryMetrics metrics;
-  score(options, true, [&](const Batch& batch, const Tensor& probabilities) {
-    add_scores(batch, probabilities, metrics);
+  FileScorer scorer(options, true);
+  Evaluation evaluation(scorer.schema());
+  scorer.run([&](const Row& row, const Prediction* prediction) {
+    if (prediction != nullptr) evaluation.add(*prediction, row.label);
   });
-  if (metrics.rows() == 0) fail(ErrorCode::kBadData, "the data has no rows");
-  return metrics_json(metrics);
+  if (evaluation.rows() == 0) fail(ErrorCode::kBadData, "the data has no rows");
+  log_label_counts(scorer.schema(), scorer.labels().counts(), "--data");
+  Json metrics = evaluation.json();
+  metrics["bad_rows"] = scorer.bad_rows();
+  return metrics;
 }
 
 }  // namespace flotilla

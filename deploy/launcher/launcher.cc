@@ -56,6 +56,15 @@ void show_last_lines(const std::filesystem::path& path) {
   fmt::print(stderr, "{}", std::string(start, tail.end()));
 }
 
+std::string without_status_lines(std::string text) {
+  for (size_t start = 0; (start = text.find(kStatusStart, start)) != std::string::npos;) {
+    const size_t end = text.find('\r', start);
+    if (end == std::string::npos) break;
+    text.erase(start, end + 1 - start);
+  }
+  return text;
+}
+
 int take_over_signals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -173,13 +182,14 @@ class Launcher {
 
   void pass_on(pollfd& pipe, std::FILE* stream) const {
     if (pipe.revents == 0) return;
-    std::array<std::byte, 65536> buffer;
+    std::array<char, 65536> buffer;
     const ssize_t count = read(pipe.fd, buffer.data(), buffer.size());
     if (count <= 0) {
       pipe.fd = -1;
       return;
     }
-    members_[options_.server_num].log.write(std::span(buffer).first(count));
+    const std::string logged = without_status_lines({buffer.data(), static_cast<size_t>(count)});
+    members_[options_.server_num].log.write(std::as_bytes(std::span(logged)));
     const bool written =
         std::fwrite(buffer.data(), 1, count, stream) != 0 && std::fflush(stream) == 0;
     if (!written && stream == stdout) fail_io("cannot write to", "standard output");

@@ -23,7 +23,10 @@ class Change {
   // The result's element i is rule(the gradient's element i, i).
   template <typename Device, typename T, typename Rule>
   void apply(Rule rule) const {
-    if (is_sparse()) to_.rows.ids = ids();
+    if (is_sparse()) {
+      to_.rows.ids = ids();
+      to_.rows.counts = from_.rows.counts;
+    }
     const T* from = data<T>(elements());
     T* to = overwrite_like<T>(is_sparse() ? to_.rows.values : to_.tensor, elements());
     Device::for_each(elements().size(),

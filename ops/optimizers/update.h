@@ -1,6 +1,7 @@
 // Applies an optimizer's scalar formula to a dense tensor or to rows of a table.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -63,10 +64,13 @@ class Update {
     const int64_t width = table.width();
     const std::span<const int64_t> ids = gradient_.rows.ids.template values<int64_t>();
     expect_tensor(gradient_.rows.values, kDataTypeOf<T>, {std::ssize(ids), width}, "the gradient");
+    const std::span<const int64_t> counts = gradient_.rows.counts.template values<int64_t>();
     const std::array<int64_t, N> offset = {table.state_offset(states_[S].name)...};
+    spare_row_.assign(width + std::ranges::max({int64_t{0}, offset[S]...}), 0);
     for (int64_t first = 0; first < std::ssize(ids); first += kRowsAtOnce) {
       const int64_t count = std::min(kRowsAtOnce, std::ssize(ids) - first);
-      table.find_or_create(ids.subspan(first, count), rows_);
+      table.visit(ids.subspan(first, count), counts.subspan(first, count), rows_);
+      std::ranges::replace(rows_, nullptr, reinterpret_cast<std::byte*>(spare_row_.data()));
       std::byte* const* rows = rows_.data();
       const T* g = data<T>(gradient_.rows.values) + first * width;
       CpuDevice::for_each(count, width, [=](int64_t r, int64_t c) {
@@ -74,6 +78,7 @@ class Update {
         rule(row[c], g[r * width + c], row[offset[S] + c]...);
       });
     }
+    table.end_step();
   }
 
   std::array<OptimizerState, N> states_;
@@ -83,6 +88,7 @@ class Update {
   const Tensor& rate_;
   std::array<Tensor*, N> dense_states_ = {};
   std::vector<std::byte*> rows_;
+  std::vector<T> spare_row_;  // Takes the updates of ids that are not admitted.
 };
 
 }  // namespace flotilla

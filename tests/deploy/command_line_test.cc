@@ -1,5 +1,5 @@
 // Options, configuration files and the output folder, in one process.
-#include "flotilla/deploy/commands/output_folder.h"
+#include "flotilla/deploy/train/output_folder.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {
@@ -15,7 +15,8 @@ class CommandLine : public CommandTest {
 };
 
 TEST_F(CommandLine, EveryCommandHasHelpWithAnExample) {
-  for (const std::string command : {"train", "predict", "evaluate", "launch", "generate"}) {
+  for (const std::string command :
+       {"train", "predict", "evaluate", "launch", "generate", "inspect"}) {
     EXPECT_THAT(succeed("--help"), HasSubstr(command));
     EXPECT_THAT(succeed(command + " --help"), HasSubstr("Example:\n  flotilla " + command));
   }
@@ -25,7 +26,8 @@ TEST_F(CommandLine, WrongUsageNamesTheOptionAndExitsWith2) {
   expect_failure(2, "no command 'trian'", "trian");
   expect_failure(2, "--format is required", "train --data rows");
   expect_failure(2, "'--fromat' is not an option", "train --data rows --fromat libsvm");
-  expect_failure(2, "--model: 'svm' is not one of lr, dnn", train_ + "--model svm");
+  expect_failure(2, "--model: 'svm' is not one of lr, fm, dnn, wide-deep, deepfm",
+                 train_ + "--model svm");
   expect_failure(2, "--epochs: '0' is not a whole number from 1", train_ + "--epochs 0");
   expect_failure(2, "--learning-rate: 'nan'", train_ + "--learning-rate nan");
   expect_failure(2, "--hidden: 'x'", train_ + "--hidden 4,x");

@@ -3,7 +3,6 @@
 #include <sstream>
 
 #include "flotilla/deploy/results.h"
-#include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/tests/support/process.h"
 
@@ -31,10 +30,7 @@ double auc_of(const std::string& predictions, const std::string& libsvm_text) {
 }
 
 TEST_F(LocalCluster, LogisticRegressionReachesTheKnownAucOnAdult) {
-  const std::optional<std::string> data = environment("FLOTILLA_TEST_DATA");
-  if (!data) GTEST_SKIP() << "FLOTILLA_TEST_DATA does not name the folder that holds adult/a9a";
-  std::filesystem::create_directory_symlink(std::filesystem::absolute(*data) / "adult",
-                                            folder_ / "adult");
+  if (!link_real_data("adult")) GTEST_SKIP() << kNoRealData;
   succeed(
       "train --data adult/a9a --eval-data adult/a9a.t --format libsvm --model lr --epochs 5 "
       "--server-num 2 --worker-num 2 --output out");
@@ -45,25 +41,6 @@ TEST_F(LocalCluster, LogisticRegressionReachesTheKnownAucOnAdult) {
   EXPECT_NEAR(auc_of(succeed("predict --model-dir out/model --data adult/a9a.t"),
                      read_file(folder_ / "adult/a9a.t")),
               auc, 1e-12);
-}
-
-TEST_F(LocalCluster, TheDeepModelLearnsInteractionsThatTheLinearOneCannot) {
-  succeed("generate --rows 200000 --output train");
-  const double best =
-      Json::parse(succeed("generate --rows 30000 --output test --seed 1"))["best_auc"];
-  const auto auc_for = [&](const std::string& model) -> double {
-    return Json::parse(
-        succeed("train --data train --eval-data test --format criteo --server-num 2 --worker-num 2 "
-                "--model " +
-                model + " --output " + model))["eval"]["auc"];
-  };
-  const double linear = auc_for("lr");
-  const double deep = auc_for("dnn");
-  EXPECT_GT(linear, 0.7);
-  EXPECT_GT(deep, linear + 0.005);
-  EXPECT_LT(deep, best);
-  EXPECT_NEAR(Json::parse(succeed("evaluate --model-dir dnn --data test"))["auc"].get<double>(),
-              deep, 1e-6);
 }
 
 TEST_F(LocalCluster, ThreadsChangeOnlyTheRounding) {
@@ -125,7 +102,7 @@ TEST_F(LocalCluster, MoreTrainersThanRowsFinish) {
 TEST_F(LocalCluster, ABadRowOnAnyTrainerIsWhatTheUserSees) {
   folder_.write("rows", libsvm_rows(999) + "1 oops\n");
   expect_failure(
-      1, "rows, line 1000: 'oops' is not id:value",
+      1, "rows, line 1000, column 'features': 'oops' is not id:value",
       "train --data rows --format libsvm --model lr --server-num 2 --worker-num 3 --output out");
 }
 

@@ -1,7 +1,6 @@
 // What each update mode reaches on 2 servers and 3 trainers.
 #include "flotilla/deploy/results.h"
 #include "flotilla/pserver/policy/policies.h"
-#include "flotilla/runtime/environment.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {
@@ -18,10 +17,7 @@ class ModeQuality : public CommandTest {
 };
 
 TEST_F(ModeQuality, EveryModeLearnsAdult) {
-  const std::optional<std::string> data = environment("FLOTILLA_TEST_DATA");
-  if (!data) GTEST_SKIP() << "FLOTILLA_TEST_DATA does not name the folder that holds adult/a9a";
-  std::filesystem::create_directory_symlink(std::filesystem::absolute(*data) / "adult",
-                                            folder_ / "adult");
+  if (!link_real_data("adult")) GTEST_SKIP() << kNoRealData;
   for (const std::string& mode : mode_names()) {
     EXPECT_GE(
         auc_of(mode,

@@ -28,7 +28,7 @@ class Store : public ProgramTest {
   static Message push(int64_t examples, float gradient, int64_t id) {
     Message message{{},
                     {Tensor::from<float>({1, 2}, {gradient, 0}), Tensor::from<int64_t>({1}, {id}),
-                     Tensor::from<float>({1, 1}, {gradient})}};
+                     Tensor::from<float>({1, 1}, {gradient}), Tensor::from<int64_t>({1}, {1})}};
     message.envelope.mutable_push()->set_examples(examples);
 
     return message;
@@ -64,7 +64,7 @@ TEST_F(Store, AMalformedRequestIsAnErrorAndChangesNothing) {
   stray.envelope.mutable_push()->set_program(1);
   EXPECT_FAILS(kBadData, "no program 1", store_->apply(std::vector{stray}));
   bad.tensors.pop_back();
-  EXPECT_FAILS(kBadData, "2 tensors where 3 belong", store_->apply(std::vector{bad}));
+  EXPECT_FAILS(kBadData, "3 tensors where 4 belong", store_->apply(std::vector{bad}));
   EXPECT_THAT(numbers_in(global_scope().get("dense")), ElementsAre(0, 0));
 }
 

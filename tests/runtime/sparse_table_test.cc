@@ -25,13 +25,13 @@ TEST(SparseTable, HoldsAnyIdAndPagesOutEachRowOnce) {
   }
   SparseTable table(kFloat64, 1);
   for (const auto& [id, value] : expected) {
-    table.assign({Tensor::from<int64_t>({1}, {id}), Tensor::from<double>({1, 1}, {value})});
+    table.assign({0, {Tensor::from<int64_t>({1}, {id}), Tensor::from<double>({1, 1}, {value})}});
   }
   EXPECT_EQ(table.size(), expected.size());
 
   std::map<int64_t, double> paged;
   for (int shard = 0; shard < kShardCount; ++shard) {
-    const SparseRows page = table.page(shard, 0);
+    const SparseRows page = table.page(shard, 0).rows;
     for (int64_t r = 0; r < page.ids.size(); ++r) {
       EXPECT_TRUE(
           paged.emplace(page.ids.values<int64_t>()[r], page.values.values<double>()[r]).second);
@@ -47,7 +47,7 @@ TEST(SparseTable, AnAbsentRowReadsAsItWillStartAndIsNotMade) {
   EXPECT_THAT(read(table, {7}, SparseTable::Absent::kZero), ElementsAre(0, 0, 0));
   EXPECT_EQ(table.size(), 0);
   std::vector<std::byte*> rows;
-  table.find_or_create(std::vector<int64_t>{8, 7}, rows);
+  table.visit(std::vector<int64_t>{8, 7}, std::vector<int64_t>{1, 1}, rows);
   EXPECT_EQ(read(table, {7, 8}, SparseTable::Absent::kZero), before);
 }
 

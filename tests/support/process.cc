@@ -7,6 +7,7 @@
 #include <sstream>
 #include <thread>
 
+#include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/trainer/storage/file.h"
 
@@ -64,6 +65,14 @@ void CommandTest::expect_failure(int code, const std::string& message, const std
   const Outcome outcome = run(words, environment);
   EXPECT_EQ(outcome.code, code) << words << '\n' << outcome.errors;
   EXPECT_THAT(outcome.errors, HasSubstr(message)) << words;
+}
+
+bool CommandTest::link_real_data(const std::string& name) const {
+  const std::optional<std::string> data = environment("FLOTILLA_TEST_DATA");
+  if (data)
+    std::filesystem::create_directory_symlink(std::filesystem::absolute(*data) / name,
+                                              folder_ / name);
+  return data.has_value();
 }
 
 std::string libsvm_rows(int rows, uint64_t seed) {

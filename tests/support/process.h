@@ -47,8 +47,14 @@ class CommandTest : public ::testing::Test {
   void expect_failure(int code, const std::string& message, const std::string& words,
                       const Environment& environment = {}) const;
 
+  // Links the folder of this name under FLOTILLA_TEST_DATA into `folder_`, if that is set.
+  bool link_real_data(const std::string& name) const;
+
   TempFolder folder_;
 };
+
+inline constexpr const char* kNoRealData =
+    "FLOTILLA_TEST_DATA does not name the real data's folder";
 
 // `rows` lines in the libsvm format, which a linear model can learn.
 std::string libsvm_rows(int rows, uint64_t seed = 0);

@@ -2,25 +2,28 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "flotilla/trainer/data/data_files.h"
 
 namespace flotilla {
 
-struct InputFile {
-  std::string path;
-  uint64_t size = 0;
-};
-
-// Each pattern is a file, a glob, or a folder less its `_*` and `.*` entries. What a glob or a
-// folder gives is sorted by bytes. Throws if a pattern gives nothing.
-std::vector<std::string> expand_paths(const std::vector<std::string>& patterns);
+// The same files, one to a path. "-" is the standard input. Throws if a path gives nothing.
+DataFiles expand_paths(const DataFiles& files);
 
 // The same for data that is read more than once, which rules out pipes. Throws if a file comes
 // twice.
-std::vector<InputFile> list_files(const std::vector<std::string>& patterns);
+DataFiles list_files(const DataFiles& files);
 
-// Identifies the files' contents and order, whatever their names. Beyond 256 MiB in all, it reads
-// evenly spaced samples of each file.
-uint64_t fingerprint_of(const std::vector<InputFile>& files);
+// Whether only the pipe command can open it.
+bool is_url(std::string_view path);
+
+// Of a listed file. It is 0 for a URL.
+uint64_t size_of(const std::string& path);
+
+// Identifies listed files' contents and order, whatever their names, and the pipe command. Beyond
+// 256 MiB in all, it reads evenly spaced samples of each file. A URL stands for its contents.
+uint64_t fingerprint_of(const DataFiles& files);
 
 }  // namespace flotilla

@@ -26,6 +26,8 @@ class Answers {
     return std::move(tensors[taken_[server]++]);
   }
 
+  const proto::Values& head(int server) const { return messages_[server].envelope.values(); }
+
  private:
   std::vector<Message> messages_;
   std::vector<size_t> taken_;
@@ -65,6 +67,7 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
   // A server that is asked for nothing must answer too, or pushes could pile up on it.
   std::vector<Message> requests(servers);
   for (Message& request : requests) read_request(request);
+  if (progress_) *read_request(requests.front()).mutable_progress() = *progress_;
   for (const DenseRead& read : dense) {
     for (const ParameterPiece& piece : pieces_to_read(*read.parameter)) {
       read_request(requests[piece.server]).add_dense(piece.position);
@@ -84,6 +87,7 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
 
   Answers answers(client_.exchange(std::move(requests), proto::Envelope::kValues,
                                    std::exchange(held_push_, {})));
+  progress_by_rank_.assign(answers.head(0).progress().begin(), answers.head(0).progress().end());
   for (const DenseRead& read : dense) join_pieces(*read.parameter, answers, *read.value);
   for (size_t i = 0; i < lookups.size(); ++i) {
     const VarDesc& table = lookups[i].table->var;
@@ -107,24 +111,44 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
 }
 
 TablePage Communicator::read_page(const PlacedParameter& table, int shard, int64_t first_row,
-                                  bool with_states) {
+                                  bool for_training) {
   const int server = server_of_shard(shard, client_.server_count());
   std::vector<Message> requests(client_.server_count());
   proto::Read::Page& page = *read_request(requests[server]).mutable_page();
   page.set_parameter(table.pieces[server].position);
   page.set_shard(shard);
   page.set_first_row(first_row);
-  page.set_with_states(with_states);
-  std::vector<Message> messages = client_.exchange(std::move(requests), proto::Envelope::kValues);
-  const auto& states = messages[server].envelope.values().states();
-  TablePage result{{}, {states.begin(), states.end()}};
-  VarDesc rows = table.var;
-  rows.shape[1] *= states.size() + 1;
-  Answers answers(std::move(messages));
-  result.rows.ids =
-      answers.next(server, {.name = rows.name, .dtype = kInt64, .shape = {1}}, kUnknownDim);
-  result.rows.values = answers.next(server, rows, result.rows.ids.size());
+  page.set_for_training(for_training);
+  const std::vector<Message> answers =
+      client_.exchange(std::move(requests), proto::Envelope::kValues);
+  const proto::Values& head = answers[server].envelope.values();
+  std::vector<Tensor> tensors = answers[server].tensors;
+  tensors.resize(4);
+  TablePage result{shard,
+                   {tensors[0], tensors[1]},
+                   {head.states().begin(), head.states().end()},
+                   tensors[2],
+                   tensors[3],
+                   head.table_clock()};
+  check_page(result, table.var.dtype, table.var.shape[1]);
   return result;
+}
+
+int64_t Communicator::table_size(const PlacedParameter& table) {
+  std::vector<Message> requests(client_.server_count());
+  for (const ParameterPiece& piece : table.pieces)
+    read_request(requests[piece.server]).add_sizes(piece.position);
+  uint64_t total = 0;
+  for (const Message& answer : client_.exchange(std::move(requests), proto::Envelope::kValues)) {
+    for (const int64_t size : answer.envelope.values().sizes()) total += size;
+  }
+  return static_cast<int64_t>(total);
+}
+
+void Communicator::set_progress(int64_t rows, double loss_sum) {
+  proto::Progress& own = progress_.emplace();
+  own.set_rows(rows);
+  own.set_loss_sum(loss_sum);
 }
 
 void Communicator::push_later(const StepResult& result) {
@@ -145,6 +169,7 @@ void Communicator::push_later(const StepResult& result) {
       if (is_table) {
         request.tensors.push_back(share_of(value->rows.ids, push_routes_, piece.server));
         request.tensors.push_back(share_of(value->rows.values, push_routes_, piece.server));
+        request.tensors.push_back(share_of(value->rows.counts, push_routes_, piece.server));
       } else {
         request.tensors.push_back(slice_rows(value->tensor, piece.first_row, piece.rows));
       }
@@ -162,6 +187,18 @@ void Communicator::barrier() { collective(proto::Collective::BARRIER, {}); }
 
 std::vector<Tensor> Communicator::all_gather(const Tensor& own) {
   return collective(proto::Collective::ALL_GATHER, {own});
+}
+
+std::vector<Tensor> Communicator::all_to_all(std::vector<Tensor> for_each_rank) {
+  return collective(proto::Collective::ALL_TO_ALL, std::move(for_each_rank));
+}
+
+void Communicator::shrink(const ShrinkOptions& options) {
+  proto::Collective::Shrink request;
+  request.set_unseen_periods(options.unseen_periods.value_or(0));
+  request.set_min_count(options.min_count);
+  request.set_ends_period(options.ends_period);
+  collective(proto::Collective::SHRINK, {}, request);
 }
 
 // With one server there is nothing to work out.
@@ -196,11 +233,15 @@ proto::Read& Communicator::read_request(Message& message) const {
   return *message.envelope.mutable_read();
 }
 
-std::vector<Tensor> Communicator::collective(proto::Collective::Kind kind,
-                                             std::vector<Tensor> own) {
+std::vector<Tensor> Communicator::collective(proto::Collective::Kind kind, std::vector<Tensor> own,
+                                             const proto::Collective::Shrink& shrink) {
+  progress_.reset();
+  progress_by_rank_.clear();
   Message request;
   request.envelope.mutable_collective()->set_number(collective_number_++);
   request.envelope.mutable_collective()->set_kind(kind);
+  if (kind == proto::Collective::SHRINK)
+    *request.envelope.mutable_collective()->mutable_shrink() = shrink;
   std::vector<Message> requests(client_.server_count(), request);
   requests.front().tensors = std::move(own);
   std::vector<Message> answers = client_.exchange(std::move(requests), proto::Envelope::kReleased);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,11 +35,6 @@ struct StepResult {
   int64_t batches = 1;
 };
 
-struct TablePage {
-  SparseRows rows;
-  std::vector<std::string> states = {};
-};
-
 // Turns reads and pushes of whole parameters and tables into messages for the servers that hold
 // their pieces. Use it from one thread at a time.
 class Communicator {
@@ -50,7 +46,16 @@ class Communicator {
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups = {});
 
   // See SparseTable::page.
-  TablePage read_page(const PlacedParameter& table, int shard, int64_t first_row, bool with_states);
+  TablePage read_page(const PlacedParameter& table, int shard, int64_t first_row,
+                      bool for_training);
+
+  // The number of rows, over all servers.
+  int64_t table_size(const PlacedParameter& table);
+
+  // Later reads tell server 0 of this, until a collective. On trainer 0 they bring back the
+  // others'.
+  void set_progress(int64_t rows, double loss_sum);
+  const std::vector<proto::Progress>& progress_by_rank() const { return progress_by_rank_; }
 
   // Holds the push back, to follow right behind the next `read`.
   void push_later(const StepResult& result);
@@ -66,6 +71,8 @@ class Communicator {
   // These return when every trainer that has not stopped has made the same call.
   void barrier();
   std::vector<Tensor> all_gather(const Tensor& own);
+  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank);
+  void shrink(const ShrinkOptions& options);
 
   void stop() { client_.stop(); }
   void abort(const std::string& reason) { client_.abort(reason); }
@@ -77,12 +84,15 @@ class Communicator {
   void route(const Tensor& ids, Routes& routes) const;
   Tensor share_of(const Tensor& rows, const Routes& routes, int server) const;
   proto::Read& read_request(Message& message) const;
-  std::vector<Tensor> collective(proto::Collective::Kind kind, std::vector<Tensor> own);
+  std::vector<Tensor> collective(proto::Collective::Kind kind, std::vector<Tensor> own,
+                                 const proto::Collective::Shrink& shrink = {});
 
   Client client_;
   std::vector<Message> held_push_;
   int64_t step_ = 0;
   int64_t collective_number_ = 0;
+  std::optional<proto::Progress> progress_;
+  std::vector<proto::Progress> progress_by_rank_;
   std::vector<Routes> lookup_routes_;  // These two keep their memory between steps.
   Routes push_routes_;
 };

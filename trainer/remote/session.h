@@ -27,6 +27,9 @@ class Session {
   // For all that is not a step. Whatever the mode has kept back is sent first.
   Communicator& flushed();
 
+  // For what sends nothing.
+  Communicator& servers() { return servers_; }
+
   void abort(const std::string& reason) { servers_.abort(reason); }
 
  private:

@@ -22,20 +22,29 @@ void expect_finite(const Tensor& values, const VarDesc& var) {
   });
 }
 
+Record record_of(const TablePage& page, const std::string& name) {
+  Record record{{}, {page.rows.ids, page.rows.values}};
+  if (page.usage.defined()) record.tensors.insert(record.tensors.end(), {page.usage, page.pending});
+  proto::ModelRecord::Rows& head = *record.head.mutable_rows();
+  head.set_name(name);
+  head.mutable_states()->Assign(page.states.begin(), page.states.end());
+  head.set_shard(page.shard);
+  head.set_clock(page.clock);
+  return record;
+}
+
 template <typename ReadPage>
 void write_table(const VarDesc& var, ReadPage read_page, RecordWriter& writer) {
   const int64_t full_page = SparseTable::page_rows(var.dtype, var.shape[1]);
   for (int shard = 0; shard < kShardCount; ++shard) {
     for (int64_t first_row = 0;; first_row += full_page) {
       const TablePage page = read_page(shard, first_row);
-      const auto& [ids, values] = page.rows;
-      expect_tensor(values, var.dtype, {kUnknownDim, var.shape[1] * (std::ssize(page.states) + 1)},
-                    quote(var.name));
-      expect_finite(values, var);
-      Record record{{}, {ids, values}};
-      record.head.mutable_rows()->set_name(var.name);
-      record.head.mutable_rows()->mutable_states()->Assign(page.states.begin(), page.states.end());
-      if (ids.size() != 0) writer.write(std::move(record));
+      const Tensor& ids = page.rows.ids;
+      check_page(page, var.dtype, var.shape[1]);
+      expect_finite(page.rows.values, var);
+      // The first page carries the clock of a table that has no rows.
+      if (ids.size() != 0 || page.pending.size() != 0 || (shard == 0 && first_row == 0))
+        writer.write(record_of(page, var.name));
       if (ids.size() < full_page) break;
     }
   }
@@ -55,14 +64,20 @@ void read_dense(const Tensor& whole, const PlacedParameter& placed, const Holder
   }
 }
 
-// A record's rows are all of one virtual shard.
-void read_rows(const Record& record, const Holder& holder) {
-  const SparseRows rows{record.tensors[0], record.tensors[1]};
-  if (rows.ids.size() == 0 || server_of_shard(shard_of_hash(hash_id(*data<int64_t>(rows.ids))),
-                                              holder.count) != holder.index)
-    return;
-  const auto& states = record.head.rows().states();
-  table_in(holder.scope, record.head.rows().name()).assign(rows, {states.begin(), states.end()});
+void read_rows(Record record, const Holder& holder) {
+  const proto::ModelRecord::Rows& head = record.head.rows();
+  std::vector<Tensor>& tensors = record.tensors;
+  tensors.resize(4);
+  const TablePage page{head.shard(),
+                       {tensors[0], tensors[1]},
+                       {head.states().begin(), head.states().end()},
+                       tensors[2],
+                       tensors[3],
+                       head.clock()};
+  SparseTable& table = table_in(holder.scope, head.name());
+  check_page(page, table.dtype(), table.width());
+  table.set_clock(page.clock);
+  if (server_of_shard(page.shard, holder.count) == holder.index) table.assign(page);
 }
 
 }  // namespace
@@ -73,13 +88,11 @@ void write_variable(const VarDesc& var, const Scope& scope, Purpose purpose, Rec
                                       ? &remote->placed(var.name, var.kind)
                                       : nullptr;
   if (var.kind == VarKind::kTable) {
-    const bool with_states = purpose == Purpose::kTraining;
+    const bool for_training = purpose == Purpose::kTraining;
     const auto read_page = [&](int shard, int64_t first_row) -> TablePage {
       if (placed != nullptr)
-        return remote->session->flushed().read_page(*placed, shard, first_row, with_states);
-      const SparseTable& table = table_in(scope, var.name);
-      return {table.page(shard, first_row, with_states),
-              with_states ? table.state_names() : Names()};
+        return remote->session->flushed().read_page(*placed, shard, first_row, for_training);
+      return table_in(scope, var.name).page(shard, first_row, for_training);
     };
     write_table(var, read_page, writer);
     return;
@@ -111,19 +124,25 @@ proto::ModelRecord::Manifest read_manifest(RecordReader& reader) {
   return first.head.manifest();
 }
 
+void expect_variable(const Record& record, const RecordReader& reader) {
+  const size_t count = record.tensors.size();
+  if ((record.head.has_dense() && count == 1) ||
+      (record.head.has_rows() && (count == 2 || count == 4)))
+    return;
+  reader.fail_damaged("it has a record of an unknown kind");
+}
+
 void read_variables(RecordReader& reader, const Holder& holder) {
   for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
     const bool is_dense = record.head.has_dense();
-    if ((!is_dense && !record.head.has_rows()) || record.tensors.size() != (is_dense ? 1 : 2)) {
-      reader.fail_damaged("it has a record of an unknown kind");
-    }
+    expect_variable(record, reader);
     const auto placed =
         holder.placement.find(is_dense ? record.head.dense().name() : record.head.rows().name());
     if (placed == holder.placement.end()) continue;
     if (is_dense) {
       read_dense(record.tensors.front(), placed->second, holder);
     } else {
-      read_rows(record, holder);
+      read_rows(std::move(record), holder);
     }
   }
 }

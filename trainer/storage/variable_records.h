@@ -10,7 +10,7 @@ namespace flotilla {
 
 enum class Purpose {
   kPrediction,  // A table's weights alone.
-  kTraining,    // Its optimizer state too.
+  kTraining,    // Its optimizer state and admission counts too.
 };
 
 // From the servers if they hold it for this scope, a page at a time, or else from the scope. A
@@ -29,6 +29,9 @@ struct Holder {
 Placement held_whole(const BlockDesc& block);
 
 proto::ModelRecord::Manifest read_manifest(RecordReader& reader);
+
+// Throws unless the record is a dense variable or rows, with the right number of tensors.
+void expect_variable(const Record& record, const RecordReader& reader);
 
 // Reads the rest of the file into the holder's pieces. Its tables must exist.
 void read_variables(RecordReader& reader, const Holder& holder);

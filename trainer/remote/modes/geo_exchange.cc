@@ -16,6 +16,7 @@ struct Start {
   Tensor dense;
   IdIndex seen;
   std::vector<int64_t> ids;
+  std::vector<int64_t> counts;  // Each id's sightings in the round.
   std::vector<std::byte> rows;
 };
 
@@ -40,8 +41,9 @@ class GeoExchange : public StepExchange {
     for (size_t i = 0; i < lookups.size(); ++i) {
       const std::string& name = lookups[i].table->var.name;
       SparseTable& table = table_in(scopes_.at(program), name);
+      table.defer_eviction();
       if (fresh[i].ids.size() != 0) {
-        table.assign(fresh[i]);
+        table.assign({.rows = fresh[i]});
         const std::span<const std::byte> bytes = bytes_of(fresh[i].values);
         starts_[name].rows.insert(starts_[name].rows.end(), bytes.begin(), bytes.end());
       }
@@ -51,6 +53,9 @@ class GeoExchange : public StepExchange {
 
   void finish_step(const StepResult& result) override {
     if (steps_ == 0) round_ = {result.program, result.gradients};
+    for (const Gradient& gradient : result.gradients) {
+      if (gradient.parameter->var.kind == VarKind::kTable) count_sightings(gradient);
+    }
     if (++steps_ == geo_steps_) flush();
   }
 
@@ -73,9 +78,17 @@ class GeoExchange : public StepExchange {
     for (const int64_t id : ids.values<int64_t>()) {
       if (start.seen.insert(id) != start.ids.size()) continue;
       start.ids.push_back(id);
+      start.counts.push_back(0);
       fresh.push_back(id);
     }
     return Tensor::from({std::ssize(fresh)}, fresh);
+  }
+
+  void count_sightings(const Gradient& gradient) {
+    Start& start = starts_[gradient.parameter->var.name];
+    const int64_t* count = data<int64_t>(gradient.value->rows.counts);
+    for (const int64_t id : gradient.value->rows.ids.values<int64_t>())
+      start.counts.at(start.seen.find(id)) += *count++;
   }
 
   Value start_minus_end(const VarDesc& var) {
@@ -95,7 +108,9 @@ class GeoExchange : public StepExchange {
     adder_.add({{{&before, 1}, {&after, -1}}}, change);
     if (var.kind == VarKind::kTable) {
       change.rows = {Tensor::from({std::ssize(start.ids)}, start.ids),
-                     std::exchange(change.tensor, {})};
+                     std::exchange(change.tensor, {}),
+                     Tensor::from({std::ssize(start.counts)}, start.counts)};
+      table_in(scope, var.name).evict();
     }
     return change;
   }

@@ -1,0 +1,120 @@
+// Describes saved files. It checks every record, and holds one at a time.
+#include "flotilla/deploy/column_text.h"
+#include "flotilla/deploy/commands/commands.h"
+#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/trainer/predictor.h"
+#include "flotilla/trainer/storage/variable_records.h"
+
+namespace flotilla {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Contents {
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  int64_t pending = 0;
+  Names states = {};
+};
+
+std::string size_text(double bytes) {
+  if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
+  return bytes < 1 << 20 ? fmt::format("{:.1f} KiB", bytes / 1024)
+                         : fmt::format("{:.1f} MiB", bytes / (1 << 20));
+}
+
+// An id is listed once for each generation that has it, and with a count of 0 once it has a row.
+int64_t count_pending(const Tensor& list) {
+  expect_tensor(list, kInt64, {kUnknownDim, PendingIds::kListColumns},
+                "the ids that wait for a row");
+  IdIndex ids;
+  for (auto rest = list.values<int64_t>(); !rest.empty();
+       rest = rest.subspan(PendingIds::kListColumns)) {
+    if (rest[1] != 0) ids.insert(rest[0]);
+  }
+  return std::ssize(ids);
+}
+
+std::map<std::string, Contents> read_contents(RecordReader& reader) {
+  std::map<std::string, Contents> variables;
+  for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
+    expect_variable(record, reader);
+    Contents& contents =
+        variables[record.head.has_dense() ? record.head.dense().name() : record.head.rows().name()];
+    for (const Tensor& tensor : record.tensors) contents.bytes += std::ssize(bytes_of(tensor));
+    if (record.head.has_dense()) continue;
+    contents.rows += record.tensors.front().size();
+    contents.states.assign(record.head.rows().states().begin(), record.head.rows().states().end());
+    if (record.tensors.size() > 2) contents.pending += count_pending(record.tensors.back());
+  }
+  return variables;
+}
+
+std::string describe_table(const VarDesc& var, const Contents& contents) {
+  std::string text = fmt::format("{} rows of {} {}", with_commas(contents.rows), var.shape.back(),
+                                 dtype_name(var.dtype));
+  if (!contents.states.empty()) text += ", with " + printable(join(contents.states, " and "));
+  if (contents.pending != 0)
+    text += fmt::format(", {} ids not yet admitted", with_commas(contents.pending));
+  for (const char* limit : {"min_count", "probability", "max_rows"}) {
+    if (var.attrs.contains(limit))
+      text += fmt::format(", {} {}", limit, attr<double>({.attrs = var.attrs}, limit));
+  }
+  return text;
+}
+
+std::string section(const char* title,
+                    const std::vector<std::pair<std::string, std::string>>& lines) {
+  size_t width = 0;
+  for (const auto& [name, text] : lines)
+    width = std::max(width, std::min<size_t>(printable(name).size(), 40));
+  std::string all = lines.empty() ? "" : fmt::format("\n{}\n", title);
+  for (const auto& [name, text] : lines)
+    all += fmt::format("  {:<{}}  {}\n", printable(name), width, text);
+  return all;
+}
+
+std::string describe_file(const fs::path& path) {
+  RecordReader reader(path);
+  const proto::ModelRecord::Manifest manifest = read_manifest(reader);
+  const Program program = Program::parse(manifest.program());
+  std::map<std::string, Contents> contents = read_contents(reader);
+  const bool is_model = !manifest.fetch_names().empty();
+  std::string text =
+      fmt::format("{}: {}, {}\n", printable(path.native()), is_model ? "a model" : "training state",
+                  size_text(file_size(path)));
+  for (const auto& note : manifest.metadata()) {
+    if (note.key() == kSchemaKey)
+      text += section("Columns", describe_columns(DataSchema::parse(note.value())));
+  }
+  std::vector<std::pair<std::string, std::string>> tables;
+  std::vector<std::pair<std::string, std::string>> dense;
+  for (const auto& [name, var] : global_block_of(program).vars) {
+    if (!var.persistable) continue;
+    const bool is_table = var.kind == VarKind::kTable;
+    (is_table ? tables : dense)
+        .emplace_back(
+            name,
+            fmt::format("{}, {}", is_table ? describe_table(var, contents[name]) : describe(var),
+                        size_text(contents[name].bytes)));
+  }
+  text += section("Tables", tables) + section("Dense variables", dense);
+  return is_model ? text + "\nProgram\n" + program.to_string() : text;
+}
+
+}  // namespace
+
+void inspect(const std::string& path) {
+  const fs::path given = path;
+  std::vector<std::string> parts;
+  for (const fs::path& file :
+       {given, given / kPersistablesFile, given / "state" / kPersistablesFile, given / kModelFile,
+        given / "model" / kModelFile}) {
+    if (is_regular_file(file)) parts.push_back(describe_file(file));
+  }
+  if (parts.empty())
+    fail(ErrorCode::kConfiguration, "{} holds no model and no training state", quote(path));
+  print_result(join(parts, "\n"));
+}
+
+}  // namespace flotilla

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+
+#include "flotilla/deploy/train/output_folder.h"
+#include "flotilla/deploy/train/progress_line.h"
+#include "flotilla/deploy/train/report.h"
+
+namespace flotilla {
+
+// Trainer 0's account of the whole job: the progress line, metrics.jsonl and report.html.
+class History {
+ public:
+  // The files go into `folder`. `epoch_rows` is over all trainers.
+  History(OutputFolder folder, ReportSubject subject, int64_t epochs, int64_t epoch_rows);
+
+  void begin_epoch(int64_t epoch);
+
+  // These take the epoch's totals so far, over all trainers. The second stops the clock.
+  void note_step(double rows, double loss_sum);
+  void end_training(double rows, double loss_sum);
+
+  // Adds the time, and the number of examples so far.
+  void record_epoch(const Json& record);
+
+  void write_report();
+
+  double examples() const { return earlier_.rows; }
+  double seconds() const { return earlier_.seconds; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // Totals since the job began.
+  struct Totals {
+    double rows = 0;
+    double loss_sum = 0;
+    double seconds = 0;
+  };
+
+  Totals totals_with(double rows, double loss_sum) const;
+  void record_point(const Totals& now);
+  void append(Json record);
+
+  OutputFolder folder_;
+  ReportSubject subject_;
+  double job_rows_;
+  ProgressLine line_;
+  std::optional<File> file_;
+  std::vector<Json> records_;
+  int64_t epoch_ = 0;
+  Clock::time_point epoch_start_;
+  Clock::time_point last_report_ = Clock::now();
+  Totals earlier_;  // At the end of the last epoch.
+  Totals last_point_;
+  JobProgress recent_;  // Between the last two points.
+};
+
+}  // namespace flotilla

@@ -1,0 +1,161 @@
+// Decides what this process is: a launcher, a server or a trainer.
+#include "flotilla/deploy/train/train.h"
+
+#include <fstream>
+#include <sstream>
+
+#include "flotilla/deploy/exit_code.h"
+#include "flotilla/deploy/launcher/launcher.h"
+#include "flotilla/deploy/train/output_folder.h"
+#include "flotilla/deploy/train/progress_line.h"
+#include "flotilla/deploy/train/train_job.h"
+#include "flotilla/deploy/train/train_worker.h"
+#include "flotilla/fleet/distribute_transpiler.h"
+#include "flotilla/runtime/environment.h"
+#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/text.h"
+#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/data/schema/schema.h"
+
+namespace flotilla {
+namespace {
+
+// Several copies that each trained alone would waste the machines and fight over the output.
+void refuse_to_be_one_of_several_tasks() {
+  for (const char* name : {"SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    const int tasks = parse_number<int>(environment(name).value_or("")).value_or(1);
+    if (tasks <= 1) continue;
+    fail(ErrorCode::kConfiguration,
+         "{} says that this is one of {} tasks, but it has no role; set TRAINING_ROLE and Fleet's "
+         "other variables, or start a single task",
+         name, tasks);
+  }
+}
+
+// Its logs and model would be read as data.
+void refuse_output_among_data(const TrainOptions& options) {
+  const std::filesystem::path output =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(options.output));
+  for (const std::vector<std::string>& paths : {options.data.paths, options.eval_data.paths}) {
+    for (const std::string& path : paths) {
+      if (!std::filesystem::is_directory(path)) continue;
+      const std::string first =
+          *output.lexically_relative(std::filesystem::canonical(path)).begin();
+      if (first != "." && (first.starts_with('.') || first.starts_with('_'))) continue;
+      fail(ErrorCode::kConfiguration, "--output is inside the data folder {}; put it elsewhere",
+           quote(path));
+    }
+  }
+}
+
+// Where the options alone settle the model's inputs, a server need not see the data, and a trainer
+// can join the job before it looks at any file.
+bool can_infer_later(const TrainOptions& options) {
+  return options.init_from.empty() && !options.output_is_claimed &&
+         !inputs_depend_on_data(options.schema);
+}
+
+DataSchema first_schema(const TrainOptions& options) {
+  if (can_infer_later(options)) return DataSchema::infer({}, options.schema);
+  if (!options.output_is_claimed) return schema_for(options);
+  std::ostringstream text;
+  text << std::ifstream(OutputFolder(options.output).schema_path()).rdbuf();
+  return DataSchema::parse(text.str());
+}
+
+ReadyModel build_seeded_model(const DataSchema& schema, const TrainOptions& options) {
+  default_startup_program().set_random_seed(options.seed);
+  return build_model(schema, options.model);
+}
+
+void print_programs(const TrainOptions& options, const Fleet& fleet) {
+  TranspileOptions cluster{.pservers = fleet.server_endpoints(), .trainers = fleet.worker_num()};
+  if (cluster.pservers.empty()) {
+    cluster.trainers = options.worker_num.value_or(1);
+    for (int i = 0; i < options.server_num.value_or(1); ++i)
+      cluster.pservers.push_back(fmt::format("server-{}:6170", i));
+  }
+  optimizer_for(options).minimize(build_seeded_model(first_schema(options), options).loss);
+  DistributeTranspiler transpiler(options.strategy);
+  transpiler.transpile(cluster);
+  const auto print = [](const std::string& owner, const Program& main, const Program& startup) {
+    print_result(fmt::format("# {0}, startup program\n{1}\n# {0}, main program\n{2}\n", owner,
+                             startup.to_string(), main.to_string()));
+  };
+  print("Trainer", transpiler.get_trainer_program(), transpiler.get_trainer_startup_program());
+  for (size_t i = 0; i < cluster.pservers.size(); ++i) {
+    const auto [main, startup] = transpiler.get_pserver_programs(cluster.pservers[i]);
+    print(fmt::format("Server {}", i), main, startup);
+  }
+}
+
+int launch_local_cluster(const TrainOptions& options, const std::vector<std::string>& arguments) {
+  if (options.data_sharded) {
+    fail(ErrorCode::kConfiguration,
+         "--data-sharded is for trainers that each have their own files, but with --server-num and "
+         "--worker-num all see the same");
+  }
+  const Json job = job_identity(options, fingerprint_of(list_files(options.data)));
+  list_files(options.eval_data);
+  OutputFolder output(options.output);
+  if (const std::optional<Json> summary = output.claim(job, options.overwrite)) {
+    report_finished_job(options, output, *summary);
+    return kExitDone;
+  }
+  write_whole_file(output.schema_path(), schema_for(options).serialize());
+  pass_on_progress_style();
+  LaunchOptions cluster{
+      options.server_num.value_or(1),
+      options.worker_num.value_or(1),
+      output.log_path(),
+      {std::filesystem::read_symlink("/proc/self/exe"), "train", "--output-is-claimed"}};
+  cluster.command.insert(cluster.command.end(), arguments.begin(), arguments.end());
+  return launch(cluster);
+}
+
+}  // namespace
+
+int train(const TrainOptions& options, const std::vector<std::string>& arguments) {
+  Fleet fleet;
+  fleet.init(PaddleCloudRoleMaker());
+  if (options.print_programs) {
+    print_programs(options, fleet);
+    return kExitDone;
+  }
+  refuse_output_among_data(options);
+  if (fleet.server_num() == 0) {
+    refuse_to_be_one_of_several_tasks();
+    if (options.server_num || options.worker_num) return launch_local_cluster(options, arguments);
+    if (options.strategy.mode != Mode::kSync)
+      log(LogLevel::kWarning, "--mode has no effect without servers; see --server-num");
+  }
+
+  if (options.server_num.value_or(fleet.server_num()) != fleet.server_num() ||
+      options.worker_num.value_or(fleet.worker_num()) != fleet.worker_num()) {
+    log(LogLevel::kWarning, "TRAINING_ROLE is set, so --server-num and --worker-num are ignored");
+  }
+
+  const DataSchema schema = first_schema(options);
+  const ReadyModel model = build_seeded_model(schema, options);
+  fleet.distributed_optimizer(optimizer_for(options), options.strategy).minimize(model.loss);
+  if (fleet.is_server()) {
+    fleet.init_server(options.init_from.empty() ? ""
+                                                : OutputFolder(options.init_from).state_path());
+    fleet.run_server();
+    return kExitDone;
+  }
+
+  fleet.init_worker();
+  try {
+    run_train_worker(options, can_infer_later(options) ? schema_for(options) : schema, model,
+                     fleet);
+  } catch (const std::exception& error) {
+    fleet.abort_worker(error.what());
+    throw;
+  }
+  fleet.stop_worker();
+  return kExitDone;
+}
+
+}  // namespace flotilla

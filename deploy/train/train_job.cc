@@ -1,0 +1,183 @@
+#include "flotilla/deploy/train/train_job.h"
+
+#include <algorithm>
+#include <array>
+
+#include "flotilla/deploy/commands/commands.h"
+#include "flotilla/pserver/policy/policies.h"
+#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/shape.h"
+#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/scorer.h"
+#include "flotilla/trainer/storage/record_file.h"
+
+namespace flotilla {
+namespace {
+
+struct OptimizerKind {
+  std::string_view name;
+  double default_rate;
+  Optimizer (*make)(const LearningRate& rate, double l2);
+};
+
+template <typename Kind, typename Options>
+Optimizer make(const LearningRate& rate, double l2) {
+  return Kind(Options{.learning_rate = rate, .regularization = {.l2 = l2}});
+}
+
+constexpr std::array<OptimizerKind, 5> kOptimizers = {
+    {{"adagrad", 0.05, make<Adagrad, AdagradOptions>},
+     {"sgd", 0.01, make<SGD, SGDOptions>},
+     {"momentum", 0.01, make<Momentum, MomentumOptions>},
+     {"adam", 0.001, make<Adam, AdamOptions>},
+     {"ftrl", 0.05, make<Ftrl, FtrlOptions>}}};
+
+// Keys of a job's identity, which are also options. With --init-from, the first kind cannot change.
+constexpr std::array kFixedOptions = {
+    "model", "loss",     "dtype",   "format", "embedding_dim", "hidden", "optimizer",
+    "label", "positive", "classes", "dense",  "multi_valued",  "ignore"};
+constexpr std::array kInheritedOptions = {"learning_rate",     "warmup_steps", "l2",
+                                          "batch_size",        "seed",         "min_count",
+                                          "admit_probability", "max_rows",     "shrink_after"};
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json earlier_job(const std::string& folder) {
+  const OutputFolder earlier(folder);
+  Json job = earlier.job();
+  if (job.is_object() && exists(earlier.state_path() / kPersistablesFile)) return job;
+  fail(ErrorCode::kConfiguration, "--init-from is {}, which is not the --output of a finished job",
+       quote(folder));
+}
+
+const OptimizerKind& kind_of(const TrainOptions& options) {
+  return *std::ranges::find(kOptimizers, options.optimizer, &OptimizerKind::name);
+}
+
+// An adaptive optimizer's first steps are full size for every weight. Several at once, from stale
+// gradients, switch many ReLUs off for good.
+int64_t warmup_steps_for(const TrainOptions& options) {
+  return options.warmup_steps.value_or(options.model.name == "lr" ? 0 : 30);
+}
+
+double learning_rate_for(const TrainOptions& options) {
+  return options.learning_rate.value_or(kind_of(options).default_rate);
+}
+
+}  // namespace
+
+std::vector<std::string> optimizer_names() {
+  std::vector<std::string> names;
+  names.reserve(kOptimizers.size());
+  for (const OptimizerKind& kind : kOptimizers) names.emplace_back(kind.name);
+  return names;
+}
+
+Optimizer optimizer_for(const TrainOptions& options) {
+  const double rate = learning_rate_for(options);
+  const int64_t steps = warmup_steps_for(options);
+  return kind_of(options).make(
+      linear_lr_warmup(rate, steps, rate / static_cast<double>(steps + 1), rate), options.l2);
+}
+
+DataSchema schema_for(const TrainOptions& options) {
+  if (options.init_from.empty()) return DataSchema::infer(options.data, options.schema);
+  return load_schema(options.init_from).with_layout(options.schema.layout);
+}
+
+void report_finished_job(const TrainOptions& options, const OutputFolder& output, Json summary) {
+  if (!options.eval_data.paths.empty() && !options.data_sharded) {
+    summary["eval"] =
+        metrics_of({output.model_path(), options.eval_data, {}, options.max_bad_rows});
+    output.record_summary(summary);
+  }
+  print_result(json_text(summary));
+}
+
+Json job_identity(const TrainOptions& options, uint64_t data_fingerprint) {
+  const SchemaOptions& schema = options.schema;
+  const auto hex = [](uint64_t hash) { return fmt::format("{:016x}", hash); };
+  Json job = {
+      {"model", options.model.name},
+      {"loss", loss_names().at(static_cast<size_t>(schema.loss))},
+      {"dtype", dtype_name(schema.dtype)},
+      {"format", schema.format},
+      {"data", hex(data_fingerprint)},
+      {"label", schema.label},
+      {"positive", schema.positive},
+      {"classes", schema.classes},
+      {"dense", schema.dense},
+      {"multi_valued", schema.multi_valued},
+      {"ignore", schema.ignore},
+      {"columns", schema.layout.columns},
+      {"no_header", schema.layout.no_header},
+      {"delimiter", schema.layout.delimiter ? std::string(1, *schema.layout.delimiter) : ""},
+      {"slots",
+       schema.slots_file.empty() ? "" : hex(fingerprint_of(list_files({{schema.slots_file}})))},
+      {"init_from", options.init_from.empty()
+                        ? ""
+                        : hex(fingerprint_of({{OutputFolder(options.init_from).state_path() /
+                                               kPersistablesFile}}))},
+      {"optimizer", options.optimizer},
+      {"learning_rate", learning_rate_for(options)},
+      {"warmup_steps", warmup_steps_for(options)},
+      {"l2", options.l2},
+      {"min_count", or_null(options.model.min_count)},
+      {"admit_probability", options.model.admit_probability},
+      {"max_rows", options.model.max_rows},
+      {"shrink_after", or_null(options.shrink_after)},
+      {"mode", mode_name(options.strategy.mode)},
+      {"batch_size", options.batch_size},
+      {"seed", options.seed},
+      {"shuffle", !options.no_shuffle},
+      {"shuffle_buffer", or_null(options.shuffle_buffer)},
+      {"keep_best", options.keep_best},
+      {"epochs", options.epochs}};
+  const ModelParts parts = parts_of(options.model.name);
+  if (parts.interactions || parts.deep) job["embedding_dim"] = options.model.embedding_dim;
+  if (parts.deep) job["hidden"] = options.model.hidden;
+  if (options.strategy.mode == Mode::kSsp) job["staleness"] = options.strategy.staleness;
+  if (options.strategy.mode == Mode::kGeo) job["geo_steps"] = options.strategy.geo_steps;
+  if (options.strategy.mode == Mode::kAsync) job["merge_steps"] = options.strategy.merge_steps;
+  return Json::parse(json_text(job));  // As it will be read back.
+}
+
+std::vector<ConfigEntry> inherited_options(const std::string& folder) {
+  const Json job = earlier_job(folder);
+  std::vector<ConfigEntry> entries;
+  const auto inherit = [&](const char* key) {
+    ConfigEntry& entry = entries.emplace_back(ConfigEntry{key, {}, "the job in " + quote(folder)});
+    // Null has no items, and any other plain value is its own only item.
+    for (const Json& item : job.value(key, Json())) {
+      if (item != "")
+        entry.values.push_back(item.is_string() ? item.get<std::string>() : item.dump());
+    }
+  };
+  std::ranges::for_each(kFixedOptions, inherit);
+  std::ranges::for_each(kInheritedOptions, inherit);
+  return entries;
+}
+
+void expect_same_model(const TrainOptions& options) {
+  const Json earlier = earlier_job(options.init_from);
+  const Json job = job_identity(options, 0);
+  for (std::string key : kFixedOptions) {
+    const Json before = earlier.value(key, Json());
+    if (before == job.value(key, Json())) continue;
+    std::ranges::replace(key, '_', '-');
+    fail(ErrorCode::kConfiguration,
+         "--init-from keeps the schema, model and optimizer of {}, where --{} is {}; leave that "
+         "option out",
+         quote(options.init_from), key, before.dump());
+  }
+  std::error_code absent;
+  if (std::filesystem::equivalent(options.init_from, options.output, absent))
+    fail(ErrorCode::kConfiguration,
+         "--output cannot be the folder of --init-from, or the job could not be run again; give "
+         "each day its own");
+}
+
+}  // namespace flotilla

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flotilla/fleet/strategy.h"
+#include "flotilla/trainer/models/ready_model.h"
+
+namespace flotilla {
+
+// In the order of Loss.
+inline std::vector<std::string> loss_names() { return {"logistic", "squared", "softmax"}; }
+
+struct TrainOptions {
+  DataFiles data;
+  DataFiles eval_data;
+  bool data_sharded = false;
+  int64_t max_bad_rows = 0;
+  SchemaOptions schema{.format = ""};
+  ModelOptions model;
+  std::optional<int64_t> shrink_after;
+
+  std::string optimizer = "adagrad";
+  std::optional<double> learning_rate;  // By default the optimizer's own.
+  std::optional<int64_t> warmup_steps;
+  double l2 = 0;
+  int64_t batch_size = 256;
+  int64_t epochs = 1;
+  uint64_t seed = 0;
+  bool no_shuffle = false;
+  std::optional<int64_t> shuffle_buffer;
+  bool keep_best = false;
+  std::string init_from;
+
+  std::optional<int> server_num;
+  std::optional<int> worker_num;
+  int threads = 0;  // By default CPU_NUM, or 1.
+  DistributedStrategy strategy;
+  bool print_programs = false;
+
+  std::string output;
+  bool overwrite = false;
+  bool output_is_claimed = false;  // By the launcher that started this process.
+};
+
+}  // namespace flotilla

@@ -1,0 +1,123 @@
+// A pass over a dataset, with a thread that reads ahead.
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "flotilla/runtime/hash.h"
+#include "flotilla/trainer/data/datasets/dataset_state.h"
+#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/data/rows/batch_builder.h"
+
+namespace flotilla {
+namespace {
+
+// Hands batches from one thread to another, and after them the error that ended them.
+class BatchQueue {
+ public:
+  // Returns false if it was stopped first.
+  bool push(Batch batch, const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    // It waits for half the room, so that the threads do not wake each other for every batch.
+    if (batches_.size() == kCapacity)
+      changed_.wait(lock, stop, [&] { return batches_.size() <= kCapacity / 2; });
+    if (stop.stop_requested()) return false;
+    batches_.push_back(std::move(batch));
+    if (batches_.size() == 1) changed_.notify_all();
+    return true;
+  }
+
+  void close(std::exception_ptr error) {
+    const std::lock_guard lock(mutex_);
+    is_closed_ = true;
+    error_ = std::move(error);
+    changed_.notify_all();
+  }
+
+  std::optional<Batch> pop() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return is_closed_ || !batches_.empty(); });
+    if (batches_.empty()) {
+      if (error_) std::rethrow_exception(error_);
+      return std::nullopt;
+    }
+    Batch batch = std::move(batches_.front());
+    batches_.pop_front();
+    if (batches_.size() == kCapacity / 2) changed_.notify_all();
+    return batch;
+  }
+
+ private:
+  static constexpr size_t kCapacity = 8;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<Batch> batches_;
+  bool is_closed_ = false;
+  std::exception_ptr error_;
+};
+
+void expect_at_least(const char* name, int64_t value, int64_t least) {
+  if (value < least) fail_argument("{} is {}; it must be at least {}", name, value, least);
+}
+
+}  // namespace
+
+Random Dataset::State::random_for_epoch() const {
+  return Random(hash_text("order", options.seed)).fork(epoch);
+}
+
+Dataset::Dataset(const DataSchema& schema, const DatasetOptions& options, TrainerGroup* sharers)
+    : state_(
+          std::make_unique<State>(State{options, {SchemaAccess::of(schema), options.labelled}})) {
+  expect_at_least("batch_size", options.batch_size, 1);
+  expect_at_least("shuffle_buffer", options.shuffle_buffer, 0);
+  expect_at_least("max_bad_rows", options.max_bad_rows, 0);
+  state_->options.files = list_files(options.files);
+  if (sharers == nullptr) return;
+  state_->is_shared = true;
+  state_->share = {sharers->worker_index(), sharers->worker_num()};
+  state_->index.emplace(state_->options.files, state_->plan, sharers);
+}
+
+Dataset::~Dataset() = default;
+
+PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use) {
+  const std::unique_ptr<Rows> rows = begin_pass();
+  BatchQueue queue;
+  const auto read_ahead = [&](const std::stop_token& stop) {
+    const std::stop_callback on_stop(stop, [&] { rows->interrupt(); });
+    try {
+      BatchBuilder builder(state_->plan);
+      for (Row row; rows->next(row);) {
+        builder.add(row);
+        if (builder.rows() == state_->options.batch_size && !queue.push(builder.take(), stop))
+          return;
+      }
+      if (builder.rows() != 0) queue.push(builder.take(), stop);
+      queue.close(nullptr);
+    } catch (...) {
+      queue.close(std::current_exception());
+    }
+  };
+  int64_t count = 0;
+  for (const std::jthread reader(read_ahead); const std::optional<Batch> batch = queue.pop();) {
+    use(*batch);
+    count += batch->rows;
+  }
+  ++state_->epoch;
+  PassSummary summary = rows->summary();
+  summary.rows = count;
+  return summary;
+}
+
+int64_t Dataset::epoch() const { return state_->epoch; }
+
+void Dataset::set_epoch(int64_t epoch) { state_->epoch = epoch; }
+
+int64_t Dataset::row_count() {
+  std::optional<RowIndex>& index = state_->index;
+  return (index ? *index : index.emplace(state_->options.files, state_->plan, nullptr)).row_count();
+}
+
+}  // namespace flotilla

@@ -1,0 +1,72 @@
+#include "flotilla/trainer/data/formats/column_order.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+namespace flotilla {
+
+ColumnOrder::ColumnOrder(const ReadingPlan& plan)
+    : plan_(&plan), columns_(plan.schema.columns_size()) {
+  std::iota(columns_.begin(), columns_.end(), 0);
+  const std::vector<std::string_view> names(plan.schema.positions().begin(),
+                                            plan.schema.positions().end());
+  if (!names.empty()) *this = ColumnOrder(plan, names);
+}
+
+ColumnOrder::ColumnOrder(const ReadingPlan& plan, std::span<const std::string_view> names)
+    : plan_(&plan) {
+  std::map<std::string, int> by_key;
+  for (int c = 0; c < plan.schema.columns_size(); ++c)
+    by_key.emplace(column_key(plan.schema.columns(c).name()), c);
+  for (const std::string_view name : names) {
+    const auto found = by_key.find(column_key(name));
+    columns_.push_back(name.empty() || found == by_key.end() ? kNoColumn : found->second);
+  }
+}
+
+bool ColumnOrder::has_label() const {
+  const std::optional<int> label = label_column(plan_->schema);
+  return label && std::ranges::count(columns_, *label) != 0;
+}
+
+std::vector<std::string> ColumnOrder::missing() const {
+  std::vector<bool> present(plan_->schema.columns_size());
+  for (const int column : columns_) {
+    if (column != kNoColumn) present[column] = true;
+  }
+  std::vector<std::string> names;
+  for (int c = 0; c < plan_->schema.columns_size(); ++c) {
+    if (plan_->needs(c) && !present[c]) names.push_back(plan_->schema.columns(c).name());
+  }
+  return names;
+}
+
+size_t ColumnOrder::found() const {
+  return std::ranges::count_if(
+      columns_, [&](int column) { return column != kNoColumn && plan_->needs(column); });
+}
+
+void ColumnOrder::expect_complete(std::string_view where) const {
+  const std::vector<std::string> names = missing();
+  if (!names.empty())
+    fail(ErrorCode::kBadData, "{}: there is no column {}", where, quote_some(names));
+  std::vector<bool> present(plan_->schema.columns_size());
+  for (const int column : columns_) {
+    if (column == kNoColumn || !plan_->needs(column)) continue;
+    if (present[column])
+      fail(ErrorCode::kBadData, "{}: two columns are called {}; rename one", where,
+           quote(plan_->schema.columns(column).name()));
+    present[column] = true;
+  }
+}
+
+std::optional<ColumnOrder> ColumnOrder::unlabelled() const {
+  const int label = label_column(plan_->schema).value_or(0);
+  if (!has_label() || plan_->needs(label)) return std::nullopt;
+  ColumnOrder shorter = *this;
+  std::erase(shorter.columns_, label);
+  return shorter;
+}
+
+}  // namespace flotilla

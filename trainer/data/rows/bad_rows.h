@@ -1,0 +1,39 @@
+#pragma once
+
+#include "flotilla/runtime/log.h"
+#include "flotilla/trainer/data/rows/row_parser.h"
+
+namespace flotilla {
+
+// Lets a limited number of bad rows pass.
+class BadRows {
+ public:
+  explicit BadRows(int64_t limit, bool is_quiet = false) : limit_(limit), is_quiet_(is_quiet) {}
+
+  int64_t count() const { return count_; }
+
+  // Returns whether the row is good, and throws at one bad row too many.
+  bool parse(RowParser& parser, const TextRow& text, Row& row) {
+    constexpr int64_t kMostLogged = 10;
+    try {
+      parser.parse(text, row);
+      return true;
+    } catch (const Error& error) {
+      if (limit_ == 0) throw;
+      if (++count_ > limit_)
+        fail(error.code(), "{}; that makes more bad rows than the {} of --max-bad-rows",
+             error.what(), limit_);
+      if (!is_quiet_ && count_ <= kMostLogged)
+        log(LogLevel::kWarning, "skipped {}{}", error.what(),
+            count_ == kMostLogged ? "; further bad rows are only counted" : "");
+      return false;
+    }
+  }
+
+ private:
+  int64_t limit_;
+  bool is_quiet_;
+  int64_t count_ = 0;
+};
+
+}  // namespace flotilla

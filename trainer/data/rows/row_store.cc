@@ -1,0 +1,76 @@
+// A row is its label, its numbers, and runs of features that share a column and a value. A run is a
+// word with its length, column and whether a value follows, then any value, and then the ids.
+#include "flotilla/trainer/data/rows/row_store.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace flotilla {
+namespace {
+
+constexpr size_t kBlockWords = 1 << 17;
+constexpr int kLengthShift = 32;
+constexpr int64_t kHasValue = int64_t{1} << 31;
+
+std::span<const int64_t> take(std::span<const int64_t>& words, uint64_t count) {
+  if (count > words.size()) fail(ErrorCode::kBadData, "a trainer sent rows of another schema");
+  return std::exchange(words, words.subspan(count)).first(count);
+}
+
+}  // namespace
+
+void RowStore::add(int64_t number, const Row& row) {
+  scratch_.assign(1, std::bit_cast<int64_t>(row.label));
+  for (const double value : row.numbers) scratch_.push_back(std::bit_cast<int64_t>(value));
+  const Row::Feature* run = nullptr;
+  size_t head = 0;
+  for (const Row::Feature& feature : row.features) {
+    if (run == nullptr || run->column != feature.column || run->value != feature.value) {
+      run = &feature;
+      head = scratch_.size();
+      scratch_.push_back(feature.column | (feature.value != 1 ? kHasValue : 0));
+      if (feature.value != 1) scratch_.push_back(std::bit_cast<int64_t>(feature.value));
+    }
+    scratch_[head] += int64_t{1} << kLengthShift;
+    scratch_.push_back(feature.id);
+  }
+  add(number, scratch_);
+}
+
+void RowStore::unpack(const Entry& entry, Row& row) const {
+  std::span<const int64_t> words = entry.words;
+  row.label = std::bit_cast<double>(take(words, 1).front());
+  row.numbers.clear();
+  for (const int64_t word : take(words, number_count_))
+    row.numbers.push_back(std::bit_cast<double>(word));
+  row.features.clear();
+  while (!words.empty()) {
+    const int64_t head = take(words, 1).front();
+    const double value =
+        (head & kHasValue) != 0 ? std::bit_cast<double>(take(words, 1).front()) : 1;
+    for (const int64_t id : take(words, head >> kLengthShift))
+      row.features.push_back({head & (kHasValue - 1), id, value});
+  }
+}
+
+void RowStore::append_to(std::vector<int64_t>& message, const Entry& entry) {
+  message.insert(message.end(), {entry.number, std::ssize(entry.words)});
+  message.insert(message.end(), entry.words.begin(), entry.words.end());
+}
+
+void RowStore::add_all(std::span<const int64_t> message) {
+  while (!message.empty()) {
+    const std::span<const int64_t> head = take(message, 2);
+    add(head[0], take(message, head[1]));
+  }
+}
+
+void RowStore::add(int64_t number, std::span<const int64_t> words) {
+  if (blocks_.empty() || blocks_.back().size() + words.size() > blocks_.back().capacity())
+    blocks_.emplace_back().reserve(std::max(kBlockWords, words.size()));
+  std::vector<int64_t>& block = blocks_.back();
+  block.insert(block.end(), words.begin(), words.end());
+  entries_.push_back({number, std::span(block).last(words.size())});
+}
+
+}  // namespace flotilla

@@ -1,0 +1,62 @@
+#include "flotilla/trainer/data/rows/shuffled_rows.h"
+
+#include <algorithm>
+
+namespace flotilla {
+
+Pieces pieces_of(const RowIndex& index, Share share, int64_t buffer_rows) {
+  constexpr int64_t kLeastPieceRows = 256;
+  constexpr int64_t kMostPieces = 8192;  // Over all shares.
+  constexpr size_t kWays = 32;
+  const int64_t first = share.begin(index.row_count());
+  const int64_t end = share.end(index.row_count());
+  if (buffer_rows == 0 || end - first <= buffer_rows) return {{index.spans(first, end)}};
+  Pieces pieces;
+  if (!index.is_seekable()) {
+    for (const RowSpan& span : index.spans(first, end)) pieces.list.push_back({span});
+    return pieces;
+  }
+  const int64_t rows = std::max(kLeastPieceRows, index.row_count() / kMostPieces);
+  for (int64_t row = first; row < end; row += rows)
+    pieces.list.push_back(index.spans(row, std::min(row + rows, end)));
+  pieces.ways = kWays;
+  return pieces;
+}
+
+ShuffledRows::ShuffledRows(std::shared_ptr<FileOpener> opener, Pieces pieces, int64_t buffer_rows,
+                           Random random)
+    : opener_(std::move(opener)),
+      pieces_(std::move(pieces)),
+      buffer_rows_(buffer_rows),
+      random_(random.fork(1)) {
+  if (buffer_rows != 0) shuffle(pieces_.list, random);
+}
+
+std::optional<TextRow> ShuffledRows::next() {
+  if (buffer_rows_ == 0) return read();
+  while (buffer_.size() < buffer_rows_) {
+    const std::optional<TextRow> row = read();
+    if (!row) break;
+    // A string that is reused would grow to fit the longest rows, and all of them in time.
+    buffer_.push_back({std::string(row->text), *row});
+  }
+  if (buffer_.empty()) return std::nullopt;
+  std::swap(buffer_[random_.bits(draws_++) % buffer_.size()], buffer_.back());
+  drawn_ = std::move(buffer_.back());
+  buffer_.pop_back();
+  drawn_.row.text = drawn_.text;
+  return drawn_.row;
+}
+
+std::optional<TextRow> ShuffledRows::read() {
+  while (true) {
+    while (open_.size() < pieces_.ways && next_piece_ < pieces_.list.size())
+      open_.emplace_back(opener_, pieces_.list[next_piece_++]);
+    if (open_.empty()) return std::nullopt;
+    turn_ = (turn_ + 1) % open_.size();
+    if (std::optional<TextRow> row = open_[turn_].next()) return row;
+    open_.erase(open_.begin() + static_cast<ptrdiff_t>(turn_));
+  }
+}
+
+}  // namespace flotilla

@@ -1,0 +1,76 @@
+#include "flotilla/trainer/data/schema/cell_values.h"
+
+#include <absl/strings/ascii.h>
+#include <google/protobuf/stubs/common.h>
+
+#include <algorithm>
+#include <array>
+#include <cfloat>
+#include <cmath>
+
+#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/text.h"
+
+namespace flotilla {
+namespace {
+
+bool spells(std::string_view text, std::string_view lower_case) {
+  return std::ranges::equal(text, lower_case, {}, absl::ascii_tolower);
+}
+
+bool is_usable(std::optional<double> value) { return value && std::abs(*value) <= FLT_MAX; }
+
+}  // namespace
+
+bool is_missing(std::string_view text) {
+  constexpr std::array<std::string_view, 9> kMarks = {"",     "?",   "na",   "n/a", "nan",
+                                                      "null", "\\n", "#n/a", "<na>"};
+  return text.size() <= 4 && (text.empty() || !absl::ascii_isdigit(text.front())) &&
+         std::ranges::any_of(kMarks, [&](std::string_view mark) { return spells(text, mark); });
+}
+
+double parse_value(std::string_view text) {
+  const std::optional<double> value = parse_number<double>(text);
+  if (is_usable(value)) return value.value_or(0);
+  if (text.find(',') != std::string_view::npos && std::ranges::any_of(text, absl::ascii_isdigit)) {
+    fail(ErrorCode::kBadData,
+         "{} has a comma, which may be a decimal comma or may group thousands; write numbers like "
+         "1234.5",
+         quote(text));
+  }
+  fail(ErrorCode::kBadData, "{} is not a {}", quote(text),
+       value ? "finite number within float32's range" : "plain number, such as 12 or -0.5");
+}
+
+double parse_measurement(std::string_view text) {
+  const std::optional<double> value = parse_number<double>(text);
+  if (is_usable(value)) return value.value_or(0);
+  if (is_missing(text) || text == "-" || spells(text, "none")) return NAN;
+  if (spells(text, "true")) return 1;
+  return spells(text, "false") ? 0 : parse_value(text);
+}
+
+int64_t parse_id(std::string_view text) {
+  if (const auto id = parse_number<int64_t>(text)) return *id;
+  if (const auto id = parse_number<uint64_t>(text)) return static_cast<int64_t>(*id);
+  fail(ErrorCode::kBadData, "the id {} is not a whole number of 64 bits", quote(text));
+}
+
+int64_t hash_category(std::string_view text, uint64_t column_hash) {
+  expect_utf8(text);
+  // Data frames write whole numbers like this once their column has a missing value.
+  if (text.ends_with(".0") && parse_number<int64_t>(text.substr(0, text.size() - 2)))
+    text.remove_suffix(2);
+  return static_cast<int64_t>(hash_text(text, column_hash));
+}
+
+void expect_utf8(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii) ||
+      google::protobuf::internal::IsStructurallyValidUTF8(text.data(),
+                                                          static_cast<int>(text.size())))
+    return;
+  fail(ErrorCode::kBadData, "{} is not in UTF-8; save the file in that encoding", quote(text));
+}
+
+}  // namespace flotilla

@@ -1,0 +1,114 @@
+// Columns' names and roles.
+#include <absl/strings/ascii.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/text.h"
+#include "flotilla/trainer/data/schema/cell_values.h"
+#include "flotilla/trainer/data/schema/schema.h"
+
+namespace flotilla {
+namespace {
+
+std::string column_list(const Schema& schema) {
+  std::vector<std::string> names;
+  for (const Column& column : schema.columns()) names.push_back(column.name());
+  return quote_some(names);
+}
+
+void assign(const char* option, const std::vector<std::string>& patterns, Column::Role role,
+            Schema& schema) {
+  for (const std::string& pattern : patterns) {
+    const std::vector<int> found = columns_matching(schema, pattern);
+    if (found.empty()) {
+      fail(ErrorCode::kConfiguration, "{} names {}, but the columns are {}", option, quote(pattern),
+           column_list(schema));
+    }
+    for (const int position : found) schema.mutable_columns(position)->set_role(role);
+  }
+}
+
+int find_label(const SchemaOptions& options, const Schema& schema) {
+  for (const std::string& name : label_names(options)) {
+    const std::vector<int> found = columns_matching(schema, name);
+    if (found.size() == 1) return found.front();
+    if (!found.empty())
+      fail(ErrorCode::kConfiguration, "--label is {}, which matches {} columns", quote(name),
+           found.size());
+  }
+  fail(ErrorCode::kConfiguration, "{}; the columns are {}",
+       options.label.empty() ? "say which column is the label, with --label"
+                             : "there is no column " + quote(options.label) + " for --label",
+       column_list(schema));
+}
+
+}  // namespace
+
+std::string column_key(std::string_view name) {
+  std::string key(trim(name));
+  for (char& c : key) c = c == '-' || is_space(c) ? '_' : absl::ascii_tolower(c);
+  return key;
+}
+
+Column& add_column(Schema& schema, std::string_view name, Column::Role role) {
+  if (schema.columns_size() == kMostColumns)
+    fail(ErrorCode::kBadData, "there are more columns than the limit of {}", kMostColumns);
+  expect_utf8(name);
+  Column& column = *schema.add_columns();
+  column.set_name(std::string(trim(name)));
+  column.set_role(role);
+  column.set_width(1);
+  return column;
+}
+
+std::vector<int> columns_matching(const Schema& schema, const std::string& pattern) {
+  const std::string key = column_key(pattern);
+  std::vector<int> found;
+  for (int position = 0; position < schema.columns_size(); ++position) {
+    const std::string& name = schema.columns(position).name();
+    if (name.empty()) continue;
+    if (column_key(name) == key) return {position};
+    const auto matches = [&](const std::string& text) {
+      return fnmatch(pattern.c_str(), text.c_str(), FNM_CASEFOLD) == 0;
+    };
+    if (matches(name) || matches(column_key(name))) found.push_back(position);
+  }
+  return found;
+}
+
+std::optional<int> label_column(const Schema& schema) {
+  const auto found = std::ranges::find(schema.columns(), Column::LABEL, &Column::role);
+  if (found == schema.columns().end()) return std::nullopt;
+  return found - schema.columns().begin();
+}
+
+std::vector<std::string> label_names(const SchemaOptions& options) {
+  if (options.label.empty()) return {"label", "click"};
+  return {options.label};
+}
+
+// Of several that name one column, the last wins.
+void assign_roles(const SchemaOptions& options, Schema& schema) {
+  const int label = find_label(options, schema);
+  assign("--multi-valued", options.multi_valued, Column::TEXT_LIST, schema);
+  assign("--dense", options.dense, Column::NUMBERS, schema);
+  assign("--ignore", options.ignore, Column::IGNORED, schema);
+  schema.mutable_columns(label)->set_role(Column::LABEL);
+  if (std::ranges::all_of(schema.columns(),
+                          [](const Column& column) { return column.role() <= Column::LABEL; })) {
+    fail(ErrorCode::kConfiguration, "no column is left to learn from, among {}",
+         column_list(schema));
+  }
+}
+
+std::string quote_some(const std::vector<std::string>& names) {
+  constexpr size_t kMostShown = 20;
+  std::vector<std::string> shown;
+  for (size_t i = 0; i < std::min(names.size(), kMostShown); ++i) shown.push_back(quote(names[i]));
+  return join(shown) +
+         (names.size() > kMostShown ? fmt::format(" and {} more", names.size() - kMostShown) : "");
+}
+
+}  // namespace flotilla

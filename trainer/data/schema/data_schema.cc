@@ -1,0 +1,136 @@
+#include <google/protobuf/util/json_util.h>
+
+#include <set>
+
+#include "flotilla/ops/layers.h"
+#include "flotilla/runtime/shape.h"
+#include "flotilla/runtime/shape_context.h"
+#include "flotilla/trainer/data/formats/format.h"
+#include "flotilla/trainer/data/schema/schema.h"
+
+namespace flotilla {
+
+struct DataSchema::State {
+  Schema schema;
+};
+
+namespace {
+
+constexpr int kWidestColumn = 1 << 20;
+
+bool is_sound(const Column& column) {
+  if (!Column::Role_IsValid(column.role()) || column.width() < 0 || column.width() > kWidestColumn)
+    return false;
+  return column.role() != Column::NUMBERS ||
+         (column.plain_size() == column.width() && column.logs_size() == column.width());
+}
+
+}  // namespace
+
+std::string ids_feed(const Column& column) { return "ids." + column_key(column.name()); }
+
+std::string values_feed(const Column& column) { return "values." + column_key(column.name()); }
+
+DataSchema SchemaAccess::make(Schema schema) {
+  format_named(schema.format());
+  if (parse_dtype(schema.dtype()) == kInt64)
+    fail_argument("a schema's numbers must be float32 or float64");
+  std::set<std::string> keys;
+  for (const Column& column : schema.columns()) {
+    if (!is_sound(column))
+      fail(ErrorCode::kBadData, "the schema's column {} is malformed", quote(column.name()));
+    if (!column.name().empty() && !keys.insert(column_key(column.name())).second) {
+      fail(ErrorCode::kBadData, "two columns are called {}; rename one", quote(column.name()));
+    }
+  }
+  if (schema.columns().empty() || !Schema::Label::Loss_IsValid(schema.label().loss()))
+    fail(ErrorCode::kBadData, "the schema has no columns, or an unknown loss");
+  return DataSchema(std::make_shared<DataSchema::State>(DataSchema::State{std::move(schema)}));
+}
+
+const Schema& SchemaAccess::of(const DataSchema& schema) { return schema.state_->schema; }
+
+DataSchema DataSchema::of_variables(const std::vector<Variable>& use_var,
+                                    const std::string& format) {
+  if (format != "multislot" && format != "slot")
+    fail_argument("variables are fed from multislot or slot text, not {}", quote(format));
+  if (use_var.empty()) fail_argument("use_var needs at least one variable");
+  Schema schema;
+  schema.set_format(format);
+  schema.set_dtype("float32");
+  for (const Variable& variable : use_var) {
+    const VarDesc var = variable.desc();
+    const int64_t width = element_count(var.shape, 1);
+    expect_var(var.kind == VarKind::kTensor && var.shape[0] == kUnknownDim && width > 0 &&
+                   width <= kWidestColumn &&
+                   (var.lod_level == 0 || var.shape == Shape{kUnknownDim, 1}),
+               var, "an input of [-1, ...], or of [-1, 1] with a lod_level");
+    Column& column = add_column(schema, var.name, Column::VARIABLE);
+    column.set_dtype(std::string(dtype_name(var.dtype)));
+    column.set_width(var.lod_level == 0 ? static_cast<int>(width) : 0);
+    column.mutable_shape()->Assign(var.shape.begin() + 1, var.shape.end());
+  }
+  return SchemaAccess::make(std::move(schema));
+}
+
+DataSchema DataSchema::parse(std::string_view text) {
+  Schema schema;
+  const auto status = google::protobuf::util::JsonStringToMessage(std::string(text), &schema);
+  if (!status.ok())
+    fail(ErrorCode::kBadData, "this is not a data schema: {}", printable(status.ToString()));
+  return SchemaAccess::make(std::move(schema));
+}
+
+std::string DataSchema::serialize() const {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  std::string text;
+  if (!MessageToJsonString(state_->schema, &text, options).ok())
+    fail(ErrorCode::kInternal, "the schema cannot be written as JSON");
+  return text;
+}
+
+DataSchema DataSchema::with_layout(const FileLayout& layout) const {
+  Schema schema = state_->schema;
+  if (layout.no_header || !layout.columns.empty()) schema.set_has_header(false);
+  if (!layout.columns.empty())
+    schema.mutable_positions()->Assign(layout.columns.begin(), layout.columns.end());
+  if (layout.delimiter) schema.set_delimiter(checked_delimiter(*layout.delimiter));
+  return SchemaAccess::make(std::move(schema));
+}
+
+SchemaInputs DataSchema::add_inputs() const {
+  if (!label_column(state_->schema)) fail_argument("a schema of variables has its inputs already");
+  SchemaInputs inputs{
+      layers::data(kLabelFeed, {-1, 1}, loss() == Loss::kSoftmax ? kInt64 : dtype())};
+  const auto declare = [&](const std::string& name, int64_t width, DataType type, int lod_level) {
+    return inputs.all.emplace_back(layers::data(name, {-1, width}, type, {lod_level}));
+  };
+  int64_t numbers = 0;
+  for (const Column& column : state_->schema.columns()) {
+    if (column.role() == Column::NUMBERS) numbers += column.width();
+    if (!is_slot(column)) continue;
+    inputs.slots.push_back({column.name(), declare(ids_feed(column), 1, kInt64, 1)});
+    if (column.role() == Column::WEIGHTED_IDS)
+      inputs.slots.back().values = declare(values_feed(column), 1, dtype(), 1);
+  }
+  if (numbers != 0) inputs.dense = declare(kDenseFeed, 2 * numbers, dtype(), 0);
+
+  return inputs;
+}
+
+Loss DataSchema::loss() const { return static_cast<Loss>(state_->schema.label().loss()); }
+
+DataType DataSchema::dtype() const { return parse_dtype(state_->schema.dtype()); }
+
+std::vector<std::string> DataSchema::classes() const {
+  if (loss() != Loss::kSoftmax) return {};
+  const auto& values = state_->schema.label().values();
+  return {values.begin(), values.end()};
+}
+
+double DataSchema::label_mean() const { return state_->schema.label().scaling().mean(); }
+
+double DataSchema::label_deviation() const { return state_->schema.label().scaling().deviation(); }
+
+}  // namespace flotilla

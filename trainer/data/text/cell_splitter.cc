@@ -1,0 +1,76 @@
+#include "flotilla/trainer/data/text/cell_splitter.h"
+
+#include <csv.h>
+
+#include "flotilla/runtime/text.h"
+
+namespace flotilla {
+
+CellSplitter::CellSplitter(char delimiter)
+    : delimiter_(delimiter), parser_(new csv_parser, destroy) {
+  csv_init(parser_.get(), CSV_STRICT);
+  csv_set_delim(parser_.get(), delimiter);
+  csv_set_blk_size(parser_.get(), 4096);
+}
+
+void CellSplitter::destroy(csv_parser* parser) {
+  csv_free(parser);
+  delete parser;
+}
+
+std::span<const std::string_view> CellSplitter::split(std::string_view row) {
+  cells_.clear();
+  if (row.find('"') == std::string_view::npos || scan(row) != Quotes::kClosed) {
+    split_at_every_delimiter(row);
+    return cells_;
+  }
+  size_t start = 0;
+  for (const size_t end : ends_) {
+    cells_.push_back(trim(std::string_view(text_).substr(start, end - start)));
+    start = end;
+  }
+  return cells_;
+}
+
+CellSplitter::Quotes CellSplitter::scan(std::string_view line) {
+  const auto scan_with = [&](int options) {
+    csv_fini(parser_.get(), nullptr, nullptr, nullptr);
+    csv_set_opts(parser_.get(), options);
+    text_.clear();
+    ends_.clear();
+    return scan_more(line);
+  };
+  const Quotes strict = scan_with(CSV_STRICT);
+  if (strict != Quotes::kMalformed || line[parsed_] != '"') return strict;
+  // A quote in the middle of a cell, as in 5" disk.
+  return scan_with(0) == Quotes::kClosed ? Quotes::kClosed : Quotes::kMalformed;
+}
+
+CellSplitter::Quotes CellSplitter::scan_more(std::string_view line) {
+  const auto on_cell = [](void* text, size_t size, void* self) {
+    auto& splitter = *static_cast<CellSplitter*>(self);
+    splitter.text_ += std::string_view(static_cast<const char*>(text), size);
+    splitter.ends_.push_back(splitter.text_.size());
+  };
+  const auto on_row = [](int /*ending*/, void* self) {
+    static_cast<CellSplitter*>(self)->row_has_ended_ = true;
+  };
+  row_has_ended_ = false;
+  parsed_ = csv_parse(parser_.get(), line.data(), line.size(), on_cell, on_row, this);
+  if (parsed_ != line.size()) return Quotes::kMalformed;
+  csv_parse(parser_.get(), "\n", 1, on_cell, on_row, this);
+  return row_has_ended_ ? Quotes::kClosed : Quotes::kOpen;
+}
+
+void CellSplitter::split_at_every_delimiter(std::string_view row) {
+  for (size_t start = 0; start <= row.size();) {
+    const size_t end = std::min(row.find(delimiter_, start), row.size());
+    std::string_view cell = trim(row.substr(start, end - start));
+    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
+      cell = trim(cell.substr(1, cell.size() - 2));
+    cells_.push_back(cell);
+    start = end + 1;
+  }
+}
+
+}  // namespace flotilla

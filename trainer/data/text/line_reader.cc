@@ -1,0 +1,92 @@
+#include "flotilla/trainer/data/text/line_reader.h"
+
+#include <algorithm>
+
+#include "flotilla/runtime/fail.h"
+
+namespace flotilla {
+namespace {
+
+// It looks a short way at a time, since one of the two characters may not be in the text at all.
+size_t find_line_end(std::string_view text, size_t from) {
+  constexpr size_t kReach = 1024;
+  for (; from < text.size(); from += kReach) {
+    const std::string_view ahead = text.substr(from, kReach);
+    const size_t line_feed = ahead.find('\n');
+    const size_t end = std::min(line_feed, ahead.substr(0, line_feed).find('\r'));
+    if (end != std::string_view::npos) return from + end;
+  }
+  return text.size();
+}
+
+}  // namespace
+
+std::string describe_line(std::string_view name, int64_t number) {
+  return fmt::format("{}, line {}", printable(name), number);
+}
+
+LineReader::LineReader(std::unique_ptr<ByteStream> stream, TextPosition start)
+    : stream_(std::move(stream)), name_(stream_->name()), at_end_(false), position_(start) {}
+
+LineReader::LineReader(std::string text, std::string name)
+    : name_(std::move(name)), buffer_(std::move(text)), at_end_(true) {}
+
+std::optional<std::string_view> LineReader::next() {
+  const std::optional<std::pair<size_t, size_t>> lengths = measure_line(0);
+  if (!lengths) return std::nullopt;
+  const std::string_view line = std::string_view(buffer_).substr(start_, lengths->first);
+  start_ += lengths->second;
+  position_.offset += lengths->second;
+  ++position_.lines_before;
+  return without_byte_order_mark(line);
+}
+
+LineReader LineReader::preview() {
+  constexpr int kMostLines = 50;
+  constexpr size_t kEnoughBytes = 1 << 20;
+  size_t length = 0;
+  for (int count = 0; count < kMostLines && length < kEnoughBytes;) {
+    const std::optional<std::pair<size_t, size_t>> lengths = measure_line(length);
+    if (!lengths) break;
+    length += lengths->second;
+    if (lengths->first != 0) ++count;
+  }
+  LineReader copy(buffer_.substr(start_, length), name_);
+  copy.position_ = position_;
+  return copy;
+}
+
+// The length, without and with its ending, of the line that starts `skip` bytes ahead.
+std::optional<std::pair<size_t, size_t>> LineReader::measure_line(size_t skip) {
+  for (size_t length = 0;;) {
+    length = find_line_end(std::string_view(buffer_).substr(start_ + skip), length);
+    if (length > kLongestLine) {
+      fail(ErrorCode::kBadData, "{} has a line longer than the limit of {} MiB{}", quote(name_),
+           kLongestLine >> 20, skip == 0 ? fmt::format(": line {}", line_number() + 1) : "");
+    }
+    const std::string_view ending = std::string_view(buffer_).substr(start_ + skip + length, 2);
+    if ((ending.empty() || ending == "\r") && !at_end_) {
+      at_end_ = !read_more();
+      continue;
+    }
+    if (length == 0 && ending.empty()) return std::nullopt;
+    return {{length, length + (ending == "\r\n" ? 2 : std::min<size_t>(ending.size(), 1))}};
+  }
+}
+
+bool LineReader::read_more() {
+  constexpr size_t kChunkBytes = 16 << 10;
+  buffer_.erase(0, std::exchange(start_, 0));
+  const size_t kept = buffer_.size();
+  buffer_.resize(kept + kChunkBytes);
+  buffer_.resize(kept + stream_->read(std::span(buffer_).subspan(kept)));
+  if (buffer_.find('\0', kept) != std::string::npos) {
+    fail(ErrorCode::kBadData,
+         "{} has zero bytes, so it is not plain text; if it is UTF-16, save it as UTF-8, and if it "
+         "is a spreadsheet or packed by anything but gzip, export or unpack it",
+         quote(name_));
+  }
+  return buffer_.size() != kept;
+}
+
+}  // namespace flotilla

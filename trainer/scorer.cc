@@ -1,0 +1,83 @@
+#include "flotilla/trainer/scorer.h"
+
+#include <algorithm>
+
+#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/trainer/storage/variable_records.h"
+
+namespace flotilla {
+namespace {
+
+std::filesystem::path model_folder_in(const std::filesystem::path& folder) {
+  std::filesystem::path found = exists(folder / kModelFile) ? folder : folder / "model";
+  if (!exists(found / kModelFile))
+    fail(ErrorCode::kConfiguration, "{} holds no model", quote(folder.native()));
+  return found;
+}
+
+}  // namespace
+
+DataSchema load_schema(const std::filesystem::path& folder) {
+  RecordReader reader(model_folder_in(folder) / kModelFile);
+  const proto::ModelRecord::Manifest manifest = read_manifest(reader);
+  for (const auto& note : manifest.metadata()) {
+    if (note.key() == kSchemaKey && manifest.fetch_names_size() == 1)
+      return DataSchema::parse(note.value());
+  }
+  fail(ErrorCode::kConfiguration,
+       "the model in {} was not saved with a schema and one target, so it cannot read rows; open "
+       "it with load_inference_model",
+       quote(folder.native()));
+}
+
+TrainedModel load_trained_model(const std::filesystem::path& folder) {
+  load_schema(folder);
+  // The schema is taken from the same reading as the weights, since the file may be replaced.
+  InferenceModel network = load_inference_model(model_folder_in(folder));
+  const DataSchema schema = DataSchema::parse(network.metadata[kSchemaKey]);
+  return {std::move(network), schema};
+}
+
+std::vector<Prediction> predictions_in(const Tensor& output,
+                                       const std::vector<std::string>& classes) {
+  const int64_t width = std::max<int64_t>(std::ssize(classes), 1);
+  expect_tensor(output, output.dtype(), {kUnknownDim, width}, "the model's output");
+  std::vector<Prediction> predictions(row_count(output));
+  with_float_type(output.dtype(), [&]<typename T>(T) {
+    const T* row = data<T>(output);
+    for (Prediction& prediction : predictions) {
+      const T* highest = std::max_element(row, row + width);
+      prediction.value = *highest;
+      if (!classes.empty()) prediction = {*highest, classes[highest - row], {row, row + width}};
+      row += width;
+    }
+  });
+  return predictions;
+}
+
+Scorer::Scorer(const TrainedModel& model)
+    : network_(model.network),
+      classes_(model.schema.classes()),
+      builder_({SchemaAccess::of(model.schema), false}),
+      executor_(CPUPlace(), network_.scope) {}
+
+std::vector<Prediction> Scorer::score(std::span<const Row> rows) {
+  std::vector<Prediction> all;
+  for (size_t first = 0; first < rows.size(); first += kBatchRows) {
+    for (size_t i = first; i < first + kBatchRows; ++i)
+      builder_.add(rows[std::min(i, rows.size() - 1)]);
+    Feed feed = builder_.take().feed;
+    if (feed.size() != network_.feed_names.size())
+      std::erase_if(feed, [&](const auto& input) {
+        return std::ranges::count(network_.feed_names, input.first) == 0;
+      });
+    const Tensor output = executor_.run(network_.program, feed, network_.targets).at(0);
+    if (row_count(output) != kBatchRows)
+      fail_argument("the model's output does not have a row for each example");
+    std::ranges::move(predictions_in(output, classes_), std::back_inserter(all));
+  }
+  all.resize(rows.size());
+  return all;
+}
+
+}  // namespace flotilla

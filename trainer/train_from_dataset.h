@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flotilla/trainer/data/dataset.h"
+
+namespace flotilla {
+
+// How far one trainer is in a pass.
+struct PassProgress {
+  int64_t rows = 0;
+  double loss_sum = 0;  // The first fetch, if it is one number, times its batch's rows.
+};
+
+struct PassStep {
+  const Batch& batch;
+  const std::vector<Tensor>& fetched;
+  // On trainer 0, every trainer's, with the others' a step or so old. Elsewhere only its own.
+  const std::vector<PassProgress>& progress;
+};
+
+struct PassOptions {
+  std::vector<Variable> fetch_list = {};
+  std::vector<std::string> fetch_info = {};  // If given, a name for each fetch, to be logged under.
+  int64_t print_period = 100;                // In batches.
+  std::function<void(const PassStep&)> fetch_handler = {};  // Called after every batch.
+  std::optional<Scope> scope = {};                          // The global one by default.
+  int thread = 0;  // Threads that share each batch. 0 stands for CPU_NUM, or 1 if that is unset.
+  bool barrier = true;  // Turn it off for a pass that not every trainer makes.
+};
+
+// Runs the program on each batch of one pass. On a trainer it then waits for the others.
+PassSummary train_from_dataset(const Program& program, Dataset& dataset,
+                               const PassOptions& options = {});
+
+// The same with the program's clone for testing, so it changes no parameter and makes no row.
+PassSummary infer_from_dataset(const Program& program, Dataset& dataset,
+                               const PassOptions& options = {});
+
+}  // namespace flotilla

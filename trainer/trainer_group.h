@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "flotilla/runtime/tensor.h"
+
+namespace flotilla {
+
+// What a dataset needs of the trainers that share it. A Fleet is one.
+class TrainerGroup {
+ public:
+  virtual ~TrainerGroup() = default;
+
+  virtual int worker_index() const = 0;
+  virtual int worker_num() const = 0;
+  virtual std::vector<Tensor> all_gather(const Tensor& own) = 0;
+  virtual std::vector<Tensor> all_to_all(const std::vector<Tensor>& for_each_rank) = 0;
+};
+
+}  // namespace flotilla
