@@ -76,7 +76,8 @@ void print_programs(const TrainOptions& options, const Fleet& fleet) {
     for (int i = 0; i < options.server_num.value_or(1); ++i)
       cluster.pservers.push_back(fmt::format("server-{}:6170", i));
   }
-  optimizer_for(options).minimize(build_seeded_model(first_schema(options), options).loss);
+  optimizer_for(options, cluster.trainers)
+      .minimize(build_seeded_model(first_schema(options), options).loss);
   DistributeTranspiler transpiler(options.strategy);
   transpiler.transpile(cluster);
   const auto print = [](const std::string& owner, const Program& main, const Program& startup) {
@@ -138,7 +139,8 @@ int train(const TrainOptions& options, const std::vector<std::string>& arguments
 
   const DataSchema schema = first_schema(options);
   const ReadyModel model = build_seeded_model(schema, options);
-  fleet.distributed_optimizer(optimizer_for(options), options.strategy).minimize(model.loss);
+  fleet.distributed_optimizer(optimizer_for(options, fleet.worker_num()), options.strategy)
+      .minimize(model.loss);
   if (fleet.is_server()) {
     fleet.init_server(options.init_from.empty() ? ""
                                                 : OutputFolder(options.init_from).state_path());

@@ -17,12 +17,14 @@ namespace {
 struct OptimizerKind {
   std::string_view name;
   double default_rate;
-  Optimizer (*make)(const LearningRate& rate, double l2);
+  Optimizer (*make)(const LearningRate& rate, double l2, double accumulator);
 };
 
 template <typename Kind, typename Options>
-Optimizer make(const LearningRate& rate, double l2) {
-  return Kind(Options{.learning_rate = rate, .regularization = {.l2 = l2}});
+Optimizer make(const LearningRate& rate, double l2, double accumulator) {
+  Options options{.learning_rate = rate, .regularization = {.l2 = l2}};
+  if constexpr (std::is_same_v<Kind, Adagrad>) options.initial_accumulator_value = accumulator;
+  return Kind(options);
 }
 
 constexpr std::array<OptimizerKind, 5> kOptimizers = {
@@ -36,9 +38,9 @@ constexpr std::array<OptimizerKind, 5> kOptimizers = {
 constexpr std::array kFixedOptions = {
     "model", "loss",     "dtype",   "format", "embedding_dim", "hidden", "optimizer",
     "label", "positive", "classes", "dense",  "multi_valued",  "ignore"};
-constexpr std::array kInheritedOptions = {"learning_rate",     "warmup_steps", "l2",
-                                          "batch_size",        "seed",         "min_count",
-                                          "admit_probability", "max_rows",     "shrink_after"};
+constexpr std::array kInheritedOptions = {
+    "learning_rate", "warmup_steps",      "l2",       "batch_size",   "seed",
+    "min_count",     "admit_probability", "max_rows", "shrink_after", "initial_accumulator"};
 
 template <typename T>
 Json or_null(const std::optional<T>& value) {
@@ -63,6 +65,14 @@ int64_t warmup_steps_for(const TrainOptions& options) {
   return options.warmup_steps.value_or(options.model.name == "lr" ? 0 : 30);
 }
 
+// From 0, Adagrad takes a full step on a weight's first gradient, however little that says. This is
+// the square of the gradient that one row with an error of a half gives a weight.
+double initial_accumulator_for(const TrainOptions& options, int trainers) {
+  const double rows = static_cast<double>(options.batch_size) *
+                      (options.strategy.mode == Mode::kSync ? trainers : 1);
+  return options.initial_accumulator.value_or(options.model.name == "lr" ? 0 : 0.25 / rows / rows);
+}
+
 double learning_rate_for(const TrainOptions& options) {
   return options.learning_rate.value_or(kind_of(options).default_rate);
 }
@@ -76,11 +86,12 @@ std::vector<std::string> optimizer_names() {
   return names;
 }
 
-Optimizer optimizer_for(const TrainOptions& options) {
+Optimizer optimizer_for(const TrainOptions& options, int trainers) {
   const double rate = learning_rate_for(options);
   const int64_t steps = warmup_steps_for(options);
   return kind_of(options).make(
-      linear_lr_warmup(rate, steps, rate / static_cast<double>(steps + 1), rate), options.l2);
+      linear_lr_warmup(rate, steps, rate / static_cast<double>(steps + 1), rate), options.l2,
+      initial_accumulator_for(options, trainers));
 }
 
 DataSchema schema_for(const TrainOptions& options) {
@@ -124,6 +135,7 @@ Json job_identity(const TrainOptions& options, uint64_t data_fingerprint) {
       {"optimizer", options.optimizer},
       {"learning_rate", learning_rate_for(options)},
       {"warmup_steps", warmup_steps_for(options)},
+      {"initial_accumulator", or_null(options.initial_accumulator)},
       {"l2", options.l2},
       {"min_count", or_null(options.model.min_count)},
       {"admit_probability", options.model.admit_probability},

@@ -10,7 +10,7 @@
 namespace flotilla {
 
 std::vector<std::string> optimizer_names();
-Optimizer optimizer_for(const TrainOptions& options);
+Optimizer optimizer_for(const TrainOptions& options, int trainers);
 
 // From the job that this one goes on from, or else from the data.
 DataSchema schema_for(const TrainOptions& options);

@@ -90,6 +90,9 @@ void add_training_options(OptionParser& parser, TrainOptions& options) {
   parser.one({"--warmup-steps", "K",
               "Updates over which the rate rises from near 0 (default 30, or 0 for lr)"},
              set_number<int64_t>(options.warmup_steps, 0, kBillion));
+  parser.one({"--initial-accumulator", "X",
+              "For adagrad (default (0.5 / an update's rows)^2, or 0 for lr)"},
+             set_number(options.initial_accumulator, 0.0, 1e6));
   parser.one(
       {"--l2", "X", "Adds X times each weight that a step touches to its gradient (default 0)"},
       set_number(options.l2, 0.0, 1e6));

@@ -24,6 +24,7 @@ struct TrainOptions {
   std::string optimizer = "adagrad";
   std::optional<double> learning_rate;  // By default the optimizer's own.
   std::optional<int64_t> warmup_steps;
+  std::optional<double> initial_accumulator;
   double l2 = 0;
   int64_t batch_size = 256;
   int64_t epochs = 1;

@@ -55,6 +55,17 @@ TEST_F(Examples, TheRegressionFitsAndGoesOnFromWhatItSaved) {
   }
 }
 
+TEST_F(Examples, AModelOfOnesOwnTrainsFromFilesAndScoresRawRows) {
+  std::string text = "user,item,label\n";
+  for (int row = 0; row < 500; ++row) text += "a,x,1\na,y,0\nb,x,0\nb,y,1\n";
+  folder_.write("rows", text);
+  for (const int servers : {0, 2}) {
+    EXPECT_THAT(figures(output_of("from_files", servers, 2, {"rows", "a,x", "b,x"})),
+                Pointwise(DoubleNear(0.02), {1, 0}));
+  }
+  EXPECT_GT(std::stod(succeed("predict --model-dir model --data rows")), 0.98);
+}
+
 TEST_F(Examples, TheCustomOpIgnoresOutliers) {
   for (const int servers : {0, 2}) {
     EXPECT_THAT(figures(output_of("custom_op", servers)), Pointwise(DoubleNear(0.05), {3, 1}));

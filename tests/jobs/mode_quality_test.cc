@@ -29,9 +29,7 @@ TEST_F(ModeQuality, EveryModeLearnsAdult) {
 }
 
 TEST_F(ModeQuality, TheDeepModelLosesLittleToSync) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "five deep models take too long under the sanitizers";
-#endif
+  if (kIsSanitized) GTEST_SKIP() << "five deep models take too long under the sanitizers";
   succeed("generate --rows 300000 --output train");
   succeed("generate --rows 50000 --output test --seed 1");
   const std::string options = "--data train --eval-data test --format criteo --model dnn";

@@ -95,8 +95,9 @@ class Trial {
     executor_.run(default_startup_program());
     if (arrays.size() > inputs_.size()) {
       table_in(global_scope(), kTable)
-          .assign({Tensor::from({kTableRows}, table_ids()),
-                   tensor_of(dtype_, {kTableRows, 2}, arrays.back())});
+          .assign({0,
+                   {Tensor::from({kTableRows}, table_ids()),
+                    tensor_of(dtype_, {kTableRows, 2}, arrays.back())}});
     }
     Feed feed;
     for (size_t i = 0; i < inputs_.size(); ++i) {

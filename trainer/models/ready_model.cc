@@ -1,6 +1,8 @@
 #include "flotilla/trainer/models/ready_model.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "flotilla/ops/layers.h"
 #include "flotilla/runtime/defaults.h"
@@ -11,6 +13,9 @@ namespace {
 
 // An embedding of a rarer id learns its few rows by heart.
 constexpr int64_t kEmbeddingMinCount = 10;
+
+// Every row trains the numbers' factors, and at the full rate they drown out the ids'.
+constexpr double kDenseFactorRate = 0.1;
 
 constexpr std::array<std::pair<const char*, ModelParts>, 5> kModels = {
     {{"lr", {true, false, false}},
@@ -82,14 +87,17 @@ class ModelBuilder {
                             : layers::square(field));
     }
     if (const std::optional<Variable>& dense = inputs_.dense) {
-      const Variable factors =
-          layers::create_parameter({dense->shape()[1], options_.embedding_dim}, dtype_,
-                                   {"dense_factors", initializer::uniform(-0.01, 0.01)});
+      const Variable factors = layers::create_parameter(
+          {dense->shape()[1], options_.embedding_dim}, dtype_,
+          {"dense_factors", initializer::uniform(-0.01, 0.01), kDenseFactorRate});
       sums.push_back(layers::mul(*dense, factors));
       squares.push_back(layers::mul(layers::square(*dense), layers::square(factors)));
     }
+    // Undamped, the noise of many members' pairs outweighs what they learn.
+    const double damping = std::sqrt(2.0 / std::max<double>(sums.size(), 2));
     const Variable pairs = layers::scale(
-        layers::elementwise_sub(layers::square(layers::sum(sums)), layers::sum(squares)), 0.5);
+        layers::elementwise_sub(layers::square(layers::sum(sums)), layers::sum(squares)),
+        damping / 2);
     if (outputs_ == 1) return layers::reduce_sum(pairs, {1}, true);
     return layers::fc(pairs, outputs_, {.param_attr = {"class_factors"}, .bias = false});
   }
