@@ -55,7 +55,7 @@ std::string describe_table(const VarDesc& var, const Contents& contents) {
                                  dtype_name(var.dtype));
   if (!contents.states.empty()) text += ", with " + printable(join(contents.states, " and "));
   if (contents.pending != 0)
-    text += fmt::format(", {} ids not yet admitted", with_commas(contents.pending));
+    text += fmt::format(", {} waiting for a row", with_commas(contents.pending));
   for (const char* limit : {"min_count", "probability", "max_rows"}) {
     if (var.attrs.contains(limit))
       text += fmt::format(", {} {}", limit, attr<double>({.attrs = var.attrs}, limit));

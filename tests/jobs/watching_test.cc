@@ -27,7 +27,7 @@ TEST_F(Watching, OnlyATerminalGetsTheLiveLine) {
   EXPECT_EQ(live.code, 0);
   EXPECT_THAT(
       live.output,
-      ContainsRegex("[0-9]+% done, epoch 1/1, [0-9,]+ examples/s, loss 0.[0-9]+, [0-9]+ s left\r"));
+      ContainsRegex("[0-9]+% done, epoch 1/1, [0-9,]+ examples/s, loss 0.[0-9]+, [0-9]+ s left\x1b"));
   EXPECT_THAT(read_file(folder_ / "out/log/workerlog.0"), Not(ContainsRegex("[\r\x1b]")));
   EXPECT_THAT(run(words).errors, ::testing::AllOf(HasSubstr("trained on 2,000 examples"),
                                                   Not(ContainsRegex("[\r\x1b]"))));
