@@ -16,12 +16,13 @@ Shape one_for_each_row(Shape shape) {
 template <typename T>
 struct Targets {
   FLOTILLA_HOST_DEVICE T at(int64_t row, int64_t k) const {
-    if (shares != nullptr) return shares[row * classes + k];
+    if (is_soft) return shares[row * classes + k];
     return chosen[row] == k && k != ignored ? T{1} : T{0};
   }
 
   int64_t classes;
   int64_t ignored;
+  bool is_soft;
   const T* shares = nullptr;
   const int64_t* chosen = nullptr;
 };
@@ -75,14 +76,14 @@ struct CrossEntropy {
       const int64_t classes = x.shape().back();
       if (label.dtype() != kInt64) {
         expect_tensor(label, kDataTypeOf<T>, x.shape(), "the label");
-        return {classes, ignored, data<T>(label)};
+        return {classes, ignored, true, data<T>(label)};
       }
       expect_tensor(label, kInt64, one_for_each_row(x.shape()), "the label");
       for (const int64_t chosen : label.values<int64_t>()) {
         if (chosen == ignored || (chosen >= 0 && chosen < classes)) continue;
         fail_argument("a label is {}, but the classes are 0 to {}", chosen, classes - 1);
       }
-      return {classes, ignored, nullptr, data<int64_t>(label)};
+      return {classes, ignored, false, nullptr, data<int64_t>(label)};
     }
 
     const Tensor& x;

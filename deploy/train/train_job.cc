@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "flotilla/deploy/commands/commands.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/log.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/data/schema/schema.h"
 #include "flotilla/trainer/scorer.h"
 #include "flotilla/trainer/storage/record_file.h"
 
@@ -66,10 +69,11 @@ int64_t warmup_steps_for(const TrainOptions& options) {
 }
 
 // From 0, Adagrad takes a full step on a weight's first gradient, however little that says. This is
-// the square of the gradient that one row with an error of a half gives a weight.
+// the square of the gradient that one row with an error of a half gives a weight. Sync and geo
+// average over the trainers, so all their rows count.
 double initial_accumulator_for(const TrainOptions& options, int trainers) {
-  const double rows = static_cast<double>(options.batch_size) *
-                      (options.strategy.mode == Mode::kSync ? trainers : 1);
+  const bool averages = options.strategy.mode == Mode::kSync || options.strategy.mode == Mode::kGeo;
+  const double rows = static_cast<double>(options.batch_size) * (averages ? trainers : 1);
   return options.initial_accumulator.value_or(options.model.name == "lr" ? 0 : 0.25 / rows / rows);
 }
 
@@ -92,6 +96,22 @@ Optimizer optimizer_for(const TrainOptions& options, int trainers) {
   return kind_of(options).make(
       linear_lr_warmup(rate, steps, rate / static_cast<double>(steps + 1), rate), options.l2,
       initial_accumulator_for(options, trainers));
+}
+
+// Each id's weight takes a step of its own, and a row's score takes them all. The rate cannot
+// simply follow the data, because servers apply it and need not see any.
+void warn_of_wide_rows(const TrainOptions& options, const DataSchema& schema) {
+  constexpr double kUsualIds = 64;
+  const Schema& stored = SchemaAccess::of(schema);
+  int64_t ids = stored.values_per_row();
+  for (const Column& column : stored.columns()) {
+    if (column.role() == Column::NUMBERS) ids -= column.width();
+  }
+  if (options.learning_rate || ids < 4 * kUsualIds) return;
+  log(LogLevel::kWarning,
+      "a row has about {} ids, and for so many the default rate may be too high; try "
+      "--learning-rate {:.1g}",
+      ids, learning_rate_for(options) * std::sqrt(kUsualIds / ids));
 }
 
 DataSchema schema_for(const TrainOptions& options) {

@@ -12,6 +12,8 @@ namespace flotilla {
 std::vector<std::string> optimizer_names();
 Optimizer optimizer_for(const TrainOptions& options, int trainers);
 
+void warn_of_wide_rows(const TrainOptions& options, const DataSchema& schema);
+
 // From the job that this one goes on from, or else from the data.
 DataSchema schema_for(const TrainOptions& options);
 

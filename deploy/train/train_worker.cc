@@ -205,7 +205,9 @@ void run_train_worker(const TrainOptions& options, const DataSchema& schema,
   if (fleet.is_first_worker() && !options.output_is_claimed)
     finished = output.claim(job, options.overwrite);
   if (gather_json(finished.has_value(), fleet).front() == false) {
-    TrainWorker(options, agree_on_schema(schema, fleet), model, fleet, output, job).run();
+    const DataSchema agreed = agree_on_schema(schema, fleet);
+    if (fleet.is_first_worker()) warn_of_wide_rows(options, agreed);
+    TrainWorker(options, agreed, model, fleet, output, job).run();
   } else if (finished) {
     report_finished_job(options, output, *finished);
   }

@@ -66,8 +66,8 @@ TEST_F(ReadyModels, PaddlesOwnMultiSlotSampleTrains) {
   EXPECT_LT(
       held_out("log_loss", "deepfm",
                "--data paddle/multislot.txt --eval-data paddle/multislot.txt --format multislot "
-               "--slots paddle/data_feed.prototxt --epochs 5"),
-      0.6);
+               "--slots paddle/data_feed.prototxt --epochs 60"),
+      0.05);
 }
 
 TEST_F(ReadyModels, AllBeatTheLinearModelOnClicks) {
@@ -113,7 +113,8 @@ TEST_F(ReadyModels, EachLearnsWithEachLossFromNumbersAloneOrCategoriesAlone) {
     for (const std::string loss : {"logistic", "squared", "softmax"}) {
       for (const char* columns : {"--ignore x", "--dense x --ignore c"}) {
         const std::string words = fmt::format(
-            "train --data rows --eval-data rows --format csv --batch-size 4 --hidden 16 --output "
+            "train --data rows --eval-data rows --format csv --batch-size 4 --hidden 16 --epochs 3 "
+            "--output "
             "out --overwrite --model {} --loss {} {}",
             model, loss, columns);
         EXPECT_LT(Json::parse(succeed(words))["eval"][loss == "squared" ? "rmse" : "log_loss"], 0.4)

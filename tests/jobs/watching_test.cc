@@ -18,6 +18,15 @@ class Watching : public CommandTest {
       "train --data rows --format libsvm --model lr --output out --overwrite ";
 };
 
+TEST_F(Watching, RowsOfVeryManyIdsGetAdviceOnTheRate) {
+  EXPECT_THAT(run(train_).errors, Not(ContainsRegex("learning-rate")));
+  std::string ids;
+  for (int id = 0; id < 400; ++id) ids += fmt::format(" {}:1", id);
+  folder_.write("rows", "0" + ids + "\n1" + ids + "\n");
+  EXPECT_THAT(run(train_).errors, ContainsRegex("about 400 ids.*--learning-rate 0.02\n"));
+  EXPECT_THAT(run(train_ + "--learning-rate 0.05").errors, Not(ContainsRegex("learning-rate")));
+}
+
 TEST_F(Watching, OnlyATerminalGetsTheLiveLine) {
   const std::string words = train_ + "--worker-num 2";
   const Outcome live =
@@ -25,9 +34,9 @@ TEST_F(Watching, OnlyATerminalGetsTheLiveLine) {
               {{"TERM", "xterm"}})
           .wait();
   EXPECT_EQ(live.code, 0);
-  EXPECT_THAT(
-      live.output,
-      ContainsRegex("[0-9]+% done, epoch 1/1, [0-9,]+ examples/s, loss 0.[0-9]+, [0-9]+ s left\x1b"));
+  EXPECT_THAT(live.output,
+              ContainsRegex(
+                  "[0-9]+% done, epoch 1/1, [0-9,]+ examples/s, loss 0.[0-9]+, [0-9]+ s left\x1b"));
   EXPECT_THAT(read_file(folder_ / "out/log/workerlog.0"), Not(ContainsRegex("[\r\x1b]")));
   EXPECT_THAT(run(words).errors, ::testing::AllOf(HasSubstr("trained on 2,000 examples"),
                                                   Not(ContainsRegex("[\r\x1b]"))));
