@@ -13,6 +13,7 @@ flotilla_add_folder(deploy
     launcher/reserved_port.cc
     option_parser.cc
     results.cc
+    train/advice.cc
     train/agreement.cc
     train/history.cc
     train/job_data.cc
@@ -24,6 +25,7 @@ flotilla_add_folder(deploy
     train/train_job.cc
     train/train_options.cc
     train/train_worker.cc
+    unknown_ids.cc
   LIBRARIES absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
 )
 

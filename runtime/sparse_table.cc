@@ -39,6 +39,10 @@ int64_t SparseTable::size() const {
   return rows;
 }
 
+bool SparseTable::contains(int64_t id) const {
+  return shards_[shard_of_hash(hash_id(id))].index.find(id) != IdIndex::kAbsent;
+}
+
 void SparseTable::add_state(const std::string& name, double initial_value) {
   if (std::ranges::count(states_, name, &State::name) != 0) return;
   if (size() != 0) {

@@ -41,6 +41,7 @@ class SparseTable {
   DataType dtype() const { return dtype_; }
   int64_t width() const { return width_; }
   int64_t size() const;
+  bool contains(int64_t id) const;
 
   // Gives every row a state of this name, unless it has one. The table must be empty.
   void add_state(const std::string& name, double initial_value);

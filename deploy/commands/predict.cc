@@ -4,6 +4,7 @@
 #include "flotilla/deploy/commands/commands.h"
 #include "flotilla/deploy/evaluation.h"
 #include "flotilla/deploy/label_counts.h"
+#include "flotilla/deploy/unknown_ids.h"
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/data/rows/bad_rows.h"
 #include "flotilla/trainer/data/rows/text_rows.h"
@@ -43,11 +44,15 @@ class FileScorer {
   void run(Use use) {
     TextRows texts(files_, plan_);
     Scorer scorer(model_);
+    UnknownIds unknown_ids(model_);
     std::vector<Row> batch(Scorer::kBatchRows);
     size_t count = 0;
     const auto flush = [&] {
       const std::vector<Prediction> predictions = scorer.score(std::span(batch).first(count));
-      for (size_t i = 0; i < count; ++i) use(batch[i], &predictions[i]);
+      for (size_t i = 0; i < count; ++i) {
+        unknown_ids.add(batch[i]);
+        use(batch[i], &predictions[i]);
+      }
       count = 0;
     };
     while (const std::optional<TextRow> text = texts.next()) {
@@ -60,6 +65,7 @@ class FileScorer {
       }
     }
     flush();
+    unknown_ids.warn();
     if (bad_rows() != 0) log(LogLevel::kWarning, "bad rows skipped: {}", bad_rows());
   }
 

@@ -31,7 +31,10 @@ svg polyline { fill: none; stroke: var(--line); stroke-width: 2; stroke-linejoin
 svg circle { fill: var(--line); }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; vertical-align: top; padding: .2rem 1rem .2rem 0; border-bottom: 1px solid var(--faint); }
-td { overflow-wrap: anywhere; min-width: 3rem; }
+:is(th, td):last-child { padding-right: 0; }
+td { overflow-wrap: anywhere; }
+table:not(.numbers) td { min-width: 5rem; }
+table:not(.numbers) td:first-child { min-width: 9.5rem; }
 .numbers :is(th, td):not(:first-child) { text-align: right; }
 </style>
 )";

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "flotilla/deploy/commands/commands.h"
 #include "flotilla/pserver/policy/policies.h"
@@ -10,7 +9,6 @@
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/trainer/data/input_files.h"
-#include "flotilla/trainer/data/schema/schema.h"
 #include "flotilla/trainer/scorer.h"
 #include "flotilla/trainer/storage/record_file.h"
 
@@ -54,8 +52,9 @@ Json earlier_job(const std::string& folder) {
   const OutputFolder earlier(folder);
   Json job = earlier.job();
   if (job.is_object() && exists(earlier.state_path() / kPersistablesFile)) return job;
-  fail(ErrorCode::kConfiguration, "--init-from is {}, which is not the --output of a finished job",
-       quote(folder));
+  fail(ErrorCode::kConfiguration,
+       "--init-from is {}, which is not the --output of a finished job: it has no {}",
+       quote(folder), job.is_object() ? "state/" : "readable job.json");
 }
 
 const OptimizerKind& kind_of(const TrainOptions& options) {
@@ -77,11 +76,11 @@ double initial_accumulator_for(const TrainOptions& options, int trainers) {
   return options.initial_accumulator.value_or(options.model.name == "lr" ? 0 : 0.25 / rows / rows);
 }
 
+}  // namespace
+
 double learning_rate_for(const TrainOptions& options) {
   return options.learning_rate.value_or(kind_of(options).default_rate);
 }
-
-}  // namespace
 
 std::vector<std::string> optimizer_names() {
   std::vector<std::string> names;
@@ -98,28 +97,15 @@ Optimizer optimizer_for(const TrainOptions& options, int trainers) {
       initial_accumulator_for(options, trainers));
 }
 
-// Each id's weight takes a step of its own, and a row's score takes them all. The rate cannot
-// simply follow the data, because servers apply it and need not see any.
-void warn_of_wide_rows(const TrainOptions& options, const DataSchema& schema) {
-  constexpr double kUsualIds = 64;
-  const Schema& stored = SchemaAccess::of(schema);
-  int64_t ids = stored.values_per_row();
-  for (const Column& column : stored.columns()) {
-    if (column.role() == Column::NUMBERS) ids -= column.width();
-  }
-  if (options.learning_rate || ids < 4 * kUsualIds) return;
-  log(LogLevel::kWarning,
-      "a row has about {} ids, and for so many the default rate may be too high; try "
-      "--learning-rate {:.1g}",
-      ids, learning_rate_for(options) * std::sqrt(kUsualIds / ids));
-}
-
 DataSchema schema_for(const TrainOptions& options) {
   if (options.init_from.empty()) return DataSchema::infer(options.data, options.schema);
   return load_schema(options.init_from).with_layout(options.schema.layout);
 }
 
 void report_finished_job(const TrainOptions& options, const OutputFolder& output, Json summary) {
+  if (!options.data.pipe_command.empty())
+    log(LogLevel::kWarning,
+        "what the pipe command prints is not compared; if that has changed, pass --overwrite");
   if (!options.eval_data.paths.empty() && !options.data_sharded) {
     summary["eval"] =
         metrics_of({output.model_path(), options.eval_data, {}, options.max_bad_rows});

@@ -10,9 +10,8 @@
 namespace flotilla {
 
 std::vector<std::string> optimizer_names();
+double learning_rate_for(const TrainOptions& options);
 Optimizer optimizer_for(const TrainOptions& options, int trainers);
-
-void warn_of_wide_rows(const TrainOptions& options, const DataSchema& schema);
 
 // From the job that this one goes on from, or else from the data.
 DataSchema schema_for(const TrainOptions& options);

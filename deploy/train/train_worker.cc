@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "flotilla/deploy/evaluation.h"
+#include "flotilla/deploy/train/advice.h"
 #include "flotilla/deploy/train/agreement.h"
 #include "flotilla/deploy/train/history.h"
 #include "flotilla/deploy/train/job_data.h"
@@ -206,7 +207,7 @@ void run_train_worker(const TrainOptions& options, const DataSchema& schema,
     finished = output.claim(job, options.overwrite);
   if (gather_json(finished.has_value(), fleet).front() == false) {
     const DataSchema agreed = agree_on_schema(schema, fleet);
-    if (fleet.is_first_worker()) warn_of_wide_rows(options, agreed);
+    if (fleet.is_first_worker()) warn_of_odd_options(options, agreed);
     TrainWorker(options, agreed, model, fleet, output, job).run();
   } else if (finished) {
     report_finished_job(options, output, *finished);

@@ -27,6 +27,31 @@ TEST_F(Watching, RowsOfVeryManyIdsGetAdviceOnTheRate) {
   EXPECT_THAT(run(train_ + "--learning-rate 0.05").errors, Not(ContainsRegex("learning-rate")));
 }
 
+TEST_F(Watching, OptionsThatWillNotDoWhatWasMeantGetAWarning) {
+  EXPECT_THAT(run(train_ + "--max-rows 100000").errors, Not(HasSubstr("warning")));
+  for (const std::string option :
+       {"--max-rows", "--staleness", "--geo-steps", "--merge-steps", "--hidden", "--embedding-dim"})
+    EXPECT_THAT(run(train_ + option + " 5").errors, ContainsRegex("warning.*" + option));
+}
+
+TEST_F(Watching, AFinishedJobSaysThatPipedDataWasNotCompared) {
+  const std::string words =
+      "train --data rows --format libsvm --model lr --output out --pipe-command cat";
+  EXPECT_THAT(run(words).errors, Not(HasSubstr("not compared")));
+  EXPECT_THAT(run(words).errors, HasSubstr("not compared"));
+}
+
+TEST_F(Watching, ScoringNamesTheColumnsWhoseValuesAreAllUnknown) {
+  std::string text = "user,site,label\n";
+  for (int row = 0; row < 30; ++row) text += fmt::format("u{},s{},{}\n", row % 5, row % 3, row % 2);
+  folder_.write("known", text);
+  folder_.write("other", replaced(text, "\nu", "\nU"));
+  succeed("train --data known --format csv --model lr --output out");
+  EXPECT_THAT(run("predict --model-dir out --data known").errors, Not(HasSubstr("knows none")));
+  EXPECT_THAT(run("predict --model-dir out --data other").errors,
+              ContainsRegex("knows none.*: 'user'\n"));
+}
+
 TEST_F(Watching, OnlyATerminalGetsTheLiveLine) {
   const std::string words = train_ + "--worker-num 2";
   const Outcome live =

@@ -83,6 +83,8 @@ TEST_F(FileForms, CsvReadsTheSameHoweverItsCellsWereSaved) {
        {"columns in another order", "label,city,age\n1,Oslo,31\n0,Lima,\n1,,7.5\n"},
        {"a data frame's index", ",age,city,label\n0,31.0,Oslo,1\n1,,Lima,0\n2,7.5,,1\n"},
        {"two files joined", replaced(text, "7.5", kMark + std::string("age,city,label\n7.5"))},
+       {"two files joined, one with quotes",
+        replaced(text, "7.5", "\"age\",\"city\",\"label\"\n7.5")},
        {"missing as ?", "age,city,label\n31,Oslo,1\n?,Lima,0\n7.5,?,1\n"},
        {"missing as NA", "age,city,label\n31,Oslo,1\nNA,Lima,0\n7.5,null,1\n"},
        {"labels -1 and +1", "age,city,label\n31,Oslo,+1\n,Lima,-1\n7.5,,1.0\n"},
@@ -120,11 +122,22 @@ TEST_F(FileForms, WhatIsAmbiguousNamesItsCause) {
              {"line 3, column 'city': 'Malm\\xf6' is not in UTF-8", head + "1,Malm\xF6,1\n"},
              {"line 3, column 'label': the label 'maybe' is not", head + "1,Oslo,maybe\n"},
              {"line 3: a quote opens here", head + "1,\"Oslo,1\n2,Lima,0\n"},
+             {"line 3: a quote opens here and closes on line 5",
+              head + "1,\"Oslo,1\n2,Lima,0\n3,tv 32\",1\n"},
+             {"line 3: here is a second header", head + "label,city,age\n1,Lima,0\n"},
              {"line 1: there is no column 'city'", "age,town,label\n1,Oslo,0\n"},
              {"two columns are called 'city'", "age,city,City,label\n1,Oslo,Lima,0\n"},
              {"the limit of 16 MiB", head + std::string(kLongestLine + 1, 'x')}}) {
     EXPECT_FAILS(kBadData, form.first, rows_of(form.second, schema_));
   }
+  EXPECT_FAILS(kBadData, "two columns are called 'City'",
+               schema_of("city,City,label\nOslo,Lima,0\n", {}));
+}
+
+TEST_F(FileForms, AHeaderWithAMisnamedColumnIsNotScoredAsARow) {
+  const DataSchema schema = schema_of("ann,news,1\n", {.layout = {{"user", "site", "label"}}});
+  EXPECT_FAILS(kBadData, "there is no column 'user'",
+               rows_of("site,user_id\nnews,ann\n", schema, false));
 }
 
 TEST_F(FileForms, GzipThatIsCutAnywhereOrDamagedIsAnError) {

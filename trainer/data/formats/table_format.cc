@@ -1,5 +1,6 @@
 // Rows of cells with a delimiter between them, under a header or in a known order.
 #include <algorithm>
+#include <utility>
 
 #include "flotilla/runtime/text.h"
 #include "flotilla/trainer/data/formats/column_order.h"
@@ -31,6 +32,8 @@ class TableFormat : public Format {
   void read_head(LineReader& lines) override {
     std::optional<std::pair<int64_t, ColumnOrder>> likeliest;
     bool is_empty = true;
+    // In a row with a label, a header that was missed shows as a bad label.
+    const size_t telling_names = plan_.labelled ? 2 : 1;
     LineReader head = lines.preview();
     while (const std::optional<std::string_view> line = head.next()) {
       if (trim(*line).empty()) continue;
@@ -42,7 +45,7 @@ class TableFormat : public Format {
         const ColumnOrder order(plan_, names);
         if (order.missing().empty()) {
           order.expect_complete(describe_line(lines.name(), head.line_number()));
-          header_ = *line;
+          remember_header(*line, names, order);
           adopt(order, delimiter);
           while (lines.line_number() < head.line_number()) lines.next();
           return;
@@ -51,14 +54,14 @@ class TableFormat : public Format {
           likeliest = {head.line_number(), order};
       }
       const bool is_nearly_a_header =
-          likeliest && likeliest->second.found() >= std::max<size_t>(2, order_.found() / 2);
+          likeliest && likeliest->second.found() >= std::max(telling_names, order_.found() / 2);
       if (is_nearly_a_header) break;
       if (!plan_.schema.has_header() && adopt_positions(*line, head)) {
         order_.expect_complete("--columns");
         return;
       }
     }
-    if (likeliest && (plan_.schema.has_header() || likeliest->second.found() >= 2))
+    if (likeliest && (plan_.schema.has_header() || likeliest->second.found() >= telling_names))
       likeliest->second.expect_complete(describe_line(lines.name(), likeliest->first));
     if (is_empty) return;
     if (plan_.schema.has_header()) {
@@ -71,7 +74,7 @@ class TableFormat : public Format {
 
   std::optional<RowText> next_row(LineReader& lines) override {
     while (const std::optional<std::string_view> line = lines.next()) {
-      if (*line == header_ || is_blank(*line)) continue;
+      if (is_blank(*line) || repeats_header(*line, lines)) continue;
       const int64_t number = lines.line_number();
       if (!is_open(*line, splitter_)) return RowText{*line, number};
       return RowText{join_lines(*line, lines, splitter_), number};
@@ -93,6 +96,32 @@ class TableFormat : public Format {
     order_ = order;
     has_label_ = order.has_label();
     splitter_ = CellSplitter(delimiter);
+  }
+
+  void remember_header(std::string_view line, Cells names, const ColumnOrder& order) {
+    header_ = line;
+    for (size_t i = 0; i < names.size(); ++i) {
+      const int column = order.columns()[i];
+      if (column != ColumnOrder::kNoColumn && plan_.needs(column) &&
+          !parse_number<double>(names[i]))
+        header_words_.emplace_back(names[i]);
+    }
+    std::ranges::sort(header_words_, std::greater(), &std::string::size);
+  }
+
+  // Files that were joined end to end do. Skipping one in another order would swap the columns
+  // below.
+  bool repeats_header(std::string_view line, const LineReader& lines) {
+    if (line == header_) return true;
+    const auto occurs = [&](const std::string& word) { return line.find(word) != line.npos; };
+    if (header_words_.size() < 2 || !std::ranges::all_of(header_words_, occurs)) return false;
+    const ColumnOrder order(plan_, splitter_.split(line));
+    if (!order.missing().empty()) return false;
+    if (order.columns() == order_.columns()) return true;
+    fail(ErrorCode::kBadData,
+         "{}: here is a second header, with the columns in other places; give the files that were "
+         "joined one by one",
+         describe_line(lines.name(), lines.line_number()));
   }
 
   // The first row that fits decides the delimiter, and whether the rows have labels.
@@ -146,6 +175,15 @@ class TableFormat : public Format {
   // Nothing tells where such a row was meant to end, so it cannot be skipped as a bad row.
   std::string_view join_lines(std::string_view first, LineReader& lines, CellSplitter& splitter) {
     const std::string where = describe_line(lines.name(), lines.line_number());
+    constexpr size_t kTellingDelimiters = 6;
+    constexpr const char* kRemedy =
+        R"(if quotes are plain text here, drop them with --pipe-command "tr -d '\"'")";
+    const size_t delimiters = order_.size() - 1;
+    const auto is_a_row = [&](std::string_view line) {
+      return std::cmp_equal(std::ranges::count(line, splitter.delimiter()), delimiters);
+    };
+    bool all_are_rows = is_a_row(first);
+    size_t count = 1;
     joined_ = first;
     while (const std::optional<std::string_view> line = lines.next()) {
       (joined_ += '\n') += *line;
@@ -154,10 +192,20 @@ class TableFormat : public Format {
              "{}: a quote opens here and is not closed within the limit of {} MiB", where,
              kLongestLine >> 20);
       const CellSplitter::Quotes quotes = splitter.scan_more(*line);
-      if (quotes == CellSplitter::Quotes::kClosed) return joined_;
       if (quotes == CellSplitter::Quotes::kMalformed) break;
+      if (!line->empty()) {
+        all_are_rows = all_are_rows && is_a_row(*line);
+        ++count;
+      }
+      if (quotes == CellSplitter::Quotes::kOpen) continue;
+      if (!all_are_rows || count * delimiters < kTellingDelimiters) return joined_;
+      fail(ErrorCode::kBadData,
+           "{}: a quote opens here and closes on line {}, but each of those lines looks like a row "
+           "of its own; {}",
+           where, lines.line_number(), kRemedy);
     }
-    fail(ErrorCode::kBadData, "{}: a quote opens here and is never properly closed", where);
+    fail(ErrorCode::kBadData, "{}: a quote opens here and is never properly closed; {}", where,
+         kRemedy);
   }
 
   [[noreturn]] void fail_count(std::string_view row, size_t count) const {
@@ -177,7 +225,8 @@ class TableFormat : public Format {
   CellSplitter splitter_;
   ColumnOrder order_;
   bool has_label_ = order_.has_label();
-  std::string header_;  // Files that were joined end to end repeat it.
+  std::string header_;
+  std::vector<std::string> header_words_;  // Its needed names that no number can be, longest first.
   std::string joined_;
 };
 

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
 
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/text.h"
@@ -63,6 +64,14 @@ Column& add_column(Schema& schema, std::string_view name, Column::Role role) {
   return column;
 }
 
+void expect_distinct_names(const Schema& schema) {
+  std::set<std::string> keys;
+  for (const Column& column : schema.columns()) {
+    if (!column.name().empty() && !keys.insert(column_key(column.name())).second)
+      fail(ErrorCode::kBadData, "two columns are called {}; rename one", quote(column.name()));
+  }
+}
+
 std::vector<int> columns_matching(const Schema& schema, const std::string& pattern) {
   const std::string key = column_key(pattern);
   std::vector<int> found;
@@ -91,6 +100,7 @@ std::vector<std::string> label_names(const SchemaOptions& options) {
 
 // Of several that name one column, the last wins.
 void assign_roles(const SchemaOptions& options, Schema& schema) {
+  expect_distinct_names(schema);
   const int label = find_label(options, schema);
   assign("--multi-valued", options.multi_valued, Column::TEXT_LIST, schema);
   assign("--dense", options.dense, Column::NUMBERS, schema);

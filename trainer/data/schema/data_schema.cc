@@ -1,7 +1,5 @@
 #include <google/protobuf/util/json_util.h>
 
-#include <set>
-
 #include "flotilla/ops/layers.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/runtime/shape_context.h"
@@ -35,13 +33,10 @@ DataSchema SchemaAccess::make(Schema schema) {
   format_named(schema.format());
   if (parse_dtype(schema.dtype()) == kInt64)
     fail_argument("a schema's numbers must be float32 or float64");
-  std::set<std::string> keys;
+  expect_distinct_names(schema);
   for (const Column& column : schema.columns()) {
     if (!is_sound(column))
       fail(ErrorCode::kBadData, "the schema's column {} is malformed", quote(column.name()));
-    if (!column.name().empty() && !keys.insert(column_key(column.name())).second) {
-      fail(ErrorCode::kBadData, "two columns are called {}; rename one", quote(column.name()));
-    }
   }
   if (schema.columns().empty() || !Schema::Label::Loss_IsValid(schema.label().loss()))
     fail(ErrorCode::kBadData, "the schema has no columns, or an unknown loss");

@@ -33,6 +33,7 @@ struct SchemaAccess {
 std::string column_key(std::string_view name);
 
 Column& add_column(Schema& schema, std::string_view name, Column::Role role);
+void expect_distinct_names(const Schema& schema);
 
 // The position of the column of this name, or else of all that it matches as a glob.
 std::vector<int> columns_matching(const Schema& schema, const std::string& pattern);

@@ -81,10 +81,11 @@ bool LineReader::read_more() {
   buffer_.resize(kept + kChunkBytes);
   buffer_.resize(kept + stream_->read(std::span(buffer_).subspan(kept)));
   if (buffer_.find('\0', kept) != std::string::npos) {
-    fail(ErrorCode::kBadData,
-         "{} has zero bytes, so it is not plain text; if it is UTF-16, save it as UTF-8, and if it "
-         "is a spreadsheet or packed by anything but gzip, export or unpack it",
-         quote(name_));
+    fail(
+        ErrorCode::kBadData,
+        "{} has zero bytes, so it is not plain text; if it is UTF-16, save it as UTF-8; if it "
+        "is a spreadsheet, export it; and if it is packed by anything but gzip, see --pipe-command",
+        quote(name_));
   }
   return buffer_.size() != kept;
 }
