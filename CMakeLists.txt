@@ -7,6 +7,8 @@ option(FLOTILLA_SANITIZE "Build with the address and undefined-behaviour sanitiz
 
 if(FLOTILLA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
+  # The instrumentation makes g++ see uninitialised reads that the plain build shows are not there.
+  add_compile_options(-Wno-maybe-uninitialized)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()

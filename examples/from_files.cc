@@ -43,7 +43,7 @@ void train(fl::Fleet& fleet, const fl::DataFiles& files) {
                            {.fetch_list = {loss}, .fetch_info = {"loss"}});
   if (fleet.is_first_worker())
     fleet.save_inference_model("model", inputs.all, {probability},
-                               {{fl::kSchemaKey, schema.serialize()}});
+                               {.metadata = {{fl::kSchemaKey, schema.serialize()}}});
   fleet.stop_worker();
 }
 

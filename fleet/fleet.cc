@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <exception>
 
 #include "flotilla/fleet/fleet_state.h"
+#include "flotilla/pserver/listen_and_serv_op.h"
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/share.h"
 #include "flotilla/runtime/tensor_access.h"
-#include "flotilla/trainer/inference_model.h"
 
 namespace flotilla {
 namespace {
@@ -54,7 +55,11 @@ T combined(ReduceOp op, T a, T b) {
 
 Fleet::Fleet() : state_(std::make_shared<FleetState>()) {}
 
-Fleet::~Fleet() { abort_worker("it ended without calling stop_worker"); }
+Fleet::~Fleet() {
+  abort_worker(std::uncaught_exceptions() != 0
+                   ? "it was ended by an exception, which its own log should show"
+                   : "it ended without calling stop_worker");
+}
 
 void Fleet::init(const RoleMaker& role_maker) {
   state_->expect_stage(Stage::kNew, "init");
@@ -113,7 +118,10 @@ Program Fleet::startup_program(int index) const {
 void Fleet::init_server(const std::filesystem::path& folder) {
   state_->expect(Role::kServer, Stage::kMinimize, "init_server");
   Executor(CPUPlace(), state_->server_holds.scope).run(startup_program());
-  if (!folder.empty()) load_variables(folder, state_->server_holds);
+  if (!folder.empty()) {
+    load_variables(folder, state_->server_holds);
+    ScopeAccess::local(state_->server_holds.scope, kLoadedMark);
+  }
   state_->stage = Stage::kInitRole;
 }
 
@@ -178,11 +186,11 @@ void Fleet::load_persistables(const std::filesystem::path& folder) {
 
 void Fleet::save_inference_model(const std::filesystem::path& folder,
                                  const std::vector<Variable>& feeds,
-                                 const std::vector<Variable>& targets,
-                                 const std::map<std::string, std::string>& metadata) {
+                                 const std::vector<Variable>& targets, const SaveOptions& given) {
   const Worker& worker = working(*state_, "save_inference_model");
-  SaveOptions options{.metadata = metadata};
-  if (!targets.empty()) options.scope = worker.scope_of(targets.front(), state_->originals);
+  SaveOptions options = given;
+  if (!options.scope && !targets.empty())
+    options.scope = worker.scope_of(targets.front(), state_->originals);
   flotilla::save_inference_model(folder, feeds, targets, options);
 }
 

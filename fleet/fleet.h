@@ -11,6 +11,7 @@
 #include "flotilla/fleet/strategy.h"
 #include "flotilla/ops/optimizer.h"
 #include "flotilla/runtime/scope.h"
+#include "flotilla/trainer/inference_model.h"
 #include "flotilla/trainer/trainer_group.h"
 
 namespace flotilla {
@@ -130,13 +131,13 @@ class Fleet final : public TrainerGroup {
   void save_persistables(const std::filesystem::path& folder);
 
   // Loads what this trainer itself holds, which in a lone process is everything. What servers hold
-  // is loaded by their init_server.
+  // is loaded by their init_server, and this throws if that was given no folder.
   void load_persistables(const std::filesystem::path& folder);
 
-  // See the free function. The other trainers need not call it.
+  // See the free function, though the default scope is that of the targets' program. The other
+  // trainers need not call it.
   void save_inference_model(const std::filesystem::path& folder, const std::vector<Variable>& feeds,
-                            const std::vector<Variable>& targets,
-                            const std::map<std::string, std::string>& metadata = {});
+                            const std::vector<Variable>& targets, const SaveOptions& options = {});
 
   // Leaves the job. The others go on without this trainer, whose scope keeps the newest dense
   // parameters but no table.

@@ -20,9 +20,10 @@ const char* call_that_begins(FleetState::Stage stage, Role role) {
                              Role role) {
   const std::string other = call_that_begins(stage, role);
   fail(ErrorCode::kFailedPrecondition,
-       "{} was called {}; the order is init, distributed_optimizer(...).minimize, and then "
+       "{}{} was called {}; the order is init, distributed_optimizer(...).minimize, and then "
        "init_server and run_server on a server, or init_worker and stop_worker on a trainer",
-       call, other == call ? "twice" : fmt::format("{} {}", relation, other));
+       call, call.starts_with("all_") ? ", which metrics and shared datasets also use," : "",
+       other == call ? "twice" : fmt::format("{} {}", relation, other));
 }
 
 }  // namespace

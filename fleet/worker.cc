@@ -115,6 +115,11 @@ void Worker::save_persistables(const std::filesystem::path& folder) const {
 }
 
 void Worker::load_persistables(const std::filesystem::path& folder) const {
+  if (session_ && !session_->servers().job().is_loaded) {
+    fail(ErrorCode::kFailedPrecondition,
+         "the servers hold the parameters, and started afresh; give {} to their init_server too",
+         quote(folder.native()));
+  }
   for (size_t i = 0; i < scopes_.size(); ++i) {
     Placement own = held_whole(global_block_of(plan_.local[i].main));
     std::erase_if(own, [&](const auto& entry) { return plan_.placement.contains(entry.first); });

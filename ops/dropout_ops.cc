@@ -32,11 +32,14 @@ struct IncrementKernel : Kernel {
   bool is_test;
 };
 
+void check_probability(double probability) {
+  if (!(probability >= 0 && probability <= 1))
+    fail_argument("dropout's probability of {} is not from 0 to 1", probability);
+}
+
 void infer_dropout(ShapeContext& context) {
   step_input(context, "Step");
-  const double probability = attr<double>(context.op(), "dropout_prob");
-  if (!(probability >= 0 && probability <= 1))
-    fail_argument("a probability of {} is not from 0 to 1", probability);
+  check_probability(attr<double>(context.op(), "dropout_prob"));
   context.set_output("Out", context.float_input("X"));
   context.set_output("Mask", context.float_input("X"));
 }
@@ -102,6 +105,7 @@ void register_dropout_ops(OpRegistry& registry) {
 }
 
 Variable layers::dropout(const Variable& x, double probability, const DropoutOptions& options) {
+  check_probability(probability);  // Before the counter is added to both programs.
   const VarDesc counter{.name = layer_name("dropout_step"), .dtype = kInt64, .shape = {1}};
   const Variable step =
       declare_stored(default_main_program(), default_startup_program(), counter,

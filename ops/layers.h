@@ -28,8 +28,9 @@ struct FcOptions {
 struct EmbeddingOptions {
   ParamAttr param_attr = {};
   DataType dtype = kFloat32;
-  std::optional<int64_t> padding_idx = {};  // An id that reads as zeros and is never trained.
-  TableLimits limits = {};                  // Those of the first layer that names the table hold.
+  // An id that reads as zeros and is never trained. If ids have a bound, -1 is the last.
+  std::optional<int64_t> padding_idx = {};
+  TableLimits limits = {};  // Those of the first layer that names the table hold.
 };
 
 struct MatmulOptions {

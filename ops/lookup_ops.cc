@@ -180,7 +180,8 @@ Variable append_lookup(const Variable& ids, const Shape& size, const EmbeddingOp
                                             .attrs = attributes_of(options.limits)},
                                            options.param_attr, fallback, size[0]);
   Attributes attrs = {{"is_test", false}};
-  if (options.padding_idx) attrs["padding_idx"] = *options.padding_idx;
+  if (const std::optional<int64_t> id = options.padding_idx)
+    attrs["padding_idx"] = *id < 0 && size[0] != kUnknownDim ? size[0] + *id : *id;
   if (size[0] != kUnknownDim) attrs["height"] = size[0];
   return append_layer("lookup_table", {{"W", {table}}, {"Ids", {ids}}}, attrs);
 }

@@ -1,5 +1,6 @@
 #include "flotilla/pserver/client.h"
 
+#include <algorithm>
 #include <set>
 
 #include "flotilla/pserver/awake_clock.h"
@@ -21,7 +22,9 @@ Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellati
   for (int server = 0; server < server_count(); ++server) {
     hellos.push_back(hello_message(job_, rank_, server));
   }
-  exchange(std::move(hellos), proto::Envelope::kWelcome);
+  job_.is_loaded = std::ranges::all_of(
+      exchange(std::move(hellos), proto::Envelope::kWelcome),
+      [](const Message& answer) { return answer.envelope.welcome().is_loaded(); });
 }
 
 template <typename Action>

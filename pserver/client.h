@@ -17,6 +17,7 @@ class Client {
   // Returns when every server has welcomed this rank.
   Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
 
+  const Job& job() const { return job_; }
   int server_count() const { return job_.server_count(); }
 
   // Sends requests[i] to server i, unless it is empty, and waits for the answers. Any `followers`

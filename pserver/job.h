@@ -21,6 +21,8 @@ struct Job {
   Mode mode = Mode::kSync;
   int64_t staleness = 0;
 
+  bool is_loaded = false;  // The servers started from saved values. Trainers learn it as they join.
+
   int server_count() const { return static_cast<int>(server_endpoints.size()); }
 
   std::string server_name(int index) const {

@@ -56,6 +56,7 @@ class ListenAndServKernel : public Kernel {
     ParameterStore store(program_, scope_, hosted_);
     const auto cancellation = find_resource<Cancellation>(scope_, Cancellation::kScopeName);
     const Cancellation never;
+    job_.is_loaded = scope_.has(kLoadedMark);
     serve(job_, index_, store, cancellation ? *cancellation : never);
   }
 

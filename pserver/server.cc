@@ -95,7 +95,7 @@ class Server {
     seats_[rank].link = link;
     ranks_[link] = rank;
     Message welcome;
-    welcome.envelope.mutable_welcome();
+    welcome.envelope.mutable_welcome()->set_is_loaded(job_.is_loaded);
     transport_.send(link, std::move(welcome));
     log(LogLevel::kInfo, "trainer {} has joined", rank);
   }

@@ -28,7 +28,9 @@ bool holds(const Value& value, const VarDesc& var) {
 [[noreturn]] void fail_stored_input(const VarDesc& var, const Value* value) {
   if (value == nullptr || (!value->tensor.defined() && !value->table)) {
     fail(ErrorCode::kFailedPrecondition,
-         "{} has no value in this scope; run the startup program first{}", quote(var.name),
+         "{} has no value in this scope; run the startup program first, or give a loaded model its "
+         "own scope{}",
+         quote(var.name),
          var.kind == VarKind::kTable
              ? ", or on a trainer use it between init_worker and stop_worker"
              : "");

@@ -7,6 +7,11 @@ namespace flotilla {
 
 void save_persistables(const std::filesystem::path& folder, const Program& program,
                        const Scope& scope) {
+  if (RemoteScope::of(scope)) {
+    fail(ErrorCode::kFailedPrecondition,
+         "the servers hold this scope's optimizer state; save it with the Fleet's "
+         "save_persistables");
+  }
   save_variables(folder, {{program, scope}});
 }
 

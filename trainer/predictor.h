@@ -10,6 +10,8 @@
 namespace flotilla {
 
 // A model that is saved with its DataSchema under this key of its metadata can score raw rows.
+// Its one target must give probabilities, or for the squared loss a number in the label's own
+// units.
 inline constexpr const char* kSchemaKey = "schema";
 
 struct Prediction {

@@ -15,6 +15,18 @@ std::filesystem::path model_folder_in(const std::filesystem::path& folder) {
   return found;
 }
 
+void expect_probabilities(const Tensor& output) {
+  with_float_type(output.dtype(), [&]<typename T>(T) {
+    for (const T value : output.values<T>()) {
+      if (value < 0 || value > 1)
+        fail_argument(
+            "the model gives {}, which is no probability; save it with a sigmoid or softmax as its "
+            "target",
+            value);
+    }
+  });
+}
+
 }  // namespace
 
 DataSchema load_schema(const std::filesystem::path& folder) {
@@ -58,6 +70,8 @@ std::vector<Prediction> predictions_in(const Tensor& output,
 Scorer::Scorer(const TrainedModel& model)
     : network_(model.network),
       classes_(model.schema.classes()),
+      gives_probabilities_(label_column(SchemaAccess::of(model.schema)) &&
+                           model.schema.loss() != Loss::kSquared),
       builder_({SchemaAccess::of(model.schema), false}),
       executor_(CPUPlace(), network_.scope) {}
 
@@ -74,6 +88,7 @@ std::vector<Prediction> Scorer::score(std::span<const Row> rows) {
     const Tensor output = executor_.run(network_.program, feed, network_.targets).at(0);
     if (row_count(output) != kBatchRows)
       fail_argument("the model's output does not have a row for each example");
+    if (gives_probabilities_) expect_probabilities(output);
     std::ranges::move(predictions_in(output, classes_), std::back_inserter(all));
   }
   all.resize(rows.size());

@@ -33,6 +33,7 @@ class Scorer {
  private:
   InferenceModel network_;
   std::vector<std::string> classes_;
+  bool gives_probabilities_;
   BatchBuilder builder_;
   Executor executor_;
 };

@@ -23,7 +23,8 @@ struct PassStep {
 };
 
 struct PassOptions {
-  std::vector<Variable> fetch_list = {};
+  std::vector<Variable> fetch_list =
+      {};  // Merged as by ParallelExecutor, so fetch a mean and not a sum.
   std::vector<std::string> fetch_info = {};  // If given, a name for each fetch, to be logged under.
   int64_t print_period = 100;                // In batches.
   std::function<void(const PassStep&)> fetch_handler = {};  // Called after every batch.

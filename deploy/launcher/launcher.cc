@@ -12,6 +12,7 @@
 #include <cstring>
 #include <deque>
 #include <random>
+#include <set>
 
 #include "flotilla/deploy/exit_code.h"
 #include "flotilla/deploy/launcher/child_process.h"
@@ -20,6 +21,7 @@
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
+#include "flotilla/runtime/text.h"
 #include "flotilla/trainer/storage/file.h"
 
 namespace flotilla {
@@ -27,7 +29,9 @@ namespace {
 
 constexpr const char* kHost = "127.0.0.1";
 constexpr double kGraceSeconds = 3;
+constexpr double kLastWordsSeconds = 1;
 constexpr int kLinesShown = 5;
+constexpr size_t kMostCausesShown = 3;
 
 struct Member {
   std::string name;
@@ -45,15 +49,15 @@ int exit_code_after(int status) {
                                                                     : kExitFailed;
 }
 
-void show_last_lines(const std::filesystem::path& path) {
+std::string last_lines(const std::filesystem::path& path, int count) {
   const File log_file(path, O_RDONLY);
   std::string tail(std::min<uint64_t>(log_file.size(), 4096), '\0');
   log_file.read_at(log_file.size() - tail.size(), std::as_writable_bytes(std::span(tail)));
   auto start = tail.end();
   for (int endings = 0; start != tail.begin(); --start) {
-    if (start[-1] == '\n' && ++endings > kLinesShown) break;
+    if (start[-1] == '\n' && ++endings > count) break;
   }
-  fmt::print(stderr, "{}", std::string(start, tail.end()));
+  return {start, tail.end()};
 }
 
 std::string without_status_lines(std::string text) {
@@ -97,14 +101,20 @@ class Launcher {
 
   int watch() {
     while (any_running() && first_failed() == nullptr && !interruption_) wait();
-    // A process that lost a peer may exit before the one that caused it.
-    wait_a_little([&] { return !interruption_ && only_lost_peers(); });
+    // A process that lost a peer may exit before the one that caused it has said why.
+    wait_up_to(kLastWordsSeconds, [&] { return !interruption_; });
+    wait_up_to(kGraceSeconds, [&] { return !interruption_ && only_lost_peers(); });
     Member* failed = interruption_ ? nullptr : first_failed();
+    const std::vector<Member*> causes = failed_by_themselves();
     signal_all(SIGTERM);
-    wait_a_little([] { return true; });
+    wait_up_to(kGraceSeconds, [] { return true; });
     for (int i = 0; i < 64 && wait(0); ++i) {
     }
-    if (failed != nullptr) return report(*failed);
+    if (failed != nullptr) {
+      const int code = report(*failed);
+      report_other_causes(causes);
+      return code;
+    }
     if (!interruption_) return kExitDone;
     log(LogLevel::kError, "the job was stopped by a signal: {}", strsignal(*interruption_));
     return interruption_ == SIGTERM ? kExitRestartable : 128 + *interruption_;
@@ -165,9 +175,9 @@ class Launcher {
   }
 
   template <typename Condition>
-  void wait_a_little(Condition worthwhile) {
+  void wait_up_to(double seconds, Condition worthwhile) {
     AwakeClock clock;
-    while (any_running() && worthwhile() && clock.seconds() < kGraceSeconds) wait();
+    while (any_running() && worthwhile() && clock.seconds() < seconds) wait();
   }
 
   void on_signal(int number) {
@@ -203,16 +213,24 @@ class Launcher {
     return std::ranges::any_of(members_, [](Member& member) { return !member.process->status(); });
   }
 
-  // One that failed by itself comes before one that lost a peer.
-  Member* first_failed() {
-    Member* follower = nullptr;
+  std::vector<Member*> failed_by_themselves() {
+    std::vector<Member*> failed;
     for (Member& member : members_) {
       const std::optional<int> status = member.process->status();
-      if (!status || exited_with(status, kExitDone)) continue;
-      if (!exited_with(status, kExitRestartable)) return &member;
-      if (follower == nullptr) follower = &member;
+      if (status && !exited_with(status, kExitDone) && !exited_with(status, kExitRestartable))
+        failed.push_back(&member);
     }
-    return follower;
+    return failed;
+  }
+
+  // One that failed by itself comes before one that lost a peer.
+  Member* first_failed() {
+    if (const std::vector<Member*> causes = failed_by_themselves(); !causes.empty())
+      return causes.front();
+    const auto follower = std::ranges::find_if(members_, [](Member& member) {
+      return exited_with(member.process->status(), kExitRestartable);
+    });
+    return follower == members_.end() ? nullptr : &*follower;
   }
 
   bool only_lost_peers() {
@@ -230,8 +248,20 @@ class Launcher {
                           WEXITSTATUS(status))
             : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status))),
         printable(failed.log.path().native()), was_shown ? "" : ", which ends:");
-    if (!was_shown) show_last_lines(failed.log.path());
+    if (!was_shown) fmt::print(stderr, "{}", last_lines(failed.log.path(), kLinesShown));
     return exit_code_after(status);
+  }
+
+  // A program that exits alike for its own fault and for a lost peer hides which came first.
+  void report_other_causes(const std::vector<Member*>& causes) const {
+    std::set<std::string> shown;
+    for (const Member* member : causes) {
+      const std::string line(trim(last_lines(member->log.path(), 1)));
+      if (!shown.insert(line).second || member == causes.front()) continue;
+      if (shown.size() > kMostCausesShown) return;
+      if (!line.empty() && member != &members_[options_.server_num])
+        log(LogLevel::kError, "{} failed too: {}", member->name, printable(line));
+    }
   }
 
   const LaunchOptions& options_;

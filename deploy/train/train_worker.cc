@@ -152,7 +152,7 @@ class TrainWorker {
     if (options_.keep_best ? !is_worse_than(kept_) : epoch == options_.epochs) {
       const OutputFolder draft = output_.draft();
       fleet_.save_inference_model(draft.model_path(), model_.inputs, {prediction_},
-                                  {{kSchemaKey, schema_.serialize()}});
+                                  {.metadata = {{kSchemaKey, schema_.serialize()}}});
       fleet_.save_persistables(draft.state_path());
       kept_ = record;
     }

@@ -43,6 +43,18 @@ TEST_F(Launch, TheFirstFailureEndsAllAndIsReported) {
   EXPECT_THAT(outcome.errors, HasSubstr("the cause\n"));
 }
 
+TEST_F(Launch, ATrainersFaultIsShownThoughTheServersExitFirstAndAlike) {
+  const char* script = R"sh(
+      [ "$TRAINING_ROLE" = PSERVER ] && echo lost a peer && touch server_left && exit 1
+      [ "$PADDLE_TRAINER_ID" = 0 ] && exit 0
+      until [ -e server_left ]; do :; done
+      echo the cause; exit 1)sh";
+  const Outcome outcome = Process(folder_, shell(script)).wait();
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.errors, HasSubstr("trainer 1 failed too: the cause"));
+  EXPECT_THAT(outcome.errors, ::testing::Not(HasSubstr("server 1")));
+}
+
 TEST_F(Launch, AResultThatCannotBeWrittenIsAFailure) {
   const Outcome outcome =
       Process(folder_, {"sh", "-c", "\"$0\" launch -- echo result > /dev/full", kFlotilla}).wait();

@@ -55,6 +55,26 @@ class Datasets : public DataTest {
   const DataSchema schema_ = DataSchema::infer({}, {.format = "libsvm"});
 };
 
+TEST_F(Datasets, SharersWithDifferentFilesOfOneLengthAreRefused) {
+  const std::vector<std::string> files = {
+      folder_.write("a", "1 1:1\n"), folder_.write("b", "1 2:1\n"), folder_.write("c", "1 3:1\n")};
+  from_trainers([&](Fleet& fleet) {
+    EXPECT_FAILS(kInvalidArgument, "different files",
+                 QueueDataset(schema_, {.files = {fleet.split_files(files)}}, fleet));
+    return Ids();
+  });
+}
+
+TEST_F(Datasets, APredictorRefusesAModelWhoseTargetIsALogit) {
+  const SchemaInputs inputs = schema_.add_inputs();
+  const Variable logit =
+      layers::scale(layers::sequence_pool(inputs.slots[0].values.value_or(inputs.label), "sum"), 4);
+  save_inference_model(folder_ / "model", inputs.all, {logit},
+                       {.metadata = {{kSchemaKey, schema_.serialize()}}});
+  EXPECT_FAILS(kInvalidArgument, "gives 2, which is no probability",
+               Predictor(folder_ / "model").predict_row("1 7:0.5"));
+}
+
 TEST_F(Datasets, TheOrderFollowsTheSeedAndTheEpoch) {
   const DatasetOptions options{.files = file_of(numbered_rows(3000)), .shuffle_buffer = 100};
   QueueDataset dataset(schema_, options);

@@ -158,6 +158,19 @@ TEST_P(EveryMode, SavingAndStoppingSendWhatIsPending) {
   });
 }
 
+TEST_P(EveryMode, ASaveOrALoadThatWouldLeaveOutTheServersIsRefused) {
+  const TempFolder folder;
+  ThreadCluster(2, 1).run([&](Fleet& fleet) {
+    const Counter counter(fleet, strategy_);
+    if (!serve_or_join(fleet)) return;
+    EXPECT_FAILS(kFailedPrecondition, "the Fleet's",
+                 save_persistables(folder / "state", fleet.main_program()));
+    fleet.save_persistables(folder / "state");
+    EXPECT_FAILS(kFailedPrecondition, "init_server", fleet.load_persistables(folder / "state"));
+    fleet.stop_worker();
+  });
+}
+
 TEST_P(EveryMode, EvaluationChangesNoParameterAndMakesNoRow) {
   const TempFolder folder;
   ThreadCluster(2, 1).run([&](Fleet& fleet) {

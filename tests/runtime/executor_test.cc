@@ -16,6 +16,37 @@ class Execution : public ProgramTest {
   Program main_ = default_main_program();
 };
 
+TEST_F(Execution, AnExecutorWithNoScopeOfItsOwnFollowsTheGuard) {
+  Executor follower;
+  Executor bound(CPUPlace(), global_scope());
+  const Scope outer = global_scope();
+  const Scope inner;
+  const ScopeGuard guard(inner);
+  follower.run(default_startup_program());
+  EXPECT_TRUE(inner.has("w"));
+  EXPECT_FALSE(outer.has("w"));
+  bound.run(default_startup_program());
+  EXPECT_TRUE(outer.has("w"));
+}
+
+TEST_F(Execution, ARefusedLayerLeavesTheProgramAbleToRun) {
+  executor_.run(default_startup_program());
+  EXPECT_FAILS(kInvalidArgument, "not from 0 to 1", layers::dropout(hidden_, 1.5));
+  EXPECT_NO_THROW(executor_.run(main_, batch(2), {loss_}));
+}
+
+TEST_F(Execution, ATableCannotBeSetAndItsPaddingMayCountFromTheEnd) {
+  const Variable rows =
+      layers::embedding(layers::data("ids", {-1, 1}, kInt64), {10, 1},
+                        {.param_attr = {"table", initializer::constant(1)}, .padding_idx = -1});
+  executor_.run(default_startup_program());
+  EXPECT_FAILS(kInvalidArgument, "sparse table",
+               global_scope().set("table", Tensor(kFloat32, {10, 1})));
+  EXPECT_THAT(
+      numbers_in(executor_.run(main_, {{"ids", Tensor::from<int64_t>({2, 1}, {8, 9})}}, {rows})[0]),
+      ElementsAre(1, 0));
+}
+
 TEST_F(Execution, NamesWhatIsMissingOrWrong) {
   EXPECT_FAILS(kFailedPrecondition, "run the startup program first",
                executor_.run(main_, batch(2), {loss_}));

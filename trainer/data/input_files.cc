@@ -83,12 +83,11 @@ DataFiles list_files(const DataFiles& files) {
 
 uint64_t size_of(const std::string& path) { return is_url(path) ? 0 : File(path, O_RDONLY).size(); }
 
-uint64_t fingerprint_of(const DataFiles& files) {
+uint64_t fingerprint_of(const DataFiles& files, double budget_bytes) {
   constexpr uint64_t kSampleBytes = 64 << 10;
-  constexpr double kBudgetBytes = 256 << 20;
   double total = 0;
   for (const std::string& path : files.paths) total += static_cast<double>(size_of(path));
-  const auto stride = static_cast<uint64_t>(kSampleBytes * std::max(1.0, total / kBudgetBytes));
+  const auto stride = static_cast<uint64_t>(kSampleBytes * std::max(1.0, total / budget_bytes));
 
   uint64_t hash = hash_text(files.pipe_command);
   std::vector<std::byte> sample(kSampleBytes);

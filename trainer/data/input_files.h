@@ -23,7 +23,7 @@ bool is_url(std::string_view path);
 uint64_t size_of(const std::string& path);
 
 // Identifies listed files' contents and order, whatever their names, and the pipe command. Beyond
-// 256 MiB in all, it reads evenly spaced samples of each file. A URL stands for its contents.
-uint64_t fingerprint_of(const DataFiles& files);
+// the budget, it reads evenly spaced samples of each file. A URL stands for its contents.
+uint64_t fingerprint_of(const DataFiles& files, double budget_bytes = 256 << 20);
 
 }  // namespace flotilla

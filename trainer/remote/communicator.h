@@ -42,6 +42,8 @@ class Communicator {
   // Returns when every server has welcomed this rank.
   Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
 
+  const Job& job() const { return client_.job(); }
+
   // One round trip for all of these.
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups = {});
 

@@ -61,6 +61,17 @@ void expect_at_least(const char* name, int64_t value, int64_t least) {
   if (value < least) fail_argument("{} is {}; it must be at least {}", name, value, least);
 }
 
+void expect_same_files(const DataFiles& files, TrainerGroup& sharers) {
+  constexpr double kBudgetBytes = 1 << 20;
+  const auto own = static_cast<int64_t>(fingerprint_of(files, kBudgetBytes));
+  for (const Tensor& other : sharers.all_gather(Tensor::from<int64_t>({1}, {own}))) {
+    if (other.to_vector<int64_t>() == std::vector{own}) continue;
+    fail_argument(
+        "the trainers that share a dataset were given different files; for a trainer's own, as "
+        "from split_files, make it without the Fleet");
+  }
+}
+
 }  // namespace
 
 Random Dataset::State::random_for_epoch() const {
@@ -75,6 +86,7 @@ Dataset::Dataset(const DataSchema& schema, const DatasetOptions& options, Traine
   expect_at_least("max_bad_rows", options.max_bad_rows, 0);
   state_->options.files = list_files(options.files);
   if (sharers == nullptr) return;
+  expect_same_files(state_->options.files, *sharers);
   state_->is_shared = true;
   state_->share = {sharers->worker_index(), sharers->worker_num()};
   state_->index.emplace(state_->options.files, state_->plan, sharers);
