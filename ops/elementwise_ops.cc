@@ -51,7 +51,7 @@ class Alignment {
     const int64_t start = axis == -1 ? std::ssize(x) - std::ssize(y) : axis;
     while (end_ > 0 && y[end_ - 1] == 1) --end_;
     while (begin_ < end_ && y[begin_] == 1) ++begin_;
-    if (start < 0 || start + std::ssize(y) > std::ssize(x)) fail_to_fit(x, y);
+    if (start < 0 || start > std::ssize(x) - std::ssize(y)) fail_to_fit(x, y);
     start_ = start;
   }
 

@@ -1,4 +1,4 @@
-// The programs that layers add to and the scope that executors use. Each thread has its own.
+// The programs that layers add to and the scope that new executors take. Each thread has its own.
 #pragma once
 
 #include <optional>

@@ -7,7 +7,7 @@ namespace flotilla {
 
 struct Executor::Plans : PlanCache<PreparedBlock> {};
 
-Executor::Executor(Place place, std::optional<Scope> scope)
+Executor::Executor(Place place, Scope scope)
     : place_(place), scope_(std::move(scope)), plans_(std::make_unique<Plans>()) {}
 Executor::Executor(Executor&&) noexcept = default;
 Executor& Executor::operator=(Executor&&) noexcept = default;
@@ -15,7 +15,7 @@ Executor::~Executor() = default;
 
 std::vector<Tensor> Executor::run(const Program& program, const Feed& feed,
                                   const std::vector<Variable>& fetch_list) {
-  return run(program, feed, fetch_list, scope());
+  return run(program, feed, fetch_list, scope_);
 }
 
 std::vector<Tensor> Executor::run(const Program& program, const Feed& feed,

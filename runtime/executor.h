@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,14 +20,13 @@ using Feed = std::map<std::string, Tensor>;
 // and remembers the last few. Use one Executor from one thread at a time.
 class Executor {
  public:
-  // Without a scope, each run uses the global scope of that moment.
-  explicit Executor(Place place = CPUPlace(), std::optional<Scope> scope = std::nullopt);
+  explicit Executor(Place place = CPUPlace(), Scope scope = global_scope());
   Executor(Executor&&) noexcept;
   Executor& operator=(Executor&&) noexcept;
   ~Executor();
 
   Place place() const { return place_; }
-  Scope scope() const { return scope_ ? *scope_ : global_scope(); }
+  Scope scope() const { return scope_; }
 
   // Runs the program's first block and returns the fetched values, which never change afterwards.
   // Variables are matched by name, so those of a program serve for its clones. An op is skipped
@@ -44,7 +42,7 @@ class Executor {
   struct Plans;
 
   Place place_;
-  std::optional<Scope> scope_;
+  Scope scope_;
   std::unique_ptr<Plans> plans_;
 };
 

@@ -63,11 +63,12 @@ TEST_F(ReadyModels, TheDeepModelReadsDigits) {
 
 TEST_F(ReadyModels, PaddlesOwnMultiSlotSampleTrains) {
   if (!link_real_data("paddle")) GTEST_SKIP() << kNoRealData;
-  EXPECT_LT(
-      held_out("log_loss", "deepfm",
-               "--data paddle/multislot.txt --eval-data paddle/multislot.txt --format multislot "
-               "--slots paddle/data_feed.prototxt --epochs 60"),
-      0.05);
+  succeed(
+      "train --data paddle/multislot.txt --format multislot --slots paddle/data_feed.prototxt "
+      "--model deepfm --epochs 60 --output out");
+  const Json metrics = Json::parse(succeed("evaluate --model-dir out --data paddle/multislot.txt"));
+  EXPECT_EQ(metrics["rows"], 30);
+  EXPECT_LT(metrics["log_loss"], 0.05);
 }
 
 TEST_F(ReadyModels, AllBeatTheLinearModelOnClicks) {

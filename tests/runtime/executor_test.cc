@@ -16,19 +16,6 @@ class Execution : public ProgramTest {
   Program main_ = default_main_program();
 };
 
-TEST_F(Execution, AnExecutorWithNoScopeOfItsOwnFollowsTheGuard) {
-  Executor follower;
-  Executor bound(CPUPlace(), global_scope());
-  const Scope outer = global_scope();
-  const Scope inner;
-  const ScopeGuard guard(inner);
-  follower.run(default_startup_program());
-  EXPECT_TRUE(inner.has("w"));
-  EXPECT_FALSE(outer.has("w"));
-  bound.run(default_startup_program());
-  EXPECT_TRUE(outer.has("w"));
-}
-
 TEST_F(Execution, ARefusedLayerLeavesTheProgramAbleToRun) {
   executor_.run(default_startup_program());
   EXPECT_FAILS(kInvalidArgument, "not from 0 to 1", layers::dropout(hidden_, 1.5));
