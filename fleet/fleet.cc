@@ -186,12 +186,12 @@ void Fleet::load_persistables(const std::filesystem::path& folder) {
 
 void Fleet::save_inference_model(const std::filesystem::path& folder,
                                  const std::vector<Variable>& feeds,
-                                 const std::vector<Variable>& targets, const SaveOptions& given) {
+                                 const std::vector<Variable>& targets, const SaveOptions& options) {
   const Worker& worker = working(*state_, "save_inference_model");
-  SaveOptions options = given;
-  if (!options.scope && !targets.empty())
-    options.scope = worker.scope_of(targets.front(), state_->originals);
-  flotilla::save_inference_model(folder, feeds, targets, options);
+  SaveOptions settled = options;
+  if (!settled.scope && !targets.empty())
+    settled.scope = worker.scope_of(targets.front(), state_->originals);
+  flotilla::save_inference_model(folder, feeds, targets, settled);
 }
 
 void Fleet::stop_worker() {

@@ -120,6 +120,7 @@ std::string subject_html(const ReportSubject& subject) {
   std::vector<Cells> columns;
   for (const auto& [name, text] : describe_columns(subject.schema)) columns.push_back({name, text});
   std::vector<Cells> files;
+  files.reserve(subject.data.paths.size() + subject.eval_data.paths.size());
   for (const std::string& path : subject.data.paths) files.push_back({path, "training"});
   for (const std::string& path : subject.eval_data.paths) files.push_back({path, "held out"});
   std::vector<Cells> options;

@@ -170,8 +170,8 @@ std::vector<ConfigEntry> inherited_options(const std::string& folder) {
     ConfigEntry& entry = entries.emplace_back(ConfigEntry{key, {}, "the job in " + quote(folder)});
     // Null has no items, and any other plain value is its own only item.
     for (const Json& item : job.value(key, Json())) {
-      if (item != "")
-        entry.values.push_back(item.is_string() ? item.get<std::string>() : item.dump());
+      const std::string text = item.is_string() ? item.get<std::string>() : item.dump();
+      if (!text.empty()) entry.values.push_back(text);
     }
   };
   std::ranges::for_each(kFixedOptions, inherit);

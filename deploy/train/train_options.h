@@ -15,7 +15,6 @@ inline std::vector<std::string> loss_names() { return {"logistic", "squared", "s
 struct TrainOptions {
   DataFiles data;
   DataFiles eval_data;
-  bool data_sharded = false;
   int64_t max_bad_rows = 0;
   SchemaOptions schema{.format = ""};
   ModelOptions model;
@@ -29,18 +28,19 @@ struct TrainOptions {
   int64_t batch_size = 256;
   int64_t epochs = 1;
   uint64_t seed = 0;
-  bool no_shuffle = false;
   std::optional<int64_t> shuffle_buffer;
-  bool keep_best = false;
   std::string init_from;
 
   std::optional<int> server_num;
   std::optional<int> worker_num;
   int threads = 0;  // By default CPU_NUM, or 1.
   DistributedStrategy strategy;
-  bool print_programs = false;
-
   std::string output;
+
+  bool data_sharded = false;
+  bool no_shuffle = false;
+  bool keep_best = false;
+  bool print_programs = false;
   bool overwrite = false;
   bool output_is_claimed = false;  // By the launcher that started this process.
 };

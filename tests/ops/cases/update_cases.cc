@@ -8,7 +8,7 @@ namespace {
 UpdateCase momentum_case(bool nesterov) {
   return {nesterov ? "nesterov" : "momentum",
           {"momentum"},
-          [=](auto rate, auto decay, auto clip) {
+          [=](const auto& rate, auto decay, auto clip) {
             return Momentum({rate, 0.7, nesterov, decay, clip});
           },
           [=](Weight& e, double g, double rate, int) {
@@ -20,7 +20,9 @@ UpdateCase momentum_case(bool nesterov) {
 UpdateCase ftrl_case(const std::string& name, double a) {
   return {name,
           {"ftrl"},
-          [=](auto rate, auto decay, auto clip) { return Ftrl({rate, 0.3, 0.2, -a, decay, clip}); },
+          [=](const auto& rate, auto decay, auto clip) {
+            return Ftrl({rate, 0.3, 0.2, -a, decay, clip});
+          },
           [=](Weight& e, double g, double rate, int) {
             const double n = e.first + g * g;
             e.second += g - e.w * (std::pow(n, a) - std::pow(e.first, a)) / rate;
@@ -34,32 +36,35 @@ UpdateCase ftrl_case(const std::string& name, double a) {
 }  // namespace
 
 std::vector<UpdateCase> update_cases() {
-  return {
-      {"sgd",
-       {"sgd", "learning_rate", "clip_by_value", "clip_by_norm", "regularize", "send", "recv",
-        "distributed_lookup_table", "listen_and_serv"},
-       [](auto rate, auto decay, auto clip) { return SGD({rate, decay, clip}); },
-       [](Weight& e, double g, double rate, int) { e.w -= rate * g; }},
-      momentum_case(false),
-      momentum_case(true),
-      {"adagrad",
-       {"adagrad", "add_table_state"},
-       [](auto rate, auto decay, auto clip) { return Adagrad({rate, 0.01, 0.5, decay, clip}); },
-       [](Weight& e, double g, double rate, int) {
-         e.first += g * g;
-         e.w -= rate * g / (std::sqrt(0.5 + e.first) + 0.01);
-       }},
-      {"adam",
-       {"adam"},
-       [](auto rate, auto decay, auto clip) { return Adam({rate, 0.8, 0.9, 0.01, decay, clip}); },
-       [](Weight& e, double g, double rate, int t) {
-         e.first = 0.8 * e.first + 0.2 * g;
-         e.second = 0.9 * e.second + 0.1 * g * g;
-         e.w -= rate * std::sqrt(1 - std::pow(0.9, t)) / (1 - std::pow(0.8, t)) * e.first /
-                (std::sqrt(e.second) + 0.01);
-       }},
-      ftrl_case("ftrl", 0.5),
-      ftrl_case("ftrl_with_another_power", 0.3)};
+  return {{"sgd",
+           {"sgd", "learning_rate", "clip_by_value", "clip_by_norm", "regularize", "send", "recv",
+            "distributed_lookup_table", "listen_and_serv"},
+           [](const auto& rate, auto decay, auto clip) { return SGD({rate, decay, clip}); },
+           [](Weight& e, double g, double rate, int) { e.w -= rate * g; }},
+          momentum_case(false),
+          momentum_case(true),
+          {"adagrad",
+           {"adagrad", "add_table_state"},
+           [](const auto& rate, auto decay, auto clip) {
+             return Adagrad({rate, 0.01, 0.5, decay, clip});
+           },
+           [](Weight& e, double g, double rate, int) {
+             e.first += g * g;
+             e.w -= rate * g / (std::sqrt(0.5 + e.first) + 0.01);
+           }},
+          {"adam",
+           {"adam"},
+           [](const auto& rate, auto decay, auto clip) {
+             return Adam({rate, 0.8, 0.9, 0.01, decay, clip});
+           },
+           [](Weight& e, double g, double rate, int t) {
+             e.first = 0.8 * e.first + 0.2 * g;
+             e.second = 0.9 * e.second + 0.1 * g * g;
+             e.w -= rate * std::sqrt(1 - std::pow(0.9, t)) / (1 - std::pow(0.8, t)) * e.first /
+                    (std::sqrt(e.second) + 0.01);
+           }},
+          ftrl_case("ftrl", 0.5),
+          ftrl_case("ftrl_with_another_power", 0.3)};
 }
 
 }  // namespace flotilla

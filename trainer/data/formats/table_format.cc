@@ -126,8 +126,10 @@ class TableFormat : public Format {
 
   // The first row that fits decides the delimiter, and whether the rows have labels.
   bool adopt_positions(std::string_view line, LineReader& head) {
-    for (const std::optional<ColumnOrder>& order : {std::optional(order_), order_.unlabelled()}) {
-      for (const char delimiter : order ? delimiters_ : "") {
+    std::vector<ColumnOrder> orders = {order_};
+    if (const std::optional<ColumnOrder> shorter = order_.unlabelled()) orders.push_back(*shorter);
+    for (const ColumnOrder& order : orders) {
+      for (const char delimiter : delimiters_) {
         CellSplitter splitter(delimiter);
         std::string row(line);
         for (LineReader rest = head.preview(); is_open(row, splitter);) {
@@ -136,8 +138,8 @@ class TableFormat : public Format {
           (row += '\n') += *more;
         }
         const Cells cells = splitter.split(row);
-        if (!order || !fits(cells, order->size()) || is_shifted(cells, *order)) continue;
-        adopt(*order, delimiter);
+        if (!fits(cells, order.size()) || is_shifted(cells, order)) continue;
+        adopt(order, delimiter);
         return true;
       }
     }

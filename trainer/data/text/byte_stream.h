@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <string>
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): the library's name.
 
 namespace flotilla {
 
