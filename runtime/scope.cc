@@ -42,10 +42,10 @@ void Scope::shrink_table(std::string_view name, const ShrinkOptions& options) {
 }
 
 void Scope::set(const std::string& name, Tensor tensor) {
-  Value& value = *ScopeAccess::local(*this, name);
-  if (value.table)
+  const std::shared_ptr<Value> value = ScopeAccess::local(*this, name);
+  if (value->table)
     fail_argument("{} is a sparse table, which cannot be set from a tensor", quote(name));
-  value.tensor = std::move(tensor);
+  value->tensor = std::move(tensor);
 }
 
 void Scope::erase(std::string_view name) {

@@ -72,8 +72,7 @@ double LabelReader::class_of(std::string_view text) const {
     if (without_full_stop(label_key(positive)) != without_full_stop(key)) continue;
     fail(ErrorCode::kBadData,
          "the label {} was not seen in training, but is very like the positive label {}; train "
-         "with both "
-         "in --positive",
+         "with both in --positive",
          quote(text), quote(positive));
   }
   if (!positive_.empty() || std::ranges::count(kNo, key) != 0) return 0;
