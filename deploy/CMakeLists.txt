@@ -9,16 +9,21 @@ flotilla_add_folder(deploy
     evaluation.cc
     label_counts.cc
     launcher/child_process.cc
+    launcher/failure.cc
     launcher/launcher.cc
+    launcher/local_cluster.cc
     launcher/reserved_port.cc
     option_parser.cc
     results.cc
     train/advice.cc
     train/agreement.cc
+    train/bookmark.cc
     train/history.cc
     train/job_data.cc
+    train/kept_model.cc
     train/line_chart.cc
     train/output_folder.cc
+    train/preemption.cc
     train/progress_line.cc
     train/report.cc
     train/train.cc

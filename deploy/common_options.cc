@@ -13,6 +13,13 @@ void add_log_level(OptionParser& parser) {
       });
 }
 
+void add_recovery_options(OptionParser& parser, RecoveryOptions& options) {
+  parser.one({"--max-restarts", "N", "How often the launcher restarts after a crash (default 3)"},
+             set_number(options.max_restarts, 0, 1'000'000));
+  parser.one({"--grace", "SECONDS", "How long SIGTERM waits for a last checkpoint (default 60)"},
+             set_number(options.grace_seconds, 0.0, 1e6));
+}
+
 void add_paths(OptionParser& parser, const OptionSpec& spec, std::vector<std::string>& target) {
   parser.many(spec, [&target](const std::vector<std::string>& paths) { target = paths; });
 }

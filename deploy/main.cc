@@ -46,7 +46,7 @@ int run_evaluate(OptionParser& parser, const Arguments& arguments) {
 
 int run_inspect(OptionParser& parser, const Arguments& arguments) {
   std::string path;
-  parser.operand("PATH", "An output folder, a model, or saved persistables", path);
+  parser.operand("PATH", "An output folder, a model, a checkpoint, or saved persistables", path);
   add_log_level(parser);
   if (parser.parse(arguments)) inspect(path);
   return kExitDone;
@@ -57,6 +57,9 @@ int run_launch(OptionParser& parser, const Arguments& arguments) {
   add_cluster_size(parser, options.server_num, options.worker_num);
   parser.one({"--log-dir", "DIR", "For serverlog.<i> and workerlog.<i> (default log)"},
              set_text(options.log_dir));
+  add_recovery_options(parser, options.recovery);
+  parser.flag("--rejoin", "Restart a crashed trainer alone; the program must allow that",
+              options.rejoin);
   add_log_level(parser);
   const auto separator = std::ranges::find(arguments, "--");
   const bool wants_help = std::count(arguments.begin(), separator, "--help") +

@@ -1,5 +1,6 @@
 #include "flotilla/ops/op_families.h"
 #include "flotilla/pserver/listen_and_serv_op.h"
+#include "flotilla/trainer/check_step_op.h"
 #include "flotilla/trainer/remote/remote_ops.h"
 
 namespace flotilla {
@@ -8,6 +9,7 @@ void register_builtin_ops(OpRegistry& registry) {
   register_op_families(registry);
   register_listen_and_serv_op(registry);
   register_remote_ops(registry);
+  register_check_step_op(registry);
 }
 
 }  // namespace flotilla

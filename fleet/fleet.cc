@@ -5,7 +5,7 @@
 #include <exception>
 
 #include "flotilla/fleet/fleet_state.h"
-#include "flotilla/pserver/listen_and_serv_op.h"
+#include "flotilla/pserver/server.h"
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/share.h"
 #include "flotilla/runtime/tensor_access.h"
@@ -115,12 +115,19 @@ Program Fleet::startup_program(int index) const {
   return programs_for(*state_, index, "startup_program").startup;
 }
 
+void Fleet::keep_checkpoints(const CheckpointOptions& options) {
+  state_->expect_reached(Stage::kInit, "keep_checkpoints");
+  if (state_->stage != Stage::kInit) state_->expect_stage(Stage::kMinimize, "keep_checkpoints");
+  check_checkpoint_options(options);
+  state_->checkpoints = options;
+}
+
 void Fleet::init_server(const std::filesystem::path& folder) {
   state_->expect(Role::kServer, Stage::kMinimize, "init_server");
   Executor(CPUPlace(), state_->server_holds.scope).run(startup_program());
   if (!folder.empty()) {
     load_variables(folder, state_->server_holds);
-    ScopeAccess::local(state_->server_holds.scope, kLoadedMark);
+    state_->is_loaded = true;
   }
   state_->stage = Stage::kInitRole;
 }
@@ -129,14 +136,33 @@ void Fleet::run_server() {
   state_->expect(Role::kServer, Stage::kInitRole, "run_server");
   state_->stage = Stage::kEnd;
   const Scope scope = state_->server_holds.scope.new_scope();
-  ScopeAccess::local(scope, Cancellation::kScopeName)->resource = state_->cancellation;
+  auto setting = std::make_shared<ServerSetting>();
+  setting->cancellation = state_->cancellation;
+  setting->is_loaded = state_->is_loaded;
+  setting->trainer_endpoints = state_->role.worker_endpoints;
+  setting->checkpoints = state_->checkpoints;
+  setting->holds = state_->server_holds;
+  ScopeAccess::local(scope, ServerSetting::kScopeName)->resource = std::move(setting);
   Executor(CPUPlace(), scope).run(main_program());
 }
 
 void Fleet::init_worker() {
   state_->expect(Role::kWorker, Stage::kMinimize, "init_worker");
-  state_->worker->join(state_->cancellation);
+  state_->worker->join(state_->cancellation, state_->checkpoints);
   state_->stage = Stage::kInitRole;
+}
+
+std::optional<Position> Fleet::resume(const ResumeOptions& options) {
+  return working(*state_, "resume").resume(options);
+}
+
+void Fleet::set_position(const Position& position) {
+  working(*state_, "set_position").set_position(position);
+  state_->cancellation->check();
+}
+
+void Fleet::save_checkpoint(const Position& position) {
+  working(*state_, "save_checkpoint").save_checkpoint(position);
 }
 
 void Fleet::barrier_worker() { working(*state_, "barrier_worker").barrier(); }
@@ -206,5 +232,7 @@ void Fleet::abort_worker(const std::string& reason) {
 }
 
 void Fleet::cancel() { state_->cancellation->request(); }
+
+void Fleet::preempt() { state_->cancellation->preempt(); }
 
 }  // namespace flotilla

@@ -10,6 +10,7 @@
 #include "flotilla/fleet/role_maker.h"
 #include "flotilla/fleet/strategy.h"
 #include "flotilla/ops/optimizer.h"
+#include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/runtime/scope.h"
 #include "flotilla/trainer/inference_model.h"
 #include "flotilla/trainer/trainer_group.h"
@@ -61,7 +62,8 @@ class DistributedOptimizer {
 //   a trainer: init, minimize, init_worker, steps, stop_worker
 //
 // A trainer's Fleet that is destroyed between init_worker and stop_worker ends the job as failed.
-// Only `cancel` may be called while another thread uses the Fleet or runs its programs.
+// Only `cancel` and `preempt` may be called while another thread uses the Fleet or runs its
+// programs.
 class Fleet final : public TrainerGroup {
  public:
   Fleet();
@@ -93,6 +95,9 @@ class Fleet final : public TrainerGroup {
   Program main_program(int index = 0) const;
   Program startup_program(int index = 0) const;
 
+  // Turns checkpoints on. Every process calls it, after init and before init_server or init_worker.
+  void keep_checkpoints(const CheckpointOptions& options);
+
   // Gives this server's parameters their initial values, and then any that were saved in `folder`,
   // by any number of servers. See the free load_persistables.
   void init_server(const std::filesystem::path& folder = {});
@@ -104,6 +109,18 @@ class Fleet final : public TrainerGroup {
   // on, every program that runs in the Fleet's scopes, such as a clone for testing, reads the
   // parameters from them.
   void init_worker();
+
+  // Every trainer calls it once, before its first step. It loads the newest whole checkpoint, and
+  // returns this trainer's position in it. Without keep_checkpoints, it and the next two save and
+  // load nothing.
+  std::optional<Position> resume(const ResumeOptions& options = {});
+
+  // Says where this trainer would go on from, given the steps and collective calls that it has
+  // made. Call it after every step. When a checkpoint is due, it is saved inside this call.
+  void set_position(const Position& position);
+
+  // Waits as barrier_worker does, and then saves a checkpoint at this position.
+  void save_checkpoint(const Position& position);
 
   // Waits for every trainer that has not stopped, without holding up their remaining steps. The
   // scope then has the newest dense parameters.
@@ -140,7 +157,7 @@ class Fleet final : public TrainerGroup {
                             const std::vector<Variable>& targets, const SaveOptions& options = {});
 
   // Leaves the job. The others go on without this trainer, whose scope keeps the newest dense
-  // parameters but no table.
+  // parameters but no table. The last trainer to leave saves a checkpoint, if they are kept.
   void stop_worker();
 
   // Ends the job as failed, and gives the other processes the reason. It does nothing unless this
@@ -149,6 +166,10 @@ class Fleet final : public TrainerGroup {
 
   // Makes this process's current or next wait for a peer throw kCancelled, which ends the job.
   void cancel();
+
+  // Asks for a last checkpoint, after which every process throws kPeerLost. This one does so
+  // without a checkpoint once the grace has run out. A signal handler may call it.
+  void preempt();
 
  private:
   std::shared_ptr<FleetState> state_;

@@ -2,7 +2,7 @@
 
 #include "flotilla/fleet/role_maker.h"
 #include "flotilla/fleet/worker.h"
-#include "flotilla/trainer/storage/variable_records.h"
+#include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
 
@@ -20,8 +20,10 @@ struct FleetState {
   RoleOptions role;
   std::vector<Program> originals;     // The losses' own programs.
   std::vector<ProgramPair> programs;  // This process's.
-  Holder server_holds;                // On a server.
-  std::unique_ptr<Worker> worker;     // On a trainer.
+  std::optional<CheckpointOptions> checkpoints;
+  bool is_loaded = false;          // From the folder that init_server was given.
+  Holder server_holds;             // On a server.
+  std::unique_ptr<Worker> worker;  // On a trainer.
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "flotilla/runtime/executor.h"
-#include "flotilla/trainer/storage/variable_records.h"
+#include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
 namespace {
@@ -45,25 +45,30 @@ Scope Worker::scope_of(const Variable& variable, const std::vector<Program>& ori
   return scopes_.front();
 }
 
-void Worker::join(std::shared_ptr<const Cancellation> cancellation) {
+void Worker::join(const std::shared_ptr<Cancellation>& cancellation,
+                  const std::optional<CheckpointOptions>& checkpoints) {
   for (size_t i = 0; i < scopes_.size(); ++i) {
     if (RemoteScope::of(scopes_[i])) {
       fail(ErrorCode::kFailedPrecondition,
            "another job is training in this scope; give each a scope of its own");
     }
     complete_startup(programs_[i].startup, scopes_[i]);
+    // Erased first, so that nothing prepared earlier keeps another count.
+    scopes_[i].erase(StepCount::kScopeName);
+    ScopeAccess::local(scopes_[i], StepCount::kScopeName)->resource = steps_;
   }
-  if (plan_.job.server_count() == 0) return;
+  plan_.job.set_checkpoints(checkpoints);
+  if (plan_.job.server_count() != 0) connect(cancellation);
+  if (checkpoints) begin_checkpoints(*checkpoints, cancellation);
+}
 
+void Worker::connect(const std::shared_ptr<Cancellation>& cancellation) {
   const DistributedStrategy& strategy = plan_.strategy;
-  session_ = std::make_shared<Session>(
-      plan_.job, rank_, std::move(cancellation), [&](Communicator& servers) {
-        if (strategy.mode == Mode::kAsync)
-          return make_async_exchange(servers, strategy.merge_steps);
-        if (strategy.mode == Mode::kGeo)
-          return make_geo_exchange(servers, strategy.geo_steps, scopes_);
-        return std::make_unique<StepExchange>(servers);
-      });
+  session_ = std::make_shared<Session>(plan_.job, rank_, cancellation, [&](Communicator& servers) {
+    if (strategy.mode == Mode::kAsync) return make_async_exchange(servers, strategy.merge_steps);
+    if (strategy.mode == Mode::kGeo) return make_geo_exchange(servers, strategy.geo_steps, scopes_);
+    return std::make_unique<StepExchange>(servers);
+  });
   for (size_t i = 0; i < scopes_.size(); ++i) {
     std::shared_ptr<Resource>& resource =
         ScopeAccess::local(scopes_[i], RemoteScope::kScopeName)->resource;
@@ -75,6 +80,48 @@ void Worker::join(std::shared_ptr<const Cancellation> cancellation) {
       remote.placement.emplace(name, plan_.placement.at(name));
   }
   refresh_dense_parameters();
+}
+
+// What servers would hold is stored by its name alone, so a lone process and a cluster can swap.
+void Worker::begin_checkpoints(const CheckpointOptions& options,
+                               const std::shared_ptr<Cancellation>& cancellation) {
+  Checkpointer::Trainer trainer{
+      plan_.job.trainer_count, plan_.job.allows_rejoining, steps_, cancellation, {}};
+  Holder alone;
+  for (size_t i = 0; i < scopes_.size(); ++i) {
+    const NameSet shared = shared_names((session_ ? plan_.updating : plan_.local)[i].main);
+    for (const auto& [name, placed] : held_whole(global_block_of(plan_.local[i].main))) {
+      if (!shared.contains(name)) {
+        trainer.variables[fmt::format("{}/{}", i, name)] =
+            ScopeAccess::find_or_create(scopes_[i], name);
+      } else if (!session_ && alone.placement.emplace(name, placed).second) {
+        ScopeAccess::bind(alone.scope, name, ScopeAccess::find_or_create(scopes_[i], name));
+      }
+    }
+  }
+  checkpointer_ = std::make_unique<Checkpointer>(
+      options, std::move(trainer),
+      session_ ? make_remote_site(*session_) : make_local_site(options, std::move(alone), [this] {
+        return steps_->steps + shrinks_;
+      }));
+  if (session_)
+    session_->servers().before_each_collective([this] { checkpointer_->send_position(); });
+}
+
+std::optional<Position> Worker::resume(const ResumeOptions& options) {
+  if (!checkpointer_) return std::nullopt;
+  std::optional<Position> position = checkpointer_->resume(options);
+  if (session_) refresh_dense_parameters();
+  return position;
+}
+
+void Worker::set_position(const Position& position) {
+  if (checkpointer_) checkpointer_->set_position(position);
+}
+
+void Worker::save_checkpoint(const Position& position) {
+  barrier();
+  if (checkpointer_) checkpointer_->save(position);
 }
 
 void Worker::barrier() {
@@ -95,6 +142,8 @@ std::vector<Tensor> Worker::all_to_all(std::vector<Tensor> for_each_rank) {
 void Worker::shrink(const ShrinkOptions& options) {
   check_shrink(options);
   if (session_) session_->flushed().shrink(options);
+  if (checkpointer_) checkpointer_->send_position();
+  ++shrinks_;
   if (!trains_locally(plan_)) return;
   for (const auto& [name, scope] : table_scopes()) table_in(scope, name).shrink(options);
 }
@@ -128,9 +177,9 @@ void Worker::load_persistables(const std::filesystem::path& folder) const {
 }
 
 void Worker::stop() {
-  if (!session_) return;
-  refresh_dense_parameters();
-  leave()->flushed().stop();
+  if (session_) refresh_dense_parameters();
+  if (checkpointer_) checkpointer_->leave();
+  if (session_) leave()->flushed().stop();
 }
 
 void Worker::abort(const std::string& reason) {
@@ -173,6 +222,8 @@ void Worker::refresh_dense_parameters() const {
 
 // Any table in the scopes is only a part, so it goes too.
 std::shared_ptr<Session> Worker::leave() {
+  session_->servers().before_each_collective({});
+  checkpointer_.reset();
   for (auto& [scope, remote] : remotes_) {
     scope.erase(RemoteScope::kScopeName);
     for (const auto& [name, placed] : remote->placement) {

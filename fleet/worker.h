@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "flotilla/fleet/transpiler/transpiler.h"
+#include "flotilla/trainer/checkpoint/checkpointer.h"
 #include "flotilla/trainer/remote/session.h"
 
 namespace flotilla {
@@ -23,7 +24,12 @@ class Worker {
   Scope scope_of(const Variable& variable, const std::vector<Program>& originals) const;
 
   // Runs whatever of the startup programs has not been run, and waits for the servers.
-  void join(std::shared_ptr<const Cancellation> cancellation);
+  void join(const std::shared_ptr<Cancellation>& cancellation,
+            const std::optional<CheckpointOptions>& checkpoints = {});
+
+  std::optional<Position> resume(const ResumeOptions& options);
+  void set_position(const Position& position);
+  void save_checkpoint(const Position& position);
 
   void barrier();
   std::vector<Tensor> all_gather(const Tensor& own);
@@ -42,6 +48,9 @@ class Worker {
   void abort(const std::string& reason);
 
  private:
+  void connect(const std::shared_ptr<Cancellation>& cancellation);
+  void begin_checkpoints(const CheckpointOptions& options,
+                         const std::shared_ptr<Cancellation>& cancellation);
   std::map<std::string, Scope> table_scopes() const;
   void share_stored_values() const;
   void refresh_dense_parameters() const;
@@ -51,7 +60,10 @@ class Worker {
   int rank_;
   std::vector<Scope> scopes_;
   std::vector<ProgramPair> programs_;
+  std::shared_ptr<StepCount> steps_ = std::make_shared<StepCount>();
+  int64_t shrinks_ = 0;
   std::shared_ptr<Session> session_;
+  std::unique_ptr<Checkpointer> checkpointer_;
   std::vector<std::pair<Scope, std::shared_ptr<RemoteScope>>>
       remotes_;  // One for each distinct scope.
 };

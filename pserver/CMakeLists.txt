@@ -1,8 +1,17 @@
 flotilla_add_folder(pserver
   SOURCES
+    access/credentials.cc
+    access/handshake.cc
+    access/listening_address.cc
+    access/roster.cc
+    checkpoint/attempt.cc
+    checkpoint/cuts.cc
+    checkpoint/files.cc
+    checkpoint/parts.cc
+    checkpoint/store.cc
     client.cc
+    collectives.cc
     dispatcher.cc
-    handshake.cc
     listen_and_serv_op.cc
     parameter_store.cc
     policy/policies.cc
@@ -12,5 +21,8 @@ flotilla_add_folder(pserver
     rpc/link.cc
     rpc/transport.cc
     server.cc
-  LIBRARIES gRPC::grpc++
+    storage/file.cc
+    storage/record_file.cc
+    storage/value_records.cc
+  LIBRARIES absl::strings gRPC::grpc++ OpenSSL::SSL
 )

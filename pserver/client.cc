@@ -1,31 +1,21 @@
 #include "flotilla/pserver/client.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
+#include "flotilla/pserver/access/handshake.h"
 #include "flotilla/pserver/awake_clock.h"
-#include "flotilla/pserver/handshake.h"
+#include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/log.h"
 
 namespace flotilla {
+namespace {
 
-Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation)
-    : job_(std::move(job)),
-      rank_(rank),
-      cancellation_(std::move(cancellation)),
-      transport_(std::make_unique<Transport>(
-          Transport::connect(job_.server_endpoints, job_.timeout_seconds))) {
-  log(LogLevel::kDebug, "trainer {} is connecting to {}", rank_,
-      printable(join(job_.server_endpoints)));
-  std::vector<Message> hellos;
-  hellos.reserve(server_count());
-  for (int server = 0; server < server_count(); ++server) {
-    hellos.push_back(hello_message(job_, rank_, server));
-  }
-  job_.is_loaded = std::ranges::all_of(
-      exchange(std::move(hellos), proto::Envelope::kWelcome),
-      [](const Message& answer) { return answer.envelope.welcome().is_loaded(); });
+bool is_empty(const Message& message) {
+  return message.envelope.body_case() == proto::Envelope::BODY_NOT_SET;
 }
+
+}  // namespace
 
 template <typename Action>
 void Client::guarded(Action action) {
@@ -38,38 +28,96 @@ void Client::guarded(Action action) {
   }
 }
 
+// take(server, message) returns whether that server has now said all.
+template <typename Take>
+void Client::await(std::set<int> servers, const char* others, Take take) {
+  AwakeClock clock;
+  for (double next_notice = kSecondsBetweenNotices; !servers.empty();) {
+    if (clock.seconds() > next_notice) {
+      log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", others,
+          job_.server_name(*servers.begin()), next_notice);
+      next_notice *= 2;
+    }
+    std::optional<LinkEvent> event = next_answer();
+    if (!event || !event->message) continue;
+    if (!servers.contains(event->link)) fail_out_of_turn(event->link);
+    if (take(event->link, std::move(*event->message))) servers.erase(event->link);
+  }
+}
+
+Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation)
+    : job_(std::move(job)), rank_(rank), cancellation_(std::move(cancellation)) {
+  const Credentials credentials = Credentials::from_environment();
+  transport_ = std::make_unique<Transport>(
+      Transport::connect(job_.server_endpoints, credentials, job_.timeout_seconds));
+  log(LogLevel::kDebug, "trainer {} is connecting to {}", rank_,
+      printable(join(job_.server_endpoints)));
+  guarded([&] { greet(credentials); });
+}
+
+void Client::greet(const Credentials& credentials) {
+  std::set<int> servers;
+  for (int server = 0; server < server_count(); ++server) {
+    Message knock;
+    knock.envelope.mutable_knock();
+    transport_->send(server, std::move(knock));
+    servers.insert(server);
+  }
+  job_.is_loaded = true;
+  std::map<int, Handshake> handshakes;
+  await(std::move(servers), "", [&](int server, const Message& answer) {
+    if (answer.envelope.has_challenge() && !handshakes.contains(server)) {
+      const Handshake begun{job_, credentials, server, answer.envelope.challenge().nonce()};
+      transport_->send(server, handshakes.emplace(server, begun).first->second.hello(rank_));
+      return false;
+    }
+    if (!answer.envelope.has_welcome() || !handshakes.contains(server)) fail_out_of_turn(server);
+    const proto::Welcome& welcome = answer.envelope.welcome();
+    if (!handshakes.at(server).trusts(welcome))
+      fail(ErrorCode::kConfiguration, "{} does not have the job's token", job_.server_name(server));
+    transport_->trust(server);
+    job_.is_loaded = job_.is_loaded && welcome.is_loaded();
+    lives_ += hash_text(std::to_string(server), welcome.life());
+    return true;
+  });
+}
+
 std::vector<Message> Client::exchange(std::vector<Message> requests,
                                       proto::Envelope::BodyCase answer,
                                       std::vector<Message> followers) {
   std::vector<Message> answers(requests.size());
   guarded([&] {
-    std::set<int> awaited;
+    std::set<int> asked;
     for (int server = 0; server < server_count(); ++server) {
-      if (requests[server].envelope.body_case() == proto::Envelope::BODY_NOT_SET) continue;
-      transport_->send(server, std::move(requests[server]));
-      awaited.insert(server);
+      if (!is_empty(requests[server])) asked.insert(server);
     }
     const bool is_followed = !followers.empty();
+    send_each(std::move(requests));
     send_each(std::move(followers));
-    AwakeClock clock;
-    for (double next_notice = kSecondsBetweenNotices; !awaited.empty();) {
-      if (clock.seconds() > next_notice) {
-        log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far",
-            answer == proto::Envelope::kWelcome ? "" : "other trainers or for ",
-            job_.server_name(*awaited.begin()), next_notice);
-        next_notice *= 2;
-      }
-      std::optional<LinkEvent> event = next_answer();
-      if (!event) continue;
-      if (event->message->envelope.body_case() != answer || awaited.erase(event->link) == 0) {
-        fail(ErrorCode::kBadData, "{} answered out of turn", job_.server_name(event->link));
-      }
-      answers[event->link] = std::move(*event->message);
-      if (answer == proto::Envelope::kStopped) transport_->close(event->link);
-    }
+    await(std::move(asked), "other trainers or for ", [&](int server, Message message) {
+      if (message.envelope.body_case() != answer) fail_out_of_turn(server);
+      answers[server] = std::move(message);
+      if (answer == proto::Envelope::kStopped) transport_->close(server);
+      return true;
+    });
     if (is_followed) finish_sending();
   });
+  take_news(answers);
   return answers;
+}
+
+void Client::take_news(const std::vector<Message>& answers) {
+  if (answers.front().envelope.has_news()) {
+    news_.set_is_wanted(answers.front().envelope.news().is_wanted());
+    news_.set_saved(answers.front().envelope.news().saved());
+  }
+  for (const Message& answer : answers) {
+    if (answer.envelope.news().is_preempted()) news_.set_is_preempted(true);
+  }
+}
+
+void Client::fail_out_of_turn(int server) const {
+  fail(ErrorCode::kBadData, "{} answered out of turn", job_.server_name(server));
 }
 
 void Client::post(std::vector<Message> requests) {
@@ -98,7 +146,9 @@ std::optional<LinkEvent> Client::next_answer() {
   if (!event || (event->message && !event->message->envelope.has_failure())) return event;
   transport_->close(event->link);
   const std::string server = job_.server_name(event->link);
-  if (!event->message) fail(ErrorCode::kPeerLost, "{} {}", server, event->loss);
+  if (!event->message)
+    fail(event->is_refusal ? ErrorCode::kConfiguration : ErrorCode::kPeerLost, "{} {}", server,
+         event->loss);
   const proto::Failure& failure = event->message->envelope.failure();
   if (failure.refused()) {
     fail(ErrorCode::kConfiguration, "{} refused trainer {}: {}", server, rank_,
@@ -108,15 +158,14 @@ std::optional<LinkEvent> Client::next_answer() {
 }
 
 void Client::send_each(std::vector<Message> messages) {
-  for (int server = 0; server < std::ssize(messages); ++server)
-    transport_->send(server, std::move(messages[server]));
+  for (int server = 0; server < std::ssize(messages); ++server) {
+    if (!is_empty(messages[server])) transport_->send(server, std::move(messages[server]));
+  }
 }
 
 void Client::finish_sending() {
   while (transport_->is_sending()) {
-    if (const std::optional<LinkEvent> event = next_answer()) {
-      fail(ErrorCode::kBadData, "{} answered out of turn", job_.server_name(event->link));
-    }
+    if (const std::optional<LinkEvent> event = next_answer()) fail_out_of_turn(event->link);
   }
 }
 

@@ -7,39 +7,21 @@
 namespace flotilla {
 namespace {
 
-// A trainer waits for the answer to all but a Push, so it never comes near this.
+// A trainer waits for the answer to all but a Push and a Mark, so it never comes near this.
 constexpr size_t kMostQueuedRequests = 16;
-
-std::string name_of(const Message& request) {
-  const proto::Collective& collective = request.envelope.collective();
-  switch (collective.kind()) {
-    case proto::Collective::BARRIER:
-      return "a barrier";
-    case proto::Collective::ALL_GATHER:
-      return "a gather";
-    case proto::Collective::ALL_TO_ALL:
-      return "an all-to-all";
-    case proto::Collective::SHRINK:
-      return fmt::format("a shrink with {{{}}}", collective.shrink().ShortDebugString());
-    default:
-      fail(ErrorCode::kBadData, "there is no collective of kind {}",
-           static_cast<int>(collective.kind()));
-  }
-}
-
-ShrinkOptions options_of(const proto::Collective::Shrink& shrink) {
-  ShrinkOptions options{{}, shrink.min_count(), shrink.ends_period()};
-  if (shrink.unseen_periods() != 0) options.unseen_periods = shrink.unseen_periods();
-  return options;
-}
 
 }  // namespace
 
 Dispatcher::Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, Callbacks callbacks)
     : policy_(std::move(policy)),
       callbacks_(std::move(callbacks)),
+      allows_rejoining_(callbacks_.checkpoints && callbacks_.checkpoints->allows_rejoining),
       trainers_(trainer_count),
-      away_(trainer_count) {}
+      standings_(trainer_count),
+      away_(trainer_count),
+      collectives_(trainer_count, allows_rejoining_),
+      cuts_(standings_, callbacks_.checkpoints.value_or(Checkpointing()).coordinate,
+            [this](int rank, Message answer) { reply(rank, std::move(answer)); }) {}
 
 void Dispatcher::receive(int rank, Message request) {
   Trainer& trainer = trainers_[rank];
@@ -47,124 +29,163 @@ void Dispatcher::receive(int rank, Message request) {
     fail(ErrorCode::kBadData, "trainer {} sent a request out of turn", rank);
   }
   trainer.requests.push_back(std::move(request));
-  for (bool moved = true; moved;) {
-    moved = false;
-    for (int r = 0; r < std::ssize(trainers_); ++r) {
-      while (handle_next(r)) moved = true;
-    }
-    // A step comes before a release, so that every server reports the same clock.
-    moved = moved || policy_->settle(away_) || release_collective();
-  }
+  advance();
 }
 
-bool Dispatcher::all_stopped() const { return std::ranges::all_of(trainers_, &Trainer::stopped); }
+bool Dispatcher::forget(int rank) {
+  if (!allows_rejoining_ || !cuts_.forget(rank)) return false;
+  trainers_[rank].requests.clear();
+  trainers_[rank].was_lost = true;
+  collectives_.withdraw(rank);
+  standings_[rank].collectives = collectives_.number();
+  away_[rank] = false;
+  advance();
+  return true;
+}
+
+bool Dispatcher::all_stopped() const { return std::ranges::all_of(standings_, &Standing::stopped); }
 
 std::vector<int> Dispatcher::awaited() const {
   std::vector<int> ranks = policy_->awaited(away_);
-  if (!ranks.empty() || !first_arrival_) return ranks;
+  if (!ranks.empty() || (!collectives_.is_gathering() && !cuts_.any_paused())) return ranks;
   for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
-    if (!away_[rank]) ranks.push_back(rank);
+    if (!away_[rank] && !cuts_.is_paused(rank)) ranks.push_back(rank);
   }
   return ranks;
 }
 
+void Dispatcher::advance() {
+  for (bool moved = true; moved;) {
+    moved = false;
+    for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
+      while (handle_next(rank)) moved = true;
+    }
+    // A step comes before a release, so that every server reports the same clock.
+    moved =
+        moved || policy_->settle(away_) || release_collective() || cuts_.settle(away_, *policy_);
+  }
+}
+
 bool Dispatcher::handle_next(int rank) {
-  Trainer& trainer = trainers_[rank];
-  if (trainer.requests.empty() || away_[rank]) return false;
-  Message& request = trainer.requests.front();
+  std::deque<Message>& requests = trainers_[rank].requests;
+  if (requests.empty() || away_[rank] || cuts_.holds_back(rank) || !handle(rank, requests.front()))
+    return false;
+  requests.pop_front();
+  return true;
+}
+
+// These return false if the request has to wait.
+bool Dispatcher::handle(int rank, Message& request) {
   switch (request.envelope.body_case()) {
     case proto::Envelope::kRead:
       if (!policy_->admits(rank, request.envelope.read().step(), away_)) return false;
       answer_read(rank, request);
-      break;
+      return true;
     case proto::Envelope::kPush:
-      if (!policy_->admits(rank, request.envelope.push().step(), away_)) return false;
-      policy_->push(rank, std::move(request));
-      break;
+      return take_push(rank, request);
     case proto::Envelope::kCollective:
       join_collective(rank, std::move(request));
-      break;
+      return true;
     case proto::Envelope::kStop: {
-      trainer.stopped = true;
+      standings_[rank].stopped = true;
       away_[rank] = true;
       Message stopped;
       stopped.envelope.mutable_stopped();
-      callbacks_.reply(rank, std::move(stopped));
-      break;
+      reply(rank, std::move(stopped));
+      return true;
     }
     default:
-      fail(ErrorCode::kBadData, "trainer {} sent a message that is not a request", rank);
+      return handle_checkpointing(rank, request);
   }
-  trainer.requests.pop_front();
+}
+
+bool Dispatcher::handle_checkpointing(int rank, Message& request) {
+  const proto::Envelope& envelope = request.envelope;
+  const std::optional<Checkpointing>& checkpoints = callbacks_.checkpoints;
+  if (checkpoints && envelope.has_save()) return write_part(rank, envelope.save(), *checkpoints);
+  if (checkpoints && (envelope.has_claim() || envelope.has_load())) {
+    Message answer = checkpoints->restore(rank, request);
+    if (const Message& mark = cuts_.mark_of(rank);
+        envelope.has_load() && mark.envelope.has_mark()) {
+      *answer.envelope.mutable_loaded()->mutable_mark() = mark.envelope.mark();
+      answer.tensors = mark.tensors;
+    }
+    reply(rank, std::move(answer));
+  } else if (checkpoints && envelope.has_mark()) {
+    cuts_.take_mark(rank, std::move(request));
+  } else if (checkpoints && envelope.has_pause()) {
+    cuts_.pause(rank, envelope.pause().reason());
+  } else if (checkpoints && envelope.has_commit()) {
+    cuts_.commit(rank, envelope.commit());
+  } else {
+    fail(ErrorCode::kBadData, "trainer {} sent a message that is not a request", rank);
+  }
   return true;
 }
 
+void Dispatcher::reply(int rank, Message answer) const {
+  if (callbacks_.checkpoints) cuts_.add_news(*answer.envelope.mutable_news());
+  callbacks_.reply(rank, std::move(answer));
+}
+
 void Dispatcher::answer_read(int rank, const Message& request) {
-  Message reply = callbacks_.read(request);
+  Message answer = callbacks_.read(request);
   if (request.envelope.read().has_progress()) {
     trainers_[rank].progress = request.envelope.read().progress();
     for (size_t r = 0; rank == 0 && r < trainers_.size(); ++r)
-      *reply.envelope.mutable_values()->add_progress() = trainers_[r].progress;
+      *answer.envelope.mutable_values()->add_progress() = trainers_[r].progress;
   }
-  callbacks_.reply(rank, std::move(reply));
+  reply(rank, std::move(answer));
+}
+
+bool Dispatcher::take_push(int rank, Message& request) {
+  const proto::Push& push = request.envelope.push();
+  if (trainers_[rank].was_lost && push.number() < standings_[rank].pushes) return true;
+  if (!policy_->admits(rank, push.step(), away_)) return false;
+  policy_->push(rank, std::move(request));
+  ++standings_[rank].pushes;
+  return true;
 }
 
 void Dispatcher::join_collective(int rank, Message request) {
-  const proto::Collective& collective = request.envelope.collective();
-  if (collective.number() != collective_number_) {
-    fail(ErrorCode::kBadData, "trainer {} is at collective {}, but the others are at {}", rank,
-         collective.number(), collective_number_);
+  if (trainers_[rank].was_lost && request.envelope.collective().number() < collectives_.number()) {
+    reply(rank, collectives_.repeat(rank, request));
+    return;
   }
-  if (collective.kind() == proto::Collective::ALL_TO_ALL && !request.tensors.empty() &&
-      request.tensors.size() != trainers_.size()) {
-    fail(ErrorCode::kBadData, "trainer {} sent {} tensors to {} trainers", rank,
-         request.tensors.size(), trainers_.size());
-  }
-  if (first_arrival_) {
-    const Message& first = trainers_[*first_arrival_].collective;
-    if (name_of(first) != name_of(request)) {
-      fail(ErrorCode::kFailedPrecondition,
-           "trainer {} is in {} while trainer {} is in {}; all must make the same collective calls "
-           "in the same order",
-           rank, name_of(request), *first_arrival_, name_of(first));
-    }
-  } else {
-    first_arrival_ = rank;
-  }
-  trainers_[rank].collective = std::move(request);
+  collectives_.join(rank, std::move(request));
+  ++standings_[rank].collectives;
   away_[rank] = true;
 }
 
-Message Dispatcher::release_for(int rank, int64_t clock) const {
-  Message released;
-  released.envelope.mutable_released()->set_clock(clock);
-  for (const Trainer& trainer : trainers_) {
-    std::span<const Tensor> given = trainer.collective.tensors;
-    if (!given.empty() &&
-        trainer.collective.envelope.collective().kind() == proto::Collective::ALL_TO_ALL)
-      given = given.subspan(rank, 1);
-    released.tensors.insert(released.tensors.end(), given.begin(), given.end());
+bool Dispatcher::release_collective() {
+  if (std::ranges::count(away_, false) != 0 || !collectives_.is_gathering()) return false;
+  if (const std::optional<ShrinkOptions> options = collectives_.shrink()) {
+    callbacks_.shrink(*options);
+    cuts_.note_shrink(collectives_.number());
   }
-  return released;
+  std::vector<Message> answers = collectives_.release(policy_->regroup());
+  for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
+    trainers_[rank].progress.Clear();
+    if (has_stopped(rank)) continue;
+    away_[rank] = false;
+    reply(rank, std::move(answers[rank]));
+  }
+  return true;
 }
 
-bool Dispatcher::release_collective() {
-  if (!first_arrival_ || std::ranges::count(away_, false) != 0) return false;
-  const proto::Collective& collective = trainers_[*first_arrival_].collective.envelope.collective();
-  if (collective.kind() == proto::Collective::SHRINK)
-    callbacks_.shrink(options_of(collective.shrink()));
-  const int64_t clock = policy_->regroup();
-  for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
-    if (trainers_[rank].stopped) continue;
-    away_[rank] = false;
-    callbacks_.reply(rank, release_for(rank, clock));
+bool Dispatcher::write_part(int rank, const proto::Save& save, const Checkpointing& checkpoints) {
+  if (save.pushes_size() != std::ssize(standings_))
+    fail(ErrorCode::kBadData, "trainer {} counts {} trainers", rank, save.pushes_size());
+  if (save.number() > last_save_) {
+    if (policy_->is_gathering() ||
+        !std::ranges::equal(standings_, save.pushes(), std::greater_equal(), &Standing::pushes))
+      return false;
+    last_part_ = checkpoints.write();
+    last_save_ = save.number();
   }
-  for (Trainer& trainer : trainers_) {
-    trainer.collective = {};
-    trainer.progress.Clear();
-  }
-  first_arrival_.reset();
-  ++collective_number_;
+  Message saved;
+  *saved.envelope.mutable_saved() = last_part_;
+  reply(rank, std::move(saved));
   return true;
 }
 

@@ -3,30 +3,41 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <optional>
 
-#include "flotilla/pserver/policy/update_policy.h"
-#include "flotilla/runtime/table_options.h"
+#include "flotilla/pserver/checkpoint/cuts.h"
+#include "flotilla/pserver/collectives.h"
 
 namespace flotilla {
 
-// Handles each trainer's requests to one server in the order they were sent, as the policy allows,
-// and runs the collectives. It knows no network, so tests can try any schedule.
+// Handles each trainer's requests to one server in the order they were sent, as the policy allows.
+// It knows no network, so tests can try any schedule.
 class Dispatcher {
  public:
+  struct Checkpointing {
+    std::function<Message(int rank, const Message& claim_or_load)> restore;
+    std::function<proto::CheckpointPart()> write;
+    Cuts::Callbacks coordinate;
+    bool allows_rejoining = false;
+  };
   struct Callbacks {
     std::function<Message(const Message& read)> read;
     std::function<void(int rank, Message)> reply;
     std::function<void(const ShrinkOptions&)> shrink = {};
+    std::optional<Checkpointing> checkpoints = {};
   };
 
   Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, Callbacks callbacks);
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
 
-  // Takes a Read, Push, Collective or Stop, and does all that becomes possible. Throws if the
-  // request breaks the protocol, after which the job cannot go on.
+  // Takes a request, and does all that becomes possible. Throws if the request breaks the protocol,
+  // after which the job cannot go on.
   void receive(int rank, Message request);
 
-  bool has_stopped(int rank) const { return trainers_[rank].stopped; }
+  // Drops what a lost trainer was waiting for. Returns whether it may come back.
+  bool forget(int rank);
+
+  bool has_stopped(int rank) const { return standings_[rank].stopped; }
   bool all_stopped() const;
 
   // The ranks that others are waiting for.
@@ -35,23 +46,31 @@ class Dispatcher {
  private:
   struct Trainer {
     std::deque<Message> requests;
-    Message collective;  // The one it is waiting in, or empty.
-    bool stopped = false;
     proto::Progress progress;
+    bool was_lost = false;
   };
 
+  void advance();
   bool handle_next(int rank);
+  bool handle(int rank, Message& request);
+  bool handle_checkpointing(int rank, Message& request);
+  void reply(int rank, Message answer) const;
   void answer_read(int rank, const Message& request);
-  Message release_for(int rank, int64_t clock) const;
+  bool take_push(int rank, Message& request);
   void join_collective(int rank, Message request);
   bool release_collective();
+  bool write_part(int rank, const proto::Save& save, const Checkpointing& checkpoints);
 
   std::unique_ptr<UpdatePolicy> policy_;
   Callbacks callbacks_;
+  bool allows_rejoining_;
   std::vector<Trainer> trainers_;
+  std::vector<Standing> standings_;
   AwayRanks away_;
-  int64_t collective_number_ = 0;
-  std::optional<int> first_arrival_;  // At the collective being gathered.
+  Collectives collectives_;
+  Cuts cuts_;
+  int64_t last_save_ = 0;
+  proto::CheckpointPart last_part_;
 };
 
 }  // namespace flotilla

@@ -54,10 +54,8 @@ class ListenAndServKernel : public Kernel {
 
   void run() override {
     ParameterStore store(program_, scope_, hosted_);
-    const auto cancellation = find_resource<Cancellation>(scope_, Cancellation::kScopeName);
-    const Cancellation never;
-    job_.is_loaded = scope_.has(kLoadedMark);
-    serve(job_, index_, store, cancellation ? *cancellation : never);
+    const auto setting = find_resource<ServerSetting>(scope_, ServerSetting::kScopeName);
+    serve(job_, index_, store, setting ? *setting : ServerSetting());
   }
 
  private:

@@ -6,9 +6,6 @@
 
 namespace flotilla {
 
-// A server's scope has a variable of this name if its values were loaded from a folder.
-inline constexpr const char* kLoadedMark = "@LOADED@";
-
 // The op that is all of a server's first block. It returns when every trainer has stopped.
 OpDesc listen_and_serv_op(const Job& job, int server_index, const Hosting& hosting);
 

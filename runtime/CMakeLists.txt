@@ -9,6 +9,7 @@ flotilla_add_folder(runtime
     executor.cc
     fail.cc
     feed_fetch_ops.cc
+    finite.cc
     id_index.cc
     kernel.cc
     log.cc
@@ -34,5 +35,6 @@ flotilla_add_folder(runtime
     tensor.cc
     training_pass.cc
     value_adder.cc
+    warden.cc
   LIBRARIES DNNL::dnnl Eigen3::Eigen OpenMP::OpenMP_CXX spdlog::spdlog
 )

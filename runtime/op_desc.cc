@@ -64,9 +64,10 @@ std::string signature(const OpDesc& op) {
 }
 
 Error in_op(const OpDesc& op, const Error& error) {
-  // These are about the job, and the op that happened to notice is beside the point.
+  // These, like the errors of an op with no result, are about the job, and the op that happened to
+  // notice is beside the point.
   if (error.code() == ErrorCode::kPeerLost || error.code() == ErrorCode::kCancelled ||
-      error.code() == ErrorCode::kConfiguration) {
+      error.code() == ErrorCode::kConfiguration || op.outputs.empty()) {
     return error;
   }
   return {error.code(), fmt::format("{} (in {})", error.what(), signature(op))};

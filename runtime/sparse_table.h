@@ -129,6 +129,9 @@ class SparseTable {
 void check_limits(const TableLimits& limits);
 void check_shrink(const ShrinkOptions& options);
 
+// Throws unless a page can have this shard and clock.
+void check_page_place(int shard, int64_t clock);
+
 // Throws unless the page's tensors fit each other and a table of this type and width.
 void check_page(const TablePage& page, DataType dtype, int64_t width);
 

@@ -15,9 +15,13 @@ constexpr int64_t kUsageColumns = 3;
 
 }  // namespace
 
+void check_page_place(int shard, int64_t clock) {
+  if (shard < 0 || shard >= kShardCount || clock < 0 || clock > INT64_MAX / 2)
+    fail_argument("a table has no shard {} at step {}", shard, clock);
+}
+
 void check_page(const TablePage& page, DataType dtype, int64_t width) {
-  if (page.shard < 0 || page.shard >= kShardCount || page.clock < 0 || page.clock > INT64_MAX / 2)
-    fail_argument("a table has no shard {} at step {}", page.shard, page.clock);
+  check_page_place(page.shard, page.clock);
   expect_tensor(page.rows.ids, kInt64, {kUnknownDim}, "the table's ids");
   const int64_t count = page.rows.ids.size();
   expect_tensor(page.rows.values, dtype, {count, (std::ssize(page.states) + 1) * width},

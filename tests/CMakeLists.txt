@@ -9,6 +9,8 @@ target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla GTest::gmo
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)
 # Optimising the tests themselves would double their build time and gain nothing.
 target_compile_options(flotilla_tests PRIVATE -O0)
-target_compile_definitions(flotilla_tests PRIVATE FLOTILLA_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-add_dependencies(flotilla_tests flotilla_command click_model custom_op from_files regression two_tasks)
+target_compile_definitions(flotilla_tests PRIVATE FLOTILLA_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+                           FLOTILLA_STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
+add_dependencies(flotilla_tests flotilla_command click_model custom_op from_files regression resumable
+                 two_tasks)
 gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180)

@@ -1,5 +1,9 @@
 flotilla_add_folder(trainer
   SOURCES
+    check_step_op.cc
+    checkpoint/checkpointer.cc
+    checkpoint/local_site.cc
+    checkpoint/remote_site.cc
     data/click_generator.cc
     data/datasets/dataset.cc
     data/datasets/in_memory_dataset.cc
@@ -39,9 +43,7 @@ flotilla_add_folder(trainer
     remote/remote_ops.cc
     remote/session.cc
     scorer.cc
-    storage/file.cc
-    storage/record_file.cc
-    storage/variable_records.cc
     train_from_dataset.cc
+    variable_records.cc
   LIBRARIES ZLIB::ZLIB ${CSV_LIBRARY} absl::strings
 )

@@ -1,8 +1,9 @@
 #include "flotilla/trainer/inference_model.h"
 
 #include "flotilla/runtime/defaults.h"
+#include "flotilla/runtime/op_registry.h"
 #include "flotilla/runtime/program_desc.h"
-#include "flotilla/trainer/storage/variable_records.h"
+#include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
 namespace {
@@ -39,9 +40,20 @@ Program inference_program(const std::vector<Variable>& feeds,
   return program;
 }
 
+// A file must not make its reader listen on a port, or run an op whose shapes nothing has checked.
+void expect_only_computation(const Program& program) {
+  for (const OpDesc& op : global_block_of(program).ops) {
+    const OpDef& definition = op_registry().find(op.type);
+    if (definition.infer && !definition.has_side_effect && op.role == OpRole::kForward) continue;
+    fail(ErrorCode::kBadData, "the model has the op {}, which has no place in a prediction",
+         quote(op.type));
+  }
+}
+
 InferenceModel model_from(const proto::ModelRecord::Manifest& manifest) {
   InferenceModel model{.program = Program::parse(manifest.program()),
                        .feed_names = {manifest.feed_names().begin(), manifest.feed_names().end()}};
+  expect_only_computation(model.program);
   for (const std::string& name : manifest.fetch_names()) {
     model.targets.push_back(model.program.global_block().var(name));
   }

@@ -1,7 +1,7 @@
 #include "flotilla/trainer/persistables.h"
 
 #include "flotilla/trainer/remote/session.h"
-#include "flotilla/trainer/storage/variable_records.h"
+#include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
 

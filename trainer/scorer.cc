@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "flotilla/runtime/tensor_access.h"
-#include "flotilla/trainer/storage/variable_records.h"
+#include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
 namespace {

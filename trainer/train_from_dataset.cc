@@ -53,7 +53,7 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
   const Block block = program.global_block();
   const auto is_unused = [&](const Feed::value_type& input) { return !block.has_var(input.first); };
   std::optional<bool> has_unused;
-  PassProgress own;
+  PassProgress own{dataset.position().rows, options.loss_sum};
   int64_t batches = 0;
 
   PassSummary summary = dataset.for_each_batch([&](const Batch& batch) {

@@ -11,7 +11,7 @@ namespace flotilla {
 
 // How far one trainer is in a pass.
 struct PassProgress {
-  int64_t rows = 0;
+  int64_t rows = 0;     // With any that `seek` left out.
   double loss_sum = 0;  // The first fetch, if it is one number, times its batch's rows.
 };
 
@@ -31,6 +31,7 @@ struct PassOptions {
   std::optional<Scope> scope = {};                          // The global one by default.
   int thread = 0;  // Threads that share each batch. 0 stands for CPU_NUM, or 1 if that is unset.
   bool barrier = true;  // Turn it off for a pass that not every trainer makes.
+  double loss_sum = 0;  // Of the rows that `seek` leaves out, for `progress` to count on from.
 };
 
 // Runs the program on each batch of one pass. On a trainer it then waits for the others.

@@ -1,8 +1,8 @@
 #include "flotilla/deploy/commands/commands.h"
 #include "flotilla/deploy/evaluation.h"
+#include "flotilla/pserver/storage/file.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/trainer/data/click_generator.h"
-#include "flotilla/trainer/storage/file.h"
 
 namespace flotilla {
 

@@ -1,9 +1,10 @@
 // Describes saved files. It checks every record, and holds one at a time.
 #include "flotilla/deploy/column_text.h"
 #include "flotilla/deploy/commands/commands.h"
+#include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/tensor_access.h"
 #include "flotilla/trainer/predictor.h"
-#include "flotilla/trainer/storage/variable_records.h"
+#include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
 namespace {
@@ -35,8 +36,7 @@ int64_t count_pending(const Tensor& list) {
   return std::ssize(ids);
 }
 
-std::map<std::string, Contents> read_contents(RecordReader& reader) {
-  std::map<std::string, Contents> variables;
+void add_contents(RecordReader& reader, std::map<std::string, Contents>& variables) {
   for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
     expect_variable(record, reader);
     Contents& contents =
@@ -47,7 +47,6 @@ std::map<std::string, Contents> read_contents(RecordReader& reader) {
     contents.states.assign(record.head.rows().states().begin(), record.head.rows().states().end());
     if (record.tensors.size() > 2) contents.pending += count_pending(record.tensors.back());
   }
-  return variables;
 }
 
 std::string describe_table(const VarDesc& var, const Contents& contents) {
@@ -74,19 +73,7 @@ std::string section(const char* title,
   return all;
 }
 
-std::string describe_file(const fs::path& path) {
-  RecordReader reader(path);
-  const proto::ModelRecord::Manifest manifest = read_manifest(reader);
-  const Program program = Program::parse(manifest.program());
-  std::map<std::string, Contents> contents = read_contents(reader);
-  const bool is_model = !manifest.fetch_names().empty();
-  std::string text =
-      fmt::format("{}: {}, {}\n", printable(path.native()), is_model ? "a model" : "training state",
-                  size_text(file_size(path)));
-  for (const auto& note : manifest.metadata()) {
-    if (note.key() == kSchemaKey)
-      text += section("Columns", describe_columns(DataSchema::parse(note.value())));
-  }
+std::string describe_variables(const Program& program, std::map<std::string, Contents>& contents) {
   std::vector<std::pair<std::string, std::string>> tables;
   std::vector<std::pair<std::string, std::string>> dense;
   for (const auto& [name, var] : global_block_of(program).vars) {
@@ -98,7 +85,62 @@ std::string describe_file(const fs::path& path) {
             fmt::format("{}, {}", is_table ? describe_table(var, contents[name]) : describe(var),
                         size_text(contents[name].bytes)));
   }
-  text += section("Tables", tables) + section("Dense variables", dense);
+  return section("Tables", tables) + section("Dense variables", dense);
+}
+
+std::string describe_checkpoint(const fs::path& path) {
+  const CheckpointManifest manifest = read_checkpoint_manifest(path);
+  std::map<std::string, Contents> contents;
+  double bytes = 0;
+  for (int index = 0; index < manifest.head.parts_size(); ++index) {
+    RecordReader reader = open_checkpoint_file(part_path(path, index));
+    add_contents(reader, contents);
+    reader.expect_to_be(manifest.head.parts(index));
+    bytes += static_cast<double>(manifest.head.parts(index).bytes());
+  }
+  std::vector<std::pair<std::string, std::string>> trainers;
+  trainers.reserve(manifest.trainers.size());
+  for (const SavedPosition& trainer : manifest.trainers) {
+    trainers.emplace_back(std::to_string(trainers.size()),
+                          fmt::format("after {} whole epochs and {} rows", trainer.head.epoch(),
+                                      trainer.head.rows()));
+  }
+  return fmt::format("{}: a checkpoint of step {}, {} in {} parts\n", printable(path.native()),
+                     manifest.steps(), size_text(bytes), manifest.head.parts_size()) +
+         section("Trainers", trainers) +
+         describe_variables(Program::parse(manifest.head.program()), contents);
+}
+
+// The newest in full. The others are only checked.
+std::string describe_checkpoints(const fs::path& folder) {
+  std::string text;
+  Names earlier;
+  for (const int64_t number : checkpoints_in(folder)) {
+    const std::string whole = describe_checkpoint(checkpoint_path(folder, number));
+    if (text.empty()) {
+      text = whole;
+    } else {
+      earlier.push_back(whole.substr(0, whole.find('\n') + 1));
+    }
+  }
+  return earlier.empty() ? text : text + "\n" + join(earlier, "");
+}
+
+std::string describe_file(const fs::path& path) {
+  RecordReader reader(path);
+  const proto::ModelRecord::Manifest manifest = read_manifest(reader);
+  const Program program = Program::parse(manifest.program());
+  std::map<std::string, Contents> contents;
+  add_contents(reader, contents);
+  const bool is_model = !manifest.fetch_names().empty();
+  std::string text =
+      fmt::format("{}: {}, {}\n", printable(path.native()), is_model ? "a model" : "training state",
+                  size_text(file_size(path)));
+  for (const auto& note : manifest.metadata()) {
+    if (note.key() == kSchemaKey)
+      text += section("Columns", describe_columns(DataSchema::parse(note.value())));
+  }
+  text += describe_variables(program, contents);
   return is_model ? text + "\nProgram\n" + program.to_string() : text;
 }
 
@@ -107,13 +149,22 @@ std::string describe_file(const fs::path& path) {
 void inspect(const std::string& path) {
   const fs::path given = path;
   std::vector<std::string> parts;
+  const fs::path folder = is_regular_file(given) ? absolute(given).parent_path() : given;
+  if (exists(folder / kManifestFile) || exists(part_path(folder, 0))) {
+    print_result(describe_checkpoint(folder));
+    return;
+  }
+  for (const fs::path& inside : {given / "checkpoints", given}) {
+    if (is_directory(inside) && !checkpoints_in(inside).empty())
+      parts.push_back(describe_checkpoints(inside));
+  }
   for (const fs::path& file :
        {given, given / kPersistablesFile, given / "state" / kPersistablesFile, given / kModelFile,
         given / "model" / kModelFile}) {
     if (is_regular_file(file)) parts.push_back(describe_file(file));
   }
   if (parts.empty())
-    fail(ErrorCode::kConfiguration, "{} holds no model and no training state", quote(path));
+    fail(ErrorCode::kConfiguration, "{} holds no model, checkpoint or training state", quote(path));
   print_result(join(parts, "\n"));
 }
 

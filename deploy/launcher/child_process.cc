@@ -64,10 +64,12 @@ ChildProcess::ChildProcess(const ChildOptions& options) {
     fail(ErrorCode::kConfiguration, "cannot run {}: {}", quote(options.command.front()),
          std::strerror(cause));
   }
+  warden_.emplace(id_);
 }
 
 ChildProcess::~ChildProcess() {
   signal(SIGKILL);
+  warden_.reset();
   waitpid(id_, nullptr, 0);
 }
 
@@ -79,6 +81,12 @@ std::optional<int> ChildProcess::status() const {
   waitid(P_PID, id_, &ending, WEXITED | WNOHANG | WNOWAIT);
   if (ending.si_pid == 0) return std::nullopt;
   return ending.si_code == CLD_EXITED ? W_EXITCODE(ending.si_status, 0) : ending.si_status;
+}
+
+bool ChildProcess::is_stopped() const {
+  siginfo_t change = {};
+  waitid(P_PID, id_, &change, WSTOPPED | WNOHANG | WNOWAIT);
+  return change.si_pid != 0;
 }
 
 Pipe::Pipe() {

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/runtime/warden.h"
+
 namespace flotilla {
 
 struct ChildOptions {
@@ -16,7 +18,8 @@ struct ChildOptions {
   int errors;
 };
 
-// A process, in a group of its own, that dies with its owner or with the thread that started it.
+// A process, in a group of its own, that dies with the thread that started it. The whole group dies
+// with this object or this process.
 class ChildProcess {
  public:
   // Throws if the program cannot be run.
@@ -31,8 +34,14 @@ class ChildProcess {
   // Its status as waitpid gives it, once the process has ended.
   std::optional<int> status() const;
 
+  // As by SIGSTOP.
+  bool is_stopped() const;
+
+  pid_t id() const { return id_; }
+
  private:
   pid_t id_ = -1;
+  std::optional<Warden> warden_;
 };
 
 // Both ends are closed on exec.

@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <cmath>
+#include <fstream>
+
 namespace flotilla {
 namespace {
 
 constexpr double kPointsPerJob = 100;
 constexpr double kMostSecondsBetweenPoints = 10;
 constexpr std::chrono::seconds kReportPeriod{30};
+constexpr int kStepsToHearFromAll = 3;
 
 }  // namespace
 
@@ -18,13 +22,45 @@ History::History(OutputFolder folder, ReportSubject subject, int64_t epochs, int
       job_rows_(static_cast<double>(epochs) * static_cast<double>(epoch_rows)),
       line_(epochs) {}
 
-void History::begin_epoch(int64_t epoch) {
+void History::resume(const Bookmark& bookmark, const OutputFolder& otherwise) {
+  if (const Json totals = bookmark.note("totals"); totals.is_object())
+    last_point_ = earlier_ = {totals.at("examples"), totals.at("loss_sum"), totals.at("seconds")};
+  const bool is_trained = bookmark.note("trained").is_object();
+  const double latest =
+      earlier_.seconds + (is_trained || bookmark.rows == 0 ? 0 : bookmark.seconds);
+  epoch_ = bookmark.finished_epochs + 1;
+  std::ifstream lines((exists(folder_.history_path()) ? folder_ : otherwise).history_path());
+  for (std::string line; std::getline(lines, line);) {
+    Json record = Json::parse(line, nullptr, false);
+    if (!record.is_object()) continue;
+    const bool is_point = record.value("kind", "") == "progress";
+    if (is_point ? record.value("seconds", HUGE_VAL) <= latest
+                 : record.value("epoch", epoch_) < epoch_)
+      records_.push_back(std::move(record));
+  }
+  steps_to_settle_ = bookmark.rows != 0 && !is_trained ? kStepsToHearFromAll : 0;
+  open_file();
+}
+
+void History::add_to(Bookmark& bookmark) const {
+  bookmark.set_note("totals", {{"examples", earlier_.rows},
+                               {"loss_sum", earlier_.loss_sum},
+                               {"seconds", earlier_.seconds}});
+}
+
+void History::begin_epoch(int64_t epoch, double seconds) {
   epoch_ = epoch;
-  epoch_start_ = Clock::now();
+  epoch_start_ = Clock::now() - std::chrono::duration_cast<Clock::duration>(
+                                    std::chrono::duration<double>(seconds));
 }
 
 void History::note_step(double rows, double loss_sum) {
   const Totals now = totals_with(rows, loss_sum);
+  if (steps_to_settle_ != 0) {
+    --steps_to_settle_;
+    last_point_ = now;
+    return;
+  }
   if (records_.empty() || now.rows - last_point_.rows >= job_rows_ / kPointsPerJob ||
       now.seconds - last_point_.seconds >= kMostSecondsBetweenPoints)
     record_point(now);
@@ -35,7 +71,9 @@ void History::note_step(double rows, double loss_sum) {
 void History::end_training(double rows, double loss_sum) {
   earlier_ = totals_with(rows, loss_sum);
   // What is left over is too little for a point of its own, and must not join the next epoch's.
-  if (earlier_.rows - last_point_.rows >= job_rows_ / kPointsPerJob / 2) record_point(earlier_);
+  if (std::exchange(steps_to_settle_, 0) == 0 &&
+      earlier_.rows - last_point_.rows >= job_rows_ / kPointsPerJob / 2)
+    record_point(earlier_);
   last_point_ = earlier_;
   line_.show_activity(fmt::format("finishing epoch {}", epoch_));
 }
@@ -73,11 +111,15 @@ void History::record_point(const Totals& now) {
           {"examples_per_second", recent_.examples_per_second}});
 }
 
+void History::open_file() {
+  std::string text;
+  for (const Json& record : records_) text += json_text(record, -1);
+  write_whole_file(folder_.history_path(), text);
+  file_.emplace(folder_.history_path(), O_WRONLY | O_APPEND);
+}
+
 void History::append(Json record) {
-  if (!file_) {
-    make_folders(folder_.path());
-    file_.emplace(folder_.history_path(), O_WRONLY | O_CREAT | O_TRUNC);
-  }
+  if (!file_) open_file();
   const std::string line = json_text(record, -1);
   file_->write(std::as_bytes(std::span(line)));
   records_.push_back(std::move(record));

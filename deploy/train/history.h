@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "flotilla/deploy/train/bookmark.h"
 #include "flotilla/deploy/train/output_folder.h"
 #include "flotilla/deploy/train/progress_line.h"
 #include "flotilla/deploy/train/report.h"
@@ -14,7 +15,12 @@ class History {
   // The files go into `folder`. `epoch_rows` is over all trainers.
   History(OutputFolder folder, ReportSubject subject, int64_t epochs, int64_t epoch_rows);
 
-  void begin_epoch(int64_t epoch);
+  // Takes up the account of an earlier run, whose file is ours or else that of `otherwise`. Records
+  // later than the bookmark are dropped.
+  void resume(const Bookmark& bookmark, const OutputFolder& otherwise);
+
+  // `seconds` of it were spent in an earlier run.
+  void begin_epoch(int64_t epoch, double seconds);
 
   // These take the epoch's totals so far, over all trainers. The second stops the clock.
   void note_step(double rows, double loss_sum);
@@ -24,6 +30,9 @@ class History {
   void record_epoch(const Json& record);
 
   void write_report();
+
+  // Notes the totals of the passes that have ended.
+  void add_to(Bookmark& bookmark) const;
 
   double examples() const { return earlier_.rows; }
   double seconds() const { return earlier_.seconds; }
@@ -41,6 +50,7 @@ class History {
   Totals totals_with(double rows, double loss_sum) const;
   void record_point(const Totals& now);
   void append(Json record);
+  void open_file();
 
   OutputFolder folder_;
   ReportSubject subject_;
@@ -53,7 +63,8 @@ class History {
   Clock::time_point last_report_ = Clock::now();
   Totals earlier_;  // At the end of the last epoch.
   Totals last_point_;
-  JobProgress recent_;  // Between the last two points.
+  int steps_to_settle_ = 0;  // After resuming, until the other trainers have been heard from.
+  JobProgress recent_;       // Between the last two points.
 };
 
 }  // namespace flotilla

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "flotilla/deploy/results.h"
-#include "flotilla/trainer/storage/file.h"
+#include "flotilla/pserver/storage/file.h"
 
 namespace flotilla {
 
@@ -16,6 +16,7 @@ class OutputFolder {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path model_path() const { return path_ / "model"; }
   std::filesystem::path state_path() const { return path_ / "state"; }
+  std::filesystem::path checkpoints_path() const { return path_ / "checkpoints"; }
   std::filesystem::path log_path() const { return path_ / "log"; }
   std::filesystem::path history_path() const { return path_ / "metrics.jsonl"; }
   std::filesystem::path report_path() const { return path_ / "report.html"; }
@@ -28,21 +29,33 @@ class OutputFolder {
 
   // Not an object, unless the folder holds a job.
   Json job() const;
+  Json summary() const;
+
+  // It reads all of the model and the state, and logs any damage.
+  bool has_whole_model() const;
 
   // Keeps other jobs out while this object lives. Returns the summary if `job` is finished already.
   // Throws if the folder is in use, or holds another job's work that is not to be overwritten.
   std::optional<Json> claim(const Json& job, bool overwrite);
 
-  // Makes the draft's files the folder's own.
-  void adopt_draft(const Json& job) const;
+  void discard_checkpoints() const;
 
-  // Marks the job as finished.
+  // Makes the files of the draft and of `kept` the folder's own, and marks the job as finished. If
+  // it is cut short, it can be called again.
+  void finish(const Json& job, const OutputFolder& kept, const Json& summary) const;
+
   void record_summary(const Json& summary) const;
 
  private:
   std::filesystem::path path_;
   std::optional<File> lock_;
 };
+
+// What a job's checkpoints say that they depend on: all of it but the number of epochs.
+std::string checkpoint_inputs(Json job);
+
+// Not an object, if the file is missing or damaged.
+Json read_json(const std::filesystem::path& path);
 
 // Replaces the file at once.
 void write_whole_file(const std::filesystem::path& path, std::string_view text);

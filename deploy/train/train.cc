@@ -105,14 +105,51 @@ int launch_local_cluster(const TrainOptions& options, const std::vector<std::str
     return kExitDone;
   }
   write_whole_file(output.schema_path(), schema_for(options).serialize());
+  if (options.overwrite) output.discard_checkpoints();
   pass_on_progress_style();
   LaunchOptions cluster{
       options.server_num.value_or(1),
       options.worker_num.value_or(1),
       output.log_path(),
-      {std::filesystem::read_symlink("/proc/self/exe"), "train", "--output-is-claimed"}};
+      {std::filesystem::read_symlink("/proc/self/exe"), "train", "--output-is-claimed"},
+      options.recovery,
+      options.strategy.mode != Mode::kSync && !options.no_checkpoints};
   cluster.command.insert(cluster.command.end(), arguments.begin(), arguments.end());
-  return launch(cluster);
+  const int code = launch(cluster);
+  std::filesystem::remove(output.schema_path());
+  if (code == kExitDone) print_result(json_text(output.summary()));
+  return code;
+}
+
+void take_part(const TrainOptions& options, Fleet& fleet, Preemption& preemption) {
+  const DataSchema schema = first_schema(options);
+  const ReadyModel model = build_seeded_model(schema, options);
+  fleet.distributed_optimizer(optimizer_for(options, fleet.worker_num()), options.strategy)
+      .minimize(model.loss);
+  if (!options.no_checkpoints) {
+    CheckpointOptions checkpoints = options.checkpoints;
+    checkpoints.folder = OutputFolder(options.output).checkpoints_path();
+    checkpoints.grace_seconds = options.recovery.grace_seconds;
+    checkpoints.rejoin = true;
+    fleet.keep_checkpoints(checkpoints);
+  }
+  if (fleet.is_server()) {
+    fleet.init_server(options.init_from.empty() ? ""
+                                                : OutputFolder(options.init_from).state_path());
+    preemption.begin_work();
+    fleet.run_server();
+    return;
+  }
+
+  fleet.init_worker();
+  try {
+    run_train_worker(options, can_infer_later(options) ? schema_for(options) : schema, model, fleet,
+                     preemption);
+  } catch (const std::exception& error) {
+    fleet.abort_worker(error.what());
+    throw;
+  }
+  fleet.stop_worker();
 }
 
 }  // namespace
@@ -137,26 +174,16 @@ int train(const TrainOptions& options, const std::vector<std::string>& arguments
     log(LogLevel::kWarning, "TRAINING_ROLE is set, so --server-num and --worker-num are ignored");
   }
 
-  const DataSchema schema = first_schema(options);
-  const ReadyModel model = build_seeded_model(schema, options);
-  fleet.distributed_optimizer(optimizer_for(options, fleet.worker_num()), options.strategy)
-      .minimize(model.loss);
-  if (fleet.is_server()) {
-    fleet.init_server(options.init_from.empty() ? ""
-                                                : OutputFolder(options.init_from).state_path());
-    fleet.run_server();
-    return kExitDone;
-  }
-
-  fleet.init_worker();
+  Preemption preemption(fleet, options.recovery.grace_seconds);
   try {
-    run_train_worker(options, can_infer_later(options) ? schema_for(options) : schema, model,
-                     fleet);
-  } catch (const std::exception& error) {
-    fleet.abort_worker(error.what());
-    throw;
+    take_part(options, fleet, preemption);
+  } catch (const Error& error) {
+    // A scheduler signals a pipe command too, whose failure must not pass for the job's.
+    const std::optional<int> code = preemption.exit_code();
+    if (!code) throw;
+    fmt::print(stderr, "flotilla: {}\n", error.what());
+    return *code;
   }
-  fleet.stop_worker();
   return kExitDone;
 }
 

@@ -5,12 +5,12 @@
 
 #include "flotilla/deploy/commands/commands.h"
 #include "flotilla/pserver/policy/policies.h"
+#include "flotilla/pserver/storage/record_file.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/scorer.h"
-#include "flotilla/trainer/storage/record_file.h"
 
 namespace flotilla {
 namespace {

@@ -127,8 +127,22 @@ void add_cluster_options(OptionParser& parser, TrainOptions& options) {
              set_number<int64_t>(strategy.geo_steps, 1, kBillion));
   parser.one({"--merge-steps", "K", "For async: steps whose gradients are sent as one (default 1)"},
              set_number<int64_t>(strategy.merge_steps, 1, 100'000));
+}
+
+void add_failure_options(OptionParser& parser, TrainOptions& options) {
+  CheckpointOptions& checkpoints = options.checkpoints;
+  parser.section("Failure (the same command goes on from the last checkpoint)");
+  parser.one(
+      {"--checkpoint-interval", "SECONDS", "Between checkpoints (default 300; 0: not by time)"},
+      set_number(checkpoints.every_seconds, 0.0, 1e9));
+  parser.one({"--checkpoint-every", "STEPS", "Save one after this many steps, too"},
+             set_number<int64_t>(checkpoints.every_steps, 0, kBillion));
+  parser.one({"--keep-checkpoints", "N", "How many of the newest to keep (default 3)"},
+             set_number(checkpoints.keep, 1, 1'000'000));
+  parser.flag("--no-checkpoints", "Neither save nor load any", options.no_checkpoints);
+  add_recovery_options(parser, options.recovery);
   parser.one({"--timeout", "SECONDS", "How long a peer may be absent or silent (default 120)"},
-             set_number(strategy.timeout_seconds, 1.0, 1e9));
+             set_number(options.strategy.timeout_seconds, 1.0, 1e9));
 }
 
 void add_output_options(OptionParser& parser, TrainOptions& options) {
@@ -161,6 +175,8 @@ void check(const TrainOptions& options) {
   require(!options.model.name.empty(), "--model is required");
   require(options.print_programs || !options.output.empty(), "--output is required");
   require(!options.keep_best || !options.eval_data.paths.empty(), "--keep-best needs --eval-data");
+  require(!options.no_checkpoints || options.checkpoints.every_steps == 0,
+          "--checkpoint-every and --no-checkpoints exclude each other");
   require(options.schema.slots_file.empty() || options.schema.format == "multislot",
           "--slots is only for --format multislot");
 }
@@ -177,6 +193,7 @@ std::optional<TrainOptions> parse_train_options(OptionParser& parser,
   add_model_options(parser, options, hidden);
   add_training_options(parser, options);
   add_cluster_options(parser, options);
+  add_failure_options(parser, options);
   add_output_options(parser, options);
   if (!parser.parse(arguments)) return std::nullopt;
   if (!options.init_from.empty()) parser.fill_in(inherited_options(options.init_from));

@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/fleet/strategy.h"
+#include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/trainer/models/ready_model.h"
 
 namespace flotilla {
@@ -35,11 +37,14 @@ struct TrainOptions {
   std::optional<int> worker_num;
   int threads = 0;  // By default CPU_NUM, or 1.
   DistributedStrategy strategy;
+  RecoveryOptions recovery;
+  CheckpointOptions checkpoints;  // Only its intervals and `keep`.
   std::string output;
 
   bool data_sharded = false;
   bool no_shuffle = false;
   bool keep_best = false;
+  bool no_checkpoints = false;
   bool print_programs = false;
   bool overwrite = false;
   bool output_is_claimed = false;  // By the launcher that started this process.

@@ -1,16 +1,18 @@
 #include "flotilla/deploy/train/train_worker.h"
 
 #include <chrono>
-#include <cmath>
 
 #include "flotilla/deploy/evaluation.h"
 #include "flotilla/deploy/train/advice.h"
 #include "flotilla/deploy/train/agreement.h"
 #include "flotilla/deploy/train/history.h"
 #include "flotilla/deploy/train/job_data.h"
+#include "flotilla/deploy/train/kept_model.h"
 #include "flotilla/deploy/train/train_job.h"
+#include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/text.h"
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/scorer.h"
 #include "flotilla/trainer/train_from_dataset.h"
@@ -37,28 +39,76 @@ class TrainWorker {
       JobData& held_out = eval_data_.emplace(JobData::Use::kEvaluation, options, schema, fleet);
       held_out.review(held_out.dataset().for_each_batch([](const Batch&) {}));
     }
-    if (!fleet.is_first_worker()) return;
-    history_ = std::make_unique<History>(
-        output.job().is_object() ? output.draft() : OutputFolder(output.path()),
-        ReportSubject{job_, schema, list_files(options.data), list_files(options.eval_data)},
-        options.epochs, data_.rows());
   }
 
-  void run() {
-    if (!options_.init_from.empty()) {
-      fleet_.load_persistables(OutputFolder(options_.init_from).state_path());
+  // A trainer that rejoins goes on alone from its bookmark. So whatever follows a call of `mark`
+  // must depend on nothing else, and `resume` must make no collective call after the Fleet's.
+  void run(Preemption& preemption) {
+    resume();
+    preemption.begin_work();
+    if (!bookmark_.is_resumed() && !options_.init_from.empty())
       fleet_.shrink();  // The earlier run is a period that ends here.
-    }
-    for (int64_t epoch = 1; epoch <= options_.epochs; ++epoch) run_epoch(epoch);
-    if (history_) finish();
+    mark();
+    while (bookmark_.finished_epochs < options_.epochs) run_epoch(bookmark_.finished_epochs + 1);
+    const int64_t restarts = std::ranges::max(gather_json(bookmark_.note("restarts"), fleet_));
+    if (history_) finish(restarts);
   }
 
  private:
+  void mark() { fleet_.set_position(bookmark_.position()); }
+
+  void resume() {
+    if (!options_.init_from.empty())
+      fleet_.load_persistables(OutputFolder(options_.init_from).state_path());
+    const bool is_afresh = options_.overwrite && !options_.output_is_claimed;
+    if (is_afresh && options_.no_checkpoints && fleet_.is_first_worker())
+      output_.discard_checkpoints();
+    const std::optional<Position> position = fleet_.resume({checkpoint_inputs(job_), is_afresh});
+    bookmark_ = Bookmark(position);
+    const bool is_under_way = bookmark_.rows != 0 || bookmark_.note("trained").is_object();
+    if (const int64_t begun = bookmark_.finished_epochs + (is_under_way ? 1 : 0);
+        begun > options_.epochs) {
+      fail(
+          ErrorCode::kConfiguration,
+          "the job in {} has come to epoch {}, and --epochs is {}; raise that, or pass --overwrite",
+          quote(options_.output), begun, options_.epochs);
+    }
+    count_restart(position && bookmark_.note("is_last") != true);
+    data_.dataset().seek(bookmark_.position());
+    if (fleet_.is_first_worker()) take_up_output();
+  }
+
+  // To go on from the end of a finished run, with more epochs, is no restart.
+  void count_restart(bool was_cut_short) {
+    const Json before = bookmark_.note("restarts");
+
+    const int64_t by_launcher =
+        parse_number<int64_t>(environment(kRestartsVariable).value_or("")).value_or(0);
+    bookmark_.set_note("restarts",
+                       std::max(by_launcher, (before.is_null() ? 0 : before.get<int64_t>()) +
+                                                 (was_cut_short ? 1 : 0)));
+    if (bookmark_.finished_epochs < options_.epochs) bookmark_.set_note("is_last", false);
+  }
+
+  void take_up_output() {
+    if (!bookmark_.is_resumed()) remove_folder(output_.draft().path());
+    kept_ = std::make_unique<KeptModel>(output_, bookmark_.note("best"));
+    history_ = std::make_unique<History>(
+        output_.job().is_object() ? output_.draft() : OutputFolder(output_.path()),
+        ReportSubject{job_, schema_, list_files(options_.data), list_files(options_.eval_data)},
+        options_.epochs, data_.rows());
+    if (bookmark_.is_resumed()) history_->resume(bookmark_, output_);
+  }
+
   void run_epoch(int64_t epoch) {
-    Json record = train(epoch);
-    // Every id of this run has now been seen.
-    if (epoch == 1 && options_.shrink_after)
-      fleet_.shrink({.unseen_periods = options_.shrink_after, .ends_period = false});
+    if (bookmark_.note("trained").is_null()) {
+      bookmark_.set_note("trained", train(epoch));
+      // Every id of this run has now been seen.
+      if (epoch == 1 && options_.shrink_after)
+        fleet_.shrink({.unseen_periods = options_.shrink_after, .ends_period = false});
+    }
+    data_.dataset().set_epoch(epoch);
+    Json record = bookmark_.note("trained");
     if (eval_data_) record["eval"] = evaluate(*eval_data_);
     log(LogLevel::kInfo, "epoch {} of {}: loss {:.5f}{}", epoch, options_.epochs,
         record["loss"].get<double>(),
@@ -68,39 +118,45 @@ class TrainWorker {
       history_->record_epoch(record);
       judge(epoch, std::move(record));
     }
+    bookmark_.finish_epoch();
+    if (epoch == options_.epochs) {
+      bookmark_.set_note("is_last", true);
+      fleet_.save_checkpoint(bookmark_.position());
+      return;
+    }
     // Nobody may train on while trainer 0 is saving.
-    if (epoch < options_.epochs && options_.keep_best) fleet_.barrier_worker();
+    if (options_.keep_best) fleet_.barrier_worker();
+    mark();
   }
 
   Json train(int64_t epoch) {
     const Clock::time_point start = Clock::now();
-    PassProgress own;
-    const auto on_step = [&](const PassStep& step) {
-      own = step.progress.front();
-      if (!std::isfinite(own.loss_sum)) {
-        fail(ErrorCode::kBadData,
-             "the loss became {} in epoch {}; lower --learning-rate, or scale the data's values "
-             "down",
-             own.loss_sum, epoch);
-      }
-      if (!history_) return;
-      PassProgress all;
-      for (const PassProgress& one : step.progress)
-        all = {all.rows + one.rows, all.loss_sum + one.loss_sum};
-      history_->note_step(static_cast<double>(all.rows), all.loss_sum);
+    const auto seconds = [&, earlier = bookmark_.seconds] {
+      return earlier + std::chrono::duration<double>(Clock::now() - start).count();
     };
-    if (history_) history_->begin_epoch(epoch);
+    const auto on_step = [&](const PassStep& step) {
+      bookmark_.rows = step.progress.front().rows;
+      bookmark_.loss_sum = step.progress.front().loss_sum;
+      if (history_) {
+        PassProgress all;
+        for (const PassProgress& one : step.progress)
+          all = {all.rows + one.rows, all.loss_sum + one.loss_sum};
+        history_->note_step(static_cast<double>(all.rows), all.loss_sum);
+      }
+      bookmark_.seconds = seconds();
+      mark();
+    };
+    if (history_) history_->begin_epoch(epoch, bookmark_.seconds);
     // The gather below is the barrier that ends the pass.
     const PassSummary pass = train_from_dataset(fleet_.main_program(), data_.dataset(),
                                                 {.fetch_list = {model_.loss},
                                                  .fetch_handler = on_step,
                                                  .thread = options_.threads,
-                                                 .barrier = false});
-    std::vector<Json> trainers =
-        gather_json({{"rows", own.rows},
-                     {"seconds", std::chrono::duration<double>(Clock::now() - start).count()},
-                     {"loss_sum", own.loss_sum}},
-                    fleet_);
+                                                 .barrier = false,
+                                                 .loss_sum = bookmark_.loss_sum});
+    std::vector<Json> trainers = gather_json(
+        {{"rows", bookmark_.rows}, {"seconds", seconds()}, {"loss_sum", bookmark_.loss_sum}},
+        fleet_);
     double rows = 0;
     double loss_sum = 0;
     for (Json& trainer : trainers) {
@@ -108,9 +164,15 @@ class TrainWorker {
       loss_sum += trainer.at("loss_sum").get<double>();
       trainer.erase("loss_sum");
     }
-    if (history_) history_->end_training(rows, loss_sum);
-    if (epoch == 1) data_.review(pass);
-    return {{"loss", loss_sum / rows}, {"trainers", trainers}};
+    if (history_) {
+      history_->end_training(rows, loss_sum);
+      history_->add_to(bookmark_);
+    }
+    if (epoch == 1) {
+      data_.review(pass);
+      bookmark_.set_note("bad_rows", data_.bad_rows());
+    }
+    return {{"loss", loss_sum / rows}, {"trainers", history_ ? Json(trainers) : Json()}};
   }
 
   Json evaluate(JobData& held_out) {
@@ -123,7 +185,9 @@ class TrainWorker {
         for (const Prediction& prediction : predictions_in(step.fetched.front(), classes))
           evaluation.add(prediction, static_cast<double>(*label++));
       });
+      mark();
     };
+    mark();
     infer_from_dataset(prediction_.program(), held_out.dataset(),
                        {.fetch_list = {prediction_},
                         .fetch_handler = on_step,
@@ -135,31 +199,41 @@ class TrainWorker {
     return metrics;
   }
 
-  // Saves the epoch's model if it is the one to keep so far.
+  // With --keep-best, saves the epoch's model if it is the best so far.
   void judge(int64_t epoch, Json record) {
     record["epoch"] = epoch;
+    record.erase("trainers");
     const auto is_worse_than = [&](const Json& other) {
-      return other.contains("eval") &&
+      return record.contains("eval") && other.contains("eval") &&
              Headline(record["eval"]).is_worse_than(Headline(other["eval"]));
     };
-    if (is_worse_than(previous_)) {
+    if (const Json previous = bookmark_.note("previous"); is_worse_than(previous)) {
       log(LogLevel::kWarning, "held-out {} is worse than the {:.5f} of the epoch before{}",
-          Headline(record["eval"]).text(), Headline(previous_["eval"]).value,
+          Headline(record["eval"]).text(), Headline(previous["eval"]).value,
           options_.keep_best
               ? ""
               : "; if it is overfitting, train for fewer epochs or pass --keep-best");
     }
-    if (options_.keep_best ? !is_worse_than(kept_) : epoch == options_.epochs) {
-      const OutputFolder draft = output_.draft();
-      fleet_.save_inference_model(draft.model_path(), model_.inputs, {prediction_},
-                                  {.metadata = {{kSchemaKey, schema_.serialize()}}});
-      fleet_.save_persistables(draft.state_path());
-      kept_ = record;
+    if (options_.keep_best) {
+      if (!is_worse_than(kept_->record())) keep(record);
+      bookmark_.set_note("best", kept_->record());
     }
-    previous_ = std::move(record);
+    bookmark_.set_note("previous", std::move(record));
   }
 
-  void finish() {
+  void keep(const Json& record) {
+    kept_->replace(record, [&](const OutputFolder& folder) {
+      fleet_.save_inference_model(folder.model_path(), model_.inputs, {prediction_},
+                                  {.metadata = {{kSchemaKey, schema_.serialize()}}});
+      fleet_.save_persistables(folder.state_path());
+    });
+  }
+
+  void finish(int64_t restarts) {
+    if (options_.keep_best && kept_->record().is_null())
+      log(LogLevel::kWarning, "the best epoch's model is gone, so the last epoch's is kept");
+    if (!options_.keep_best || kept_->record().is_null()) keep(bookmark_.note("previous"));
+    const Json& kept = kept_->record();
     const double examples = history_->examples();
     const double seconds = history_->seconds();
     history_->write_report();
@@ -167,19 +241,19 @@ class TrainWorker {
     Json summary = {{"examples", static_cast<int64_t>(examples)},
                     {"train_seconds", seconds},
                     {"examples_per_second", examples / seconds},
-                    {"restarts", 0},
-                    {"bad_rows", data_.bad_rows()},
-                    {"model_epoch", kept_["epoch"]},
-                    {"tables", kept_["tables"]}};
-    if (eval_data_) summary["eval"] = kept_["eval"];
-    output_.adopt_draft(job_);
-    output_.record_summary(summary);
+                    {"restarts", restarts},
+                    {"bad_rows", bookmark_.note("bad_rows")},
+                    {"model_epoch", kept.at("epoch")},
+                    {"tables", kept.at("tables")}};
+    if (kept.contains("eval")) summary["eval"] = kept["eval"];
+    output_.finish(job_, kept_->folder(), summary);
     log(LogLevel::kInfo, "trained on {} examples in {:.1f} s ({} a second)", with_commas(examples),
         seconds, with_commas(examples / seconds));
-    log(LogLevel::kInfo, "the model of epoch {}{} is in {}; see {}", kept_["epoch"].dump(),
-        eval_data_ ? ", with held-out " + Headline(kept_["eval"]).text() + "," : "",
+    log(LogLevel::kInfo, "the model of epoch {}{} is in {}; see {}", kept["epoch"].dump(),
+        kept.contains("eval") ? ", with held-out " + Headline(kept["eval"]).text() + "," : "",
         printable(output_.model_path().native()), printable(output_.report_path().native()));
-    print_result(json_text(summary));
+    // A launcher prints it once, however often it restarts the job.
+    if (!options_.output_is_claimed) print_result(json_text(summary));
   }
 
   const TrainOptions& options_;
@@ -191,15 +265,15 @@ class TrainWorker {
   Json job_;
   JobData data_;
   std::optional<JobData> eval_data_;
-  std::unique_ptr<History> history_;  // This and the epochs' records are trainer 0's.
-  Json previous_;
-  Json kept_;
+  Bookmark bookmark_{std::nullopt};
+  std::unique_ptr<History> history_;  // These two are trainer 0's.
+  std::unique_ptr<KeptModel> kept_;
 };
 
 }  // namespace
 
 void run_train_worker(const TrainOptions& options, const DataSchema& schema,
-                      const ReadyModel& model, Fleet& fleet) {
+                      const ReadyModel& model, Fleet& fleet, Preemption& preemption) {
   const Json job = agree_on_job(options, fleet);
   OutputFolder output(options.output);
   std::optional<Json> finished;
@@ -208,7 +282,7 @@ void run_train_worker(const TrainOptions& options, const DataSchema& schema,
   if (gather_json(finished.has_value(), fleet).front() == false) {
     const DataSchema agreed = agree_on_schema(schema, fleet);
     if (fleet.is_first_worker()) warn_of_odd_options(options, agreed);
-    TrainWorker(options, agreed, model, fleet, output, job).run();
+    TrainWorker(options, agreed, model, fleet, output, job).run(preemption);
   } else if (finished) {
     report_finished_job(options, output, *finished);
   }

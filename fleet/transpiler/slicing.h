@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "flotilla/fleet/strategy.h"
-#include "flotilla/trainer/remote/placement.h"
+#include "flotilla/pserver/placement.h"
 
 namespace flotilla {
 

@@ -3,6 +3,7 @@
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/ops/optimizers/recipe.h"
 #include "flotilla/runtime/training_pass.h"
+#include "flotilla/trainer/check_step_op.h"
 #include "flotilla/trainer/remote/remote_ops.h"
 
 namespace flotilla {
@@ -25,6 +26,7 @@ void drop_ops(BlockDesc& block, const Placement& placement, Predicate is_dropped
 
 Program trainer_main(const JobPlan& plan, int index, uint64_t rank) {
   ProgramDesc program = ProgramAccess::read(plan.local[index].main);
+  insert_step_check(program.blocks.front());
   if (plan.job.server_count() == 0) return ProgramAccess::make(std::move(program));
   program.random_seed += rank << 32;  // Each trainer has dropout masks of its own.
   BlockDesc& block = program.blocks.front();

@@ -6,8 +6,8 @@
 #include "flotilla/fleet/role_maker.h"
 #include "flotilla/fleet/strategy.h"
 #include "flotilla/pserver/job.h"
+#include "flotilla/pserver/placement.h"
 #include "flotilla/runtime/program_desc.h"
-#include "flotilla/trainer/remote/placement.h"
 
 namespace flotilla {
 

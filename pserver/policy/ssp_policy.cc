@@ -5,6 +5,7 @@
 namespace flotilla {
 
 bool SspPolicy::admits(int rank, int64_t step, const AwayRanks& away) const {
+  if (step < steps_[rank]) return true;  // A trainer that has rejoined is going over old ground.
   expect_step(rank, step, steps_[rank]);
   return too_far_behind(step, away).empty();
 }

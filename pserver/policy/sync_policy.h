@@ -16,6 +16,7 @@ class SyncPolicy : public UpdatePolicy {
   bool admits(int rank, int64_t step, const AwayRanks& away) const override;
   void push(int rank, Message message) override;
   bool settle(const AwayRanks& away) override;
+  bool is_gathering() const override { return senders_ != 0; }
   int64_t regroup() override { return clock_; }
   std::vector<int> awaited(const AwayRanks& away) const override;
 

@@ -37,6 +37,9 @@ class UpdatePolicy {
   // Applies whatever is due. Returns whether anything was.
   virtual bool settle(const AwayRanks& away) = 0;
 
+  // Whether it holds a Push that it has not applied.
+  virtual bool is_gathering() const { return false; }
+
   // Called when a collective is released. Returns the step that all trainers go on from.
   virtual int64_t regroup() = 0;
 

@@ -12,6 +12,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr uint32_t kLongestEnvelope = 16 << 20;
+constexpr uint32_t kLongestGreeting = 16 << 10;
+constexpr int kMostTensors = 1 << 18;
 
 struct Outgoing {
   uint32_t length = 0;
@@ -64,31 +66,42 @@ std::optional<Message> MessageAssembler::consume(std::span<const std::byte>& byt
     if (!missing_.empty()) return std::nullopt;
   } while (begin_next_part());
   between_messages_ = true;
-  greeted_ = true;
+
   return std::exchange(message_, {});
 }
 
 // Returns false if the message is whole.
 bool MessageAssembler::begin_next_part() {
   if (part_ == Part::kLength) {
-    if (length_ > kLongestEnvelope) fail(ErrorCode::kBadData, "an envelope of {} bytes", length_);
+    if (length_ > (is_trusting() ? kLongestEnvelope : kLongestGreeting))
+      fail(ErrorCode::kBadData, "an envelope of {} bytes", length_);
     envelope_bytes_.resize(length_);
     missing_ = std::as_writable_bytes(std::span(envelope_bytes_));
     part_ = Part::kEnvelope;
     return true;
   }
-  if (part_ == Part::kEnvelope && !message_.envelope.ParseFromString(envelope_bytes_)) {
-    fail(ErrorCode::kBadData, "an envelope that does not parse");
+  if (part_ == Part::kEnvelope) {
+    if (!message_.envelope.ParseFromString(envelope_bytes_))
+      fail(ErrorCode::kBadData, "an envelope that does not parse");
+    check_sizes();
   }
   part_ = Part::kTensor;
   const int next = static_cast<int>(message_.tensors.size());
   if (next == message_.envelope.tensors_size()) return false;
-  // Nothing large is allocated for a peer that has yet to say who it is.
-  if (!greeted_) fail(ErrorCode::kBadData, "tensors in a stream's first message");
   const proto::TensorDesc& desc = message_.envelope.tensors(next);
-  byte_size_of(desc);
+
   missing_ = overwrite_bytes(message_.tensors.emplace_back(), dtype_of(desc), shape_of(desc));
   return true;
+}
+
+void MessageAssembler::check_sizes() const {
+  const int count = message_.envelope.tensors_size();
+  if (count != 0 && !is_trusting()) fail(ErrorCode::kBadData, "tensors before the greeting");
+  if (count > kMostTensors) fail(ErrorCode::kBadData, "a message of {} tensors", count);
+  uint64_t total = 0;
+  for (const proto::TensorDesc& desc : message_.envelope.tensors()) total += byte_size_of(desc);
+  if (total > allowance_)
+    fail(ErrorCode::kBadData, "a message of {} bytes, where the limit is {}", total, allowance_);
 }
 
 }  // namespace flotilla

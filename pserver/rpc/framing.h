@@ -12,6 +12,7 @@
 namespace flotilla {
 
 inline constexpr size_t kFrameBytes = size_t{1} << 20;
+inline constexpr uint64_t kMostTensorBytes = uint64_t{64} << 30;  // In one message.
 
 // Runs of bytes that are sent together. They point into tensors, which `owner` keeps alive.
 struct Frame {
@@ -28,15 +29,20 @@ class MessageAssembler {
   // malformed.
   std::optional<Message> consume(std::span<const std::byte>& bytes);
 
+  // Until then only short messages without tensors are taken, so a stranger gets no memory.
+  void trust(uint64_t most_tensor_bytes = kMostTensorBytes) { allowance_ = most_tensor_bytes; }
+  bool is_trusting() const { return allowance_ != 0; }
+
  private:
   enum class Part { kLength, kEnvelope, kTensor };
 
   bool begin_next_part();
+  void check_sizes() const;
 
   Part part_ = Part::kLength;
   std::span<std::byte> missing_;  // What is left to fill of the current part.
   bool between_messages_ = true;
-  bool greeted_ = false;
+  uint64_t allowance_ = 0;
   uint32_t length_ = 0;
   std::string envelope_bytes_;
   Message message_;

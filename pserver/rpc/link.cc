@@ -1,5 +1,7 @@
 #include "flotilla/pserver/rpc/link.h"
 
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
 #include <grpcpp/channel.h>
 
 #include "flotilla/runtime/fail.h"
@@ -9,9 +11,30 @@ namespace {
 
 constexpr const char* kMethod = "/flotilla.ParameterServer/Session";
 constexpr double kHeartbeatSeconds = 0.25;
+constexpr double kRedialSeconds = 0.02;
+constexpr double kLeastGreetingSeconds = 10;
+
+// A server that is just going away also takes a connection and drops it, but not for this long.
+constexpr double kRebuffSeconds = 1.5;
 
 // With this many unread, reading pauses and flow control holds the peer back.
 constexpr size_t kMostUnreadMessages = 4;
+
+// Why a peer that is there will not talk to us, by gRPC's account of a failed connection.
+std::optional<std::string> rebuff_in(const std::string& error, bool has_tls) {
+  const auto says = [&](const char* words) { return absl::StrContains(error, words); };
+  if (says("Peer name")) {
+    return "has a certificate that is not for that host; see FLOTILLA_TLS_SERVER_NAME";
+  }
+  if (says("andshake")) {
+    return "failed the TLS handshake: its certificate is not trusted by FLOTILLA_TLS_CA or has "
+           "expired, or it does not use TLS";
+  }
+  if (!says("Socket closed") && !says("reset by peer") && !says("Broken pipe")) return std::nullopt;
+  return has_tls ? "dropped the TLS connection: it does not trust the certificate in "
+                   "FLOTILLA_TLS_CERT, or that has expired"
+                 : "dropped the connection: if it uses TLS, this process needs a certificate too";
+}
 
 // The buffer shares the frame's memory.
 grpc::ByteBuffer to_buffer(const Frame& frame) {
@@ -39,11 +62,17 @@ Link::Link(int id, grpc::AsyncGenericService& service, grpc::ServerCompletionQue
   service.RequestCall(&accepted_->context, &accepted_->stream, &queue, &queue, begin(start_done_));
 }
 
-Link::Link(int id, const std::shared_ptr<grpc::Channel>& channel, grpc::CompletionQueue& queue)
-    : id_(id), dialled_(std::make_unique<Dialled>()) {
-  dialled_->context.set_wait_for_ready(true);
-  dialled_->stream = grpc::GenericStub(channel).PrepareCall(&dialled_->context, kMethod, &queue);
-  dialled_->stream->StartCall(begin(start_done_));
+Link::Link(int id, std::shared_ptr<grpc::Channel> channel, grpc::CompletionQueue& queue,
+           bool has_tls)
+    : id_(id), dialler_{std::move(channel), &queue, has_tls} {
+  dial();
+}
+
+// gRPC gives "ipv4:host:port" or "ipv6:%5Bhost%5D:port". The port of a caller says nothing.
+std::string Link::peer() const {
+  const std::string uri = accepted_ && started_ ? accepted_->context.peer() : "";
+  const size_t first = uri.find(':') + 1;
+  return absl::StrReplaceAll(uri.substr(first, uri.rfind(':') - first), {{"%5B", ""}, {"%5D", ""}});
 }
 
 void Link::send(Message message) {
@@ -64,9 +93,14 @@ void Link::keep_alive(double seconds_passed, double timeout_seconds) {
   if (!is_open()) return;
   if (inbox_.size() < kMostUnreadMessages) seconds_since_read_ += seconds_passed;
   seconds_since_write_ += seconds_passed;
+  if (accepted_ && !assembler_.is_trusting()) seconds_as_stranger_ += seconds_passed;
   if (seconds_since_read_ > timeout_seconds) {
     end(heard_ ? fmt::format("has been silent for {} s", timeout_seconds)
-               : fmt::format("did not answer within {} s", timeout_seconds));
+               : fmt::format("did not answer within {} s{}", timeout_seconds, dialler_.hint));
+  } else if (seconds_as_stranger_ > std::max(timeout_seconds, kLeastGreetingSeconds)) {
+    end("never said who it is");
+  } else if (dialler_.next_try && seconds_since_read_ > *dialler_.next_try) {
+    dial();
   } else if (seconds_since_write_ > kHeartbeatSeconds && outbox_.empty() && started_) {
     outbox_.emplace_back();
     write();
@@ -81,6 +115,15 @@ void Link::close() {
 void* Link::begin(Completion& completion) {
   ++operations_;
   return &completion;
+}
+
+// A call that waited for the channel would never say why it cannot connect.
+void Link::dial() {
+  dialler_.next_try.reset();
+  dialled_ = std::make_unique<Dialled>();
+  dialled_->stream =
+      grpc::GenericStub(dialler_.channel).PrepareCall(&dialled_->context, kMethod, dialler_.queue);
+  dialled_->stream->StartCall(begin(start_done_));
 }
 
 void Link::read() {
@@ -108,25 +151,29 @@ void Link::unpack() {
   std::vector<grpc::Slice> slices;
   if (!incoming_.Dump(&slices).ok()) fail(ErrorCode::kBadData, "a frame that cannot be read");
   incoming_.Clear();
+  std::optional<Message> message;
   for (const grpc::Slice& slice : slices) {
     std::span<const std::byte> bytes = std::as_bytes(std::span(slice.begin(), slice.size()));
     while (!bytes.empty()) {
-      std::optional<Message> message = assembler_.consume(bytes);
-      if (message) inbox_.push_back({id_, std::move(message), {}});
+      if (message) fail(ErrorCode::kBadData, "two messages in one frame");
+      message = assembler_.consume(bytes);
     }
   }
+  if (message) inbox_.push_back({id_, std::move(message)});
 }
 
-void Link::end(std::string loss) {
+void Link::end(std::string loss, bool is_refusal) {
   if (std::exchange(ended_, true)) return;
-  inbox_.push_back({id_, std::nullopt, std::move(loss)});
+  inbox_.push_back({id_, std::nullopt, std::move(loss), seconds_since_read_, is_refusal});
   if (dialled_) dialled_->context.TryCancel();
   if (accepted_ && started_) accepted_->context.TryCancel();
 }
 
 void Link::on_started(bool ok) {
   started_ = ok;
-  if (!ok) {
+  if (!ok && dialled_ && !ended_) {
+    dialled_->stream->Finish(&dialled_->status, begin(dial_failed_));
+  } else if (!ok) {
     end("could not be reached");
   } else if (accepted_ && (ended_ || accepted_->context.method() != kMethod)) {
     accepted_->context.TryCancel();
@@ -134,6 +181,22 @@ void Link::on_started(bool ok) {
   }
   read();
   write();
+}
+
+void Link::on_dial_failed(bool /*ok*/) {
+  dialler_.next_try = seconds_since_read_ + kRedialSeconds;
+  const std::string error = dialled_->status.error_message();
+  const std::optional<std::string> rebuff = rebuff_in(error, dialler_.has_tls);
+  if (!rebuff) {
+    dialler_.first_rebuff.reset();
+    dialler_.hint = absl::StrContains(error, "DNS") ? "; its name does not resolve" : "";
+    return;
+  }
+  dialler_.hint = "; it " + *rebuff;
+  if (!dialler_.first_rebuff) dialler_.first_rebuff = seconds_since_read_;
+  // Without TLS it may be a proxy whose server has yet to start.
+  if (dialler_.has_tls && seconds_since_read_ > *dialler_.first_rebuff + kRebuffSeconds)
+    end(*rebuff, true);
 }
 
 void Link::on_read(bool ok) {

@@ -27,13 +27,17 @@ class Link {
   Link(int id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue);
 
   // Calls a peer, as soon as it listens.
-  Link(int id, const std::shared_ptr<grpc::Channel>& channel, grpc::CompletionQueue& queue);
+  Link(int id, std::shared_ptr<grpc::Channel> channel, grpc::CompletionQueue& queue, bool has_tls);
 
   bool awaits_caller() const { return accepted_ && !started_; }
   bool is_open() const { return !ended_ && !awaits_caller(); }
   bool is_sending() const { return !ended_ && !outbox_.empty(); }
   bool is_spent() const { return ended_ && operations_ == 0 && inbox_.empty(); }
 
+  double seconds_silent() const { return seconds_since_read_; }
+  std::string peer() const;
+
+  void trust() { assembler_.trust(); }
   void send(Message message);
   std::optional<LinkEvent> take_event();
 
@@ -51,21 +55,35 @@ class Link {
   struct Dialled {
     grpc::ClientContext context;
     std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+    grpc::Status status;
+  };
+  // What outlasts the calls that fail while the peer is not there.
+  struct Dialler {
+    std::shared_ptr<grpc::Channel> channel;
+    grpc::CompletionQueue* queue;
+    bool has_tls;
+    std::optional<double> next_try = {};  // These two count as seconds_since_read_ does.
+    std::optional<double> first_rebuff = {};
+    std::string hint = {};
   };
 
   void* begin(Completion& completion);
+  void dial();
   void read();
   void write();
   void unpack();
-  void end(std::string loss);
+  void end(std::string loss, bool is_refusal = false);
 
   void on_started(bool ok);
+  void on_dial_failed(bool ok);
   void on_read(bool ok);
   void on_written(bool ok);
 
   int id_;
   std::unique_ptr<Accepted> accepted_;  // One of these two is set.
   std::unique_ptr<Dialled> dialled_;
+  Dialler dialler_ = {};
+  Completion dial_failed_{this, &Link::on_dial_failed};
   Completion start_done_{this, &Link::on_started};
   Completion read_done_{this, &Link::on_read};
   Completion write_done_{this, &Link::on_written};
@@ -77,6 +95,7 @@ class Link {
   bool ended_ = false;
   double seconds_since_read_ = 0;
   double seconds_since_write_ = 0;
+  double seconds_as_stranger_ = 0;
   grpc::ByteBuffer incoming_;
   MessageAssembler assembler_;
   std::deque<LinkEvent> inbox_;

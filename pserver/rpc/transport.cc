@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "flotilla/pserver/access/listening_address.h"
 #include "flotilla/pserver/awake_clock.h"
 #include "flotilla/pserver/rpc/link.h"
 #include "flotilla/runtime/fail.h"
@@ -22,7 +23,17 @@ constexpr milliseconds kLongestPoll{20};
 constexpr milliseconds kKeeperPeriod{50};
 constexpr double kLingerSeconds = 2;
 
-std::shared_ptr<grpc::Channel> channel_to(const std::string& endpoint) {
+std::shared_ptr<grpc::ServerCredentials> server_security(const std::optional<TlsFiles>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->authority;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
+  return grpc::SslServerCredentials(options);
+}
+
+std::shared_ptr<grpc::Channel> channel_to(const std::string& endpoint,
+                                          const std::optional<TlsFiles>& tls) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
@@ -31,36 +42,41 @@ std::shared_ptr<grpc::Channel> channel_to(const std::string& endpoint) {
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 250);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
+  if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
   // With the scheme spelled out, a host called "unix" is still a host.
-  return grpc::CreateCustomChannel("dns:///" + endpoint, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return grpc::CreateCustomChannel(
+      "dns:///" + endpoint,
+      tls ? grpc::SslCredentials({tls->authority, tls->key, tls->certificate})
+          : grpc::InsecureChannelCredentials(),
+      arguments);
 }
 
 }  // namespace
 
 class Transport::State {
  public:
-  State(const std::string& endpoint, double timeout_seconds) : timeout_seconds_(timeout_seconds) {
+  State(const std::string& address, const Credentials& credentials, double timeout_seconds)
+      : timeout_seconds_(timeout_seconds) {
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddListeningPort(endpoint, grpc::InsecureServerCredentials());
+    builder.AddListeningPort(address, server_security(credentials.tls));
     builder.RegisterAsyncGenericService(&service_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (!server_) {
       drain_queue();
-      fail(ErrorCode::kIo,
-           "cannot listen on {}: the port is in use, or the host is not this machine",
-           printable(endpoint));
+      fail(ErrorCode::kIo, "cannot listen on {}: the port is in use", printable(address));
     }
     accept_another();
     start_keeper();
   }
 
-  State(const std::vector<std::string>& endpoints, double timeout_seconds)
+  State(const std::vector<std::string>& endpoints, const Credentials& credentials,
+        double timeout_seconds)
       : timeout_seconds_(timeout_seconds), queue_(std::make_unique<grpc::CompletionQueue>()) {
     for (const std::string& endpoint : endpoints) {
-      links_.try_emplace(next_id_, next_id_, channel_to(endpoint), *queue_);
+      links_.try_emplace(next_id_, next_id_, channel_to(endpoint, credentials.tls), *queue_,
+                         credentials.tls.has_value());
       ++next_id_;
     }
     start_keeper();
@@ -176,18 +192,37 @@ class Transport::State {
   std::jthread keeper_;
 };
 
-Transport Transport::listen(const std::string& endpoint, double timeout_seconds) {
-  return Transport(std::make_unique<State>(endpoint, timeout_seconds));
+Transport Transport::listen(const std::string& endpoint, const Credentials& credentials,
+                            double timeout_seconds) {
+  return Transport(std::make_unique<State>(listening_address(endpoint, credentials), credentials,
+                                           timeout_seconds));
 }
 
-Transport Transport::connect(const std::vector<std::string>& endpoints, double timeout_seconds) {
-  return Transport(std::make_unique<State>(endpoints, timeout_seconds));
+Transport Transport::connect(const std::vector<std::string>& endpoints,
+                             const Credentials& credentials, double timeout_seconds) {
+  return Transport(std::make_unique<State>(endpoints, credentials, timeout_seconds));
 }
 
 Transport::Transport(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Transport::Transport(Transport&&) noexcept = default;
 Transport& Transport::operator=(Transport&&) noexcept = default;
 Transport::~Transport() = default;
+
+void Transport::trust(int link) {
+  state_->with_link(link, [](Link& found) { found.trust(); });
+}
+
+std::string Transport::peer(int link) const {
+  std::string address;
+  state_->with_link(link, [&](const Link& found) { address = found.peer(); });
+  return address;
+}
+
+double Transport::seconds_silent(int link) const {
+  double seconds = 0;
+  state_->with_link(link, [&](const Link& found) { seconds = found.seconds_silent(); });
+  return seconds;
+}
 
 void Transport::send(int link, Message message) {
   state_->with_link(link, [&](Link& found) { found.send(std::move(message)); });

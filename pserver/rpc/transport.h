@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/pserver/access/credentials.h"
 #include "flotilla/pserver/message.h"
 
 namespace flotilla {
@@ -13,7 +14,9 @@ namespace flotilla {
 struct LinkEvent {
   int link = 0;
   std::optional<Message> message;
-  std::string loss;  // Why it ended, as in "server 0 <loss>".
+  std::string loss = {};  // Why it ended, as in "server 0 <loss>".
+  double seconds_silent = 0;
+  bool is_refusal = false;  // The peer is there, and trying again cannot help.
 };
 
 // Ordered, two-way links to other processes, over gRPC streams.
@@ -24,14 +27,23 @@ struct LinkEvent {
 class Transport {
  public:
   // Each peer that connects gets a new link. Throws if the endpoint cannot be bound.
-  static Transport listen(const std::string& endpoint, double timeout_seconds);
+  static Transport listen(const std::string& endpoint, const Credentials& credentials,
+                          double timeout_seconds);
 
   // Link i leads to endpoints[i], which need not be listening yet.
-  static Transport connect(const std::vector<std::string>& endpoints, double timeout_seconds);
+  static Transport connect(const std::vector<std::string>& endpoints,
+                           const Credentials& credentials, double timeout_seconds);
 
   Transport(Transport&&) noexcept;
   Transport& operator=(Transport&&) noexcept;
   ~Transport();
+
+  // Until then a link takes only short messages, and one that a peer opened does not last.
+  void trust(int link);
+
+  // The address of the peer that opened the link.
+  std::string peer(int link) const;
+  double seconds_silent(int link) const;
 
   // Queues the message. It is dropped if the link has ended.
   void send(int link, Message message);

@@ -136,7 +136,7 @@ TEST_F(CommandLine, TrainingThatCannotGiveAModelSavesNone) {
   folder_.write("rows", "\n");
   expect_failure(1, "have no rows", train_);
   folder_.write("rows", "1 1:3e38\n0 1:3e38 2:3e38\n");
-  expect_failure(1, "lower --learning-rate",
+  expect_failure(1, "the loss 'mean_0.tmp_0' became NaN at step 2",
                  train_ + "--optimizer sgd --learning-rate 1000 --epochs 3");
   expect_failure(1, "not finite", train_ + "--optimizer sgd --learning-rate 1000");
   EXPECT_EQ(model_bytes(), "");

@@ -15,9 +15,7 @@ class Launch : public CommandTest {
 
   // The process that wrote its id to this file.
   bool is_running(const std::string& name) const {
-    const std::string status =
-        read_file("/proc/" + std::to_string(std::stoi(read_file(folder_ / name))) + "/status");
-    return !status.empty() && status.find("zombie") == std::string::npos;
+    return is_alive(std::stoi(read_file(folder_ / name)));
   }
 };
 
@@ -55,6 +53,43 @@ TEST_F(Launch, ATrainersFaultIsShownThoughTheServersExitFirstAndAlike) {
   EXPECT_THAT(outcome.errors, ::testing::Not(HasSubstr("server 1")));
 }
 
+TEST_F(Launch, RestartsAfterACrashOrALostPeerButNotAfterAnError) {
+  for (const auto& [ending, starts, code] : {std::tuple{"kill -KILL $$", "0\n1\n2\n3\n", 75},
+                                             {"exit 75", "0\n1\n2\n3\n", 75},
+                                             {"ulimit -c 0; kill -SEGV $$", "0\n1\n2\n3\n", 1},
+                                             {"ulimit -c 0; kill -ABRT $$", "0\n", 1},
+                                             {"exit 1", "0\n", 1},
+                                             {"exit 2", "0\n", 2}}) {
+    const std::string script =
+        std::string("[ \"$PADDLE_TRAINER_ID\" = 0 ] || exit 0; echo $FLOTILLA_RESTARTS; ") + ending;
+    const Outcome outcome = Process(folder_, shell(script)).wait();
+    EXPECT_EQ(outcome.output, starts) << ending;
+    EXPECT_EQ(outcome.code, code) << ending;
+  }
+}
+
+TEST_F(Launch, ACrashIsTheCauseHoweverTheOthersExit) {
+  const char* script = R"sh(
+      [ $FLOTILLA_RESTARTS = 1 ] && exit 0
+      [ "$PADDLE_TRAINER_ID" = 1 ] && kill -KILL $$
+      exit 1)sh";
+  const Outcome outcome = Process(folder_, shell(script)).wait();
+  EXPECT_EQ(outcome.code, 0);
+  EXPECT_THAT(outcome.errors, HasSubstr("trainer 1 was ended by a signal (Killed)"));
+  EXPECT_THAT(outcome.errors, ::testing::Not(HasSubstr("server 0")));
+}
+
+TEST_F(Launch, EachJobHasATokenOfItsOwn) {
+  const auto token = [&] {
+    const Outcome outcome = Process(folder_, shell("echo $FLOTILLA_JOB_TOKEN")).wait();
+    EXPECT_EQ(read_file(folder_ / "log/serverlog.1"), outcome.output);
+    return outcome.output;
+  };
+  const std::string first = token();
+  EXPECT_EQ(first.size(), 33);
+  EXPECT_NE(token(), first);
+}
+
 TEST_F(Launch, AResultThatCannotBeWrittenIsAFailure) {
   const Outcome outcome =
       Process(folder_, {"sh", "-c", "\"$0\" launch -- echo result > /dev/full", kFlotilla}).wait();
@@ -70,10 +105,8 @@ TEST_F(Launch, AProgramThatCannotRunIsWrongUsage) {
 TEST_F(Launch, NoProcessOutlivesTheLauncher) {
   for (const auto& [signal, code] :
        {std::pair{SIGTERM, 75}, {SIGINT, 130}, {SIGHUP, 129}, {SIGKILL, 137}}) {
-    // What a wrapper starts is ended too, unless the launcher is given no chance.
-    const std::string script =
-        signal == SIGKILL ? "echo $$ > pid$PADDLE_TRAINER_ID; echo ready >&2; exec sleep 999"
-                          : "sleep 999 & echo $! > pid$PADDLE_TRAINER_ID; echo ready >&2; wait";
+    // What a wrapper starts is ended too.
+    const char* script = "sleep 999 & echo $! > pid$PADDLE_TRAINER_ID; echo ready >&2; wait";
     Arguments command = shell(script);
     command.insert(command.begin(), {"env", "--default-signal"});
     Process launcher(folder_, command);

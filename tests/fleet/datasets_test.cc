@@ -65,6 +65,27 @@ TEST_F(Datasets, SharersWithDifferentFilesOfOneLengthAreRefused) {
   });
 }
 
+TEST_F(Datasets, APassGoesOnFromAnyPositionInIt) {
+  const DatasetOptions options{
+      .files = file_of(numbered_rows(50)), .batch_size = 7, .shuffle_buffer = 16};
+  QueueDataset whole(schema_, options);
+  whole.set_epoch(3);
+  const Ids order = pass_over(whole);
+  std::vector<Position> positions;
+  whole.set_epoch(3);
+  whole.for_each_batch([&](const Batch&) { positions.push_back(whole.position()); });
+  ASSERT_EQ(positions.size(), 8);
+  for (const Position& position : positions) {
+    QueueDataset resumed(schema_, options);
+    resumed.seek(position);
+    EXPECT_EQ(pass_over(resumed), Ids(order.begin() + position.rows, order.end()));
+    EXPECT_EQ(resumed.epoch(), 4);
+    EXPECT_EQ(pass_over(resumed).size(), 50);
+  }
+  whole.seek({0, 51});
+  EXPECT_FAILS(kBadData, "the pass has only 50 rows", pass_over(whole));
+}
+
 TEST_F(Datasets, APredictorRefusesAModelWhoseTargetIsALogit) {
   const SchemaInputs inputs = schema_.add_inputs();
   const Variable logit =

@@ -147,7 +147,7 @@ TEST(FleetCluster, ATrainerOfAnotherJobIsRefusedAndTheJobGoesOn) {
                try_with([](RoleOptions& role) { role.worker_num = 3; }));
   EXPECT_FAILS(kConfiguration, "their programs differ", try_with([](RoleOptions&) {}, 0.5));
   try_with([](RoleOptions&) {});
-  EXPECT_FAILS(kConfiguration, "already trainer 0", try_with([](RoleOptions&) {}));
+  EXPECT_FAILS(kConfiguration, "trainer 0 has stopped already", try_with([](RoleOptions&) {}));
   EXPECT_FAILS(kIo, "cannot listen on",
                ThreadCluster::start(cluster.role(Role::kServer, 0), join_and_stop).get());
   try_with([](RoleOptions& role) { role.current_id = 1; });
@@ -168,7 +168,7 @@ TEST(FleetCluster, APeerThatNeverComesIsNamed) {
   EXPECT_FAILS(kPeerLost,
                "server 0 at " + without_server.endpoints()[0] + " did not answer within 1 s",
                trainer.get());
-  EXPECT_FAILS(kPeerLost, "trainers 0, 1 did not join", server.get());
+  EXPECT_FAILS(kPeerLost, "trainer 0 and trainer 1 did not join", server.get());
 }
 
 TEST_F(FleetCalls, AnotherThreadCanCancelAWait) {

@@ -126,7 +126,7 @@ TEST_F(Transpiler, TheTrainerReceivesFirstAndSendsLast) {
   EXPECT_THAT(op_types(trainer().main.global_block()),
               ElementsAre("recv", "mul", "elementwise_add", "elementwise_sub", "square", "mean",
                           "fill_constant", "mean_grad", "square_grad", "elementwise_sub_grad",
-                          "elementwise_add_grad", "mul_grad", "send"));
+                          "elementwise_add_grad", "mul_grad", "check_step", "send"));
   EXPECT_TRUE(local_.startup.global_block().has_var("fc_w_moment1_0"));
   EXPECT_FALSE(trainer().startup.global_block().has_var("fc_w_moment1_0"));
 }

@@ -1,65 +1,25 @@
-// Jobs whose processes are started one by one, with only Fleet's variables to give them roles.
+// Jobs whose processes start in any order, and fail in any way.
+#include "flotilla/tests/support/by_hand.h"
+
 #include <algorithm>
 #include <csignal>
-#include <deque>
 
-#include "flotilla/deploy/launcher/reserved_port.h"
 #include "flotilla/deploy/results.h"
 #include "flotilla/runtime/fail.h"
-#include "flotilla/tests/support/process.h"
 
 namespace flotilla {
 namespace {
 
-class ByHand : public CommandTest {
+class Losing : public ByHand {
  protected:
-  ByHand() { folder_.write("rows", libsvm_rows(1000)); }
-
-  // "s1" is server 1 and "t0" is trainer 0. One that is running already is left as it is.
-  Process& start(const std::string& name, const std::string& options) {
-    const std::string index = name.substr(1);
-    Environment environment = {
-        {"PADDLE_PSERVERS_IP_PORT_LIST",
-         fmt::format("127.0.0.1:{},127.0.0.1:{}", ports_[0].number(), ports_[1].number())},
-        {"PADDLE_TRAINERS_NUM", std::to_string(trainers_)}};
-    if (name.starts_with('s')) {
-      environment.insert({{"TRAINING_ROLE", "PSERVER"},
-                          {"POD_IP", "127.0.0.1"},
-                          {"PADDLE_PORT", std::to_string(ports_[std::stoi(index)].number())}});
-    } else {
-      environment.insert({{"TRAINING_ROLE", "TRAINER"}, {"PADDLE_TRAINER_ID", index}});
-    }
-    const Arguments command = flotilla_command(
-        "train --format libsvm --model lr --output out --log-level debug " + options);
-    return processes_.try_emplace(name, folder_, command, environment).first->second;
-  }
-
-  void start_all(const std::string& options) {
-    for (const char* name : {"s0", "s1", "t0", "t1"}) start(name, options);
-  }
-
-  // Waits for all that are left.
-  void expect_exits(int code, const std::string& words = "") {
-    for (auto& [name, process] : processes_) {
-      const Outcome outcome = process.wait();
-      EXPECT_EQ(outcome.code, code) << name << '\n' << outcome.errors;
-      EXPECT_THAT(outcome.errors, HasSubstr(words)) << name;
-    }
-    processes_.clear();
-  }
-
   // Signals one process of a job that would run for days, and expects the others to name it.
   void expect_loss(const std::string& victim, int signal, const std::string& words) {
-    start_all("--data rows --epochs 1000000000 --timeout 5");
+    start_all(kEndless + "--timeout 5");
     processes_.at("t0").wait_for_log("epoch 2 of");
     const auto kept = processes_.extract(victim);
     kept.mapped().signal(signal);
     expect_exits(75, words);
   }
-
-  int trainers_ = 2;
-  std::deque<ReservedPort> ports_{2};
-  std::map<std::string, Process> processes_;
 };
 
 TEST_F(ByHand, AnyOrderOfStartingGivesTheLaunchersModel) {
@@ -117,17 +77,71 @@ TEST_F(ByHand, ATrainerThatPausesIsNamedAndWaitedFor) {
   expect_exits(0);
 }
 
-TEST_F(ByHand, AKilledTrainerIsNamedByAll) {
-  expect_loss("t1", SIGKILL, "trainer 1 broke the connection");
+TEST_F(Losing, AKilledTrainerIsNamedByAll) {
+  expect_loss("t1", SIGKILL, "trainer 1 at 127.0.0.1 broke the connection");
 }
 
-TEST_F(ByHand, AKilledServerIsNamedByAll) { expect_loss("s1", SIGKILL, "server 1 at 127.0.0.1"); }
+TEST_F(Losing, AKilledServerIsNamedByAll) { expect_loss("s1", SIGKILL, "server 1 at 127.0.0.1"); }
 
-TEST_F(ByHand, AFrozenTrainerIsNamedByAll) {
-  expect_loss("t1", SIGSTOP, "trainer 1 has been silent for 5 s");
+TEST_F(Losing, AFrozenTrainerIsNamedByAll) {
+  expect_loss("t1", SIGSTOP, "trainer 1 at 127.0.0.1 has been silent for 5 s");
 }
 
-TEST_F(ByHand, AFrozenServerIsNamedByAll) { expect_loss("s0", SIGSTOP, "server 0 at 127.0.0.1"); }
+TEST_F(Losing, AFrozenServerIsNamedByAll) {
+  expect_loss("s0", SIGSTOP, "server 0 at " + endpoint(0) + " has been silent for 5 s");
+}
+
+TEST_F(ByHand, ATrainerThatNeverStartsIsNamedByAll) {
+  common_["PADDLE_TRAINER_ENDPOINTS"] = "first:1,second:2";
+  start("t0", "--data rows").wait_for_log("connecting");
+  for (const char* name : {"s0", "s1"}) start(name, "--data rows --timeout 4");
+  expect_exits(75, "trainer 1 at second:2 did not join");
+}
+
+TEST_F(ByHand, ServersExitWhenTheirTrainersAreGoneForGood) {
+  start_all(kEndless + "--mode async --timeout 4");
+  processes_.at("t0").wait_for_log("epoch 2 of");
+  crash("t0");
+  crash("t1");
+  expect_exits(75, "broke the connection, and then trainer");
+}
+
+TEST_F(ByHand, AServerThatComesBackEmptyIsNotTrainedOn) {
+  trainers_ = 1;
+  const std::string options = kEndless + "--mode async --checkpoint-interval 0";
+  start_all(options);
+  processes_.at("t0").wait_for_log("epoch 2 of");
+  // The trainer goes first, so nobody tells server 0.
+  crash("t0");
+  crash("s1");
+  start_all(options);
+  expect_exits(75, "a server was started again and has lost its parameters");
+}
+
+TEST_F(ByHand, AProxyInTheEnvironmentIsNotUsed) {
+  const ReservedPort nobody;
+  for (const char* name : {"http_proxy", "https_proxy", "grpc_proxy"})
+    common_[name] = fmt::format("http://127.0.0.1:{}", nobody.number());
+  common_["no_proxy"] = common_["no_grpc_proxy"] = "";
+  start_all("--data rows");
+  expect_exits(0);
+}
+
+TEST_F(ByHand, ServersThatDoNotShareTheCheckpointFolderAreToldSo) {
+  const Environment elsewhere = {{"TRAINING_ROLE", "PSERVER"},
+                                 {"PADDLE_PSERVER_ID", "1"},
+                                 {"PADDLE_TRAINERS_NUM", "2"},
+                                 {"PADDLE_PSERVERS_IP_PORT_LIST", endpoint(0) + "," + endpoint(1)}};
+  const TempFolder other_machine;
+  const std::string command = "train --data rows --format libsvm --model lr --output out";
+  for (const bool keeps_checkpoints : {true, false}) {
+    const std::string option = keeps_checkpoints ? "" : " --no-checkpoints";
+    Process apart(other_machine, flotilla_command(command + option), elsewhere);
+    for (const char* name : {"s0", "t0", "t1"}) start(name, "--data rows" + option);
+    expect_exits(keeps_checkpoints ? 75 : 0, keeps_checkpoints ? "that all servers share" : "");
+    EXPECT_EQ(apart.wait().code, keeps_checkpoints ? 2 : 0);
+  }
+}
 
 }  // namespace
 }  // namespace flotilla

@@ -1,6 +1,9 @@
 // The peak memory of a job's processes, as GNU time reports it.
+#include <csignal>
+
+#include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
-#include "flotilla/tests/support/process.h"
+#include "flotilla/tests/support/by_hand.h"
 
 namespace flotilla {
 namespace {
@@ -46,6 +49,78 @@ TEST_F(PeakMemory, AServersStaysFlatUnderARowCap) {
   for (const char* limits : {"--max-rows 50000", "--max-rows 50000 --min-count 2"})
     EXPECT_LT(peak_after(3'000'000, limits), 1.1 * peak_after(300'000, limits)) << limits;
   EXPECT_GT(peak_after(3'000'000, ""), 2 * peak_after(300'000, ""));
+}
+
+TEST_F(PeakMemory, IsFlatOver100000Steps) {
+  folder_.write("rows", libsvm_rows(5000));
+  const std::string options =
+      "--data rows --format libsvm --model dnn --hidden 8 --batch-size 1 --checkpoint-every 2000 ";
+  const double server = peak_of("PSERVER", options + "--epochs 2");
+  const double trainer = std::stod(read_file(folder_ / "TRAINER"));
+  EXPECT_LT(peak_of("PSERVER", options + "--epochs 20"), 1.05 * server);
+  EXPECT_LT(std::stod(read_file(folder_ / "TRAINER")), 1.05 * trainer);
+}
+
+TEST_F(PeakMemory, SavingAddsUnderATenthOfWhatIsSaved) {
+  std::string text;
+  for (int64_t id = 0; id < 500'000;) {
+    text += id % 40 == 0 ? "1" : "0";
+    for (const int64_t end = id + 20; id < end; ++id) text += fmt::format(" {}:1", id);
+    text += '\n';
+  }
+  folder_.write("rows", text);
+  const std::string options = "--data rows --format libsvm --model fm --min-count 1 ";
+  const double without = peak_of("PSERVER", options + "--no-checkpoints");
+  const double with = peak_of("PSERVER", options);
+  const double saved = static_cast<double>(std::filesystem::file_size(
+                           folder_ / "out/checkpoints/checkpoint-000001/part-0.flotilla")) /
+                       1024;
+  EXPECT_GT(saved, 50'000);
+  EXPECT_LT(with - without, 0.1 * saved);
+}
+
+class SlowServer : public ByHand, public ::testing::WithParamInterface<const char*> {
+ protected:
+  double peak_so_far(const std::string& name) const {
+    const std::string status = read_file(fmt::format("/proc/{}/status", processes_.at(name).id()));
+    return std::stod(status.substr(status.find("VmHWM:") + 6));
+  }
+};
+
+// Unchecked, the trainers would queue hundreds of megabytes a second.
+TEST_P(SlowServer, HoldsItsTrainersBackInBoundedMemory) {
+  if (kIsSanitized) GTEST_SKIP() << "AddressSanitizer holds on to freed memory";
+  model_ = "dnn --hidden 512,512 --batch-size 4";
+  start_all(kEndless + GetParam());
+  processes_.at("t0").wait_for_log("epoch 2 of");
+  std::map<std::string, double> before;
+  for (const auto& [name, process] : processes_) before[name] = peak_so_far(name);
+  processes_.at("s1").signal(SIGSTOP);
+  processes_.at("t1").wait_for_log("or for server 1 at");
+  processes_.at("s1").signal(SIGCONT);
+  processes_.at("t0").wait_for_log("epoch 5 of");
+  for (const auto& [name, peak] : before) EXPECT_LT(peak_so_far(name), peak + 16'000) << name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Modes, SlowServer,
+                         ::testing::Values("--mode async", "--mode geo --geo-steps 1"));
+
+using LargeJob = CommandTest;
+
+TEST_F(LargeJob, ADenseParameterMayPass2GiB) {
+  if (!environment("FLOTILLA_TEST_LARGE"))
+    GTEST_SKIP() << "set FLOTILLA_TEST_LARGE; it needs 16 GB";
+  folder_.write("rows", libsvm_rows(16));
+  const std::string job =
+      "train --data rows --format libsvm --model dnn --hidden 23200,23200 --optimizer sgd "
+      "--min-count 1 --batch-size 8 --keep-checkpoints 1 --output out ";
+  succeed(job + "--server-num 1");
+  EXPECT_GT(std::filesystem::file_size(folder_ / "out/model/model.flotilla"), uint64_t{2} << 30);
+  const std::string first = succeed("predict --model-dir out --data rows");
+  const Outcome second = run(job + "--server-num 2 --epochs 2");
+  EXPECT_EQ(second.code, 0);
+  EXPECT_THAT(second.errors, HasSubstr("after step 2"));
+  EXPECT_NE(succeed("predict --model-dir out --data rows"), first);
 }
 
 }  // namespace

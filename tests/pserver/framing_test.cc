@@ -21,9 +21,11 @@ Bytes stream_of(const std::vector<Message>& messages) {
   return stream;
 }
 
-std::vector<Message> assemble(const Bytes& stream, size_t longest_cut) {
+std::vector<Message> assemble(const Bytes& stream, size_t longest_cut,
+                              uint64_t allowance = kMostTensorBytes) {
   std::mt19937 random(1);
   MessageAssembler assembler;
+  assembler.trust(allowance);
   std::vector<Message> messages;
   for (std::span<const std::byte> rest = stream; !rest.empty();) {
     std::span<const std::byte> cut = rest.first(std::min(rest.size(), 1 + random() % longest_cut));
@@ -56,7 +58,16 @@ TEST(Framing, MalformedBytesAreAnError) {
   EXPECT_FAILS(kBadData, "an envelope of", assemble(Bytes(4, std::byte{0xff}), 9));
   EXPECT_FAILS(kBadData, "does not parse",
                assemble({std::byte{1}, {}, {}, {}, std::byte{0xff}}, 9));
-  EXPECT_FAILS(kBadData, "first message", assemble(stream_of({{{}, {Tensor(kInt64, {1})}}}), 9));
+}
+
+TEST(Framing, SizesAreCheckedBeforeAnythingIsAllocated) {
+  const Bytes tensors = stream_of({{{}, {Tensor(kInt64, {1}), Tensor(kInt64, {2})}}});
+  EXPECT_FAILS(kBadData, "before the greeting", assemble(tensors, 9, 0));
+  EXPECT_FAILS(kBadData, "24 bytes, where the limit is 23", assemble(tensors, 9, 23));
+  EXPECT_EQ(assemble(tensors, 9, 24).size(), 1);
+  Message long_hello;
+  long_hello.envelope.mutable_hello()->set_job_id(std::string(20'000, 'x'));
+  EXPECT_FAILS(kBadData, "an envelope of", assemble(stream_of({long_hello}), 9, 0));
 }
 
 }  // namespace

@@ -3,13 +3,14 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
+#include <fstream>
 #include <random>
 #include <sstream>
 #include <thread>
 
+#include "flotilla/pserver/storage/file.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
-#include "flotilla/trainer/storage/file.h"
 
 namespace flotilla {
 
@@ -32,8 +33,7 @@ Process::Process(const TempFolder& folder, const Arguments& command,
 }
 
 void Process::wait_for_log(const std::string& words) const {
-  wait_until("the log line " + words,
-             [&] { return read_file(streams_ / "errors").find(words) != std::string::npos; });
+  wait_until("the log line " + words, [&] { return log().find(words) != std::string::npos; });
 }
 
 Outcome Process::wait() {
@@ -41,6 +41,19 @@ Outcome Process::wait() {
   const int status = child_->status().value_or(0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
           read_file(streams_ / "output"), read_file(streams_ / "errors")};
+}
+
+bool is_alive(pid_t id) {
+  std::string status;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", id)), status);
+  return !status.empty() && status.find(") Z ") == std::string::npos;
+}
+
+pid_t member_id(const Process& launcher, const std::string& name) {
+  const std::string words = name + " is process ";
+  launcher.wait_for_log(words);
+  const std::string log = launcher.log();
+  return std::stoi(log.substr(log.rfind(words) + words.size()));
 }
 
 Arguments flotilla_command(const std::string& words) {

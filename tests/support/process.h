@@ -25,7 +25,10 @@ class Process {
   // It runs in `folder`, and is killed if it outlives this object.
   Process(const TempFolder& folder, const Arguments& command, const Environment& environment = {});
 
+  std::string log() const { return read_file(streams_ / "errors"); }
   void wait_for_log(const std::string& words) const;
+  pid_t id() const { return child_->id(); }
+  bool is_running() const { return !child_->status(); }
   void signal(int number) const { child_->signal(number); }
   Outcome wait();
 
@@ -33,6 +36,12 @@ class Process {
   TempFolder streams_;
   std::unique_ptr<ChildProcess> child_;
 };
+
+// Whether there is such a process, and it has not ended.
+bool is_alive(pid_t id);
+
+// The newest process of this name, such as "server 1", of a launcher that logs at the debug level.
+pid_t member_id(const Process& launcher, const std::string& name);
 
 // The flotilla command with these words, which are split at spaces.
 Arguments flotilla_command(const std::string& words);

@@ -1,3 +1,4 @@
+#include "flotilla/pserver/storage/record_file.h"
 #include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/sparse_table.h"
 #include "flotilla/tests/support/testing.h"
@@ -58,6 +59,18 @@ TEST_F(SavedModel, AnyChangedOrMissingByteIsNoticed) {
       })) << at;
     }
   }
+}
+
+TEST_F(SavedModel, AFileCannotMakeItsReaderAServer) {
+  DistributeTranspiler transpiler;
+  transpiler.transpile({.pservers = {"127.0.0.1:1"}});
+  Record first;
+  first.head.mutable_manifest()->set_program(
+      transpiler.get_pserver_program("127.0.0.1:1").serialize());
+  RecordWriter writer(path_);
+  writer.write(first);
+  writer.commit();
+  EXPECT_FAILS(kBadData, "the op 'listen_and_serv'", load_inference_model(folder_.path()));
 }
 
 TEST_F(SavedModel, AFailedSaveLeavesTheOldOneAndNothingElse) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/trainer/data/batch.h"
 #include "flotilla/trainer/data/data_schema.h"
 #include "flotilla/trainer/trainer_group.h"
@@ -20,7 +21,7 @@ struct DatasetOptions {
   bool labelled = true;        // Otherwise rows need no label, and batches have none.
 };
 
-// What one trainer read in one pass.
+// What one trainer read in one pass, with any rows that `seek` left out.
 struct PassSummary {
   int64_t rows = 0;
   int64_t bad_rows = 0;
@@ -41,6 +42,12 @@ class Dataset {
 
   int64_t epoch() const;  // 0 at first.
   void set_epoch(int64_t epoch);
+
+  // The epoch, and how many of its rows have been handed out, counting a batch that is in use.
+  Position position() const;
+
+  // Sets the epoch, and makes the next pass leave out that many rows. It still reads them.
+  void seek(const Position& position);
 
   // The rows in the files, bad ones included, for all who share them. It may have to read them.
   int64_t row_count();

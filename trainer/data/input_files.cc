@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <set>
 
+#include "flotilla/pserver/storage/file.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/hash.h"
-#include "flotilla/trainer/storage/file.h"
 
 namespace flotilla {
 namespace {

@@ -37,13 +37,9 @@ size_t row_bytes(const Tensor& tensor) {
   return element_count(tensor.shape(), 1) * element_size(tensor.dtype());
 }
 
-std::span<const ParameterPiece> pieces_to_read(const PlacedParameter& parameter) {
-  return std::span(parameter.pieces).first(parameter.is_replicated ? 1 : parameter.pieces.size());
-}
-
 void join_pieces(const PlacedParameter& parameter, Answers& answers, Tensor& whole) {
   const VarDesc& var = parameter.var;
-  if (pieces_to_read(parameter).size() == 1) {
+  if (distinct_pieces(parameter).size() == 1) {
     whole = answers.next(parameter.pieces.front().server, var, var.shape[0]);
     return;
   }
@@ -59,7 +55,9 @@ void join_pieces(const PlacedParameter& parameter, Answers& answers, Tensor& who
 Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation)
     : client_(std::move(job), rank, std::move(cancellation)) {
   // A first request tells every server that this rank has begun, so that its loss ends the job.
-  read({});
+  Message first;
+  read_request(first).set_lives(client_.lives());
+  client_.exchange(std::vector(client_.server_count(), first), proto::Envelope::kValues);
 }
 
 void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
@@ -69,7 +67,7 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
   for (Message& request : requests) read_request(request);
   if (progress_) *read_request(requests.front()).mutable_progress() = *progress_;
   for (const DenseRead& read : dense) {
-    for (const ParameterPiece& piece : pieces_to_read(*read.parameter)) {
+    for (const ParameterPiece& piece : distinct_pieces(*read.parameter)) {
       read_request(requests[piece.server]).add_dense(piece.position);
     }
   }
@@ -155,7 +153,8 @@ void Communicator::push_later(const StepResult& result) {
   send_held_push();
   Message head;
   proto::Push& push = *head.envelope.mutable_push();
-  push.set_step(step_);
+  push.set_step(counters_.step);
+  push.set_number(counters_.pushes++);
   push.set_examples(result.examples);
   push.set_program(result.program);
   push.set_merged(result.batches - 1);
@@ -176,7 +175,7 @@ void Communicator::push_later(const StepResult& result) {
     }
   }
   held_push_ = std::move(requests);
-  ++step_;
+  ++counters_.step;
 }
 
 void Communicator::send_held_push() {
@@ -229,23 +228,24 @@ Tensor Communicator::share_of(const Tensor& rows, const Routes& routes, int serv
 }
 
 proto::Read& Communicator::read_request(Message& message) const {
-  message.envelope.mutable_read()->set_step(step_);
+  message.envelope.mutable_read()->set_step(counters_.step);
   return *message.envelope.mutable_read();
 }
 
 std::vector<Tensor> Communicator::collective(proto::Collective::Kind kind, std::vector<Tensor> own,
                                              const proto::Collective::Shrink& shrink) {
+  if (before_collective_) before_collective_();
   progress_.reset();
   progress_by_rank_.clear();
   Message request;
-  request.envelope.mutable_collective()->set_number(collective_number_++);
+  request.envelope.mutable_collective()->set_number(counters_.collectives++);
   request.envelope.mutable_collective()->set_kind(kind);
   if (kind == proto::Collective::SHRINK)
     *request.envelope.mutable_collective()->mutable_shrink() = shrink;
   std::vector<Message> requests(client_.server_count(), request);
   requests.front().tensors = std::move(own);
   std::vector<Message> answers = client_.exchange(std::move(requests), proto::Envelope::kReleased);
-  step_ = answers.front().envelope.released().clock();
+  counters_.step = answers.front().envelope.released().clock();
   return std::move(answers.front().tensors);
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "flotilla/pserver/client.h"
-#include "flotilla/trainer/remote/placement.h"
+#include "flotilla/pserver/placement.h"
+#include "flotilla/runtime/value.h"
 
 namespace flotilla {
 
@@ -43,6 +45,20 @@ class Communicator {
   Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
 
   const Job& job() const { return client_.job(); }
+  Client& client() { return client_; }
+
+  // What numbers the messages. A trainer that rejoins goes on from those of its mark.
+  struct Counters {
+    int64_t step = 0;
+    int64_t pushes = 0;
+    int64_t collectives = 0;
+  };
+  const Counters& counters() const { return counters_; }
+  void set_counters(const Counters& counters) { counters_ = counters; }
+
+  void before_each_collective(std::function<void()> action) {
+    before_collective_ = std::move(action);
+  }
 
   // One round trip for all of these.
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups = {});
@@ -91,8 +107,8 @@ class Communicator {
 
   Client client_;
   std::vector<Message> held_push_;
-  int64_t step_ = 0;
-  int64_t collective_number_ = 0;
+  Counters counters_;
+  std::function<void()> before_collective_;
   std::optional<proto::Progress> progress_;
   std::vector<proto::Progress> progress_by_rank_;
   std::vector<Routes> lookup_routes_;  // These two keep their memory between steps.

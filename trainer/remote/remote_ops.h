@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "flotilla/pserver/placement.h"
 #include "flotilla/runtime/op_registry.h"
-#include "flotilla/trainer/remote/placement.h"
 
 namespace flotilla {
 

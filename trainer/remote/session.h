@@ -30,6 +30,8 @@ class Session {
   // For what sends nothing.
   Communicator& servers() { return servers_; }
 
+  bool is_between_pushes() const { return exchange_->is_between_pushes(); }
+
   void abort(const std::string& reason) { servers_.abort(reason); }
 
  private:

@@ -37,8 +37,8 @@ UpdateCase ftrl_case(const std::string& name, double a) {
 
 std::vector<UpdateCase> update_cases() {
   return {{"sgd",
-           {"sgd", "learning_rate", "clip_by_value", "clip_by_norm", "regularize", "send", "recv",
-            "distributed_lookup_table", "listen_and_serv"},
+           {"sgd", "learning_rate", "clip_by_value", "clip_by_norm", "regularize", "check_step",
+            "send", "recv", "distributed_lookup_table", "listen_and_serv"},
            [](const auto& rate, auto decay, auto clip) { return SGD({rate, decay, clip}); },
            [](Weight& e, double g, double rate, int) { e.w -= rate * g; }},
           momentum_case(false),

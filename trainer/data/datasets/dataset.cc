@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/log.h"
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/data/rows/batch_builder.h"
@@ -36,7 +37,14 @@ class BatchQueue {
 
   std::optional<Batch> pop() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return is_closed_ || !batches_.empty(); });
+    const auto is_ready = [&] { return is_closed_ || !batches_.empty(); };
+    for (std::chrono::seconds waited{0}, more{10}; !changed_.wait_for(lock, more, is_ready);
+         more = waited) {
+      waited += more;
+      log(LogLevel::kWarning,
+          "waiting for the files or the pipe command to give rows, for {} s so far",
+          waited.count());
+    }
     if (batches_.empty()) {
       if (error_) std::rethrow_exception(error_);
       return std::nullopt;
@@ -96,12 +104,19 @@ Dataset::~Dataset() = default;
 
 PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use) {
   const std::unique_ptr<Rows> rows = begin_pass();
+  const int64_t skipped = state_->rows_used = std::exchange(state_->rows_to_skip, 0);
   BatchQueue queue;
   const auto read_ahead = [&](const std::stop_token& stop) {
     const std::stop_callback on_stop(stop, [&] { rows->interrupt(); });
     try {
       BatchBuilder builder(state_->plan);
-      for (Row row; rows->next(row);) {
+      Row row;
+      for (int64_t count = 0; count < skipped && !stop.stop_requested(); ++count) {
+        if (!rows->next(row))
+          fail(ErrorCode::kBadData, "the position is after row {}, but the pass has only {} rows",
+               skipped, count);
+      }
+      while (rows->next(row)) {
         builder.add(row);
         if (builder.rows() == state_->options.batch_size && !queue.push(builder.take(), stop))
           return;
@@ -112,20 +127,30 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
       queue.close(std::current_exception());
     }
   };
-  int64_t count = 0;
   for (const std::jthread reader(read_ahead); const std::optional<Batch> batch = queue.pop();) {
+    state_->rows_used += batch->rows;
     use(*batch);
-    count += batch->rows;
   }
   ++state_->epoch;
   PassSummary summary = rows->summary();
-  summary.rows = count;
+  summary.rows = std::exchange(state_->rows_used, 0);
   return summary;
 }
 
 int64_t Dataset::epoch() const { return state_->epoch; }
 
-void Dataset::set_epoch(int64_t epoch) { state_->epoch = epoch; }
+void Dataset::set_epoch(int64_t epoch) {
+  state_->epoch = epoch;
+  state_->rows_used = state_->rows_to_skip = 0;
+}
+
+Position Dataset::position() const { return {state_->epoch, state_->rows_used}; }
+
+void Dataset::seek(const Position& position) {
+  expect_at_least("the position's rows", position.rows, 0);
+  state_->epoch = position.epoch;
+  state_->rows_used = state_->rows_to_skip = position.rows;
+}
 
 int64_t Dataset::row_count() {
   std::optional<RowIndex>& index = state_->index;

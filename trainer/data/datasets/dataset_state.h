@@ -33,6 +33,8 @@ struct Dataset::State {
   Share share = {};
   std::optional<RowIndex> index = {};
   int64_t epoch = 0;
+  int64_t rows_used = 0;
+  int64_t rows_to_skip = 0;
   bool has_logged_bad_rows = false;
 };
 

@@ -4,10 +4,10 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "flotilla/pserver/storage/file.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/data/text/pipe_command.h"
-#include "flotilla/trainer/storage/file.h"
 
 namespace flotilla {
 

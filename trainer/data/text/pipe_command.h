@@ -7,10 +7,12 @@
 #include <stop_token>
 #include <string>
 
+#include "flotilla/runtime/warden.h"
+
 namespace flotilla {
 
 // A running pipe command: see DataFiles. It is killed, with all that it started, when this is
-// destroyed or a stop is requested.
+// destroyed, a stop is requested, or this process dies.
 class PipeCommand {
  public:
   // It reads from the descriptor `input`.
@@ -29,6 +31,7 @@ class PipeCommand {
   std::string path_;
   pid_t id_ = -1;
   int output_ = -1;
+  std::optional<Warden> warden_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
 

@@ -31,6 +31,8 @@ class AsyncExchange : public StepExchange {
     if (++merged_.batches == merge_steps_) hand_over();
   }
 
+  bool is_between_pushes() const override { return merged_.batches == 0; }
+
   void flush() override {
     if (merged_.batches != 0) hand_over();
     servers().send_held_push();

@@ -59,6 +59,8 @@ class GeoExchange : public StepExchange {
     if (++steps_ == geo_steps_) flush();
   }
 
+  bool is_between_pushes() const override { return steps_ == 0; }
+
   void flush() override {
     if (std::exchange(steps_, 0) != 0) {
       std::vector<Value> changes(round_.gradients.size());

@@ -20,6 +20,9 @@ class StepExchange {
 
   virtual void finish_step(const StepResult& result) { servers_.push(result); }
 
+  // Whether every step so far is in a Push, sent or not.
+  virtual bool is_between_pushes() const { return true; }
+
   // Sends whatever has been kept back.
   virtual void flush() {}
 

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace flotilla {
 
@@ -34,8 +36,9 @@ class File {
 // A file that appears under its name, whole and durable, at `commit`, or else not at all.
 class PendingFile {
  public:
-  // Makes the folders above `path`.
-  explicit PendingFile(std::filesystem::path path);
+  enum class Folders { kMake, kMustExist };
+
+  explicit PendingFile(std::filesystem::path path, Folders above = Folders::kMake);
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
@@ -50,5 +53,14 @@ class PendingFile {
 };
 
 void make_folders(const std::filesystem::path& folder);
+
+// None if the folder does not exist.
+std::vector<std::string> names_in_folder(const std::filesystem::path& folder);
+
+// With all that it holds. It need not exist.
+void remove_folder(const std::filesystem::path& folder);
+
+// Returns when the new name is on the disk.
+void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
 
 }  // namespace flotilla

@@ -1,4 +1,4 @@
-#include "flotilla/trainer/storage/record_file.h"
+#include "flotilla/pserver/storage/record_file.h"
 
 #include <fcntl.h>
 
@@ -11,6 +11,14 @@ namespace {
 
 constexpr std::string_view kMagic = "FLOTILLA";
 constexpr uint32_t kFormatVersion = 1;
+constexpr size_t kBufferBytes = 128 << 10;
+
+// A fuzzer could never get past a checksum.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+constexpr bool kHeedsChecksums = false;
+#else
+constexpr bool kHeedsChecksums = true;
+#endif
 
 template <typename T>
 std::span<std::byte> bytes_in(T& number) {
@@ -24,16 +32,17 @@ uint64_t extend_checksum(uint64_t checksum, std::span<const std::byte> bytes) {
 
 }  // namespace
 
-RecordWriter::RecordWriter(const std::filesystem::path& path) : file_(path) {
-  file_.write(kMagic);
-  file_.write(std::as_bytes(std::span(&kFormatVersion, 1)));
+RecordWriter::RecordWriter(const std::filesystem::path& path, PendingFile::Folders above)
+    : file_(path, above) {
+  append(std::as_bytes(std::span(kMagic)));
+  append(std::as_bytes(std::span(&kFormatVersion, 1)));
 }
 
 void RecordWriter::write(Record record) {
   const auto write_checked = [&](std::span<const std::byte> bytes) {
     checksum_ = extend_checksum(checksum_, bytes);
-    file_.write(bytes);
-    file_.write(bytes_in(checksum_));
+    append(bytes);
+    append(bytes_in(checksum_));
   };
   for (const Tensor& tensor : record.tensors) {
     write_tensor_desc(tensor.dtype(), tensor.shape(), *record.head.add_tensors());
@@ -41,16 +50,34 @@ void RecordWriter::write(Record record) {
   std::string head;
   if (!record.head.SerializeToString(&head)) fail_argument("the program is larger than 2 GiB");
   auto length = static_cast<uint32_t>(head.size());
-  file_.write(bytes_in(length));
+  append(bytes_in(length));
   write_checked(std::as_bytes(std::span(head)));
   for (const Tensor& tensor : record.tensors) write_checked(bytes_of(tensor));
 }
 
-void RecordWriter::commit() {
+proto::CheckpointPart RecordWriter::commit() {
   Record end;
   end.head.mutable_end();
   write(std::move(end));
+  file_.write(unwritten_);
   file_.commit();
+  proto::CheckpointPart part;
+  part.set_bytes(size_);
+  part.set_checksum(checksum_);
+  return part;
+}
+
+void RecordWriter::append(std::span<const std::byte> bytes) {
+  size_ += bytes.size();
+  if (unwritten_.size() + bytes.size() > kBufferBytes) {
+    file_.write(unwritten_);
+    unwritten_.clear();
+  }
+  if (bytes.size() > kBufferBytes) {
+    file_.write(bytes);
+  } else if (!bytes.empty()) {
+    unwritten_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  }
 }
 
 RecordReader::RecordReader(const std::filesystem::path& path)
@@ -58,7 +85,8 @@ RecordReader::RecordReader(const std::filesystem::path& path)
   std::string magic(kMagic.size(), '\0');
   offset_ = file_.read_at(0, std::as_writable_bytes(std::span(magic)));
   if (magic != kMagic)
-    fail(ErrorCode::kBadData, "{} is not a Flotilla model", quote(path.native()));
+    fail(ErrorCode::kBadData, "{} is damaged, or is not a Flotilla model or checkpoint",
+         quote(path.native()));
   uint32_t version = 0;
   read(bytes_in(version));
   if (version != kFormatVersion) {
@@ -67,7 +95,7 @@ RecordReader::RecordReader(const std::filesystem::path& path)
   }
 }
 
-Record RecordReader::next() {
+Record RecordReader::next(const Filter& is_wanted) {
   uint32_t length = 0;
   read(bytes_in(length));
   expect_bytes(length);
@@ -75,12 +103,23 @@ Record RecordReader::next() {
   read_checked(std::as_writable_bytes(std::span(head)));
   Record record;
   if (!record.head.ParseFromString(head)) fail_damaged("a record does not parse");
+  const bool is_read = !is_wanted || is_wanted(record.head);
   for (const proto::TensorDesc& desc : record.head.tensors()) {
     expect_bytes(byte_size_of(desc));
-    read_checked(overwrite_bytes(record.tensors.emplace_back(), dtype_of(desc), shape_of(desc)));
+    if (is_read) {
+      read_checked(overwrite_bytes(record.tensors.emplace_back(), dtype_of(desc), shape_of(desc)));
+    } else {
+      offset_ += byte_size_of(desc);
+      read(bytes_in(checksum_));
+    }
   }
   if (record.head.has_end() && offset_ != size_) fail_damaged("bytes follow its end");
   return record;
+}
+
+void RecordReader::expect_to_be(const proto::CheckpointPart& part) const {
+  if (kHeedsChecksums && (part.bytes() != size_ || part.checksum() != checksum_))
+    fail_damaged("it is not the file that the checkpoint's manifest lists");
 }
 
 void RecordReader::fail_damaged(std::string_view cause) const {
@@ -101,7 +140,7 @@ void RecordReader::read_checked(std::span<std::byte> bytes) {
   checksum_ = extend_checksum(checksum_, bytes);
   uint64_t stored = 0;
   read(bytes_in(stored));
-  if (stored != checksum_)
+  if (kHeedsChecksums && stored != checksum_)
     fail_damaged(fmt::format("the checksum before byte {} is wrong", offset_));
 }
 

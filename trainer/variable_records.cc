@@ -1,54 +1,13 @@
-#include "flotilla/trainer/storage/variable_records.h"
+#include "flotilla/trainer/variable_records.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/tensor_access.h"
 #include "flotilla/trainer/remote/session.h"
 
 namespace flotilla {
 namespace {
-
-void expect_finite(const Tensor& values, const VarDesc& var) {
-  if (!var.is_parameter) return;
-  with_float_type(var.dtype, [&]<typename T>(T) {
-    if (std::ranges::all_of(values.values<T>(), [](T x) { return std::isfinite(x); })) return;
-    fail(ErrorCode::kBadData,
-         "{} has values that are not finite, so the model was not saved; lower the learning rate, "
-         "or scale the data down",
-         quote(var.name));
-  });
-}
-
-Record record_of(const TablePage& page, const std::string& name) {
-  Record record{{}, {page.rows.ids, page.rows.values}};
-  if (page.usage.defined()) record.tensors.insert(record.tensors.end(), {page.usage, page.pending});
-  proto::ModelRecord::Rows& head = *record.head.mutable_rows();
-  head.set_name(name);
-  head.mutable_states()->Assign(page.states.begin(), page.states.end());
-  head.set_shard(page.shard);
-  head.set_clock(page.clock);
-  return record;
-}
-
-template <typename ReadPage>
-void write_table(const VarDesc& var, ReadPage read_page, RecordWriter& writer) {
-  const int64_t full_page = SparseTable::page_rows(var.dtype, var.shape[1]);
-  for (int shard = 0; shard < kShardCount; ++shard) {
-    for (int64_t first_row = 0;; first_row += full_page) {
-      const TablePage page = read_page(shard, first_row);
-      const Tensor& ids = page.rows.ids;
-      check_page(page, var.dtype, var.shape[1]);
-      expect_finite(page.rows.values, var);
-      // The first page carries the clock of a table that has no rows.
-      if (ids.size() != 0 || page.pending.size() != 0 || (shard == 0 && first_row == 0))
-        writer.write(record_of(page, var.name));
-      if (ids.size() < full_page) break;
-    }
-  }
-}
 
 void read_dense(const Tensor& whole, const PlacedParameter& placed, const Holder& holder) {
   expect_tensor(whole, placed.var.dtype, placed.var.shape, quote(placed.var.name));
@@ -62,22 +21,6 @@ void read_dense(const Tensor& whole, const PlacedParameter& placed, const Holder
     const Tensor part = slice_rows(whole, piece.first_row, piece.rows);
     std::ranges::copy(bytes_of(part), overwrite_bytes(value, part.dtype(), part.shape()).begin());
   }
-}
-
-void read_rows(Record record, const Holder& holder) {
-  const proto::ModelRecord::Rows& head = record.head.rows();
-  std::vector<Tensor>& tensors = record.tensors;
-  tensors.resize(4);
-  const TablePage page{head.shard(),
-                       {tensors[0], tensors[1]},
-                       {head.states().begin(), head.states().end()},
-                       tensors[2],
-                       tensors[3],
-                       head.clock()};
-  SparseTable& table = table_in(holder.scope, head.name());
-  check_page(page, table.dtype(), table.width());
-  table.set_clock(page.clock);
-  if (server_of_shard(page.shard, holder.count) == holder.index) table.assign(page);
 }
 
 }  // namespace
@@ -94,7 +37,7 @@ void write_variable(const VarDesc& var, const Scope& scope, Purpose purpose, Rec
         return remote->session->flushed().read_page(*placed, shard, first_row, for_training);
       return table_in(scope, var.name).page(shard, first_row, for_training);
     };
-    write_table(var, read_page, writer);
+    write_table(var, {}, read_page, writer);
     return;
   }
   Tensor value;
@@ -104,10 +47,8 @@ void write_variable(const VarDesc& var, const Scope& scope, Purpose purpose, Rec
     value = scope.get(var.name);
   }
   expect_tensor(value, var.dtype, var.shape, quote(var.name));
-  expect_finite(value, var);
-  Record record{{}, {value}};
-  record.head.mutable_dense()->set_name(var.name);
-  writer.write(std::move(record));
+
+  write_dense(var, value, 0, writer);
 }
 
 Placement held_whole(const BlockDesc& block) {
@@ -124,14 +65,6 @@ proto::ModelRecord::Manifest read_manifest(RecordReader& reader) {
   return first.head.manifest();
 }
 
-void expect_variable(const Record& record, const RecordReader& reader) {
-  const size_t count = record.tensors.size();
-  if ((record.head.has_dense() && count == 1) ||
-      (record.head.has_rows() && (count == 2 || count == 4)))
-    return;
-  reader.fail_damaged("it has a record of an unknown kind");
-}
-
 void read_variables(RecordReader& reader, const Holder& holder) {
   for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
     const bool is_dense = record.head.has_dense();
@@ -142,7 +75,7 @@ void read_variables(RecordReader& reader, const Holder& holder) {
     if (is_dense) {
       read_dense(record.tensors.front(), placed->second, holder);
     } else {
-      read_rows(std::move(record), holder);
+      read_rows(record, holder);
     }
   }
 }

@@ -1,10 +1,10 @@
 // Stored variables as the records of a file, wherever they live.
 #pragma once
 
+#include "flotilla/pserver/placement.h"
+#include "flotilla/pserver/storage/value_records.h"
 #include "flotilla/runtime/program_desc.h"
 #include "flotilla/runtime/value.h"
-#include "flotilla/trainer/remote/placement.h"
-#include "flotilla/trainer/storage/record_file.h"
 
 namespace flotilla {
 
@@ -17,21 +17,10 @@ enum class Purpose {
 // parameter that is not finite is refused, so that it cannot replace a model that works.
 void write_variable(const VarDesc& var, const Scope& scope, Purpose purpose, RecordWriter& writer);
 
-// What one process holds of the placed variables: the pieces on server `index` of `count`.
-struct Holder {
-  Placement placement;
-  Scope scope;
-  int index = 0;
-  int count = 1;
-};
-
 // The block's persistable variables, each in one piece.
 Placement held_whole(const BlockDesc& block);
 
 proto::ModelRecord::Manifest read_manifest(RecordReader& reader);
-
-// Throws unless the record is a dense variable or rows, with the right number of tensors.
-void expect_variable(const Record& record, const RecordReader& reader);
 
 // Reads the rest of the file into the holder's pieces. Its tables must exist.
 void read_variables(RecordReader& reader, const Holder& holder);

@@ -1,4 +1,4 @@
-#include "flotilla/trainer/storage/file.h"
+#include "flotilla/pserver/storage/file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -18,8 +18,8 @@ fs::path folder_of(const fs::path& path) {
 }
 
 // It is hidden, so that a reader of the whole folder passes over it.
-File create_draft(const fs::path& path) {
-  make_folders(folder_of(path));
+File create_draft(const fs::path& path, PendingFile::Folders above) {
+  if (above == PendingFile::Folders::kMake) make_folders(folder_of(path));
   const std::string name =
       fmt::format(".{}.{:08x}", path.filename().string(), std::random_device()());
   return {folder_of(path) / name, O_WRONLY | O_CREAT | O_EXCL};
@@ -69,22 +69,49 @@ void File::sync() const {
   if (fsync(descriptor_) != 0) fail_io("cannot write", path_.native());
 }
 
-PendingFile::PendingFile(fs::path path) : path_(std::move(path)), draft_(create_draft(path_)) {}
+PendingFile::PendingFile(fs::path path, Folders above)
+    : path_(std::move(path)), draft_(create_draft(path_, above)) {}
 
 PendingFile::~PendingFile() { unlink(draft_.path().c_str()); }
 
 void PendingFile::commit() const {
   draft_.sync();
-  if (rename(draft_.path().c_str(), path_.c_str()) != 0) fail_io("cannot write", path_.native());
-  File(folder_of(path_), O_RDONLY).sync();
+  rename_durably(draft_.path(), path_);
+}
+
+std::vector<std::string> names_in_folder(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error); !error && at != end(at); at.increment(error))
+    names.push_back(at->path().filename());
+  if (error && error != std::errc::no_such_file_or_directory)
+    fail(ErrorCode::kIo, "cannot list {}: {}", quote(folder.native()), error.message());
+  return names;
+}
+
+void remove_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::remove_all(folder, error);
+  if (error) fail(ErrorCode::kIo, "cannot remove {}: {}", quote(folder.native()), error.message());
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  if (rename(from.c_str(), to.c_str()) != 0) fail_io("cannot write", to.native());
+  File(folder_of(to), O_RDONLY).sync();
 }
 
 void make_folders(const fs::path& folder) {
   std::error_code error;
-  fs::create_directories(folder, error);
+  if (fs::is_directory(folder, error)) return;
+  if (folder.has_relative_path() && folder.has_parent_path() &&
+      !fs::exists(folder.parent_path(), error))
+    make_folders(folder.parent_path());
+  fs::create_directory(folder, error);
   if (error) {
     fail(ErrorCode::kIo, "cannot make the folder {}: {}", quote(folder.native()), error.message());
   }
+  // Otherwise a power cut could lose the folder, and with it files that were synced.
+  File(folder / "..", O_RDONLY).sync();
 }
 
 }  // namespace flotilla

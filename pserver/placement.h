@@ -2,10 +2,12 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "flotilla/runtime/desc.h"
+#include "flotilla/runtime/scope.h"
 
 namespace flotilla {
 
@@ -25,6 +27,19 @@ struct PlacedParameter {
   bool is_replicated = false;          // Whether every piece is a whole copy, as of a step count.
 };
 
+// The pieces that make up the whole once.
+inline std::span<const ParameterPiece> distinct_pieces(const PlacedParameter& parameter) {
+  return std::span(parameter.pieces).first(parameter.is_replicated ? 1 : parameter.pieces.size());
+}
+
 using Placement = std::map<std::string, PlacedParameter, std::less<>>;
+
+// What one process holds of the placed variables: the pieces on server `index` of `count`.
+struct Holder {
+  Placement placement;
+  Scope scope;
+  int index = 0;
+  int count = 1;
+};
 
 }  // namespace flotilla

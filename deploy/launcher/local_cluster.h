@@ -1,0 +1,67 @@
+#pragma once
+
+#include <poll.h>
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <memory>
+
+#include "flotilla/deploy/launcher/child_process.h"
+#include "flotilla/deploy/launcher/launcher.h"
+#include "flotilla/deploy/launcher/reserved_port.h"
+#include "flotilla/pserver/storage/file.h"
+
+namespace flotilla {
+
+struct Member {
+  std::string name() const;
+
+  bool is_server;
+  int index;
+  File log;
+  std::unique_ptr<ChildProcess> process = {};
+};
+
+// A job's processes on this machine, with their ports, logs and output.
+class LocalCluster {
+ public:
+  // It takes over this process's signals.
+  explicit LocalCluster(const LaunchOptions& options);
+
+  // Servers first.
+  const std::deque<Member>& members() const { return members_; }
+
+  // Whether its output is passed on to ours.
+  static bool is_shown(const Member& member) { return !member.is_server && member.index == 0; }
+
+  // These kill what is left of the earlier processes.
+  void start_all(int restarts);
+  void start(const Member& member, int restarts);
+
+  // Passes output on, while a process runs and the condition holds.
+  void wait_while(const std::function<bool()>& condition, double most_seconds);
+
+  void signal_all(int number) const;
+
+  // Those that asked the launcher to end, in order.
+  const std::vector<int>& interruptions() const { return interruptions_; }
+
+ private:
+  std::string endpoints(int first, int count) const;
+  bool handle_events(int milliseconds);
+  void on_signal(int number);
+  void pass_on(const pollfd& pipe, std::FILE* stream) const;
+
+  const LaunchOptions& options_;
+  const std::string job_id_;
+  const std::string token_;
+  std::deque<ReservedPort> ports_;  // In the order of the members.
+  Pipe output_;
+  Pipe errors_;
+  std::array<pollfd, 3> watched_;
+  std::deque<Member> members_;
+  std::vector<int> interruptions_;
+};
+
+}  // namespace flotilla

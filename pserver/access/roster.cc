@@ -1,0 +1,148 @@
+#include "flotilla/pserver/access/roster.h"
+
+#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/log.h"
+
+namespace flotilla {
+namespace {
+
+// A holder that is heard this long after another has asked for its rank is alive. Before that, it
+// may be what a killed process had on the way.
+constexpr double kEchoSeconds = 0.5;
+
+// A holder that has missed its heartbeats for this long makes way.
+constexpr double kSilenceSeconds = 3;
+
+constexpr size_t kMostNamed = 8;
+
+}  // namespace
+
+Roster::Roster(const Job& job, int server_index, const Credentials& credentials,
+               Transport& transport)
+    : job_(job),
+      server_index_(server_index),
+      credentials_(credentials),
+      transport_(transport),
+      life_(hash_text(random_secret())),
+      seats_(job.trainer_count) {}
+
+std::optional<int> Roster::rank_of(int link) const {
+  const auto found = ranks_.find(link);
+  return found == ranks_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::string Roster::name_of(int rank) const {
+  const std::string& address = rank < std::ssize(job_.trainer_endpoints)
+                                   ? job_.trainer_endpoints[rank]
+                                   : seats_[rank].address;
+  return fmt::format("trainer {}{}{}", rank, address.empty() ? "" : " at ", printable(address));
+}
+
+std::string Roster::names_of(const std::vector<int>& ranks) const {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(ranks.size(), kMostNamed); ++i)
+    names.push_back(name_of(ranks[i]));
+  if (ranks.size() > kMostNamed) names.push_back(fmt::format("{} more", ranks.size() - kMostNamed));
+  return join(names, " and ");
+}
+
+void Roster::send(int rank, Message message) const {
+  if (const std::optional<int> link = seats_[rank].link) transport_.send(*link, std::move(message));
+}
+
+void Roster::send_to_all(const Message& message) const {
+  for (const auto& [link, rank] : ranks_) transport_.send(link, message);
+  for (const auto& [link, newcomer] : newcomers_) {
+    if (newcomer.rank && !newcomer.is_refused) transport_.send(link, message);
+  }
+}
+
+void Roster::greet(const LinkEvent& event, double now) {
+  if (!event.message || event.message->envelope.has_failure()) {
+    transport_.close(event.link);
+    newcomers_.erase(event.link);
+    return;
+  }
+  Newcomer& newcomer =
+      newcomers_.try_emplace(event.link, Newcomer{{job_, credentials_, server_index_, {}}})
+          .first->second;
+  if (newcomer.is_refused || newcomer.rank) return;
+  Handshake& handshake = newcomer.handshake;
+  if (event.message->envelope.has_knock() && handshake.server_nonce.empty()) {
+    Message challenge;
+    challenge.envelope.mutable_challenge()->set_nonce(handshake.server_nonce = random_secret());
+    transport_.send(event.link, std::move(challenge));
+  } else if (const std::optional<std::string> reason = handshake.reason_to_refuse(*event.message)) {
+    refuse(event.link, *reason);
+  } else {
+    newcomer.rank = event.message->envelope.hello().rank();
+    newcomer.asked_at = now;
+  }
+}
+
+std::optional<LinkEvent> Roster::settle_claims(double now) {
+  for (auto next = newcomers_.begin(); next != newcomers_.end();) {
+    const auto& [link, newcomer] = *next++;
+    if (!newcomer.rank || newcomer.is_refused) continue;
+    const int rank = *newcomer.rank;
+    const std::optional<int> holder = seats_[rank].link;
+    if (seats_[rank].is_retired) {
+      refuse(link, fmt::format("trainer {} has stopped already", rank), !job_.allows_rejoining);
+    } else if (!holder) {
+      seat(link, rank);
+    } else if (const double silent = transport_.seconds_silent(*holder); silent > kSilenceSeconds) {
+      return LinkEvent{*holder, std::nullopt,
+                       "fell silent, and another process asked for its rank"};
+    } else if (now - silent > newcomer.asked_at + kEchoSeconds) {
+      refuse(link, fmt::format("another process is already {}", name_of(rank)));
+    }
+  }
+  return std::nullopt;
+}
+
+void Roster::vacate(int rank, double since) {
+  Seat& left = seats_[rank];
+  if (const std::optional<int> link = std::exchange(left.link, std::nullopt)) {
+    transport_.close(*link);
+    ranks_.erase(*link);
+  }
+  left.vacant_since = since;
+}
+
+void Roster::retire(int rank) {
+  vacate(rank, 0);
+  seats_[rank].is_retired = true;
+}
+
+std::vector<int> Roster::vacant() const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < job_.trainer_count; ++rank) {
+    if (!seats_[rank].link && !seats_[rank].is_retired) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::vector<int> Roster::overdue(double now) const {
+  std::vector<int> ranks = vacant();
+  std::erase_if(ranks,
+                [&](int rank) { return now - seats_[rank].vacant_since <= job_.timeout_seconds; });
+  return ranks;
+}
+
+void Roster::seat(int link, int rank) {
+  seats_[rank] = {link, transport_.peer(link)};
+  ranks_[link] = rank;
+  transport_.trust(link);
+  transport_.send(link, newcomers_.at(link).handshake.welcome(life_));
+  newcomers_.erase(link);
+  log(LogLevel::kInfo, "trainer {} has joined", rank);
+}
+
+void Roster::refuse(int link, const std::string& reason, bool is_final) {
+  log(LogLevel::kWarning, "refused a trainer from {}: {}", printable(transport_.peer(link)),
+      reason);
+  transport_.send(link, failure_message(reason, is_final));
+  newcomers_.at(link).is_refused = true;
+}
+
+}  // namespace flotilla

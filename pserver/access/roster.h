@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "flotilla/pserver/access/handshake.h"
+#include "flotilla/pserver/rpc/transport.h"
+
+namespace flotilla {
+
+// Which of a server's links is which trainer. It greets newcomers, and refuses those that do not
+// belong. Times are in seconds since the server began to listen.
+class Roster {
+ public:
+  Roster(const Job& job, int server_index, const Credentials& credentials, Transport& transport);
+
+  std::optional<int> rank_of(int link) const;
+
+  // By rank, and by endpoint or else the address that it called from.
+  std::string name_of(int rank) const;
+  std::string names_of(const std::vector<int>& ranks) const;
+
+  // It is dropped if the rank has no link.
+  void send(int rank, Message message) const;
+  void send_to_all(const Message& message) const;
+
+  // Takes an event on a link that has no rank.
+  void greet(const LinkEvent& event, double now);
+
+  // Seats or refuses those who have asked for a rank that has a holder. Returns the loss of a
+  // holder that has fallen silent, which makes way for one.
+  std::optional<LinkEvent> settle_claims(double now);
+
+  // Closes the rank's link. Another process may then take the rank, unless it is retired.
+  void vacate(int rank, double since);
+  void retire(int rank);
+
+  std::vector<int> vacant() const;
+
+  // Those that have been vacant for longer than the timeout.
+  std::vector<int> overdue(double now) const;
+
+ private:
+  struct Seat {
+    std::optional<int> link;
+    std::string address;
+    double vacant_since = 0;
+    bool is_retired = false;
+  };
+  struct Newcomer {
+    Handshake handshake;
+    std::optional<int> rank = {};  // Once it has shown that it belongs.
+    double asked_at = 0;
+    bool is_refused = false;
+  };
+
+  void seat(int link, int rank);
+  void refuse(int link, const std::string& reason, bool is_final = true);
+
+  const Job& job_;
+  int server_index_;
+  const Credentials& credentials_;
+  Transport& transport_;
+  uint64_t life_;
+  std::vector<Seat> seats_;            // By rank.
+  std::map<int, int> ranks_;           // By link.
+  std::map<int, Newcomer> newcomers_;  // By link.
+};
+
+}  // namespace flotilla

@@ -1,0 +1,183 @@
+#include "flotilla/pserver/checkpoint/cuts.h"
+
+#include <algorithm>
+
+#include "flotilla/runtime/log.h"
+
+namespace flotilla {
+
+Cuts::Cuts(const std::vector<Standing>& standings, Callbacks callbacks, Reply reply)
+    : standings_(standings),
+      callbacks_(std::move(callbacks)),
+      reply_(std::move(reply)),
+      trainers_(standings.size()) {
+  save_.mutable_pushes()->Resize(count(), 0);
+}
+
+void Cuts::take_mark(int rank, Message mark) {
+  check_position({mark.envelope.mark().position(), mark.tensors});
+  trainers_[rank].mark = std::move(mark);
+  trainers_[rank].is_present = true;
+}
+
+void Cuts::pause(int rank, proto::Pause::Reason reason) {
+  if (is_paused(rank)) fail(ErrorCode::kBadData, "trainer {} paused twice", rank);
+  trainers_[rank].pause = reason;
+  if (reason != proto::Pause::LEAVING) {
+    is_wanted_ = true;
+    is_last_ = is_last_ || reason == proto::Pause::PREEMPTED;
+    return;
+  }
+  trainers_[rank].is_leaving = true;
+  for (int other = 0; other < count(); ++other) {
+    if (trainers_[other].is_leaving || standings_[other].stopped) continue;
+    unpause(rank, proto::Unpaused::DECLINED);
+    return;
+  }
+  is_last_ = false;  // The job is done, so it need not end as pre-empted.
+  if (!has_changed()) unpause(rank, proto::Unpaused::DECLINED);
+}
+
+void Cuts::commit(int rank, const proto::Commit& request) {
+  if (leader_ != rank) fail(ErrorCode::kBadData, "trainer {} committed out of turn", rank);
+  const std::string note = callbacks_.commit({request.parts().begin(), request.parts().end()},
+                                             std::exchange(positions_, {}));
+  if (is_last_) fail(ErrorCode::kPeerLost, "the job was pre-empted, and {}", note);
+  log(LogLevel::kInfo, "{}", note);
+  leader_.reset();
+  is_wanted_ = has_unsaved_shrink_ = false;
+  ++saved_;
+  unpause_all(proto::Unpaused::SAVED, note);
+}
+
+void Cuts::note_shrink(int64_t collective) {
+  last_shrink_ = collective;
+  has_unsaved_shrink_ = true;
+}
+
+bool Cuts::settle(const AwayRanks& away, const UpdatePolicy& policy) {
+  if (leader_ || !any_paused()) return false;
+  bool all_at_rest = !policy.is_gathering();
+  bool is_one_missing = false;
+  bool moved = false;
+  for (int rank = 0; rank < count(); ++rank) {
+    all_at_rest = all_at_rest && (away[rank] || is_paused(rank));
+    is_one_missing = is_one_missing || (!trainers_[rank].is_present && !away[rank]);
+    if (is_paused(rank) && is_catching_up(rank)) {
+      unpause(rank, proto::Unpaused::POSTPONED);
+      moved = true;
+    }
+  }
+  if (moved) return true;
+  if (all_at_rest) {
+    cut();
+    return true;
+  }
+  // One that others need for their next step takes it, and so all come to rest at the same one.
+  const std::vector<int> needed = policy.awaited(away);
+  for (int rank = 0; rank < count(); ++rank) {
+    const std::optional<proto::Pause::Reason> reason = trainers_[rank].pause;
+    if (!reason || reason == proto::Pause::REQUIRED || reason == proto::Pause::LEAVING) continue;
+    if (!is_one_missing && std::ranges::count(needed, rank) == 0) continue;
+    unpause(rank, proto::Unpaused::POSTPONED);
+    moved = true;
+  }
+  return moved;
+}
+
+bool Cuts::forget(int rank) {
+  Trainer& trainer = trainers_[rank];
+  trainer.pause.reset();
+  trainer.is_present = false;
+  return !trainer.is_leaving && (leader_ != rank || appoint_leader());
+}
+
+bool Cuts::any_paused() const {
+  return std::ranges::any_of(trainers_, [](const Trainer& one) { return one.pause.has_value(); });
+}
+
+void Cuts::add_news(proto::CheckpointNews& news) const {
+  news.set_is_wanted(is_wanted_);
+  news.set_saved(saved_);
+}
+
+bool Cuts::has_changed() const {
+  return has_unsaved_shrink_ ||
+         !std::ranges::equal(standings_, save_.pushes(), {}, &Standing::pushes);
+}
+
+bool Cuts::is_catching_up(int rank) const {
+  const proto::Mark& mark = mark_of(rank).envelope.mark();
+  return trainers_[rank].pause != proto::Pause::LEAVING &&
+         (mark.pushes() < standings_[rank].pushes ||
+          mark.collectives() < standings_[rank].collectives);
+}
+
+// Going on from the marks must neither repeat an update nor set trainers in different collectives.
+std::optional<std::string> Cuts::reason_against_cut() const {
+  int64_t latest = 0;
+  for (const Trainer& trainer : trainers_)
+    latest = std::max(latest, trainer.mark.envelope.mark().collectives());
+  for (int rank = 0; rank < count(); ++rank) {
+    const proto::Mark& mark = mark_of(rank).envelope.mark();
+    const Standing& standing = standings_[rank];
+    const bool is_done = standing.stopped && mark.collectives() == standing.collectives;
+    const char* since = nullptr;
+    if (mark.number() == 0) {
+      since = "it began";
+    } else if (mark.pushes() != standing.pushes) {
+      since = "its last step";
+    } else if (!is_done && last_shrink_ >= mark.collectives()) {
+      since = "the last shrink";
+    } else if (!is_done && mark.collectives() != latest) {
+      since = "its last collective call, and another trainer has";
+    }
+    if (since != nullptr)
+      return fmt::format("trainer {} has not called set_position since {}", rank, since);
+  }
+  return std::nullopt;
+}
+
+void Cuts::cut() {
+  if (const std::optional<std::string> reason = reason_against_cut()) {
+    is_wanted_ = is_last_;
+    unpause_all(proto::Unpaused::DECLINED, *reason);
+    return;
+  }
+  callbacks_.begin();
+  save_.set_number(save_.number() + 1);
+  for (int rank = 0; rank < count(); ++rank) {
+    save_.set_pushes(rank, standings_[rank].pushes);
+    positions_.push_back({mark_of(rank).envelope.mark().position(), mark_of(rank).tensors});
+  }
+  appoint_leader();
+}
+
+bool Cuts::appoint_leader() {
+  for (int rank = 0; rank < count(); ++rank) {
+    if (!is_paused(rank)) continue;
+    leader_ = rank;
+    Message order;
+    order.envelope.mutable_unpaused()->set_outcome(proto::Unpaused::LEAD);
+    *order.envelope.mutable_unpaused()->mutable_save() = save_;
+    reply_(rank, std::move(order));
+    return true;
+  }
+  return false;
+}
+
+void Cuts::unpause(int rank, proto::Unpaused::Outcome outcome, const std::string& note) {
+  trainers_[rank].pause.reset();
+  Message answer;
+  answer.envelope.mutable_unpaused()->set_outcome(outcome);
+  answer.envelope.mutable_unpaused()->set_note(note);
+  reply_(rank, std::move(answer));
+}
+
+void Cuts::unpause_all(proto::Unpaused::Outcome outcome, const std::string& note) {
+  for (int rank = 0; rank < count(); ++rank) {
+    if (is_paused(rank)) unpause(rank, outcome, note);
+  }
+}
+
+}  // namespace flotilla

@@ -1,0 +1,204 @@
+// Going on from checkpoints: on another cluster, after damage, and from earlier releases.
+#include <csignal>
+#include <random>
+
+#include "flotilla/deploy/results.h"
+#include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/runtime/fail.h"
+#include "flotilla/tests/support/data.h"
+#include "flotilla/tests/support/process.h"
+
+namespace flotilla {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Checkpoints : public CommandTest {
+ protected:
+  Checkpoints() { folder_.write("rows", libsvm_rows(700)); }
+
+  // Its first layer is cut in five, and its tables admit and evict.
+  static std::string job(const std::string& output, int epochs, const std::string& more = "") {
+    return fmt::format(
+        "train --data rows --format libsvm --model deepfm --hidden 2600 --optimizer adam "
+        "--min-count 12 --admit-probability 0.5 --batch-size 64 --output {} --epochs {} {}",
+        output, epochs, more);
+  }
+
+  std::string state_of(const std::string& output) const {
+    return read_file(folder_ / (output + "/state/persistables.flotilla"));
+  }
+
+  void copy(const std::string& from, const std::string& to) const {
+    fs::remove_all(folder_ / to);
+    fs::copy(folder_.path() / from, folder_ / to, fs::copy_options::recursive);
+  }
+};
+
+TEST_F(Checkpoints, TwoEpochsAndTwoMoreOnOtherServersAreFourEpochs) {
+  succeed(job("whole", 4, "--server-num 3 --worker-num 2"));
+  succeed(job("half", 2, "--server-num 3 --worker-num 2"));
+  for (const int servers : {1, 2, 5}) {
+    copy("half", "out");
+    const Outcome outcome =
+        run(job("out", 4, fmt::format("--server-num {} --worker-num 2", servers)));
+    EXPECT_THAT(outcome.errors, HasSubstr("after step 12"));
+    EXPECT_EQ(Json::parse(outcome.output)["examples"], 4 * 700);
+    EXPECT_EQ(Json::parse(outcome.output)["restarts"], 0);
+    EXPECT_TRUE(state_of("out") == state_of("whole")) << servers;
+  }
+}
+
+TEST_F(Checkpoints, ALoneProcessAndAClusterTakeOverFromEachOther) {
+  succeed(job("whole", 3));
+  succeed(job("out", 1));
+  EXPECT_THAT(run(job("out", 2, "--server-num 3")).errors, HasSubstr("resuming from"));
+  EXPECT_THAT(run(job("out", 3)).errors, HasSubstr("resuming from"));
+  EXPECT_TRUE(state_of("out") == state_of("whole"));
+}
+
+TEST_F(Checkpoints, WithOtherTrainersTheUnfinishedEpochStartsAgain) {
+  succeed(job("out", 2, "--worker-num 2 --checkpoint-every 4"));
+  // What is left is from step 8, two steps into the second epoch.
+  for (const char* name :
+       {"summary.json", "checkpoints/checkpoint-000004", "checkpoints/checkpoint-000003"})
+    ASSERT_NE(fs::remove_all(folder_.path() / "out" / name), 0);
+  const Outcome outcome = run(job("out", 2, "--worker-num 3"));
+  EXPECT_THAT(outcome.errors, HasSubstr("after step 8"));
+  EXPECT_THAT(outcome.errors, HasSubstr("an unfinished epoch starts again"));
+  EXPECT_THAT(outcome.errors, HasSubstr("saved step 12"));
+  EXPECT_EQ(Json::parse(outcome.output)["examples"], 2 * 700);
+}
+
+TEST_F(Checkpoints, OnlyTheNewestAreKeptAndTimeBringsThemToo) {
+  succeed(job("steps", 2, "--checkpoint-every 3 --keep-checkpoints 2"));
+  EXPECT_THAT(checkpoints_in(folder_ / "steps/checkpoints"), ElementsAre(8, 7));
+  Process timed(folder_, flotilla_command(
+                             job("timed", 1'000'000, "--worker-num 2 --checkpoint-interval 0.05")));
+  timed.wait_for_log("checkpoint-000002");
+  succeed(job("none", 1, "--no-checkpoints"));
+  EXPECT_FALSE(fs::exists(folder_ / "none/checkpoints"));
+}
+
+TEST_F(Checkpoints, ADamagedOneIsReportedAndTheOneBeforeItUsed) {
+  const std::string cluster = "--server-num 2 --worker-num 2 --checkpoint-every 5";
+  succeed(job("whole", 3, cluster));
+  succeed(job("half", 2, cluster));
+  std::mt19937 random(1);
+  for (const std::string name : {"manifest.flotilla", "part-0.flotilla", "part-1.flotilla"}) {
+    const std::string file = "out/checkpoints/checkpoint-000003/" + name;
+    for (const std::string harm : {"flip", "truncate", "remove", "swap"}) {
+      if (harm == "swap" && name.starts_with("manifest")) continue;
+      SCOPED_TRACE(fmt::format("{} {}", harm, name));
+      copy("half", "out");
+      std::string bytes =
+          read_file(folder_ / (harm == "swap" ? replaced(file, "03/", "02/") : file));
+      if (harm == "flip") bytes.at(random() % bytes.size()) ^= 4;
+      if (harm == "truncate") bytes.resize(random() % bytes.size());
+      folder_.write(file, bytes);
+      if (harm == "remove") fs::remove(folder_ / file);
+      expect_failure(1, name, "inspect out");
+      const Outcome outcome = run(job("out", 3, cluster));
+      EXPECT_THAT(outcome.errors, HasSubstr("checkpoint-000003 cannot be used: '" + file));
+      EXPECT_THAT(outcome.errors, HasSubstr("checkpoint-000002 after step 10"));
+      EXPECT_TRUE(state_of("out") == state_of("whole"));
+      EXPECT_FALSE(fs::exists(folder_ / "out/checkpoints/checkpoint-000003"));
+    }
+  }
+}
+
+TEST_F(Checkpoints, WithNoWholeOneTheJobDoesNotQuietlyStartAgain) {
+  succeed(job("out", 1));
+  folder_.write("out/checkpoints/checkpoint-000001/part-0.flotilla", "");
+  expect_failure(1, "every checkpoint in 'out/checkpoints' is damaged",
+                 job("out", 2, "--server-num 2"));
+  succeed(job("out", 2, "--overwrite"));
+}
+
+TEST_F(Checkpoints, ADamagedModelIsMadeAgainFromTheLast) {
+  succeed(job("out", 1));
+  const std::string model = read_file(folder_ / "out/model/model.flotilla");
+  folder_.write("out/model/model.flotilla", model.substr(0, model.size() - 1));
+  expect_failure(1, "is damaged", "predict --model-dir out --data rows");
+  EXPECT_THAT(run(job("out", 1)).errors, HasSubstr("it will be made again"));
+  EXPECT_TRUE(read_file(folder_ / "out/model/model.flotilla") == model);
+}
+
+TEST_F(Checkpoints, AFailedWriteLeavesTheEarlierOnesWhole) {
+  const std::string cluster = "--server-num 2 --worker-num 2";
+  succeed(job("whole", 2, cluster));
+  succeed(job("out", 1, cluster));
+  // Past the limit a write fails, as on a full disk.
+  Arguments command = flotilla_command(job("out", 2, cluster));
+  command.insert(command.begin(), {"sh", "-c", "trap '' XFSZ; ulimit -f 200; exec \"$@\"", "sh"});
+  const Outcome outcome = Process(folder_, command).wait();
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(
+      outcome.errors,
+      HasSubstr("a checkpoint could not be saved, and the earlier ones are whole: cannot write"));
+  EXPECT_THAT(outcome.errors, ::testing::Not(HasSubstr("restarting")));
+  EXPECT_THAT(run(job("out", 2, cluster)).errors, HasSubstr("checkpoint-000001 after step 6"));
+  EXPECT_TRUE(state_of("out") == state_of("whole"));
+}
+
+TEST_F(Checkpoints, AnUnfinishedJobKeepsItsFolderFromOthers) {
+  Process first(folder_, flotilla_command(job("out", 1'000'000)));
+  first.wait_for_log("epoch 3 of");
+  first.signal(SIGTERM);
+  ASSERT_EQ(first.wait().code, 75);
+  expect_failure(2, "holds a different job, with seed 0 instead of 1", job("out", 9, "--seed 1"));
+  expect_failure(2, "and --epochs is 2", job("out", 2));
+  folder_.write("rows", libsvm_rows(700, 1));
+  expect_failure(2, "with other data", job("out", 9, "--server-num 1"));
+  EXPECT_THAT(run(job("out", 1, "--overwrite")).errors, HasSubstr("saved step 11 in"));
+}
+
+TEST_F(Checkpoints, TheBestEpochMayBeFromAnEarlierRun) {
+  folder_.write(
+      "held-out",
+      replaced(replaced(replaced(libsvm_rows(300), "+1 ", "x "), "-1 ", "+1 "), "x ", "-1 "));
+  const std::string best = "--keep-best --eval-data held-out";
+  const Json whole = Json::parse(succeed(job("whole", 4, best)));
+  ASSERT_LE(whole["model_epoch"], 2) << "the held-out labels are the wrong way round";
+  succeed(job("out", 2, best));
+  EXPECT_EQ(Json::parse(succeed(job("out", 4, best)))["eval"], whole["eval"]);
+  EXPECT_TRUE(state_of("out") == state_of("whole"));
+}
+
+TEST_F(Checkpoints, ABadNumberReachesNeitherTheServersNorACheckpoint) {
+  folder_.write("rows", libsvm_rows(40) + "1 99:3e38\n0 99:3e38\n1 99:3e38\n0 99:3e38\n");
+  const Outcome outcome = run(
+      "train --data rows --format libsvm --model lr --optimizer sgd --learning-rate 1 --no-shuffle "
+      "--batch-size 1 --checkpoint-every 1 --server-num 2 --worker-num 2 --output out");
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.errors,
+              ::testing::ContainsRegex("the loss .* became (NaN|infinite) at step 20"));
+  EXPECT_THAT(outcome.errors, HasSubstr("error: trainer 1 exited with status 1"));
+  EXPECT_THAT(outcome.errors, ::testing::Not(HasSubstr("restarting")));
+  EXPECT_THAT(succeed("inspect out"), HasSubstr("a checkpoint of step 19"));
+}
+
+// tests/stored/README.md says how these were made. They are never made again.
+TEST_F(Checkpoints, ThoseOfFormatVersion1AndItsModelsStillLoad) {
+  copy(FLOTILLA_STORED "/version-1", "stored");
+  const auto scores = [](const std::string& text) {
+    Numbers numbers;
+    for (const std::string& line : lines_in(text)) numbers.push_back(std::stod(line));
+    return numbers;
+  };
+  const auto expect_scores = [&](const std::string& model, const std::string& file) {
+    const Numbers expected = scores(read_file(folder_ / file));
+    ASSERT_EQ(expected.size(), 24);
+    EXPECT_THAT(scores(succeed("predict --data stored/rows.csv --model-dir " + model)),
+                Pointwise(DoubleNear(1e-5), expected));
+  };
+  expect_scores("stored/model", "stored/scores.txt");
+  const Outcome outcome =
+      run("train --config stored/job.toml --data stored/rows.csv --output stored/unfinished "
+          "--server-num 3");
+  EXPECT_THAT(outcome.errors, HasSubstr("after step 4"));
+  expect_scores("stored/unfinished", "stored/scores.txt");
+}
+
+}  // namespace
+}  // namespace flotilla

@@ -1,0 +1,108 @@
+// Outside sync mode, a lost trainer comes back alone.
+#include <algorithm>
+#include <csignal>
+
+#include "flotilla/deploy/results.h"
+#include "flotilla/pserver/storage/record_file.h"
+#include "flotilla/runtime/fail.h"
+#include "flotilla/tests/support/by_hand.h"
+
+namespace flotilla {
+namespace {
+
+constexpr int64_t kRows = 12'000;
+
+class Rejoin : public ByHand, public ::testing::WithParamInterface<const char*> {
+ protected:
+  Rejoin() {
+    std::string text;
+    for (int64_t id = 0; id < kRows; ++id) text += fmt::format("{} {}:1\n", id % 2, id);
+    folder_.write("numbered", text);
+  }
+
+  // Each row has an id of its own, and the servers count how often they have trained it.
+  void expect_every_row_trained_once_an_epoch() const {
+    std::map<int64_t, int64_t> rows_by_sightings;
+    RecordReader reader(folder_ / "out/state/persistables.flotilla");
+    for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
+      if (!record.head.has_rows()) continue;
+      const std::vector<int64_t> usage = record.tensors.at(2).to_vector<int64_t>();
+      for (size_t at = 1; at < usage.size(); at += 3) ++rows_by_sightings[usage[at]];
+    }
+    EXPECT_THAT(rows_by_sightings, ElementsAre(std::pair<const int64_t, int64_t>(2, kRows)));
+    const Json summary = Json::parse(read_file(folder_ / "out/summary.json"));
+    EXPECT_EQ(summary["examples"], 2 * kRows);
+    EXPECT_GE(summary["restarts"], 1);
+  }
+
+  const std::string job_ = "--data numbered --eval-data rows --epochs 2 --batch-size 2 ";
+};
+
+TEST_P(Rejoin, TheLauncherRestartsAKilledTrainerAlone) {
+  Process launcher(
+      folder_, flotilla_command(fmt::format(
+                   "train --format libsvm --model lr --output out --log-level debug --server-num 2 "
+                   "--worker-num 2 {} --mode {}",
+                   job_, GetParam())));
+  const pid_t server = member_id(launcher, "server 0");
+  const auto has_progress = [&] { return !read_file(folder_ / "out/metrics.jsonl").empty(); };
+  const pid_t second = member_id(launcher, "trainer 1");
+  const pid_t first = member_id(launcher, "trainer 0");
+  wait_until("a step", has_progress);
+  kill(second, SIGKILL);
+  launcher.wait_for_log("epoch 1 of");
+  kill(first, SIGKILL);
+  const Outcome outcome = launcher.wait();
+  ASSERT_EQ(outcome.code, 0) << outcome.errors;
+  EXPECT_THAT(outcome.errors, HasSubstr("restarting trainer 1 alone (1 of 3)"));
+  EXPECT_THAT(outcome.errors, HasSubstr("restarting trainer 0 alone (2 of 3)"));
+  EXPECT_EQ(member_id(launcher, "server 0"), server);
+  expect_every_row_trained_once_an_epoch();
+}
+
+INSTANTIATE_TEST_SUITE_P(Modes, Rejoin,
+                         ::testing::Values("async", "async --merge-steps 7", "ssp",
+                                           "geo --geo-steps 3"));
+
+TEST_F(Rejoin, TheOthersKeepTrainingMeanwhile) {
+  const std::string options = job_ + "--mode async --checkpoint-every 300";
+  start_all(options);
+  processes_.at("t1").wait_for_log("saved step");
+  processes_.at("t0").signal(SIGSTOP);  // So that it cannot finish its rows too soon.
+  crash("t1");
+  processes_.at("s0").wait_for_log("it may rejoin within");
+  const size_t before = read_file(folder_ / "out/metrics.jsonl").size();
+  processes_.at("t0").signal(SIGCONT);
+  wait_until("trainer 0's progress",
+             [&] { return read_file(folder_ / "out/metrics.jsonl").size() > before + 500; });
+  start("t1", options).wait_for_log("rejoining the job after step");
+  expect_exits(0);
+  expect_every_row_trained_once_an_epoch();
+}
+
+TEST_F(Rejoin, ASilentTrainerMakesWayAndIsThenRefused) {
+  const std::string options = job_ + "--mode async";
+  start_all(options);
+  wait_until("a step", [&] { return !read_file(folder_ / "out/metrics.jsonl").empty(); });
+  processes_.at("t1").signal(SIGSTOP);
+  start("t1-again", options + " --overwrite").wait_for_log("rejoining the job after step");
+  processes_.at("t1").signal(SIGCONT);
+  EXPECT_NE(processes_.extract("t1").mapped().wait().code, 0);
+  expect_exits(0);
+  expect_every_row_trained_once_an_epoch();
+}
+
+TEST_F(Rejoin, ALostServerTakesTheWholeJobBackToItsCheckpoint) {
+  const std::string options = job_ + "--mode async --merge-steps 7 --checkpoint-every 300";
+  start_all(options);
+  processes_.at("s0").wait_for_log("saved step");
+  crash("s1");
+  expect_exits(75, "server 1 at");
+  start_all(options);
+  processes_.at("t0").wait_for_log("resuming from");
+  expect_exits(0);
+  expect_every_row_trained_once_an_epoch();
+}
+
+}  // namespace
+}  // namespace flotilla

@@ -1,0 +1,182 @@
+#include "flotilla/trainer/checkpoint/checkpointer.h"
+
+#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/tensor_access.h"
+
+namespace flotilla {
+namespace {
+
+constexpr size_t kLongestText = 1 << 20;
+
+// A trainer that rejoins repeats about this much work, which the servers drop.
+constexpr double kSecondsBetweenMarks = 0.5;
+
+void expect_short(const char* name, const std::string& text) {
+  if (text.size() > kLongestText)
+    fail_argument("{} has {} bytes, and the limit is {}", name, text.size(), kLongestText);
+}
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
+
+void check_checkpoint_options(const CheckpointOptions& options) {
+  if (options.folder.empty()) fail_argument("checkpoints need a folder");
+  expect_option("every_seconds", options.every_seconds, 0);
+  expect_option("every_steps", static_cast<double>(options.every_steps), 0);
+  expect_option("keep", options.keep, 1);
+  expect_option("grace_seconds", options.grace_seconds, 0);
+}
+
+Checkpointer::Checkpointer(CheckpointOptions options, Trainer trainer,
+                           std::unique_ptr<CheckpointSite> site)
+    : options_(std::move(options)), trainer_(std::move(trainer)), site_(std::move(site)) {
+  trainer_.steps->awaits_resume = true;
+}
+
+std::optional<Position> Checkpointer::resume(const ResumeOptions& options) {
+  if (!trainer_.steps->awaits_resume)
+    fail(ErrorCode::kFailedPrecondition, "resume was called twice");
+  expect_short("inputs", options.inputs);
+  const Restored restored = restore(options);
+  std::optional<Position> position;
+  if (const std::optional<SavedPosition>& saved = restored.position) {
+    check_position(*saved);
+    restore_variables(*saved);
+    trainer_.steps->steps = saved->head.steps();
+    position = {saved->head.epoch(), saved->head.rows(), saved->head.state()};
+  }
+  trainer_.steps->awaits_resume = false;
+  trainer_.cancellation->set_grace(options_.grace_seconds);
+  restart_intervals();
+  keep(position.value_or(Position()));
+  send_position();
+  return position;
+}
+
+Restored Checkpointer::restore(const ResumeOptions& options) {
+  proto::Claim claim;
+  claim.set_inputs(options.inputs);
+  claim.set_afresh(options.afresh);
+  proto::Candidates candidates = site_->claim(claim);
+  if (candidates.checkpoints().empty()) candidates.add_checkpoints(0);
+  proto::Load load;
+  *load.mutable_attempt() = candidates.attempt();
+  for (const int64_t number : candidates.checkpoints()) {
+    load.set_checkpoint(number);
+    Restored restored = site_->load(load);
+    const std::string name = printable(checkpoint_path(options_.folder, number).native());
+    if (restored.damage) {
+      log(LogLevel::kWarning, "{} cannot be used: {}", name, *restored.damage);
+      continue;
+    }
+    if (!restored.position) return restored;
+    log(LogLevel::kInfo, "{} after step {}",
+        restored.is_rejoining ? "rejoining the job" : "resuming from " + name,
+        restored.position->head.steps());
+    if (!restored.is_rejoining && restored.saved_trainer_count != trainer_.count) {
+      log(LogLevel::kInfo, "it was saved with {} trainers, so an unfinished epoch starts again",
+          restored.saved_trainer_count);
+    }
+    return restored;
+  }
+  fail(ErrorCode::kBadData,
+       "every checkpoint in {} is damaged; remove that folder to train from the start",
+       quote(options_.folder.native()));
+}
+
+void Checkpointer::restore_variables(const SavedPosition& saved) const {
+  for (int i = 0; i < saved.head.variables_size(); ++i) {
+    const auto own = trainer_.variables.find(saved.head.variables(i));
+    if (own == trainer_.variables.end()) continue;
+    Tensor& tensor = own->second->tensor;
+    if (tensor.defined()) {
+      expect_tensor(saved.variables[i], tensor.dtype(), tensor.shape(),
+                    "the checkpoint's " + quote(own->first));
+    }
+    tensor = saved.variables[i];
+  }
+}
+
+void Checkpointer::set_position(const Position& position) {
+  keep(position);
+  if (!site_->is_between_pushes()) return;
+  if (const std::optional<proto::Pause::Reason> reason = reason_to_pause()) {
+    pause(*reason);
+  } else if (trainer_.can_rejoin && seconds_since(last_sent_) > kSecondsBetweenMarks) {
+    send_position();
+  }
+}
+
+void Checkpointer::save(const Position& position) {
+  keep(position);
+  const proto::Unpaused answer = pause(proto::Pause::REQUIRED);
+  if (answer.outcome() == proto::Unpaused::DECLINED)
+    fail(ErrorCode::kFailedPrecondition, "no checkpoint was saved: {}", printable(answer.note()));
+}
+
+void Checkpointer::send_position() {
+  if (std::exchange(unsent_at_, std::nullopt) != trainer_.steps->steps) return;
+  SavedPosition saved;
+  saved.head.set_epoch(position_.epoch);
+  saved.head.set_rows(position_.rows);
+  saved.head.set_state(position_.state);
+  saved.head.set_steps(trainer_.steps->steps);
+  for (const auto& [name, value] : trainer_.variables) {
+    if (!value->tensor.defined()) continue;
+    saved.head.add_variables(name);
+    saved.variables.push_back(value->tensor);
+  }
+  site_->mark(std::move(saved));
+  last_sent_ = Clock::now();
+}
+
+void Checkpointer::leave() {
+  if (!trainer_.steps->awaits_resume) pause(proto::Pause::LEAVING);
+}
+
+void Checkpointer::keep(const Position& position) {
+  if (trainer_.steps->awaits_resume)
+    fail(ErrorCode::kFailedPrecondition, "call resume before giving a position");
+  expect_option("a position's epoch", static_cast<double>(position.epoch), 0, 1e18);
+  expect_option("a position's rows", static_cast<double>(position.rows), 0, 1e18);
+  expect_short("a position's state", position.state);
+  position_ = position;
+  unsent_at_ = trainer_.steps->steps;
+}
+
+std::optional<proto::Pause::Reason> Checkpointer::reason_to_pause() {
+  const proto::CheckpointNews news = site_->news();
+  if (news.saved() != checkpoints_seen_) restart_intervals();
+  if (news.is_preempted() || trainer_.cancellation->is_preempted()) return proto::Pause::PREEMPTED;
+  const int64_t steps = trainer_.steps->steps - interval_first_step_;
+  const bool is_due = (options_.every_steps != 0 && steps >= options_.every_steps) ||
+                      (options_.every_seconds != 0 && steps != 0 &&
+                       seconds_since(interval_start_) >= options_.every_seconds);
+  return is_due || news.is_wanted() ? std::optional(proto::Pause::DUE) : std::nullopt;
+}
+
+proto::Unpaused Checkpointer::pause(proto::Pause::Reason reason) {
+  send_position();
+  proto::Unpaused answer = site_->pause(reason);
+  if (answer.outcome() == proto::Unpaused::POSTPONED) return answer;
+  restart_intervals();
+  if (answer.outcome() == proto::Unpaused::SAVED) {
+    log(LogLevel::kInfo, "{}", printable(answer.note()));
+  } else if (!answer.note().empty() && answer.note() != last_complaint_) {
+    last_complaint_ = answer.note();
+    log(LogLevel::kWarning, "no checkpoint was saved: {}", printable(answer.note()));
+  }
+  return answer;
+}
+
+void Checkpointer::restart_intervals() {
+  interval_start_ = Clock::now();
+  interval_first_step_ = trainer_.steps->steps;
+  checkpoints_seen_ = site_->news().saved();
+}
+
+}  // namespace flotilla
