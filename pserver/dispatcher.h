@@ -37,6 +37,9 @@ class Dispatcher {
   // Drops what a lost trainer was waiting for. Returns whether it may come back.
   bool forget(int rank);
 
+  // Whether it was lost, and has not resumed since.
+  bool is_returning(int rank) const { return trainers_[rank].was_lost && !cuts_.is_present(rank); }
+
   bool has_stopped(int rank) const { return standings_[rank].stopped; }
   bool all_stopped() const;
 

@@ -23,26 +23,6 @@ Job job_of(const OpDesc& op) {
   return job;
 }
 
-Hosting hosted_by(const OpDesc& op) {
-  using Numbers = std::vector<int64_t>;
-  Hosting hosting{attr<Names>(op, "variables")};
-  for (const int64_t block : attr<Numbers>(op, "lr_blocks"))
-    hosting.programs.push_back({static_cast<int>(block)});
-  const auto blocks = attr<Numbers>(op, "optimize_blocks");
-  const auto programs = attr<Numbers>(op, "optimize_programs");
-  const auto parameters = attr<Names>(op, "optimize_parameters");
-  const auto gradients = attr<Names>(op, "optimize_gradients");
-  for (size_t i = 0; i < blocks.size(); ++i) {
-    if (i >= std::min({programs.size(), parameters.size(), gradients.size()}) || programs[i] < 0 ||
-        programs[i] >= std::ssize(hosting.programs)) {
-      fail_argument("each optimize block needs a program, a parameter and a gradient");
-    }
-    hosting.programs[programs[i]].updates.push_back(
-        {parameters[i], gradients[i], static_cast<int>(blocks[i])});
-  }
-  return hosting;
-}
-
 class ListenAndServKernel : public Kernel {
  public:
   explicit ListenAndServKernel(const KernelContext& context)
@@ -67,6 +47,26 @@ class ListenAndServKernel : public Kernel {
 };
 
 }  // namespace
+
+Hosting hosted_by(const OpDesc& op) {
+  using Numbers = std::vector<int64_t>;
+  Hosting hosting{attr<Names>(op, "variables")};
+  for (const int64_t block : attr<Numbers>(op, "lr_blocks"))
+    hosting.programs.push_back({static_cast<int>(block)});
+  const auto blocks = attr<Numbers>(op, "optimize_blocks");
+  const auto programs = attr<Numbers>(op, "optimize_programs");
+  const auto parameters = attr<Names>(op, "optimize_parameters");
+  const auto gradients = attr<Names>(op, "optimize_gradients");
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    if (i >= std::min({programs.size(), parameters.size(), gradients.size()}) || programs[i] < 0 ||
+        programs[i] >= std::ssize(hosting.programs)) {
+      fail_argument("each optimize block needs a program, a parameter and a gradient");
+    }
+    hosting.programs[programs[i]].updates.push_back(
+        {parameters[i], gradients[i], static_cast<int>(blocks[i])});
+  }
+  return hosting;
+}
 
 OpDesc listen_and_serv_op(const Job& job, int server_index, const Hosting& hosting) {
   std::vector<int64_t> rate_blocks;

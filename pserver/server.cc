@@ -20,7 +20,7 @@ class Server {
         transport_(
             Transport::listen(job.server_endpoints.at(index), credentials_, job.timeout_seconds)),
         roster_(job, index, credentials_, transport_),
-        has_begun_(job.trainer_count),
+
         losses_(job.trainer_count),
         checkpoints_(setting.checkpoints
                          ? std::make_unique<CheckpointStore>(*setting.checkpoints, setting.holds)
@@ -96,7 +96,7 @@ class Server {
       lose(*rank, event);
     } else {
       const proto::Envelope& request = event.message->envelope;
-      if (!has_begun_[*rank]) begin(*rank, request.read().lives());
+      if (roster_.note_request(*rank)) expect_same_servers(request.read().lives());
       if (request.has_push() && checkpoints_ && !checkpoints_->is_ready())
         fail(ErrorCode::kBadData, "trainer {} took a step before it resumed", *rank);
       if (request.has_mark() && setting_.checkpoints)
@@ -106,8 +106,7 @@ class Server {
     }
   }
 
-  void begin(int rank, uint64_t lives) {
-    has_begun_[rank] = true;
+  void expect_same_servers(uint64_t lives) {
     if (lives_.value_or(lives) != lives) {
       fail(ErrorCode::kPeerLost,
            "a server was started again and has lost its parameters, so the whole job must restart");
@@ -128,14 +127,16 @@ class Server {
     }
     const std::string cause = event.message ? printable(event.message->envelope.failure().reason())
                                             : roster_.name_of(rank) + " " + event.loss;
+    const bool had_begun = roster_.has_begun(rank);
     roster_.vacate(rank, clock_.seconds() - event.seconds_silent);
     losses_[rank] = cause;
-    // Until its first request a trainer may leave, and another may come.
-    if (!std::exchange(has_begun_[rank], false)) {
+    if (!had_begun) {
       log(LogLevel::kWarning, "trainer {} left before it began: {}", rank, cause);
       return;
     }
-    if (event.message || event.seconds_silent > job_.timeout_seconds || !dispatcher_.forget(rank))
+    // One that fails on its way back has changed nothing, so another may try.
+    const bool has_failed = event.message && !dispatcher_.is_returning(rank);
+    if (has_failed || event.seconds_silent > job_.timeout_seconds || !dispatcher_.forget(rank))
       throw Error(ErrorCode::kPeerLost, cause);
     log(LogLevel::kWarning, "{}; the others go on, and it may rejoin within {} s", cause,
         job_.timeout_seconds);
@@ -168,7 +169,7 @@ class Server {
   const Credentials credentials_ = Credentials::from_environment();
   Transport transport_;
   Roster roster_;
-  std::deque<bool> has_begun_;       // By rank.
+
   std::vector<std::string> losses_;  // How each rank's last holder went.
   std::optional<uint64_t> lives_;
   std::unique_ptr<CheckpointStore> checkpoints_;

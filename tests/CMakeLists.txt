@@ -2,7 +2,14 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 flotilla_link_include("" tests)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_subdirectory(fuzz)
+add_subdirectory(threads)
+if(FLOTILLA_SANITIZE_THREADS OR FLOTILLA_FUZZ)
+  return()
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(FILTER sources EXCLUDE REGEX "^(fuzz|threads)/")
 add_executable(flotilla_tests ${sources})
 flotilla_internal_target(flotilla_tests)
 target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla GTest::gmock_main

@@ -27,6 +27,12 @@ Json agree_on_job(const TrainOptions& options, TrainerGroup& trainers) {
   own["eval_data"] = options.data_sharded ? Json(options.eval_data.paths.empty())
                                           : Json(fingerprint_of(list_files(options.eval_data)));
   const std::vector<Json> all = gather_json(own, trainers);
+  // One that rejoins is told what was gathered at the start.
+  if (all.at(trainers.worker_index()) != Json::parse(json_text(own))) {
+    fail(ErrorCode::kConfiguration,
+         "trainer {} cannot rejoin the running job with other data or options than it had",
+         trainers.worker_index());
+  }
   std::string shards;
   for (size_t rank = 0; rank < all.size(); ++rank) {
     shards += all[rank].at("data").dump();

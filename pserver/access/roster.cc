@@ -93,7 +93,9 @@ std::optional<LinkEvent> Roster::settle_claims(double now) {
     } else if (const double silent = transport_.seconds_silent(*holder); silent > kSilenceSeconds) {
       return LinkEvent{*holder, std::nullopt,
                        "fell silent, and another process asked for its rank"};
-    } else if (now - silent > newcomer.asked_at + kEchoSeconds) {
+    } else if (now - silent > newcomer.asked_at + kEchoSeconds &&
+               (server_index_ == 0 || has_begun(rank))) {
+      // Between two that start together server 0 decides, or each might be refused by one server.
       refuse(link, fmt::format("another process is already {}", name_of(rank)));
     }
   }
@@ -106,7 +108,7 @@ void Roster::vacate(int rank, double since) {
     transport_.close(*link);
     ranks_.erase(*link);
   }
-  left.vacant_since = since;
+  if (std::exchange(left.has_begun, false)) left.vacant_since = since;
 }
 
 void Roster::retire(int rank) {
@@ -130,7 +132,8 @@ std::vector<int> Roster::overdue(double now) const {
 }
 
 void Roster::seat(int link, int rank) {
-  seats_[rank] = {link, transport_.peer(link)};
+  seats_[rank].link = link;
+  seats_[rank].address = transport_.peer(link);
   ranks_[link] = rank;
   transport_.trust(link);
   transport_.send(link, newcomers_.at(link).handshake.welcome(life_));

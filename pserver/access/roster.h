@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "flotilla/pserver/access/handshake.h"
 #include "flotilla/pserver/rpc/transport.h"
@@ -31,7 +32,12 @@ class Roster {
   // holder that has fallen silent, which makes way for one.
   std::optional<LinkEvent> settle_claims(double now);
 
-  // Closes the rank's link. Another process may then take the rank, unless it is retired.
+  // Notes a request. Returns whether it is the holder's first, until which it may leave unharmed.
+  bool note_request(int rank) { return !std::exchange(seats_[rank].has_begun, true); }
+  bool has_begun(int rank) const { return seats_[rank].has_begun; }
+
+  // Closes the rank's link. Another process may then take the rank, unless it is retired. A holder
+  // that never began does not put off the timeout.
   void vacate(int rank, double since);
   void retire(int rank);
 
@@ -45,6 +51,7 @@ class Roster {
     std::optional<int> link;
     std::string address;
     double vacant_since = 0;
+    bool has_begun = false;
     bool is_retired = false;
   };
   struct Newcomer {

@@ -47,6 +47,7 @@ class Cuts {
   bool forget(int rank);
 
   bool is_paused(int rank) const { return trainers_[rank].pause.has_value(); }
+  bool is_present(int rank) const { return trainers_[rank].is_present; }
   bool any_paused() const;
 
   // While a checkpoint is being written, only its leader's requests may be handled.

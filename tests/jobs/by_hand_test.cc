@@ -98,6 +98,20 @@ TEST_F(ByHand, ATrainerThatNeverStartsIsNamedByAll) {
   expect_exits(75, "trainer 1 at second:2 did not join");
 }
 
+TEST_F(ByHand, OfTwoThatStartWithOneRankOnlyOneIsRefused) {
+  start("s0", kEndless);
+  start("s1", kEndless).wait_for_log("listening");
+  // Server 0 seats the first, and the two then race for server 1.
+  processes_.at("s1").signal(SIGSTOP);
+  Process& first = start("t0", kEndless);
+  processes_.at("s0").wait_for_log("trainer 0 has joined");
+  start("t0-again", kEndless).wait_for_log("connecting");
+  processes_.at("s1").signal(SIGCONT);
+  expect_exit("t0-again", 2, "another process is already trainer 0");
+  start("t1", kEndless);
+  first.wait_for_log("epoch 2 of");
+}
+
 TEST_F(ByHand, ServersExitWhenTheirTrainersAreGoneForGood) {
   start_all(kEndless + "--mode async --timeout 4");
   processes_.at("t0").wait_for_log("epoch 2 of");

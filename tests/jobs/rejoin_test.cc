@@ -75,6 +75,8 @@ TEST_F(Rejoin, TheOthersKeepTrainingMeanwhile) {
   processes_.at("t0").signal(SIGCONT);
   wait_until("trainer 0's progress",
              [&] { return read_file(folder_ / "out/metrics.jsonl").size() > before + 500; });
+  start("t1-wrong", options + " --no-shuffle");
+  expect_exit("t1-wrong", 2, "cannot rejoin the running job with other data or options");
   start("t1", options).wait_for_log("rejoining the job after step");
   expect_exits(0);
   expect_every_row_trained_once_an_epoch();

@@ -1,0 +1,94 @@
+// The decoder of messages, and a server behind it. An input's first byte picks the mode, and the
+// rest is a stream whose messages come from two trainers in turn.
+#include <google/protobuf/text_format.h>
+
+#include "flotilla/flotilla.h"
+#include "flotilla/pserver/access/handshake.h"
+#include "flotilla/pserver/dispatcher.h"
+#include "flotilla/pserver/listen_and_serv_op.h"
+#include "flotilla/pserver/policy/policies.h"
+#include "flotilla/pserver/rpc/framing.h"
+#include "flotilla/runtime/program_desc.h"
+#include "flotilla/tests/fuzz/harness.h"
+
+namespace flotilla::fuzz {
+namespace {
+
+// The main and startup programs of a server that hosts "dense" and "table".
+std::pair<Program, Program> server_programs() {
+  const Variable rows = layers::sparse_embedding(
+      layers::data("ids", {-1, 1}, kInt64), 2,
+      {.param_attr = {"table"}, .limits = {.min_count = 2, .max_rows = 9}});
+  SGD().minimize(layers::mean(
+      layers::elementwise_mul(rows, layers::create_parameter({2}, kFloat32, {"dense"}))));
+  DistributeTranspiler transpiler;
+  transpiler.transpile({.pservers = {"server:1"}, .trainers = 2});
+  return transpiler.get_pserver_programs("server:1");
+}
+
+// Once from each trainer.
+std::string bytes_of(const std::string& envelope, const std::vector<Tensor>& tensors = {}) {
+  Message message{{}, tensors};
+  if (!google::protobuf::TextFormat::ParseFromString(envelope, &message.envelope)) std::abort();
+  std::string bytes;
+  for (const Frame& frame : to_frames(message)) {
+    for (const auto run : frame.runs)
+      bytes.append(reinterpret_cast<const char*>(run.data()), run.size());
+  }
+  return bytes + bytes;
+}
+
+}  // namespace
+
+std::vector<std::string> seeds() {
+  const Tensor ids = Tensor::from<int64_t>({2}, {5, 6});
+  const std::string stream =
+      bytes_of("hello { protocol_version: 2 trainer_count: 2 nonce: 'n' }") +
+      bytes_of("read { dense: 0 lookups { parameter: 1 } sizes: 1 progress { rows: 1 } }", {ids}) +
+      bytes_of("push { examples: 2 }",
+               {Tensor(kFloat32, {2}), ids, Tensor(kFloat32, {2, 2}), ids}) +
+      bytes_of("collective { kind: ALL_TO_ALL }", {ids, ids}) +
+      bytes_of("collective { number: 1 kind: SHRINK shrink { unseen_periods: 1 } }") +
+      bytes_of("mark { number: 1 pushes: 1 collectives: 2 position { variables: 'a' } }", {ids}) +
+      bytes_of("read { step: 1 page { parameter: 1 shard: 3 for_training: true } }") +
+      bytes_of("pause {}") + bytes_of("save { number: 1 pushes: [1, 1] }") +
+      bytes_of("commit { parts {} }") + bytes_of("stop {}");
+  return {'\0' + stream, '\1' + stream, '\3' + stream};
+}
+
+void try_input(std::string_view input) {
+  static const std::pair<Program, Program> programs = server_programs();
+  if (input.empty()) return;
+  const Job job{.trainer_count = 2, .mode = static_cast<Mode>(input[0] & 3)};
+  const Scope scope;
+  Executor(CPUPlace(), scope).run(programs.second);
+  ParameterStore store(programs.first, scope,
+                       hosted_by(global_block_of(programs.first).ops.front()));
+  Dispatcher dispatcher(
+      2, make_policy(job, std::bind_front(&ParameterStore::apply, &store)),
+      {std::bind_front(&ParameterStore::read, &store),
+       [](int, const Message& answer) { to_frames(answer); },
+       std::bind_front(&ParameterStore::shrink, &store),
+       Dispatcher::Checkpointing{[](int, const Message&) { return Message(); },
+                                 [] { return proto::CheckpointPart(); },
+                                 {[] {}, [](const auto&, const auto&) { return ""; }},
+                                 job.mode != Mode::kSync}});
+  MessageAssembler assembler;
+  assembler.trust(1 << 20);
+  int rank = 1;
+  for (auto rest = std::as_bytes(std::span(input.substr(1))); !rest.empty();) {
+    std::optional<Message> message = assembler.consume(rest);
+    if (!message) return;
+    rank = 1 - rank;
+    if (message->envelope.has_hello()) {
+      const Credentials none;
+      Handshake{job, none, 0, "nonce"}.reason_to_refuse(*message);
+    } else if (!message->envelope.has_failure()) {
+      dispatcher.receive(rank, *std::move(message));
+    } else if (dispatcher.has_stopped(rank) || !dispatcher.forget(rank)) {
+      return;
+    }
+  }
+}
+
+}  // namespace flotilla::fuzz

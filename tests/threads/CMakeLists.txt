@@ -1,0 +1,24 @@
+# The tests of tables, policies and executors, linked without gRPC, in which ThreadSanitizer would
+# see races that are not there.
+file(GLOB runtime_tests CONFIGURE_DEPENDS ../runtime/*.cc)
+list(FILTER runtime_tests EXCLUDE REGEX custom_op)  # It saves a model, which brings gRPC in.
+set(server_sources checkpoint/cuts.cc checkpoint/files.cc collectives.cc dispatcher.cc
+    policy/policies.cc policy/ssp_policy.cc policy/sync_policy.cc storage/file.cc
+    storage/record_file.cc)
+list(TRANSFORM server_sources PREPEND ${PROJECT_SOURCE_DIR}/pserver/)
+
+add_library(flotilla_local_ops OBJECT local_ops.cc)
+flotilla_internal_target(flotilla_local_ops)
+if(NOT FLOTILLA_SANITIZE_THREADS)
+  return()
+endif()
+
+add_executable(flotilla_thread_tests ${runtime_tests} ../pserver/cuts_test.cc
+               ../pserver/policy_test.cc ../support/random_model.cc ../support/testing.cc
+               ${server_sources})
+flotilla_internal_target(flotilla_thread_tests)
+target_link_libraries(flotilla_thread_tests PRIVATE flotilla_local_ops flotilla_ops flotilla_runtime
+                      flotilla_proto GTest::gmock_main)
+target_compile_options(flotilla_thread_tests PRIVATE -O0)
+gtest_discover_tests(flotilla_thread_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     PROPERTIES TIMEOUT 180)

@@ -1,0 +1,8 @@
+// Stands in for fleet/builtin_ops.cc, whose other ops would bring gRPC in.
+#include "flotilla/ops/op_families.h"
+
+namespace flotilla {
+
+void register_builtin_ops(OpRegistry& registry) { register_op_families(registry); }
+
+}  // namespace flotilla
