@@ -152,7 +152,13 @@ void Dispatcher::join_collective(int rank, Message request) {
     reply(rank, collectives_.repeat(rank, request));
     return;
   }
-  collectives_.join(rank, std::move(request));
+  try {
+    collectives_.join(rank, std::move(request));
+  } catch (const Error& error) {
+    if (std::ranges::none_of(trainers_, &Trainer::was_lost)) throw;
+    fail(ErrorCode::kPeerLost,
+         "a trainer that rejoined is out of step, so the whole job must restart: {}", error.what());
+  }
   ++standings_[rank].collectives;
   away_[rank] = true;
 }
@@ -177,10 +183,14 @@ bool Dispatcher::write_part(int rank, const proto::Save& save, const Checkpointi
   if (save.pushes_size() != std::ssize(standings_))
     fail(ErrorCode::kBadData, "trainer {} counts {} trainers", rank, save.pushes_size());
   if (save.number() > last_save_) {
-    if (policy_->is_gathering() ||
-        !std::ranges::equal(standings_, save.pushes(), std::greater_equal(), &Standing::pushes))
-      return false;
-    last_part_ = checkpoints.write();
+    bool is_whole = true;
+    for (int other = 0; other < save.pushes_size(); ++other) {
+      if (standings_[other].pushes >= save.pushes(other)) continue;
+      if (!is_returning(other)) return false;
+      is_whole = false;  // The rest went with the trainer, which server 0 holds back meanwhile.
+    }
+    if (policy_->is_gathering()) return false;
+    last_part_ = is_whole ? checkpoints.write() : proto::CheckpointPart();
     last_save_ = save.number();
   }
   Message saved;

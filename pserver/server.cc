@@ -66,7 +66,11 @@ class Server {
         [this](int rank, const Message& request) { return restore(rank, request); },
         [this] { return checkpoints_->write(); },
         {[this] { checkpoints_->begin(); },
-         std::bind_front(&CheckpointStore::commit, checkpoints_.get())},
+         [this](auto parts, auto positions) {
+           std::string note = checkpoints_->commit(std::move(parts), std::move(positions));
+           log(LogLevel::kInfo, "{}", note);
+           return note;
+         }},
         job_.allows_rejoining};
     return callbacks;
   }

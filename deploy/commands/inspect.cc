@@ -102,11 +102,11 @@ std::string describe_checkpoint(const fs::path& path) {
   trainers.reserve(manifest.trainers.size());
   for (const SavedPosition& trainer : manifest.trainers) {
     trainers.emplace_back(std::to_string(trainers.size()),
-                          fmt::format("after {} whole epochs and {} rows", trainer.head.epoch(),
-                                      trainer.head.rows()));
+                          fmt::format("epochs finished: {}; rows of the next: {}",
+                                      trainer.head.epoch(), trainer.head.rows()));
   }
-  return fmt::format("{}: a checkpoint of step {}, {} in {} parts\n", printable(path.native()),
-                     manifest.steps(), size_text(bytes), manifest.head.parts_size()) +
+  return fmt::format("{}: a checkpoint of step {}, {}\n", printable(path.native()),
+                     manifest.steps(), size_text(bytes)) +
          section("Trainers", trainers) +
          describe_variables(Program::parse(manifest.head.program()), contents);
 }

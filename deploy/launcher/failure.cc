@@ -1,6 +1,5 @@
 #include "flotilla/deploy/launcher/failure.h"
 
-#include <fcntl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -32,8 +31,7 @@ bool has_crashed(int status) {
   return was_killed(status) || (WIFSIGNALED(status) && WTERMSIG(status) != SIGABRT);
 }
 
-std::string last_lines(const std::filesystem::path& path, int count) {
-  const File log_file(path, O_RDONLY);
+std::string last_lines(const File& log_file, int count) {
   std::string tail(std::min<uint64_t>(log_file.size(), 4096), '\0');
   log_file.read_at(log_file.size() - tail.size(), std::as_writable_bytes(std::span(tail)));
   auto start = tail.end();
@@ -81,14 +79,20 @@ void Failure::report() const {
     return;
   }
   const auto [member, status] = first();
+  if (causes_.empty()) {
+    // All say the same, and none of them need be the cause.
+    const bool was_shown = std::ranges::any_of(
+        followers_, [](const Ending& one) { return LocalCluster::is_shown(*one.member); });
+    log(LogLevel::kError, "the job lost a peer or was pre-empted{}",
+        was_shown ? "" : ": " + printable(trim(last_lines(member->log, 1))));
+    return;
+  }
   const bool is_quoted = !LocalCluster::is_shown(*member) && !was_killed(status);
   log(LogLevel::kError, "{} {}; its log is {}{}", member->name(),
-      WIFEXITED(status) ? fmt::format("{}exited with status {}",
-                                      causes_.empty() ? "lost a peer or was pre-empted, and " : "",
-                                      WEXITSTATUS(status))
+      WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
                         : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status))),
       printable(member->log.path().native()), is_quoted ? ", which ends:" : "");
-  if (is_quoted) fmt::print(stderr, "{}", last_lines(member->log.path(), kLinesShown));
+  if (is_quoted) fmt::print(stderr, "{}", last_lines(member->log, kLinesShown));
   if (!has_crashed(status)) report_other_causes();
 }
 
@@ -96,7 +100,7 @@ void Failure::report() const {
 void Failure::report_other_causes() const {
   std::set<std::string> shown;
   for (const auto& [member, status] : causes_) {
-    const std::string line(trim(last_lines(member->log.path(), 1)));
+    const std::string line(trim(last_lines(member->log, 1)));
     if (!shown.insert(line).second || member == first().member) continue;
     if (shown.size() > kMostCausesShown) return;
     if (!line.empty() && !LocalCluster::is_shown(*member))

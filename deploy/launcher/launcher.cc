@@ -15,6 +15,7 @@ namespace {
 
 constexpr double kLastWordsSeconds = 1;
 constexpr double kEndingSeconds = 3;
+constexpr double kServersVerdictSeconds = 0.3;
 
 // The processes get their grace, for a last checkpoint. Ctrl-C cuts that short.
 int stop_on_request(LocalCluster& cluster, double grace_seconds) {
@@ -27,7 +28,10 @@ int stop_on_request(LocalCluster& cluster, double grace_seconds) {
         return cluster.interruptions().size() == known || cluster.interruptions().back() != SIGINT;
       },
       (number == SIGQUIT ? 0 : grace_seconds) + kEndingSeconds);
-  log(LogLevel::kError, "the job was stopped by a signal: {}", strsignal(number));
+  log(LogLevel::kWarning,
+      "the job was stopped by a signal ({}); the same command goes on from its last checkpoint, if "
+      "it has one",
+      strsignal(number));
   return number == SIGTERM ? kExitRestartable : 128 + number;
 }
 
@@ -58,11 +62,16 @@ int launch(const LaunchOptions& options) {
         HUGE_VAL);
     if (!cluster.interruptions().empty())
       return stop_on_request(cluster, options.recovery.grace_seconds);
-    const Failure first(cluster);
-    if (!first.has_happened()) return kExitDone;
+    if (!Failure(cluster).has_happened()) return kExitDone;
 
-    if (const Member* trainer = first.lone_trainer();
-        trainer != nullptr && options.rejoin && restarts <= most_restarts) {
+    // Servers that cannot take a trainer back exit at once.
+    const auto is_alone = [&] {
+      return options.rejoin && restarts <= most_restarts &&
+             Failure(cluster).lone_trainer() != nullptr;
+    };
+    cluster.wait_while(is_alone, kServersVerdictSeconds);
+    const Failure first(cluster);
+    if (const Member* trainer = first.lone_trainer(); trainer != nullptr && is_alone()) {
       first.report();
       log(LogLevel::kWarning, "restarting {} alone ({} of {})", trainer->name(), restarts,
           most_restarts);

@@ -67,7 +67,7 @@ LocalCluster::LocalCluster(const LaunchOptions& options)
     int index = 0;
     for (; index < (is_server ? options.server_num : options.worker_num); ++index) {
       members_.push_back(
-          {is_server, index, File(log_path(index), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND)});
+          {is_server, index, File(log_path(index), O_RDWR | O_CREAT | O_TRUNC | O_APPEND)});
     }
     while (std::filesystem::remove(log_path(index))) ++index;  // Those of an earlier, larger job.
   }

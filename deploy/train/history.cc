@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include <cmath>
+#include <algorithm>
 #include <fstream>
 
 namespace flotilla {
@@ -13,6 +13,23 @@ constexpr double kPointsPerJob = 100;
 constexpr double kMostSecondsBetweenPoints = 10;
 constexpr std::chrono::seconds kReportPeriod{30};
 constexpr int kStepsToHearFromAll = 3;
+
+bool has_numbers(const Json& record, std::initializer_list<const char*> keys) {
+  return std::ranges::all_of(
+      keys, [&](const char* key) { return record.contains(key) && record[key].is_number(); });
+}
+
+// A line of metrics.jsonl may have been cut short or edited, which must not stop the job.
+bool is_whole(const Json& record) {
+  if (!has_numbers(record, {"epoch", "examples", "seconds", "loss"}) || !record.contains("kind"))
+    return false;
+  if (record["kind"] == "progress") return has_numbers(record, {"examples_per_second"});
+  return record["kind"] == "epoch" && record.contains("trainers") && record.contains("tables") &&
+         std::ranges::all_of(
+             record["trainers"],
+             [](const Json& one) { return has_numbers(one, {"rows", "seconds"}); }) &&
+         std::ranges::all_of(record["tables"], &Json::is_number);
+}
 
 }  // namespace
 
@@ -32,10 +49,8 @@ void History::resume(const Bookmark& bookmark, const OutputFolder& otherwise) {
   std::ifstream lines((exists(folder_.history_path()) ? folder_ : otherwise).history_path());
   for (std::string line; std::getline(lines, line);) {
     Json record = Json::parse(line, nullptr, false);
-    if (!record.is_object()) continue;
-    const bool is_point = record.value("kind", "") == "progress";
-    if (is_point ? record.value("seconds", HUGE_VAL) <= latest
-                 : record.value("epoch", epoch_) < epoch_)
+    if (!is_whole(record)) continue;
+    if (record["kind"] == "progress" ? record["seconds"] <= latest : record["epoch"] < epoch_)
       records_.push_back(std::move(record));
   }
   steps_to_settle_ = bookmark.rows != 0 && !is_trained ? kStepsToHearFromAll : 0;
@@ -115,7 +130,7 @@ void History::open_file() {
   std::string text;
   for (const Json& record : records_) text += json_text(record, -1);
   write_whole_file(folder_.history_path(), text);
-  file_.emplace(folder_.history_path(), O_WRONLY | O_APPEND);
+  file_ = std::make_unique<File>(folder_.history_path(), O_WRONLY | O_APPEND);
 }
 
 void History::append(Json record) {

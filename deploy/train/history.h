@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 
 #include "flotilla/deploy/train/bookmark.h"
 #include "flotilla/deploy/train/output_folder.h"
@@ -56,7 +57,7 @@ class History {
   ReportSubject subject_;
   double job_rows_;
   ProgressLine line_;
-  std::optional<File> file_;
+  std::unique_ptr<File> file_;
   std::vector<Json> records_;
   int64_t epoch_ = 0;
   Clock::time_point epoch_start_;

@@ -89,7 +89,7 @@ std::optional<Json> OutputFolder::claim(const Json& job, bool overwrite) {
   }
   if (overwrite) return std::nullopt;
   const Json old = this->job();
-  if (const Json result = summary(); old == job && result.is_object() && has_whole_model()) {
+  if (Json result = summary(); old == job && result.is_object() && has_whole_model()) {
     log(LogLevel::kInfo, "this job is already finished in {}; --overwrite trains it again",
         quote(path_.native()));
     return result;
@@ -98,7 +98,8 @@ std::optional<Json> OutputFolder::claim(const Json& job, bool overwrite) {
   if (const std::optional<CheckpointManifest> newest = newest_manifest(checkpoints_path())) {
     Json unfinished = Json::parse(newest->head.inputs(), nullptr, false);
     if (unfinished.is_object()) {
-      const bool is_old = old.is_object() && checkpoint_inputs(old) == newest->head.inputs();
+      const bool is_old = old.is_object() && checkpoint_inputs(old) == newest->head.inputs() &&
+                          old.value("epochs", Json()) <= newest->trainers.front().head.epoch();
       unfinished["epochs"] = (is_old ? old : job).value("epochs", Json());
     }
     expect_same_job(path_, unfinished, job);

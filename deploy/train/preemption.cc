@@ -44,7 +44,7 @@ void Preemption::watch(const std::stop_token& stop) {
       received_ = number;
       since_signal.emplace();
       is_over = !has_work_;
-      if (!is_over) log(LogLevel::kInfo, "asked to stop by a signal: {}", strsignal(number));
+      if (!is_over) log(LogLevel::kInfo, "asked to stop");
       fleet_.preempt();
     }
     if (!is_over) continue;

@@ -81,8 +81,9 @@ std::string charts_html(const std::vector<Json>& records) {
 // The newest is first.
 std::string epochs_html(const std::vector<const Json*>& epochs) {
   Cells headings = {"Epoch", "Training loss"};
-  if (epochs.front()->contains("eval"))
-    headings.push_back(Headline((*epochs.front())["eval"]).name);
+  const auto scored =
+      std::ranges::find_if(epochs, [](const Json* one) { return one->contains("eval"); });
+  if (scored != epochs.end()) headings.push_back(Headline((**scored)["eval"]).name);
   std::vector<Cells> rows;
   for (const Json* epoch : epochs) {
     rows.push_back(
@@ -95,14 +96,19 @@ std::string epochs_html(const std::vector<const Json*>& epochs) {
 }
 
 std::string trainers_html(const std::vector<const Json*>& epochs) {
-  std::vector<Cells> rows;
-  for (size_t rank = 0; rank < (*epochs.front())["trainers"].size(); ++rank) {
-    double examples = 0;
-    double seconds = 0;
-    for (const Json* epoch : epochs) {
-      examples += (*epoch)["trainers"][rank]["rows"].get<double>();
-      seconds += (*epoch)["trainers"][rank]["seconds"].get<double>();
+  // A job may have been resumed with another number of trainers.
+  std::map<size_t, std::pair<double, double>> totals;
+  for (const Json* epoch : epochs) {
+    size_t rank = 0;
+    for (const Json& trainer : (*epoch)["trainers"]) {
+      auto& [examples, seconds] = totals[rank++];
+      examples += trainer["rows"].get<double>();
+      seconds += trainer["seconds"].get<double>();
     }
+  }
+  std::vector<Cells> rows;
+  for (const auto& [rank, total] : totals) {
+    const auto [examples, seconds] = total;
     rows.push_back({std::to_string(rank), with_commas(examples), fmt::format("{:.1f}", seconds),
                     with_commas(seconds > 0 ? examples / seconds : 0)});
   }
@@ -142,10 +148,11 @@ std::string report_html(const ReportSubject& subject, const std::vector<Json>& r
   for (const Json& record : records) {
     if (record["kind"] == "epoch") epochs.push_back(&record);
   }
-  const Json& last = records.at(records.size() - 1);
+  const Json last = records.empty() ? Json{{"examples", 0}, {"seconds", 0}} : records.back();
   std::string lead = fmt::format("{} examples in {:.1f} s of training, with {} of {} epochs done.",
                                  with_commas(last["examples"]), last["seconds"].get<double>(),
-                                 epochs.size(), subject.job["epochs"].dump());
+                                 epochs.empty() ? "0" : (*epochs.back())["epoch"].dump(),
+                                 subject.job["epochs"].dump());
   if (!epochs.empty() && epochs.back()->contains("eval"))
     lead += fmt::format(" The last has held-out {}.", Headline((*epochs.back())["eval"]).text());
   return fmt::format(

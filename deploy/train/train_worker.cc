@@ -51,7 +51,9 @@ class TrainWorker {
     mark();
     while (bookmark_.finished_epochs < options_.epochs) run_epoch(bookmark_.finished_epochs + 1);
     const int64_t restarts = std::ranges::max(gather_json(bookmark_.note("restarts"), fleet_));
-    if (history_) finish(restarts);
+    if (history_) finish(std::max<int64_t>(restarts, bookmark_.note("restarts")));
+    // A scheduler does not restart a process that has finished, so none may before the job has.
+    fleet_.barrier_worker();
   }
 
  private:
@@ -92,7 +94,19 @@ class TrainWorker {
 
   void take_up_output() {
     if (!bookmark_.is_resumed()) remove_folder(output_.draft().path());
-    kept_ = std::make_unique<KeptModel>(output_, bookmark_.note("best"));
+    const bool is_ours =
+        output_.job().is_object() && checkpoint_inputs(output_.job()) == checkpoint_inputs(job_);
+    kept_ = std::make_unique<KeptModel>(output_, is_ours ? bookmark_.note("best") : Json());
+    if (kept_->record().is_null() && !bookmark_.note("best").is_null()) {
+      log(LogLevel::kWarning, "the best epoch's model is gone from {}, so a later epoch's is kept",
+          quote(options_.output));
+    }
+    if (!bookmark_.is_resumed() && !options_.overwrite &&
+        (is_ours || exists(output_.history_path()))) {
+      log(LogLevel::kWarning,
+          "there is no checkpoint in {} to go on from, so training starts again",
+          quote(options_.output));
+    }
     history_ = std::make_unique<History>(
         output_.job().is_object() ? output_.draft() : OutputFolder(output_.path()),
         ReportSubject{job_, schema_, list_files(options_.data), list_files(options_.eval_data)},
@@ -215,7 +229,12 @@ class TrainWorker {
               : "; if it is overfitting, train for fewer epochs or pass --keep-best");
     }
     if (options_.keep_best) {
-      if (!is_worse_than(kept_->record())) keep(record);
+      // An epoch may be judged again after a crash, when the servers have long moved on from it.
+      const Json& best = kept_->record();
+      const bool is_again = best.is_object() && best.at("epoch") >= epoch;
+      if (is_again ? Headline(best.at("eval")).is_worse_than(Headline(record["eval"]))
+                   : !is_worse_than(best))
+        keep(record);
       bookmark_.set_note("best", kept_->record());
     }
     bookmark_.set_note("previous", std::move(record));
@@ -230,8 +249,6 @@ class TrainWorker {
   }
 
   void finish(int64_t restarts) {
-    if (options_.keep_best && kept_->record().is_null())
-      log(LogLevel::kWarning, "the best epoch's model is gone, so the last epoch's is kept");
     if (!options_.keep_best || kept_->record().is_null()) keep(bookmark_.note("previous"));
     const Json& kept = kept_->record();
     const double examples = history_->examples();

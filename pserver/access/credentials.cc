@@ -31,9 +31,13 @@ std::string pem_file(const char* variable, const char* kind, Use use) {
     fail(ErrorCode::kConfiguration, "{} is not set; mutual TLS needs all of {}, {} and {}",
          variable, kAuthority, kCertificate, kKey);
   }
-  // The value is not shown, since it may be a key that was given in place of its path.
-  if (access(path->c_str(), R_OK) != 0)
-    fail(ErrorCode::kConfiguration, "{} must be the path of a readable file", variable);
+  if (access(path->c_str(), R_OK) != 0) {
+    // A key may have been given in place of its path.
+    fail(ErrorCode::kConfiguration, "{} must be the path of a readable file{}", variable,
+         path->find("-----") == std::string::npos && std::string_view(variable) != kKey
+             ? ", and is " + quote(*path)
+             : "");
+  }
   if (use(path->c_str()) != 1) {
     ERR_clear_error();
     fail(ErrorCode::kConfiguration, "{} is {}, which does not hold {} in the PEM format", variable,

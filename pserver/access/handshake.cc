@@ -64,7 +64,7 @@ std::optional<std::string> Handshake::reason_to_refuse(const Message& answer) {
   }
   if (hello.fingerprint() != job.fingerprint) {
     return "their programs differ; every process must build the same model, optimizer and "
-           "strategy, with the same seed";
+           "strategy, with the same seed and options";
   }
   if (hello.keeps_checkpoints() != job.keeps_checkpoints) {
     return fmt::format("only the {} keeps checkpoints; every process must have the same options",

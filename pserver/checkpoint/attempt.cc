@@ -48,6 +48,7 @@ void Attempt::expect_current() const {
 }
 
 void Attempt::begin_draft() const {
+  remove_folder(draft());  // Of one that was given up.
   if (mkdir(draft().c_str(), 0777) != 0) fail_io("cannot make the folder", draft().native());
 }
 

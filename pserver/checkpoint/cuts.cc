@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
-#include "flotilla/runtime/log.h"
-
 namespace flotilla {
 
 Cuts::Cuts(const std::vector<Standing>& standings, Callbacks callbacks, Reply reply)
     : standings_(standings),
       callbacks_(std::move(callbacks)),
       reply_(std::move(reply)),
-      trainers_(standings.size()) {
+      trainers_(standings.size()),
+      saved_pushes_(standings.size()) {
   save_.mutable_pushes()->Resize(count(), 0);
 }
 
@@ -40,12 +39,17 @@ void Cuts::pause(int rank, proto::Pause::Reason reason) {
 
 void Cuts::commit(int rank, const proto::Commit& request) {
   if (leader_ != rank) fail(ErrorCode::kBadData, "trainer {} committed out of turn", rank);
-  const std::string note = callbacks_.commit({request.parts().begin(), request.parts().end()},
-                                             std::exchange(positions_, {}));
-  if (is_last_) fail(ErrorCode::kPeerLost, "the job was pre-empted, and {}", note);
-  log(LogLevel::kInfo, "{}", note);
   leader_.reset();
+  if (std::ranges::count(request.parts(), 0U, &proto::CheckpointPart::bytes) != 0) {
+    unpause_all(proto::Unpaused::POSTPONED);
+    return;
+  }
+  const std::string note =
+      callbacks_.commit({request.parts().begin(), request.parts().end()}, positions_);
+  if (is_last_) fail(ErrorCode::kPeerLost, "the job was pre-empted, and {}", note);
+
   is_wanted_ = has_unsaved_shrink_ = false;
+  saved_pushes_.assign(save_.pushes().begin(), save_.pushes().end());
   ++saved_;
   unpause_all(proto::Unpaused::SAVED, note);
 }
@@ -61,8 +65,9 @@ bool Cuts::settle(const AwayRanks& away, const UpdatePolicy& policy) {
   bool is_one_missing = false;
   bool moved = false;
   for (int rank = 0; rank < count(); ++rank) {
-    all_at_rest = all_at_rest && (away[rank] || is_paused(rank));
-    is_one_missing = is_one_missing || (!trainers_[rank].is_present && !away[rank]);
+    const bool is_at_rest = away[rank] || is_paused(rank) || is_given_up(rank);
+    all_at_rest = all_at_rest && is_at_rest;
+    is_one_missing = is_one_missing || (!is_at_rest && !is_present(rank));
     if (is_paused(rank) && is_catching_up(rank)) {
       unpause(rank, proto::Unpaused::POSTPONED);
       moved = true;
@@ -103,7 +108,12 @@ void Cuts::add_news(proto::CheckpointNews& news) const {
 
 bool Cuts::has_changed() const {
   return has_unsaved_shrink_ ||
-         !std::ranges::equal(standings_, save_.pushes(), {}, &Standing::pushes);
+         !std::ranges::equal(standings_, saved_pushes_, {}, &Standing::pushes);
+}
+
+// The last checkpoint cannot wait for a lost trainer, so it takes that one's last mark.
+bool Cuts::is_given_up(int rank) const {
+  return is_last_ && !is_present(rank) && mark_of(rank).envelope.has_mark();
 }
 
 bool Cuts::is_catching_up(int rank) const {
@@ -125,7 +135,7 @@ std::optional<std::string> Cuts::reason_against_cut() const {
     const char* since = nullptr;
     if (mark.number() == 0) {
       since = "it began";
-    } else if (mark.pushes() != standing.pushes) {
+    } else if (mark.pushes() != standing.pushes && !is_given_up(rank)) {
       since = "its last step";
     } else if (!is_done && last_shrink_ >= mark.collectives()) {
       since = "the last shrink";
@@ -146,8 +156,9 @@ void Cuts::cut() {
   }
   callbacks_.begin();
   save_.set_number(save_.number() + 1);
+  positions_.clear();
   for (int rank = 0; rank < count(); ++rank) {
-    save_.set_pushes(rank, standings_[rank].pushes);
+    save_.set_pushes(rank, mark_of(rank).envelope.mark().pushes());
     positions_.push_back({mark_of(rank).envelope.mark().position(), mark_of(rank).tensors});
   }
   appoint_leader();

@@ -34,7 +34,8 @@ class Cuts {
 
   void pause(int rank, proto::Pause::Reason reason);
 
-  // Throws kPeerLost afterwards, if the job was pre-empted.
+  // With an empty part it gives the checkpoint up. Otherwise it throws kPeerLost afterwards, if the
+  // job was pre-empted.
   void commit(int rank, const proto::Commit& request);
 
   // The tables were changed in this collective.
@@ -65,6 +66,7 @@ class Cuts {
 
   int count() const { return static_cast<int>(trainers_.size()); }
   bool has_changed() const;
+  bool is_given_up(int rank) const;
   bool is_catching_up(int rank) const;
   std::optional<std::string> reason_against_cut() const;
   void cut();
@@ -76,6 +78,7 @@ class Cuts {
   Callbacks callbacks_;
   Reply reply_;
   std::vector<Trainer> trainers_;
+  std::vector<int64_t> saved_pushes_;
   bool is_wanted_ = false;
   bool is_last_ = false;
   std::optional<int64_t> last_shrink_;

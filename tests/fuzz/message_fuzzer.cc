@@ -52,7 +52,7 @@ std::vector<std::string> seeds() {
       bytes_of("mark { number: 1 pushes: 1 collectives: 2 position { variables: 'a' } }", {ids}) +
       bytes_of("read { step: 1 page { parameter: 1 shard: 3 for_training: true } }") +
       bytes_of("pause {}") + bytes_of("save { number: 1 pushes: [1, 1] }") +
-      bytes_of("commit { parts {} }") + bytes_of("stop {}");
+      bytes_of("commit { parts { bytes: 1 } }") + bytes_of("stop {}");
   return {'\0' + stream, '\1' + stream, '\3' + stream};
 }
 

@@ -25,7 +25,7 @@ bool takes_connections(const char* host, int port) {
 class Access : public ByHand {
  protected:
   void start_job() {
-    start_all(kEndless);
+    start_all(endless());
     processes_.at("t0").wait_for_log("epoch 2 of");
   }
 
@@ -37,7 +37,7 @@ class Access : public ByHand {
 
   void expect_refusal(const std::string& words, const std::string& options,
                       const Environment& environment = {}) {
-    start("t1-stranger", kEndless + options, environment);
+    start("t1-stranger", endless(options), environment);
     expect_exit("t1-stranger", 2, words);
   }
 
@@ -67,7 +67,7 @@ class Access : public ByHand {
 
 TEST_F(Access, StrangersAreRefusedByNameAndTheJobGoesOn) {
   common_ = {{"FLOTILLA_JOB_TOKEN", "the-right-secret"}, {"PADDLE_JOB_ID", "ours"}};
-  start("t1", kEndless, {{"FLOTILLA_JOB_TOKEN", "the-right-secret\n"}});
+  start("t1", endless(), {{"FLOTILLA_JOB_TOKEN", "the-right-secret\n"}});
   start_job();
   expect_refusal("its token is wrong", "", {{"FLOTILLA_JOB_TOKEN", "a-wrong-secret"}});
   expect_refusal("its token is missing", "", {{"FLOTILLA_JOB_TOKEN", ""}});
@@ -75,7 +75,7 @@ TEST_F(Access, StrangersAreRefusedByNameAndTheJobGoesOn) {
   expect_refusal("their programs differ", "--optimizer sgd");
   expect_refusal("only the server keeps checkpoints", "--no-checkpoints");
   expect_refusal("another process is already trainer 1", "");
-  start("s1-again", kEndless);
+  start("s1-again", endless());
   expect_exit("s1-again", 1, "cannot listen on " + endpoint(1) + ": the port is in use");
   for (const auto& [name, process] : processes_)
     EXPECT_THAT(process.log(), Not(HasSubstr("-secret")));
@@ -97,7 +97,7 @@ TEST_F(Access, MutualTlsLetsInOnlyTheTrusted) {
   expect_refusal("it does not trust the certificate in FLOTILLA_TLS_CERT", "", foreign);
   expect_refusal("a certificate that is not for that host", "",
                  {{"FLOTILLA_TLS_SERVER_NAME", "elsewhere"}});
-  start("t1-plain", kEndless + "--timeout 2",
+  start("t1-plain", endless("--timeout 2"),
         {{"FLOTILLA_TLS_CA", ""}, {"FLOTILLA_TLS_CERT", ""}, {"FLOTILLA_TLS_KEY", ""}});
   expect_exit("t1-plain", 75, "this process needs a certificate too");
   expect_undisturbed_job();
@@ -116,23 +116,23 @@ TEST_F(Access, TlsFilesThatCannotBeUsedAreNamed) {
   expect_refusal("that certificate's private key", "", {{"FLOTILLA_TLS_KEY", "ours.key"}});
   expect_refusal("'rows', which does not hold a certificate", "", {{"FLOTILLA_TLS_CA", "rows"}});
   Process& pasted =
-      start("t1", kEndless, {{"FLOTILLA_TLS_KEY", read_file(folder_ / "member.key")}});
+      start("t1", endless(), {{"FLOTILLA_TLS_KEY", read_file(folder_ / "member.key")}});
   EXPECT_THAT(pasted.wait().errors, Not(HasSubstr("PRIVATE")));
   expect_exits(2, "FLOTILLA_TLS_KEY must be the path of a readable file");
 }
 
 TEST_F(Access, AServerListensOnItsOwnAddressUnlessToldOtherwise) {
-  start("s0", kEndless).wait_for_log("listening");
+  start("s0", endless()).wait_for_log("listening");
   EXPECT_TRUE(takes_connections("127.0.0.1", ports_[0].number()));
   EXPECT_FALSE(takes_connections("127.0.0.2", ports_[0].number()));
-  start("s1", kEndless, {{"FLOTILLA_BIND_ADDRESS", "127.0.0.2"}}).wait_for_log("listening");
+  start("s1", endless(), {{"FLOTILLA_BIND_ADDRESS", "127.0.0.2"}}).wait_for_log("listening");
   EXPECT_FALSE(takes_connections("127.0.0.1", ports_[1].number()));
   EXPECT_TRUE(takes_connections("127.0.0.2", ports_[1].number()));
 }
 
 TEST_F(Access, BeyondLoopbackAServerNeedsAGuardOrAnExplicitWaiver) {
   for (const char* everywhere : {"0.0.0.0", "::"}) {
-    start("s0", kEndless, {{"FLOTILLA_BIND_ADDRESS", everywhere}, {"FLOTILLA_INSECURE", "0"}});
+    start("s0", endless(), {{"FLOTILLA_BIND_ADDRESS", everywhere}, {"FLOTILLA_INSECURE", "0"}});
     expect_exits(2, "the same secret in FLOTILLA_JOB_TOKEN");
   }
   // No machine has this address, so a server that gets past the guard listens nowhere.
@@ -140,7 +140,7 @@ TEST_F(Access, BeyondLoopbackAServerNeedsAGuardOrAnExplicitWaiver) {
   for (const Environment& guard :
        {Environment{{"FLOTILLA_JOB_TOKEN", "secret"}}, Environment{{"FLOTILLA_INSECURE", "1"}},
         certificate("member", "ours")}) {
-    start("s0", kEndless, guard);
+    start("s0", endless(), guard);
     expect_exits(2, "not an address of this machine");
   }
 }
@@ -156,7 +156,7 @@ TEST_F(Access, APortThatAnotherProgramHoldsIsNamed) {
     setsockopt(holder, SOL_SOCKET, option, &yes, sizeof yes);
   ASSERT_EQ(bind(holder, reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
   ASSERT_EQ(listen(holder, 1), 0);
-  start("s0", kEndless);
+  start("s0", endless());
   expect_exits(1, "cannot listen on " + endpoint(0) + ": the port is in use");
   close(holder);
 }

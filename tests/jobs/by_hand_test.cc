@@ -14,7 +14,7 @@ class Losing : public ByHand {
  protected:
   // Signals one process of a job that would run for days, and expects the others to name it.
   void expect_loss(const std::string& victim, int signal, const std::string& words) {
-    start_all(kEndless + "--timeout 5");
+    start_all(endless("--timeout 5"));
     processes_.at("t0").wait_for_log("epoch 2 of");
     const auto kept = processes_.extract(victim);
     kept.mapped().signal(signal);
@@ -99,21 +99,29 @@ TEST_F(ByHand, ATrainerThatNeverStartsIsNamedByAll) {
 }
 
 TEST_F(ByHand, OfTwoThatStartWithOneRankOnlyOneIsRefused) {
-  start("s0", kEndless);
-  start("s1", kEndless).wait_for_log("listening");
+  start("s0", endless());
+  start("s1", endless()).wait_for_log("listening");
   // Server 0 seats the first, and the two then race for server 1.
   processes_.at("s1").signal(SIGSTOP);
-  Process& first = start("t0", kEndless);
+  Process& first = start("t0", endless());
   processes_.at("s0").wait_for_log("trainer 0 has joined");
-  start("t0-again", kEndless).wait_for_log("connecting");
+  start("t0-again", endless()).wait_for_log("connecting");
   processes_.at("s1").signal(SIGCONT);
   expect_exit("t0-again", 2, "another process is already trainer 0");
-  start("t1", kEndless);
+  start("t1", endless());
   first.wait_for_log("epoch 2 of");
 }
 
+TEST_F(ByHand, NoProcessFinishesBeforeTheModelIsSaved) {
+  std::filesystem::create_directory(folder_ / "out");
+  folder_.write("out/model", "a file is in the way");
+  start_all("--data rows");
+  expect_exit("t0", 1, "cannot make the folder 'out/model'");
+  expect_exits(75, "trainer 0 failed");
+}
+
 TEST_F(ByHand, ServersExitWhenTheirTrainersAreGoneForGood) {
-  start_all(kEndless + "--mode async --timeout 4");
+  start_all(endless("--mode async --timeout 4"));
   processes_.at("t0").wait_for_log("epoch 2 of");
   crash("t0");
   crash("t1");
@@ -122,7 +130,7 @@ TEST_F(ByHand, ServersExitWhenTheirTrainersAreGoneForGood) {
 
 TEST_F(ByHand, AServerThatComesBackEmptyIsNotTrainedOn) {
   trainers_ = 1;
-  const std::string options = kEndless + "--mode async --checkpoint-interval 0";
+  const std::string options = endless("--mode async --checkpoint-interval 0");
   start_all(options);
   processes_.at("t0").wait_for_log("epoch 2 of");
   // The trainer goes first, so nobody tells server 0.

@@ -65,9 +65,34 @@ TEST_F(Checkpoints, WithOtherTrainersTheUnfinishedEpochStartsAgain) {
     ASSERT_NE(fs::remove_all(folder_.path() / "out" / name), 0);
   const Outcome outcome = run(job("out", 2, "--worker-num 3"));
   EXPECT_THAT(outcome.errors, HasSubstr("after step 8"));
-  EXPECT_THAT(outcome.errors, HasSubstr("an unfinished epoch starts again"));
+  EXPECT_THAT(outcome.errors, HasSubstr("any unfinished epoch starts again"));
   EXPECT_THAT(outcome.errors, HasSubstr("saved step 12"));
   EXPECT_EQ(Json::parse(outcome.output)["examples"], 2 * 700);
+}
+
+TEST_F(Checkpoints, EachRunOfAJobMayHaveItsOwnShapeAndEvaluation) {
+  int epochs = 0;
+  for (const char* shape :
+       {"--worker-num 3", "--worker-num 2 --eval-data rows", "", "--worker-num 4"}) {
+    const Json summary = Json::parse(succeed(job("out", ++epochs, shape)));
+    EXPECT_EQ(summary["examples"], epochs * 700);
+    EXPECT_THAT(read_file(folder_ / "out/report.html"),
+                HasSubstr(fmt::format("{0} of {0} epochs done", epochs)));
+  }
+}
+
+TEST_F(Checkpoints, TheyAloneAreEnoughToFinishAJob) {
+  succeed(job("whole", 1));
+  for (const char* history : {"", "{\"kind\":\"epoch\",\"epoch\":0}\n[1]\n{\"kind\":\"prog"}) {
+    fs::remove_all(folder_ / "out");
+    fs::create_directory(folder_ / "out");
+    copy("whole/checkpoints", "out/checkpoints");
+    folder_.write("out/metrics.jsonl", history);
+    EXPECT_EQ(Json::parse(succeed(job("out", 1)))["examples"], 700);
+    EXPECT_TRUE(state_of("out") == state_of("whole"));
+  }
+  fs::remove_all(folder_ / "out/checkpoints");
+  EXPECT_THAT(run(job("out", 2)).errors, HasSubstr("no checkpoint in 'out' to go on from"));
 }
 
 TEST_F(Checkpoints, OnlyTheNewestAreKeptAndTimeBringsThemToo) {
@@ -151,6 +176,25 @@ TEST_F(Checkpoints, AnUnfinishedJobKeepsItsFolderFromOthers) {
   folder_.write("rows", libsvm_rows(700, 1));
   expect_failure(2, "with other data", job("out", 9, "--server-num 1"));
   EXPECT_THAT(run(job("out", 1, "--overwrite")).errors, HasSubstr("saved step 11 in"));
+}
+
+TEST_F(Checkpoints, AnOverwritingJobResumesThoughTheOldOneHadMoreEpochs) {
+  succeed(job("short", 2, "--checkpoint-every 4"));
+  succeed(job("out", 3));
+  // As if the short job had been cut off while it overwrote the other.
+  copy("short/checkpoints", "out/checkpoints");
+  fs::remove_all(folder_ / "out/checkpoints/checkpoint-000006");
+  EXPECT_THAT(run(job("out", 2)).errors, HasSubstr("after step 20"));
+  EXPECT_TRUE(state_of("out") == state_of("short"));
+}
+
+TEST_F(Checkpoints, AnotherJobsModelIsNeverTakenForTheBest) {
+  const std::string best = "--keep-best --eval-data rows";
+  succeed(job("ours", 1, best));
+  succeed(job("out", 1, "--seed 1"));
+  copy("ours/checkpoints", "out/checkpoints");
+  EXPECT_THAT(run(job("out", 1, best)).errors, HasSubstr("the best epoch's model is gone"));
+  EXPECT_TRUE(state_of("out") == state_of("ours"));
 }
 
 TEST_F(Checkpoints, TheBestEpochMayBeFromAnEarlierRun) {

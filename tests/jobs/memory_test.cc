@@ -91,7 +91,7 @@ class SlowServer : public ByHand, public ::testing::WithParamInterface<const cha
 TEST_P(SlowServer, HoldsItsTrainersBackInBoundedMemory) {
   if (kIsSanitized) GTEST_SKIP() << "AddressSanitizer holds on to freed memory";
   model_ = "dnn --hidden 512,512 --batch-size 4";
-  start_all(kEndless + GetParam());
+  start_all(endless(GetParam()));
   processes_.at("t0").wait_for_log("epoch 2 of");
   std::map<std::string, double> before;
   for (const auto& [name, process] : processes_) before[name] = peak_so_far(name);

@@ -6,6 +6,7 @@
 #include "flotilla/pserver/storage/record_file.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/tests/support/by_hand.h"
+#include "flotilla/tests/support/data.h"
 
 namespace flotilla {
 namespace {
@@ -80,6 +81,43 @@ TEST_F(Rejoin, TheOthersKeepTrainingMeanwhile) {
   start("t1", options).wait_for_log("rejoining the job after step");
   expect_exits(0);
   expect_every_row_trained_once_an_epoch();
+}
+
+TEST_F(Rejoin, PreemptionDoesNotWaitForALostTrainer) {
+  const std::string options = job_ + "--mode async";
+  start_all(options);
+  wait_until("a step", [&] { return !read_file(folder_ / "out/metrics.jsonl").empty(); });
+  processes_.at("t0").signal(SIGSTOP);
+  crash("t1");
+  processes_.at("s0").wait_for_log("it may rejoin within");
+  processes_.at("t0").signal(SIGTERM);
+  processes_.at("t0").signal(SIGCONT);
+  expect_exits(75, "the job was pre-empted, and saved step");
+  start_all(options);
+  expect_exits(0);
+  EXPECT_EQ(Json::parse(read_file(folder_ / "out/summary.json"))["tables"]["weights"], kRows);
+}
+
+TEST_F(Rejoin, AnEpochThatIsJudgedAgainDoesNotReplaceTheBestModel) {
+  // The more it learns, the worse it does on these.
+  folder_.write(
+      "opposite",
+      replaced(replaced(replaced(libsvm_rows(300), "+1 ", "x "), "-1 ", "+1 "), "x ", "-1 "));
+  folder_.write("many", libsvm_rows(20'000));
+  const std::string options =
+      "--data many --eval-data opposite --keep-best --loss squared --optimizer sgd "
+      "--learning-rate 0.0001 --epochs 2 --batch-size 2 --mode async";
+  start_all(options);
+  wait_until("the second epoch", [&] {
+    return read_file(folder_ / "out/metrics.jsonl").find("\"epoch\":2") != std::string::npos;
+  });
+  crash("t0");
+  start_all(options);
+  expect_exits(0);
+  const Json summary = Json::parse(read_file(folder_ / "out/summary.json"));
+  EXPECT_EQ(summary["model_epoch"], 1);
+  EXPECT_NEAR(Json::parse(succeed("evaluate --model-dir out --data opposite"))["rmse"],
+              summary["eval"]["rmse"], 1e-6);
 }
 
 TEST_F(Rejoin, ASilentTrainerMakesWayAndIsThenRefused) {

@@ -34,7 +34,8 @@ struct SimulatedServer {
 
   proto::CheckpointPart write() const {
     proto::CheckpointPart part;
-    part.set_bytes(history.size());
+    part.set_bytes(1);
+    part.set_checksum(history.size());
     return part;
   }
 
@@ -59,14 +60,16 @@ class Simulation {
       : scripts_(1 + seed % 4),
         trainers_(scripts_.size()),
         random_(seed),
-        pause_percent_(pause_percent) {
+        pause_percent_(pause_percent),
+        is_skewed_(seed % 7 < 4) {
     for (int round = 0; round < 3; ++round) {
       for (std::string& script : scripts_) script += std::string(random_() % 7, 's') + 'b';
     }
     const Job job{
         .trainer_count = static_cast<int>(scripts_.size()), .mode = mode, .staleness = seed % 3};
     for (uint32_t s = 0; s <= seed % 3; ++s)
-      servers.emplace_back(job, Cuts::Callbacks{[] {}, std::bind_front(&Simulation::commit, this)});
+      servers.emplace_back(job, Cuts::Callbacks{[this] { is_saving_ = true; },
+                                                std::bind_front(&Simulation::commit, this)});
     for (int rank = 0; rank < job.trainer_count; ++rank) mark(rank, true);
   }
 
@@ -74,9 +77,15 @@ class Simulation {
   bool run(int kills) {
     while (!has_ended_) {
       std::vector<std::function<void()>> moves;
-      for (int rank = 0; rank < std::ssize(trainers_); ++rank) add_moves(rank, moves);
+      // The last server of a skewed schedule is slow, so that some messages are very late.
+      const bool is_held = is_skewed_ && random_() % 16 != 0;
+      for (int rank = 0; is_held && rank < std::ssize(trainers_); ++rank)
+        add_moves(rank, servers.size() - 1, moves);
+      const bool is_stuck = moves.empty();
+      for (int rank = 0; is_stuck && rank < std::ssize(trainers_); ++rank)
+        add_moves(rank, servers.size(), moves);
       if (moves.empty()) return true;
-      if (kills > 0 && random_() % 40 == 0) {
+      if (kills > 0 && random_() % (is_saving_ ? 4 : 60) == 0) {
         kills -= kill(static_cast<int>(random_() % trainers_.size())) ? 1 : 0;
       } else {
         moves[random_() % moves.size()]();
@@ -123,7 +132,7 @@ class Simulation {
     }
     EXPECT_EQ(barriers_passed.size(), 1);
     for (size_t s = 0; s < parts.size(); ++s) {
-      const Update saved = servers[s].first_pushes(parts[s].bytes());
+      const Update saved = servers[s].first_pushes(parts[s].checksum());
       // A killed trainer's last push may have reached only some servers.
       EXPECT_TRUE(losses == 0 ? saved == pushes_before(places)
                               : std::ranges::includes(saved, pushes_before(places)));
@@ -132,12 +141,12 @@ class Simulation {
     return "";
   }
 
-  void add_moves(int rank, std::vector<std::function<void()>>& moves) {
+  void add_moves(int rank, size_t moving_servers, std::vector<std::function<void()>>& moves) {
     const Trainer& trainer = trainers_[rank];
     bool is_answered = trainer.then != nullptr;
     for (size_t s = 0; s < servers.size(); ++s) {
       is_answered = is_answered && (s >= trainer.asked || servers[s].answers[rank]);
-      if (!servers[s].requests[rank].empty())
+      if (s < moving_servers && !servers[s].requests[rank].empty())
         moves.emplace_back([this, s, rank] { deliver(servers[s], rank); });
     }
     if (is_answered) moves.emplace_back([this, rank] { take_answers(rank); });
@@ -228,7 +237,10 @@ class Simulation {
       proto::Envelope commit;
       for (const proto::Envelope& part : parts)
         *commit.mutable_commit()->add_parts() = part.saved();
-      ask(rank, 1, commit, [this, rank](const Answers&) { go_on(rank); });
+      ask(rank, 1, commit, [this, rank](const Answers&) {
+        is_saving_ = false;
+        go_on(rank);
+      });
     });
   }
 
@@ -274,7 +286,9 @@ class Simulation {
   std::mt19937_64 random_;
   std::mt19937 pauses_{1};
   int pause_percent_;
+  bool is_skewed_;
   bool has_ended_ = false;
+  bool is_saving_ = false;
 };
 
 void expect_each_push_once(const Simulation& simulation) {
@@ -302,11 +316,21 @@ TEST(CutPolicy, EveryCutIsConsistentAndNoneChangesASyncJob) {
   }
 }
 
+TEST(CutPolicy, ATrainerThatRejoinsOutOfStepCostsARestartAndNotTheJob) {
+  SimulatedServer server({.trainer_count = 2, .mode = Mode::kAsync}, {});
+  Message request;
+  request.envelope.mutable_collective();
+  server.dispatcher.receive(0, request);
+  ASSERT_TRUE(server.dispatcher.forget(1));
+  request.envelope.mutable_collective()->set_kind(proto::Collective::ALL_GATHER);
+  EXPECT_FAILS(kPeerLost, "out of step", server.dispatcher.receive(1, request));
+}
+
 TEST(CutPolicy, AKilledTrainerRejoinsAndEveryPushIsAppliedOnce) {
   int survived = 0;
   for (uint32_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
-    Simulation simulation(seed % 5 < 2 ? Mode::kSsp : Mode::kAsync, seed, 5);
+    Simulation simulation(seed % 5 < 2 ? Mode::kSsp : Mode::kAsync, seed, 25);
     if (!simulation.run(3)) continue;
     ASSERT_NO_FATAL_FAILURE(expect_each_push_once(simulation));
     survived += simulation.losses;

@@ -34,6 +34,8 @@ class ByHand : public CommandTest {
 };
 
 // Options for a job that would run for days.
-inline const std::string kEndless = "--data rows --epochs 1000000000 ";
+inline std::string endless(const std::string& more = "") {
+  return "--data rows --epochs 1000000000 " + more;
+}
 
 }  // namespace flotilla

@@ -78,7 +78,7 @@ Restored Checkpointer::restore(const ResumeOptions& options) {
         restored.is_rejoining ? "rejoining the job" : "resuming from " + name,
         restored.position->head.steps());
     if (!restored.is_rejoining && restored.saved_trainer_count != trainer_.count) {
-      log(LogLevel::kInfo, "it was saved with {} trainers, so an unfinished epoch starts again",
+      log(LogLevel::kInfo, "the number of trainers was {}, so any unfinished epoch starts again",
           restored.saved_trainer_count);
     }
     return restored;
