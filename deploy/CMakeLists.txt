@@ -22,6 +22,7 @@ flotilla_add_folder(deploy
     train/job_data.cc
     train/kept_model.cc
     train/line_chart.cc
+    train/outcome.cc
     train/output_folder.cc
     train/preemption.cc
     train/progress_line.cc

@@ -11,6 +11,21 @@
 namespace flotilla {
 namespace {
 
+// Logs a long wait, less and less often.
+class WaitNotices {
+ public:
+  void note(const char* others, const Job& job, int server) {
+    if (clock_.seconds() <= next_) return;
+    log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", others,
+        job.server_name(server), next_);
+    next_ *= 2;
+  }
+
+ private:
+  AwakeClock clock_;
+  double next_ = kSecondsBetweenNotices;
+};
+
 bool is_empty(const Message& message) {
   return message.envelope.body_case() == proto::Envelope::BODY_NOT_SET;
 }
@@ -31,13 +46,8 @@ void Client::guarded(Action action) {
 // take(server, message) returns whether that server has now said all.
 template <typename Take>
 void Client::await(std::set<int> servers, const char* others, Take take) {
-  AwakeClock clock;
-  for (double next_notice = kSecondsBetweenNotices; !servers.empty();) {
-    if (clock.seconds() > next_notice) {
-      log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", others,
-          job_.server_name(*servers.begin()), next_notice);
-      next_notice *= 2;
-    }
+  for (WaitNotices notices; !servers.empty();) {
+    notices.note(others, job_, *servers.begin());
     std::optional<LinkEvent> event = next_answer();
     if (!event || !event->message) continue;
     if (!servers.contains(event->link)) fail_out_of_turn(event->link);
@@ -164,7 +174,8 @@ void Client::send_each(std::vector<Message> messages) {
 }
 
 void Client::finish_sending() {
-  while (transport_->is_sending()) {
+  for (WaitNotices notices; const std::optional<int> server = transport_->sending_link();) {
+    notices.note("", job_, *server);
     if (const std::optional<LinkEvent> event = next_answer()) fail_out_of_turn(event->link);
   }
 }

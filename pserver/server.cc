@@ -20,7 +20,6 @@ class Server {
         transport_(
             Transport::listen(job.server_endpoints.at(index), credentials_, job.timeout_seconds)),
         roster_(job, index, credentials_, transport_),
-
         losses_(job.trainer_count),
         checkpoints_(setting.checkpoints
                          ? std::make_unique<CheckpointStore>(*setting.checkpoints, setting.holds)
@@ -173,7 +172,6 @@ class Server {
   const Credentials credentials_ = Credentials::from_environment();
   Transport transport_;
   Roster roster_;
-
   std::vector<std::string> losses_;  // How each rank's last holder went.
   std::optional<uint64_t> lives_;
   std::unique_ptr<CheckpointStore> checkpoints_;

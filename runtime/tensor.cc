@@ -12,11 +12,11 @@ namespace flotilla {
 struct TensorAccess {
   static bool owns_memory_alone(const Tensor& tensor) {
     const bool alone = tensor.memory_.use_count() == 1;
-// Orders our writes after the reads of a copy that another thread has just dropped.
 #ifdef __SANITIZE_THREAD__
-    // It cannot follow a fence. Dropping a copy acquires the count just as well.
+    // ThreadSanitizer cannot follow the fence below. Dropping a copy acquires the count as well.
     std::shared_ptr<std::byte>(tensor.memory_).reset();
 #else
+    // Orders our writes after the reads of a copy that another thread has just dropped.
     std::atomic_thread_fence(std::memory_order_acquire);
 #endif
     return alone;

@@ -47,7 +47,6 @@ void write_variable(const VarDesc& var, const Scope& scope, Purpose purpose, Rec
     value = scope.get(var.name);
   }
   expect_tensor(value, var.dtype, var.shape, quote(var.name));
-
   write_dense(var, value, 0, writer);
 }
 

@@ -5,9 +5,8 @@
 #include "flotilla/deploy/evaluation.h"
 #include "flotilla/deploy/train/advice.h"
 #include "flotilla/deploy/train/agreement.h"
-#include "flotilla/deploy/train/history.h"
 #include "flotilla/deploy/train/job_data.h"
-#include "flotilla/deploy/train/kept_model.h"
+#include "flotilla/deploy/train/outcome.h"
 #include "flotilla/deploy/train/train_job.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/log.h"
@@ -51,7 +50,7 @@ class TrainWorker {
     mark();
     while (bookmark_.finished_epochs < options_.epochs) run_epoch(bookmark_.finished_epochs + 1);
     const int64_t restarts = std::ranges::max(gather_json(bookmark_.note("restarts"), fleet_));
-    if (history_) finish(std::max<int64_t>(restarts, bookmark_.note("restarts")));
+    if (outcome_) outcome_->finish(std::max<int64_t>(restarts, bookmark_.note("restarts")));
     // A scheduler does not restart a process that has finished, so none may before the job has.
     fleet_.barrier_worker();
   }
@@ -77,41 +76,28 @@ class TrainWorker {
     }
     count_restart(position && bookmark_.note("is_last") != true);
     data_.dataset().seek(bookmark_.position());
-    if (fleet_.is_first_worker()) take_up_output();
+    if (!fleet_.is_first_worker()) return;
+    outcome_ = std::make_unique<JobOutcome>(
+        options_,
+        ReportSubject{job_, schema_, list_files(options_.data), list_files(options_.eval_data)},
+        data_.rows(), bookmark_, [this](const OutputFolder& folder) { save_model(folder); });
+  }
+
+  void save_model(const OutputFolder& folder) {
+    fleet_.save_inference_model(folder.model_path(), model_.inputs, {prediction_},
+                                {.metadata = {{kSchemaKey, schema_.serialize()}}});
+    fleet_.save_persistables(folder.state_path());
   }
 
   // To go on from the end of a finished run, with more epochs, is no restart.
   void count_restart(bool was_cut_short) {
     const Json before = bookmark_.note("restarts");
-
     const int64_t by_launcher =
         parse_number<int64_t>(environment(kRestartsVariable).value_or("")).value_or(0);
     bookmark_.set_note("restarts",
                        std::max(by_launcher, (before.is_null() ? 0 : before.get<int64_t>()) +
                                                  (was_cut_short ? 1 : 0)));
     if (bookmark_.finished_epochs < options_.epochs) bookmark_.set_note("is_last", false);
-  }
-
-  void take_up_output() {
-    if (!bookmark_.is_resumed()) remove_folder(output_.draft().path());
-    const bool is_ours =
-        output_.job().is_object() && checkpoint_inputs(output_.job()) == checkpoint_inputs(job_);
-    kept_ = std::make_unique<KeptModel>(output_, is_ours ? bookmark_.note("best") : Json());
-    if (kept_->record().is_null() && !bookmark_.note("best").is_null()) {
-      log(LogLevel::kWarning, "the best epoch's model is gone from {}, so a later epoch's is kept",
-          quote(options_.output));
-    }
-    if (!bookmark_.is_resumed() && !options_.overwrite &&
-        (is_ours || exists(output_.history_path()))) {
-      log(LogLevel::kWarning,
-          "there is no checkpoint in {} to go on from, so training starts again",
-          quote(options_.output));
-    }
-    history_ = std::make_unique<History>(
-        output_.job().is_object() ? output_.draft() : OutputFolder(output_.path()),
-        ReportSubject{job_, schema_, list_files(options_.data), list_files(options_.eval_data)},
-        options_.epochs, data_.rows());
-    if (bookmark_.is_resumed()) history_->resume(bookmark_, output_);
   }
 
   void run_epoch(int64_t epoch) {
@@ -127,10 +113,9 @@ class TrainWorker {
     log(LogLevel::kInfo, "epoch {} of {}: loss {:.5f}{}", epoch, options_.epochs,
         record["loss"].get<double>(),
         eval_data_ ? ", held-out " + Headline(record["eval"]).text() : "");
-    if (history_) {
+    if (outcome_) {
       record["tables"] = fleet_.table_sizes();
-      history_->record_epoch(record);
-      judge(epoch, std::move(record));
+      outcome_->end_epoch(epoch, std::move(record));
     }
     bookmark_.finish_epoch();
     if (epoch == options_.epochs) {
@@ -151,16 +136,16 @@ class TrainWorker {
     const auto on_step = [&](const PassStep& step) {
       bookmark_.rows = step.progress.front().rows;
       bookmark_.loss_sum = step.progress.front().loss_sum;
-      if (history_) {
+      if (outcome_) {
         PassProgress all;
         for (const PassProgress& one : step.progress)
           all = {all.rows + one.rows, all.loss_sum + one.loss_sum};
-        history_->note_step(static_cast<double>(all.rows), all.loss_sum);
+        outcome_->history().note_step(static_cast<double>(all.rows), all.loss_sum);
       }
       bookmark_.seconds = seconds();
       mark();
     };
-    if (history_) history_->begin_epoch(epoch, bookmark_.seconds);
+    if (outcome_) outcome_->history().begin_epoch(epoch, bookmark_.seconds);
     // The gather below is the barrier that ends the pass.
     const PassSummary pass = train_from_dataset(fleet_.main_program(), data_.dataset(),
                                                 {.fetch_list = {model_.loss},
@@ -178,15 +163,15 @@ class TrainWorker {
       loss_sum += trainer.at("loss_sum").get<double>();
       trainer.erase("loss_sum");
     }
-    if (history_) {
-      history_->end_training(rows, loss_sum);
-      history_->add_to(bookmark_);
+    if (outcome_) {
+      outcome_->history().end_training(rows, loss_sum);
+      outcome_->history().add_to(bookmark_);
     }
     if (epoch == 1) {
       data_.review(pass);
       bookmark_.set_note("bad_rows", data_.bad_rows());
     }
-    return {{"loss", loss_sum / rows}, {"trainers", history_ ? Json(trainers) : Json()}};
+    return {{"loss", loss_sum / rows}, {"trainers", outcome_ ? Json(trainers) : Json()}};
   }
 
   Json evaluate(JobData& held_out) {
@@ -213,66 +198,6 @@ class TrainWorker {
     return metrics;
   }
 
-  // With --keep-best, saves the epoch's model if it is the best so far.
-  void judge(int64_t epoch, Json record) {
-    record["epoch"] = epoch;
-    record.erase("trainers");
-    const auto is_worse_than = [&](const Json& other) {
-      return record.contains("eval") && other.contains("eval") &&
-             Headline(record["eval"]).is_worse_than(Headline(other["eval"]));
-    };
-    if (const Json previous = bookmark_.note("previous"); is_worse_than(previous)) {
-      log(LogLevel::kWarning, "held-out {} is worse than the {:.5f} of the epoch before{}",
-          Headline(record["eval"]).text(), Headline(previous["eval"]).value,
-          options_.keep_best
-              ? ""
-              : "; if it is overfitting, train for fewer epochs or pass --keep-best");
-    }
-    if (options_.keep_best) {
-      // An epoch may be judged again after a crash, when the servers have long moved on from it.
-      const Json& best = kept_->record();
-      const bool is_again = best.is_object() && best.at("epoch") >= epoch;
-      if (is_again ? Headline(best.at("eval")).is_worse_than(Headline(record["eval"]))
-                   : !is_worse_than(best))
-        keep(record);
-      bookmark_.set_note("best", kept_->record());
-    }
-    bookmark_.set_note("previous", std::move(record));
-  }
-
-  void keep(const Json& record) {
-    kept_->replace(record, [&](const OutputFolder& folder) {
-      fleet_.save_inference_model(folder.model_path(), model_.inputs, {prediction_},
-                                  {.metadata = {{kSchemaKey, schema_.serialize()}}});
-      fleet_.save_persistables(folder.state_path());
-    });
-  }
-
-  void finish(int64_t restarts) {
-    if (!options_.keep_best || kept_->record().is_null()) keep(bookmark_.note("previous"));
-    const Json& kept = kept_->record();
-    const double examples = history_->examples();
-    const double seconds = history_->seconds();
-    history_->write_report();
-    history_.reset();
-    Json summary = {{"examples", static_cast<int64_t>(examples)},
-                    {"train_seconds", seconds},
-                    {"examples_per_second", examples / seconds},
-                    {"restarts", restarts},
-                    {"bad_rows", bookmark_.note("bad_rows")},
-                    {"model_epoch", kept.at("epoch")},
-                    {"tables", kept.at("tables")}};
-    if (kept.contains("eval")) summary["eval"] = kept["eval"];
-    output_.finish(job_, kept_->folder(), summary);
-    log(LogLevel::kInfo, "trained on {} examples in {:.1f} s ({} a second)", with_commas(examples),
-        seconds, with_commas(examples / seconds));
-    log(LogLevel::kInfo, "the model of epoch {}{} is in {}; see {}", kept["epoch"].dump(),
-        kept.contains("eval") ? ", with held-out " + Headline(kept["eval"]).text() + "," : "",
-        printable(output_.model_path().native()), printable(output_.report_path().native()));
-    // A launcher prints it once, however often it restarts the job.
-    if (!options_.output_is_claimed) print_result(json_text(summary));
-  }
-
   const TrainOptions& options_;
   DataSchema schema_;
   const ReadyModel& model_;
@@ -283,8 +208,7 @@ class TrainWorker {
   JobData data_;
   std::optional<JobData> eval_data_;
   Bookmark bookmark_{std::nullopt};
-  std::unique_ptr<History> history_;  // These two are trainer 0's.
-  std::unique_ptr<KeptModel> kept_;
+  std::unique_ptr<JobOutcome> outcome_;  // On trainer 0.
 };
 
 }  // namespace

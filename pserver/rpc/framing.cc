@@ -66,7 +66,6 @@ std::optional<Message> MessageAssembler::consume(std::span<const std::byte>& byt
     if (!missing_.empty()) return std::nullopt;
   } while (begin_next_part());
   between_messages_ = true;
-
   return std::exchange(message_, {});
 }
 
@@ -89,7 +88,6 @@ bool MessageAssembler::begin_next_part() {
   const int next = static_cast<int>(message_.tensors.size());
   if (next == message_.envelope.tensors_size()) return false;
   const proto::TensorDesc& desc = message_.envelope.tensors(next);
-
   missing_ = overwrite_bytes(message_.tensors.emplace_back(), dtype_of(desc), shape_of(desc));
   return true;
 }

@@ -104,9 +104,11 @@ class Transport::State {
     if (const auto found = links_.find(id); found != links_.end()) action(found->second);
   }
 
-  bool any_link(bool (Link::*holds)() const) {
+  std::optional<int> find_link(bool (Link::*holds)() const) {
     const std::lock_guard lock(mutex_);
-    return std::ranges::any_of(links_, [&](const auto& entry) { return (entry.second.*holds)(); });
+    const auto found =
+        std::ranges::find_if(links_, [&](const auto& entry) { return (entry.second.*holds)(); });
+    return found == links_.end() ? std::nullopt : std::optional(found->first);
   }
 
   std::optional<LinkEvent> poll() {
@@ -228,7 +230,7 @@ void Transport::send(int link, Message message) {
   state_->with_link(link, [&](Link& found) { found.send(std::move(message)); });
 }
 
-bool Transport::is_sending() const { return state_->any_link(&Link::is_sending); }
+std::optional<int> Transport::sending_link() const { return state_->find_link(&Link::is_sending); }
 
 std::optional<LinkEvent> Transport::poll() { return state_->poll(); }
 
@@ -238,7 +240,7 @@ void Transport::close(int link) {
 
 void Transport::linger() {
   AwakeClock clock;
-  while (state_->any_link(&Link::is_open) && clock.seconds() < kLingerSeconds) {
+  while (state_->find_link(&Link::is_open) && clock.seconds() < kLingerSeconds) {
     const std::optional<LinkEvent> event = poll();
     if (event && event->message && event->message->envelope.has_failure()) close(event->link);
   }

@@ -47,7 +47,9 @@ class Transport {
 
   // Queues the message. It is dropped if the link has ended.
   void send(int link, Message message);
-  bool is_sending() const;
+
+  // One that has yet to send all that was queued.
+  std::optional<int> sending_link() const;
 
   // Makes progress, and returns within a few hundredths of a second.
   std::optional<LinkEvent> poll();

@@ -96,7 +96,7 @@ TEST_P(SlowServer, HoldsItsTrainersBackInBoundedMemory) {
   std::map<std::string, double> before;
   for (const auto& [name, process] : processes_) before[name] = peak_so_far(name);
   processes_.at("s1").signal(SIGSTOP);
-  processes_.at("t1").wait_for_log("or for server 1 at");
+  processes_.at("t1").wait_for_log("warning: waiting for");
   processes_.at("s1").signal(SIGCONT);
   processes_.at("t0").wait_for_log("epoch 5 of");
   for (const auto& [name, peak] : before) EXPECT_LT(peak_so_far(name), peak + 16'000) << name;

@@ -84,9 +84,9 @@ TEST_F(Rejoin, TheOthersKeepTrainingMeanwhile) {
 }
 
 TEST_F(Rejoin, PreemptionDoesNotWaitForALostTrainer) {
-  const std::string options = job_ + "--mode async";
+  const std::string options = job_ + "--mode async --checkpoint-every 300";
   start_all(options);
-  wait_until("a step", [&] { return !read_file(folder_ / "out/metrics.jsonl").empty(); });
+  processes_.at("t1").wait_for_log("saved step");
   processes_.at("t0").signal(SIGSTOP);
   crash("t1");
   processes_.at("s0").wait_for_log("it may rejoin within");
@@ -121,9 +121,9 @@ TEST_F(Rejoin, AnEpochThatIsJudgedAgainDoesNotReplaceTheBestModel) {
 }
 
 TEST_F(Rejoin, ASilentTrainerMakesWayAndIsThenRefused) {
-  const std::string options = job_ + "--mode async";
+  const std::string options = job_ + "--mode async --checkpoint-every 300";
   start_all(options);
-  wait_until("a step", [&] { return !read_file(folder_ / "out/metrics.jsonl").empty(); });
+  processes_.at("t1").wait_for_log("saved step");
   processes_.at("t1").signal(SIGSTOP);
   start("t1-again", options + " --overwrite").wait_for_log("rejoining the job after step");
   processes_.at("t1").signal(SIGCONT);
