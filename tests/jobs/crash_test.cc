@@ -34,13 +34,17 @@ class Crash : public CommandTest {
     });
   }
 
-  void expect_same_result(const std::string& output) const {
+  // A command that finds its job finished scores the model as `evaluate` does, which sums in
+  // another order than the trainers.
+  void expect_same_result(const std::string& output, bool was_found_finished = false) const {
     EXPECT_TRUE(succeed("predict --data held-out --model-dir " + output) ==
                 succeed("predict --data held-out --model-dir calm"));
     for (const char* file : {"/model/model.flotilla", "/state/persistables.flotilla"})
       EXPECT_TRUE(read_file(folder_ / (output + file)) == read_file(folder_ / "calm" + file))
           << file;
-    const Json calm = Json::parse(read_file(folder_ / "calm/summary.json"));
+    Json calm = Json::parse(read_file(folder_ / "calm/summary.json"));
+    if (was_found_finished)
+      calm["eval"] = Json::parse(succeed("evaluate --data held-out --model-dir calm"));
     const Json summary = Json::parse(read_file(folder_ / (output + "/summary.json")));
     for (const char* key : {"examples", "eval", "tables", "model_epoch", "bad_rows"})
       EXPECT_EQ(summary[key], calm[key]) << key;
@@ -82,14 +86,13 @@ class Crash : public CommandTest {
       if (victim.empty() ? outcome.code == 0 : outcome.errors.find("Killed") == std::string::npos)
         continue;
       ++kills;
-      if (victim.empty()) {
-        succeed(job("out"));
-      } else {
-        ASSERT_EQ(outcome.code, 0) << outcome.errors;
+      const Outcome last = victim.empty() ? run(job("out")) : outcome;
+      ASSERT_EQ(last.code, 0) << last.errors;
+      if (!victim.empty()) {
         EXPECT_THAT(outcome.errors, HasSubstr(victim + " was ended by a signal (Killed)"));
         EXPECT_EQ(Json::parse(outcome.output)["restarts"], 1);
       }
-      expect_same_result("out");
+      expect_same_result("out", last.errors.find("already finished") != std::string::npos);
     }
   }
 
@@ -98,6 +101,13 @@ class Crash : public CommandTest {
 
 TEST_F(Crash, AnyProcessOfAClusterMayBeKilled) {
   kill_at_random({"trainer 0", "server 1", "", "trainer 1", "server 0"}, 1);
+}
+
+TEST_F(Crash, ARerunOfAFinishedJobChangesNoResult) {
+  succeed(job("calm"));
+  succeed(job("out"));
+  EXPECT_THAT(run(job("out")).errors, HasSubstr("already finished"));
+  expect_same_result("out", true);
 }
 
 TEST_F(Crash, TheBestEpochSurvivesToo) {
