@@ -66,7 +66,7 @@ class Crash : public CommandTest {
   void kill_at_random(const std::vector<std::string>& victims, uint64_t seed) {
     const Clock::time_point begun = Clock::now();
     succeed(job("calm"));
-    const Clock::duration length = Clock::now() - begun;
+    Clock::duration length = Clock::now() - begun;
     const size_t wanted =
         std::stoul(environment("FLOTILLA_TEST_KILLS").value_or(std::to_string(2 * victims.size())));
     std::mt19937_64 random(seed);
@@ -79,7 +79,10 @@ class Crash : public CommandTest {
       std::this_thread::sleep_for(length * std::uniform_real_distribution<double>()(random));
       while (kills / victims.size() % 2 == 1 && command.is_running() && !is_saving("out")) {
       }
-      if (!command.is_running() || !is_alive(target)) continue;
+      if (!command.is_running() || !is_alive(target)) {
+        length = length * 4 / 5;  // The undisturbed run may have been slowed by other work.
+        continue;
+      }
       kill(target, SIGKILL);
       const Outcome outcome = command.wait();
       // It may have been exiting already.
