@@ -23,6 +23,10 @@ constexpr const char* kAuthority = "FLOTILLA_TLS_CA";
 constexpr const char* kCertificate = "FLOTILLA_TLS_CERT";
 constexpr const char* kKey = "FLOTILLA_TLS_KEY";
 
+// It must come before any other use. By default OpenSSL frees its state at exit, when gRPC's
+// detached threads may still be in a handshake.
+void start_openssl() { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr); }
+
 // The text of the file that a variable names, once `use(path)` has returned OpenSSL's 1 for it.
 template <typename Use>
 std::string pem_file(const char* variable, const char* kind, Use use) {
@@ -73,6 +77,7 @@ std::optional<TlsFiles> tls_files() {
 }  // namespace
 
 Credentials Credentials::from_environment() {
+  start_openssl();
   return {std::string(trim(environment("FLOTILLA_JOB_TOKEN").value_or(""))), tls_files(),
           trim(environment("FLOTILLA_INSECURE").value_or("")) == "1"};
 }
@@ -95,6 +100,7 @@ bool Credentials::accepts(std::string_view proof, std::string_view text) const {
 }
 
 std::string random_secret() {
+  start_openssl();
   std::array<unsigned char, 16> bytes = {};
   if (RAND_bytes(bytes.data(), bytes.size()) != 1)
     fail(ErrorCode::kInternal, "OpenSSL has no random numbers");
