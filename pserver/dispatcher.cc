@@ -10,6 +10,10 @@ namespace {
 // A trainer waits for the answer to all but a Push and a Mark, so it never comes near this.
 constexpr size_t kMostQueuedRequests = 16;
 
+[[noreturn]] void fail_not_a_request(int rank) {
+  fail(ErrorCode::kBadData, "trainer {} sent a message that is not a request", rank);
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, Callbacks callbacks)
@@ -102,8 +106,9 @@ bool Dispatcher::handle(int rank, Message& request) {
 bool Dispatcher::handle_checkpointing(int rank, Message& request) {
   const proto::Envelope& envelope = request.envelope;
   const std::optional<Checkpointing>& checkpoints = callbacks_.checkpoints;
-  if (checkpoints && envelope.has_save()) return write_part(rank, envelope.save(), *checkpoints);
-  if (checkpoints && (envelope.has_claim() || envelope.has_load())) {
+  if (!checkpoints) fail_not_a_request(rank);
+  if (envelope.has_save()) return write_part(rank, envelope.save(), *checkpoints);
+  if (envelope.has_claim() || envelope.has_load()) {
     Message answer = checkpoints->restore(rank, request);
     if (const Message& mark = cuts_.mark_of(rank);
         envelope.has_load() && mark.envelope.has_mark()) {
@@ -111,14 +116,14 @@ bool Dispatcher::handle_checkpointing(int rank, Message& request) {
       answer.tensors = mark.tensors;
     }
     reply(rank, std::move(answer));
-  } else if (checkpoints && envelope.has_mark()) {
+  } else if (envelope.has_mark()) {
     cuts_.take_mark(rank, std::move(request));
-  } else if (checkpoints && envelope.has_pause()) {
+  } else if (envelope.has_pause()) {
     cuts_.pause(rank, envelope.pause().reason());
-  } else if (checkpoints && envelope.has_commit()) {
+  } else if (envelope.has_commit()) {
     cuts_.commit(rank, envelope.commit());
   } else {
-    fail(ErrorCode::kBadData, "trainer {} sent a message that is not a request", rank);
+    fail_not_a_request(rank);
   }
   return true;
 }

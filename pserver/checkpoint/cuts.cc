@@ -41,7 +41,9 @@ void Cuts::commit(int rank, const proto::Commit& request) {
   if (leader_ != rank) fail(ErrorCode::kBadData, "trainer {} committed out of turn", rank);
   leader_.reset();
   if (std::ranges::count(request.parts(), 0U, &proto::CheckpointPart::bytes) != 0) {
-    unpause_all(proto::Unpaused::POSTPONED);
+    for (int other = 0; other < count(); ++other) {
+      if (can_postpone(other)) unpause(other, proto::Unpaused::POSTPONED);
+    }
     return;
   }
   const std::string note =
@@ -81,8 +83,7 @@ bool Cuts::settle(const AwayRanks& away, const UpdatePolicy& policy) {
   // One that others need for their next step takes it, and so all come to rest at the same one.
   const std::vector<int> needed = policy.awaited(away);
   for (int rank = 0; rank < count(); ++rank) {
-    const std::optional<proto::Pause::Reason> reason = trainers_[rank].pause;
-    if (!reason || reason == proto::Pause::REQUIRED || reason == proto::Pause::LEAVING) continue;
+    if (!can_postpone(rank)) continue;
     if (!is_one_missing && std::ranges::count(needed, rank) == 0) continue;
     unpause(rank, proto::Unpaused::POSTPONED);
     moved = true;
@@ -104,6 +105,12 @@ bool Cuts::any_paused() const {
 void Cuts::add_news(proto::CheckpointNews& news) const {
   news.set_is_wanted(is_wanted_);
   news.set_saved(saved_);
+}
+
+// The other pauses may have no later mark to try again at.
+bool Cuts::can_postpone(int rank) const {
+  const std::optional<proto::Pause::Reason> reason = trainers_[rank].pause;
+  return reason == proto::Pause::DUE || reason == proto::Pause::PREEMPTED;
 }
 
 bool Cuts::has_changed() const {

@@ -34,8 +34,8 @@ class Cuts {
 
   void pause(int rank, proto::Pause::Reason reason);
 
-  // With an empty part it gives the checkpoint up. Otherwise it throws kPeerLost afterwards, if the
-  // job was pre-empted.
+  // With an empty part it gives this try up, and those who require a checkpoint wait for the next.
+  // Otherwise it throws kPeerLost afterwards, if the job was pre-empted.
   void commit(int rank, const proto::Commit& request);
 
   // The tables were changed in this collective.
@@ -65,6 +65,7 @@ class Cuts {
   };
 
   int count() const { return static_cast<int>(trainers_.size()); }
+  bool can_postpone(int rank) const;
   bool has_changed() const;
   bool is_given_up(int rank) const;
   bool is_catching_up(int rank) const;

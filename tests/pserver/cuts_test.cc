@@ -326,6 +326,34 @@ TEST(CutPolicy, ATrainerThatRejoinsOutOfStepCostsARestartAndNotTheJob) {
   EXPECT_FAILS(kPeerLost, "out of step", server.dispatcher.receive(1, request));
 }
 
+TEST(CutPolicy, ARequiredCheckpointOutlastsATryThatIsGivenUp) {
+  const std::vector<Standing> standings(2);
+  std::vector<std::vector<proto::Unpaused::Outcome>> told(2);
+  Cuts cuts(standings, {[] {}, [](const auto&, const auto&) { return std::string(); }},
+            [&](int rank, const Message& answer) {
+              told[rank].push_back(answer.envelope.unpaused().outcome());
+            });
+  const auto policy = make_policy({.trainer_count = 2, .mode = Mode::kAsync}, [](auto) {});
+  const auto lead = [&](uint64_t bytes) {
+    ASSERT_TRUE(cuts.settle(AwayRanks(2), *policy));
+    proto::Commit commit;
+    commit.add_parts()->set_bytes(bytes);
+    cuts.commit(0, commit);
+  };
+  Message mark;
+  mark.envelope.mutable_mark()->set_number(1);
+  cuts.take_mark(0, mark);
+  cuts.take_mark(1, mark);
+  cuts.pause(0, proto::Pause::REQUIRED);
+  cuts.pause(1, proto::Pause::DUE);
+  lead(0);
+  cuts.pause(1, proto::Pause::DUE);
+  lead(1);
+  using Told = proto::Unpaused;
+  EXPECT_THAT(told[0], testing::ElementsAre(Told::LEAD, Told::LEAD, Told::SAVED));
+  EXPECT_THAT(told[1], testing::ElementsAre(Told::POSTPONED, Told::SAVED));
+}
+
 TEST(CutPolicy, AKilledTrainerRejoinsAndEveryPushIsAppliedOnce) {
   int survived = 0;
   for (uint32_t seed = 0; seed < 400; ++seed) {

@@ -62,18 +62,22 @@ class RemoteSite : public CheckpointSite {
     request.envelope.mutable_pause()->set_reason(reason);
     proto::Unpaused answer =
         ask_coordinator(std::move(request), proto::Envelope::kUnpaused).unpaused();
-    if (answer.outcome() != proto::Unpaused::LEAD) return answer;
+    while (answer.outcome() == proto::Unpaused::LEAD) answer = lead(answer.save());
+    return answer;
+  }
+
+  proto::CheckpointNews news() const override { return client_.news(); }
+
+ private:
+  proto::Unpaused lead(const proto::Save& order) {
     Message save;
-    *save.envelope.mutable_save() = answer.save();
+    *save.envelope.mutable_save() = order;
     Message commit;
     for (const Message& saved : ask_all(save, proto::Envelope::kSaved))
       *commit.envelope.mutable_commit()->add_parts() = saved.envelope.saved();
     return ask_coordinator(std::move(commit), proto::Envelope::kUnpaused).unpaused();
   }
 
-  proto::CheckpointNews news() const override { return client_.news(); }
-
- private:
   proto::Envelope ask_coordinator(Message request, proto::Envelope::BodyCase answer) {
     std::vector<Message> requests(client_.server_count());
     requests.front() = std::move(request);
