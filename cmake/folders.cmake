@@ -25,11 +25,21 @@ function(flotilla_internal_target target)
   add_dependencies(${target} flotilla_proto_sources)
 endfunction()
 
-# flotilla_add_folder(<folder> SOURCES <file>... [LIBRARIES <target>...])
+# Parses these headers, and the ones that nearly every file uses, once for the whole target.
+function(flotilla_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <deque> <functional> <map>
+                            <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
+                            <fmt/format.h> ${ARGN})
+  # ccache needs this to see what a precompiled header holds.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+endfunction()
+
+# flotilla_add_folder(<folder> SOURCES <file>... [LIBRARIES <target>...] [PRECOMPILED <header>...])
 function(flotilla_add_folder folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;PRECOMPILED")
   flotilla_link_include("" ${folder})
   add_library(flotilla_${folder} OBJECT ${arg_SOURCES})
   flotilla_internal_target(flotilla_${folder})
+  flotilla_precompile(flotilla_${folder} ${arg_PRECOMPILED})
   target_link_libraries(flotilla_${folder} PRIVATE ${arg_LIBRARIES})
 endfunction()

@@ -25,4 +25,5 @@ flotilla_add_folder(pserver
     storage/record_file.cc
     storage/value_records.cc
   LIBRARIES absl::strings gRPC::grpc++ OpenSSL::SSL
+  PRECOMPILED <filesystem> <thread> <google/protobuf/message.h>
 )
