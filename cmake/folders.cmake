@@ -19,6 +19,8 @@ function(flotilla_internal_target target)
   # Without contraction a vector loop and its scalar tail round alike, so slicing changes no bit.
   # The other two let loops with square roots and comparisons be vectorised.
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
+  # Otherwise position-independent code inlines no function that another file could call.
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   target_include_directories(${target} PRIVATE ${FLOTILLA_INCLUDE_DIR})
   target_link_libraries(${target} PRIVATE fmt::fmt PkgConfig::xxhash protobuf::libprotobuf
                         Threads::Threads)

@@ -25,6 +25,7 @@ flotilla_add_folder(deploy
     train/outcome.cc
     train/output_folder.cc
     train/preemption.cc
+    train/profile.cc
     train/progress_line.cc
     train/report.cc
     train/train.cc

@@ -1,9 +1,8 @@
 // The `flotilla` command: its subcommands and their options.
-#include <malloc.h>
-
 #include <algorithm>
 #include <array>
 
+#include "flotilla/deploy/allocator.h"
 #include "flotilla/deploy/commands/commands.h"
 #include "flotilla/deploy/common_options.h"
 #include "flotilla/deploy/exit_code.h"
@@ -140,10 +139,7 @@ int run(const Arguments& arguments) {
 }  // namespace flotilla
 
 int main(int argc, char** argv) {
-  // gRPC frees its buffers after each message. Handing them back to the system every time would
-  // cost more than the copying does.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  flotilla::keep_freed_memory();
   try {
     return flotilla::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {

@@ -14,6 +14,7 @@
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/log_level.h"
 #include "flotilla/runtime/parallel_executor.h"
+#include "flotilla/runtime/profiler.h"
 #include "flotilla/trainer/inference_model.h"
 #include "flotilla/trainer/persistables.h"
 #include "flotilla/trainer/predictor.h"

@@ -6,6 +6,8 @@ flotilla_add_folder(ops
     dropout_ops.cc
     elementwise_ops.cc
     fill_ops.cc
+    fuse_pooling.cc
+    gather_ops.cc
     initializer.cc
     layer_builder.cc
     layer_norm_ops.cc

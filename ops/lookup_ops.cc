@@ -1,6 +1,8 @@
-// Embedding look-ups, and the ops that merge_lookups turns them into.
+// Embedding look-ups: finding a batch's distinct ids, and reading their rows from a table.
 #include <algorithm>
 
+#include "flotilla/ops/fuse_pooling.h"
+#include "flotilla/ops/gather_ops.h"
 #include "flotilla/ops/layer_builder.h"
 #include "flotilla/ops/merge_lookups.h"
 #include "flotilla/ops/op_families.h"
@@ -8,23 +10,6 @@
 
 namespace flotilla {
 namespace {
-
-// Rows of `source` for ids or indices of [..., 1].
-void infer_rows(ShapeContext& context, const VarDesc& source, const VarDesc& ids) {
-  expect_var(ids.kind == VarKind::kTensor && ids.dtype == kInt64 && ids.shape.size() >= 2 &&
-                 ids.shape.back() == 1,
-             ids, "int64 ids whose last dimension is 1, such as [-1, 1]");
-  VarDesc out = ids;
-  out.dtype = source.dtype;
-  out.shape.back() = source.shape.back();
-  context.set_output("Out", out);
-}
-
-Shape rows_shape(const Tensor& ids, int64_t width) {
-  Shape shape = ids.shape();
-  shape.back() = width;
-  return shape;
-}
 
 void infer_lookup(ShapeContext& context) {
   const VarDesc& table = context.input("W");
@@ -97,71 +82,6 @@ struct UniqueIdsKernel : Kernel {
   Tensor storage;
 };
 
-const int64_t* indices_below(const Tensor& index, int64_t rows) {
-  int64_t highest = -1;
-  for (const int64_t at : index.values<int64_t>()) highest = std::max(highest, at);
-  if (highest >= rows) fail_argument("there is no row {} among {}", highest, rows);
-  return data<int64_t>(index);
-}
-
-void infer_gather_rows(ShapeContext& context) {
-  const VarDesc& rows = context.float_input("X");
-  expect_var(rows.shape.size() == 2, rows, "a matrix");
-  infer_rows(context, rows, context.input("Index"));
-}
-
-template <typename Device, typename T>
-struct GatherRowsKernel : Kernel {
-  explicit GatherRowsKernel(const KernelContext& context)
-      : rows(context.input("X")), index(context.input("Index")), out(context.output("Out")) {}
-
-  void run() override {
-    const int64_t width = rows.shape()[1];
-    Device::gather(data<T>(rows), indices_below(index, row_count(rows)), index.size(), width,
-                   overwrite<T>(out, rows_shape(index, width)));
-    share_offsets(out, index);
-  }
-
-  const Tensor& rows;
-  const Tensor& index;
-  Tensor& out;
-};
-
-// A table's gradient: for each of the distinct Ids, the sum of the rows of X that Index sends
-// there.
-template <typename Device, typename T>
-struct ScatterRowsKernel : Kernel {
-  explicit ScatterRowsKernel(const KernelContext& context)
-      : ids(context.input("Ids")),
-        indices(context.inputs("Index")),
-        gradients(context.inputs("X")),
-        out(context.value(name_in(context.op.outputs, "Out"), VarKind::kSparseRows).rows),
-        width(context.output_desc("Out").shape[1]) {}
-
-  void run() override {
-    out.ids = reshaped(ids, {ids.size()});
-    T* sums = overwrite<T>(out.values, {ids.size(), width});
-    Device::for_each(out.values.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { sums[i] = 0; });
-    int64_t* counts = overwrite<int64_t>(out.counts, {ids.size()});
-    std::fill_n(counts, ids.size(), 0);
-    for (size_t i = 0; i < indices.size(); ++i) {
-      const Tensor& index = *indices[i];
-      const T* rows = gradient_data<T>(*gradients.at(i), rows_shape(index, width));
-      Device::scatter_add(rows, indices_below(index, ids.size()), gradients[i]->size() / width,
-                          width, sums);
-      for (const int64_t at : index.values<int64_t>()) {
-        if (at >= 0) ++counts[at];
-      }
-    }
-  }
-
-  const Tensor& ids;
-  std::vector<const Tensor*> indices;
-  std::vector<const Tensor*> gradients;
-  SparseRows& out;
-  int64_t width;
-};
-
 Attributes attributes_of(const TableLimits& limits) {
   Attributes attrs;
   if (limits.min_count > 1) attrs["min_count"] = limits.min_count;
@@ -196,11 +116,8 @@ void register_lookup_ops(OpRegistry& registry) {
   registry.add({.type = "lookup_table_grad"});
   registry.add(
       {.type = "unique_ids", .infer = infer_unique_ids, .kernel = make_kernel<UniqueIdsKernel>});
-  registry.add({.type = "gather_rows",
-                .infer = infer_gather_rows,
-                .kernel = float_kernel<GatherRowsKernel>});
-  registry.add({.type = "scatter_rows", .kernel = float_kernel<ScatterRowsKernel>});
   registry.rewrites.emplace_back(merge_lookups);
+  registry.rewrites.emplace_back(fuse_pooling);
 }
 
 namespace layers {

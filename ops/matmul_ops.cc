@@ -70,14 +70,15 @@ struct MatmulKernel : Kernel {
       : x(context.input("X")),
         y(context.input("Y")),
         out(context.output("Out")),
-        settings(context.op) {}
+        settings(context.op),
+        precision(context.precision) {}
 
   void run() override {
     const Products p = settings.products(x.shape(), y.shape());
     T* to = overwrite<T>(out, p.out);
     if (settings.keeps_rows(x.shape(), y.shape())) share_offsets(out, x);
     for (int64_t b = 0; b < p.count; ++b) {
-      Device::product(p.m, p.n, p.k, {data<T>(x) + b * p.x_stride, settings.transpose_x},
+      Device::product(precision, p.m, p.n, p.k, {data<T>(x) + b * p.x_stride, settings.transpose_x},
                       {data<T>(y) + b * p.y_stride, settings.transpose_y}, to + b * p.m * p.n);
     }
     const auto alpha = static_cast<T>(settings.alpha);
@@ -89,6 +90,7 @@ struct MatmulKernel : Kernel {
   const Tensor& y;
   Tensor& out;
   Settings settings;
+  Precision precision;
 };
 
 template <typename Device, typename T>
@@ -99,7 +101,8 @@ struct MatmulGradKernel : Kernel {
         out_gradient(context.input("Out@GRAD")),
         x_gradient(context.optional_output("X@GRAD")),
         y_gradient(context.optional_output("Y@GRAD")),
-        settings(context.op) {}
+        settings(context.op),
+        precision(context.precision) {}
 
   void run() override {
     const Products p = settings.products(x.shape(), y.shape());
@@ -109,14 +112,14 @@ struct MatmulGradKernel : Kernel {
     add_up(x_gradient, x, p.count, p.m * p.k, p.x_stride, [&](int64_t b, T* to) {
       const T* db = d + b * p.m * p.n;
       const T* yb = data<T>(y) + b * p.y_stride;
-      tx ? Device::product(p.k, p.m, p.n, {yb, ty}, {db, true}, to)
-         : Device::product(p.m, p.k, p.n, {db}, {yb, !ty}, to);
+      tx ? Device::product(precision, p.k, p.m, p.n, {yb, ty}, {db, true}, to)
+         : Device::product(precision, p.m, p.k, p.n, {db}, {yb, !ty}, to);
     });
     add_up(y_gradient, y, p.count, p.k * p.n, p.y_stride, [&](int64_t b, T* to) {
       const T* db = d + b * p.m * p.n;
       const T* xb = data<T>(x) + b * p.x_stride;
-      ty ? Device::product(p.n, p.k, p.m, {db, true}, {xb, tx}, to)
-         : Device::product(p.k, p.n, p.m, {xb, !tx}, {db}, to);
+      ty ? Device::product(precision, p.n, p.k, p.m, {db, true}, {xb, tx}, to)
+         : Device::product(precision, p.k, p.n, p.m, {xb, !tx}, {db}, to);
     });
   }
 
@@ -142,6 +145,7 @@ struct MatmulGradKernel : Kernel {
   Tensor* x_gradient;
   Tensor* y_gradient;
   Settings settings;
+  Precision precision;
   Tensor scratch;
 };
 

@@ -55,13 +55,14 @@ struct MulKernel : Kernel {
       : x(context.input("X")),
         y(context.input("Y")),
         out(context.output("Out")),
-        flattening(context.op) {}
+        flattening(context.op),
+        precision(context.precision) {}
 
   void run() override { multiply(); }
 
   ProductShape multiply() {
     ProductShape shape = flattening.of(x.shape(), y.shape());
-    Device::product(shape.m, shape.n, shape.k, {data<T>(x)}, {data<T>(y)},
+    Device::product(precision, shape.m, shape.n, shape.k, {data<T>(x)}, {data<T>(y)},
                     overwrite<T>(out, shape.out));
     share_offsets(out, x);
     return shape;
@@ -71,6 +72,7 @@ struct MulKernel : Kernel {
   const Tensor& y;
   Tensor& out;
   Flattening flattening;
+  Precision precision;
 };
 
 // The product, and then bias and relu in one pass over it.
@@ -106,16 +108,19 @@ struct MulGradKernel : Kernel {
         out_gradient(context.input("Out@GRAD")),
         x_gradient(context.optional_output("X@GRAD")),
         y_gradient(context.optional_output("Y@GRAD")),
-        flattening(context.op) {}
+        flattening(context.op),
+        precision(context.precision) {}
 
   void run() override {
     const auto [m, n, k, out_shape] = flattening.of(x.shape(), y.shape());
     const T* d = gradient_data<T>(out_gradient, out_shape);
     if (x_gradient != nullptr) {
-      Device::product(m, k, n, {d}, {data<T>(y), true}, overwrite_like<T>(*x_gradient, x));
+      Device::product(precision, m, k, n, {d}, {data<T>(y), true},
+                      overwrite_like<T>(*x_gradient, x));
     }
     if (y_gradient != nullptr) {
-      Device::product(k, n, m, {data<T>(x), true}, {d}, overwrite_like<T>(*y_gradient, y));
+      Device::product(precision, k, n, m, {data<T>(x), true}, {d},
+                      overwrite_like<T>(*y_gradient, y));
     }
   }
 
@@ -125,6 +130,7 @@ struct MulGradKernel : Kernel {
   Tensor* x_gradient;
   Tensor* y_gradient;
   Flattening flattening;
+  Precision precision;
 };
 
 // Whether the op after `at` is of this type, and is all that reads the output of the op at `at`.

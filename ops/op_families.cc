@@ -9,6 +9,7 @@ void register_op_families(OpRegistry& registry) {
   register_dropout_ops(registry);
   register_elementwise_ops(registry);
   register_fill_ops(registry);
+  register_gather_ops(registry);
   register_layer_norm_ops(registry);
   register_logistic_loss_ops(registry);
   register_lookup_ops(registry);

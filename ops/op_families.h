@@ -11,6 +11,7 @@ void register_cross_entropy_ops(OpRegistry& registry);
 void register_dropout_ops(OpRegistry& registry);
 void register_elementwise_ops(OpRegistry& registry);
 void register_fill_ops(OpRegistry& registry);
+void register_gather_ops(OpRegistry& registry);
 void register_layer_norm_ops(OpRegistry& registry);
 void register_logistic_loss_ops(OpRegistry& registry);
 void register_lookup_ops(OpRegistry& registry);

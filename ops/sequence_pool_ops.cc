@@ -77,7 +77,8 @@ struct SequencePoolKernel : Kernel {
     const Pooling how = pooling;
     const bool picks = picks_a_row(how);
     const T pad = pad_value;
-    if (!picks) Device::sum_segments(from, offsets, row_count(out), width, to);
+    const BaggedRows<T> sequences{from, width, {.offsets = offsets}};
+    if (!picks) Device::pool(std::span(&sequences, 1), row_count(out), to);
     if (how == Pooling::kSum && pad == 0) return;
     Device::for_each(row_count(out), width, [=] FLOTILLA_HOST_DEVICE(int64_t s, int64_t c) {
       T& result = to[s * width + c];

@@ -7,6 +7,8 @@
 #include "flotilla/pserver/awake_clock.h"
 #include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/log.h"
+#include "flotilla/runtime/profiled_span.h"
+#include "flotilla/runtime/spare_core.h"
 
 namespace flotilla {
 namespace {
@@ -35,6 +37,7 @@ bool is_empty(const Message& message) {
 template <typename Action>
 void Client::guarded(Action action) {
   if (ending_) throw Error(*ending_);
+  const ProfiledSpan span("(waiting for servers, and gRPC)");
   try {
     action();
   } catch (const Error& error) {
@@ -104,6 +107,7 @@ std::vector<Message> Client::exchange(std::vector<Message> requests,
     const bool is_followed = !followers.empty();
     send_each(std::move(requests));
     send_each(std::move(followers));
+    SpareCoreUse::offer();
     await(std::move(asked), "other trainers or for ", [&](int server, Message message) {
       if (message.envelope.body_case() != answer) fail_out_of_turn(server);
       answers[server] = std::move(message);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/profiled_span.h"
 #include "flotilla/runtime/tensor_access.h"
 
 namespace flotilla {
@@ -44,6 +45,7 @@ ParameterStore::ParameterStore(const Program& program, const Scope& scope, const
 }
 
 Message ParameterStore::read(const Message& request) const {
+  const ProfiledSpan span("(reading rows)");
   const proto::Read& read = request.envelope.read();
   expect_tensor_count(request, read.lookups_size());
   Message reply;
@@ -71,6 +73,8 @@ Message ParameterStore::read(const Message& request) const {
 }
 
 void ParameterStore::apply(std::span<const Message> pushes) {
+  const ProfiledSpan span("(combining gradients)");
+  count_profiled_step();
   Training& training = training_for(pushes);
   std::vector<std::vector<Value>> gradients;
   for (const Message& push : pushes) gradients.push_back(gradients_in(push, training));

@@ -5,6 +5,7 @@
 #include "flotilla/pserver/dispatcher.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/log.h"
+#include "flotilla/runtime/profiled_span.h"
 
 namespace flotilla {
 namespace {
@@ -34,7 +35,7 @@ class Server {
     try {
       while (!dispatcher_.all_stopped()) {
         setting_.cancellation->check();
-        if (std::optional<LinkEvent> event = transport_.poll()) handle(std::move(*event));
+        if (std::optional<LinkEvent> event = next_event()) handle(std::move(*event));
         if (const auto loss = roster_.settle_claims(clock_.seconds())) replace(*loss);
         watch_the_time();
       }
@@ -51,12 +52,18 @@ class Server {
   }
 
  private:
+  std::optional<LinkEvent> next_event() {
+    const ProfiledSpan span("(waiting for trainers, and gRPC)");
+    return transport_.poll();
+  }
+
   Dispatcher::Callbacks callbacks_for(ParameterStore& store) {
     Dispatcher::Callbacks callbacks{
         [&store](const Message& request) { return store.read(request); },
         [this](int rank, Message answer) {
           if (setting_.cancellation->is_preempted())
             answer.envelope.mutable_news()->set_is_preempted(true);
+          const ProfiledSpan span("(sending answers)");
           roster_.send(rank, std::move(answer));
         },
         [&store](const ShrinkOptions& options) { store.shrink(options); }};

@@ -1,5 +1,6 @@
 flotilla_add_folder(runtime
   SOURCES
+    aligned_memory.cc
     backward.cc
     buffer_pool.cc
     cpu/product_float32.cc
@@ -21,6 +22,7 @@ flotilla_add_folder(runtime
     parallel_executor.cc
     pending_ids.cc
     prepared_block.cc
+    profiler.cc
     program.cc
     program_desc.cc
     program_proto.cc
@@ -28,6 +30,7 @@ flotilla_add_folder(runtime
     scope.cc
     shape.cc
     shape_context.cc
+    slab_pool.cc
     sparse_rows.cc
     sparse_table.cc
     sparse_table_limits.cc
@@ -36,5 +39,5 @@ flotilla_add_folder(runtime
     training_pass.cc
     value_adder.cc
     warden.cc
-  LIBRARIES DNNL::dnnl Eigen3::Eigen OpenMP::OpenMP_CXX spdlog::spdlog
+  LIBRARIES DNNL::dnnl Eigen3::Eigen nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX spdlog::spdlog
 )

@@ -8,18 +8,17 @@
 #include <mutex>
 #include <vector>
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/aligned_memory.h"
 
 namespace flotilla {
 namespace {
 
-constexpr size_t kAlignment = 64;
 constexpr size_t kMostIdleBytes = size_t{256} << 20;
 
 // Four sizes for each power of two: at most a fifth is wasted, and batches of nearly equal size
 // share buffers.
 size_t size_class(size_t bytes) {
-  const size_t step = std::max(kAlignment, std::bit_floor(bytes) / 4);
+  const size_t step = std::max(kCacheLineBytes, std::bit_floor(bytes) / 4);
   return std::max(step, (bytes + step - 1) / step * step);
 }
 
@@ -36,9 +35,7 @@ class BufferPool {
       }
     }
     ++allocations_;
-    void* memory = std::aligned_alloc(kAlignment, capacity);
-    if (memory == nullptr) fail(ErrorCode::kOutOfMemory, "cannot allocate {} bytes", capacity);
-    return static_cast<std::byte*>(memory);
+    return allocate_aligned(capacity).release();
   }
 
   void give_back(std::byte* memory, size_t capacity) {

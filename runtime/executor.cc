@@ -2,13 +2,17 @@
 
 #include "flotilla/runtime/plan_cache.h"
 #include "flotilla/runtime/prepared_block.h"
+#include "flotilla/runtime/profiled_span.h"
 
 namespace flotilla {
 
 struct Executor::Plans : PlanCache<PreparedBlock> {};
 
-Executor::Executor(Place place, Scope scope)
-    : place_(place), scope_(std::move(scope)), plans_(std::make_unique<Plans>()) {}
+Executor::Executor(Place place, Scope scope, Precision precision)
+    : place_(place),
+      scope_(std::move(scope)),
+      precision_(precision),
+      plans_(std::make_unique<Plans>()) {}
 Executor::Executor(Executor&&) noexcept = default;
 Executor& Executor::operator=(Executor&&) noexcept = default;
 Executor::~Executor() = default;
@@ -22,8 +26,9 @@ std::vector<Tensor> Executor::run(const Program& program, const Feed& feed,
                                   const std::vector<Variable>& fetch_list, const Scope& scope) {
   PreparedBlock& block =
       plans_->find(program, feed, fetch_list, scope, [&](const Names& feeds, const Names& fetches) {
-        return std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches);
+        return std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, precision_);
       });
+  if (!feed.empty()) count_profiled_step();
   size_t index = 0;
   for (const auto& [name, tensor] : feed) block.given(index++).tensor = tensor;
   block.run();

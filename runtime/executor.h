@@ -20,7 +20,8 @@ using Feed = std::map<std::string, Tensor>;
 // and remembers the last few. Use one Executor from one thread at a time.
 class Executor {
  public:
-  explicit Executor(Place place = CPUPlace(), Scope scope = global_scope());
+  explicit Executor(Place place = CPUPlace(), Scope scope = global_scope(),
+                    Precision precision = Precision::kFull);
   Executor(Executor&&) noexcept;
   Executor& operator=(Executor&&) noexcept;
   ~Executor();
@@ -43,6 +44,7 @@ class Executor {
 
   Place place_;
   Scope scope_;
+  Precision precision_;
   std::unique_ptr<Plans> plans_;
 };
 

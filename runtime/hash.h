@@ -21,6 +21,8 @@ inline constexpr int kShardCount = 1 << kShardBits;
 
 inline int shard_of_hash(uint64_t hash) { return static_cast<int>(hash >> (64 - kShardBits)); }
 
+inline int shard_of_id(int64_t id) { return shard_of_hash(hash_id(id)); }
+
 inline int server_of_shard(int shard, int server_count) { return shard % server_count; }
 
 }  // namespace flotilla

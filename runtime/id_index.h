@@ -25,8 +25,11 @@ class IdIndex {
     return slot.number;
   }
 
+  // A probe often runs on into the next cache line.
   void prefetch(int64_t id) const {
-    if (!slots_.empty()) __builtin_prefetch(&slots_[home(id)]);
+    if (slots_.empty()) return;
+    __builtin_prefetch(&slots_[home(id)]);
+    __builtin_prefetch(&slots_[(home(id) + 3) & mask_]);
   }
 
   // Forgets every id and keeps the memory.

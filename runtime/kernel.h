@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/runtime/place.h"
 #include "flotilla/runtime/program_desc.h"
 #include "flotilla/runtime/value.h"
 
@@ -52,6 +53,7 @@ struct KernelContext {
   const ValueMap& values;
   const Program& program;
   const Scope& scope;
+  Precision precision;
 };
 
 using KernelFactory = std::function<std::unique_ptr<Kernel>(const KernelContext&)>;

@@ -32,18 +32,20 @@ struct ParallelExecutor::State {
   explicit State(const ParallelExecutorOptions& options)
       : program(options.main_program.value_or(default_main_program())),
         scope(scope_for(options)),
-        places(place_count(options.num_places)) {}
+        places(place_count(options.num_places)),
+        precision(options.precision) {}
 
   ParallelPlan& plan_for(const std::vector<Variable>& fetch_list, const Feed& feed) {
     return plans.find(
         program, feed, fetch_list, scope, [&](const Names& feeds, const Names& fetches) {
-          return std::make_unique<ParallelPlan>(program, scope, feeds, fetches, places);
+          return std::make_unique<ParallelPlan>(program, scope, feeds, fetches, places, precision);
         });
   }
 
   Program program;
   Scope scope;
   int places;
+  Precision precision;
   ThreadTeam team{places};
   PlanCache<ParallelPlan> plans;
 };

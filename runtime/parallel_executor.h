@@ -15,6 +15,7 @@ struct ParallelExecutorOptions {
   const ParallelExecutor* share_vars_from = nullptr;  // Take its scope, as for a test program.
   std::optional<Scope> scope = {};                    // The global one by default.
   int num_places = 0;  // The number of threads. 0 stands for CPU_NUM, or 1 if that is unset.
+  Precision precision = Precision::kFull;
 };
 
 // Runs one program on several threads, each with a piece of the batch. Their gradients are averaged

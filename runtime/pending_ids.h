@@ -20,6 +20,10 @@ class PendingIds {
 
   void forget(int64_t id);
 
+  void prefetch(int64_t id) const {
+    for (const Generation& generation : generations_) generation.index.prefetch(id);
+  }
+
   // Begins a new generation if the newer one has this many ids.
   void turn_over_at(size_t capacity);
 

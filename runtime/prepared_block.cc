@@ -5,10 +5,13 @@
 #include "flotilla/runtime/feed_fetch_ops.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/op_registry.h"
+#include "flotilla/runtime/profiled_span.h"
 #include "flotilla/runtime/tensor_access.h"
 
 namespace flotilla {
 namespace {
+
+constexpr int64_t kLeastReusedElements = 16 << 10;
 
 bool always_runs(const BlockDesc& block, const OpDesc& op) {
   const auto is_stored = [&](const std::string& name) { return var_in(block, name).persistable; };
@@ -51,24 +54,25 @@ BlockDesc adapt_block(const Program& program, int block_index, const Scope& scop
 }
 
 PreparedBlock::PreparedBlock(const Program& program, int block_index, const Scope& scope,
-                             const Names& feeds, const Names& fetches)
+                             const Names& feeds, const Names& fetches, Precision precision)
     : PreparedBlock(adapt_block(program, block_index, scope, feeds, fetches), program, scope,
-                    feed_sources(feeds), fetches.size()) {}
+                    feed_sources(feeds), fetches.size(), precision) {}
 
 PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scope& scope,
-                             const Names& given, size_t fetch_count)
+                             const Names& given, size_t fetch_count, Precision precision)
     : block_(std::move(block)) {
   for (const Rewrite& rewrite : op_registry().rewrites) rewrite(block_);
   for (const std::string& name : given)
     given_.push_back((values_[name] = std::make_shared<Value>()).get());
   bind_values(scope);
+  find_last_uses();
   for (size_t col = 0; col < fetch_count; ++col)
     fetches_.push_back(&values_.at(fetch_target(col))->tensor);
   for (const OpDesc& op : block_.ops) {
     try {
       const KernelFactory& factory = op_registry().find(op.type).kernel;
       if (!factory) fail_argument("the op cannot run in this position");
-      kernels_.push_back(factory({op, block_, values_, program, scope}));
+      kernels_.push_back(factory({op, block_, values_, program, scope, precision}));
     } catch (const Error& error) {
       throw in_op(op, error);
     }
@@ -108,6 +112,24 @@ void PreparedBlock::bind_values(const Scope& scope) {
   }
 }
 
+// What an op with a side effect reads, such as a fetch, stays for the block's owner.
+void PreparedBlock::find_last_uses() {
+  NameSet needed_later;
+  for (const OpDesc& op : block_.ops) {
+    if (!op_registry().find(op.type).has_side_effect) continue;
+    for (const std::string& name : all_inputs(op)) needed_later.insert(name);
+  }
+  last_uses_.resize(block_.ops.size());
+  for (size_t at = block_.ops.size(); at-- > 0;) {
+    for (const std::string& name : all_inputs(block_.ops[at])) {
+      Value* value = values_.at(name).get();
+      if (needed_later.insert(name).second && !var_in(block_, name).persistable &&
+          std::ranges::count(given_, value) == 0)
+        last_uses_[at].push_back(&value->tensor);
+    }
+  }
+}
+
 void PreparedBlock::check_stored_inputs() const {
   for (const auto& [var, value] : stored_inputs_) {
     if (!holds(*value, *var)) fail_stored_input(*var, value);
@@ -121,7 +143,12 @@ void PreparedBlock::run() {
   try {
     for (; at < kernels_.size(); ++at) {
       if (tracing) trace(block_.ops[at]);
+      const ProfiledSpan span(block_.ops[at].type);
       kernels_[at]->run();
+      // The pool hands out what it got last, so the next result is written where the cache is warm.
+      for (Tensor* tensor : last_uses_[at]) {
+        if (tensor->size() >= kLeastReusedElements) *tensor = Tensor();
+      }
     }
   } catch (const Error& error) {
     throw in_op(block_.ops[at], error);

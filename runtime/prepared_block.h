@@ -12,23 +12,26 @@ BlockDesc adapt_block(const Program& program, int block_index, const Scope& scop
                       const Names& feeds, const Names& fetches);
 
 // A block made ready to run many times in one scope: rewritten, and with every kernel bound to its
-// variables. It owns the temporaries, which keep their memory between runs.
+// variables. It owns the temporaries. Small ones keep their memory between runs, and large ones
+// pass it on.
 class PreparedBlock {
  public:
   // What is given is the feeds.
   PreparedBlock(const Program& program, int block_index, const Scope& scope,
-                const Names& feeds = {}, const Names& fetches = {});
+                const Names& feeds = {}, const Names& fetches = {},
+                Precision precision = Precision::kFull);
 
   // For some or all of an adapted block's ops, which may read the temporaries that are `given`.
   PreparedBlock(BlockDesc block, const Program& program, const Scope& scope, const Names& given,
-                size_t fetch_count);
+                size_t fetch_count, Precision precision = Precision::kFull);
 
   // To be set before a run. They are in the constructor's order.
   Value& given(size_t index) { return *given_[index]; }
 
   std::vector<Tensor> take_fetched();
 
-  // Throws if no op uses the variable.
+  // Throws if no op uses the variable. After a run, a tensor is sure to be there only if it is
+  // stored or a fetch reads it.
   const Value& value(const std::string& name) const;
 
   void run();
@@ -38,12 +41,14 @@ class PreparedBlock {
 
  private:
   void bind_values(const Scope& scope);
+  void find_last_uses();
   void check_stored_inputs() const;
   void trace(const OpDesc& op) const;
 
   BlockDesc block_;
   ValueMap values_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // One for each op.
+  std::vector<std::vector<Tensor*>> last_uses_;   // Likewise: the temporaries it is last to read.
   std::vector<Value*> given_;
   std::vector<Tensor*> fetches_;
   // What the block reads from the scope, which its owner may have set to anything between runs.

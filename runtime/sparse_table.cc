@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "flotilla/runtime/fail.h"
@@ -11,8 +12,11 @@
 namespace flotilla {
 namespace {
 
-constexpr size_t kProbeBatch = 64;  // Look-ups whose cache misses overlap.
+constexpr size_t kProbeBatch = 64;            // Look-ups whose cache misses overlap.
+constexpr size_t kMostPrefetchedBytes = 256;  // The processor follows a longer row by itself.
 
+constexpr size_t kSlabBytes = 16 << 10;
+constexpr size_t kMostSlabRows = 128;
 constexpr int64_t kWidest = int64_t{1} << 16;
 
 }  // namespace
@@ -21,16 +25,17 @@ SparseTable::SparseTable(DataType dtype, int64_t width, Distribution initial, Ra
                          const TableLimits& limits)
     : dtype_(dtype),
       width_(width),
-      row_bytes_(weight_bytes() + sizeof(Usage)),
+
       initial_(initial),
       random_(random),
       limits_(limits),
-      shards_(kShardCount) {
+      pending_(kShardCount) {
   if (dtype == kInt64 || width < 1 || width > kWidest) {
     fail_argument("a table holds 1 to {} float32 or float64 numbers a row, not {} of {}", kWidest,
                   width, dtype_name(dtype));
   }
   check_limits(limits);
+  lay_out_rows();
 }
 
 int64_t SparseTable::size() const {
@@ -40,7 +45,7 @@ int64_t SparseTable::size() const {
 }
 
 bool SparseTable::contains(int64_t id) const {
-  return shards_[shard_of_hash(hash_id(id))].index.find(id) != IdIndex::kAbsent;
+  return shards_[shard_of_id(id)].index.find(id) != IdIndex::kAbsent;
 }
 
 void SparseTable::add_state(const std::string& name, double initial_value) {
@@ -50,7 +55,7 @@ void SparseTable::add_state(const std::string& name, double initial_value) {
          quote(name));
   }
   states_.push_back({name, initial_value});
-  row_bytes_ += weight_bytes();
+  lay_out_rows();
 }
 
 int64_t SparseTable::state_offset(std::string_view name) const {
@@ -66,13 +71,13 @@ int64_t SparseTable::state_offset(std::string_view name) const {
 void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows) const {
   std::byte* out = overwrite_bytes(rows, dtype_, {std::ssize(ids), width_}).data();
   const size_t bytes = weight_bytes();
-  std::array<std::byte*, kProbeBatch> found{};
+  std::array<Entry, kProbeBatch> found;
   for (size_t first = 0; first < ids.size(); first += kProbeBatch) {
     const auto batch = ids.subspan(first, std::min(kProbeBatch, ids.size() - first));
-    locate(batch, found.data());
+    locate(batch, false, found.data());
     for (size_t i = 0; i < batch.size(); ++i, out += bytes) {
-      if (found[i] != nullptr) {
-        std::memcpy(out, found[i], bytes);
+      if (found[i].row != nullptr) {
+        std::memcpy(out, found[i].row, bytes);
       } else if (absent == Absent::kZero || !admits_all()) {
         std::memset(out, 0, bytes);
       } else {
@@ -85,58 +90,55 @@ void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows
 void SparseTable::visit(std::span<const int64_t> ids, std::span<const int64_t> counts,
                         std::vector<std::byte*>& rows) {
   rows.resize(ids.size());
+  std::array<Entry, kProbeBatch> found;
   for (size_t first = 0; first < ids.size(); first += kProbeBatch) {
-    const size_t end = std::min(first + kProbeBatch, ids.size());
-    locate(ids.subspan(first, end - first), &rows[first]);
-    for (size_t i = first; i < end; ++i) {
-      if (rows[i] == nullptr) {
-        rows[i] = admit(ids[i], counts[i]);
-      } else {
-        set_usage(rows[i], {clock_, add_sightings(usage_of(rows[i]).sightings, counts[i]), 0});
-      }
+    const auto batch = ids.subspan(first, std::min(kProbeBatch, ids.size() - first));
+    locate(batch, true, found.data());
+    for (size_t i = 0; limits_.min_count > 1 && i < batch.size(); ++i) {
+      if (found[i].row == nullptr) pending_[shard_of_id(batch[i])].prefetch(batch[i]);
+    }
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const auto [row, usage] = found[i];
+      const int64_t count = counts[first + i];
+      if (row != nullptr) *usage = {clock_, add_sightings(usage->sightings, count), 0};
+      rows[first + i] = row != nullptr ? row : admit(batch[i], count);
     }
   }
 }
 
 void SparseTable::clear() {
-  shards_ = std::vector<Shard>(kShardCount);
+  lay_out_rows();
+  pending_ = std::vector<PendingIds>(kShardCount);
   clock_ = 0;
 }
 
-// It may not be aligned.
-SparseTable::Usage SparseTable::usage_of(const std::byte* row) const {
-  Usage usage{};
-  std::memcpy(&usage, row + row_bytes_ - sizeof usage, sizeof usage);
-  return usage;
+// It drops any rows.
+void SparseTable::lay_out_rows() {
+  row_bytes_ = (states_.size() + 1) * weight_bytes();
+  const size_t bytes = sizeof(Usage) + row_bytes_;
+  slab_bits_ =
+      std::countr_zero(std::bit_floor(std::clamp<size_t>(kSlabBytes / bytes, 1, kMostSlabRows)));
+  shards_ = std::vector<Shard>(kShardCount);
+  slabs_ = SlabPool(slab_rows() * bytes);
 }
 
-void SparseTable::set_usage(std::byte* row, const Usage& usage) const {
-  std::memcpy(row + row_bytes_ - sizeof usage, &usage, sizeof usage);
-}
-
-SparseTable::Shard& SparseTable::shard_of(int64_t id) {
-  return shards_[shard_of_hash(hash_id(id))];
-}
-
-std::byte* SparseTable::find_or_create(int64_t id) {
-  Shard& shard = shard_of(id);
+SparseTable::Entry SparseTable::find_or_create(int64_t id) {
+  Shard& shard = shards_[shard_of_id(id)];
   const size_t known = shard.index.size();
-  if (known == shard.slabs.size() * kSlabRows) {
-    shard.slabs.push_back(std::make_unique_for_overwrite<std::byte[]>(kSlabRows * row_bytes_));
-  }
+  if (known == shard.slabs.size() * slab_rows()) shard.slabs.push_back(slabs_.take());
   const uint32_t number = shard.index.insert(id);
-  std::byte* row = row_address(shard, number);
-  if (number != known) return row;
+  const Entry entry = entry_at(shard, number);
+  if (number != known) return entry;
 
-  write_initial_weights(id, row);
-  set_usage(row, {clock_, 0, 0});
+  write_initial_weights(id, entry.row);
+  *entry.usage = {clock_, 0, 0};
   with_float_type(dtype_, [&]<typename T>(T) {
-    T* next = reinterpret_cast<T*>(row) + width_;
+    T* next = reinterpret_cast<T*>(entry.row) + width_;
     for (const State& state : states_) {
       next = std::fill_n(next, width_, static_cast<T>(state.initial_value));
     }
   });
-  return row;
+  return entry;
 }
 
 void SparseTable::write_initial_weights(int64_t id, std::byte* row) const {
@@ -147,20 +149,32 @@ void SparseTable::write_initial_weights(int64_t id, std::byte* row) const {
   });
 }
 
-// Two passes over at most kProbeBatch ids: the first fetches index slots and the second rows.
-void SparseTable::locate(std::span<const int64_t> ids, std::byte** rows) const {
-  std::array<const Shard*, kProbeBatch> shards{};
+// Each pass over at most kProbeBatch ids fetches what the next one reads: index slots, the slabs'
+// addresses, and rows. For an absent id it fetches the place of its shard's next row.
+void SparseTable::locate(std::span<const int64_t> ids, bool to_train, Entry* entries) const {
+  std::array<const Shard*, kProbeBatch> shards;
+  std::array<uint32_t, kProbeBatch> numbers;
   for (size_t i = 0; i < ids.size(); ++i) {
-    shards[i] = &shards_[shard_of_hash(hash_id(ids[i]))];
+    shards[i] = &shards_[shard_of_id(ids[i])];
     shards[i]->index.prefetch(ids[i]);
   }
   for (size_t i = 0; i < ids.size(); ++i) {
-    const uint32_t number = shards[i]->index.find(ids[i]);
-    rows[i] = nullptr;
-    if (number == IdIndex::kAbsent) continue;
-    rows[i] = row_address(*shards[i], number);
-    __builtin_prefetch(rows[i]);
-    __builtin_prefetch(rows[i] + weight_bytes() - 1);
+    numbers[i] = shards[i]->index.find(ids[i]);
+    const size_t number = std::min<size_t>(numbers[i], shards[i]->index.size());
+    __builtin_prefetch(shards[i]->slabs.data() + (number >> slab_bits_));
+  }
+  const size_t bytes = std::min(to_train ? row_bytes_ : weight_bytes(), kMostPrefetchedBytes);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Shard& shard = *shards[i];
+    const bool is_absent = numbers[i] == IdIndex::kAbsent;
+    const size_t number = is_absent ? shard.index.size() : numbers[i];
+    entries[i] = {};
+    if (is_absent && (!to_train || number >> slab_bits_ == shard.slabs.size())) continue;
+    const Entry entry = entry_at(shard, number);
+    for (size_t at = 0; at < bytes; at += kCacheLineBytes) __builtin_prefetch(entry.row + at);
+    __builtin_prefetch(entry.row + bytes - 1);
+    if (to_train) __builtin_prefetch(entry.usage);
+    if (!is_absent) entries[i] = entry;
   }
 }
 

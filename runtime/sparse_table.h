@@ -9,6 +9,7 @@
 #include "flotilla/runtime/pending_ids.h"
 #include "flotilla/runtime/random.h"
 #include "flotilla/runtime/shape.h"
+#include "flotilla/runtime/slab_pool.h"
 #include "flotilla/runtime/sparse_rows.h"
 #include "flotilla/runtime/table_options.h"
 
@@ -27,7 +28,7 @@ struct TablePage {
 // An embedding table over any 64-bit id. A row is made when it is first updated and admitted, and
 // its initial value depends on the random key and the id alone.
 //
-// A row holds `width` weights, then `width` elements for each optimizer state, and then its Usage.
+// A row holds `width` weights, and then `width` elements for each optimizer state.
 // Each shard admits and evicts by itself, so where it is held changes nothing. Any number of
 // threads may read a table that none is changing.
 class SparseTable {
@@ -85,28 +86,32 @@ class SparseTable {
     uint32_t sightings;
     uint32_t idle_periods;
   };
+  // A slab has its rows' Usage first, so that rows of 16 floats start on cache lines.
   struct Shard {
     IdIndex index;
-    std::vector<std::unique_ptr<std::byte[]>> slabs;
-    PendingIds pending;
+    std::vector<std::byte*> slabs;
+  };
+  struct Entry {
+    std::byte* row = nullptr;
+    Usage* usage = nullptr;
   };
   struct State {
     std::string name;
     double initial_value;
   };
 
-  static constexpr uint32_t kSlabRows = 128;
-
   size_t weight_bytes() const { return width_ * element_size(dtype_); }
-  std::byte* row_address(const Shard& shard, size_t number) const {
-    return shard.slabs[number / kSlabRows].get() + number % kSlabRows * row_bytes_;
+  size_t slab_rows() const { return size_t{1} << slab_bits_; }
+  Entry entry_at(const Shard& shard, size_t number) const {
+    std::byte* slab = shard.slabs[number >> slab_bits_];
+    const size_t place = number & (slab_rows() - 1);
+    return {slab + slab_rows() * sizeof(Usage) + place * row_bytes_,
+            reinterpret_cast<Usage*>(slab) + place};
   }
-  Usage usage_of(const std::byte* row) const;
-  void set_usage(std::byte* row, const Usage& usage) const;
-  Shard& shard_of(int64_t id);
-  std::byte* find_or_create(int64_t id);
+  void lay_out_rows();
+  Entry find_or_create(int64_t id);
   void write_initial_weights(int64_t id, std::byte* row) const;
-  void locate(std::span<const int64_t> ids, std::byte** rows) const;
+  void locate(std::span<const int64_t> ids, bool to_train, Entry* entries) const;
 
   bool admits_all() const { return limits_.min_count <= 1 && limits_.probability == 1; }
   std::byte* admit(int64_t id, int64_t sightings);
@@ -115,7 +120,8 @@ class SparseTable {
 
   DataType dtype_;
   int64_t width_;
-  size_t row_bytes_;
+  size_t row_bytes_ = 0;
+  int slab_bits_ = 0;
   Distribution initial_;
   Random random_;
   TableLimits limits_;
@@ -123,6 +129,8 @@ class SparseTable {
   int64_t clock_ = 0;
   std::vector<State> states_;
   std::vector<Shard> shards_;
+  std::vector<PendingIds> pending_;  // For each shard.
+  SlabPool slabs_;
 };
 
 // These throw if an option is out of range.

@@ -41,7 +41,7 @@ void check_shrink(const ShrinkOptions& options) {
 }
 
 std::byte* SparseTable::admit(int64_t id, int64_t sightings) {
-  PendingIds& pending = shard_of(id).pending;
+  PendingIds& pending = pending_[shard_of_id(id)];
   const uint32_t total =
       limits_.min_count > 1 ? pending.add(id, sightings) : add_sightings(0, sightings);
   if (total < limits_.min_count) return nullptr;
@@ -53,32 +53,35 @@ std::byte* SparseTable::admit(int64_t id, int64_t sightings) {
       return nullptr;
   }
   pending.forget(id);
-  std::byte* row = find_or_create(id);
-  set_usage(row, {clock_, total, 0});
-  return row;
+  const Entry entry = find_or_create(id);
+  *entry.usage = {clock_, total, 0};
+  return entry.row;
 }
 
 void SparseTable::end_step() {
   ++clock_;
   if (limits_.min_count > 1) {
     const size_t capacity = pending_capacity(limits_);
-    for (Shard& shard : shards_) shard.pending.turn_over_at(capacity);
+    for (PendingIds& pending : pending_) pending.turn_over_at(capacity);
   }
   if (!defers_eviction_) evict();
 }
 
-// keep(id, usage). The rows that stay close up, in their order, and the rest's memory is freed.
+// keep(id, usage). The rows that stay close up, in their order, and new rows get the rest's memory.
 template <typename Keep>
 void SparseTable::retain(Shard& shard, Keep keep) {
   std::vector<int64_t> ids(shard.index.size());
   shard.index.copy_ids(0, ids.size(), ids.data());
   IdIndex kept;
   for (size_t number = 0; number < ids.size(); ++number) {
-    const std::byte* row = row_address(shard, number);
-    if (keep(ids[number], usage_of(row)))
-      std::memmove(row_address(shard, kept.insert(ids[number])), row, row_bytes_);
+    const Entry from = entry_at(shard, number);
+    if (!keep(ids[number], *from.usage)) continue;
+    const Entry to = entry_at(shard, kept.insert(ids[number]));
+    std::memmove(to.row, from.row, row_bytes_);
+    *to.usage = *from.usage;
   }
-  shard.slabs.resize((kept.size() + kSlabRows - 1) / kSlabRows);
+  for (; shard.slabs.size() * slab_rows() >= kept.size() + slab_rows(); shard.slabs.pop_back())
+    slabs_.give_back(shard.slabs.back());
   shard.index = std::move(kept);
 }
 
@@ -93,7 +96,7 @@ void SparseTable::evict() {
     shard.index.copy_ids(0, ids.size(), ids.data());
     std::vector<std::pair<int64_t, int64_t>> order(ids.size());
     for (size_t number = 0; number < ids.size(); ++number)
-      order[number] = {usage_of(row_address(shard, number)).last_step, ids[number]};
+      order[number] = {entry_at(shard, number).usage->last_step, ids[number]};
     const auto last_to_go = order.end() - (cap - cap / 16) - 1;
     std::ranges::nth_element(order, last_to_go);
     retain(shard, [&](int64_t id, const Usage& usage) {
@@ -112,10 +115,8 @@ void SparseTable::shrink(const ShrinkOptions& options) {
       });
     }
     for (size_t number = 0; options.ends_period && number < shard.index.size(); ++number) {
-      std::byte* row = row_address(shard, number);
-      Usage usage = usage_of(row);
-      usage.idle_periods = add_sightings(usage.idle_periods, 1);
-      set_usage(row, usage);
+      uint32_t& periods = entry_at(shard, number).usage->idle_periods;
+      periods = add_sightings(periods, 1);
     }
   }
 }

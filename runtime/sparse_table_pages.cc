@@ -45,19 +45,19 @@ TablePage SparseTable::page(int shard, int64_t first_row, bool for_training) con
   const size_t bytes = parts * weight_bytes();
   std::byte* to = overwrite_bytes(page.rows.values, dtype_, {count, parts * width_}).data();
   for (int64_t r = 0; r < count; ++r)
-    std::memcpy(to + r * bytes, row_address(source, first_row + r), bytes);
+    std::memcpy(to + r * bytes, entry_at(source, first_row + r).row, bytes);
   if (!for_training) return page;
 
   for (const State& state : states_) page.states.push_back(state.name);
   int64_t* next = overwrite<int64_t>(page.usage, {count, kUsageColumns});
   for (int64_t r = 0; r < count; ++r) {
-    const Usage usage = usage_of(row_address(source, first_row + r));
+    const Usage usage = *entry_at(source, first_row + r).usage;
     *next++ = usage.last_step;
     *next++ = usage.sightings;
     *next++ = usage.idle_periods;
   }
   const std::vector<int64_t> pending =
-      first_row == 0 ? source.pending.list() : std::vector<int64_t>();
+      first_row == 0 ? pending_[shard].list() : std::vector<int64_t>();
   page.pending = Tensor::from(
       {std::ssize(pending) / PendingIds::kListColumns, PendingIds::kListColumns}, pending);
   page.clock = clock_;
@@ -70,7 +70,7 @@ int64_t SparseTable::page_rows(DataType dtype, int64_t width) {
 
 void SparseTable::assign(const TablePage& page) {
   check_page(page, dtype_, width_);
-  std::vector<std::byte*> targets;
+  std::vector<Entry> targets;
   for (const int64_t id : page.rows.ids.values<int64_t>()) targets.push_back(find_or_create(id));
   const int64_t parts = std::ssize(page.states) + 1;
   for (int64_t part = 0; part < parts; ++part) {
@@ -78,17 +78,17 @@ void SparseTable::assign(const TablePage& page) {
     const size_t offset =
         part == 0 ? 0 : state_offset(page.states[part - 1]) * element_size(dtype_);
     for (size_t r = 0; r < targets.size(); ++r) {
-      std::memcpy(targets[r] + offset,
+      std::memcpy(targets[r].row + offset,
                   &bytes_of(page.rows.values)[(r * parts + part) * weight_bytes()], weight_bytes());
     }
   }
   if (!page.usage.defined()) return;
   const int64_t* usage = data<int64_t>(page.usage);
-  for (std::byte* row : targets) {
-    set_usage(row, {usage[0], add_sightings(0, usage[1]), add_sightings(0, usage[2])});
+  for (const Entry& target : targets) {
+    *target.usage = {usage[0], add_sightings(0, usage[1]), add_sightings(0, usage[2])};
     usage += kUsageColumns;
   }
-  shards_[page.shard].pending.assign(page.pending.values<int64_t>());
+  pending_[page.shard].assign(page.pending.values<int64_t>());
 }
 
 }  // namespace flotilla

@@ -47,8 +47,10 @@ std::vector<PassProgress> share_progress(const PassProgress& own, Communicator* 
 PassSummary train_from_dataset(const Program& program, Dataset& dataset,
                                const PassOptions& options) {
   check_options(options);
-  ParallelExecutor executor(
-      {.main_program = program, .scope = options.scope, .num_places = options.thread});
+  ParallelExecutor executor({.main_program = program,
+                             .scope = options.scope,
+                             .num_places = options.thread,
+                             .precision = options.precision});
   const std::shared_ptr<RemoteScope> remote = RemoteScope::of(executor.scope());
   const Block block = program.global_block();
   const auto is_unused = [&](const Feed::value_type& input) { return !block.has_var(input.first); };

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/runtime/place.h"
 #include "flotilla/trainer/data/dataset.h"
 
 namespace flotilla {
@@ -32,6 +33,7 @@ struct PassOptions {
   int thread = 0;  // Threads that share each batch. 0 stands for CPU_NUM, or 1 if that is unset.
   bool barrier = true;  // Turn it off for a pass that not every trainer makes.
   double loss_sum = 0;  // Of the rows that `seek` leaves out, for `progress` to count on from.
+  Precision precision = Precision::kFull;
 };
 
 // Runs the program on each batch of one pass. On a trainer it then waits for the others.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "flotilla/deploy/train/train_job.h"
+#include "flotilla/runtime/cpu/cpu_device.h"
 #include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/trainer/data/schema/schema.h"
@@ -53,6 +54,8 @@ void warn_of_idle_options(const TrainOptions& options) {
           "--embedding-dim", "a model that has embeddings");
   warn_if(options.optimizer != "adagrad" && options.initial_accumulator, "--initial-accumulator",
           "--optimizer adagrad");
+  warn_if(options.precision == Precision::kBfloat16 && !CpuDevice::multiplies_bfloat16(),
+          "--precision bf16", "a processor that has bfloat16 instructions");
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ class OutputFolder {
   std::filesystem::path state_path() const { return path_ / "state"; }
   std::filesystem::path checkpoints_path() const { return path_ / "checkpoints"; }
   std::filesystem::path log_path() const { return path_ / "log"; }
+  std::filesystem::path profile_path() const { return path_ / "profile"; }
   std::filesystem::path history_path() const { return path_ / "metrics.jsonl"; }
   std::filesystem::path report_path() const { return path_ / "report.html"; }
 

@@ -7,6 +7,7 @@
 #include "flotilla/deploy/exit_code.h"
 #include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/deploy/train/output_folder.h"
+#include "flotilla/deploy/train/profile.h"
 #include "flotilla/deploy/train/progress_line.h"
 #include "flotilla/deploy/train/train_job.h"
 #include "flotilla/deploy/train/train_worker.h"
@@ -137,7 +138,8 @@ void take_part(const TrainOptions& options, Fleet& fleet, Preemption& preemption
     fleet.init_server(options.init_from.empty() ? ""
                                                 : OutputFolder(options.init_from).state_path());
     preemption.begin_work();
-    fleet.run_server();
+    run_profiled(options, fmt::format("server-{}", fleet.server_index()),
+                 [&] { fleet.run_server(); });
     return;
   }
 

@@ -102,6 +102,8 @@ void add_training_options(OptionParser& parser, TrainOptions& options) {
              set_number<int64_t>(options.epochs, 1, kBillion));
   parser.one({"--seed", "N", "For initial values and the order of rows (default 0)"},
              set_number<uint64_t>(options.seed, 0, UINT64_MAX));
+  parser.one({"--precision", "TYPE", "Of matrix products in training: f32 (default) or bf16"},
+             set_enum(options.precision, {"f32", "bf16"}));
   parser.flag("--no-shuffle", "Keep the rows in the files' order", options.no_shuffle);
   parser.one({"--shuffle-buffer", "ROWS",
               "Rows that each trainer mixes at a time (default: a few MiB of them)"},
@@ -150,6 +152,9 @@ void add_output_options(OptionParser& parser, TrainOptions& options) {
   parser.one({"--output", "DIR", "For model/, summary.json, report.html and more"},
              set_text(options.output));
   parser.flag("--overwrite", "Replace the job that DIR holds", options.overwrite);
+  parser.flag("--profile",
+              "Print where a step's time goes, and write Chrome traces to DIR/profile/",
+              options.profile);
   parser.flag("--print-programs",
               "Print the trainer's and each server's programs, and do not train",
               options.print_programs);
@@ -177,6 +182,8 @@ void check(const TrainOptions& options) {
   require(!options.keep_best || !options.eval_data.paths.empty(), "--keep-best needs --eval-data");
   require(!options.no_checkpoints || options.checkpoints.every_steps == 0,
           "--checkpoint-every and --no-checkpoints exclude each other");
+  require(options.precision == Precision::kFull || options.schema.dtype == kFloat32,
+          "--precision bf16 is only for --dtype float32");
   require(options.schema.slots_file.empty() || options.schema.format == "multislot",
           "--slots is only for --format multislot");
 }

@@ -7,6 +7,7 @@
 #include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/fleet/strategy.h"
 #include "flotilla/pserver/checkpoint/options.h"
+#include "flotilla/runtime/place.h"
 #include "flotilla/trainer/models/ready_model.h"
 
 namespace flotilla {
@@ -36,6 +37,7 @@ struct TrainOptions {
   std::optional<int> server_num;
   std::optional<int> worker_num;
   int threads = 0;  // By default CPU_NUM, or 1.
+  Precision precision = Precision::kFull;
   DistributedStrategy strategy;
   RecoveryOptions recovery;
   CheckpointOptions checkpoints;  // Only its intervals and `keep`.
@@ -45,6 +47,7 @@ struct TrainOptions {
   bool no_shuffle = false;
   bool keep_best = false;
   bool no_checkpoints = false;
+  bool profile = false;
   bool print_programs = false;
   bool overwrite = false;
   bool output_is_claimed = false;  // By the launcher that started this process.

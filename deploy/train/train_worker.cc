@@ -7,6 +7,7 @@
 #include "flotilla/deploy/train/agreement.h"
 #include "flotilla/deploy/train/job_data.h"
 #include "flotilla/deploy/train/outcome.h"
+#include "flotilla/deploy/train/profile.h"
 #include "flotilla/deploy/train/train_job.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/log.h"
@@ -147,12 +148,16 @@ class TrainWorker {
     };
     if (outcome_) outcome_->history().begin_epoch(epoch, bookmark_.seconds);
     // The gather below is the barrier that ends the pass.
-    const PassSummary pass = train_from_dataset(fleet_.main_program(), data_.dataset(),
-                                                {.fetch_list = {model_.loss},
-                                                 .fetch_handler = on_step,
-                                                 .thread = options_.threads,
-                                                 .barrier = false,
-                                                 .loss_sum = bookmark_.loss_sum});
+    PassSummary pass;
+    run_profiled(options_, fmt::format("trainer-{}", fleet_.worker_index()), [&] {
+      pass = train_from_dataset(fleet_.main_program(), data_.dataset(),
+                                {.fetch_list = {model_.loss},
+                                 .fetch_handler = on_step,
+                                 .thread = options_.threads,
+                                 .barrier = false,
+                                 .loss_sum = bookmark_.loss_sum,
+                                 .precision = options_.precision});
+    });
     std::vector<Json> trainers = gather_json(
         {{"rows", bookmark_.rows}, {"seconds", seconds()}, {"loss_sum", bookmark_.loss_sum}},
         fleet_);

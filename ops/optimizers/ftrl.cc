@@ -10,7 +10,8 @@ namespace {
 constexpr OptimizerState kSquared = {"SquaredAccumulator", "squared", true};
 constexpr OptimizerState kLinear = {"LinearAccumulator", "linear", true};
 
-template <typename T>
+// The usual power has a rule of its own, which can be vectorised.
+template <typename T, bool IsSquareRoot>
 struct FtrlRule {
   FLOTILLA_HOST_DEVICE void operator()(T& w, T g, T& n, T& z) const {
     const T before = raised(n);
@@ -23,7 +24,7 @@ struct FtrlRule {
 
   // pow is not correctly rounded, but it is never vectorised either, so slicing changes no bit.
   FLOTILLA_HOST_DEVICE T raised(T n) const {
-    return power == T{0.5} ? std::sqrt(n) : std::pow(n, power);
+    return IsSquareRoot ? std::sqrt(n) : std::pow(n, power);
   }
 
   T l1;
@@ -42,11 +43,16 @@ struct FtrlKernel : Kernel {
 
   void run() override {
     rule.rate = update.learning_rate();
-    if (rule.rate != 0) update.apply(rule);
+    if (rule.rate == 0) return;
+    if (rule.power == T{0.5}) {
+      update.apply(FtrlRule<T, true>{rule.l1, rule.l2, rule.power, rule.rate});
+    } else {
+      update.apply(rule);
+    }
   }
 
   Update<Device, T, 2> update;
-  FtrlRule<T> rule;
+  FtrlRule<T, false> rule;
 };
 
 }  // namespace

@@ -3,7 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <span>
+
+#include "flotilla/runtime/place.h"
 
 // Tells the compiler what `for_each` promises: no iteration depends on another.
 #ifdef __clang__
@@ -19,6 +23,33 @@ template <typename T>
 struct Operand {
   const T* elements;
   bool transposed = false;
+};
+
+// Says which rows of a matrix belong to each example: index[offsets[e] : offsets[e + 1]], less any
+// that are negative.
+struct Bags {
+  const int64_t* index = nullptr;    // Null stands for 0, 1, 2, ...
+  const int64_t* offsets = nullptr;  // Likewise.
+
+  int64_t start(int64_t example) const { return offsets != nullptr ? offsets[example] : example; }
+  int64_t row(int64_t at) const { return index != nullptr ? index[at] : at; }
+};
+
+template <typename T>
+struct BaggedRows {
+  const T* rows;
+  int64_t width;
+  Bags bags;
+};
+
+// Rows that are `stride` apart: one for each bag, or else one for each of the bags' members.
+template <typename T>
+struct ScatteredRows {
+  const T* rows;
+  int64_t stride;
+  bool is_for_each_bag;
+  Bags bags;
+  int64_t bag_count;
 };
 
 class CpuDevice {
@@ -64,49 +95,80 @@ class CpuDevice {
   }
 
   // out[m, n] = a[m, k] b[k, n]
-  static void product(int64_t m, int64_t n, int64_t k, Operand<float> a, Operand<float> b,
-                      float* out);
-  static void product(int64_t m, int64_t n, int64_t k, Operand<double> a, Operand<double> b,
-                      double* out);
+  static void product(Precision precision, int64_t m, int64_t n, int64_t k, Operand<float> a,
+                      Operand<float> b, float* out);
+  static void product(Precision precision, int64_t m, int64_t n, int64_t k, Operand<double> a,
+                      Operand<double> b, double* out);
 
-  // out[i, :] = rows[index[i], :], or zeros where the index is negative.
-  template <typename T>
-  static void gather(const T* rows, const int64_t* index, int64_t count, int64_t width, T* out) {
-    for_each(count, width, [=](int64_t i, int64_t c) {
-      out[i * width + c] = index[i] < 0 ? T{0} : rows[index[i] * width + c];
-    });
-  }
+  static bool multiplies_bfloat16();
 
-  // out[index[i], :] += rows[i, :], for i in order, but not where the index is negative.
+  // Row e of `out` = for each part, side by side, the sum of the rows in its bag e.
   template <typename T>
-  static void scatter_add(const T* rows, const int64_t* index, int64_t count, int64_t width,
-                          T* out) {
+  static void pool(std::span<const BaggedRows<T>> parts, int64_t examples, T* out) {
     vectorized([=] {
-      for (int64_t i = 0; i < count; ++i) {
-        if (index[i] >= 0) add_row(rows + i * width, width, out + index[i] * width);
+      T* to = out;
+      for (int64_t e = 0; e < examples; ++e) {
+        for (const BaggedRows<T> part : parts) {
+          const int64_t first = part.bags.start(e);
+          const int64_t end = part.bags.start(e + 1);
+          in_runs(part.width, [=]<size_t N>(int64_t column) {
+            std::array<T, N> sum = {};
+            for (int64_t at = first; at < end; ++at) {
+              const int64_t row = part.bags.row(at);
+              if (row >= 0) add(part.rows + row * part.width + column, sum);
+            }
+            for (size_t c = 0; c < N; ++c) to[column + c] = sum[c];
+          });
+          to += part.width;
+        }
       }
     });
   }
 
-  // out[s, :] = the sum of rows[offsets[s] : offsets[s + 1], :]
+  // Adds the parts' rows to those of `out` that their bags name: bag by bag, and then part by part.
   template <typename T>
-  static void sum_segments(const T* rows, const int64_t* offsets, int64_t segments, int64_t width,
-                           T* out) {
-    std::fill_n(out, segments * width, T{0});
+  static void scatter_add(std::span<const ScatteredRows<T>> parts, int64_t width, T* out) {
+    int64_t most_bags = 0;
+    for (const ScatteredRows<T>& part : parts) most_bags = std::max(most_bags, part.bag_count);
     vectorized([=] {
-      for (int64_t s = 0; s < segments; ++s) {
-        for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
-          add_row(rows + r * width, width, out + s * width);
+      for (int64_t e = 0; e < most_bags; ++e) {
+        for (const ScatteredRows<T> part : parts) {
+          if (e >= part.bag_count) continue;
+          for (int64_t at = part.bags.start(e); at < part.bags.start(e + 1); ++at) {
+            const int64_t row = part.bags.row(at);
+            if (row < 0) continue;
+            add_row(part.rows + (part.is_for_each_bag ? e : at) * part.stride, width,
+                    out + row * width);
+          }
         }
       }
     });
   }
 
  private:
+  // body<N>(column) for runs of N columns that cover a row. Rows are short, and a loop of a fixed
+  // length needs no set-up to be vectorised.
+  template <typename Body>
+  static void in_runs(int64_t width, Body body) {
+    int64_t column = 0;
+    for (; column + 16 <= width; column += 16) body.template operator()<16>(column);
+    for (; column + 4 <= width; column += 4) body.template operator()<4>(column);
+    for (; column < width; ++column) body.template operator()<1>(column);
+  }
+
+  template <typename T, size_t N>
+  static void add(const T* row, std::array<T, N>& sum) {
+    for (size_t c = 0; c < N; ++c) sum[c] += row[c];
+  }
+
   template <typename T>
-  static void add_row(const T* row, int64_t width, T* sum) {
-    FLOTILLA_INDEPENDENT_ITERATIONS
-    for (int64_t c = 0; c < width; ++c) sum[c] += row[c];
+  static void add_row(const T* row, int64_t width, T* to) {
+    in_runs(width, [=]<size_t N>(int64_t column) {
+      std::array<T, N> sum;
+      for (size_t c = 0; c < N; ++c) sum[c] = to[column + c];
+      add(row + column, sum);
+      for (size_t c = 0; c < N; ++c) to[column + c] = sum[c];
+    });
   }
 
   // The binary is portable, so each loop is compiled twice and the processor picks one.

@@ -22,8 +22,8 @@ void with_matrix(Operand<double> operand, int64_t rows, int64_t columns, Body bo
 
 }  // namespace
 
-void CpuDevice::product(int64_t m, int64_t n, int64_t k, Operand<double> a, Operand<double> b,
-                        double* out) {
+void CpuDevice::product(Precision /*precision*/, int64_t m, int64_t n, int64_t k, Operand<double> a,
+                        Operand<double> b, double* out) {
   using Result = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   with_matrix(a, m, k, [&](const auto& left) {
     with_matrix(b, k, n,

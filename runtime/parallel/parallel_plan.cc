@@ -4,6 +4,8 @@
 
 #include "flotilla/runtime/feed_fetch_ops.h"
 #include "flotilla/runtime/parallel/batch_pieces.h"
+#include "flotilla/runtime/profiled_span.h"
+#include "flotilla/runtime/spare_core.h"
 #include "flotilla/runtime/tensor_access.h"
 #include "flotilla/runtime/training_pass.h"
 
@@ -25,7 +27,8 @@ NameSet parameter_gradients(const BlockDesc& block) {
   return names;
 }
 
-Parts cut_in_three(const BlockDesc& whole) {
+// A single place refreshes stored values itself, so that its reads can share a round trip.
+Parts cut_in_three(const BlockDesc& whole, int places) {
   Parts parts{{whole.vars, {}}, {whole.vars, {}}, {whole.vars, {}}, {}};
   const NameSet gradients = parameter_gradients(whole);
   NameSet written_late;
@@ -45,7 +48,7 @@ Parts cut_in_three(const BlockDesc& whole) {
     } else if (std::ranges::none_of(all_outputs(op), is_stored)) {
       parts.each.ops.push_back(op);
     } else if (std::ranges::all_of(all_variables(op), is_stored)) {
-      parts.before.ops.push_back(op);
+      (places == 1 ? parts.each : parts.before).ops.push_back(op);
     } else {
       fail_argument("{} stores what it computes from the batch, so it cannot run on several places",
                     signature(op));
@@ -66,7 +69,7 @@ void keep_visible(BlockDesc& block, const std::string& name) {
 }  // namespace
 
 ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Names& feeds,
-                           const Names& fetches, int places) {
+                           const Names& fetches, int places, Precision precision) {
   // What weighs the gradients is fetched too, or it might not be computed.
   const std::optional<std::string> loss = loss_of(global_block_of(program));
   const std::optional<std::string> examples =
@@ -74,7 +77,7 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
   Names wanted = fetches;
   if (examples) wanted.push_back(*examples);
   const BlockDesc whole = adapt_block(program, 0, scope, feeds, wanted);
-  Parts parts = cut_in_three(whole);
+  Parts parts = cut_in_three(whole, places);
   const NameSet gradients = parameter_gradients(whole);
   std::vector<std::optional<std::string>> batches;
   for (const std::string& name : parts.crossing) {
@@ -91,7 +94,8 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
     // Each place has random numbers of its own.
     const Program seeded =
         ProgramAccess::make({.random_seed = program.random_seed() + (place << 48)});
-    PreparedBlock& block = places_.emplace_back(parts.each, seeded, scope, feed_sources(feeds), 0);
+    PreparedBlock& block =
+        places_.emplace_back(parts.each, seeded, scope, feed_sources(feeds), 0, precision);
     for (size_t i = 0; i < crossings_.size(); ++i) {
       crossings_[i].values.push_back(&block.value(crossings_[i].var.name));
       if (const std::optional<std::string>& batch = batches[i])
@@ -104,12 +108,14 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
 }
 
 std::vector<Tensor> ParallelPlan::run(const std::vector<Feed>& pieces, ThreadTeam& team) {
+  count_profiled_step();
   before_->run();
   team.run(static_cast<int>(pieces.size()), [&](int place) {
     size_t index = 0;
     for (const auto& [name, tensor] : pieces[place]) places_[place].given(index++).tensor = tensor;
     places_[place].run();
   });
+  if (pieces.size() > 1) SpareCoreUse::offer();
   for (size_t i = 0; i < crossings_.size(); ++i)
     merge(crossings_[i], pieces.size(), after_->given(i));
   after_->run();
@@ -124,6 +130,7 @@ std::optional<Tensor> ParallelPlan::piece_of(const std::string& name, size_t pla
 }
 
 void ParallelPlan::merge(const Crossing& crossing, size_t places, Value& merged) {
+  const ProfiledSpan span("(merging the threads' results)");
   const VarDesc& var = crossing.var;
   if (var.kind == VarKind::kTensor && var.shape[0] == kUnknownDim) {
     std::vector<const Tensor*> pieces(places);

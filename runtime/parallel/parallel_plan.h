@@ -12,11 +12,12 @@ namespace flotilla {
 
 // A program prepared in three parts. The first brings stored values up to date, once. The second is
 // the forward and backward pass, which each place runs on its piece of the batch. The third runs
-// once on their merged results: updates, sends and fetches. So places only ever read the scope.
+// once on their merged results: updates, sends and fetches. So several places only ever read the
+// scope.
 class ParallelPlan {
  public:
   ParallelPlan(const Program& program, const Scope& scope, const Names& feeds, const Names& fetches,
-               int places);
+               int places, Precision precision);
 
   // There are no more pieces than places. Returns the merged fetches.
   std::vector<Tensor> run(const std::vector<Feed>& pieces, ThreadTeam& team);

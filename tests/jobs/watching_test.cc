@@ -34,6 +34,23 @@ TEST_F(Watching, OptionsThatWillNotDoWhatWasMeantGetAWarning) {
     EXPECT_THAT(run(train_ + option + " 5").errors, ContainsRegex("warning.*" + option));
 }
 
+TEST_F(Watching, AProfileShowsEachPartOfAStepAndOnlyAReadAndAPush) {
+  const Outcome outcome = run(train_ + "--server-num 1 --worker-num 2 --batch-size 10 --profile");
+  ASSERT_EQ(outcome.code, 0) << outcome.errors;
+  for (const char* line : {"trainer-0: 100 steps", R"( 2\.[0-4]  \(waiting for servers)",
+                           R"( 1\.0  \(reading and parsing)", R"( 1\.0  scatter_rows)"})
+    EXPECT_THAT(outcome.errors, ContainsRegex(line));
+  for (const auto& [process, op] :
+       {std::pair("trainer-1", "send"), {"server-0", "learning_rate"}}) {
+    const Json trace =
+        Json::parse(read_file(folder_ / fmt::format("out/profile/{}.json", process)));
+    int spans = 0;
+    for (const Json& event : trace.at("traceEvents"))
+      spans += event.at("name") == op && event.at("ph") == "X" && event.at("dur") >= 0 ? 1 : 0;
+    EXPECT_EQ(spans, 100) << process;
+  }
+}
+
 TEST_F(Watching, AFinishedJobSaysThatPipedDataWasNotCompared) {
   const std::string words =
       "train --data rows --format libsvm --model lr --output out --pipe-command cat";

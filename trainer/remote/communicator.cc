@@ -208,7 +208,7 @@ void Communicator::route(const Tensor& ids, Routes& routes) const {
   for (std::vector<int64_t>& positions : routes) positions.clear();
   int64_t position = 0;
   for (const int64_t id : ids.values<int64_t>()) {
-    routes[server_of_shard(shard_of_hash(hash_id(id)), servers)].push_back(position++);
+    routes[server_of_shard(shard_of_id(id), servers)].push_back(position++);
   }
 }
 

@@ -55,6 +55,24 @@ void add_lookups(Cases& cases) {
                      return (a[0][i / 2] == 3 ? 0 : row(a, 0, i)) - row(a, 1, i);
                    }});
 
+  cases.push_back(
+      {"pooled_lookups_side_by_side",
+       {"pool_rows"},
+       {{.shape = {4, 1}, .offsets = {0, 3, 3, 4}, .values = first.values, .is_ids = true},
+        {.shape = {3, 2}},
+        {.shape = {3, 1}, .values = {4, 3, 0}, .is_ids = true}},
+       [=](const Variables& v, DataType dtype) {
+         return layers::concat(
+             {layers::sequence_pool(embed(v[0], dtype), "sum"), v[1], embed(v[2], dtype)}, 1);
+       },
+       {3, 6},
+       [=](const Arrays& a, int i) {
+         const int at = i / 6 * 2 + i % 2;
+         if (i % 6 >= 2) return i % 6 < 4 ? a[1][at] : row(a, 2, at);
+         if (i / 6 == 0) return row(a, 0, at) + row(a, 0, at + 2) + row(a, 0, at + 4);
+         return i / 6 == 1 ? 0 : row(a, 0, at + 2);
+       }});
+
   cases.push_back({"embedding_v2",
                    {},
                    {{.shape = {2, 2}, .values = {4, 0, 2, 4}, .is_ids = true}},

@@ -6,6 +6,8 @@
 
 #include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/log.h"
+#include "flotilla/runtime/profiled_span.h"
+#include "flotilla/runtime/spare_core.h"
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/data/rows/batch_builder.h"
@@ -19,9 +21,8 @@ class BatchQueue {
   // Returns false if it was stopped first.
   bool push(Batch batch, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    // It waits for half the room, so that the threads do not wake each other for every batch.
     if (batches_.size() == kCapacity)
-      changed_.wait(lock, stop, [&] { return batches_.size() <= kCapacity / 2; });
+      changed_.wait(lock, stop, [&] { return batches_.size() < kCapacity; });
     if (stop.stop_requested()) return false;
     batches_.push_back(std::move(batch));
     if (batches_.size() == 1) changed_.notify_all();
@@ -35,7 +36,14 @@ class BatchQueue {
     changed_.notify_all();
   }
 
+  // Lets the reader go on early.
+  void top_up() {
+    const std::lock_guard lock(mutex_);
+    if (batches_.size() < kCapacity) changed_.notify_all();
+  }
+
   std::optional<Batch> pop() {
+    const ProfiledSpan span("(waiting for data)");
     std::unique_lock lock(mutex_);
     const auto is_ready = [&] { return is_closed_ || !batches_.empty(); };
     for (std::chrono::seconds waited{0}, more{10}; !changed_.wait_for(lock, more, is_ready);
@@ -51,6 +59,7 @@ class BatchQueue {
     }
     Batch batch = std::move(batches_.front());
     batches_.pop_front();
+    // Only at half, so that the reader does not take a busy core at every batch.
     if (batches_.size() == kCapacity / 2) changed_.notify_all();
     return batch;
   }
@@ -116,17 +125,23 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
           fail(ErrorCode::kBadData, "the position is after row {}, but the pass has only {} rows",
                skipped, count);
       }
-      while (rows->next(row)) {
-        builder.add(row);
-        if (builder.rows() == state_->options.batch_size && !queue.push(builder.take(), stop))
-          return;
+      const int64_t size = state_->options.batch_size;
+      const auto read_batch = [&] {
+        const ProfiledSpan span("(reading and parsing, ahead)");
+        while (builder.rows() < size && rows->next(row)) builder.add(row);
+        return builder.take();
+      };
+      for (bool is_full = true; is_full;) {
+        Batch batch = read_batch();
+        is_full = batch.rows == size;
+        if (batch.rows != 0 && !queue.push(std::move(batch), stop)) return;
       }
-      if (builder.rows() != 0) queue.push(builder.take(), stop);
       queue.close(nullptr);
     } catch (...) {
       queue.close(std::current_exception());
     }
   };
+  const SpareCoreUse read_meanwhile([&] { queue.top_up(); });
   for (const std::jthread reader(read_ahead); const std::optional<Batch> batch = queue.pop();) {
     state_->rows_used += batch->rows;
     use(*batch);

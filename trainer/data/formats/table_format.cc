@@ -85,9 +85,10 @@ class TableFormat : public Format {
   void split(std::string_view row, std::vector<Cell>& cells) override {
     const Cells texts = splitter_.split(row);
     if (!fits(texts, order_.size())) fail_count(row, texts.size());
-    for (size_t i = 0; i < order_.size(); ++i) {
-      if (order_.columns()[i] != ColumnOrder::kNoColumn)
-        cells.push_back({order_.columns()[i], texts[i]});
+    const std::string_view* text = texts.data();
+    for (const int column : order_.columns()) {
+      if (column != ColumnOrder::kNoColumn) cells.emplace_back(column, *text);
+      ++text;
     }
   }
 

@@ -1,6 +1,8 @@
 #include "flotilla/trainer/data/rows/batch_builder.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "flotilla/runtime/tensor_access.h"
 
@@ -15,6 +17,24 @@ Tensor tensor_from(const std::vector<double>& values, DataType dtype, const Shap
   with_any_type(dtype,
                 [&]<typename T>(T) { std::ranges::copy(values, overwrite<T>(tensor, shape)); });
   return tensor;
+}
+
+std::vector<int64_t> counting(int64_t count) {
+  std::vector<int64_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+// The same as signed_log, but the usual small counts are looked up.
+double log_of(double x) {
+  constexpr int kCounts = 1024;
+  static const std::array<double, kCounts> logs = [] {
+    std::array<double, kCounts> all = {};
+    for (int count = 0; count < kCounts; ++count) all[count] = signed_log(count);
+    return all;
+  }();
+  return x >= 0 && x < kCounts && x == static_cast<int>(x) ? logs[static_cast<int>(x)]
+                                                           : signed_log(x);
 }
 
 }  // namespace
@@ -39,9 +59,11 @@ BatchBuilder::BatchBuilder(const ReadingPlan& plan) : dtype_(parse_dtype(plan.sc
 
 void BatchBuilder::add(const Row& row) {
   labels_.push_back(row.label);
+  dense_.resize(dense_.size() + 2 * scalings_.size());
+  double* dense = dense_.data() + dense_.size() - 2 * scalings_.size();
   for (size_t i = 0; i < scalings_.size(); ++i) {
-    dense_.push_back(scalings_[i].first(row.numbers[i]));
-    dense_.push_back(scalings_[i].second(signed_log(row.numbers[i])));
+    *dense++ = scalings_[i].first(row.numbers[i]);
+    *dense++ = scalings_[i].second(log_of(row.numbers[i]));
   }
   for (const Row::Feature& feature : row.features) {
     Slot& slot = slots_.at(slot_of_column_.at(feature.column));
@@ -49,7 +71,12 @@ void BatchBuilder::add(const Row& row) {
     if (!slot.values_feed.empty()) slot.values.push_back(feature.value);
     ++slot.size;
   }
-  for (Slot& slot : slots_) slot.offsets.push_back(slot.size);
+  const int64_t count = rows();
+  for (Slot& slot : slots_) {
+    if (slot.offsets.empty() && slot.size == count) continue;
+    if (slot.offsets.empty()) slot.offsets = counting(count);
+    slot.offsets.push_back(slot.size);
+  }
 }
 
 Batch BatchBuilder::take() {
@@ -57,23 +84,30 @@ Batch BatchBuilder::take() {
   if (label_dtype_) batch.feed[kLabelFeed] = tensor_from(labels_, *label_dtype_, {batch.rows, 1});
   if (!scalings_.empty())
     batch.feed[kDenseFeed] = tensor_from(dense_, dtype_, {batch.rows, 2 * std::ssize(scalings_)});
+  Tensor one_each;  // It has the offsets that such slots share.
   for (Slot& slot : slots_) {
     Shape shape = {slot.size, 1};
     if (!slot.fixed_shape.empty()) {
       (shape = slot.fixed_shape).front() = batch.rows;
-      slot.offsets.clear();
       if (element_count(shape) != slot.size)
         fail(ErrorCode::kBadData, "a slot's values do not fill its variable");
     }
-    if (!slot.ids_feed.empty())
-      batch.feed[slot.ids_feed] = Tensor::from(shape, slot.ids, slot.offsets);
+    const auto feed = [&](const std::string& name, Tensor tensor) {
+      if (slot.fixed_shape.empty() && !slot.offsets.empty()) {
+        tensor.set_offsets(slot.offsets);
+      } else if (slot.fixed_shape.empty()) {
+        if (!one_each.defined()) (one_each = tensor).set_offsets(counting(batch.rows + 1));
+        share_offsets(tensor, one_each);
+      }
+      batch.feed[name] = std::move(tensor);
+    };
+    if (!slot.ids_feed.empty()) feed(slot.ids_feed, Tensor::from(shape, slot.ids));
     if (!slot.values_feed.empty())
-      (batch.feed[slot.values_feed] = tensor_from(slot.values, slot.dtype, shape))
-          .set_offsets(slot.offsets);
+      feed(slot.values_feed, tensor_from(slot.values, slot.dtype, shape));
     slot.ids.clear();
     slot.values.clear();
     slot.size = 0;
-    slot.offsets.assign(1, 0);
+    slot.offsets.clear();
   }
   labels_.clear();
   dense_.clear();

@@ -30,7 +30,7 @@ class BatchBuilder {
     std::vector<int64_t> ids = {};
     std::vector<double> values = {};
     int64_t size = 0;
-    std::vector<int64_t> offsets = {0};
+    std::vector<int64_t> offsets = {};  // Empty while each row has one value.
   };
   struct Scaling {
     double operator()(double x) const;

@@ -6,6 +6,7 @@
 #include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/text.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
+#include "flotilla/trainer/data/schema/plain_cells.h"
 
 namespace flotilla {
 namespace {
@@ -33,13 +34,26 @@ RowParser::RowParser(const ReadingPlan& plan)
       label_column_(plan.labelled ? label_column(plan.schema) : std::nullopt),
       labels_(plan.schema.label()) {
   for (const Column& column : plan.schema.columns()) {
+    if (column.role() == Column::VARIABLE) variables_.push_back(static_cast<int>(rules_.size()));
     rules_.push_back({column.role(), column.width(), number_count_,
                       hash_text(column_key(column.name())), column.dtype() == "int64"});
     if (column.role() == Column::NUMBERS) number_count_ += column.width();
   }
 }
 
-void RowParser::parse(const TextRow& text, Row& row) {
+inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
+  Rule& rule = rules_[cell.column];
+  if (int64_t id = 0; rule.role == Column::TEXT && hash_plain_category(cell.text, rule.hash, id)) {
+    row.features.emplace_back(cell.column, id);
+  } else if (rule.role != Column::NUMBERS || rule.seen == rule.width ||
+             !read_plain_count(cell.text, row.numbers[rule.first_number + rule.seen])) {
+    return false;
+  }
+  ++rule.seen;
+  return true;
+}
+
+[[gnu::flatten]] void RowParser::parse(const TextRow& text, Row& row) {
   cells_.clear();
   row.kept.assign(plan_.kept.size(), {});
   row.numbers.assign(number_count_, NAN);
@@ -50,12 +64,11 @@ void RowParser::parse(const TextRow& text, Row& row) {
     text.format->split(text.text, cells_);
     keep_cells(row);
     for (const Cell& cell : cells_) {
+      if (parse_plain_cell(cell, row)) continue;
       column = cell.column;
       parse_cell(cell, row);
     }
-    for (column = 0; column < std::ssize(rules_); ++column) {
-      if (rules_[column].role == Column::VARIABLE) complete_variable(column, row);
-    }
+    for (const int variable : variables_) complete_variable(column = variable, row);
     if (!label_column_) return;
     column = *label_column_;
     if (rules_[column].seen != 1)
@@ -76,7 +89,7 @@ void RowParser::keep_cells(Row& row) const {
   }
 }
 
-void RowParser::parse_cell(const Cell& cell, Row& row) {
+[[gnu::noinline]] void RowParser::parse_cell(const Cell& cell, Row& row) {
   Rule& rule = rules_[cell.column];
   const auto add_category = [&](std::string_view text) {
     if (!is_missing(text)) row.features.push_back({cell.column, hash_category(text, rule.hash)});

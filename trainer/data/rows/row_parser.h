@@ -53,11 +53,13 @@ class RowParser {
   };
 
   void keep_cells(Row& row) const;
+  bool parse_plain_cell(const Cell& cell, Row& row);
   void parse_cell(const Cell& cell, Row& row);
   void complete_variable(int column, Row& row) const;
 
   const ReadingPlan& plan_;
   std::vector<Rule> rules_;
+  std::vector<int> variables_;  // The columns of that role.
   size_t number_count_ = 0;
   std::optional<int> label_column_;  // If labels are read.
   LabelReader labels_;

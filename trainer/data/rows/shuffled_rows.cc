@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/aligned_memory.h"
+
 namespace flotilla {
 
 Pieces pieces_of(const RowIndex& index, Share share, int64_t buffer_rows) {
@@ -33,19 +35,36 @@ ShuffledRows::ShuffledRows(std::shared_ptr<FileOpener> opener, Pieces pieces, in
 }
 
 std::optional<TextRow> ShuffledRows::next() {
+  constexpr size_t kPrefetchedBytes = 512;
   if (buffer_rows_ == 0) return read();
   while (buffer_.size() < buffer_rows_) {
     const std::optional<TextRow> row = read();
     if (!row) break;
-    // A string that is reused would grow to fit the longest rows, and all of them in time.
-    buffer_.push_back({std::string(row->text), *row});
+    // Strings that were always reused would grow to fit the longest rows, and all of them in time.
+    const size_t size = row->text.size();
+    if (drawn_.text.capacity() < size || drawn_.text.capacity() > size * 3 / 2) {
+      std::string().swap(drawn_.text);
+      drawn_.text.reserve(size + size / 8);
+    }
+    drawn_.text = row->text;
+    buffer_.push_back({std::exchange(drawn_.text, {}), *row});
   }
   if (buffer_.empty()) return std::nullopt;
-  std::swap(buffer_[random_.bits(draws_++) % buffer_.size()], buffer_.back());
+  std::swap(draw(0), buffer_.back());
+  // The buffer is larger than the cache, but the draws to come are known while it stays full.
+  __builtin_prefetch(&draw(2));
+  const std::string& coming = draw(1).text;
+  for (size_t at = 0; at < std::min(coming.size(), kPrefetchedBytes); at += kCacheLineBytes)
+    __builtin_prefetch(&coming[at]);
+  ++draws_;
   drawn_ = std::move(buffer_.back());
   buffer_.pop_back();
   drawn_.row.text = drawn_.text;
   return drawn_.row;
+}
+
+ShuffledRows::Held& ShuffledRows::draw(uint64_t ahead) {
+  return buffer_[random_.bits(draws_ + ahead) % buffer_.size()];
 }
 
 std::optional<TextRow> ShuffledRows::read() {

@@ -38,6 +38,7 @@ class ShuffledRows {
   };
 
   std::optional<TextRow> read();
+  Held& draw(uint64_t ahead);
 
   std::shared_ptr<FileOpener> opener_;
   Pieces pieces_;

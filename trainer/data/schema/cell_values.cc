@@ -44,6 +44,7 @@ double parse_value(std::string_view text) {
 }
 
 double parse_measurement(std::string_view text) {
+  if (text.empty()) return NAN;
   const std::optional<double> value = parse_number<double>(text);
   if (is_usable(value)) return value.value_or(0);
   if (is_missing(text) || text == "-" || spells(text, "none")) return NAN;

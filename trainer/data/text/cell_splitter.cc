@@ -2,7 +2,10 @@
 
 #include <csv.h>
 
+#include <bit>
+
 #include "flotilla/runtime/text.h"
+#include "flotilla/trainer/data/text/byte_block.h"
 
 namespace flotilla {
 
@@ -19,11 +22,17 @@ void CellSplitter::destroy(csv_parser* parser) {
 }
 
 std::span<const std::string_view> CellSplitter::split(std::string_view row) {
-  cells_.clear();
+  const auto [cells, are_bare] = split_at_every_delimiter(row);
+  if (are_bare) return cells;
   if (row.find('"') == std::string_view::npos || scan(row) != Quotes::kClosed) {
-    split_at_every_delimiter(row);
-    return cells_;
+    for (std::string_view& cell : cells) {
+      cell = trim(cell);
+      if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
+        cell = trim(cell.substr(1, cell.size() - 2));
+    }
+    return cells;
   }
+  cells_.clear();
   size_t start = 0;
   for (const size_t end : ends_) {
     cells_.push_back(trim(std::string_view(text_).substr(start, end - start)));
@@ -62,15 +71,24 @@ CellSplitter::Quotes CellSplitter::scan_more(std::string_view line) {
   return row_has_ended_ ? Quotes::kClosed : Quotes::kOpen;
 }
 
-void CellSplitter::split_at_every_delimiter(std::string_view row) {
-  for (size_t start = 0; start <= row.size();) {
-    const size_t end = std::min(row.find(delimiter_, start), row.size());
-    std::string_view cell = trim(row.substr(start, end - start));
-    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
-      cell = trim(cell.substr(1, cell.size() - 2));
-    cells_.push_back(cell);
-    start = end + 1;
+CellSplitter::Pieces CellSplitter::split_at_every_delimiter(std::string_view row) {
+  size_t count = 0;
+  const char* start = row.data();
+  uint64_t spaces_and_quotes = 0;
+  for (size_t at = 0; at <= row.size(); at += ByteBlock::kSize) {
+    if (cells_.size() <= count + ByteBlock::kSize) cells_.resize(2 * (count + ByteBlock::kSize));
+    std::string_view* cells = cells_.data();
+    const ByteBlock block(row.substr(at));
+    uint64_t delimiters = block.equal_to(delimiter_);
+    spaces_and_quotes |= block.between('\t', '"') & ~delimiters;
+    for (; delimiters != 0; delimiters &= delimiters - 1) {
+      const char* end = row.data() + at + std::countr_zero(delimiters);
+      cells[count++] = {start, end};
+      start = end + 1;
+    }
   }
+  cells_[count++] = {start, row.data() + row.size()};
+  return {std::span(cells_).first(count), spaces_and_quotes == 0};
 }
 
 }  // namespace flotilla

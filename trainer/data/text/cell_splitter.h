@@ -27,8 +27,13 @@ class CellSplitter {
   Quotes scan_more(std::string_view line);
 
  private:
+  struct Pieces {
+    std::span<std::string_view> cells;
+    bool are_bare;  // If not, some may have a space or a quote.
+  };
+
   static void destroy(csv_parser* parser);
-  void split_at_every_delimiter(std::string_view row);
+  Pieces split_at_every_delimiter(std::string_view row);
 
   char delimiter_;
   std::unique_ptr<csv_parser, void (*)(csv_parser*)> parser_;
