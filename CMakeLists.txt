@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(flotilla VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FLOTILLA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FLOTILLA_BUILD_BENCHMARKS "Build the benchmarks of the parts" OFF)
 option(FLOTILLA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(FLOTILLA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(FLOTILLA_SANITIZE_THREADS "Build the tests that need no gRPC with the thread sanitizer" OFF)
@@ -50,6 +51,10 @@ add_subdirectory(deploy)
 
 if(PROJECT_IS_TOP_LEVEL OR FLOTILLA_BUILD_TESTS)
   add_subdirectory(examples)
+endif()
+
+if(FLOTILLA_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
 endif()
 
 if(FLOTILLA_BUILD_TESTS)

@@ -1,0 +1,105 @@
+"""Flotilla and its peers. Each trains on a workload once, and gives its speed and its quality."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from peers import setting
+from processes import expect_success, free_ports, started
+from workloads import CACHE, FLOTILLA, Workload
+
+
+@dataclass(frozen=True)
+class Result:
+    examples_per_second: float
+    auc: float
+
+
+def train_command(workload: Workload) -> list[object]:
+    return [
+        *(FLOTILLA, "train", "--data", workload.train, "--format", "criteo", "--output", "out"),
+        *("--model", "dnn", "--hidden", ",".join(map(str, workload.hidden))),
+        *("--embedding-dim", setting.WIDTH, "--min-count", 1, "--batch-size", setting.BATCH_SIZE),
+    ]
+
+
+@dataclass(frozen=True)
+class Flotilla:
+    name: str
+    options: str
+
+    def run(self, workload: Workload) -> Result:
+        command = [*train_command(workload), "--eval-data", workload.test, *self.options.split()]
+        with tempfile.TemporaryDirectory() as folder:
+            log = Path(folder, "flotilla.log")
+            with started(command, log) as process:
+                expect_success(process, log)
+            summary = json.loads(Path(folder, "out", "summary.json").read_text())
+        return Result(summary["examples_per_second"], summary["eval"]["auc"])
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    script: str
+    packages: tuple[str, ...]
+    roles: tuple[str, ...]  # One for each process. The last one reports.
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def python(self) -> Path:
+        return CACHE / self.script / "bin" / "python"
+
+    def install(self) -> None:
+        if not self.python.exists():
+            subprocess.run([sys.executable, "-m", "venv", CACHE / self.script], check=True)
+        pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        subprocess.run([self.python, *pip, *self.packages], check=True)
+
+    def run(self, workload: Workload) -> Result:
+        train, test = (path.with_suffix(".npz") for path in (workload.train, workload.test))
+        with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+            command = [
+                *(self.python, Path(__file__).resolve().parent / "peers" / f"{self.script}.py"),
+                *("--train", train, "--test", test, "--folder", folder),
+                *("--hidden", *workload.hidden),
+                *("--ports", *free_ports(1 + self.roles.count("trainer"))),
+            ]
+            for at, role in enumerate(self.roles):
+                rank = self.roles[at + 1 :].count(role)
+                log = Path(folder, f"{self.name} {role} {rank}.log")
+                own = [*command, "--role", role, "--rank", rank]
+                process = stack.enter_context(started(own, log, self.variables))
+            expect_success(process, log)
+            result = np.load(Path(folder, "result.npz"))
+            auc = roc_auc_score(setting.Rows.load(test).labels, result["scores"])
+            return Result(float(result["speed"]), float(auc))
+
+
+CLUSTER = "--server-num 1 --worker-num 2"
+ASYNC = Flotilla("Flotilla async", f"{CLUSTER} --mode async")
+SYNC = Flotilla("Flotilla sync", f"{CLUSTER} --mode sync")
+BFLOAT16 = Flotilla("Flotilla async bf16", f"{ASYNC.options} --precision bf16")
+ALONE = Flotilla("Flotilla one process", f"--threads {setting.CORES}")
+PADDLE = Peer(
+    "Paddle",
+    "paddle_fleet",
+    ("paddlepaddle==2.6.2", "protobuf==4.25.8", "numpy==1.26.4", "setuptools"),
+    ("server", "trainer", "trainer"),
+    {"OMP_NUM_THREADS": "1"},
+)
+TENSORFLOW = Peer(
+    "TensorFlow",
+    "tensorflow_ps",
+    ("tensorflow-cpu==2.22.0",),
+    ("server", "trainer", "trainer", "coordinator"),
+)
+PYTORCH = Peer("PyTorch", "pytorch_single", ("torch==2.16.0", "numpy"), ("trainer",))

@@ -1,0 +1,49 @@
+"""Measures Flotilla's speed. docs/performance.md gives the method."""
+
+import argparse
+import os
+import sys
+
+import psutil
+
+import comparison
+import parts
+import scaling
+from peers.setting import CORES
+from processes import RunFailed
+from workloads import DNN, LIGHT
+
+SECTIONS = (DNN.name, LIGHT.name, "parts", "scaling")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("./run bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)} (default all)")
+    parser.add_argument("--rounds", type=int, default=3, help="default 3")
+    parser.add_argument("--no-peers", action="store_true", help="neither install nor run them")
+    options = parser.parse_args()
+    sections = options.sections or SECTIONS
+    if unknown := [name for name in sections if name not in SECTIONS]:
+        parser.error(f"there is no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    psutil.cpu_times_percent()
+    all_ran = True
+    for workload in (DNN, LIGHT):
+        if workload.name in sections:
+            all_ran &= comparison.compare(workload, options.rounds, not options.no_peers)
+    if "parts" in sections:
+        parts.report(options.rounds)
+    if "scaling" in sections:
+        scaling.report()
+    print(f"\nA hypervisor took {psutil.cpu_times_percent().steal:.1f}% of the time.")
+    return 0 if all_ran else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except RunFailed as error:
+        sys.exit(str(error))

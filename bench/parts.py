@@ -1,0 +1,59 @@
+"""Runs the Google Benchmark program, and sets its figures beside their targets."""
+
+import json
+import subprocess
+from collections import defaultdict
+
+from figures import print_table, ratios, spread
+from workloads import PROGRAMS
+
+
+def measure(pattern: str) -> dict[str, float]:
+    """Maps each benchmark's name to its rate, and "name.counter" to each of its own counters."""
+    options = [f"--benchmark_filter={pattern}", "--benchmark_format=json"]
+    done = subprocess.run([PROGRAMS / "flotilla_bench", *options], check=True, capture_output=True)
+    figures = {}
+    for result in json.loads(done.stdout)["benchmarks"]:
+        parts = result["name"].split("/")
+        name = "/".join(part for part in parts if ":" not in part and part != "real_time")
+        figures[name] = result.get("items_per_second") or result["bytes_per_second"]
+        for counter in result.keys() & {"spare_bytes", "peak_ratio"}:
+            figures[f"{name}.{counter}"] = result[counter]
+    return figures
+
+
+def report(rounds: int) -> None:
+    seen = defaultdict(list)
+    for _ in range(rounds):
+        for name, figure in measure(".").items():
+            seen[name].append(figure)
+
+    def rate(name: str, unit: float, style: str = ".0f") -> str:
+        return spread([figure / unit for figure in seen[name]], style)
+
+    def ratio(name: str, other: str) -> str:
+        return spread(ratios(seen[name], seen[other]), ".2f")
+
+    large, small = 32 << 20, 2 << 20
+    rows = [
+        ("Products, float32, both cores (GFLOP/s)", rate("multiply/f32", 1e9), ""),
+        ("Products, bfloat16, both cores (GFLOP/s)", rate("multiply/bf16", 1e9), ""),
+        ("32 MiB each way, gRPC (MB/s)", rate(f"round_trip_grpc/{large}", 1e6), ""),
+        (
+            "The same, over plain TCP's",
+            ratio(f"round_trip_grpc/{large}", f"round_trip_tcp/{large}"),
+            "0.75",
+        ),
+        ("The same for 2 MiB", ratio(f"round_trip_grpc/{small}", f"round_trip_tcp/{small}"), ""),
+        ("Table, read (million rows/s)", rate("read_table", 1e6, ".1f"), "10"),
+        ("Table, updated (million rows/s)", rate("update_table", 1e6, ".1f"), "8"),
+        ("Table, bytes beyond a row's own", rate("grow_table.spare_bytes", 1, ".1f"), "32 at most"),
+        ("Table, peak memory over final", rate("grow_table.peak_ratio", 1, ".2f"), "No doubling"),
+        ("Step time, ten times the rows", ratio("step/1000000", "step/10000000"), "Under 1.30"),
+        ("Criteo text to rows (MB/s)", rate("parse_criteo", 1e6), "400"),
+        ("Criteo text to shuffled batches (MB/s)", rate("read_criteo_batches", 1e6), ""),
+    ]
+    for name in ("SGD", "Momentum", "Adagrad", "Adam", "Ftrl"):
+        text = rate(f"update_dense<{name}>", 1e9, ".1f")
+        rows.append((f"Dense {name} (billion weights/s)", text, ""))
+    print_table("Parts", ("Part", "Median (range)", "Target"), rows)

@@ -1,0 +1,55 @@
+"""PyTorch in one process, with sparse gradients and its batches ready in memory."""
+
+import time
+
+import setting
+import torch
+from setting import Rows, Task
+
+
+def main(task: Task) -> None:
+    torch.manual_seed(0)
+    torch.set_num_threads(setting.CORES)
+    table = torch.nn.Embedding(setting.TABLE_ROWS, setting.WIDTH, sparse=True)
+    torch.nn.init.uniform_(table.weight, -setting.INITIAL_RANGE, setting.INITIAL_RANGE)
+    sizes = [setting.SLOTS * setting.WIDTH + setting.DENSE_INPUTS, *task.hidden, 1]
+    layers = []
+    for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+        layer = torch.nn.Linear(inputs, outputs)
+        torch.nn.init.xavier_uniform_(layer.weight)
+        torch.nn.init.zeros_(layer.bias)
+        layers += [layer, torch.nn.ReLU(inplace=True)]
+    tower = torch.nn.Sequential(*layers[:-1])
+    # The fused kernel takes dense gradients only.
+    optimizers = [
+        torch.optim.Adagrad(
+            part.parameters(),
+            lr=setting.LEARNING_RATE,
+            initial_accumulator_value=setting.INITIAL_ACCUMULATOR,
+            fused=part is tower,
+        )
+        for part in (table, tower)
+    ]
+
+    def logits(ids: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
+        return tower(torch.cat([table(ids).flatten(1), dense], 1))
+
+    train, test = Rows.load(task.train), Rows.load(task.test)
+    columns = [torch.from_numpy(part) for part in (train.ids, train.dense, train.labels)]
+    batches = list(zip(*(column.split(setting.BATCH_SIZE) for column in columns), strict=True))
+    start = time.monotonic()
+    for step, (ids, dense, labels) in enumerate(batches):
+        warmth = min(1, (step + 1) / (setting.WARMUP_STEPS + 1))
+        torch.nn.functional.binary_cross_entropy_with_logits(logits(ids, dense), labels).backward()
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = warmth * setting.LEARNING_RATE
+            optimizer.step()
+            optimizer.zero_grad()
+    seconds = time.monotonic() - start
+    with torch.no_grad():
+        scores = logits(torch.from_numpy(test.ids), torch.from_numpy(test.dense))
+    task.report(len(train.labels), seconds, scores.numpy())
+
+
+if __name__ == "__main__":
+    main(Task.from_command_line())

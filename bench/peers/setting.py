@@ -1,0 +1,80 @@
+"""What the benchmark and each peer's script agree on."""
+
+import argparse
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+SLOTS = 26
+DENSE_INPUTS = 26  # Each of 13 numbers, plain and as a logarithm, as `flotilla train` feeds them.
+WIDTH = 16
+TABLE_ROWS = 1_000_001
+INITIAL_RANGE = 0.01
+BATCH_SIZE = 512
+CORES = 2
+# Adagrad, with the defaults of `flotilla train`.
+LEARNING_RATE = 0.05
+WARMUP_STEPS = 30
+INITIAL_ACCUMULATOR = 0.25 / BATCH_SIZE**2
+
+
+@dataclass(frozen=True)
+class Rows:
+    ids: NDArray[np.int64]
+    dense: NDArray[np.float32]
+    labels: NDArray[np.float32]
+
+    @staticmethod
+    def load(path: Path) -> "Rows":
+        return Rows(**np.load(path))
+
+    def save(self, path: Path) -> None:
+        np.savez(path, ids=self.ids, dense=self.dense, labels=self.labels)
+
+    def share(self, rank: int, trainers: int) -> "Rows":
+        own = slice(rank, None, trainers)
+        return Rows(self.ids[own].copy(), self.dense[own].copy(), self.labels[own].copy())
+
+
+@dataclass(frozen=True)
+class Task:
+    """One process's part in a run. The first port is the server's, and the rest the trainers'."""
+
+    train: Path
+    test: Path
+    hidden: list[int]
+    role: str
+    rank: int
+    ports: list[int]
+    folder: Path
+
+    @staticmethod
+    def from_command_line() -> "Task":
+        parser = argparse.ArgumentParser()
+        for name in ("--train", "--test", "--folder"):
+            parser.add_argument(name, type=Path, required=True)
+        for name in ("--hidden", "--ports"):
+            parser.add_argument(name, type=int, nargs="+", required=True)
+        parser.add_argument("--role", required=True)
+        parser.add_argument("--rank", type=int, required=True)
+        return Task(**vars(parser.parse_args()))
+
+    @property
+    def endpoints(self) -> list[str]:
+        return [f"127.0.0.1:{port}" for port in self.ports]
+
+    @property
+    def trainers(self) -> int:
+        return len(self.ports) - 1
+
+    def meet(self, point: str) -> None:
+        """Waits for every trainer. The benchmark ends a run that takes too long."""
+        (self.folder / f"{point}.{self.rank}").touch()
+        while len(list(self.folder.glob(f"{point}.*"))) < self.trainers:
+            time.sleep(0.002)
+
+    def report(self, examples: int, seconds: float, scores: ArrayLike) -> None:
+        np.savez(self.folder / "result.npz", speed=examples / seconds, scores=np.ravel(scores))

@@ -1,0 +1,53 @@
+"""Starting the processes of one run on loopback, and ending them all."""
+
+import contextlib
+import os
+import socket
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+DEADLINE_SECONDS = 300
+
+
+class RunFailed(Exception):
+    pass
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        listeners = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+@contextlib.contextmanager
+def started(
+    command: Sequence[object], log: Path, variables: Mapping[str, str] | None = None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """The process works in the log's folder, and is killed if it outlasts the block."""
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            cwd=log.parent,
+            env={**os.environ, **(variables or {})},
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def expect_success(process: "subprocess.Popen[bytes]", log: Path) -> None:
+    try:
+        if process.wait(DEADLINE_SECONDS) == 0:
+            return
+        fault = f"exited with {process.returncode}"
+    except subprocess.TimeoutExpired:
+        fault = f"did not end within {DEADLINE_SECONDS} s"
+    last_lines = log.read_text(errors="replace").splitlines()[-20:]
+    raise RunFailed("\n".join([f"{log.stem} {fault}:", *last_lines]))

@@ -1,0 +1,69 @@
+"""The benchmark's models and data. Peers get the same rows, already parsed and scaled."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from peers import setting
+from peers.setting import Rows
+
+CACHE = Path(os.environ["FLOTILLA_BENCH_CACHE"])  # ./run sets it.
+PROGRAMS = Path(__file__).resolve().parent.parent / "build" / "bin"
+FLOTILLA = PROGRAMS / "flotilla"
+TEST_ROWS = 51_200
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    hidden: tuple[int, ...]
+    rows: int
+
+    @property
+    def train(self) -> Path:
+        return CACHE / "data" / f"{self.name}-{self.rows}-train.tsv"
+
+    @property
+    def test(self) -> Path:
+        return CACHE / "data" / f"{self.name}-{self.rows}-test.tsv"
+
+    @property
+    def flop_per_example(self) -> int:
+        """Three products for each layer: its result, and the gradients of both factors."""
+        sizes = [setting.SLOTS * setting.WIDTH + setting.DENSE_INPUTS, *self.hidden, 1]
+        return 6 * sum(a * b for a, b in zip(sizes, sizes[1:], strict=False))
+
+    def prepare(self) -> None:
+        if self.test.with_suffix(".npz").exists():
+            return
+        self.train.parent.mkdir(parents=True, exist_ok=True)
+        for seed, (path, rows) in enumerate([(self.train, self.rows), (self.test, TEST_ROWS)]):
+            options = ["--rows", str(rows), "--seed", str(seed), "--output", str(path)]
+            subprocess.run([FLOTILLA, "generate", *options], check=True, capture_output=True)
+        both = parse([self.train, self.test], self.rows)
+        for path, own in ((self.train, slice(self.rows)), (self.test, slice(self.rows, None))):
+            Rows(both.ids[own], both.dense[own], both.labels[own]).save(path.with_suffix(".npz"))
+
+
+def parse(paths: list[Path], training_rows: int) -> Rows:
+    """Numbers the distinct ids, and standardises each number and its logarithm."""
+    names = dict.fromkeys(range(14, 14 + setting.SLOTS), "category")
+    table = pd.concat(pd.read_csv(path, sep="\t", header=None, dtype=names) for path in paths)
+    ids, known = [], 0
+    for column in names:
+        codes, distinct = pd.factorize(table[column])
+        ids.append(codes + known)
+        known += len(distinct)
+    numbers = table.iloc[:, 1:14].to_numpy(np.float32)
+    dense = np.hstack([numbers, np.log1p(numbers)])
+    sample = dense[:training_rows].astype(np.float64)
+    dense = np.nan_to_num((dense - np.nanmean(sample, 0)) / np.nanstd(sample, 0))
+    return Rows(np.stack(ids, 1), dense.astype(np.float32), table[[0]].to_numpy(np.float32))
+
+
+DNN = Workload("ctr-dnn", (400, 400, 400), 256_000)
+LIGHT = Workload("ctr-light", (64,), 614_400)
