@@ -8,7 +8,7 @@ import parts
 from contestants import ALONE, ASYNC, BFLOAT16, PADDLE, PYTORCH, SYNC, TENSORFLOW, Flotilla, Peer
 from figures import print_table, ratios, spread
 from processes import RunFailed
-from workloads import DNN, LIGHT, Workload
+from workloads import DNN, HAS_BFLOAT16, LIGHT, Workload
 
 CEILING = "Matrix-product ceiling"
 
@@ -36,6 +36,9 @@ def compare(workload: Workload, rounds: int, with_peers: bool) -> bool:
     """Returns whether every contestant ran. One that fails is left out, with its reason."""
     workload.prepare()
     wanted = {name for first, second, _ in TARGETS[workload] for name in (first, second)}
+    if BFLOAT16.name in wanted and not HAS_BFLOAT16:
+        print(f"{BFLOAT16.name} is left out: this processor has no bfloat16 products")
+        wanted.remove(BFLOAT16.name)
     entered = [one for one in IN_TURN if one.name in wanted]
     entered = [one for one in entered if with_peers or isinstance(one, Flotilla)]
     speeds: dict[str, list[float]] = {one.name: [] for one in entered}

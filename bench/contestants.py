@@ -94,7 +94,8 @@ PADDLE = Peer(
     "paddle_fleet",
     ("paddlepaddle==2.6.2", "protobuf==4.25.8", "numpy==1.26.4", "setuptools"),
     ("server", "trainer", "trainer"),
-    {"OMP_NUM_THREADS": "1"},
+    # Without the second, its MKL uses only SSE2 on AMD processors.
+    {"OMP_NUM_THREADS": "1", "MKL_DEBUG_CPU_TYPE": "5"},
 )
 TENSORFLOW = Peer(
     "TensorFlow",

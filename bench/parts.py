@@ -5,13 +5,16 @@ import subprocess
 from collections import defaultdict
 
 from figures import print_table, ratios, spread
-from workloads import PROGRAMS
+from processes import RunFailed
+from workloads import HAS_BFLOAT16, PROGRAMS
 
 
 def measure(pattern: str) -> dict[str, float]:
     """Maps each benchmark's name to its rate, and "name.counter" to each of its own counters."""
     options = [f"--benchmark_filter={pattern}", "--benchmark_format=json"]
-    done = subprocess.run([PROGRAMS / "flotilla_bench", *options], check=True, capture_output=True)
+    done = subprocess.run([PROGRAMS / "flotilla_bench", *options], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise RunFailed(f"flotilla_bench exited with {done.returncode}:\n{done.stderr}")
     figures = {}
     for result in json.loads(done.stdout)["benchmarks"]:
         parts = result["name"].split("/")
@@ -37,7 +40,11 @@ def report(rounds: int) -> None:
     large, small = 32 << 20, 2 << 20
     rows = [
         ("Products, float32, both cores (GFLOP/s)", rate("multiply/f32", 1e9), ""),
-        ("Products, bfloat16, both cores (GFLOP/s)", rate("multiply/bf16", 1e9), ""),
+        (
+            "Products, bfloat16, both cores (GFLOP/s)",
+            rate("multiply/bf16", 1e9) if HAS_BFLOAT16 else "Not on this processor",
+            "",
+        ),
         ("32 MiB each way, gRPC (MB/s)", rate(f"round_trip_grpc/{large}", 1e6), ""),
         (
             "The same, over plain TCP's",

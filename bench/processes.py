@@ -49,5 +49,7 @@ def expect_success(process: "subprocess.Popen[bytes]", log: Path) -> None:
         fault = f"exited with {process.returncode}"
     except subprocess.TimeoutExpired:
         fault = f"did not end within {DEADLINE_SECONDS} s"
-    last_lines = log.read_text(errors="replace").splitlines()[-20:]
-    raise RunFailed("\n".join([f"{log.stem} {fault}:", *last_lines]))
+    lines = [f"{log.stem} {fault}"]
+    for one in sorted(log.parent.glob("*.log")):  # The cause may be in another process.
+        lines += [f"--- {one.stem}", *one.read_text(errors="replace").splitlines()[-12:]]
+    raise RunFailed("\n".join(lines))

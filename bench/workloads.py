@@ -15,6 +15,7 @@ CACHE = Path(os.environ["FLOTILLA_BENCH_CACHE"])  # ./run sets it.
 PROGRAMS = Path(__file__).resolve().parent.parent / "build" / "bin"
 FLOTILLA = PROGRAMS / "flotilla"
 TEST_ROWS = 51_200
+HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,11 @@ SparseTable::SparseTable(DataType dtype, int64_t width, Distribution initial, Ra
                          const TableLimits& limits)
     : dtype_(dtype),
       width_(width),
-
       initial_(initial),
       random_(random),
       limits_(limits),
-      pending_(kShardCount) {
+      pending_(kShardCount),
+      may_have_pending_(limits.min_count > 1) {
   if (dtype == kInt64 || width < 1 || width > kWidest) {
     fail_argument("a table holds 1 to {} float32 or float64 numbers a row, not {} of {}", kWidest,
                   width, dtype_name(dtype));
@@ -161,7 +161,7 @@ void SparseTable::locate(std::span<const int64_t> ids, bool to_train, Entry* ent
   for (size_t i = 0; i < ids.size(); ++i) {
     numbers[i] = shards[i]->index.find(ids[i]);
     const size_t number = std::min<size_t>(numbers[i], shards[i]->index.size());
-    __builtin_prefetch(shards[i]->slabs.data() + (number >> slab_bits_));
+    __builtin_prefetch(static_cast<const void*>(shards[i]->slabs.data() + (number >> slab_bits_)));
   }
   const size_t bytes = std::min(to_train ? row_bytes_ : weight_bytes(), kMostPrefetchedBytes);
   for (size_t i = 0; i < ids.size(); ++i) {

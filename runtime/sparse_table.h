@@ -130,6 +130,7 @@ class SparseTable {
   std::vector<State> states_;
   std::vector<Shard> shards_;
   std::vector<PendingIds> pending_;  // For each shard.
+  bool may_have_pending_;            // Spares each new row a cache miss.
   SlabPool slabs_;
 };
 

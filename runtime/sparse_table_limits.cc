@@ -52,7 +52,7 @@ std::byte* SparseTable::admit(int64_t id, int64_t sightings) {
     if (random_.fork(id).uniform(~clock_) < std::pow(1 - limits_.probability, draws))
       return nullptr;
   }
-  pending.forget(id);
+  if (may_have_pending_) pending.forget(id);
   const Entry entry = find_or_create(id);
   *entry.usage = {clock_, total, 0};
   return entry.row;

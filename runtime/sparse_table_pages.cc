@@ -88,6 +88,7 @@ void SparseTable::assign(const TablePage& page) {
     *target.usage = {usage[0], add_sightings(0, usage[1]), add_sightings(0, usage[2])};
     usage += kUsageColumns;
   }
+  may_have_pending_ = may_have_pending_ || page.pending.size() != 0;
   pending_[page.shard].assign(page.pending.values<int64_t>());
 }
 

@@ -12,11 +12,13 @@ from setting import Rows, Task
 
 # Its servers have only SGD and Adam for dense parameters.
 DENSE_LEARNING_RATE = 0.001
+# Its sparse Adagrad has another formula, and learns far less at the others' rate.
+SPARSE_LEARNING_RATE = 0.5
 
 
 def take_role(task: Task) -> int:
     """Returns the number of threads for each trainer."""
-    threads = int(os.environ.get("THREADS", setting.CORES // task.trainers))
+    threads = setting.CORES // task.trainers
     os.environ.update(
         TRAINING_ROLE="PSERVER" if task.role == "server" else "TRAINER",
         PADDLE_PSERVERS_IP_PORT_LIST=task.endpoints[0],
@@ -49,7 +51,7 @@ def build_model(hidden: list[int]) -> tuple[list[paddle.static.Variable], paddle
     strategy.a_sync = True
     rule = {
         "name": "SparseAdaGradSGDRule",
-        "adagrad.learning_rate": float(os.environ.get("SLR", 0.05)),
+        "adagrad.learning_rate": SPARSE_LEARNING_RATE,
         "adagrad.initial_range": setting.INITIAL_RANGE,
     }
     table = {

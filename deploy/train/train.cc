@@ -1,6 +1,8 @@
 // Decides what this process is: a launcher, a server or a trainer.
 #include "flotilla/deploy/train/train.h"
 
+#include <sched.h>
+
 #include <fstream>
 #include <sstream>
 
@@ -122,6 +124,13 @@ int launch_local_cluster(const TrainOptions& options, const std::vector<std::str
   return code;
 }
 
+// Otherwise a trainer that a server's answer wakes takes that server's core, and the next trainer's
+// answer waits. A policy that the user chose stays, and a refusal costs only speed.
+void wake_without_preempting() {
+  const sched_param priority{};
+  if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &priority);
+}
+
 void take_part(const TrainOptions& options, Fleet& fleet, Preemption& preemption) {
   const DataSchema schema = first_schema(options);
   const ReadyModel model = build_seeded_model(schema, options);
@@ -176,6 +185,7 @@ int train(const TrainOptions& options, const std::vector<std::string>& arguments
     log(LogLevel::kWarning, "TRAINING_ROLE is set, so --server-num and --worker-num are ignored");
   }
 
+  if (fleet.server_num() != 0) wake_without_preempting();
   Preemption preemption(fleet, options.recovery.grace_seconds);
   try {
     take_part(options, fleet, preemption);

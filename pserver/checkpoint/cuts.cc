@@ -42,6 +42,14 @@ void Cuts::commit(int rank, const proto::Commit& request) {
   leader_.reset();
   if (std::ranges::count(request.parts(), 0U, &proto::CheckpointPart::bytes) != 0) {
     for (int other = 0; other < count(); ++other) {
+      if (is_given_up(other)) {
+        fail(ErrorCode::kPeerLost,
+             "the job was pre-empted, and no checkpoint was saved: trainer {} was lost in "
+             "mid-update",
+             other);
+      }
+    }
+    for (int other = 0; other < count(); ++other) {
       if (can_postpone(other)) unpause(other, proto::Unpaused::POSTPONED);
     }
     return;

@@ -35,7 +35,7 @@ class Cuts {
   void pause(int rank, proto::Pause::Reason reason);
 
   // With an empty part it gives this try up, and those who require a checkpoint wait for the next.
-  // Otherwise it throws kPeerLost afterwards, if the job was pre-empted.
+  // It throws kPeerLost once a pre-empted job has saved, or has lost a trainer and cannot.
   void commit(int rank, const proto::Commit& request);
 
   // The tables were changed in this collective.

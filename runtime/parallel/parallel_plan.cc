@@ -36,10 +36,17 @@ Parts cut_in_three(const BlockDesc& whole, int places) {
   const auto is_late = [&](const std::string& name) {
     return gradients.contains(name) || written_late.contains(name);
   };
+  NameSet used_in_place;  // By ops that do not move to the front, which none may overtake.
+  const auto is_used_in_place = [&](const std::string& name) {
+    return used_in_place.contains(name);
+  };
   for (const OpDesc& op : whole.ops) {
+    const Names variables = all_variables(op);
+    const bool only_refreshes = std::ranges::all_of(variables, is_stored);
     if (op.role == OpRole::kOptimize || op.role == OpRole::kLearningRate ||
         op_registry().find(op.type).has_side_effect ||
-        std::ranges::any_of(all_inputs(op), is_late)) {
+        std::ranges::any_of(all_inputs(op), is_late) ||
+        (only_refreshes && std::ranges::any_of(all_outputs(op), is_used_in_place))) {
       for (const std::string& name : all_inputs(op)) {
         if (!is_stored(name) && !written_late.contains(name)) parts.crossing.insert(name);
       }
@@ -47,12 +54,14 @@ Parts cut_in_three(const BlockDesc& whole, int places) {
       parts.after.ops.push_back(op);
     } else if (std::ranges::none_of(all_outputs(op), is_stored)) {
       parts.each.ops.push_back(op);
-    } else if (std::ranges::all_of(all_variables(op), is_stored)) {
+    } else if (only_refreshes) {
       (places == 1 ? parts.each : parts.before).ops.push_back(op);
+      continue;
     } else {
       fail_argument("{} stores what it computes from the batch, so it cannot run on several places",
                     signature(op));
     }
+    used_in_place.insert(variables.begin(), variables.end());
   }
   return parts;
 }

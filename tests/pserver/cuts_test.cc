@@ -354,6 +354,22 @@ TEST(CutPolicy, ARequiredCheckpointOutlastsATryThatIsGivenUp) {
   EXPECT_THAT(told[1], testing::ElementsAre(Told::POSTPONED, Told::SAVED));
 }
 
+TEST(CutPolicy, APreemptedJobEndsWhenALostTrainerLeftNoWholeCut) {
+  const std::vector<Standing> standings(2);
+  Cuts cuts(standings, {[] {}, {}}, [](int, const Message&) {});
+  const auto policy = make_policy({.trainer_count = 2, .mode = Mode::kAsync}, [](auto) {});
+  Message mark;
+  mark.envelope.mutable_mark()->set_number(1);
+  cuts.take_mark(0, mark);
+  cuts.take_mark(1, mark);
+  cuts.pause(0, proto::Pause::PREEMPTED);
+  ASSERT_TRUE(cuts.forget(1));
+  ASSERT_TRUE(cuts.settle(AwayRanks(2), *policy));
+  proto::Commit with_an_empty_part;
+  with_an_empty_part.add_parts();
+  EXPECT_FAILS(kPeerLost, "no checkpoint was saved: trainer 1", cuts.commit(0, with_an_empty_part));
+}
+
 TEST(CutPolicy, AKilledTrainerRejoinsAndEveryPushIsAppliedOnce) {
   int survived = 0;
   for (uint32_t seed = 0; seed < 400; ++seed) {

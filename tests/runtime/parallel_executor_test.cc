@@ -99,6 +99,21 @@ TEST_F(ParallelExecution, PlacesDropOutDifferentElementsAndCountOneStep) {
   EXPECT_EQ(global_scope().get("dropout_step_0").item(), 1);
 }
 
+TEST_F(ParallelExecution, AStoredValueThatIsReadAndThenChangedIsReadFirst) {
+  const Variable w = layers::create_parameter({1}, kFloat32, {"w", initializer::constant(3)});
+  const Variable product = layers::elementwise_mul(layers::data("x", {-1, 1}), w);
+  layers::create_parameter({1}, kFloat32, {"other", initializer::constant(3)});
+  default_main_program().global_block().append_op(
+      {"scale", {{"X", {"other"}}}, {{"Out", {"w"}}}, {{"scale", 2.0}}});
+  for (const int places : {1, 2}) {
+    executor_.run(default_startup_program());
+    const std::vector<Tensor> fetched =
+        ParallelExecutor({.num_places = places}).run({product}, column({1, 2}));
+    EXPECT_THAT(numbers_in(fetched[0]), ElementsAre(3, 6)) << places;
+    EXPECT_EQ(global_scope().get("w").item(), 6) << places;
+  }
+}
+
 TEST_F(ParallelExecution, TakesItsNumberOfPlacesFromCpuNum) {
   setenv("CPU_NUM", "3", 1);
   EXPECT_EQ(ParallelExecutor().device_count(), 3);

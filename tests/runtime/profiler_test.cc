@@ -18,7 +18,7 @@ TEST_F(Profiling, CountsTheStepsAndOpsOfItsOwnLifetimeOnEveryThread) {
     const Profiler profiler;
     EXPECT_FAILS(kFailedPrecondition, "already", Profiler());
     for (int step = 0; step < steps; ++step) executor.run({loss}, feed);
-    EXPECT_THAT(profiler.summary(), ContainsRegex(fmt::format("^{} steps", steps)));
+    EXPECT_THAT(profiler.summary(), ContainsRegex("^" + std::to_string(steps) + " steps"));
     EXPECT_THAT(profiler.summary(), ContainsRegex(" 3\\.0  fc\n"));
     EXPECT_THAT(profiler.summary(), ContainsRegex(" 2\\.0  sgd\n"));
   }

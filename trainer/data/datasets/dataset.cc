@@ -18,15 +18,14 @@ namespace {
 // Hands batches from one thread to another, and after them the error that ended them.
 class BatchQueue {
  public:
-  // Returns false if it was stopped first.
+  // Waits until the next batch is wanted. Returns false if it was stopped first.
   bool push(Batch batch, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    if (batches_.size() == kCapacity)
-      changed_.wait(lock, stop, [&] { return batches_.size() < kCapacity; });
-    if (stop.stop_requested()) return false;
     batches_.push_back(std::move(batch));
     if (batches_.size() == 1) changed_.notify_all();
-    return true;
+    if (batches_.size() == kCapacity) is_refilling_ = has_spare_core_ = false;
+    changed_.wait(lock, stop, [&] { return is_refilling_ || has_spare_core_; });
+    return !stop.stop_requested();
   }
 
   void close(std::exception_ptr error) {
@@ -36,10 +35,11 @@ class BatchQueue {
     changed_.notify_all();
   }
 
-  // Lets the reader go on early.
+  // Lets the reader go on early, until the next `pop`.
   void top_up() {
     const std::lock_guard lock(mutex_);
-    if (batches_.size() < kCapacity) changed_.notify_all();
+    has_spare_core_ = batches_.size() < kCapacity;
+    if (has_spare_core_) changed_.notify_all();
   }
 
   std::optional<Batch> pop() {
@@ -60,7 +60,9 @@ class BatchQueue {
     Batch batch = std::move(batches_.front());
     batches_.pop_front();
     // Only at half, so that the reader does not take a busy core at every batch.
-    if (batches_.size() == kCapacity / 2) changed_.notify_all();
+    has_spare_core_ = false;
+    if (batches_.size() <= kCapacity / 2 && !std::exchange(is_refilling_, true))
+      changed_.notify_all();
     return batch;
   }
 
@@ -70,6 +72,8 @@ class BatchQueue {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<Batch> batches_;
+  bool is_refilling_ = true;
+  bool has_spare_core_ = false;
   bool is_closed_ = false;
   std::exception_ptr error_;
 };

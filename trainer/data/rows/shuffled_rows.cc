@@ -52,7 +52,9 @@ std::optional<TextRow> ShuffledRows::next() {
   if (buffer_.empty()) return std::nullopt;
   std::swap(draw(0), buffer_.back());
   // The buffer is larger than the cache, but the draws to come are known while it stays full.
-  __builtin_prefetch(&draw(2));
+  const Held& later = draw(2);
+  __builtin_prefetch(&later);
+  __builtin_prefetch(&later.row + 1);
   const std::string& coming = draw(1).text;
   for (size_t at = 0; at < std::min(coming.size(), kPrefetchedBytes); at += kCacheLineBytes)
     __builtin_prefetch(&coming[at]);

@@ -26,8 +26,8 @@ inline bool read_plain_count(std::string_view text, double& value) {
 inline bool hash_plain_category(std::string_view text, uint64_t column_hash, int64_t& id) {
   const auto is_ascii = [&]<typename Word>(Word front) {
     Word back = 0;
-    std::memcpy(&front, text.data(), sizeof front);
-    std::memcpy(&back, text.data() + text.size() - sizeof back, sizeof back);
+    std::memcpy(&front, &text.front(), sizeof front);
+    std::memcpy(&back, &text[text.size() - sizeof back], sizeof back);
     return ((front | back) & 0x8080808080808080) == 0;
   };
   if (text.size() <= 4 || text.size() > 16 || text[text.size() - 2] == '.' ||
