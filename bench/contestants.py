@@ -16,6 +16,12 @@ from peers import setting
 from processes import expect_success, free_ports, started
 from workloads import CACHE, FLOTILLA, Workload
 
+# The flotilla command sets these for itself.
+KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
 
 @dataclass(frozen=True)
 class Result:
@@ -77,7 +83,8 @@ class Peer:
                 rank = self.roles[at + 1 :].count(role)
                 log = Path(folder, f"{self.name} {role} {rank}.log")
                 own = [*command, "--role", role, "--rank", rank]
-                process = stack.enter_context(started(own, log, self.variables))
+                variables = {**KEEP_FREED_MEMORY, **self.variables}
+                process = stack.enter_context(started(own, log, variables))
             expect_success(process, log)
             result = np.load(Path(folder, "result.npz"))
             auc = roc_auc_score(setting.Rows.load(test).labels, result["scores"])
