@@ -20,7 +20,7 @@ def measure(pattern: str) -> dict[str, float]:
         parts = result["name"].split("/")
         name = "/".join(part for part in parts if ":" not in part and part != "real_time")
         figures[name] = result.get("items_per_second") or result["bytes_per_second"]
-        for counter in result.keys() & {"spare_bytes", "peak_ratio"}:
+        for counter in result.keys() & {"spare_bytes", "peak_ratio", "tenfold_ratio"}:
             figures[f"{name}.{counter}"] = result[counter]
     return figures
 
@@ -56,7 +56,7 @@ def report(rounds: int) -> None:
         ("Table, updated (million rows/s)", rate("update_table", 1e6, ".1f"), "8"),
         ("Table, bytes beyond a row's own", rate("grow_table.spare_bytes", 1, ".1f"), "32 at most"),
         ("Table, peak memory over final", rate("grow_table.peak_ratio", 1, ".2f"), "No doubling"),
-        ("Step time, ten times the rows", ratio("step/1000000", "step/10000000"), "Under 1.30"),
+        ("Step time, ten times the rows", rate("step.tenfold_ratio", 1, ".2f"), "Under 1.30"),
         ("Criteo text to rows (MB/s)", rate("parse_criteo", 1e6), "400"),
         ("Criteo text to shuffled batches (MB/s)", rate("read_criteo_batches", 1e6), ""),
     ]

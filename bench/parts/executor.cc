@@ -1,5 +1,6 @@
 #include <benchmark/benchmark.h>
 
+#include <chrono>
 #include <numeric>
 #include <random>
 
@@ -42,34 +43,62 @@ void redraw_ids(std::vector<Feed>& batches, int64_t rows_per_slot) {
   }
 }
 
-// A step of ctr-light on one thread, with this many rows in the table.
-void step(benchmark::State& state) {
-  constexpr int64_t kSlots = 26;
-  const int64_t rows_per_slot = state.range(0) / kSlots;
-  const Clicks& clicks = Clicks::shared();
-  const Program main;
-  const Program startup;
-  const ProgramGuard guard(main, startup);
-  const ModelOptions options{.name = "dnn", .hidden = {64}, .min_count = 1};
-  Adagrad({.learning_rate = 0.02}).minimize(build_model(clicks.schema, options).loss);
-  Executor executor{CPUPlace(), Scope()};
-  executor.run(startup);
+// Trains ctr-light on one thread, with this many rows in the table.
+class Stepper {
+ public:
+  Stepper(int64_t table_rows, size_t steps) {
+    constexpr int64_t kSlots = 26;
+    const int64_t rows_per_slot = table_rows / kSlots;
+    const Clicks& clicks = Clicks::shared();
+    const Program startup;
+    const ProgramGuard guard(main_, startup);
+    const ModelOptions options{.name = "dnn", .hidden = {64}, .min_count = 1};
+    Adagrad({.learning_rate = 0.02}).minimize(build_model(clicks.schema, options).loss);
+    executor_.run(startup);
 
-  std::vector<int64_t> ids(rows_per_slot);
-  std::vector<std::byte*> rows;
-  for (int64_t slot = 0; slot < kSlots; ++slot) {
-    std::iota(ids.begin(), ids.end(), slot * rows_per_slot);
-    table_in(executor.scope(), "embedding").visit(ids, std::vector<int64_t>(ids.size(), 1), rows);
+    std::vector<int64_t> ids(rows_per_slot);
+    std::vector<std::byte*> rows;
+    SparseTable& table = table_in(executor_.scope(), "embedding");
+    for (int64_t slot = 0; slot < kSlots; ++slot) {
+      std::iota(ids.begin(), ids.end(), slot * rows_per_slot);
+      table.visit(ids, std::vector<int64_t>(ids.size(), 1), rows);
+    }
+    QueueDataset dataset(clicks.schema, {.files = clicks.files, .batch_size = kBatchSize});
+    while (batches_.size() < steps)
+      dataset.for_each_batch([&](const Batch& batch) { batches_.push_back(batch.feed); });
+    redraw_ids(batches_, rows_per_slot);
   }
-  std::vector<Feed> batches;
-  QueueDataset dataset(clicks.schema, {.files = clicks.files, .batch_size = kBatchSize});
-  while (std::cmp_less(batches.size(), state.max_iterations))
-    dataset.for_each_batch([&](const Batch& batch) { batches.push_back(batch.feed); });
-  redraw_ids(batches, rows_per_slot);
-  for (auto batch = batches.begin(); state.KeepRunning();) executor.run(main, *batch++);
-  state.SetItemsProcessed(state.iterations() * kBatchSize);
+
+  double seconds_for(size_t steps) {
+    const auto start = std::chrono::steady_clock::now();
+    for (size_t step = 0; step < steps; ++step) executor_.run(main_, batches_[next_++]);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+ private:
+  Program main_;
+  Executor executor_{CPUPlace(), Scope()};
+  std::vector<Feed> batches_;
+  size_t next_ = 0;
+};
+
+// The two take turns, since a machine's speed drifts. Each turn first warms the cache, untimed.
+void step(benchmark::State& state) {
+  constexpr size_t kWarming = 50;
+  constexpr size_t kTimed = 100;
+  const size_t steps = state.max_iterations * (kWarming + kTimed);
+  std::array steppers = {Stepper(1'000'000, steps), Stepper(10'000'000, steps)};
+  std::array<double, 2> seconds = {};
+  while (state.KeepRunning()) {
+    for (size_t i = 0; i < steppers.size(); ++i) {
+      steppers[i].seconds_for(kWarming);
+      seconds[i] += steppers[i].seconds_for(kTimed);
+    }
+  }
+  state.counters["tenfold_ratio"] = seconds[1] / seconds[0];
+  state.SetItemsProcessed(static_cast<int64_t>(2 * steps) * kBatchSize);
 }
-BENCHMARK(step)->Arg(1'000'000)->Arg(10'000'000)->Iterations(600)->Unit(benchmark::kMicrosecond);
+BENCHMARK(step)->Iterations(8)->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace flotilla
