@@ -43,10 +43,11 @@ Parts cut_in_three(const BlockDesc& whole, int places) {
   for (const OpDesc& op : whole.ops) {
     const Names variables = all_variables(op);
     const bool only_refreshes = std::ranges::all_of(variables, is_stored);
+    const bool would_overtake = std::ranges::any_of(all_outputs(op), is_used_in_place);
     if (op.role == OpRole::kOptimize || op.role == OpRole::kLearningRate ||
         op_registry().find(op.type).has_side_effect ||
         std::ranges::any_of(all_inputs(op), is_late) ||
-        (only_refreshes && std::ranges::any_of(all_outputs(op), is_used_in_place))) {
+        (only_refreshes && would_overtake && places == 1)) {
       for (const std::string& name : all_inputs(op)) {
         if (!is_stored(name) && !written_late.contains(name)) parts.crossing.insert(name);
       }
@@ -54,6 +55,9 @@ Parts cut_in_three(const BlockDesc& whole, int places) {
       parts.after.ops.push_back(op);
     } else if (std::ranges::none_of(all_outputs(op), is_stored)) {
       parts.each.ops.push_back(op);
+    } else if (only_refreshes && would_overtake) {
+      fail_argument("{} changes what an earlier op uses, so it cannot run on several places",
+                    signature(op));
     } else if (only_refreshes) {
       (places == 1 ? parts.each : parts.before).ops.push_back(op);
       continue;

@@ -99,19 +99,18 @@ TEST_F(ParallelExecution, PlacesDropOutDifferentElementsAndCountOneStep) {
   EXPECT_EQ(global_scope().get("dropout_step_0").item(), 1);
 }
 
-TEST_F(ParallelExecution, AStoredValueThatIsReadAndThenChangedIsReadFirst) {
+TEST_F(ParallelExecution, AChangeToAStoredValueNeverOvertakesARead) {
   const Variable w = layers::create_parameter({1}, kFloat32, {"w", initializer::constant(3)});
   const Variable product = layers::elementwise_mul(layers::data("x", {-1, 1}), w);
   layers::create_parameter({1}, kFloat32, {"other", initializer::constant(3)});
   default_main_program().global_block().append_op(
       {"scale", {{"X", {"other"}}}, {{"Out", {"w"}}}, {{"scale", 2.0}}});
-  for (const int places : {1, 2}) {
-    executor_.run(default_startup_program());
-    const std::vector<Tensor> fetched =
-        ParallelExecutor({.num_places = places}).run({product}, column({1, 2}));
-    EXPECT_THAT(numbers_in(fetched[0]), ElementsAre(3, 6)) << places;
-    EXPECT_EQ(global_scope().get("w").item(), 6) << places;
-  }
+  executor_.run(default_startup_program());
+  EXPECT_FAILS(kInvalidArgument, "changes what an earlier op uses",
+               ParallelExecutor({.num_places = 2}).run({product}, column({1, 2})));
+  EXPECT_THAT(numbers_in(ParallelExecutor({.num_places = 1}).run({product}, column({1, 2}))[0]),
+              ElementsAre(3, 6));
+  EXPECT_EQ(global_scope().get("w").item(), 6);
 }
 
 TEST_F(ParallelExecution, TakesItsNumberOfPlacesFromCpuNum) {
