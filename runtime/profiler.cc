@@ -107,7 +107,6 @@ std::string Profiler::trace() const {
 }
 
 void ProfiledSpan::begin(std::string_view name) {
-  if (name.empty()) return;
   name_ = name;
   outer_ = std::exchange(innermost, this);
   start_ = time_on(CLOCK_THREAD_CPUTIME_ID);

@@ -59,8 +59,8 @@ class BatchQueue {
     }
     Batch batch = std::move(batches_.front());
     batches_.pop_front();
-    // Only at half, so that the reader does not take a busy core at every batch.
     has_spare_core_ = false;
+    // Only at half, so that the reader does not take a busy core at every batch.
     if (batches_.size() <= kCapacity / 2 && !std::exchange(is_refilling_, true))
       changed_.notify_all();
     return batch;
