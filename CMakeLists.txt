@@ -3,6 +3,7 @@ project(flotilla VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FLOTILLA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FLOTILLA_BUILD_BENCHMARKS "Build the benchmarks of the parts" OFF)
+option(FLOTILLA_UNITY_BUILD "Compile each folder as one unit; OFF makes small edits quicker" ON)
 option(FLOTILLA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(FLOTILLA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(FLOTILLA_SANITIZE_THREADS "Build the tests that need no gRPC with the thread sanitizer" OFF)

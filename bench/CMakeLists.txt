@@ -1,7 +1,9 @@
 find_package(benchmark CONFIG REQUIRED)
 
 flotilla_link_include("" bench)
-add_executable(flotilla_bench parts/clicks.cc parts/executor.cc parts/main.cc parts/parsers.cc
-               parts/tables.cc parts/transport.cc)
+set(sources parts/clicks.cc parts/executor.cc parts/main.cc parts/parsers.cc parts/tables.cc
+    parts/transport.cc)
+add_executable(flotilla_bench ${sources})
+flotilla_compile_together(flotilla_bench bench ${sources})
 flotilla_internal_target(flotilla_bench)
 target_link_libraries(flotilla_bench PRIVATE flotilla_deploy flotilla benchmark::benchmark)

@@ -27,21 +27,20 @@ function(flotilla_internal_target target)
   add_dependencies(${target} flotilla_proto_sources)
 endfunction()
 
-# Parses these headers, and the ones that nearly every file uses, once for the whole target.
-function(flotilla_precompile target)
-  target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <deque> <functional> <map>
-                            <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
-                            <fmt/format.h> ${ARGN})
-  # ccache needs this to see what a precompiled header holds.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+# flotilla_compile_together(<target> <unit> <file>...)
+# Most of a file's time goes to headers and templates that its neighbours share, so they are compiled
+# as one unit. Their private names must therefore differ.
+function(flotilla_compile_together target unit)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${FLOTILLA_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${unit})
 endfunction()
 
-# flotilla_add_folder(<folder> SOURCES <file>... [LIBRARIES <target>...] [PRECOMPILED <header>...])
+# flotilla_add_folder(<folder> SOURCES <file>... [LIBRARIES <target>...])
 function(flotilla_add_folder folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;PRECOMPILED")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   flotilla_link_include("" ${folder})
   add_library(flotilla_${folder} OBJECT ${arg_SOURCES})
   flotilla_internal_target(flotilla_${folder})
-  flotilla_precompile(flotilla_${folder} ${arg_PRECOMPILED})
+  flotilla_compile_together(flotilla_${folder} ${folder} ${arg_SOURCES})
   target_link_libraries(flotilla_${folder} PRIVATE ${arg_LIBRARIES})
 endfunction()

@@ -34,7 +34,6 @@ flotilla_add_folder(deploy
     train/train_worker.cc
     unknown_ids.cc
   LIBRARIES absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
-  PRECOMPILED <filesystem> <thread> <google/protobuf/message.h> <nlohmann/json.hpp>
 )
 
 add_executable(flotilla_command main.cc)

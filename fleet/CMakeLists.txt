@@ -12,6 +12,5 @@ flotilla_add_folder(fleet
     transpiler/trainer_programs.cc
     transpiler/transpiler.cc
     worker.cc
-  PRECOMPILED <filesystem> <thread> <google/protobuf/message.h>
 )
 flotilla_link_include(flotilla.h flotilla.h)

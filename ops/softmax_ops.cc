@@ -7,12 +7,12 @@
 namespace flotilla {
 namespace {
 
-size_t axis_of(const OpDesc& op, const Shape& shape) {
+size_t softmax_axis(const OpDesc& op, const Shape& shape) {
   return resolve_axis(attr<int64_t>(op, "axis", -1), shape);
 }
 
 void infer_softmax(ShapeContext& context) {
-  axis_of(context.op(), context.float_input("X").shape);
+  softmax_axis(context.op(), context.float_input("X").shape);
   context.set_output("Out", context.float_input("X"));
 }
 
@@ -21,7 +21,7 @@ struct SoftmaxKernel : Kernel {
   explicit SoftmaxKernel(const KernelContext& context)
       : x(context.input("X")),
         out(context.output("Out")),
-        axis(axis_of(context.op, context.input_desc("X").shape)) {}
+        axis(softmax_axis(context.op, context.input_desc("X").shape)) {}
 
   void run() override {
     const AxisView view = view_around(x.shape(), axis, axis + 1);
@@ -46,7 +46,7 @@ struct SoftmaxGradKernel : Kernel {
       : out(context.input("Out")),
         out_gradient(context.input("Out@GRAD")),
         x_gradient(context.output("X@GRAD")),
-        axis(axis_of(context.op, context.input_desc("Out").shape)) {}
+        axis(softmax_axis(context.op, context.input_desc("Out").shape)) {}
 
   void run() override {
     const AxisView view = view_around(out.shape(), axis, axis + 1);

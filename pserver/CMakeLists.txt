@@ -25,5 +25,4 @@ flotilla_add_folder(pserver
     storage/record_file.cc
     storage/value_records.cc
   LIBRARIES absl::strings gRPC::grpc++ OpenSSL::SSL
-  PRECOMPILED <filesystem> <thread> <google/protobuf/message.h>
 )

@@ -12,8 +12,10 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(FILTER sources EXCLUDE REGEX "^(fuzz|threads)/")
 add_executable(flotilla_tests ${sources})
 flotilla_internal_target(flotilla_tests)
-flotilla_precompile(flotilla_tests <filesystem> <random> <thread> <gmock/gmock.h>
-                    <google/protobuf/message.h> <nlohmann/json.hpp>)
+foreach(source IN LISTS sources)
+  string(REGEX MATCH "^[^/]*" folder ${source})
+  flotilla_compile_together(flotilla_tests ${folder} ${source})
+endforeach()
 target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla GTest::gmock_main
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)
 # Optimising the tests themselves would double their build time and gain nothing.

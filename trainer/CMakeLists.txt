@@ -46,5 +46,4 @@ flotilla_add_folder(trainer
     train_from_dataset.cc
     variable_records.cc
   LIBRARIES ZLIB::ZLIB ${CSV_LIBRARY} absl::strings
-  PRECOMPILED <filesystem> <thread> <google/protobuf/message.h>
 )

@@ -13,17 +13,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kPrefix = ".attempt-";
+constexpr std::string_view kClaimPrefix = ".attempt-";
 
 }  // namespace
 
 Attempt Attempt::claim(const fs::path& folder) {
   make_folders(folder);
   std::vector<std::string> earlier = names_in_folder(folder);
-  std::erase_if(earlier, [](const std::string& name) { return !name.starts_with(kPrefix); });
+  std::erase_if(earlier, [](const std::string& name) { return !name.starts_with(kClaimPrefix); });
   int64_t highest = 0;
   for (const std::string& name : earlier) {
-    const std::string number = name.substr(kPrefix.size(), name.rfind('-') - kPrefix.size());
+    const std::string number =
+        name.substr(kClaimPrefix.size(), name.rfind('-') - kClaimPrefix.size());
     highest = std::max<int64_t>(highest, parse_number<uint32_t>(number).value_or(0));
   }
   Attempt attempt(folder, highest + 1, std::random_device()());
@@ -61,7 +62,7 @@ void Attempt::remove_checkpoint(int64_t checkpoint) const {
 }
 
 fs::path Attempt::own_folder() const {
-  return folder_ / fmt::format("{}{}-{:08x}", kPrefix, number_, key_);
+  return folder_ / fmt::format("{}{}-{:08x}", kClaimPrefix, number_, key_);
 }
 
 void Attempt::remove_at_once(const fs::path& path) const {

@@ -54,9 +54,9 @@ struct SimulatedServer {
 };
 
 // Each trainer follows a script, in which 's' is a step and 'b' a barrier.
-class Simulation {
+class CutSimulation {
  public:
-  Simulation(Mode mode, uint32_t seed, int pause_percent)
+  CutSimulation(Mode mode, uint32_t seed, int pause_percent)
       : scripts_(1 + seed % 4),
         trainers_(scripts_.size()),
         random_(seed),
@@ -69,7 +69,7 @@ class Simulation {
         .trainer_count = static_cast<int>(scripts_.size()), .mode = mode, .staleness = seed % 3};
     for (uint32_t s = 0; s <= seed % 3; ++s)
       servers.emplace_back(job, Cuts::Callbacks{[this] { is_saving_ = true; },
-                                                std::bind_front(&Simulation::commit, this)});
+                                                std::bind_front(&CutSimulation::commit, this)});
     for (int rank = 0; rank < job.trainer_count; ++rank) mark(rank, true);
   }
 
@@ -291,7 +291,7 @@ class Simulation {
   bool is_saving_ = false;
 };
 
-void expect_each_push_once(const Simulation& simulation) {
+void expect_each_push_once(const CutSimulation& simulation) {
   for (const SimulatedServer& server : simulation.servers) {
     ASSERT_TRUE(server.dispatcher.all_stopped());
     ASSERT_EQ(server.first_pushes(server.history.size()), simulation.pushes_before({}));
@@ -303,12 +303,12 @@ TEST(CutPolicy, EveryCutIsConsistentAndNoneChangesASyncJob) {
     int checkpoints = 0;
     for (uint32_t seed = 0; seed < 120; ++seed) {
       SCOPED_TRACE(seed);
-      Simulation simulation(mode, seed, 10);
+      CutSimulation simulation(mode, seed, 10);
       ASSERT_TRUE(simulation.run(0));
       ASSERT_NO_FATAL_FAILURE(expect_each_push_once(simulation));
       checkpoints += simulation.checkpoints;
       if (mode != Mode::kSync) continue;
-      Simulation calm(mode, seed, 0);
+      CutSimulation calm(mode, seed, 0);
       calm.run(0);
       ASSERT_EQ(simulation.servers.back().history, calm.servers.front().history);
     }
@@ -374,7 +374,7 @@ TEST(CutPolicy, AKilledTrainerRejoinsAndEveryPushIsAppliedOnce) {
   int survived = 0;
   for (uint32_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
-    Simulation simulation(seed % 5 < 2 ? Mode::kSsp : Mode::kAsync, seed, 25);
+    CutSimulation simulation(seed % 5 < 2 ? Mode::kSsp : Mode::kAsync, seed, 25);
     if (!simulation.run(3)) continue;
     ASSERT_NO_FATAL_FAILURE(expect_each_push_once(simulation));
     survived += simulation.losses;

@@ -13,11 +13,12 @@ if(NOT FLOTILLA_SANITIZE_THREADS)
   return()
 endif()
 
-add_executable(flotilla_thread_tests ${runtime_tests} ../pserver/cuts_test.cc
-               ../pserver/policy_test.cc ../support/random_model.cc ../support/testing.cc
-               ${server_sources})
+set(test_sources ${runtime_tests} ../pserver/cuts_test.cc ../pserver/policy_test.cc
+    ../support/random_model.cc ../support/testing.cc)
+add_executable(flotilla_thread_tests ${test_sources} ${server_sources})
 flotilla_internal_target(flotilla_thread_tests)
-flotilla_precompile(flotilla_thread_tests <gmock/gmock.h> <google/protobuf/message.h>)
+flotilla_compile_together(flotilla_thread_tests tests ${test_sources})
+flotilla_compile_together(flotilla_thread_tests pserver ${server_sources})
 target_link_libraries(flotilla_thread_tests PRIVATE flotilla_local_ops flotilla_ops flotilla_runtime
                       flotilla_proto GTest::gmock_main)
 target_compile_options(flotilla_thread_tests PRIVATE -O0)

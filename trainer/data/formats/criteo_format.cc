@@ -4,7 +4,7 @@
 namespace flotilla {
 namespace {
 
-void find_columns(const DataFiles& /*files*/, const SchemaOptions& options, Schema& schema) {
+void find_criteo_columns(const DataFiles& /*files*/, const SchemaOptions& options, Schema& schema) {
   if (!options.layout.columns.empty())
     fail(ErrorCode::kConfiguration,
          "the criteo format has its own columns; for others, use --format csv");
@@ -17,7 +17,7 @@ void find_columns(const DataFiles& /*files*/, const SchemaOptions& options, Sche
 }  // namespace
 
 FormatKind criteo_format() {
-  return {[](const SchemaOptions&) { return false; }, find_columns,
+  return {[](const SchemaOptions&) { return false; }, find_criteo_columns,
           [](const ReadingPlan& plan) { return make_table_format(plan, false); }};
 }
 

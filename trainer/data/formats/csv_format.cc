@@ -76,7 +76,7 @@ std::pair<char, Names> find_header(const std::vector<Table>& tables, const Schem
        quote_some(first), first.size() == 1 ? ", and if it is several cells, --delimiter" : "");
 }
 
-void find_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
+void find_csv_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
   const FileLayout& layout = options.layout;
   std::string delimiter = options.format == "tsv" ? "\t" : ",";
   if (layout.delimiter) delimiter = checked_delimiter(*layout.delimiter);
@@ -104,8 +104,8 @@ void find_columns(const DataFiles& files, const SchemaOptions& options, Schema& 
 }  // namespace
 
 FormatKind csv_format() {
-  return {[](const SchemaOptions& options) { return options.layout.columns.empty(); }, find_columns,
-          [](const ReadingPlan& plan) { return make_table_format(plan, true); }};
+  return {[](const SchemaOptions& options) { return options.layout.columns.empty(); },
+          find_csv_columns, [](const ReadingPlan& plan) { return make_table_format(plan, true); }};
 }
 
 }  // namespace flotilla

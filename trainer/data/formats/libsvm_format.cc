@@ -28,7 +28,7 @@ class LibsvmFormat : public Format {
   }
 };
 
-void find_columns(const DataFiles& /*files*/, const SchemaOptions& options, Schema& schema) {
+void find_libsvm_columns(const DataFiles& /*files*/, const SchemaOptions& options, Schema& schema) {
   if (!options.dense.empty() || !options.multi_valued.empty() || !options.layout.columns.empty()) {
     fail(ErrorCode::kConfiguration,
          "the {} format has only a label and features, so --dense, --multi-valued and --columns do "
@@ -42,7 +42,7 @@ void find_columns(const DataFiles& /*files*/, const SchemaOptions& options, Sche
 }  // namespace
 
 FormatKind libsvm_format() {
-  return {[](const SchemaOptions&) { return false; }, find_columns,
+  return {[](const SchemaOptions&) { return false; }, find_libsvm_columns,
           [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
             if (plan.schema.columns_size() != kFeatures + 1)
               fail(ErrorCode::kConfiguration,

@@ -121,7 +121,7 @@ void find_widths(const DataFiles& files, Schema& schema) {
   });
 }
 
-void find_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
+void find_multislot_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
   if (options.slots_file.empty() == options.layout.columns.empty()) {
     fail(ErrorCode::kConfiguration,
          "multislot text does not name its slots, so give either --slots or --columns");
@@ -134,7 +134,7 @@ void find_columns(const DataFiles& files, const SchemaOptions& options, Schema& 
 }  // namespace
 
 FormatKind multislot_format() {
-  return {[](const SchemaOptions&) { return true; }, find_columns,
+  return {[](const SchemaOptions&) { return true; }, find_multislot_columns,
           [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
             return std::make_unique<MultiSlotFormat>(plan);
           }};

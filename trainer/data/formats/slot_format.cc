@@ -133,7 +133,7 @@ class Survey {
   int64_t rows_ = 0;
 };
 
-void find_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
+void find_slot_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
   Survey survey;
   visit_lines(files, [&](std::string_view line) { return survey.add(line); });
   survey.refuse_other_dialects(options);
@@ -146,7 +146,7 @@ void find_columns(const DataFiles& files, const SchemaOptions& options, Schema& 
 }  // namespace
 
 FormatKind slot_format() {
-  return {[](const SchemaOptions&) { return true; }, find_columns,
+  return {[](const SchemaOptions&) { return true; }, find_slot_columns,
           [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
             return std::make_unique<SlotFormat>(plan);
           }};
