@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(flotilla VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FLOTILLA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FLOTILLA_INSTALL "Make the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(FLOTILLA_BUILD_BENCHMARKS "Build the benchmarks of the parts" OFF)
 option(FLOTILLA_UNITY_BUILD "Compile each folder as one unit; OFF makes small edits quicker" ON)
 option(FLOTILLA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
@@ -42,16 +43,28 @@ foreach(folder IN LISTS library_folders)
 endforeach()
 
 list(TRANSFORM library_folders PREPEND flotilla_ OUTPUT_VARIABLE library_parts)
-add_library(flotilla)
+# It is shared, so that a program needs none of the dependencies' development files. Releases are
+# compatible in source only.
+add_library(flotilla SHARED)
 add_library(flotilla::flotilla ALIAS flotilla)
+set_target_properties(flotilla PROPERTIES SOVERSION ${PROJECT_VERSION})
 target_link_libraries(flotilla PRIVATE ${library_parts})
-target_include_directories(flotilla PUBLIC ${FLOTILLA_INCLUDE_DIR})
+target_link_options(flotilla PRIVATE -Wl,-Bsymbolic-functions)
+target_include_directories(flotilla PUBLIC $<BUILD_INTERFACE:${FLOTILLA_INCLUDE_DIR}>)
 target_compile_features(flotilla PUBLIC cxx_std_20)
+
+# The same code for the command and the tests, which use private parts of it.
+add_library(flotilla_static STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(flotilla_static PRIVATE ${library_parts})
 
 add_subdirectory(deploy)
 
 if(PROJECT_IS_TOP_LEVEL OR FLOTILLA_BUILD_TESTS)
   add_subdirectory(examples)
+endif()
+
+if(FLOTILLA_INSTALL)
+  include(cmake/install.cmake)
 endif()
 
 if(FLOTILLA_BUILD_BENCHMARKS)

@@ -6,4 +6,4 @@ set(sources parts/clicks.cc parts/executor.cc parts/main.cc parts/parsers.cc par
 add_executable(flotilla_bench ${sources})
 flotilla_compile_together(flotilla_bench bench ${sources})
 flotilla_internal_target(flotilla_bench)
-target_link_libraries(flotilla_bench PRIVATE flotilla_deploy flotilla benchmark::benchmark)
+target_link_libraries(flotilla_bench PRIVATE flotilla_deploy flotilla_static benchmark::benchmark)

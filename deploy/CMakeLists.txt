@@ -4,15 +4,18 @@ flotilla_add_folder(deploy
     commands/generate.cc
     commands/inspect.cc
     commands/predict.cc
+    commands/status.cc
+    commands/status_report.cc
     common_options.cc
     config_file.cc
     evaluation.cc
     label_counts.cc
     launcher/child_process.cc
+    launcher/cluster_flags.cc
     launcher/failure.cc
     launcher/launcher.cc
     launcher/local_cluster.cc
-    launcher/reserved_port.cc
+    launcher/machine_share.cc
     option_parser.cc
     results.cc
     train/advice.cc
@@ -40,4 +43,4 @@ add_executable(flotilla_command main.cc)
 flotilla_internal_target(flotilla_command)
 set_target_properties(flotilla_command PROPERTIES OUTPUT_NAME flotilla)
 target_compile_definitions(flotilla_command PRIVATE FLOTILLA_VERSION="${PROJECT_VERSION}")
-target_link_libraries(flotilla_command PRIVATE flotilla_deploy flotilla)
+target_link_libraries(flotilla_command PRIVATE flotilla_deploy flotilla_static)

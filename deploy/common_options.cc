@@ -14,10 +14,16 @@ void add_log_level(OptionParser& parser) {
 }
 
 void add_recovery_options(OptionParser& parser, RecoveryOptions& options) {
-  parser.one({"--max-restarts", "N", "How often the launcher restarts after a crash (default 3)"},
+  parser.one({"--max-restarts,--max-restart", "N",
+              "How often the launcher restarts after a crash (default 3)"},
              set_number(options.max_restarts, 0, 1'000'000));
   parser.one({"--grace", "SECONDS", "How long SIGTERM waits for a last checkpoint (default 60)"},
              set_number(options.grace_seconds, 0.0, 1e6));
+}
+
+void add_timeout(OptionParser& parser, double& seconds) {
+  parser.one({"--timeout", "SECONDS", "How long a peer may be absent or silent (default 120)"},
+             set_number(seconds, 1.0, 1e9));
 }
 
 void add_paths(OptionParser& parser, const OptionSpec& spec, std::vector<std::string>& target) {

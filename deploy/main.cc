@@ -6,8 +6,11 @@
 #include "flotilla/deploy/commands/commands.h"
 #include "flotilla/deploy/common_options.h"
 #include "flotilla/deploy/exit_code.h"
+#include "flotilla/deploy/launcher/cluster_flags.h"
 #include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/deploy/train/train.h"
+#include "flotilla/pserver/network/endpoint.h"
+#include "flotilla/runtime/environment.h"
 
 namespace flotilla {
 namespace {
@@ -51,25 +54,46 @@ int run_inspect(OptionParser& parser, const Arguments& arguments) {
   return kExitDone;
 }
 
+// As with Fleet's launcher, the program needs no -- before it.
+Arguments::const_iterator end_of_launch_options(const Arguments& arguments) {
+  auto word = arguments.begin();
+  while (word != arguments.end() && word->starts_with('-') && *word != "--") {
+    const bool is_whole = *word == "--rejoin" || *word == "--help" || *word == "-h" ||
+                          word->find('=') != std::string::npos;
+    if (++word != arguments.end() && !is_whole && *word != "--") ++word;
+  }
+  return word;
+}
+
 int run_launch(OptionParser& parser, const Arguments& arguments) {
   LaunchOptions options;
-  add_cluster_size(parser, options.server_num, options.worker_num);
-  parser.one({"--log-dir", "DIR", "For serverlog.<i> and workerlog.<i> (default log)"},
-             set_text(options.log_dir));
+  add_cluster_flags(parser, options.cluster, "log");
   add_recovery_options(parser, options.recovery);
+  add_timeout(parser, options.timeout_seconds);
   parser.flag("--rejoin", "Restart a crashed trainer alone; the program must allow that",
               options.rejoin);
   add_log_level(parser);
-  const auto separator = std::ranges::find(arguments, "--");
-  const bool wants_help = std::count(arguments.begin(), separator, "--help") +
-                              std::count(arguments.begin(), separator, "-h") !=
-                          0;
-  if (!wants_help && arguments.end() - separator < 2) {
+  const auto end = end_of_launch_options(arguments);
+  if (!parser.parse({arguments.begin(), end})) return kExitDone;
+  options.command.assign(end != arguments.end() && *end == "--" ? end + 1 : end, arguments.end());
+  if (options.command.empty())
     fail(ErrorCode::kConfiguration, "launch needs -- and then the program to run");
-  }
-  if (!parser.parse({arguments.begin(), separator})) return kExitDone;
-  options.command.assign(separator + 1, arguments.end());
+  complete_cluster_flags(parser, options.cluster);
+  if (options.cluster.log_dir.empty()) options.cluster.log_dir = "log";
+  if (!options.cluster.is_spread() && !environment("TRAINING_ROLE"))
+    refuse_to_be_one_of_several_tasks();
   return launch(options);
+}
+
+int run_status(OptionParser& parser, const Arguments& arguments) {
+  StatusOptions options{split_endpoints(environment("PADDLE_PSERVERS_IP_PORT_LIST").value_or(""))};
+  parser.list({"--servers", "HOST:PORT,...", "Those to ask (default PADDLE_PSERVERS_IP_PORT_LIST)"},
+              options.servers);
+  parser.one({"--timeout", "SECONDS", "How long to wait for them (default 5)"},
+             set_number(options.timeout_seconds, 0.1, 1e6));
+  parser.flag("--json", "Print each server's whole answer, as JSON", options.as_json);
+  add_log_level(parser);
+  return parser.parse(arguments) ? print_status(options) : kExitDone;
 }
 
 int run_generate(OptionParser& parser, const Arguments& arguments) {
@@ -91,7 +115,7 @@ struct Command {
   int (*run)(OptionParser&, const Arguments&);
 };
 
-constexpr std::array<Command, 6> kCommands = {{
+constexpr std::array<Command, 7> kCommands = {{
     {"train", "Train a model, in one process or on servers and trainers",
      "flotilla train --data train.csv --eval-data test.csv --format csv \\\n"
      "    --label clicked --dense age,price --model deepfm \\\n"
@@ -105,6 +129,8 @@ constexpr std::array<Command, 6> kCommands = {{
      run_inspect},
     {"launch", "Run your own program, given after --, as a job's servers and trainers",
      "flotilla launch --server-num 2 --worker-num 2 -- ./my_program --my-option", run_launch},
+    {"status", "Ask a running job's servers who is at which step",
+     "flotilla status --servers node1:6170,node2:6170", run_status},
     {"generate", "Write synthetic clicks in the criteo format, and print the best possible AUC",
      "flotilla generate --rows 100000 --output clicks.tsv", run_generate},
 }};

@@ -43,7 +43,11 @@ OptionParser::OptionParser(const std::string& command, const std::string& summar
 
 OptionParser::~OptionParser() = default;
 
-void OptionParser::section(const std::string& heading) { app_->option_defaults()->group(heading); }
+std::string OptionParser::section(const std::string& heading) {
+  std::string before = app_->option_defaults()->get_group();
+  app_->option_defaults()->group(heading);
+  return before;
+}
 
 void OptionParser::flag(const std::string& name, const std::string& help, bool& target) {
   app_->add_flag(name, target, help);

@@ -34,8 +34,9 @@ class OptionParser {
   OptionParser(const std::string& command, const std::string& summary, const std::string& example);
   ~OptionParser();
 
-  // Later options stand under this heading in the help. An empty one hides them.
-  void section(const std::string& heading);
+  // Later options stand under this heading in the help. An empty one hides them. It returns the
+  // heading before.
+  std::string section(const std::string& heading);
 
   void flag(const std::string& name, const std::string& help, bool& target);
   void one(const OptionSpec& spec, const Setter& set);

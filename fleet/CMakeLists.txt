@@ -6,6 +6,11 @@ flotilla_add_folder(fleet
     fleet.cc
     fleet_state.cc
     metrics.cc
+    mpi_role_maker.cc
+    rendezvous/master.cc
+    rendezvous/plans.cc
+    rendezvous/rendezvous.cc
+    rendezvous/scheduler_task.cc
     role_maker.cc
     transpiler/server_programs.cc
     transpiler/slicing.cc

@@ -18,6 +18,7 @@ struct FleetState {
 
   Stage stage = Stage::kNew;
   RoleOptions role;
+  std::shared_ptr<void> port;         // The role maker's.
   std::vector<Program> originals;     // The losses' own programs.
   std::vector<ProgramPair> programs;  // This process's.
   std::optional<CheckpointOptions> checkpoints;

@@ -1,5 +1,5 @@
 set(generated_dir ${FLOTILLA_INCLUDE_DIR}/flotilla/proto)
-set(schemas program.proto model.proto rpc.proto schema.proto)
+set(schemas program.proto model.proto rendezvous.proto rpc.proto schema.proto watch.proto)
 list(TRANSFORM schemas REPLACE "(.*)\\.proto" "${generated_dir}/\\1.pb.cc" OUTPUT_VARIABLE sources)
 list(TRANSFORM schemas REPLACE "(.*)\\.proto" "${generated_dir}/\\1.pb.h" OUTPUT_VARIABLE headers)
 list(TRANSFORM schemas PREPEND flotilla/proto/ OUTPUT_VARIABLE import_paths)

@@ -3,7 +3,9 @@ flotilla_add_folder(pserver
     access/credentials.cc
     access/handshake.cc
     access/listening_address.cc
+    access/reception.cc
     access/roster.cc
+    access/visit.cc
     checkpoint/attempt.cc
     checkpoint/cuts.cc
     checkpoint/files.cc
@@ -13,10 +15,14 @@ flotilla_add_folder(pserver
     collectives.cc
     dispatcher.cc
     listen_and_serv_op.cc
+    network/address.cc
+    network/endpoint.cc
+    network/reserved_port.cc
     parameter_store.cc
     policy/policies.cc
     policy/ssp_policy.cc
     policy/sync_policy.cc
+    rpc/channels.cc
     rpc/framing.cc
     rpc/link.cc
     rpc/transport.cc
@@ -24,5 +30,8 @@ flotilla_add_folder(pserver
     storage/file.cc
     storage/record_file.cc
     storage/value_records.cc
-  LIBRARIES absl::strings gRPC::grpc++ OpenSSL::SSL
+    watch/activity.cc
+    watch/lookout.cc
+    watch/metrics_page.cc
+  LIBRARIES absl::strings gRPC::grpc++ OpenSSL::SSL prometheus-cpp::pull
 )

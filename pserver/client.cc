@@ -1,7 +1,6 @@
 #include "flotilla/pserver/client.h"
 
 #include <algorithm>
-#include <map>
 
 #include "flotilla/pserver/access/handshake.h"
 #include "flotilla/pserver/awake_clock.h"
@@ -77,16 +76,18 @@ void Client::greet(const Credentials& credentials) {
     servers.insert(server);
   }
   job_.is_loaded = true;
-  std::map<int, Handshake> handshakes;
+  std::vector<TokenExchange> exchanges(server_count(), TokenExchange(credentials));
   await(std::move(servers), "", [&](int server, const Message& answer) {
-    if (answer.envelope.has_challenge() && !handshakes.contains(server)) {
-      const Handshake begun{job_, credentials, server, answer.envelope.challenge().nonce()};
-      transport_->send(server, handshakes.emplace(server, begun).first->second.hello(rank_));
+    TokenExchange& exchange = exchanges[server];
+    if (answer.envelope.has_challenge() && !exchange.has_begun()) {
+      Message hello = exchange.hello(answer.envelope.challenge());
+      describe_trainer(job_, rank_, server, *hello.envelope.mutable_hello());
+      transport_->send(server, std::move(hello));
       return false;
     }
-    if (!answer.envelope.has_welcome() || !handshakes.contains(server)) fail_out_of_turn(server);
+    if (!answer.envelope.has_welcome() || !exchange.has_begun()) fail_out_of_turn(server);
     const proto::Welcome& welcome = answer.envelope.welcome();
-    if (!handshakes.at(server).trusts(welcome))
+    if (!exchange.trusts(welcome))
       fail(ErrorCode::kConfiguration, "{} does not have the job's token", job_.server_name(server));
     transport_->trust(server);
     job_.is_loaded = job_.is_loaded && welcome.is_loaded();

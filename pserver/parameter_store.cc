@@ -26,7 +26,8 @@ void expect_counts(const Tensor& counts, int64_t rows) {
 
 }  // namespace
 
-ParameterStore::ParameterStore(const Program& program, const Scope& scope, const Hosting& hosting) {
+ParameterStore::ParameterStore(const Program& program, const Scope& scope, const Hosting& hosting)
+    : names_(hosting.variables) {
   for (const std::string& name : hosting.variables) {
     const std::shared_ptr<Value>& value = variables_.emplace_back(ScopeAccess::find(scope, name));
     if (value && (value->table || value->tensor.defined())) continue;
@@ -95,6 +96,14 @@ void ParameterStore::shrink(const ShrinkOptions& options) {
   for (const std::shared_ptr<Value>& value : variables_) {
     if (value->table) value->table->shrink(options);
   }
+}
+
+std::map<std::string, int64_t> ParameterStore::table_sizes() const {
+  std::map<std::string, int64_t> sizes;
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    if (variables_[i]->table) sizes[names_[i]] = variables_[i]->table->size();
+  }
+  return sizes;
 }
 
 const Value& ParameterStore::variable(int position, bool is_table) const {

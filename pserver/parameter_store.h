@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -42,6 +43,8 @@ class ParameterStore {
 
   void shrink(const ShrinkOptions& options);
 
+  std::map<std::string, int64_t> table_sizes() const;
+
  private:
   struct Update {
     VarDesc parameter;
@@ -57,6 +60,7 @@ class ParameterStore {
   Training& training_for(std::span<const Message> pushes);
   static std::vector<Value> gradients_in(const Message& push, const Training& training);
 
+  Names names_;
   std::vector<std::shared_ptr<Value>> variables_;
   std::vector<Training> programs_;
   ValueAdder adder_;

@@ -1,9 +1,11 @@
 #include "flotilla/pserver/server.h"
 
+#include "flotilla/pserver/access/listening_address.h"
 #include "flotilla/pserver/access/roster.h"
 #include "flotilla/pserver/awake_clock.h"
 #include "flotilla/pserver/dispatcher.h"
 #include "flotilla/pserver/policy/policies.h"
+#include "flotilla/pserver/watch/lookout.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/profiled_span.h"
 
@@ -18,17 +20,17 @@ class Server {
       : job_(job),
         index_(index),
         setting_(setting),
-        transport_(
-            Transport::listen(job.server_endpoints.at(index), credentials_, job.timeout_seconds)),
+        address_(listening_address(job.server_endpoints.at(index), credentials_, patience())),
+        transport_(Transport::listen(address_, credentials_, job.timeout_seconds)),
         roster_(job, index, credentials_, transport_),
         losses_(job.trainer_count),
         checkpoints_(setting.checkpoints
                          ? std::make_unique<CheckpointStore>(*setting.checkpoints, setting.holds)
                          : nullptr),
-        dispatcher_(
-            job.trainer_count,
-            make_policy(job, [&store](std::span<const Message> step) { store.apply(step); }),
-            callbacks_for(store)) {}
+        activity_(job.trainer_count),
+        dispatcher_(job.trainer_count, policy_for(store), callbacks_for(store)),
+        lookout_({job, index, activity_, roster_, dispatcher_, store}, credentials_, transport_,
+                 address_, patience()) {}
 
   void run() {
     log(LogLevel::kInfo, "{} is listening", job_.server_name(index_));
@@ -38,6 +40,7 @@ class Server {
         if (std::optional<LinkEvent> event = next_event()) handle(std::move(*event));
         if (const auto loss = roster_.settle_claims(clock_.seconds())) replace(*loss);
         watch_the_time();
+        lookout_.refresh(uptime());
       }
     } catch (const Error& error) {
       const bool is_own = error.code() != ErrorCode::kPeerLost;
@@ -52,6 +55,22 @@ class Server {
   }
 
  private:
+  Patience patience() const {
+    return {job_.timeout_seconds, [this] { setting_.cancellation->check(); }};
+  }
+
+  // Unlike `clock_`, it also counts the time spent in a long update or checkpoint.
+  double uptime() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+  std::unique_ptr<UpdatePolicy> policy_for(ParameterStore& store) {
+    return make_policy(job_, [this, &store](std::span<const Message> step) {
+      store.apply(step);
+      activity_.note_update();
+    });
+  }
+
   std::optional<LinkEvent> next_event() {
     const ProfiledSpan span("(waiting for trainers, and gRPC)");
     return transport_.poll();
@@ -64,6 +83,7 @@ class Server {
           if (setting_.cancellation->is_preempted())
             answer.envelope.mutable_news()->set_is_preempted(true);
           const ProfiledSpan span("(sending answers)");
+          activity_.note_answer(rank, answer, uptime());
           roster_.send(rank, std::move(answer));
         },
         [&store](const ShrinkOptions& options) { store.shrink(options); }};
@@ -75,6 +95,7 @@ class Server {
          [this](auto parts, auto positions) {
            std::string note = checkpoints_->commit(std::move(parts), std::move(positions));
            log(LogLevel::kInfo, "{}", note);
+           activity_.note_checkpoint(uptime());
            return note;
          }},
         job_.allows_rejoining};
@@ -101,7 +122,8 @@ class Server {
   void handle(LinkEvent event) {
     const std::optional<int> rank = roster_.rank_of(event.link);
     if (!rank) {
-      roster_.greet(event, clock_.seconds());
+      if (roster_.is_newcomer(event.link) || !lookout_.attend(event, uptime()))
+        roster_.greet(event, clock_.seconds());
     } else if (!event.message || event.message->envelope.has_failure()) {
       lose(*rank, event);
     } else {
@@ -112,6 +134,7 @@ class Server {
       if (request.has_mark() && setting_.checkpoints)
         setting_.cancellation->set_grace(setting_.checkpoints->grace_seconds);
       last_progress_ = clock_.seconds();
+      activity_.note_request(*rank, *event.message, uptime());
       dispatcher_.receive(*rank, std::move(*event.message));
     }
   }
@@ -131,6 +154,7 @@ class Server {
   }
 
   void lose(int rank, const LinkEvent& event) {
+    activity_.note_loss(rank, uptime(), event.seconds_silent);
     if (dispatcher_.has_stopped(rank)) {
       roster_.retire(rank);
       return;
@@ -177,12 +201,16 @@ class Server {
   const int index_;
   const ServerSetting& setting_;
   const Credentials credentials_ = Credentials::from_environment();
+  const std::string address_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   Transport transport_;
   Roster roster_;
   std::vector<std::string> losses_;  // How each rank's last holder went.
   std::optional<uint64_t> lives_;
   std::unique_ptr<CheckpointStore> checkpoints_;
+  Activity activity_;
   Dispatcher dispatcher_;
+  Lookout lookout_;
   AwakeClock clock_;
   double last_progress_ = 0;
   double last_notice_ = 0;

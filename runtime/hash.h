@@ -19,9 +19,7 @@ inline uint64_t hash_id(int64_t id) { return XXH3_64bits(&id, sizeof id); }
 inline constexpr int kShardBits = 10;
 inline constexpr int kShardCount = 1 << kShardBits;
 
-inline int shard_of_hash(uint64_t hash) { return static_cast<int>(hash >> (64 - kShardBits)); }
-
-inline int shard_of_id(int64_t id) { return shard_of_hash(hash_id(id)); }
+inline int shard_of_id(int64_t id) { return static_cast<int>(hash_id(id) >> (64 - kShardBits)); }
 
 inline int server_of_shard(int shard, int server_count) { return shard % server_count; }
 

@@ -16,7 +16,7 @@ foreach(source IN LISTS sources)
   string(REGEX MATCH "^[^/]*" folder ${source})
   flotilla_compile_together(flotilla_tests ${folder} ${source})
 endforeach()
-target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla GTest::gmock_main
+target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla_static GTest::gmock_main
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)
 # Optimising the tests themselves would double their build time and gain nothing.
 target_compile_options(flotilla_tests PRIVATE -O0)

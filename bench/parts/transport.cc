@@ -8,7 +8,7 @@
 
 #include <thread>
 
-#include "flotilla/deploy/launcher/reserved_port.h"
+#include "flotilla/pserver/network/reserved_port.h"
 #include "flotilla/pserver/storage/file.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/tensor_access.h"

@@ -31,4 +31,13 @@ void generate(const GenerateOptions& options);
 
 void inspect(const std::string& path);
 
+struct StatusOptions {
+  std::vector<std::string> servers = {};
+  double timeout_seconds = 5;
+  bool as_json = false;
+};
+
+// It prints what it can even if some servers do not answer, and returns the exit code.
+int print_status(const StatusOptions& options);
+
 }  // namespace flotilla

@@ -31,6 +31,11 @@ bool has_crashed(int status) {
   return was_killed(status) || (WIFSIGNALED(status) && WTERMSIG(status) != SIGABRT);
 }
 
+std::string how_it_ended(int status) {
+  return WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
+                           : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status)));
+}
+
 std::string last_lines(const File& log_file, int count) {
   std::string tail(std::min<uint64_t>(log_file.size(), 4096), '\0');
   log_file.read_at(log_file.size() - tail.size(), std::as_writable_bytes(std::span(tail)));
@@ -55,21 +60,31 @@ Failure::Failure(const LocalCluster& cluster) {
     (exited_with(*status, kExitRestartable) ? followers_ : causes_).push_back({&member, *status});
   }
   // No process crashes because it has lost a peer, but a program may then exit as it likes.
-  std::ranges::stable_partition(causes_, has_crashed, &Ending::status);
+  std::ranges::stable_partition(causes_, has_crashed, &Exit::status);
 }
 
 const Member* Failure::lone_trainer() const {
   const bool is_alone = has_all_servers_ && followers_.empty() && !causes_.empty() &&
-                        std::ranges::all_of(causes_, has_crashed, &Ending::status);
+                        std::ranges::all_of(causes_, has_crashed, &Exit::status);
   return is_alone ? causes_.front().member : nullptr;
 }
 
-bool Failure::is_worth_a_restart() const { return causes_.empty() || has_crashed(first().status); }
-
-int Failure::exit_code() const {
-  const int status = first().status;
-  if (was_killed(status)) return kExitRestartable;
-  return WIFEXITED(status) ? WEXITSTATUS(status) : kExitFailed;
+proto::Ending Failure::ending() const {
+  const auto [member, status] = first();
+  const std::string last_line = printable(trim(last_lines(member->log, 1)));
+  proto::Ending ending;
+  ending.set_exit_code(was_killed(status)  ? kExitRestartable
+                       : WIFEXITED(status) ? WEXITSTATUS(status)
+                                           : kExitFailed);
+  if (causes_.empty()) {
+    ending.set_kind(frozen_ == nullptr ? ending.FOLLOWED : ending.CRASHED);
+    ending.set_cause(frozen_ == nullptr ? last_line : frozen_->name() + " was suspended");
+  } else {
+    ending.set_kind(has_crashed(status) ? ending.CRASHED : ending.ERRED);
+    ending.set_cause(fmt::format("{} {}{}", member->name(), how_it_ended(status),
+                                 has_crashed(status) || last_line.empty() ? "" : ": " + last_line));
+  }
+  return ending;
 }
 
 void Failure::report() const {
@@ -82,15 +97,13 @@ void Failure::report() const {
   if (causes_.empty()) {
     // All say the same, and none of them need be the cause.
     const bool was_shown = std::ranges::any_of(
-        followers_, [](const Ending& one) { return LocalCluster::is_shown(*one.member); });
+        followers_, [](const Exit& one) { return LocalCluster::is_shown(*one.member); });
     log(LogLevel::kError, "the job lost a peer or was pre-empted{}",
         was_shown ? "" : ": " + printable(trim(last_lines(member->log, 1))));
     return;
   }
   const bool is_quoted = !LocalCluster::is_shown(*member) && !was_killed(status);
-  log(LogLevel::kError, "{} {}; its log is {}{}", member->name(),
-      WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
-                        : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status))),
+  log(LogLevel::kError, "{} {}; its log is {}{}", member->name(), how_it_ended(status),
       printable(member->log.path().native()), is_quoted ? ", which ends:" : "");
   if (is_quoted) fmt::print(stderr, "{}", last_lines(member->log, kLinesShown));
   if (!has_crashed(status)) report_other_causes();

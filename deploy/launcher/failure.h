@@ -2,6 +2,7 @@
 #pragma once
 
 #include "flotilla/deploy/launcher/local_cluster.h"
+#include "flotilla/proto/rendezvous.pb.h"
 
 namespace flotilla {
 
@@ -19,21 +20,20 @@ class Failure {
   const Member* lone_trainer() const;
 
   // The rest need has_happened.
-  bool is_worth_a_restart() const;
-  int exit_code() const;
+  proto::Ending ending() const;
   void report() const;
 
  private:
-  struct Ending {
+  struct Exit {
     const Member* member;
     int status;
   };
 
-  const Ending& first() const { return causes_.empty() ? followers_.front() : causes_.front(); }
+  const Exit& first() const { return causes_.empty() ? followers_.front() : causes_.front(); }
   void report_other_causes() const;
 
-  std::vector<Ending> causes_;
-  std::vector<Ending> followers_;  // Those that lost a peer, or were pre-empted.
+  std::vector<Exit> causes_;
+  std::vector<Exit> followers_;  // Those that lost a peer, or were pre-empted.
   const Member* frozen_ = nullptr;
   bool has_all_servers_ = true;
 };

@@ -7,6 +7,8 @@
 
 #include "flotilla/deploy/exit_code.h"
 #include "flotilla/deploy/launcher/failure.h"
+#include "flotilla/deploy/launcher/machine_share.h"
+#include "flotilla/fleet/rendezvous/rendezvous.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
 
@@ -48,47 +50,148 @@ Failure wind_up(LocalCluster& cluster) {
   return failure;
 }
 
-}  // namespace
+proto::Ending ending_of(proto::Ending::Kind kind, int exit_code, const std::string& cause) {
+  proto::Ending ending;
+  ending.set_kind(kind);
+  ending.set_exit_code(exit_code);
+  ending.set_cause(cause);
+  return ending;
+}
 
-int launch(const LaunchOptions& options) {
-  const int most_restarts = options.recovery.max_restarts;
-  LocalCluster cluster(options);
-  cluster.start_all(0);
-  log(LogLevel::kInfo, "started the servers ({}) and trainers ({}); their logs are in {}",
-      options.server_num, options.worker_num, printable(options.log_dir));
-  for (int restarts = 1;; ++restarts) {
-    cluster.wait_while(
-        [&] { return cluster.interruptions().empty() && !Failure(cluster).has_happened(); },
-        HUGE_VAL);
-    if (!cluster.interruptions().empty())
-      return stop_on_request(cluster, options.recovery.grace_seconds);
-    if (!Failure(cluster).has_happened()) return kExitDone;
+class Launcher {
+ public:
+  explicit Launcher(const LaunchOptions& options)
+      : options_(options), cluster_(options), share_(options.cluster) {}
 
+  int run() try {
+    if (options_.cluster.master.empty()) {
+      layout_ = share_.layout(patience_);
+    } else {
+      rendezvous_.emplace(options_.cluster.master, share_.offer(), "machine", patience_);
+    }
+    for (;; ++restarts_) {
+      const proto::Ending ending = run_round();
+      if (ending.kind() == ending.DONE) return kExitDone;
+      if (ending.kind() == ending.ERRED) return ending.exit_code();
+      if (!may_restart()) {
+        log(LogLevel::kError, "the job is not restarted, since --max-restarts is {}",
+            options_.recovery.max_restarts);
+        return ending.exit_code();
+      }
+      log(LogLevel::kWarning, "restarting the job ({} of {})", restarts_ + 1,
+          options_.recovery.max_restarts);
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kCancelled) throw;
+    return stop_on_request(cluster_, is_training_ ? options_.recovery.grace_seconds : 0);
+  }
+
+ private:
+  bool may_restart() const { return restarts_ < options_.recovery.max_restarts; }
+
+  void check_for_signals() {
+    cluster_.catch_up();
+    if (!cluster_.interruptions().empty()) fail(ErrorCode::kCancelled, "stopped by a signal");
+  }
+
+  // Returns how the whole job ended.
+  proto::Ending run_round() {
+    if (!rendezvous_) return run_processes();
+    proto::Ending own;
+    try {
+      layout_ = rendezvous_->join(restarts_);
+      restarts_ = rendezvous_->restarts();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kPeerLost || cluster_.members().empty()) throw;
+      log(LogLevel::kError, "{}", error.what());
+      return ending_of(proto::Ending::CRASHED, kExitRestartable, error.what());
+    }
+    try {
+      own = run_processes();
+    } catch (const Error& error) {
+      // The other machines should not wait for this one to come back.
+      if (error.code() != ErrorCode::kCancelled)
+        rendezvous_->settle(ending_of(proto::Ending::ERRED, exit_code_for(error), error.what()));
+      throw;
+    }
+    own.set_restarts(restarts_);
+    proto::Ending whole = rendezvous_->settle(own);
+    restarts_ = std::clamp(whole.restarts(), restarts_,
+                           std::max(restarts_, options_.recovery.max_restarts));
+    if (whole.kind() != whole.DONE && whole.rank() != rendezvous_->rank() &&
+        (whole.kind() > own.kind() || whole.kind() >= whole.ERRED))
+      log(LogLevel::kError, "{}", printable(whole.cause()));
+    return whole;
+  }
+
+  proto::Ending run_processes() {
+    const bool is_first_start = cluster_.members().empty();
+    cluster_.start_all(layout_, restarts_);
+    if (is_first_start || rendezvous_) announce();
+    is_training_ = true;
+    bool is_halted = false;
+    do {
+      cluster_.wait_while(
+          [&] {
+            is_halted = rendezvous_ && rendezvous_->must_halt();
+            return cluster_.interruptions().empty() && !is_halted &&
+                   !Failure(cluster_).has_happened();
+          },
+          HUGE_VAL);
+      check_for_signals();
+      if (!is_halted && !Failure(cluster_).has_happened()) return {};
+    } while (!is_halted && restart_lone_trainer());
+
+    is_training_ = false;
+    const Failure failure = wind_up(cluster_);
+    if (failure.has_happened()) failure.report();
+    check_for_signals();
+    return failure.has_happened()
+               ? failure.ending()
+               : ending_of(proto::Ending::HALTED, kExitRestartable, "it was halted");
+  }
+
+  void announce() const {
+    const auto count_of = [&](const Layout::Role& role) {
+      return layout_.is_all_here()
+                 ? std::to_string(role.own.size())
+                 : fmt::format("{} of {}", role.own.size(), role.endpoints.size());
+    };
+    log(LogLevel::kInfo, "{}started the servers ({}) and trainers ({}); their logs are in {}",
+        rendezvous_ ? fmt::format("machine {} ", rendezvous_->rank()) : "",
+        count_of(layout_.servers), count_of(layout_.trainers), printable(options_.cluster.log_dir));
+    log(LogLevel::kInfo, "to watch the job: flotilla status --servers {}",
+        join(layout_.servers.endpoints, ","));
+  }
+
+  bool restart_lone_trainer() {
     // Servers that cannot take a trainer back exit at once.
     const auto is_alone = [&] {
-      return options.rejoin && restarts <= most_restarts &&
-             Failure(cluster).lone_trainer() != nullptr;
+      return options_.rejoin && may_restart() && Failure(cluster_).lone_trainer() != nullptr;
     };
-    cluster.wait_while(is_alone, kServersVerdictSeconds);
-    const Failure first(cluster);
-    if (const Member* trainer = first.lone_trainer(); trainer != nullptr && is_alone()) {
-      first.report();
-      log(LogLevel::kWarning, "restarting {} alone ({} of {})", trainer->name(), restarts,
-          most_restarts);
-      cluster.start(*trainer, restarts);
-      continue;
-    }
-    const Failure failure = wind_up(cluster);
+    cluster_.wait_while(is_alone, kServersVerdictSeconds);
+    const Failure failure(cluster_);
+    const Member* trainer = failure.lone_trainer();
+    if (trainer == nullptr || !is_alone()) return false;
     failure.report();
-    if (!cluster.interruptions().empty()) return stop_on_request(cluster, 0);
-    if (!failure.is_worth_a_restart()) return failure.exit_code();
-    if (restarts > most_restarts) {
-      log(LogLevel::kError, "the job is not restarted, since --max-restarts is {}", most_restarts);
-      return failure.exit_code();
-    }
-    log(LogLevel::kWarning, "restarting the job ({} of {})", restarts, most_restarts);
-    cluster.start_all(restarts);
+    log(LogLevel::kWarning, "restarting {} alone ({} of {})", trainer->name(), ++restarts_,
+        options_.recovery.max_restarts);
+    cluster_.start(*trainer, restarts_);
+    return true;
   }
-}
+
+  const LaunchOptions& options_;
+  LocalCluster cluster_;
+  MachineShare share_;
+  const Patience patience_{options_.timeout_seconds, [this] { check_for_signals(); }};
+  std::optional<Rendezvous> rendezvous_;
+  Layout layout_;
+  int restarts_ = 0;
+  bool is_training_ = false;
+};
+
+}  // namespace
+
+int launch(const LaunchOptions& options) { return Launcher(options).run(); }
 
 }  // namespace flotilla

@@ -9,15 +9,15 @@
 #include <random>
 
 #include "flotilla/pserver/access/credentials.h"
+#include "flotilla/pserver/access/listening_address.h"
 #include "flotilla/pserver/awake_clock.h"
+#include "flotilla/pserver/watch/lookout.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
 
 namespace flotilla {
 namespace {
-
-constexpr const char* kHost = "127.0.0.1";
 
 std::string without_status_lines(std::string text) {
   for (size_t start = 0; (start = text.find(kStatusStart, start)) != std::string::npos;) {
@@ -52,73 +52,104 @@ std::string Member::name() const {
 
 LocalCluster::LocalCluster(const LaunchOptions& options)
     : options_(options),
-      job_id_(environment("PADDLE_JOB_ID").value_or(fmt::format("{:08x}", std::random_device()()))),
-      token_(environment("FLOTILLA_JOB_TOKEN").value_or(random_secret())),
-      ports_(options.server_num + options.worker_num),
+      made_up_job_id_(fmt::format("{:08x}", std::random_device()())),
+      made_up_token_(random_secret()),
       watched_{{{take_over_signals(), POLLIN, 0},
                 {output_.reader, POLLIN, 0},
-                {errors_.reader, POLLIN, 0}}} {
-  make_folders(options.log_dir);
-  for (const bool is_server : {true, false}) {
-    const auto log_path = [&](int index) {
-      return std::filesystem::path(options.log_dir) /
-             fmt::format("{}log.{}", is_server ? "server" : "worker", index);
-    };
-    int index = 0;
-    for (; index < (is_server ? options.server_num : options.worker_num); ++index) {
-      members_.push_back(
-          {is_server, index, File(log_path(index), O_RDWR | O_CREAT | O_TRUNC | O_APPEND)});
-    }
-    while (std::filesystem::remove(log_path(index))) ++index;  // Those of an earlier, larger job.
-  }
-}
+                {errors_.reader, POLLIN, 0}}} {}
 
-void LocalCluster::start_all(int restarts) {
+void LocalCluster::start_all(const Layout& layout, int restarts) {
   for (Member& member : members_) member.process.reset();
+  if (std::exchange(layout_, layout) != layout) open_logs();
   for (const Member& member : members_) start(member, restarts);
 }
 
+// Several machines may share the folder, and one's launcher may be the second of its job.
+void LocalCluster::open_logs() {
+  const std::filesystem::path folder = options_.cluster.log_dir;
+  const bool is_afresh = layout_.is_all_here() && members_.empty();
+  make_folders(folder);
+  members_.clear();
+  for (const bool is_server : {true, false}) {
+    const auto log_path = [&](size_t index) {
+      return folder / fmt::format("{}log.{}", is_server ? "server" : "worker", index);
+    };
+    const std::vector<int>& own = (is_server ? layout_.servers : layout_.trainers).own;
+    for (const int index : own) {
+      members_.push_back(
+          {is_server, index,
+           File(log_path(index), O_RDWR | O_CREAT | O_APPEND | (is_afresh ? O_TRUNC : 0))});
+    }
+    // Those of an earlier, larger job.
+    for (size_t index = own.size(); is_afresh && std::filesystem::remove(log_path(index));) ++index;
+  }
+}
+
 void LocalCluster::start(const Member& member, int restarts) {
-  const int position = member.index + (member.is_server ? 0 : options_.server_num);
-  std::unique_ptr<ChildProcess>& process = members_[position].process;
+  std::unique_ptr<ChildProcess>& process =
+      std::ranges::find(members_, member.name(), &Member::name)->process;
   process.reset();
-  process = std::make_unique<ChildProcess>(ChildOptions{
-      options_.command,
-      {{"TRAINING_ROLE", member.is_server ? "PSERVER" : "TRAINER"},
-       {"PADDLE_PSERVERS_IP_PORT_LIST", endpoints(0, options_.server_num)},
-       {"PADDLE_TRAINER_ENDPOINTS", endpoints(options_.server_num, options_.worker_num)},
-       {"PADDLE_TRAINERS_NUM", std::to_string(options_.worker_num)},
-       {"PADDLE_TRAINER_ID", member.is_server ? "" : std::to_string(member.index)},
-       {"PADDLE_PSERVER_ID", ""},
-       {"POD_IP", kHost},
-       {"PADDLE_PORT", std::to_string(ports_[position].number())},
-       {"PADDLE_JOB_ID", job_id_},
-       {"FLOTILLA_JOB_TOKEN", token_},
-       {kRestartsVariable, std::to_string(restarts)}},
-      is_shown(member) ? output_.writer : member.log.descriptor(),
-      is_shown(member) ? errors_.writer : member.log.descriptor()});
+  process = std::make_unique<ChildProcess>(
+      ChildOptions{options_.command, variables_for(member, restarts),
+                   is_shown(member) ? output_.writer : member.log.descriptor(),
+                   is_shown(member) ? errors_.writer : member.log.descriptor()});
   log(LogLevel::kDebug, "{} is process {}", member.name(), process->id());
 }
 
+std::map<std::string, std::string> LocalCluster::variables_for(const Member& member,
+                                                               int restarts) const {
+  const Endpoints& trainers = layout_.trainers.endpoints;
+  const std::string& endpoint =
+      (member.is_server ? layout_.servers.endpoints : trainers)[member.index];
+  const char* role = member.is_server ? "PSERVER" : "TRAINER";
+  const bool is_all_here = layout_.is_all_here();
+  const std::string& job_id = options_.cluster.job_id;
+  // Linux refuses to start a program with a variable of 128 KiB, and this one is optional.
+  const std::string trainer_list = join(trainers, ",");
+  const bool lists_trainers = !trainers.front().empty() && trainer_list.size() < 100'000;
+  std::map<std::string, std::string> variables = {
+      {"TRAINING_ROLE", role},
+      {"PADDLE_ROLE", role},
+      {"PADDLE_PSERVERS_IP_PORT_LIST", join(layout_.servers.endpoints, ",")},
+      {"PADDLE_TRAINER_ENDPOINTS", lists_trainers ? trainer_list : ""},
+      {"PADDLE_TRAINERS_NUM", std::to_string(trainers.size())},
+      {"PADDLE_TRAINER_ID", member.is_server ? "" : std::to_string(member.index)},
+      {"PADDLE_PSERVER_ID", ""},
+      {"PADDLE_JOB_ID", job_id.empty() && is_all_here ? made_up_job_id_ : job_id},
+      {kRestartsVariable, std::to_string(restarts)}};
+  if (!endpoint.empty())
+    variables.insert(
+        {{"POD_IP", host_of(endpoint)}, {"PADDLE_PORT", std::to_string(port_of(endpoint))}});
+  if (options_.cluster.nnodes)
+    variables["PADDLE_NNODES"] = std::to_string(*options_.cluster.nnodes);
+  if (is_all_here && !environment("FLOTILLA_JOB_TOKEN")) {
+    variables["FLOTILLA_JOB_TOKEN"] = made_up_token_;
+    // The user does not know this token, and only this machine can reach these servers.
+    if (!options_.cluster.is_spread() && !environment(kBindVariable))
+      variables[kOpenStatusVariable] = "1";
+  }
+  return variables;
+}
+
 void LocalCluster::wait_while(const std::function<bool()>& condition, double most_seconds) {
-  const auto is_running = [](const Member& member) { return !member.process->status(); };
+  const auto is_running = [](const Member& member) {
+    return member.process && !member.process->status();
+  };
   AwakeClock clock;
   while (std::ranges::any_of(members_, is_running) && condition() && clock.seconds() < most_seconds)
     handle_events(100);
+  catch_up();
+}
+
+void LocalCluster::catch_up() {
   for (int i = 0; i < 64 && handle_events(0); ++i) {
   }
 }
 
 void LocalCluster::signal_all(int number) const {
-  for (const Member& member : members_) member.process->signal(number);
-}
-
-std::string LocalCluster::endpoints(int first, int count) const {
-  std::vector<std::string> list;
-  for (int i = first; i < first + count; ++i) {
-    list.push_back(fmt::format("{}:{}", kHost, ports_[i].number()));
+  for (const Member& member : members_) {
+    if (member.process) member.process->signal(number);
   }
-  return join(list, ",");
 }
 
 // Returns whether there were any within this time.
@@ -149,7 +180,8 @@ void LocalCluster::pass_on(const pollfd& pipe, std::FILE* stream) const {
   const ssize_t count = read(pipe.fd, buffer.data(), buffer.size());
   if (count <= 0) return;
   const std::string logged = without_status_lines({buffer.data(), static_cast<size_t>(count)});
-  members_[options_.server_num].log.write(std::as_bytes(std::span(logged)));
+  if (const auto shown = std::ranges::find_if(members_, is_shown); shown != members_.end())
+    shown->log.write(std::as_bytes(std::span(logged)));
   const bool written =
       std::fwrite(buffer.data(), 1, count, stream) != 0 && std::fflush(stream) == 0;
   if (!written && stream == stdout) fail_io("cannot write to", "standard output");

@@ -9,7 +9,7 @@
 
 #include "flotilla/deploy/launcher/child_process.h"
 #include "flotilla/deploy/launcher/launcher.h"
-#include "flotilla/deploy/launcher/reserved_port.h"
+#include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/pserver/storage/file.h"
 
 namespace flotilla {
@@ -23,7 +23,7 @@ struct Member {
   std::unique_ptr<ChildProcess> process = {};
 };
 
-// A job's processes on this machine, with their ports, logs and output.
+// A job's processes on this machine, with their logs and output.
 class LocalCluster {
  public:
   // It takes over this process's signals.
@@ -36,11 +36,14 @@ class LocalCluster {
   static bool is_shown(const Member& member) { return !member.is_server && member.index == 0; }
 
   // These kill what is left of the earlier processes.
-  void start_all(int restarts);
+  void start_all(const Layout& layout, int restarts);
   void start(const Member& member, int restarts);
 
   // Passes output on, while a process runs and the condition holds.
   void wait_while(const std::function<bool()>& condition, double most_seconds);
+
+  // The same for what has come already, whether or not a process runs.
+  void catch_up();
 
   void signal_all(int number) const;
 
@@ -48,15 +51,16 @@ class LocalCluster {
   const std::vector<int>& interruptions() const { return interruptions_; }
 
  private:
-  std::string endpoints(int first, int count) const;
+  void open_logs();
+  std::map<std::string, std::string> variables_for(const Member& member, int restarts) const;
   bool handle_events(int milliseconds);
   void on_signal(int number);
   void pass_on(const pollfd& pipe, std::FILE* stream) const;
 
   const LaunchOptions& options_;
-  const std::string job_id_;
-  const std::string token_;
-  std::deque<ReservedPort> ports_;  // In the order of the members.
+  const std::string made_up_job_id_;  // These two serve a job that is all on this machine.
+  const std::string made_up_token_;
+  Layout layout_;
   Pipe output_;
   Pipe errors_;
   std::array<pollfd, 3> watched_;

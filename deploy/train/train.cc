@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "flotilla/deploy/exit_code.h"
+#include "flotilla/deploy/launcher/cluster_flags.h"
 #include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/deploy/train/output_folder.h"
 #include "flotilla/deploy/train/profile.h"
@@ -14,27 +15,15 @@
 #include "flotilla/deploy/train/train_job.h"
 #include "flotilla/deploy/train/train_worker.h"
 #include "flotilla/fleet/distribute_transpiler.h"
+#include "flotilla/pserver/watch/metrics_page.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
-#include "flotilla/runtime/text.h"
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/data/schema/schema.h"
 
 namespace flotilla {
 namespace {
-
-// Several copies that each trained alone would waste the machines and fight over the output.
-void refuse_to_be_one_of_several_tasks() {
-  for (const char* name : {"SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-    const int tasks = parse_number<int>(environment(name).value_or("")).value_or(1);
-    if (tasks <= 1) continue;
-    fail(ErrorCode::kConfiguration,
-         "{} says that this is one of {} tasks, but it has no role; set TRAINING_ROLE and Fleet's "
-         "other variables, or start a single task",
-         name, tasks);
-  }
-}
 
 // Its logs and model would be read as data.
 void refuse_output_among_data(const TrainOptions& options) {
@@ -75,8 +64,8 @@ ReadyModel build_seeded_model(const DataSchema& schema, const TrainOptions& opti
 void print_programs(const TrainOptions& options, const Fleet& fleet) {
   TranspileOptions cluster{.pservers = fleet.server_endpoints(), .trainers = fleet.worker_num()};
   if (cluster.pservers.empty()) {
-    cluster.trainers = options.worker_num.value_or(1);
-    for (int i = 0; i < options.server_num.value_or(1); ++i)
+    cluster.trainers = options.cluster.worker_num.value_or(1);
+    for (int i = 0; i < options.cluster.server_num.value_or(1); ++i)
       cluster.pservers.push_back(fmt::format("server-{}:6170", i));
   }
   optimizer_for(options, cluster.trainers)
@@ -94,7 +83,21 @@ void print_programs(const TrainOptions& options, const Fleet& fleet) {
   }
 }
 
-int launch_local_cluster(const TrainOptions& options, const std::vector<std::string>& arguments) {
+int launch_copies(const TrainOptions& options, const std::vector<std::string>& arguments) {
+  pass_on_progress_style();
+  LaunchOptions copies{options.cluster,
+                       {std::filesystem::read_symlink("/proc/self/exe"), "train"},
+                       options.recovery,
+                       options.strategy.timeout_seconds,
+                       options.strategy.mode != Mode::kSync && !options.no_checkpoints};
+  copies.command.insert(copies.command.end(), arguments.begin(), arguments.end());
+  if (copies.cluster.log_dir.empty())
+    copies.cluster.log_dir = OutputFolder(options.output).log_path();
+  return launch(copies);
+}
+
+// The launcher checks the job and claims the output, which on several machines trainer 0 does.
+int launch_local_cluster(const TrainOptions& options, std::vector<std::string> arguments) {
   if (options.data_sharded) {
     fail(ErrorCode::kConfiguration,
          "--data-sharded is for trainers that each have their own files, but with --server-num and "
@@ -109,16 +112,8 @@ int launch_local_cluster(const TrainOptions& options, const std::vector<std::str
   }
   write_whole_file(output.schema_path(), schema_for(options).serialize());
   if (options.overwrite) output.discard_checkpoints();
-  pass_on_progress_style();
-  LaunchOptions cluster{
-      options.server_num.value_or(1),
-      options.worker_num.value_or(1),
-      output.log_path(),
-      {std::filesystem::read_symlink("/proc/self/exe"), "train", "--output-is-claimed"},
-      options.recovery,
-      options.strategy.mode != Mode::kSync && !options.no_checkpoints};
-  cluster.command.insert(cluster.command.end(), arguments.begin(), arguments.end());
-  const int code = launch(cluster);
+  arguments.insert(arguments.begin(), "--output-is-claimed");
+  const int code = launch_copies(options, arguments);
   std::filesystem::remove(output.schema_path());
   if (code == kExitDone) print_result(json_text(output.summary()));
   return code;
@@ -163,30 +158,45 @@ void take_part(const TrainOptions& options, Fleet& fleet, Preemption& preemption
   fleet.stop_worker();
 }
 
+void warn_of_idle_options(const TrainOptions& options, const Fleet& fleet) {
+  if (fleet.server_num() == 0) {
+    if (options.strategy.mode != Mode::kSync)
+      log(LogLevel::kWarning, "--mode has no effect without servers; see --server-num");
+    if (environment(kMetricsPortVariable))
+      log(LogLevel::kWarning, "only servers offer metrics; see --server-num");
+  } else if (!environment(kRestartsVariable) &&
+             (options.cluster.server_num.value_or(fleet.server_num()) != fleet.server_num() ||
+              options.cluster.worker_num.value_or(fleet.worker_num()) != fleet.worker_num())) {
+    log(LogLevel::kWarning, "{}, so --server-num and --worker-num are ignored",
+        environment("TRAINING_ROLE") ? "TRAINING_ROLE is set" : "the ranks give the roles");
+  }
+}
+
 }  // namespace
 
 int train(const TrainOptions& options, const std::vector<std::string>& arguments) {
   Fleet fleet;
-  fleet.init(PaddleCloudRoleMaker());
+  const bool has_mpi_role = options.role_maker == "mpi" && !options.print_programs;
+  if (!has_mpi_role) fleet.init(PaddleCloudRoleMaker());
   if (options.print_programs) {
     print_programs(options, fleet);
     return kExitDone;
   }
   refuse_output_among_data(options);
-  if (fleet.server_num() == 0) {
+  if (!has_mpi_role && fleet.server_num() == 0) {
+    if (options.cluster.is_spread()) return launch_copies(options, arguments);
     refuse_to_be_one_of_several_tasks();
-    if (options.server_num || options.worker_num) return launch_local_cluster(options, arguments);
-    if (options.strategy.mode != Mode::kSync)
-      log(LogLevel::kWarning, "--mode has no effect without servers; see --server-num");
+    if (options.cluster.is_given()) return launch_local_cluster(options, arguments);
+  } else {
+    wake_without_preempting();
   }
 
-  if (options.server_num.value_or(fleet.server_num()) != fleet.server_num() ||
-      options.worker_num.value_or(fleet.worker_num()) != fleet.worker_num()) {
-    log(LogLevel::kWarning, "TRAINING_ROLE is set, so --server-num and --worker-num are ignored");
-  }
-
-  if (fleet.server_num() != 0) wake_without_preempting();
   Preemption preemption(fleet, options.recovery.grace_seconds);
+  if (has_mpi_role) {
+    fleet.init(MPISymetricRoleMaker({options.cluster.master, options.cluster.host,
+                                     options.cluster.job_id, options.strategy.timeout_seconds}));
+  }
+  warn_of_idle_options(options, fleet);
   try {
     take_part(options, fleet, preemption);
   } catch (const Error& error) {

@@ -1,9 +1,11 @@
 #include <algorithm>
 
 #include "flotilla/deploy/common_options.h"
+#include "flotilla/deploy/launcher/cluster_flags.h"
 #include "flotilla/deploy/train/train.h"
 #include "flotilla/deploy/train/train_job.h"
 #include "flotilla/pserver/policy/policies.h"
+#include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/trainer/data/formats/format.h"
 
@@ -118,7 +120,10 @@ void add_training_options(OptionParser& parser, TrainOptions& options) {
 void add_cluster_options(OptionParser& parser, TrainOptions& options) {
   DistributedStrategy& strategy = options.strategy;
   parser.section("Cluster (one process, unless asked or given a role by TRAINING_ROLE)");
-  add_cluster_size(parser, options.server_num, options.worker_num);
+  add_cluster_flags(parser, options.cluster, "log/ in --output");
+  parser.one(
+      {"--role-maker", "NAME", "paddle-cloud (default), or mpi: even ranks serve, odd ranks train"},
+      set_choice(options.role_maker, {"paddle-cloud", "mpi"}));
   parser.one({"--threads", "T", "Threads that share each trainer's batch (default CPU_NUM, or 1)"},
              set_number(options.threads, 1, 1024));
   parser.one({"--mode", "MODE", "sync (default), async, half-async, ssp or geo"},
@@ -143,8 +148,7 @@ void add_failure_options(OptionParser& parser, TrainOptions& options) {
              set_number(checkpoints.keep, 1, 1'000'000));
   parser.flag("--no-checkpoints", "Neither save nor load any", options.no_checkpoints);
   add_recovery_options(parser, options.recovery);
-  parser.one({"--timeout", "SECONDS", "How long a peer may be absent or silent (default 120)"},
-             set_number(options.strategy.timeout_seconds, 1.0, 1e9));
+  add_timeout(parser, options.strategy.timeout_seconds);
 }
 
 void add_output_options(OptionParser& parser, TrainOptions& options) {
@@ -203,6 +207,8 @@ std::optional<TrainOptions> parse_train_options(OptionParser& parser,
   add_failure_options(parser, options);
   add_output_options(parser, options);
   if (!parser.parse(arguments)) return std::nullopt;
+  if (!environment("TRAINING_ROLE") && options.role_maker != "mpi")
+    complete_cluster_flags(parser, options.cluster);
   if (!options.init_from.empty()) parser.fill_in(inherited_options(options.init_from));
   if (!hidden.empty()) options.model.hidden = layer_sizes(hidden);
   options.eval_data.pipe_command = options.data.pipe_command;

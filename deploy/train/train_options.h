@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "flotilla/deploy/launcher/launcher.h"
+#include "flotilla/deploy/launcher/launch_options.h"
 #include "flotilla/fleet/strategy.h"
 #include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/runtime/place.h"
@@ -34,8 +34,8 @@ struct TrainOptions {
   std::optional<int64_t> shuffle_buffer;
   std::string init_from;
 
-  std::optional<int> server_num;
-  std::optional<int> worker_num;
+  ClusterOptions cluster;
+  std::string role_maker = "paddle-cloud";
   int threads = 0;  // By default CPU_NUM, or 1.
   Precision precision = Precision::kFull;
   DistributedStrategy strategy;

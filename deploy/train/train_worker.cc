@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "flotilla/deploy/evaluation.h"
+#include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/deploy/train/advice.h"
 #include "flotilla/deploy/train/agreement.h"
 #include "flotilla/deploy/train/job_data.h"
@@ -21,6 +22,10 @@ namespace flotilla {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+int64_t restarts_by_launcher() {
+  return parse_number<int64_t>(environment(kRestartsVariable).value_or("")).value_or(0);
+}
 
 class TrainWorker {
  public:
@@ -62,7 +67,8 @@ class TrainWorker {
   void resume() {
     if (!options_.init_from.empty())
       fleet_.load_persistables(OutputFolder(options_.init_from).state_path());
-    const bool is_afresh = options_.overwrite && !options_.output_is_claimed;
+    const bool is_afresh =
+        options_.overwrite && !options_.output_is_claimed && restarts_by_launcher() == 0;
     if (is_afresh && options_.no_checkpoints && fleet_.is_first_worker())
       output_.discard_checkpoints();
     const std::optional<Position> position = fleet_.resume({checkpoint_inputs(job_), is_afresh});
@@ -93,11 +99,9 @@ class TrainWorker {
   // To go on from the end of a finished run, with more epochs, is no restart.
   void count_restart(bool was_cut_short) {
     const Json before = bookmark_.note("restarts");
-    const int64_t by_launcher =
-        parse_number<int64_t>(environment(kRestartsVariable).value_or("")).value_or(0);
-    bookmark_.set_note("restarts",
-                       std::max(by_launcher, (before.is_null() ? 0 : before.get<int64_t>()) +
-                                                 (was_cut_short ? 1 : 0)));
+    bookmark_.set_note("restarts", std::max(restarts_by_launcher(),
+                                            (before.is_null() ? 0 : before.get<int64_t>()) +
+                                                (was_cut_short ? 1 : 0)));
     if (bookmark_.finished_epochs < options_.epochs) bookmark_.set_note("is_last", false);
   }
 

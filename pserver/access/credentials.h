@@ -23,6 +23,8 @@ struct Credentials {
   std::string proof_for(std::string_view text) const;
   bool accepts(std::string_view proof, std::string_view text) const;
 
+  bool is_guard() const { return !token.empty() || tls; }
+
   std::string token = {};
   std::optional<TlsFiles> tls = {};
   bool may_be_open = false;  // Beyond loopback, with neither of those.

@@ -1,21 +1,55 @@
 #include "flotilla/pserver/access/handshake.h"
 
 namespace flotilla {
-namespace {
 
 // A proof is good for one speaker on one link.
-std::string text_to_prove(std::string_view speaker, const Handshake& handshake) {
-  return fmt::format("{} {} {} {}", speaker, handshake.server_nonce.size(), handshake.server_nonce,
-                     handshake.trainer_nonce);
+std::string TokenExchange::text_to_prove(std::string_view speaker) const {
+  return fmt::format("{} {} {} {}", speaker, server_nonce_.size(), server_nonce_, caller_nonce_);
 }
 
-}  // namespace
+Message TokenExchange::challenge() {
+  Message message;
+  message.envelope.mutable_challenge()->set_nonce(server_nonce_ = random_secret());
+  return message;
+}
 
-Message Handshake::hello(int rank) {
-  trainer_nonce = random_secret();
+std::optional<std::string> TokenExchange::reason_to_refuse(const Message& answer) {
+  if (!answer.envelope.has_hello()) return "it did not say who it is";
+  const proto::Hello& hello = answer.envelope.hello();
+  if (hello.protocol_version() != kProtocolVersion) {
+    return fmt::format("the protocol version is {} on the caller and {} on the server",
+                       hello.protocol_version(), kProtocolVersion);
+  }
+  if (!has_begun()) return "it did not wait for the challenge";
+  caller_nonce_ = hello.nonce();
+  if (credentials_.accepts(hello.proof(), text_to_prove("caller"))) return std::nullopt;
+  if (credentials_.token.empty())
+    return "it has a token in FLOTILLA_JOB_TOKEN, and the server has none";
+  return fmt::format("its token is {}; FLOTILLA_JOB_TOKEN must be the same in every process",
+                     hello.proof().empty() ? "missing" : "wrong");
+}
+
+Message TokenExchange::welcome() const {
+  Message message;
+  message.envelope.mutable_welcome()->set_proof(credentials_.proof_for(text_to_prove("server")));
+  return message;
+}
+
+Message TokenExchange::hello(const proto::Challenge& challenge) {
+  server_nonce_ = challenge.nonce();
   Message message;
   proto::Hello& hello = *message.envelope.mutable_hello();
   hello.set_protocol_version(kProtocolVersion);
+  hello.set_nonce(caller_nonce_ = random_secret());
+  hello.set_proof(credentials_.proof_for(text_to_prove("caller")));
+  return message;
+}
+
+bool TokenExchange::trusts(const proto::Welcome& answer) const {
+  return credentials_.accepts(answer.proof(), text_to_prove("server"));
+}
+
+void describe_trainer(const Job& job, int rank, int server_index, proto::Hello& hello) {
   hello.set_job_id(job.id);
   hello.set_rank(rank);
   hello.set_trainer_count(job.trainer_count);
@@ -23,29 +57,13 @@ Message Handshake::hello(int rank) {
   hello.set_server_count(job.server_count());
   hello.set_fingerprint(job.fingerprint);
   hello.set_keeps_checkpoints(job.keeps_checkpoints);
-  hello.set_nonce(trainer_nonce);
-  hello.set_proof(credentials.proof_for(text_to_prove("trainer", *this)));
-  return message;
 }
 
-std::optional<std::string> Handshake::reason_to_refuse(const Message& answer) {
-  if (!answer.envelope.has_hello()) return "it did not say who it is";
-  const proto::Hello& hello = answer.envelope.hello();
+std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_index,
+                                                    const proto::Hello& hello) {
   const auto differs = [](const char* what, const auto& theirs, const auto& ours) {
     return fmt::format("{} is {} on the trainer and {} on the server", what, theirs, ours);
   };
-  if (hello.protocol_version() != kProtocolVersion) {
-    return differs("the protocol version", hello.protocol_version(), kProtocolVersion);
-  }
-  // A stranger learns nothing more of the job.
-  trainer_nonce = hello.nonce();
-  if (server_nonce.empty()) return "it did not wait for the challenge";
-  if (!credentials.accepts(hello.proof(), text_to_prove("trainer", *this))) {
-    if (credentials.token.empty())
-      return "it has a token in FLOTILLA_JOB_TOKEN, and the server has none";
-    return fmt::format("its token is {}; FLOTILLA_JOB_TOKEN must be the same in every process",
-                       hello.proof().empty() ? "missing" : "wrong");
-  }
   if (hello.job_id() != job.id) {
     return fmt::format("the server's job id is not {}", quote(hello.job_id()));
   }
@@ -71,19 +89,6 @@ std::optional<std::string> Handshake::reason_to_refuse(const Message& answer) {
                        job.keeps_checkpoints ? "server" : "trainer");
   }
   return std::nullopt;
-}
-
-Message Handshake::welcome(uint64_t life) const {
-  Message message;
-  proto::Welcome& body = *message.envelope.mutable_welcome();
-  body.set_is_loaded(job.is_loaded);
-  body.set_proof(credentials.proof_for(text_to_prove("server", *this)));
-  body.set_life(life);
-  return message;
-}
-
-bool Handshake::trusts(const proto::Welcome& answer) const {
-  return credentials.accepts(answer.proof(), text_to_prove("server", *this));
 }
 
 Message failure_message(const std::string& reason, bool refused) {

@@ -1,4 +1,4 @@
-// How a trainer and a server show each other that they belong to one job.
+// How a caller and a server show each other that they belong to one job.
 #pragma once
 
 #include <optional>
@@ -10,23 +10,34 @@
 
 namespace flotilla {
 
-// The exchange on one link, from either end.
-struct Handshake {
-  // A trainer's answer to the challenge.
-  Message hello(int rank);
+// The exchange on one link, from either end, in which both prove that they have the token.
+class TokenExchange {
+ public:
+  explicit TokenExchange(const Credentials& credentials) : credentials_(credentials) {}
 
-  // Why a server cannot accept this answer, if it cannot.
+  // The server's side. The reason is why it cannot accept this answer, if it cannot.
+  Message challenge();
   std::optional<std::string> reason_to_refuse(const Message& answer);
+  Message welcome() const;
 
-  Message welcome(uint64_t life) const;
+  // The caller's side.
+  Message hello(const proto::Challenge& challenge);
   bool trusts(const proto::Welcome& answer) const;
 
-  const Job& job;
-  const Credentials& credentials;
-  int server_index;
-  std::string server_nonce;
-  std::string trainer_nonce = {};
+  bool has_begun() const { return !server_nonce_.empty(); }
+
+ private:
+  std::string text_to_prove(std::string_view speaker) const;
+
+  const Credentials& credentials_;
+  std::string server_nonce_;
+  std::string caller_nonce_;
 };
+
+// A trainer's Hello also says which job it is in, and as what.
+void describe_trainer(const Job& job, int rank, int server_index, proto::Hello& hello);
+std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_index,
+                                                    const proto::Hello& hello);
 
 Message failure_message(const std::string& reason, bool refused = false);
 

@@ -1,77 +1,47 @@
 #include "flotilla/pserver/access/listening_address.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
-#include <unistd.h>
-
+#include <algorithm>
 #include <cstring>
-#include <memory>
 
+#include "flotilla/pserver/network/endpoint.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/text.h"
 
 namespace flotilla {
-namespace {
 
-bool is_loopback(const addrinfo& address) {
-  if (address.ai_family == AF_INET6)
-    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(address.ai_addr)->sin6_addr);
-  const in_addr_t number = reinterpret_cast<const sockaddr_in*>(address.ai_addr)->sin_addr.s_addr;
-  return ntohl(number) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+void expect_guarded(const std::string& endpoint, const Credentials& credentials) {
+  if (credentials.is_guard() || credentials.may_be_open) return;
+  fail(ErrorCode::kConfiguration,
+       "anybody who can reach {} could read and change the model. Give every process of the job "
+       "the same secret in FLOTILLA_JOB_TOKEN, or mutual TLS with FLOTILLA_TLS_CA, "
+       "FLOTILLA_TLS_CERT and FLOTILLA_TLS_KEY. To go without, set FLOTILLA_INSECURE=1",
+       printable(endpoint));
 }
 
-// The errno of binding it, or 0. gRPC would not say, and is content with one of a name's addresses.
-int try_to_bind(const addrinfo& address) {
-  const int trial = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (trial < 0) return errno;
-  const int yes = 1;
-  setsockopt(trial, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  const int error = bind(trial, address.ai_addr, address.ai_addrlen) == 0 ? 0 : errno;
-  close(trial);
-  return error;
-}
-
-void expect_guarded(const std::string& address, const Credentials& credentials) {
-  if (!credentials.token.empty() || credentials.tls) return;
-  if (!credentials.may_be_open) {
-    fail(ErrorCode::kConfiguration,
-         "anybody who can reach {} could read and change the model. Give every process of the job "
-         "the same secret in FLOTILLA_JOB_TOKEN, or mutual TLS with FLOTILLA_TLS_CA, "
-         "FLOTILLA_TLS_CERT and FLOTILLA_TLS_KEY. To go without, set FLOTILLA_INSECURE=1",
-         printable(address));
-  }
-  log(LogLevel::kWarning, "FLOTILLA_INSECURE is set, so anybody who can reach {} may join",
-      printable(address));
-}
-
-}  // namespace
-
-std::string listening_address(const std::string& endpoint, const Credentials& credentials) {
-  const size_t colon = endpoint.rfind(':');
-  const std::string port = endpoint.substr(colon + 1);
-  std::string host(trim(environment("FLOTILLA_BIND_ADDRESS").value_or(endpoint.substr(0, colon))));
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  std::string address =
-      (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + port;
+std::string listening_address(const std::string& endpoint, const Credentials& credentials,
+                              const Patience& patience) {
+  const std::string host(trim(environment(kBindVariable).value_or(host_of(endpoint))));
+  if (!is_host(host))
+    fail(ErrorCode::kConfiguration, "{} is {}; it must be a host, with no port", kBindVariable,
+         quote(host));
+  std::string listening = endpoint_at(host, port_of(endpoint));
   const auto refuse = [&](ErrorCode code, const char* cause) {
-    fail(code, "cannot listen on {}: {}", printable(address), cause);
+    fail(code, "cannot listen on {}: {}", printable(listening), cause);
   };
 
-  addrinfo hints = {};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* first = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &first); error != 0)
-    refuse(ErrorCode::kConfiguration, gai_strerror(error));
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
-  bool is_local = true;
-  for (const addrinfo* one = first; one != nullptr; one = one->ai_next)
-    is_local = is_local && is_loopback(*one);
-  if (!is_local) expect_guarded(address, credentials);
+  const std::vector<Address> addresses = resolve(without_brackets(host), patience);
+  if (!std::ranges::all_of(addresses, &Address::is_loopback)) {
+    expect_guarded(listening, credentials);
+    if (!credentials.is_guard())
+      log(LogLevel::kWarning, "FLOTILLA_INSECURE is set, so anybody who can reach {} may join",
+          printable(listening));
+  }
+  // gRPC would not say what is wrong, and is content with one of a name's addresses.
   int failure = -1;
-  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
-    const int error = try_to_bind(*one);
+  for (const Address& address : addresses) {
+    const int error = address.try_to_bind(port_of(endpoint));
     if (error == EADDRINUSE) refuse(ErrorCode::kIo, "the port is in use");
     if (failure != 0) failure = error;
   }
@@ -80,8 +50,8 @@ std::string listening_address(const std::string& endpoint, const Credentials& cr
            "that is not an address of this machine; if it is forwarded here, set "
            "FLOTILLA_BIND_ADDRESS to one that is");
   }
-  if (failure != 0) refuse(ErrorCode::kIo, std::strerror(failure));
-  return address;
+  if (failure != 0) refuse(ErrorCode::kConfiguration, std::strerror(failure));
+  return listening;
 }
 
 }  // namespace flotilla

@@ -6,13 +6,6 @@
 namespace flotilla {
 namespace {
 
-// A holder that is heard this long after another has asked for its rank is alive. Before that, it
-// may be what a killed process had on the way.
-constexpr double kEchoSeconds = 0.5;
-
-// A holder that has missed its heartbeats for this long makes way.
-constexpr double kSilenceSeconds = 3;
-
 constexpr size_t kMostNamed = 8;
 
 }  // namespace
@@ -31,10 +24,18 @@ std::optional<int> Roster::rank_of(int link) const {
   return found == ranks_.end() ? std::nullopt : std::optional(found->second);
 }
 
+const std::string& Roster::address_of(int rank) const {
+  return rank < std::ssize(job_.trainer_endpoints) ? job_.trainer_endpoints[rank]
+                                                   : seats_[rank].address;
+}
+
+std::optional<double> Roster::seconds_silent(int rank) const {
+  const std::optional<int> link = seats_[rank].link;
+  return link ? std::optional(transport_.seconds_silent(*link)) : std::nullopt;
+}
+
 std::string Roster::name_of(int rank) const {
-  const std::string& address = rank < std::ssize(job_.trainer_endpoints)
-                                   ? job_.trainer_endpoints[rank]
-                                   : seats_[rank].address;
+  const std::string& address = address_of(rank);
   return fmt::format("trainer {}{}{}", rank, address.empty() ? "" : " at ", printable(address));
 }
 
@@ -64,15 +65,17 @@ void Roster::greet(const LinkEvent& event, double now) {
     return;
   }
   Newcomer& newcomer =
-      newcomers_.try_emplace(event.link, Newcomer{{job_, credentials_, server_index_, {}}})
-          .first->second;
+      newcomers_.try_emplace(event.link, Newcomer{TokenExchange(credentials_)}).first->second;
   if (newcomer.is_refused || newcomer.rank) return;
-  Handshake& handshake = newcomer.handshake;
-  if (event.message->envelope.has_knock() && handshake.server_nonce.empty()) {
-    Message challenge;
-    challenge.envelope.mutable_challenge()->set_nonce(handshake.server_nonce = random_secret());
-    transport_.send(event.link, std::move(challenge));
-  } else if (const std::optional<std::string> reason = handshake.reason_to_refuse(*event.message)) {
+  if (event.message->envelope.has_knock() && !newcomer.exchange.has_begun()) {
+    transport_.send(event.link, newcomer.exchange.challenge());
+    return;
+  }
+  // A stranger learns nothing of the job.
+  std::optional<std::string> reason = newcomer.exchange.reason_to_refuse(*event.message);
+  if (!reason)
+    reason = reason_to_refuse_trainer(job_, server_index_, event.message->envelope.hello());
+  if (reason) {
     refuse(event.link, *reason);
   } else {
     newcomer.rank = event.message->envelope.hello().rank();
@@ -136,7 +139,10 @@ void Roster::seat(int link, int rank) {
   seats_[rank].address = transport_.peer(link);
   ranks_[link] = rank;
   transport_.trust(link);
-  transport_.send(link, newcomers_.at(link).handshake.welcome(life_));
+  Message welcome = newcomers_.at(link).exchange.welcome();
+  welcome.envelope.mutable_welcome()->set_is_loaded(job_.is_loaded);
+  welcome.envelope.mutable_welcome()->set_life(life_);
+  transport_.send(link, std::move(welcome));
   newcomers_.erase(link);
   log(LogLevel::kInfo, "trainer {} has joined", rank);
 }

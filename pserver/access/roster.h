@@ -17,13 +17,21 @@ class Roster {
 
   std::optional<int> rank_of(int link) const;
 
-  // By rank, and by endpoint or else the address that it called from.
+  // Its endpoint, or else the address that it called from.
+  const std::string& address_of(int rank) const;
+
+  // If it has a link.
+  std::optional<double> seconds_silent(int rank) const;
+
+  // By rank and address.
   std::string name_of(int rank) const;
   std::string names_of(const std::vector<int>& ranks) const;
 
   // It is dropped if the rank has no link.
   void send(int rank, Message message) const;
   void send_to_all(const Message& message) const;
+
+  bool is_newcomer(int link) const { return newcomers_.contains(link); }
 
   // Takes an event on a link that has no rank.
   void greet(const LinkEvent& event, double now);
@@ -55,7 +63,7 @@ class Roster {
     bool is_retired = false;
   };
   struct Newcomer {
-    Handshake handshake;
+    TokenExchange exchange;
     std::optional<int> rank = {};  // Once it has shown that it belongs.
     double asked_at = 0;
     bool is_refused = false;

@@ -2,15 +2,20 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
-#include <grpcpp/channel.h>
 
+#include "flotilla/pserver/rpc/channels.h"
 #include "flotilla/runtime/fail.h"
 
 namespace flotilla {
 namespace {
 
-constexpr const char* kMethod = "/flotilla.ParameterServer/Session";
+constexpr const char* kSessionMethod = "/flotilla.ParameterServer/Session";
+constexpr const char* kPulseMethod = "/flotilla.ParameterServer/Pulse";
+constexpr const char* kHealthMethod = "/grpc.health.v1.Health/Check";
+constexpr const char* kKeyMetadata = "flotilla-link";
 constexpr double kHeartbeatSeconds = 0.25;
+constexpr double kQuietSeconds = 1;
+constexpr double kPulseSeconds = 2;  // After this, a new connection is quicker than TCP's next try.
 constexpr double kRedialSeconds = 0.02;
 constexpr double kLeastGreetingSeconds = 10;
 
@@ -62,9 +67,11 @@ Link::Link(int id, grpc::AsyncGenericService& service, grpc::ServerCompletionQue
   service.RequestCall(&accepted_->context, &accepted_->stream, &queue, &queue, begin(start_done_));
 }
 
-Link::Link(int id, std::shared_ptr<grpc::Channel> channel, grpc::CompletionQueue& queue,
-           bool has_tls)
-    : id_(id), dialler_{std::move(channel), &queue, has_tls} {
+Link::Link(int id, Callee callee, Purpose purpose, grpc::CompletionQueue& queue)
+    : id_(id),
+      purpose_(purpose),
+      callee_(std::move(callee)),
+      dialler_{channel_to(callee_.endpoint, callee_.tls), &queue} {
   dial();
 }
 
@@ -73,6 +80,17 @@ std::string Link::peer() const {
   const std::string uri = accepted_ && started_ ? accepted_->context.peer() : "";
   const size_t first = uri.find(':') + 1;
   return absl::StrReplaceAll(uri.substr(first, uri.rfind(':') - first), {{"%5B", ""}, {"%5D", ""}});
+}
+
+bool Link::is_quiet() const {
+  return is_open_session() && heard_ && seconds_since_read_ > kQuietSeconds;
+}
+
+bool Link::heed(const Link& other) {
+  if (other.purpose_ != Purpose::kPulse || other.ended_ || other.callee_.key != callee_.key)
+    return false;
+  if (other.heard_) seconds_since_sign_ = std::min(seconds_since_sign_, other.seconds_since_read_);
+  return true;
 }
 
 void Link::send(Message message) {
@@ -91,10 +109,17 @@ std::optional<LinkEvent> Link::take_event() {
 
 void Link::keep_alive(double seconds_passed, double timeout_seconds) {
   if (!is_open()) return;
-  if (inbox_.size() < kMostUnreadMessages) seconds_since_read_ += seconds_passed;
-  seconds_since_write_ += seconds_passed;
+  if (inbox_.size() < kMostUnreadMessages) {
+    seconds_since_read_ += seconds_passed;
+    seconds_since_sign_ += seconds_passed;
+  }
+  if (purpose_ != Purpose::kHealthCheck) seconds_since_write_ += seconds_passed;
   if (accepted_ && !assembler_.is_trusting()) seconds_as_stranger_ += seconds_passed;
-  if (seconds_since_read_ > timeout_seconds) {
+  if (purpose_ == Purpose::kPulse && seconds_since_read_ > kPulseSeconds) {
+    close();
+  } else if (seconds_since_read_ > 2 * timeout_seconds + kPulseSeconds) {
+    end("can be reached again, but the connection to it has not recovered");
+  } else if (seconds_since_sign_ > timeout_seconds) {
     end(heard_ ? fmt::format("has been silent for {} s", timeout_seconds)
                : fmt::format("did not answer within {} s{}", timeout_seconds, dialler_.hint));
   } else if (seconds_as_stranger_ > std::max(timeout_seconds, kLeastGreetingSeconds)) {
@@ -121,9 +146,45 @@ void* Link::begin(Completion& completion) {
 void Link::dial() {
   dialler_.next_try.reset();
   dialled_ = std::make_unique<Dialled>();
+  dialled_->context.AddMetadata(kKeyMetadata, callee_.key);
+  const char* method = purpose_ == Purpose::kPulse ? kPulseMethod : kSessionMethod;
   dialled_->stream =
-      grpc::GenericStub(dialler_.channel).PrepareCall(&dialled_->context, kMethod, dialler_.queue);
+      grpc::GenericStub(dialler_.channel).PrepareCall(&dialled_->context, method, dialler_.queue);
   dialled_->stream->StartCall(begin(start_done_));
+}
+
+void Link::take_call() {
+  const std::string& method = accepted_->context.method();
+  const auto& metadata = accepted_->context.client_metadata();
+  if (const auto key = metadata.find(kKeyMetadata); key != metadata.end())
+    callee_.key.assign(key->second.begin(), key->second.end());
+  if (method != kSessionMethod)
+    purpose_ = method == kPulseMethod ? Purpose::kPulse : Purpose::kHealthCheck;
+  if (purpose_ == Purpose::kHealthCheck && method != kHealthMethod) {
+    finish_call({grpc::StatusCode::UNIMPLEMENTED, ""});
+  } else {
+    read();
+  }
+}
+
+void Link::finish_call(const grpc::Status& status) {
+  accepted_->stream.Finish(status, begin(finished_));
+}
+
+// gRPC's own health service would add threads that poll, and every step would pass through them.
+void Link::answer_health_check() {
+  grpc::Slice bytes;
+  proto::HealthRequest request;
+  if (!incoming_.DumpToSingleSlice(&bytes).ok() ||
+      !request.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size())) ||
+      (!request.service().empty() && request.service() != "flotilla.ParameterServer")) {
+    finish_call({grpc::StatusCode::NOT_FOUND, "there is no such service"});
+    return;
+  }
+  proto::HealthAnswer answer;
+  answer.set_status(proto::HealthAnswer::SERVING);
+  const grpc::Slice reply(answer.SerializeAsString());
+  accepted_->stream.WriteAndFinish({&reply, 1}, {}, grpc::Status::OK, begin(finished_));
 }
 
 void Link::read() {
@@ -164,7 +225,8 @@ void Link::unpack() {
 
 void Link::end(std::string loss, bool is_refusal) {
   if (std::exchange(ended_, true)) return;
-  inbox_.push_back({id_, std::nullopt, std::move(loss), seconds_since_read_, is_refusal});
+  if (purpose_ == Purpose::kSession)
+    inbox_.push_back({id_, std::nullopt, std::move(loss), seconds_since_read_, is_refusal});
   if (dialled_) dialled_->context.TryCancel();
   if (accepted_ && started_) accepted_->context.TryCancel();
 }
@@ -175,18 +237,20 @@ void Link::on_started(bool ok) {
     dialled_->stream->Finish(&dialled_->status, begin(dial_failed_));
   } else if (!ok) {
     end("could not be reached");
-  } else if (accepted_ && (ended_ || accepted_->context.method() != kMethod)) {
+  } else if (accepted_ && ended_) {
     accepted_->context.TryCancel();
-    close();
+  } else if (accepted_) {
+    take_call();
+  } else {
+    read();
+    write();
   }
-  read();
-  write();
 }
 
 void Link::on_dial_failed(bool /*ok*/) {
   dialler_.next_try = seconds_since_read_ + kRedialSeconds;
   const std::string error = dialled_->status.error_message();
-  const std::optional<std::string> rebuff = rebuff_in(error, dialler_.has_tls);
+  const std::optional<std::string> rebuff = rebuff_in(error, callee_.tls.has_value());
   if (!rebuff) {
     dialler_.first_rebuff.reset();
     dialler_.hint = absl::StrContains(error, "DNS") ? "; its name does not resolve" : "";
@@ -195,7 +259,7 @@ void Link::on_dial_failed(bool /*ok*/) {
   dialler_.hint = "; it " + *rebuff;
   if (!dialler_.first_rebuff) dialler_.first_rebuff = seconds_since_read_;
   // Without TLS it may be a proxy whose server has yet to start.
-  if (dialler_.has_tls && seconds_since_read_ > *dialler_.first_rebuff + kRebuffSeconds)
+  if (callee_.tls && seconds_since_read_ > *dialler_.first_rebuff + kRebuffSeconds)
     end(*rebuff, true);
 }
 
@@ -207,9 +271,13 @@ void Link::on_read(bool ok) {
     return;
   }
   heard_ = true;
-  seconds_since_read_ = 0;
+  seconds_since_read_ = seconds_since_sign_ = 0;
+  if (purpose_ == Purpose::kHealthCheck) {
+    answer_health_check();
+    return;
+  }
   try {
-    unpack();
+    if (purpose_ == Purpose::kSession) unpack();
   } catch (const std::exception& error) {
     end(fmt::format("sent a message that cannot be used: {}", error.what()));
   }

@@ -23,19 +23,35 @@ class Link {
     void (Link::*handler)(bool);
   };
 
+  // Only a session has events. proto/rpc.proto says what a pulse is for.
+  enum class Purpose { kSession, kPulse, kHealthCheck };
+
+  struct Callee {
+    std::string endpoint;
+    std::optional<TlsFiles> tls;
+    std::string key;  // A session and its pulses have the same.
+  };
+
   // Waits for a peer to call.
   Link(int id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue);
 
   // Calls a peer, as soon as it listens.
-  Link(int id, std::shared_ptr<grpc::Channel> channel, grpc::CompletionQueue& queue, bool has_tls);
+  Link(int id, Callee callee, Purpose purpose, grpc::CompletionQueue& queue);
 
   bool awaits_caller() const { return accepted_ && !started_; }
-  bool is_open() const { return !ended_ && !awaits_caller(); }
-  bool is_sending() const { return !ended_ && !outbox_.empty(); }
+  bool is_open_session() const { return is_open() && purpose_ == Purpose::kSession; }
+  bool is_sending() const { return is_open_session() && !outbox_.empty(); }
   bool is_spent() const { return ended_ && operations_ == 0 && inbox_.empty(); }
 
-  double seconds_silent() const { return seconds_since_read_; }
+  double seconds_silent() const { return seconds_since_sign_; }
   std::string peer() const;
+  const Callee& callee() const { return callee_; }
+
+  // Whether it is a session whose heartbeats have stopped coming.
+  bool is_quiet() const;
+
+  // Returns whether `other` is an open pulse of this session. What it has heard then counts here.
+  bool heed(const Link& other);
 
   void trust() { assembler_.trust(); }
   void send(Message message);
@@ -61,13 +77,16 @@ class Link {
   struct Dialler {
     std::shared_ptr<grpc::Channel> channel;
     grpc::CompletionQueue* queue;
-    bool has_tls;
     std::optional<double> next_try = {};  // These two count as seconds_since_read_ does.
     std::optional<double> first_rebuff = {};
     std::string hint = {};
   };
 
+  bool is_open() const { return !ended_ && !awaits_caller(); }
   void* begin(Completion& completion);
+  void take_call();
+  void finish_call(const grpc::Status& status);
+  void answer_health_check();
   void dial();
   void read();
   void write();
@@ -78,8 +97,11 @@ class Link {
   void on_dial_failed(bool ok);
   void on_read(bool ok);
   void on_written(bool ok);
+  void on_finished(bool /*ok*/) { ended_ = true; }
 
   int id_;
+  Purpose purpose_ = Purpose::kSession;
+  Callee callee_ = {};                  // If the peer called, only the key.
   std::unique_ptr<Accepted> accepted_;  // One of these two is set.
   std::unique_ptr<Dialled> dialled_;
   Dialler dialler_ = {};
@@ -87,6 +109,7 @@ class Link {
   Completion start_done_{this, &Link::on_started};
   Completion read_done_{this, &Link::on_read};
   Completion write_done_{this, &Link::on_written};
+  Completion finished_{this, &Link::on_finished};
   int operations_ = 0;
   bool started_ = false;
   bool reading_ = false;
@@ -94,6 +117,7 @@ class Link {
   bool heard_ = false;
   bool ended_ = false;
   double seconds_since_read_ = 0;
+  double seconds_since_sign_ = 0;  // Of life, here or on a pulse.
   double seconds_since_write_ = 0;
   double seconds_as_stranger_ = 0;
   grpc::ByteBuffer incoming_;

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <thread>
 
-#include "flotilla/pserver/access/listening_address.h"
 #include "flotilla/pserver/awake_clock.h"
+#include "flotilla/pserver/rpc/channels.h"
 #include "flotilla/pserver/rpc/link.h"
 #include "flotilla/runtime/fail.h"
 
@@ -23,34 +23,6 @@ constexpr milliseconds kLongestPoll{20};
 constexpr milliseconds kKeeperPeriod{50};
 constexpr double kLingerSeconds = 2;
 
-std::shared_ptr<grpc::ServerCredentials> server_security(const std::optional<TlsFiles>& tls) {
-  if (!tls) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(
-      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = tls->authority;
-  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
-  return grpc::SslServerCredentials(options);
-}
-
-std::shared_ptr<grpc::Channel> channel_to(const std::string& endpoint,
-                                          const std::optional<TlsFiles>& tls) {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // Processes start in any order, so a server that is not there yet is tried again soon.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 250);
-  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
-  if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
-  // With the scheme spelled out, a host called "unix" is still a host.
-  return grpc::CreateCustomChannel(
-      "dns:///" + endpoint,
-      tls ? grpc::SslCredentials({tls->authority, tls->key, tls->certificate})
-          : grpc::InsecureChannelCredentials(),
-      arguments);
-}
-
 }  // namespace
 
 class Transport::State {
@@ -58,8 +30,7 @@ class Transport::State {
   State(const std::string& address, const Credentials& credentials, double timeout_seconds)
       : timeout_seconds_(timeout_seconds) {
     grpc::ServerBuilder builder;
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddListeningPort(address, server_security(credentials.tls));
+    add_listening_port(builder, address, credentials.tls);
     builder.RegisterAsyncGenericService(&service_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
@@ -75,8 +46,9 @@ class Transport::State {
         double timeout_seconds)
       : timeout_seconds_(timeout_seconds), queue_(std::make_unique<grpc::CompletionQueue>()) {
     for (const std::string& endpoint : endpoints) {
-      links_.try_emplace(next_id_, next_id_, channel_to(endpoint, credentials.tls), *queue_,
-                         credentials.tls.has_value());
+      links_.try_emplace(next_id_, next_id_,
+                         Link::Callee{endpoint, credentials.tls, random_secret()},
+                         Link::Purpose::kSession, *queue_);
       ++next_id_;
     }
     start_keeper();
@@ -147,9 +119,21 @@ class Transport::State {
 
     const double now = clock_.seconds();
     const double passed = now - std::exchange(last_advance_, now);
-    for (auto& [id, link] : links_) link.keep_alive(passed, timeout_seconds_);
+    for (auto& [id, link] : links_) {
+      link.keep_alive(passed, timeout_seconds_);
+      if (link.is_quiet()) take_pulse(link);
+    }
     std::erase_if(links_, [](const auto& entry) { return entry.second.is_spent(); });
     return completed;
+  }
+
+  // Finds out, on a new connection, whether the peer of a quiet link can be reached.
+  void take_pulse(Link& quiet) {
+    bool has_pulse_link = false;
+    for (const auto& [id, link] : links_) has_pulse_link = quiet.heed(link) || has_pulse_link;
+    if (has_pulse_link || server_) return;
+    links_.try_emplace(next_id_, next_id_, quiet.callee(), Link::Purpose::kPulse, *queue_);
+    ++next_id_;
   }
 
   // The links take turns.
@@ -194,10 +178,9 @@ class Transport::State {
   std::jthread keeper_;
 };
 
-Transport Transport::listen(const std::string& endpoint, const Credentials& credentials,
+Transport Transport::listen(const std::string& address, const Credentials& credentials,
                             double timeout_seconds) {
-  return Transport(std::make_unique<State>(listening_address(endpoint, credentials), credentials,
-                                           timeout_seconds));
+  return Transport(std::make_unique<State>(address, credentials, timeout_seconds));
 }
 
 Transport Transport::connect(const std::vector<std::string>& endpoints,
@@ -240,7 +223,7 @@ void Transport::close(int link) {
 
 void Transport::linger() {
   AwakeClock clock;
-  while (state_->find_link(&Link::is_open) && clock.seconds() < kLingerSeconds) {
+  while (state_->find_link(&Link::is_open_session) && clock.seconds() < kLingerSeconds) {
     const std::optional<LinkEvent> event = poll();
     if (event && event->message && event->message->envelope.has_failure()) close(event->link);
   }

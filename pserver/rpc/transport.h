@@ -10,6 +10,13 @@
 
 namespace flotilla {
 
+// For when a newcomer asks for a peer's place. A peer that is heard this long afterwards is alive;
+// before that, it may be what a killed process had on the way.
+inline constexpr double kEchoSeconds = 0.5;
+
+// One that has missed its heartbeats for this long makes way.
+inline constexpr double kSilenceSeconds = 3;
+
 // Either a message, or the end of its link. Nothing follows the end.
 struct LinkEvent {
   int link = 0;
@@ -26,8 +33,9 @@ struct LinkEvent {
 // heard for `timeout_seconds` ends.
 class Transport {
  public:
-  // Each peer that connects gets a new link. Throws if the endpoint cannot be bound.
-  static Transport listen(const std::string& endpoint, const Credentials& credentials,
+  // Each peer that connects gets a new link, and gRPC's health check is answered. The address is
+  // one that `listening_address` gave. Throws kIo if it is taken.
+  static Transport listen(const std::string& address, const Credentials& credentials,
                           double timeout_seconds);
 
   // Link i leads to endpoints[i], which need not be listening yet.

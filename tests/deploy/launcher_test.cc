@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "flotilla/pserver/storage/file.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {
@@ -29,6 +30,60 @@ TEST_F(Launch, GivesEachProcessItsRoleAndItsLog) {
   EXPECT_EQ(read_file(folder_ / "log/workerlog.0"), "TRAINER 2 id=0\n");
   EXPECT_EQ(read_file(folder_ / "log/workerlog.1"), "TRAINER 2 id=1\n");
   EXPECT_EQ(read_file(folder_ / "log/serverlog.1"), "PSERVER 2 id=\n");
+}
+
+TEST_F(Launch, TakesTheFlagsAndVariablesOfFleetsLaunchers) {
+  folder_.write("show",
+                "echo $PADDLE_PSERVERS_IP_PORT_LIST $PADDLE_TRAINER_ENDPOINTS $PADDLE_JOB_ID $1");
+  const std::vector<std::tuple<std::string, Environment, std::string>> cases = {
+      {"--server_num=2 --start_port 7000 --gloo_port 1 --run_mode ps",
+       {},
+       "127.0.0.1:7000,127.0.0.1:7001 127.0.0.1:7002 job --x\n"},
+      {"--servers localhost:1,[::1]:2 --workers 127.0.0.1,::1 --max_restart 0",
+       {},
+       "localhost:1,[::1]:2 127.0.0.1:6172,[::1]:6173 job --x\n"},
+      {"--endpoints 127.0.0.1:1 --worker_num 2",
+       {{"FLAGS_START_PORT", "9"}},
+       "127.0.0.1:1 127.0.0.1:9,127.0.0.1:10 job --x\n"},
+      {"--job_id mine",
+       {{"PADDLE_SERVERS_ENDPOINTS", "a:1"}, {"PADDLE_TRAINERS_ENDPOINTS", "b:2"}, {"POD_IP", "b"}},
+       "a:1 b:2 mine --x\n"}};
+  for (auto [options, environment, expected] : cases) {
+    environment.insert({{"PADDLE_JOB_ID", "job"}, {"PADDLE_LOG_DIR", "logs"}});
+    const Outcome outcome = run("launch " + options + " sh show --x", environment);
+    EXPECT_EQ(outcome.output, expected) << outcome.errors;
+  }
+  EXPECT_TRUE(std::filesystem::exists(folder_ / "logs/workerlog.0"));
+}
+
+TEST_F(Launch, StartsOnlyThisMachinesShareWithNoTokenOfItsOwn) {
+  folder_.write("show",
+                "echo $PADDLE_TRAINER_ID $POD_IP:$PADDLE_PORT $FLOTILLA_JOB_TOKEN $PADDLE_JOB_ID");
+  succeed("launch --servers 0.0.0.1:1,127.0.0.1:2 --trainers 0.0.0.1:3,127.0.0.1:4 sh show");
+  EXPECT_THAT(names_in_folder(folder_ / "log"),
+              ::testing::UnorderedElementsAre("serverlog.1", "workerlog.1"));
+  EXPECT_EQ(read_file(folder_ / "log/serverlog.1"), "127.0.0.1:2\n");
+  EXPECT_EQ(read_file(folder_ / "log/workerlog.1"), "1 127.0.0.1:4\n");
+}
+
+TEST_F(Launch, RefusesAClusterThatMakesNoSense) {
+  for (const auto& [options, words] : std::vector<std::pair<std::string, std::string>>{
+           {"--nnodes 2", "needs --master"},
+           {"--nnodes 2:4", "not elastic"},
+           {"--master localhost", "must be host:port"},
+           {"--master ::1:80", "IPv6 address in brackets"},
+           {"--master etcd://localhost:1", "need no store"},
+           {"--master localhost:1 --nnodes 2 --rank 2", "--rank must be below"},
+           {"--master localhost:1 --servers localhost:2", "excludes --servers"},
+           {"--server_num 0", "at least 1"},
+           {"--server_num 2 --servers localhost:1", "--server-num is 2, but --servers lists 1"},
+           {"--servers localhost:1,localhost:1", "twice"},
+           {"--servers 0.0.0.1:1 --worker_num 2", "needs both --servers and --workers"},
+           {"--servers 0.0.0.1:1 --workers 0.0.0.2", "none of --servers and --workers"},
+           {"--run_mode collective", "is not ps"}})
+    expect_failure(2, words, "launch " + options + " true");
+  expect_failure(2, "PADDLE_NNODES: --nnodes: 'two'", "launch true", {{"PADDLE_NNODES", "two"}});
+  expect_failure(2, "one of 2 tasks", "launch true", {{"SLURM_STEP_NUM_TASKS", "2"}});
 }
 
 TEST_F(Launch, TheFirstFailureEndsAllAndIsReported) {

@@ -82,7 +82,10 @@ void try_input(std::string_view input) {
     rank = 1 - rank;
     if (message->envelope.has_hello()) {
       const Credentials none;
-      Handshake{job, none, 0, "nonce"}.reason_to_refuse(*message);
+      TokenExchange exchange(none);
+      exchange.challenge();
+      exchange.reason_to_refuse(*message);
+      reason_to_refuse_trainer(job, 0, message->envelope.hello());
     } else if (!message->envelope.has_failure()) {
       dispatcher.receive(rank, *std::move(message));
     } else if (dispatcher.has_stopped(rank) || !dispatcher.forget(rank)) {

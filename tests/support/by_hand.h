@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "flotilla/deploy/launcher/reserved_port.h"
+#include "flotilla/pserver/network/reserved_port.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <future>
 
-#include "flotilla/deploy/launcher/reserved_port.h"
 #include "flotilla/flotilla.h"
+#include "flotilla/pserver/network/reserved_port.h"
 
 namespace flotilla {
 

@@ -88,7 +88,7 @@ TEST(SavedFromServers, IsTheSameFileEvenWhenAShardTakesSeveralPages) {
   constexpr int64_t kWidth = 16'384;
   std::vector<int64_t> ids = {1, 2, 3};
   for (int64_t id = 4; std::ssize(ids) < 2 * SparseTable::page_rows(kFloat32, kWidth) + 9; ++id) {
-    if (shard_of_hash(hash_id(id)) == 5) ids.push_back(id);
+    if (shard_of_id(id) == 5) ids.push_back(id);
   }
   const TempFolder folder;
   for (const int servers : {0, 3}) {

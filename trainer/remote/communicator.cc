@@ -158,6 +158,7 @@ void Communicator::push_later(const StepResult& result) {
   push.set_examples(result.examples);
   push.set_program(result.program);
   push.set_merged(result.batches - 1);
+  push.set_local_steps(result.local_steps);
   std::vector<Message> requests(client_.server_count(), head);
   for (const auto& [parameter, value] : result.gradients) {
     const bool is_table = parameter->var.kind == VarKind::kTable;

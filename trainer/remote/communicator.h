@@ -35,6 +35,7 @@ struct StepResult {
   std::vector<Gradient> gradients = {};  // Sorted by their parameters' names.
   int64_t examples = 1;
   int64_t batches = 1;
+  int64_t local_steps = 0;  // Further batches, for which the trainer ran the optimizer itself.
 };
 
 // Turns reads and pushes of whole parameters and tables into messages for the servers that hold

@@ -52,7 +52,9 @@ class GeoExchange : public StepExchange {
   }
 
   void finish_step(const StepResult& result) override {
-    if (steps_ == 0) round_ = {result.program, result.gradients};
+    if (steps_ == 0) round_ = {result.program, result.gradients, 0};
+    round_.examples += result.examples;
+    round_.local_steps = steps_;
     for (const Gradient& gradient : result.gradients) {
       if (gradient.parameter->var.kind == VarKind::kTable) count_sightings(gradient);
     }

@@ -2,7 +2,7 @@
 
 namespace flotilla {
 
-// A free loopback port that the system gives to nobody else while this lives. A server that asks
+// A free port that the system gives to nobody else while this lives. A server that asks
 // for it by number can still listen on it.
 class ReservedPort {
  public:

@@ -1,4 +1,4 @@
-#include "flotilla/deploy/launcher/reserved_port.h"
+#include "flotilla/pserver/network/reserved_port.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -11,7 +11,7 @@ namespace flotilla {
 ReservedPort::ReservedPort() : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   sockaddr_in address = {};
   address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  address.sin_addr.s_addr = htonl(INADDR_ANY);
   socklen_t length = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   const int yes = 1;
@@ -19,7 +19,7 @@ ReservedPort::ReservedPort() : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXE
   if (socket_ < 0 || bind(socket_, generic, length) != 0 ||
       setsockopt(socket_, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) != 0 ||
       getsockname(socket_, generic, &length) != 0) {
-    fail_io("cannot find a free port on", "127.0.0.1");
+    fail_io("cannot find", "a free port");
   }
   number_ = ntohs(address.sin_port);
 }

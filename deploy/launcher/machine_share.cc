@@ -1,0 +1,120 @@
+#include "flotilla/deploy/launcher/machine_share.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "flotilla/fleet/fleet.h"
+#include "flotilla/runtime/environment.h"
+#include "flotilla/runtime/fail.h"
+
+namespace flotilla {
+namespace {
+
+constexpr const char* kLoopback = "127.0.0.1";
+constexpr int kFleetsFirstPort = 6170;
+
+// Trainers listen on nothing, so their ports only tell them apart.
+Endpoints with_ports(Endpoints trainers, int first_port) {
+  for (int i = 0; i < std::ssize(trainers); ++i) {
+    if (is_host(trainers[i]))
+      trainers[i] = endpoint_at(trainers[i], 1 + (first_port + i - 1) % UINT16_MAX);
+    expect_endpoint(trainers[i], "--workers");
+  }
+  return trainers;
+}
+
+// An operator has dealt out the roles already, so this machine has one process.
+Layout layout_of_given_role() {
+  Fleet fleet;
+  fleet.init(PaddleCloudRoleMaker());
+  Layout layout{{fleet.server_endpoints()}, {fleet.worker_endpoints()}};
+  if (layout.trainers.endpoints.empty()) layout.trainers.endpoints.resize(fleet.worker_num());
+  (fleet.is_server() ? layout.servers : layout.trainers).own = {fleet.worker_index()};
+  return layout;
+}
+
+bool share_an_address(const std::vector<Address>& some, const std::vector<Address>& others) {
+  return std::ranges::find_first_of(some, others, {}, &Address::text, &Address::text) != some.end();
+}
+
+}  // namespace
+
+proto::Join MachineShare::offer() {
+  proto::Join join;
+  join.set_job_id(options_.job_id);
+  join.set_size(options_.nnodes.value_or(1));
+  if (options_.rank) join.set_rank(*options_.rank);
+  join.set_host(options_.host);
+  // Kubeflow gives a pod only the count of its own role, and means none of the other.
+  const auto fill = [&](proto::Join::Offer& role, std::optional<int> count,
+                        std::optional<int> other) {
+    for (int i = 0; i < count.value_or(1); ++i) role.add_ports(next_port());
+    role.set_is_spare(!count && other.value_or(0) != 0);
+  };
+  fill(*join.mutable_servers(), options_.server_num, options_.worker_num);
+  fill(*join.mutable_trainers(), options_.worker_num, options_.server_num);
+  return join;
+}
+
+Layout MachineShare::layout(const Patience& patience) {
+  if (!options_.is_given() && environment("TRAINING_ROLE")) return layout_of_given_role();
+  Layout layout{
+      {options_.servers},
+      {with_ports(options_.workers, kFleetsFirstPort + static_cast<int>(options_.servers.size()))}};
+  if (!options_.servers.empty()) expect_distinct_endpoints(options_.servers, "--servers");
+  for (Layout::Role* role : {&layout.servers, &layout.trainers})
+    role->own = own_among(role->endpoints, patience);
+  if (options_.servers.empty() || options_.workers.empty()) {
+    if (!layout.is_all_here())
+      fail(ErrorCode::kConfiguration,
+           "a job on several machines needs both --servers and --workers");
+    if (options_.servers.empty()) layout.servers = counted(options_.server_num.value_or(1));
+    if (options_.workers.empty()) layout.trainers = counted(options_.worker_num.value_or(1));
+  }
+  const size_t share = std::max(layout.servers.own.size(), layout.trainers.own.size());
+  if (share == 0 || share > kMostOfEachRoleOnAMachine) {
+    fail(ErrorCode::kConfiguration, "{} of --servers and --workers is on {}",
+         share == 0 ? "none" : "too much",
+         options_.host.empty() ? "this machine; --host says which are"
+                               : quote(options_.host) + ", which --host or POD_IP gives");
+  }
+  return layout;
+}
+
+int MachineShare::next_port() {
+  return options_.start_port ? *options_.start_port + ports_taken_++
+                             : reserved_.emplace_back().number();
+}
+
+Layout::Role MachineShare::counted(int count) {
+  Layout::Role role;
+  for (int i = 0; i < count; ++i) {
+    role.endpoints.push_back(endpoint_at(kLoopback, next_port()));
+    role.own.push_back(i);
+  }
+  return role;
+}
+
+std::vector<int> MachineShare::own_among(const Endpoints& list, const Patience& patience) const {
+  std::set<std::string> hosts;
+  for (const Endpoints& all : {options_.servers, with_ports(options_.workers, 1)})
+    std::ranges::transform(all, std::inserter(hosts, hosts.end()), host_of);
+  const std::string& given = options_.host;
+  const auto is_here = [&](const std::string& host) {
+    if (hosts.contains(given)) return host == given;
+    const std::vector<Address> addresses = resolve(host, patience);
+    if (given.empty() || hosts.size() == 1) return std::ranges::any_of(addresses, &Address::is_own);
+    return share_an_address(addresses, resolve(given, patience));
+  };
+  std::map<std::string, bool> verdicts;
+  std::vector<int> own;
+  for (int i = 0; i < std::ssize(list); ++i) {
+    const auto [verdict, is_new] = verdicts.try_emplace(host_of(list[i]));
+    if (is_new) verdict->second = is_here(verdict->first);
+    if (verdict->second) own.push_back(i);
+  }
+  return own;
+}
+
+}  // namespace flotilla

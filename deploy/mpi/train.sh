@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Runs a job under Open MPI's mpirun, and again from its last checkpoint if it loses a process. Even
+# ranks serve and odd ranks train.
+#
+#   train.sh -np 4 --host a:2,b:2 -- flotilla train --role-maker mpi --data ... --output out
+set -euo pipefail
+
+options=(--bind-to none)
+while (($# > 0)) && [[ $1 != -- ]]; do
+  options+=("$1")
+  shift
+done
+if (($# < 2)); then
+  echo "Usage: train.sh [MPIRUN OPTIONS] -- COMMAND [ARGUMENTS]" >&2
+  exit 2
+fi
+shift
+for argument; do
+  if [[ $argument == --overwrite ]]; then
+    echo "--overwrite would delete the checkpoints at each restart; remove the folder instead." >&2
+    exit 2
+  fi
+done
+
+if [[ -z ${PADDLE_MASTER:-} ]]; then
+  # shellcheck disable=SC2016  # Rank 0 expands these.
+  first_host=$(mpirun "${options[@]}" sh -c '[ "$OMPI_COMM_WORLD_RANK" = 0 ] || exit 0
+    if [ "$OMPI_COMM_WORLD_LOCAL_SIZE" = "$OMPI_COMM_WORLD_SIZE" ]; then echo 127.0.0.1; else hostname; fi')
+  export PADDLE_MASTER=$first_host:${FLOTILLA_MASTER_PORT:-$((20000 + RANDOM % 10000))}
+fi
+export FLOTILLA_JOB_TOKEN=${FLOTILLA_JOB_TOKEN:-$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')}
+export FLOTILLA_RESTARTS=0
+# By name, so that no secret is on a command line.
+for name in "${!FLOTILLA_@}" "${!PADDLE_@}" "${!CPU_NUM@}"; do options+=(-x "$name"); done
+
+is_stopping=false
+trap 'is_stopping=true; kill %% 2>/dev/null || true' TERM INT
+while true; do
+  mpirun "${options[@]}" "$@" </dev/null &
+  code=0
+  wait $! || code=$?
+  if $is_stopping; then
+    wait
+    exit 75
+  fi
+  # A rank lost a peer, or was ended by SIGKILL, SIGSEGV or SIGTERM.
+  [[ $code =~ ^(75|137|139|143)$ ]] || exit "$code"
+  ((++FLOTILLA_RESTARTS <= ${PADDLE_MAX_RESTART:-3})) || exit "$code"
+  echo "Restarting the job ($FLOTILLA_RESTARTS of ${PADDLE_MAX_RESTART:-3})." >&2
+done

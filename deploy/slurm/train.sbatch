@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Runs one launcher on each node, and goes on from the last checkpoint after pre-emption or the time
+# limit. Options given to sbatch win over those below.
+#
+#   sbatch --nodes 4 --time 60 train.sbatch flotilla train --data ... --output out
+#   sbatch --nodes 4 --time 60 train.sbatch flotilla launch --worker-num 2 -- ./my_program
+#
+#SBATCH --job-name=flotilla
+#SBATCH --cpus-per-task=2
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=TERM@90
+set -euo pipefail
+
+if (($# == 0)); then
+  echo "Usage: sbatch [OPTIONS] train.sbatch COMMAND [ARGUMENTS]" >&2
+  exit 2
+fi
+for argument; do
+  if [[ $argument == --overwrite ]]; then
+    echo "--overwrite would delete the checkpoints at each requeue; remove the folder instead." >&2
+    exit 2
+  fi
+done
+
+# A requeued job may be on other nodes, so all this is worked out at each start.
+first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
+address=$(sinfo --noheader --Node --nodes "$first_node" --Format NodeAddr:255 | awk 'NR == 1 { print $1 }')
+[[ $address != *:* ]] || address=[$address]
+export PADDLE_MASTER=$address:${FLOTILLA_MASTER_PORT:-$((20000 + SLURM_JOB_ID % 10000))}
+export PADDLE_JOB_ID=slurm-$SLURM_JOB_ID
+export FLOTILLA_JOB_TOKEN=${FLOTILLA_JOB_TOKEN:-$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')}
+export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
+
+# The shell must outlast a SIGTERM, or the tasks would be killed in their last checkpoint.
+trap : TERM
+code=0
+srun --export=ALL --kill-on-bad-exit=0 --wait=0 "$@" || code=$?
+
+# Slurm itself requeues a job that it pre-empts, and a cancelled one must stay so. Neither is running.
+if ((code == 75 && ${SLURM_RESTART_COUNT:-0} < ${FLOTILLA_MAX_REQUEUES:-20})) &&
+  [[ $(squeue --noheader --jobs "$SLURM_JOB_ID" --format %T) == RUNNING ]]; then
+  echo "The job was interrupted, and is requeued." >&2
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$code"

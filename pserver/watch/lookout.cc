@@ -1,0 +1,86 @@
+#include "flotilla/pserver/watch/lookout.h"
+
+#include <unistd.h>
+
+#include <fstream>
+
+#include "flotilla/pserver/network/endpoint.h"
+#include "flotilla/runtime/environment.h"
+#include "flotilla/runtime/log.h"
+
+namespace flotilla {
+namespace {
+
+constexpr double kSecondsBetweenRefreshes = 0.25;
+
+int64_t resident_bytes() {
+  int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
+
+Lookout::Lookout(const Subject& subject, Credentials credentials, Transport& transport,
+                 const std::string& address, const Patience& patience)
+    : subject_(subject), credentials_(std::move(credentials)), transport_(transport) {
+  if (environment(kOpenStatusVariable) == "1") credentials_.token.clear();
+  const std::optional<int> port = metrics_port(subject.job, subject.server_index);
+  if (!port) return;
+  const std::vector<Address> addresses = resolve(host_of(address), patience);
+  const auto own =
+      std::ranges::find_if(addresses, [](const Address& one) { return one.try_to_bind(0) == 0; });
+  const std::string endpoint =
+      endpoint_at((own == addresses.end() ? addresses.front() : *own).text(), *port);
+  page_.emplace(endpoint, status(0));
+  log(LogLevel::kInfo, "its metrics are at http://{}/metrics", endpoint);
+}
+
+bool Lookout::attend(const LinkEvent& event, double now) {
+  if (!reception_.is_visitors(event)) return false;
+  if (!reception_.admits(event) || !event.message) return true;
+  if (event.message->envelope.has_status_request()) {
+    Message answer;
+    *answer.envelope.mutable_status() = status(now);
+    transport_.send(event.link, std::move(answer));
+    reception_.dismiss(event.link);
+  } else {
+    reception_.refuse(event.link, "this is the port of a server, not of a job's master");
+  }
+  return true;
+}
+
+void Lookout::refresh(double now) {
+  if (!page_ || now < last_refresh_ + kSecondsBetweenRefreshes) return;
+  last_refresh_ = now;
+  page_->show(status(now));
+}
+
+proto::ServerStatus Lookout::status(double now) const {
+  const auto& [job, index, activity, roster, dispatcher, store] = subject_;
+  proto::ServerStatus status = activity.status(now);
+  status.set_index(index);
+  status.set_resident_bytes(resident_bytes());
+  if (index != 0 || !job.keeps_checkpoints) status.clear_checkpoint_age_seconds();
+  for (const auto& [name, rows] : store.table_sizes()) {
+    proto::ServerStatus::Table& table = *status.add_tables();
+    table.set_name(name);
+    table.set_rows(rows);
+  }
+  const bool is_anyone_waiting =
+      std::ranges::count(status.trainers(), proto::TrainerStatus::WAITING,
+                         &proto::TrainerStatus::state) != 0;
+  for (const int rank : is_anyone_waiting ? dispatcher.awaited() : std::vector<int>())
+    status.mutable_trainers(rank)->set_state(proto::TrainerStatus::AWAITED);
+  for (int rank = 0; rank < job.trainer_count; ++rank) {
+    proto::TrainerStatus& trainer = *status.mutable_trainers(rank);
+    trainer.set_address(roster.address_of(rank));
+    const std::optional<double> silence = roster.seconds_silent(rank);
+    if (silence) trainer.set_seconds_since_heard(*silence);
+    if (!silence) trainer.set_state(trainer.ABSENT);
+    if (dispatcher.has_stopped(rank)) trainer.set_state(trainer.STOPPED);
+  }
+  return status;
+}
+
+}  // namespace flotilla

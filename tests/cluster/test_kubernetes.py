@@ -1,0 +1,110 @@
+"""The manifests on a real API server. With no kubelet, the test runs the pods' commands itself."""
+
+import base64
+import json
+import signal
+
+import pytest
+from support import JOB, TOKEN, expect_bits_of_calm_run, restarts, sh, succeeds, wait_until
+
+
+@pytest.fixture
+def cluster(folder, network, processes, monkeypatch):
+    sh("openssl genrsa -out accounts.key && echo secret,admin,1,system:masters >tokens.csv")
+    monkeypatch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
+    sh(
+        "kubectl config set-cluster test --server https://127.0.0.1:6443 --insecure-skip-tls-verify;"
+        "kubectl config set-credentials admin --token secret;"
+        "kubectl config set-context test --cluster test --user admin;"
+        "kubectl config use-context test"
+    )
+    processes.start("hub", "etcd --data-dir etcd")
+    processes.start(
+        "hub",
+        "kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir certificates "
+        f"--advertise-address {network.address('hub')} --service-cluster-ip-range 10.96.0.0/24 "
+        "--token-auth-file tokens.csv --service-account-issuer https://hub "
+        "--service-account-key-file accounts.key --service-account-signing-key-file accounts.key",
+    )
+    wait_until("the API server", lambda: succeeds("kubectl get --raw /readyz"))
+    processes.start(
+        "hub",
+        "kube-controller-manager --kubeconfig kubeconfig --leader-elect=false --secure-port 0 "
+        "--controllers job,serviceaccount",
+    )
+    sh("kubectl label namespace default pod-security.kubernetes.io/enforce=restricted")
+
+
+def get(what):
+    return json.loads(sh(f"kubectl get {what} --output json"))
+
+
+def value_of(variable, pod, address):
+    source = variable.get("valueFrom", {})
+    if secret := source.get("secretKeyRef"):
+        return base64.b64decode(get(f"secret {secret['name']}")["data"][secret["key"]]).decode()
+    fields = {f"metadata.annotations['{k}']": v for k, v in pod["metadata"]["annotations"].items()}
+    fields["status.podIP"] = address
+    return fields[source["fieldRef"]["fieldPath"]] if source else variable["value"]
+
+
+def start_pod(processes, network, host, pod):
+    """As its user, with nothing writable but the folder that stands for its volume."""
+    (container,) = pod["spec"]["containers"]
+    assert container["workingDir"] == container["volumeMounts"][0]["mountPath"]
+    user = pod["spec"]["securityContext"]
+    variables = {v["name"]: value_of(v, pod, network.address(host)) for v in container["env"]}
+    confine = (
+        'mount --bind "$PWD" "$PWD" && mount -o remount,bind,ro "$(stat -c %m /tmp)" && cd "$PWD" '
+        f"&& exec setpriv --reuid {user['runAsUser']} --regid {user['runAsGroup']} --clear-groups "
+        '--no-new-privs "$@"'
+    )
+    command = ["sh", "-c", confine, "pod", *container["command"], *container["args"]]
+    return processes.start(host, command, variables)
+
+
+def test_the_manifests_make_pods_that_train(cluster, network, processes, installation):
+    sh(f"kubectl apply --validate=strict --warnings-as-errors -f {installation}/share/flotilla/kubernetes")
+    sh(
+        'echo "stringData: {token: t$(openssl rand -hex 16)}" | '
+        "kubectl patch secret flotilla-token --patch-file /dev/stdin"
+    )
+    wait_until("three pods", lambda: len(get("pods")["items"]) == 3)
+    pods = dict(zip("abc", sorted(get("pods")["items"], key=lambda p: p["spec"]["hostname"]), strict=True))
+    sh("flotilla generate --rows 60000 --output data/clicks.tsv && chmod -R a+rX data")
+
+    running = {host: start_pod(processes, network, host, pod) for host, pod in pods.items()}
+    running["a"].wait_for("to resolve")
+    service = get("service flotilla")
+    assert service["spec"]["clusterIP"] == "None"
+    names = {}
+    for host, pod in pods.items():
+        assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+        assert pod["spec"]["subdomain"] == service["metadata"]["name"]
+        names[network.address(host)] = f"{pod['spec']['hostname']}.{pod['spec']['subdomain']}"
+    network.publish(names)
+
+    # The master's pod is evicted and replaced.
+    running["a"].wait_for("epoch 1 of")
+    running["a"].child.send_signal(signal.SIGTERM)
+    running["a"].expect_exit(75)
+    running["a"] = start_pod(processes, network, "a", pods["a"])
+    for process in running.values():
+        process.expect_exit(0)
+    assert restarts() == 1
+    container = pods["a"]["spec"]["containers"][0]
+    expect_bits_of_calm_run(3, " ".join(container["command"] + container["args"]))
+
+
+def test_kubeflows_variables_suffice(network, processes):
+    network.publish({network.address("a"): "job-master-0"})
+    common = {"PADDLE_JOB_ID": "job", "PADDLE_NNODES": "3", "PYTHONUNBUFFERED": "0"} | TOKEN
+    master = {"PADDLE_MASTER": f"{network.address('a')}:36543", "PADDLE_SERVER_NUM": "1"}
+    worker = {"PADDLE_MASTER": "job-master-0:36543", "PADDLE_TRAINER_NUM": "1"}
+    job = f"{JOB} --epochs 1"
+    for host, variables in {"c": worker, "b": worker, "a": master}.items():
+        processes.start(host, f"{job} --output out", common | variables)
+    processes[0].expect_exit(0, "servers (0 of 1) and trainers (1 of 2)")
+    processes[1].expect_exit(0, "servers (0 of 1) and trainers (1 of 2)")
+    processes[2].expect_exit(0, "servers (1 of 1) and trainers (0 of 2)")
+    expect_bits_of_calm_run(2, job)

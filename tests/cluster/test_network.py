@@ -1,0 +1,120 @@
+"""Jobs whose machines have addresses of their own."""
+
+import time
+
+import pytest
+from support import JOB, TOKEN, expect_bits_of_calm_run, restarts, sh, text_of, wait_for_text
+
+
+@pytest.fixture
+def tls():
+    """Each host has its own certificate, for its name alone."""
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
+    sh(f"{request} -subj /CN=authority -keyout ca.key -out ca.pem")
+
+    def variables(host):
+        sh(
+            f"{request} -subj /CN={host} -keyout {host}.key -out {host}.pem -CA ca.pem "
+            f"-CAkey ca.key -addext subjectAltName=DNS:{host} -addext basicConstraints=CA:FALSE"
+        )
+        return {
+            "FLOTILLA_TLS_CA": "ca.pem",
+            "FLOTILLA_TLS_CERT": f"{host}.pem",
+            "FLOTILLA_TLS_KEY": f"{host}.key",
+        }
+
+    return variables
+
+
+def start_tls_job(processes, tls, timeout):
+    command = f"{JOB} --output out --master a:6169 --nnodes 3 --timeout {timeout}"
+    launchers = {host: processes.start(host, f"{command} --host {host}", tls(host)) for host in "cba"}
+    launchers["a"].wait_for("epoch 2 of")
+    return launchers
+
+
+# TCP resends after about 6 s and then 13 s, so it alone would take longer than the timeout.
+def test_a_cut_shorter_than_the_timeout_is_survived(network, processes, tls):
+    launchers = start_tls_job(processes, tls, timeout=12)
+    with network.cut("c"):
+        time.sleep(8)
+        assert "epoch 20 of" not in text_of(launchers["a"].log)
+    for launcher in launchers.values():
+        launcher.expect_exit(0)
+    assert restarts() == 0
+    expect_bits_of_calm_run(trainers=3)
+
+
+@pytest.mark.parametrize("host", ["c", "a"])
+def test_a_longer_cut_is_named_and_the_job_recovers(network, processes, tls, host):
+    launchers = start_tls_job(processes, tls, timeout=5)
+    with network.cut(host):
+        for launcher in launchers.values():
+            launcher.wait_for("restarting the job")
+    for launcher in launchers.values():
+        launcher.expect_exit(0)
+    assert "the master at a:6169 has been silent for 5 s" in text_of(launchers["c"].log)
+    assert "machine 2 at c: its launcher has been silent" in text_of(launchers["a"].log) or host == "a"
+    assert restarts() > 0
+    expect_bits_of_calm_run(trainers=3)
+
+
+def test_machines_find_their_own_ipv6_addresses(network, processes):
+    command = f"{JOB} --epochs 1 --output out --master [{network.address6('b')}]:6169 --nnodes 3"
+    for launcher in [processes.start(host, command, TOKEN) for host in "abc"]:
+        launcher.expect_exit(0)
+    for index, host in enumerate("bac"):
+        assert f"at [{network.address6(host)}]:" in text_of(f"out/log/serverlog.{index}")
+    expect_bits_of_calm_run(3, f"{JOB} --epochs 1")
+
+
+def test_each_machine_starts_its_share_of_the_lists_and_restarts_it(network, processes):
+    lists = f"--servers a:6170,{network.address('b')}:6170 --workers b,c,c"
+    command = f"{JOB} --output out {lists} --log-level debug"
+    launchers = {host: processes.start(host, command, TOKEN) for host in "abc"}
+    launchers["b"].wait_for("epoch 2 of")
+    sh("kill -9 " + text_of(launchers["a"].log).split("server 0 is process ")[1].split()[0])
+    launchers["a"].expect_exit(0, "servers (1 of 2) and trainers (0 of 3)")
+    launchers["b"].expect_exit(0, "servers (1 of 2) and trainers (1 of 3)")
+    launchers["c"].expect_exit(0, "servers (0 of 2) and trainers (2 of 3)")
+    assert restarts() > 0
+    expect_bits_of_calm_run(trainers=3)
+
+
+def test_paddle_operators_variables_suffice_though_names_resolve_late(network, processes):
+    """With Services, its PADDLE_PORT is not the port in its lists."""
+    pods = {"job-ps-0": "a", "job-ps-1": "b", "job-worker-0": "c", "job-worker-1": "hub"}
+    for pod, host in pods.items():
+        role = "PSERVER" if "ps" in pod else "TRAINER"
+        variables = {
+            "POD_IP": pod,
+            "PADDLE_TRAINER_ID": pod[-1],
+            "TRAINING_ROLE": role,
+            "PADDLE_TRAINING_ROLE": role,
+            "PADDLE_PSERVERS_IP_PORT_LIST": "job-ps-0:36000,job-ps-1:36000",
+            "PADDLE_TRAINER_ENDPOINTS": "job-worker-0:36000,job-worker-1:36000",
+            "PADDLE_TRAINERS": "job-worker-0,job-worker-1",
+            "PADDLE_TRAINERS_NUM": "2",
+            "PADDLE_PORT": "41234",
+            "TRAINER_PORTS_NUM": "20",
+        }
+        launcher = "flotilla launch" if pod.endswith("1") else ""
+        processes.start(host, f"{launcher} {JOB} --epochs 1 --output out", variables | TOKEN)
+    processes[0].wait_for("for the name 'job-ps-0' to resolve")
+    wait_for_text("log/serverlog.1", "for the name 'job-ps-1' to resolve")
+    network.publish({network.address(host): pod for pod, host in pods.items()})
+    for process in processes:
+        process.expect_exit(0)
+    expect_bits_of_calm_run(2, f"{JOB} --epochs 1")
+
+
+def test_a_master_beyond_loopback_needs_a_guard(processes):
+    for host in "ab":
+        launcher = processes.start(host, "flotilla launch --master a:6169 --nnodes 2 true")
+        launcher.expect_exit(2, "FLOTILLA_JOB_TOKEN")
+
+
+def test_a_master_whose_name_is_loopback_on_its_host_says_so(network, processes):
+    network.publish({"127.0.1.1": "a"})
+    launcher = processes.start("a", "flotilla launch --master a:6169 --nnodes 2 --timeout 1 true")
+    launcher.expect_exit(75, "Here that name is 127.0.1.1, which no other machine can reach")

@@ -1,0 +1,96 @@
+"""Using Flotilla with neither its checkout nor its build folder."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from support import REPOSITORY, sh
+
+MAIN_JOB = """
+flotilla generate --rows 20000 --output train.tsv >/dev/null
+flotilla generate --rows 5000 --seed 1 --output test.tsv >/dev/null
+flotilla train --data train.tsv --eval-data test.tsv --format criteo --model deepfm \\
+  --server-num 2 --worker-num 2 --output out
+"""
+
+PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(mine LANGUAGES CXX)
+{find}
+add_executable(mine click_model.cc)
+target_link_libraries(mine PRIVATE flotilla::flotilla)
+"""
+
+
+def without_checkout(script, timeout=300):
+    hide = f"mount -t tmpfs tmpfs {shlex.quote(str(REPOSITORY))}\n"
+    return sh(f"unshare --mount bash -euc {shlex.quote(hide + script)}", timeout=timeout)
+
+
+def expect_trained(summary):
+    assert json.loads(summary)["examples"] == 20000
+    assert json.loads(summary)["eval"]["auc"] > 0.65
+
+
+def libraries_of(file, column):
+    lines = [line.split() for line in sh(f"ldd {file}").splitlines()]
+    return {words[column] for words in lines if words[1] == "=>"}
+
+
+def owner_of(library):
+    return sh(f"dpkg-query --search '*/{Path(library).name}'").split(":")[0]
+
+
+def build_and_run_example(find, options, flotilla="flotilla"):
+    Path("mine").mkdir()
+    Path("mine/CMakeLists.txt").write_text(PROJECT.format(find=find))
+    shutil.copy(REPOSITORY / "examples/click_model.cc", "mine")
+    output = without_checkout(
+        f"cmake -S mine -B mine/build -G Ninja {options} >&2\n"
+        "cmake --build mine/build --target mine >&2\n"
+        f"{flotilla} launch --server-num 2 --worker-num 2 -- mine/build/mine",
+        timeout=1800,
+    )
+    right, tried = re.search(r"right on (\d+) of (\d+)", output).groups()
+    assert int(right) > 0.7 * int(tried)
+
+
+def test_the_archive_runs_on_a_system_that_has_only_glibc_and_a_shell(installation):
+    shutil.copytree(installation, "root/some where", symlinks=True)
+    sh("mkdir root/proc root/dev root/bin && cp /bin/sh root/bin")
+    sh("dpkg-query --listfiles libc6 | grep -E '/(ld-|lib)[^/]*\\.so[.0-9]*$' | xargs cp -L --parents -t root")
+    run = f"PATH='/some where/bin' {shutil.which('chroot')} root /bin/sh -ec {shlex.quote(MAIN_JOB)}"
+    expect_trained(without_checkout(f"mount -t proc proc root/proc; mount --rbind /dev root/dev; {run}"))
+
+
+def test_a_project_builds_against_the_archive(installation):
+    build_and_run_example("find_package(flotilla 0.1 REQUIRED)", f"-DCMAKE_PREFIX_PATH={installation}")
+    for path in libraries_of("mine/build/mine", 2):
+        assert path.startswith(str(installation)) or owner_of(path) in {"libc6", "libstdc++6", "libgcc-s1"}
+
+
+def test_the_deb_depends_on_what_it_links_and_serves_a_job_and_a_project(folder):
+    (package,) = (REPOSITORY / "build/packages").glob("*.deb")
+    sh(f"dpkg --extract '{package}' root && dpkg --dry-run --install '{package}'")
+    depends = {entry.split()[0] for entry in sh(f"dpkg --field '{package}' Depends").split(",")}
+    needed = re.findall(r"NEEDED +(\S+)", sh("objdump -p root/usr/bin/flotilla $(find root -name '*.so')"))
+    assert {owner_of(library) for library in needed} == depends
+
+    expect_trained(without_checkout(f"PATH={folder}/root/usr/bin\n{MAIN_JOB}"))
+    build_and_run_example(
+        "find_package(flotilla REQUIRED)", f"-DCMAKE_PREFIX_PATH={folder}/root/usr", "root/usr/bin/flotilla"
+    )
+
+
+def test_a_project_fetches_it_from_a_git_url(folder):
+    sh(f"mkdir origin && git -C '{REPOSITORY}' ls-files -z --cached --others --exclude-standard | "
+       f"tar -C '{REPOSITORY}' --null -T - --ignore-failed-read -c | tar -C origin -x")
+    sh("git init -b main && git add . && git -c user.name=test -c user.email=test@localhost commit -m all", cwd="origin")
+    find = (
+        "include(FetchContent)\n"
+        f"FetchContent_Declare(flotilla GIT_REPOSITORY file://{folder}/origin GIT_TAG main)\n"
+        "FetchContent_MakeAvailable(flotilla)"
+    )
+    build_and_run_example(find, "")

@@ -1,0 +1,89 @@
+"""The shipped script under a real Slurm with two nodes."""
+
+import pytest
+from support import JOB, expect_bits_of_calm_run, restarts, sh, text_of, wait_for_text, wait_until
+
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost=hub
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SlurmUser=root
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0
+SelectType=select/cons_tres
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
+NodeName=a,b CPUs=4
+PartitionName=ordinary Nodes=ALL Default=YES PriorityTier=1
+PartitionName=urgent Nodes=ALL PriorityTier=2
+"""
+
+
+@pytest.fixture
+def submit(folder, processes, installation, monkeypatch):
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
+    monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+    daemons = [processes.start("hub", "slurmctld -D")]
+    daemons += [processes.start(node, "slurmd -D") for node in "ab"]
+    wait_until("idle nodes", lambda: set(sh("sinfo -h -o %T || true").split()) == {"idle"})
+    script = installation / "share/flotilla/slurm/train.sbatch"
+    yield lambda options, command: sh(f"sbatch --parsable {options} {script} {command}").strip()
+    sh("scancel --user root")
+    wait_until("an empty queue", lambda: not sh("squeue -h"))
+
+
+def field(job, name):
+    return sh(f"scontrol --oneliner show job {job}").split(f" {name}=")[1].split()[0]
+
+
+def wait_for_end(job):
+    wait_until("the job's end", lambda: field(job, "JobState") in {"COMPLETED", "FAILED", "CANCELLED"})
+    return field(job, "JobState")
+
+
+@pytest.mark.parametrize(
+    "interruption",
+    [
+        "scontrol requeue {job}",
+        "sbatch --partition urgent --nodes 2 --exclusive --wrap true",
+        "scancel --signal TERM {job}",  # As before the time limit.
+    ],
+    ids=["requeued", "pre-empted", "out-of-time"],
+)
+def test_an_interrupted_job_resumes_and_ends_with_the_same_bits(submit, interruption):
+    job = submit("--nodes 2", f"{JOB} --epochs 40 --checkpoint-every 0 --output out")
+    wait_for_text(f"slurm-{job}.out", "epoch 2 of")
+    sh(interruption.format(job=job))
+    wait_until("the requeue", lambda: field(job, "JobState") == "PENDING")
+    assert "and saved step" in text_of("out/log/workerlog.0")
+    # Slurm would hold it back for two minutes.
+    wait_until("its start", lambda: sh(f"scontrol update job {job} StartTime=now || true") or field(job, "JobState") != "PENDING")
+    assert wait_for_end(job) == "COMPLETED"
+    assert (field(job, "Restarts"), restarts()) == ("1", 1)
+    assert text_of(f"slurm-{job}.out").count("epoch 1 of") == 1
+    expect_bits_of_calm_run(2, f"{JOB} --epochs 40")
+
+
+def test_a_job_that_is_cancelled_or_wrong_is_not_requeued(submit):
+    cancelled = submit("--nodes 2", f"{JOB} --epochs 1000000 --output out")
+    wait_for_text(f"slurm-{cancelled}.out", "epoch 2 of")
+    sh(f"scancel {cancelled}")
+    assert wait_for_end(cancelled) == "CANCELLED"
+    wrong = submit("--nodes 2", f"{JOB} --data absent --output other")
+    assert wait_for_end(wrong) == "FAILED"
+    assert "absent" in text_of(f"slurm-{wrong}.out")
+    assert [field(job, "Restarts") for job in (cancelled, wrong)] == ["0", "0"]
+
+
+def test_sruns_tasks_take_their_roles_from_their_ranks(submit):
+    job = f"{JOB} --epochs 1"
+    sh(f"FLOTILLA_JOB_TOKEN=secret srun --nodes 2 --ntasks 4 {job} --role-maker mpi --output out")
+    expect_bits_of_calm_run(2, job)
