@@ -25,6 +25,7 @@ flotilla_add_folder(pserver
     rpc/channels.cc
     rpc/framing.cc
     rpc/link.cc
+    rpc/route.cc
     rpc/transport.cc
     server.cc
     storage/file.cc

@@ -1,4 +1,4 @@
-// Who may join a job. docs/security.md lists the variables.
+// Who may join a job. docs/environment.md lists the variables.
 #pragma once
 
 #include <optional>

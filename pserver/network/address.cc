@@ -92,16 +92,25 @@ void Patience::retry(const std::string& what, const std::function<bool()>& attem
   }
 }
 
-std::vector<Address> resolve(const std::string& host, const Patience& patience) {
+std::vector<Address> look_up(const std::string& host, int flags) {
   addrinfo hints = {};
+  hints.ai_flags = flags;
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* first = nullptr;
-  patience.retry(fmt::format("the name {} to resolve", quote(host)),
-                 [&] { return getaddrinfo(host.c_str(), nullptr, &hints, &first) == 0; });
+  if (getaddrinfo(host.c_str(), nullptr, &hints, &first) != 0) return {};
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
   std::vector<Address> addresses;
   for (const addrinfo* one = first; one != nullptr; one = one->ai_next)
     addresses.emplace_back(*one->ai_addr);
+  return addresses;
+}
+
+std::vector<Address> resolve(const std::string& host, const Patience& patience) {
+  std::vector<Address> addresses;
+  patience.retry(fmt::format("the name {} to resolve", quote(host)), [&] {
+    addresses = look_up(host);
+    return !addresses.empty();
+  });
   return addresses;
 }
 

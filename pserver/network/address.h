@@ -15,6 +15,7 @@ class Address {
   explicit Address(const sockaddr& address);
 
   std::string text() const;
+  bool is_ipv6() const { return storage_.ss_family == AF_INET6; }
   bool is_loopback() const;
   bool is_own() const;
 
@@ -38,6 +39,9 @@ struct Patience {
   // Throws kPeerLost, saying that `what` did not happen, unless `attempt` succeeds in time.
   void retry(const std::string& what, const std::function<bool()>& attempt) const;
 };
+
+// None if it does not resolve. The flags are getaddrinfo's.
+std::vector<Address> look_up(const std::string& host, int flags = 0);
 
 // At least one. A scheduler may publish a name some time after it has started its process.
 std::vector<Address> resolve(const std::string& host, const Patience& patience);

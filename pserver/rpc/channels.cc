@@ -26,7 +26,7 @@ void add_listening_port(grpc::ServerBuilder& builder, const std::string& address
   builder.AddListeningPort(address, server_security(tls));
 }
 
-std::shared_ptr<grpc::Channel> channel_to(const std::string& endpoint,
+std::shared_ptr<grpc::Channel> channel_to(const std::string& target, const std::string& endpoint,
                                           const std::optional<TlsFiles>& tls) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -35,11 +35,11 @@ std::shared_ptr<grpc::Channel> channel_to(const std::string& endpoint,
   // Processes start in any order, so a server that is not there yet is tried again soon.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 250);
-  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
-  if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
-  // With the scheme spelled out, a host called "unix" is still a host.
+  const std::string& name = tls && !tls->server_name.empty() ? tls->server_name : endpoint;
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, name);
+  if (tls) arguments.SetSslTargetNameOverride(name);
   return grpc::CreateCustomChannel(
-      "dns:///" + endpoint,
+      target,
       tls ? grpc::SslCredentials({tls->authority, tls->key, tls->certificate})
           : grpc::InsecureChannelCredentials(),
       arguments);

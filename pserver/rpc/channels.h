@@ -11,8 +11,9 @@ namespace flotilla {
 void add_listening_port(grpc::ServerBuilder& builder, const std::string& address,
                         const std::optional<TlsFiles>& tls);
 
-// It shares its connection with no other.
-std::shared_ptr<grpc::Channel> channel_to(const std::string& endpoint,
+// `target` has the addresses of `endpoint`, whose host a certificate must name. The channel shares
+// its connection with no other.
+std::shared_ptr<grpc::Channel> channel_to(const std::string& target, const std::string& endpoint,
                                           const std::optional<TlsFiles>& tls);
 
 }  // namespace flotilla

@@ -3,7 +3,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
-#include "flotilla/pserver/rpc/channels.h"
 #include "flotilla/runtime/fail.h"
 
 namespace flotilla {
@@ -13,6 +12,7 @@ constexpr const char* kSessionMethod = "/flotilla.ParameterServer/Session";
 constexpr const char* kPulseMethod = "/flotilla.ParameterServer/Pulse";
 constexpr const char* kHealthMethod = "/grpc.health.v1.Health/Check";
 constexpr const char* kKeyMetadata = "flotilla-link";
+constexpr const char* kUnresolvedHint = "; its name does not resolve";
 constexpr double kHeartbeatSeconds = 0.25;
 constexpr double kQuietSeconds = 1;
 constexpr double kPulseSeconds = 2;  // After this, a new connection is quicker than TCP's next try.
@@ -67,11 +67,16 @@ Link::Link(int id, grpc::AsyncGenericService& service, grpc::ServerCompletionQue
   service.RequestCall(&accepted_->context, &accepted_->stream, &queue, &queue, begin(start_done_));
 }
 
-Link::Link(int id, Callee callee, Purpose purpose, grpc::CompletionQueue& queue)
+Link::Link(int id, Route route, grpc::CompletionQueue& queue)
+    : id_(id), key_(random_secret()), dialler_(new Dialler{std::move(route), &queue}) {
+  dial();
+}
+
+Link::Link(int id, const Link& session)
     : id_(id),
-      purpose_(purpose),
-      callee_(std::move(callee)),
-      dialler_{channel_to(callee_.endpoint, callee_.tls), &queue} {
+      purpose_(Purpose::kPulse),
+      key_(session.key_),
+      dialler_(new Dialler{session.dialler_->route.parallel(), session.dialler_->queue}) {
   dial();
 }
 
@@ -87,8 +92,7 @@ bool Link::is_quiet() const {
 }
 
 bool Link::heed(const Link& other) {
-  if (other.purpose_ != Purpose::kPulse || other.ended_ || other.callee_.key != callee_.key)
-    return false;
+  if (other.purpose_ != Purpose::kPulse || other.ended_ || other.key_ != key_) return false;
   if (other.heard_) seconds_since_sign_ = std::min(seconds_since_sign_, other.seconds_since_read_);
   return true;
 }
@@ -121,10 +125,11 @@ void Link::keep_alive(double seconds_passed, double timeout_seconds) {
     end("can be reached again, but the connection to it has not recovered");
   } else if (seconds_since_sign_ > timeout_seconds) {
     end(heard_ ? fmt::format("has been silent for {} s", timeout_seconds)
-               : fmt::format("did not answer within {} s{}", timeout_seconds, dialler_.hint));
+               : fmt::format("did not answer within {} s{}", timeout_seconds,
+                             dialler_ ? dialler_->hint : ""));
   } else if (seconds_as_stranger_ > std::max(timeout_seconds, kLeastGreetingSeconds)) {
     end("never said who it is");
-  } else if (dialler_.next_try && seconds_since_read_ > *dialler_.next_try) {
+  } else if (dialler_ && dialler_->next_try && seconds_since_read_ > *dialler_->next_try) {
     dial();
   } else if (seconds_since_write_ > kHeartbeatSeconds && outbox_.empty() && started_) {
     outbox_.emplace_back();
@@ -144,12 +149,19 @@ void* Link::begin(Completion& completion) {
 
 // A call that waited for the channel would never say why it cannot connect.
 void Link::dial() {
-  dialler_.next_try.reset();
+  const std::shared_ptr<grpc::Channel> channel = dialler_->route.channel();
+  if (!channel) {
+    dialler_->hint = kUnresolvedHint;
+    dialler_->next_try = seconds_since_read_;
+    return;
+  }
+  if (dialler_->hint == kUnresolvedHint) dialler_->hint.clear();
+  dialler_->next_try.reset();
   dialled_ = std::make_unique<Dialled>();
-  dialled_->context.AddMetadata(kKeyMetadata, callee_.key);
+  dialled_->context.AddMetadata(kKeyMetadata, key_);
   const char* method = purpose_ == Purpose::kPulse ? kPulseMethod : kSessionMethod;
   dialled_->stream =
-      grpc::GenericStub(dialler_.channel).PrepareCall(&dialled_->context, method, dialler_.queue);
+      grpc::GenericStub(channel).PrepareCall(&dialled_->context, method, dialler_->queue);
   dialled_->stream->StartCall(begin(start_done_));
 }
 
@@ -157,7 +169,7 @@ void Link::take_call() {
   const std::string& method = accepted_->context.method();
   const auto& metadata = accepted_->context.client_metadata();
   if (const auto key = metadata.find(kKeyMetadata); key != metadata.end())
-    callee_.key.assign(key->second.begin(), key->second.end());
+    key_.assign(key->second.begin(), key->second.end());
   if (method != kSessionMethod)
     purpose_ = method == kPulseMethod ? Purpose::kPulse : Purpose::kHealthCheck;
   if (purpose_ == Purpose::kHealthCheck && method != kHealthMethod) {
@@ -248,18 +260,19 @@ void Link::on_started(bool ok) {
 }
 
 void Link::on_dial_failed(bool /*ok*/) {
-  dialler_.next_try = seconds_since_read_ + kRedialSeconds;
+  dialler_->next_try = seconds_since_read_ + kRedialSeconds;
   const std::string error = dialled_->status.error_message();
-  const std::optional<std::string> rebuff = rebuff_in(error, callee_.tls.has_value());
+  const std::optional<std::string> rebuff = rebuff_in(error, dialler_->route.has_tls());
   if (!rebuff) {
-    dialler_.first_rebuff.reset();
-    dialler_.hint = absl::StrContains(error, "DNS") ? "; its name does not resolve" : "";
+    dialler_->first_rebuff.reset();
+    dialler_->hint.clear();
+    dialler_->route.look_up_again();
     return;
   }
-  dialler_.hint = "; it " + *rebuff;
-  if (!dialler_.first_rebuff) dialler_.first_rebuff = seconds_since_read_;
+  dialler_->hint = "; it " + *rebuff;
+  if (!dialler_->first_rebuff) dialler_->first_rebuff = seconds_since_read_;
   // Without TLS it may be a proxy whose server has yet to start.
-  if (callee_.tls && seconds_since_read_ > *dialler_.first_rebuff + kRebuffSeconds)
+  if (dialler_->route.has_tls() && seconds_since_read_ > *dialler_->first_rebuff + kRebuffSeconds)
     end(*rebuff, true);
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "flotilla/pserver/rpc/framing.h"
+#include "flotilla/pserver/rpc/route.h"
 #include "flotilla/pserver/rpc/transport.h"
 
 namespace flotilla {
@@ -23,20 +24,14 @@ class Link {
     void (Link::*handler)(bool);
   };
 
-  // Only a session has events. proto/rpc.proto says what a pulse is for.
-  enum class Purpose { kSession, kPulse, kHealthCheck };
-
-  struct Callee {
-    std::string endpoint;
-    std::optional<TlsFiles> tls;
-    std::string key;  // A session and its pulses have the same.
-  };
-
   // Waits for a peer to call.
   Link(int id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue);
 
   // Calls a peer, as soon as it listens.
-  Link(int id, Callee callee, Purpose purpose, grpc::CompletionQueue& queue);
+  Link(int id, Route route, grpc::CompletionQueue& queue);
+
+  // A pulse of a session that this end has called.
+  Link(int id, const Link& session);
 
   bool awaits_caller() const { return accepted_ && !started_; }
   bool is_open_session() const { return is_open() && purpose_ == Purpose::kSession; }
@@ -45,7 +40,6 @@ class Link {
 
   double seconds_silent() const { return seconds_since_sign_; }
   std::string peer() const;
-  const Callee& callee() const { return callee_; }
 
   // Whether it is a session whose heartbeats have stopped coming.
   bool is_quiet() const;
@@ -64,6 +58,9 @@ class Link {
   void close();
 
  private:
+  // Only a session has events. proto/rpc.proto says what a pulse is for.
+  enum class Purpose { kSession, kPulse, kHealthCheck };
+
   struct Accepted {
     grpc::GenericServerContext context;
     grpc::GenericServerAsyncReaderWriter stream{&context};
@@ -75,7 +72,7 @@ class Link {
   };
   // What outlasts the calls that fail while the peer is not there.
   struct Dialler {
-    std::shared_ptr<grpc::Channel> channel;
+    Route route;
     grpc::CompletionQueue* queue;
     std::optional<double> next_try = {};  // These two count as seconds_since_read_ does.
     std::optional<double> first_rebuff = {};
@@ -101,10 +98,10 @@ class Link {
 
   int id_;
   Purpose purpose_ = Purpose::kSession;
-  Callee callee_ = {};                  // If the peer called, only the key.
+  std::string key_;                     // A session and its pulses have the same.
   std::unique_ptr<Accepted> accepted_;  // One of these two is set.
+  std::unique_ptr<Dialler> dialler_;
   std::unique_ptr<Dialled> dialled_;
-  Dialler dialler_ = {};
   Completion dial_failed_{this, &Link::on_dial_failed};
   Completion start_done_{this, &Link::on_started};
   Completion read_done_{this, &Link::on_read};

@@ -46,9 +46,7 @@ class Transport::State {
         double timeout_seconds)
       : timeout_seconds_(timeout_seconds), queue_(std::make_unique<grpc::CompletionQueue>()) {
     for (const std::string& endpoint : endpoints) {
-      links_.try_emplace(next_id_, next_id_,
-                         Link::Callee{endpoint, credentials.tls, random_secret()},
-                         Link::Purpose::kSession, *queue_);
+      links_.try_emplace(next_id_, next_id_, Route(endpoint, credentials.tls), *queue_);
       ++next_id_;
     }
     start_keeper();
@@ -132,7 +130,7 @@ class Transport::State {
     bool has_pulse_link = false;
     for (const auto& [id, link] : links_) has_pulse_link = quiet.heed(link) || has_pulse_link;
     if (has_pulse_link || server_) return;
-    links_.try_emplace(next_id_, next_id_, quiet.callee(), Link::Purpose::kPulse, *queue_);
+    links_.try_emplace(next_id_, next_id_, quiet);
     ++next_id_;
   }
 

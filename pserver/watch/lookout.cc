@@ -19,6 +19,14 @@ int64_t resident_bytes() {
   return pages * sysconf(_SC_PAGESIZE);
 }
 
+// Debian builds prometheus-cpp's web server without IPv6.
+Address metrics_address(const std::string& servers_host, const Patience& patience) {
+  const std::vector<Address> addresses = resolve(
+      without_brackets(trim(environment(kMetricsHostVariable).value_or(servers_host))), patience);
+  const auto ipv4 = std::ranges::find(addresses, false, &Address::is_ipv6);
+  return ipv4 == addresses.end() ? addresses.front() : *ipv4;
+}
+
 }  // namespace
 
 Lookout::Lookout(const Subject& subject, Credentials credentials, Transport& transport,
@@ -27,11 +35,8 @@ Lookout::Lookout(const Subject& subject, Credentials credentials, Transport& tra
   if (environment(kOpenStatusVariable) == "1") credentials_.token.clear();
   const std::optional<int> port = metrics_port(subject.job, subject.server_index);
   if (!port) return;
-  const std::vector<Address> addresses = resolve(host_of(address), patience);
-  const auto own =
-      std::ranges::find_if(addresses, [](const Address& one) { return one.try_to_bind(0) == 0; });
   const std::string endpoint =
-      endpoint_at((own == addresses.end() ? addresses.front() : *own).text(), *port);
+      endpoint_at(metrics_address(host_of(address), patience).text(), *port);
   page_.emplace(endpoint, status(0));
   log(LogLevel::kInfo, "its metrics are at http://{}/metrics", endpoint);
 }

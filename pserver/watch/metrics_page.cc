@@ -138,7 +138,9 @@ MetricsPage::MetricsPage(const std::string& endpoint, proto::ServerStatus status
   try {
     exposer_ = std::make_unique<prometheus::Exposer>(endpoint);
   } catch (const std::runtime_error&) {
-    fail(ErrorCode::kIo, "cannot serve metrics on {}: the port is in use or not allowed", endpoint);
+    fail(ErrorCode::kIo, "cannot serve metrics on {}: {}", endpoint,
+         endpoint.starts_with('[') ? fmt::format("give an IPv4 address in {}", kMetricsHostVariable)
+                                   : "the port is in use, or that address is not allowed");
   }
   exposer_->RegisterCollectable(latest_);
 }

@@ -13,6 +13,7 @@ class Exposer;
 namespace flotilla {
 
 inline constexpr const char* kMetricsPortVariable = "FLOTILLA_METRICS_PORT";
+inline constexpr const char* kMetricsHostVariable = "FLOTILLA_METRICS_HOST";
 
 // The variable's port, plus one for each earlier server on the same host. None if it is unset.
 std::optional<int> metrics_port(const Job& job, int server_index);

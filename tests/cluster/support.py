@@ -143,7 +143,8 @@ class Process:
             )
 
     def wait_for(self, words):
-        wait_for_text(self.log, words)
+        wait_until(repr(words), lambda: words in text_of(self.log) or self.child.poll() is not None)
+        assert words in text_of(self.log)
 
     def expect_exit(self, code=0, words=""):
         assert self.child.wait(DEADLINE_SECONDS) == code

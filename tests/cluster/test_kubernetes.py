@@ -43,8 +43,9 @@ def value_of(variable, pod, address):
     source = variable.get("valueFrom", {})
     if secret := source.get("secretKeyRef"):
         return base64.b64decode(get(f"secret {secret['name']}")["data"][secret["key"]]).decode()
-    fields = {f"metadata.annotations['{k}']": v for k, v in pod["metadata"]["annotations"].items()}
-    fields["status.podIP"] = address
+    fields = {"status.podIP": address}
+    for kind in ("annotations", "labels"):
+        fields |= {f"metadata.{kind}['{k}']": v for k, v in pod["metadata"][kind].items()}
     return fields[source["fieldRef"]["fieldPath"]] if source else variable["value"]
 
 

@@ -7,19 +7,19 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from support import JOB, TOKEN, sh, succeeds, wait_until
 
 
-@pytest.fixture(params=["address", "address6"])
-def host(request, network, processes):
-    address = getattr(network, request.param)("a")
-    host = f"[{address}]" if ":" in address else address
+@pytest.fixture
+def host(network, processes):
+    """The job uses IPv6, and its metrics IPv4."""
+    host = f"[{network.address6('a')}]"
     options = f"--master {host}:6169 --server-num 2 --worker-num 2 --start-port 6170"
     command = f"{JOB} --epochs 1000000 --mode async --output out {options} --metrics-port 9170"
-    processes.start("a", command, TOKEN).wait_for("epoch 3 of")
+    processes.start("a", command, TOKEN | {"FLOTILLA_METRICS_HOST": "a"}).wait_for("epoch 3 of")
     return host
 
 
 def test_promtool_accepts_the_metrics(host):
     def page(port):
-        with urllib.request.urlopen(f"http://{host}:{port}/metrics", timeout=30) as answer:
+        with urllib.request.urlopen(f"http://a:{port}/metrics", timeout=30) as answer:
             return answer.read().decode()
 
     wait_until("a first step", lambda: 'flotilla_updates_total{server="1"} 0' not in page(9171))

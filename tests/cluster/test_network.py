@@ -1,5 +1,6 @@
 """Jobs whose machines have addresses of their own."""
 
+import re
 import time
 
 import pytest
@@ -54,7 +55,7 @@ def test_a_longer_cut_is_named_and_the_job_recovers(network, processes, tls, hos
     for launcher in launchers.values():
         launcher.expect_exit(0)
     assert "the master at a:6169 has been silent for 5 s" in text_of(launchers["c"].log)
-    assert "machine 2 at c: its launcher has been silent" in text_of(launchers["a"].log) or host == "a"
+    assert re.search(r"machine \d at [bc]: its launcher has been silent", text_of(launchers["a"].log))
     assert restarts() > 0
     expect_bits_of_calm_run(trainers=3)
 
