@@ -170,5 +170,7 @@ class Processes(list):
     def __exit__(self, *_):
         for process in self:
             process.kill()
-        for log in sorted([*Path().glob("*.log"), *Path().glob("*.out"), *Path().glob("out/log/*")]):
+        for log in sorted(
+            [*Path().glob("*.log"), *Path().glob("*.out"), *Path().glob("out/log/*")]
+        ):
             print(f"--- {log}\n{text_of(log)[-3000:]}")

@@ -65,13 +65,17 @@ def start_pod(processes, network, host, pod):
 
 
 def test_the_manifests_make_pods_that_train(cluster, network, processes, installation):
-    sh(f"kubectl apply --validate=strict --warnings-as-errors -f {installation}/share/flotilla/kubernetes")
+    sh(
+        f"kubectl apply --validate=strict --warnings-as-errors -f {installation}/share/flotilla/kubernetes"
+    )
     sh(
         'echo "stringData: {token: t$(openssl rand -hex 16)}" | '
         "kubectl patch secret flotilla-token --patch-file /dev/stdin"
     )
     wait_until("three pods", lambda: len(get("pods")["items"]) == 3)
-    pods = dict(zip("abc", sorted(get("pods")["items"], key=lambda p: p["spec"]["hostname"]), strict=True))
+    pods = dict(
+        zip("abc", sorted(get("pods")["items"], key=lambda p: p["spec"]["hostname"]), strict=True)
+    )
     sh("flotilla generate --rows 60000 --output data/clicks.tsv && chmod -R a+rX data")
 
     running = {host: start_pod(processes, network, host, pod) for host, pod in pods.items()}

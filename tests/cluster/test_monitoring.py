@@ -1,8 +1,9 @@
 """Other projects' clients, as judges of what servers offer."""
 
+import urllib.request
+
 import grpc
 import pytest
-import urllib.request
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from support import JOB, TOKEN, sh, succeeds, wait_until
 

@@ -23,7 +23,9 @@ def test_a_job_on_two_hosts_survives_a_killed_rank(processes, script, folder):
     # In place of ssh, which also passes on no variables.
     agent = folder / "agent"
     enter = shlex.join(on_host("HOST")).replace("HOST", '"$host"')
-    agent.write_text(f'#!/bin/sh\nhost=$1; shift\nexec env -i PATH="$PATH" HOME=/run {enter} sh -c "$*"\n')
+    agent.write_text(
+        f'#!/bin/sh\nhost=$1; shift\nexec env -i PATH="$PATH" HOME=/run {enter} sh -c "$*"\n'
+    )
     agent.chmod(0o755)
     rank = folder / "rank"
     rank.write_text('#!/bin/sh\necho $$ >pid-$OMPI_COMM_WORLD_RANK\nexec "$@"\n')

@@ -29,7 +29,9 @@ def tls():
 
 def start_tls_job(processes, tls, timeout):
     command = f"{JOB} --output out --master a:6169 --nnodes 3 --timeout {timeout}"
-    launchers = {host: processes.start(host, f"{command} --host {host}", tls(host)) for host in "cba"}
+    launchers = {
+        host: processes.start(host, f"{command} --host {host}", tls(host)) for host in "cba"
+    }
     launchers["a"].wait_for("epoch 2 of")
     return launchers
 
@@ -55,7 +57,9 @@ def test_a_longer_cut_is_named_and_the_job_recovers(network, processes, tls, hos
     for launcher in launchers.values():
         launcher.expect_exit(0)
     assert "the master at a:6169 has been silent for 5 s" in text_of(launchers["c"].log)
-    assert re.search(r"machine \d at [bc]: its launcher has been silent", text_of(launchers["a"].log))
+    assert re.search(
+        r"machine \d at [bc]: its launcher has been silent", text_of(launchers["a"].log)
+    )
     assert restarts() > 0
     expect_bits_of_calm_run(trainers=3)
 

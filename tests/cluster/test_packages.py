@@ -60,34 +60,55 @@ def build_and_run_example(find, options, flotilla="flotilla"):
 def test_the_archive_runs_on_a_system_that_has_only_glibc_and_a_shell(installation):
     shutil.copytree(installation, "root/some where", symlinks=True)
     sh("mkdir root/proc root/dev root/bin && cp /bin/sh root/bin")
-    sh("dpkg-query --listfiles libc6 | grep -E '/(ld-|lib)[^/]*\\.so[.0-9]*$' | xargs cp -L --parents -t root")
-    run = f"PATH='/some where/bin' {shutil.which('chroot')} root /bin/sh -ec {shlex.quote(MAIN_JOB)}"
-    expect_trained(without_checkout(f"mount -t proc proc root/proc; mount --rbind /dev root/dev; {run}"))
+    sh(
+        "dpkg-query --listfiles libc6 | grep -E '/(ld-|lib)[^/]*\\.so[.0-9]*$' | xargs cp -L --parents -t root"
+    )
+    run = (
+        f"PATH='/some where/bin' {shutil.which('chroot')} root /bin/sh -ec {shlex.quote(MAIN_JOB)}"
+    )
+    expect_trained(
+        without_checkout(f"mount -t proc proc root/proc; mount --rbind /dev root/dev; {run}")
+    )
 
 
 def test_a_project_builds_against_the_archive(installation):
-    build_and_run_example("find_package(flotilla 0.1 REQUIRED)", f"-DCMAKE_PREFIX_PATH={installation}")
+    build_and_run_example(
+        "find_package(flotilla 0.1 REQUIRED)", f"-DCMAKE_PREFIX_PATH={installation}"
+    )
     for path in libraries_of("mine/build/mine", 2):
-        assert path.startswith(str(installation)) or owner_of(path) in {"libc6", "libstdc++6", "libgcc-s1"}
+        assert path.startswith(str(installation)) or owner_of(path) in {
+            "libc6",
+            "libstdc++6",
+            "libgcc-s1",
+        }
 
 
 def test_the_deb_depends_on_what_it_links_and_serves_a_job_and_a_project(folder):
     (package,) = (REPOSITORY / "build/packages").glob("*.deb")
     sh(f"dpkg --extract '{package}' root && dpkg --dry-run --install '{package}'")
     depends = {entry.split()[0] for entry in sh(f"dpkg --field '{package}' Depends").split(",")}
-    needed = re.findall(r"NEEDED +(\S+)", sh("objdump -p root/usr/bin/flotilla $(find root -name '*.so')"))
+    needed = re.findall(
+        r"NEEDED +(\S+)", sh("objdump -p root/usr/bin/flotilla $(find root -name '*.so')")
+    )
     assert {owner_of(library) for library in needed} == depends
 
     expect_trained(without_checkout(f"PATH={folder}/root/usr/bin\n{MAIN_JOB}"))
     build_and_run_example(
-        "find_package(flotilla REQUIRED)", f"-DCMAKE_PREFIX_PATH={folder}/root/usr", "root/usr/bin/flotilla"
+        "find_package(flotilla REQUIRED)",
+        f"-DCMAKE_PREFIX_PATH={folder}/root/usr",
+        "root/usr/bin/flotilla",
     )
 
 
 def test_a_project_fetches_it_from_a_git_url(folder):
-    sh(f"mkdir origin && git -C '{REPOSITORY}' ls-files -z --cached --others --exclude-standard | "
-       f"tar -C '{REPOSITORY}' --null -T - --ignore-failed-read -c | tar -C origin -x")
-    sh("git init -b main && git add . && git -c user.name=test -c user.email=test@localhost commit -m all", cwd="origin")
+    sh(
+        f"mkdir origin && git -C '{REPOSITORY}' ls-files -z --cached --others --exclude-standard | "
+        f"tar -C '{REPOSITORY}' --null -T - --ignore-failed-read -c | tar -C origin -x"
+    )
+    sh(
+        "git init -b main && git add . && git -c user.name=test -c user.email=test@localhost commit -m all",
+        cwd="origin",
+    )
     find = (
         "include(FetchContent)\n"
         f"FetchContent_Declare(flotilla GIT_REPOSITORY file://{folder}/origin GIT_TAG main)\n"

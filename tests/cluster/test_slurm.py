@@ -13,7 +13,7 @@ TaskPlugin=task/none
 MpiDefault=none
 SlurmUser=root
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SelectType=select/cons_tres
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
@@ -30,10 +30,19 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 @pytest.fixture
 def submit(folder, processes, installation, monkeypatch):
     (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
+    # Unlike version 2, this plugin touches no control group unless another plugin asks it to.
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    sh("mkdir spool-a spool-b state")
     monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
     daemons = [processes.start("hub", "slurmctld -D")]
     daemons += [processes.start(node, "slurmd -D") for node in "ab"]
-    wait_until("idle nodes", lambda: set(sh("sinfo -h -o %T || true").split()) == {"idle"})
+
+    def are_idle():
+        for daemon in daemons:
+            assert daemon.child.poll() is None, text_of(daemon.log)
+        return set(sh("sinfo -h -o %T || true").split()) == {"idle"}
+
+    wait_until("idle nodes", are_idle)
     script = installation / "share/flotilla/slurm/train.sbatch"
     yield lambda options, command: sh(f"sbatch --parsable {options} {script} {command}").strip()
     sh("scancel --user root")
@@ -45,7 +54,9 @@ def field(job, name):
 
 
 def wait_for_end(job):
-    wait_until("the job's end", lambda: field(job, "JobState") in {"COMPLETED", "FAILED", "CANCELLED"})
+    wait_until(
+        "the job's end", lambda: field(job, "JobState") in {"COMPLETED", "FAILED", "CANCELLED"}
+    )
     return field(job, "JobState")
 
 
@@ -64,8 +75,8 @@ def test_an_interrupted_job_resumes_and_ends_with_the_same_bits(submit, interrup
     sh(interruption.format(job=job))
     wait_until("the requeue", lambda: field(job, "JobState") == "PENDING")
     assert "and saved step" in text_of("out/log/workerlog.0")
-    # Slurm would hold it back for two minutes.
-    wait_until("its start", lambda: sh(f"scontrol update job {job} StartTime=now || true") or field(job, "JobState") != "PENDING")
+    # Slurm would hold it back for two minutes, and its nodes refuse it within the same second.
+    sh(f"scontrol update job {job} StartTime=now+3")
     assert wait_for_end(job) == "COMPLETED"
     assert (field(job, "Restarts"), restarts()) == ("1", 1)
     assert text_of(f"slurm-{job}.out").count("epoch 1 of") == 1
