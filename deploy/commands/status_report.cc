@@ -46,7 +46,17 @@ Cells server_line(const std::string& endpoint, const proto::ServerStatus& status
                                                : ago(true, status.checkpoint_age_seconds())};
 }
 
-// The first server's account, but with the longest silence and wait, and any absence.
+// A trainer that one server awaits may itself be waiting on another.
+proto::TrainerStatus::State most_telling(proto::TrainerStatus::State one,
+                                         proto::TrainerStatus::State other) {
+  using Status = proto::TrainerStatus;
+  for (const auto state : {Status::ABSENT, Status::STOPPED, Status::WAITING, Status::AWAITED}) {
+    if (one == state || other == state) return state;
+  }
+  return one;
+}
+
+// The first server's account, but with the longest silence and wait, and the most telling state.
 std::vector<proto::TrainerStatus> trainers_in(
     const std::vector<const proto::ServerStatus*>& servers) {
   std::vector<proto::TrainerStatus> trainers(servers.front()->trainers().begin(),
@@ -58,7 +68,7 @@ std::vector<proto::TrainerStatus> trainers_in(
       if (seen.seconds_since_heard() > trainer.seconds_since_heard())
         trainer.set_seconds_since_heard(seen.seconds_since_heard());
       trainer.set_seconds_waited(std::max(trainer.seconds_waited(), seen.seconds_waited()));
-      if (seen.state() == seen.ABSENT) trainer.set_state(seen.ABSENT);
+      trainer.set_state(most_telling(trainer.state(), seen.state()));
     }
   }
   return trainers;

@@ -53,6 +53,11 @@ def wait_for_text(path, words):
     wait_until(f"{words!r} in {path}", lambda: words in text_of(path))
 
 
+def member_id(launcher_log, member):
+    """The process id of such as "server 0", which a launcher logs at the debug level."""
+    return int(text_of(launcher_log).split(f"{member} is process ")[1].split()[0])
+
+
 def libsvm_rows(count):
     draw = random.Random(0).randrange
     rows = [(draw(10), draw(10), draw(10, 60)) for _ in range(count)]
@@ -115,7 +120,8 @@ class Network:
 
     def _configure(self, ip, host, device):
         sh(
-            f"{ip} link set {device} up && {ip} address add {self.address(host)}/24 dev {device} && "
+            f"{ip} link set {device} up && "
+            f"{ip} address add {self.address(host)}/24 dev {device} && "
             f"{ip} address add {self.address6(host)}/64 dev {device} nodad"
         )
         for other in self.numbers.keys() - {host}:

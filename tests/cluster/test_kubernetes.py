@@ -13,7 +13,8 @@ def cluster(folder, network, processes, monkeypatch):
     sh("openssl genrsa -out accounts.key && echo secret,admin,1,system:masters >tokens.csv")
     monkeypatch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
     sh(
-        "kubectl config set-cluster test --server https://127.0.0.1:6443 --insecure-skip-tls-verify;"
+        "kubectl config set-cluster test --server https://127.0.0.1:6443 "
+        "--insecure-skip-tls-verify;"
         "kubectl config set-credentials admin --token secret;"
         "kubectl config set-context test --cluster test --user admin;"
         "kubectl config use-context test"
@@ -65,9 +66,8 @@ def start_pod(processes, network, host, pod):
 
 
 def test_the_manifests_make_pods_that_train(cluster, network, processes, installation):
-    sh(
-        f"kubectl apply --validate=strict --warnings-as-errors -f {installation}/share/flotilla/kubernetes"
-    )
+    manifests = installation / "share/flotilla/kubernetes"
+    sh(f"kubectl apply --validate=strict --warnings-as-errors -f {manifests}")
     sh(
         'echo "stringData: {token: t$(openssl rand -hex 16)}" | '
         "kubectl patch secret flotilla-token --patch-file /dev/stdin"
@@ -76,7 +76,7 @@ def test_the_manifests_make_pods_that_train(cluster, network, processes, install
     pods = dict(
         zip("abc", sorted(get("pods")["items"], key=lambda p: p["spec"]["hostname"]), strict=True)
     )
-    sh("flotilla generate --rows 60000 --output data/clicks.tsv && chmod -R a+rX data")
+    sh("flotilla generate --rows 150000 --output data/clicks.tsv && chmod -R a+rX data")
 
     running = {host: start_pod(processes, network, host, pod) for host, pod in pods.items()}
     running["a"].wait_for("to resolve")

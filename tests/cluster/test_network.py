@@ -1,10 +1,12 @@
 """Jobs whose machines have addresses of their own."""
 
+import os
 import re
+import signal
 import time
 
 import pytest
-from support import JOB, TOKEN, expect_bits_of_calm_run, restarts, sh, text_of, wait_for_text
+from support import JOB, TOKEN, expect_bits_of_calm_run, member_id, restarts, sh, text_of, wait_for_text
 
 
 @pytest.fixture
@@ -78,7 +80,7 @@ def test_each_machine_starts_its_share_of_the_lists_and_restarts_it(network, pro
     command = f"{JOB} --output out {lists} --log-level debug"
     launchers = {host: processes.start(host, command, TOKEN) for host in "abc"}
     launchers["b"].wait_for("epoch 2 of")
-    sh("kill -9 " + text_of(launchers["a"].log).split("server 0 is process ")[1].split()[0])
+    os.kill(member_id(launchers["a"].log, "server 0"), signal.SIGKILL)
     launchers["a"].expect_exit(0, "servers (1 of 2) and trainers (0 of 3)")
     launchers["b"].expect_exit(0, "servers (1 of 2) and trainers (1 of 3)")
     launchers["c"].expect_exit(0, "servers (0 of 2) and trainers (2 of 3)")
@@ -121,5 +123,5 @@ def test_a_master_beyond_loopback_needs_a_guard(processes):
 
 def test_a_master_whose_name_is_loopback_on_its_host_says_so(network, processes):
     network.publish({"127.0.1.1": "a"})
-    launcher = processes.start("a", "flotilla launch --master a:6169 --nnodes 2 --timeout 1 true")
+    launcher = processes.start("a", "flotilla launch --master a:6169 --nnodes 2 --timeout 3 true")
     launcher.expect_exit(75, "Here that name is 127.0.1.1, which no other machine can reach")

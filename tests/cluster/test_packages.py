@@ -29,9 +29,11 @@ def without_checkout(script, timeout=300):
     return sh(f"unshare --mount bash -euc {shlex.quote(hide + script)}", timeout=timeout)
 
 
-def expect_trained(summary):
+def expect_what_the_build_gives(summary):
+    Path("built").mkdir()
+    built = json.loads(sh(f"PATH='{REPOSITORY}/build/bin'\n{MAIN_JOB}", cwd="built"))
     assert json.loads(summary)["examples"] == 20000
-    assert json.loads(summary)["eval"]["auc"] > 0.65
+    assert json.loads(summary)["eval"] == built["eval"]
 
 
 def libraries_of(file, column):
@@ -40,7 +42,16 @@ def libraries_of(file, column):
 
 
 def owner_of(library):
-    return sh(f"dpkg-query --search '*/{Path(library).name}'").split(":")[0]
+    native = sh("dpkg-architecture --query DEB_HOST_MULTIARCH").strip()
+    return sh(f"dpkg-query --search '*/{native}/{Path(library).name}'").split(":")[0]
+
+
+def names_in(package_list):
+    return {entry.split()[0] for entry in package_list.split(",") if entry.strip()}
+
+
+def names_of(package):
+    return names_in(sh(f"dpkg-query --show --showformat '${{Package}},${{Provides}}' {package}"))
 
 
 def build_and_run_example(find, options, flotilla="flotilla"):
@@ -61,12 +72,13 @@ def test_the_archive_runs_on_a_system_that_has_only_glibc_and_a_shell(installati
     shutil.copytree(installation, "root/some where", symlinks=True)
     sh("mkdir root/proc root/dev root/bin && cp /bin/sh root/bin")
     sh(
-        "dpkg-query --listfiles libc6 | grep -E '/(ld-|lib)[^/]*\\.so[.0-9]*$' | xargs cp -L --parents -t root"
+        "dpkg-query --listfiles libc6 | grep -E '/(ld-|lib)[^/]*\\.so[.0-9]*$' | "
+        "xargs cp -L --parents -t root"
     )
     run = (
         f"PATH='/some where/bin' {shutil.which('chroot')} root /bin/sh -ec {shlex.quote(MAIN_JOB)}"
     )
-    expect_trained(
+    expect_what_the_build_gives(
         without_checkout(f"mount -t proc proc root/proc; mount --rbind /dev root/dev; {run}")
     )
 
@@ -86,13 +98,16 @@ def test_a_project_builds_against_the_archive(installation):
 def test_the_deb_depends_on_what_it_links_and_serves_a_job_and_a_project(folder):
     (package,) = (REPOSITORY / "build/packages").glob("*.deb")
     sh(f"dpkg --extract '{package}' root && dpkg --dry-run --install '{package}'")
-    depends = {entry.split()[0] for entry in sh(f"dpkg --field '{package}' Depends").split(",")}
+    depends = names_in(sh(f"dpkg --field '{package}' Depends"))
     needed = re.findall(
         r"NEEDED +(\S+)", sh("objdump -p root/usr/bin/flotilla $(find root -name '*.so')")
     )
-    assert {owner_of(library) for library in needed} == depends
+    ours = {path.name for path in Path("root").rglob("*.so*")}
+    owners = [names_of(owner_of(library)) for library in set(needed) - ours]
+    assert [names for names in owners if not names & depends] == []
+    assert depends <= set().union(*owners)
 
-    expect_trained(without_checkout(f"PATH={folder}/root/usr/bin\n{MAIN_JOB}"))
+    expect_what_the_build_gives(without_checkout(f"PATH={folder}/root/usr/bin\n{MAIN_JOB}"))
     build_and_run_example(
         "find_package(flotilla REQUIRED)",
         f"-DCMAKE_PREFIX_PATH={folder}/root/usr",
@@ -106,7 +121,8 @@ def test_a_project_fetches_it_from_a_git_url(folder):
         f"tar -C '{REPOSITORY}' --null -T - --ignore-failed-read -c | tar -C origin -x"
     )
     sh(
-        "git init -b main && git add . && git -c user.name=test -c user.email=test@localhost commit -m all",
+        "git init -b main && git add . && "
+        "git -c user.name=test -c user.email=test@localhost commit -m all",
         cwd="origin",
     )
     find = (

@@ -1,7 +1,10 @@
 """The shipped script under a real Slurm with two nodes."""
 
+import os
+import signal
+
 import pytest
-from support import JOB, expect_bits_of_calm_run, restarts, sh, text_of, wait_for_text, wait_until
+from support import JOB, expect_bits_of_calm_run, member_id, restarts, sh, text_of, wait_for_text, wait_until
 
 CONFIGURATION = """
 ClusterName=test
@@ -70,9 +73,14 @@ def wait_for_end(job):
     ids=["requeued", "pre-empted", "out-of-time"],
 )
 def test_an_interrupted_job_resumes_and_ends_with_the_same_bits(submit, interruption):
-    job = submit("--nodes 2", f"{JOB} --epochs 40 --checkpoint-every 0 --output out")
+    job = submit("--nodes 2", f"{JOB} --log-level debug --checkpoint-every 0 --output out")
     wait_for_text(f"slurm-{job}.out", "epoch 2 of")
+    # Held like this, the job cannot end before Slurm has got round to interrupting it.
+    held = member_id(f"slurm-{job}.out", "trainer 1")
+    os.kill(held, signal.SIGSTOP)
     sh(interruption.format(job=job))
+    wait_for_text("out/log/serverlog.0", "asked to stop")
+    os.kill(held, signal.SIGCONT)
     wait_until("the requeue", lambda: field(job, "JobState") == "PENDING")
     assert "and saved step" in text_of("out/log/workerlog.0")
     # Slurm would hold it back for two minutes, and its nodes refuse it within the same second.
@@ -80,7 +88,7 @@ def test_an_interrupted_job_resumes_and_ends_with_the_same_bits(submit, interrup
     assert wait_for_end(job) == "COMPLETED"
     assert (field(job, "Restarts"), restarts()) == ("1", 1)
     assert text_of(f"slurm-{job}.out").count("epoch 1 of") == 1
-    expect_bits_of_calm_run(2, f"{JOB} --epochs 40")
+    expect_bits_of_calm_run(2)
 
 
 def test_a_job_that_is_cancelled_or_wrong_is_not_requeued(submit):

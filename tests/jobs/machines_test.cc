@@ -89,7 +89,7 @@ TEST_F(Machines, AKilledLauncherIsWaitedForEvenIfItWasTheMaster) {
   second.wait_for_log("restarting the job (1 of 3)");
   second.wait_for_log("this process is the master");
   Process& third = start_training(0);
-  third.wait_for_log("epoch 6 of");
+  third.wait_for_log("saved step");
   third.signal(SIGKILL);
   expect_exit(start_training(0), 0);
   expect_exit(second, 0, "machine 0 at 127.0.0.1: its launcher broke the connection");
@@ -129,7 +129,7 @@ TEST_F(Machines, NoneSucceedsBeforeAllHaveAndAllGiveUpTogether) {
 }
 
 TEST_F(Machines, ThoseThatNeverComeAreNamed) {
-  expect_exit(start_shell("--nnodes 3 --rank 1 --timeout 1", "true"), 75,
+  expect_exit(start_shell("--nnodes 3 --rank 1 --timeout 3", "true"), 75,
               "only 1 of 3 machines joined, from 127.0.0.1; missing: rank 0, 2");
   Process& waiting = start_shell("--nnodes 2 --log-level debug", "true");
   waiting.wait_for_log("this process is the master");
