@@ -1,5 +1,7 @@
 #include "flotilla/deploy/common_options.h"
 
+#include <absl/strings/ascii.h>
+
 #include "flotilla/runtime/log_level.h"
 
 namespace flotilla {
@@ -7,7 +9,8 @@ namespace flotilla {
 void add_log_level(OptionParser& parser) {
   parser.one(
       {"--log-level", "LEVEL", "trace (each op), debug, info (default), warning, error or off"},
-      [](const std::string& level) {
+      [](const std::string& text) {
+        const std::string level = absl::AsciiStrToLower(text);  // Fleet's are in capitals.
         set_log_level(level);
         setenv("FLOTILLA_LOG_LEVEL", level.c_str(), 1);  // For the processes that we start.
       });

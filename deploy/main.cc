@@ -77,7 +77,7 @@ int run_launch(OptionParser& parser, const Arguments& arguments) {
   if (!parser.parse({arguments.begin(), end})) return kExitDone;
   options.command.assign(end != arguments.end() && *end == "--" ? end + 1 : end, arguments.end());
   if (options.command.empty())
-    fail(ErrorCode::kConfiguration, "launch needs -- and then the program to run");
+    fail(ErrorCode::kConfiguration, "launch has no program to run; give it last, after --");
   complete_cluster_flags(parser, options.cluster);
   if (options.cluster.log_dir.empty()) options.cluster.log_dir = "log";
   if (!options.cluster.is_spread() && !environment("TRAINING_ROLE"))

@@ -123,6 +123,8 @@ bool OptionParser::parse(std::vector<std::string> arguments) {
     return false;
   } catch (const CLI::ParseError& error) {
     complaint = printable(error.what());
+    if (complaint.ends_with(" missing"))
+      complaint = complaint.substr(0, complaint.find(':')) + " needs a value";
   }
   // A misspelt option comes first, since it is often why a required one is missing.
   const std::vector<std::string> extras = app_->remaining();

@@ -17,6 +17,7 @@ flotilla_add_folder(pserver
     listen_and_serv_op.cc
     network/address.cc
     network/endpoint.cc
+    network/host_lock.cc
     network/reserved_port.cc
     parameter_store.cc
     policy/policies.cc

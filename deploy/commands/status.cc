@@ -25,6 +25,8 @@ bool collect(Visit& visit, ServerReport& report) try {
 }  // namespace
 
 int print_status(const StatusOptions& options) {
+  if (options.servers.empty())
+    fail(ErrorCode::kConfiguration, "status needs --servers; the job's launcher logged them");
   expect_distinct_endpoints(options.servers, "--servers");
   const Credentials credentials = Credentials::from_environment();
   Message request;

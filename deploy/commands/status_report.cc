@@ -15,6 +15,13 @@ const char* state_name(proto::TrainerStatus::State state) {
   return proto::TrainerStatus::State_IsValid(state) ? kStateNames.at(state) : "unknown";
 }
 
+// In every sync step some trainer is the last, for a moment.
+const char* state_in_words(const proto::TrainerStatus& trainer) {
+  if (trainer.state() != trainer.AWAITED) return state_name(trainer.state());
+  const bool is_brisk = trainer.has_seconds_since_step() && trainer.seconds_since_step() < 1;
+  return is_brisk ? "working" : "holding up the others";
+}
+
 std::string aligned(const std::vector<Cells>& lines) {
   std::vector<size_t> widths(lines.front().size());
   for (const Cells& line : lines) {
@@ -120,8 +127,7 @@ std::string status_tables(const std::vector<ServerReport>& reports) {
                         ago(trainer.has_seconds_since_heard(), trainer.seconds_since_heard()),
                         fmt::format("{:.0f}%", std::min(100.0, 100 * trainer.seconds_waited() /
                                                                    answers.front()->seconds_up())),
-                        trainer.state() == trainer.AWAITED ? "holding up the others"
-                                                           : state_name(trainer.state())});
+                        state_in_words(trainer)});
   }
   return aligned(servers) + "\n" + aligned(trainers);
 }

@@ -61,8 +61,11 @@ ChildProcess::ChildProcess(const ChildOptions& options) {
   int cause = 0;
   if (TEMP_FAILURE_RETRY(read(exec_error.reader, &cause, sizeof cause)) > 0) {
     waitpid(id_, nullptr, 0);
-    fail(ErrorCode::kConfiguration, "cannot run {}: {}", quote(options.command.front()),
-         std::strerror(cause));
+    const std::string& program = options.command.front();
+    const bool is_here =
+        program.find('/') == std::string::npos && access(program.c_str(), F_OK) == 0;
+    fail(ErrorCode::kConfiguration, "cannot run {}: {}{}", quote(program), std::strerror(cause),
+         is_here ? "; for the one in this folder, write " + quote("./" + program) : "");
   }
   warden_.emplace(id_);
 }

@@ -29,7 +29,8 @@ void add_master_flags(OptionParser& parser, ClusterOptions& options) {
   parser.one({"--master", "HOST:PORT", "Where the launchers of several machines meet"},
              [&options](const std::string& text) {
                if (text.find("://") != std::string::npos)
-                 fail(ErrorCode::kConfiguration, "give host:port, since launchers need no store");
+                 fail(ErrorCode::kConfiguration,
+                      "give host:port, with no http:// or etcd:// before it");
                expect_endpoint(text, "it");
                options.master = text;
              });
@@ -72,6 +73,8 @@ void check_cluster(const ClusterOptions& options) {
   if (options.master.empty()) {
     require(options.nnodes.value_or(1) == 1 || options.is_spread(),
             "--nnodes or PADDLE_NNODES needs --master, or the lists --servers and --workers");
+    require(options.rank.value_or(0) == 0 || options.is_spread(),
+            "--rank or PADDLE_RANK needs --master");
     require(options.server_num != 0 && options.worker_num != 0,
             "--server-num and --worker-num must be at least 1, unless there is a --master");
     expect_count_of_list(options.server_num, options.servers, "server");

@@ -32,6 +32,8 @@ bool has_crashed(int status) {
 }
 
 std::string how_it_ended(int status) {
+  if (WIFSIGNALED(status) && !has_crashed(status))
+    return "aborted, as on an uncaught exception, which is not retried";
   return WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
                            : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status)));
 }

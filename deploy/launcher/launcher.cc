@@ -70,7 +70,7 @@ class Launcher {
       rendezvous_.emplace(options_.cluster.master, share_.offer(), "machine", patience_);
     }
     for (;; ++restarts_) {
-      const proto::Ending ending = run_round();
+      const proto::Ending ending = rendezvous_ ? run_round(*rendezvous_) : run_processes();
       if (ending.kind() == ending.DONE) return kExitDone;
       if (ending.kind() == ending.ERRED) return ending.exit_code();
       if (!may_restart()) {
@@ -95,12 +95,11 @@ class Launcher {
   }
 
   // Returns how the whole job ended.
-  proto::Ending run_round() {
-    if (!rendezvous_) return run_processes();
+  proto::Ending run_round(Rendezvous& rendezvous) {
     proto::Ending own;
     try {
-      layout_ = rendezvous_->join(restarts_);
-      restarts_ = rendezvous_->restarts();
+      layout_ = rendezvous.join(restarts_);
+      restarts_ = rendezvous.restarts();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kPeerLost || cluster_.members().empty()) throw;
       log(LogLevel::kError, "{}", error.what());
@@ -111,15 +110,16 @@ class Launcher {
     } catch (const Error& error) {
       // The other machines should not wait for this one to come back.
       if (error.code() != ErrorCode::kCancelled)
-        rendezvous_->settle(ending_of(proto::Ending::ERRED, exit_code_for(error), error.what()));
+        rendezvous.settle(ending_of(proto::Ending::ERRED, exit_code_for(error), error.what()));
       throw;
     }
     own.set_restarts(restarts_);
-    proto::Ending whole = rendezvous_->settle(own);
+    proto::Ending whole = rendezvous.settle(own);
     restarts_ = std::clamp(whole.restarts(), restarts_,
                            std::max(restarts_, options_.recovery.max_restarts));
-    if (whole.kind() != whole.DONE && whole.rank() != rendezvous_->rank() &&
-        (whole.kind() > own.kind() || whole.kind() >= whole.ERRED))
+    const bool is_news = whole.kind() != whole.DONE && whole.rank() != rendezvous.rank() &&
+                         (whole.kind() > own.kind() || whole.kind() >= whole.ERRED);
+    if (is_news || own.kind() == own.FOLLOWED)
       log(LogLevel::kError, "{}", printable(whole.cause()));
     return whole;
   }
@@ -144,11 +144,14 @@ class Launcher {
 
     is_training_ = false;
     const Failure failure = wind_up(cluster_);
-    if (failure.has_happened()) failure.report();
+    proto::Ending ending = failure.has_happened() ? failure.ending()
+                                                  : ending_of(proto::Ending::HALTED,
+                                                              kExitRestartable, "it was halted");
+    // The master may know why a peer was lost.
+    if (failure.has_happened() && !(rendezvous_ && ending.kind() == ending.FOLLOWED))
+      failure.report();
     check_for_signals();
-    return failure.has_happened()
-               ? failure.ending()
-               : ending_of(proto::Ending::HALTED, kExitRestartable, "it was halted");
+    return ending;
   }
 
   void announce() const {

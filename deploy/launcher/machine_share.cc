@@ -7,6 +7,7 @@
 #include "flotilla/fleet/fleet.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/text.h"
 
 namespace flotilla {
 namespace {
@@ -17,6 +18,8 @@ constexpr int kFleetsFirstPort = 6170;
 // Trainers listen on nothing, so their ports only tell them apart.
 Endpoints with_ports(Endpoints trainers, int first_port) {
   for (int i = 0; i < std::ssize(trainers); ++i) {
+    if (parse_number<int>(trainers[i]))
+      fail(ErrorCode::kConfiguration, "--workers lists hosts; for a count, use --worker-num");
     if (is_host(trainers[i]))
       trainers[i] = endpoint_at(trainers[i], 1 + (first_port + i - 1) % UINT16_MAX);
     expect_endpoint(trainers[i], "--workers");

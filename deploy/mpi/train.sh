@@ -23,9 +23,11 @@ for argument; do
 done
 
 if [[ -z ${PADDLE_MASTER:-} ]]; then
+  # Options such as --tag-output put more on the line.
   # shellcheck disable=SC2016  # Rank 0 expands these.
   first_host=$(mpirun "${options[@]}" sh -c '[ "$OMPI_COMM_WORLD_RANK" = 0 ] || exit 0
-    if [ "$OMPI_COMM_WORLD_LOCAL_SIZE" = "$OMPI_COMM_WORLD_SIZE" ]; then echo 127.0.0.1; else hostname; fi')
+    [ "$OMPI_COMM_WORLD_LOCAL_SIZE" = "$OMPI_COMM_WORLD_SIZE" ] && host=127.0.0.1 || host=$(hostname)
+    echo "first-host=$host"' </dev/null | sed -nE 's/.*first-host=([[:alnum:]._-]+).*/\1/p')
   export PADDLE_MASTER=$first_host:${FLOTILLA_MASTER_PORT:-$((20000 + RANDOM % 10000))}
 fi
 export FLOTILLA_JOB_TOKEN=${FLOTILLA_JOB_TOKEN:-$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')}
@@ -43,8 +45,8 @@ while true; do
     wait
     exit 75
   fi
-  # A rank lost a peer, or was ended by SIGKILL, SIGSEGV or SIGTERM.
-  [[ $code =~ ^(75|137|139|143)$ ]] || exit "$code"
+  # A rank lost a peer, or was ended by SIGILL, SIGBUS, SIGFPE, SIGKILL, SIGSEGV or SIGTERM.
+  [[ $code =~ ^(75|132|135|136|137|139|143)$ ]] || exit "$code"
   ((++FLOTILLA_RESTARTS <= ${PADDLE_MAX_RESTART:-3})) || exit "$code"
   echo "Restarting the job ($FLOTILLA_RESTARTS of ${PADDLE_MAX_RESTART:-3})." >&2
 done

@@ -15,9 +15,10 @@ library=$(find "$root" -name 'libflotilla.so.*' -type f)
 bundled=$(dirname "$library")/flotilla
 licences=$root/share/doc/flotilla/bundled
 mkdir "$bundled" "$licences"
+native=$(dpkg-architecture --query DEB_HOST_MULTIARCH)
 
 ldd "$root/bin/flotilla" "$library" | awk '$2 == "=>" { print $3 }' | sort -u | while read -r path; do
-  package=$(dpkg-query --search "*/${path##*/}" | cut -d : -f 1 | sed -n 1p)
+  package=$(dpkg-query --search "*/$native/${path##*/}" | cut -d : -f 1)
   [[ $package != libc6 ]] || continue
   cp --dereference "$path" "$bundled"
   cp "/usr/share/doc/$package/copyright" "$licences/$package"

@@ -37,11 +37,12 @@ History::History(OutputFolder folder, ReportSubject subject, int64_t epochs, int
     : folder_(std::move(folder)),
       subject_(std::move(subject)),
       job_rows_(static_cast<double>(epochs) * static_cast<double>(epoch_rows)),
-      line_(epochs) {}
+      line_(epochs, job_rows_) {}
 
 void History::resume(const Bookmark& bookmark, const OutputFolder& otherwise) {
   if (const Json totals = bookmark.note("totals"); totals.is_object())
     last_point_ = earlier_ = {totals.at("examples"), totals.at("loss_sum"), totals.at("seconds")};
+  line_.start_from(earlier_);
   const bool is_trained = bookmark.note("trained").is_object();
   const double latest =
       earlier_.seconds + (is_trained || bookmark.rows == 0 ? 0 : bookmark.seconds);
@@ -70,26 +71,30 @@ void History::begin_epoch(int64_t epoch, double seconds) {
 }
 
 void History::note_step(double rows, double loss_sum) {
-  const Totals now = totals_with(rows, loss_sum);
+  const JobTotals now = totals_with(rows, loss_sum);
   if (steps_to_settle_ != 0) {
     --steps_to_settle_;
     last_point_ = now;
+    line_.start_from(now);
     return;
   }
   if (records_.empty() || now.rows - last_point_.rows >= job_rows_ / kPointsPerJob ||
       now.seconds - last_point_.seconds >= kMostSecondsBetweenPoints)
     record_point(now);
-  line_.show(
-      {epoch_, now.rows / job_rows_, now.seconds, recent_.examples_per_second, recent_.loss});
+  line_.show(epoch_, now);
 }
 
 void History::end_training(double rows, double loss_sum) {
+  const bool has_own_point = last_point_.rows > earlier_.rows;
   earlier_ = totals_with(rows, loss_sum);
-  // What is left over is too little for a point of its own, and must not join the next epoch's.
-  if (std::exchange(steps_to_settle_, 0) == 0 &&
-      earlier_.rows - last_point_.rows >= job_rows_ / kPointsPerJob / 2)
+  if (std::exchange(steps_to_settle_, 0) != 0) {
+    last_point_ = earlier_;
+    line_.start_from(earlier_);
+  } else if (earlier_.rows - last_point_.rows >= job_rows_ / kPointsPerJob / 2) {
     record_point(earlier_);
-  last_point_ = earlier_;
+  } else if (has_own_point) {
+    last_point_ = earlier_;  // Only whole epochs may share a point.
+  }
   line_.show_activity(fmt::format("finishing epoch {}", epoch_));
 }
 
@@ -107,23 +112,21 @@ void History::write_report() {
   last_report_ = Clock::now();
 }
 
-History::Totals History::totals_with(double rows, double loss_sum) const {
+JobTotals History::totals_with(double rows, double loss_sum) const {
   return {earlier_.rows + rows, earlier_.loss_sum + loss_sum,
           earlier_.seconds + std::chrono::duration<double>(Clock::now() - epoch_start_).count()};
 }
 
-void History::record_point(const Totals& now) {
+void History::record_point(const JobTotals& now) {
   const double rows = now.rows - last_point_.rows;
   if (rows <= 0) return;
-  recent_.examples_per_second = rows / (now.seconds - last_point_.seconds);
-  recent_.loss = (now.loss_sum - last_point_.loss_sum) / rows;
-  last_point_ = now;
+  const JobTotals last = std::exchange(last_point_, now);
   append({{"kind", "progress"},
           {"epoch", epoch_},
           {"examples", static_cast<int64_t>(now.rows)},
           {"seconds", now.seconds},
-          {"loss", recent_.loss},
-          {"examples_per_second", recent_.examples_per_second}});
+          {"loss", (now.loss_sum - last.loss_sum) / rows},
+          {"examples_per_second", rows / (now.seconds - last.seconds)}});
 }
 
 void History::open_file() {

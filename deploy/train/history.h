@@ -41,15 +41,8 @@ class History {
  private:
   using Clock = std::chrono::steady_clock;
 
-  // Totals since the job began.
-  struct Totals {
-    double rows = 0;
-    double loss_sum = 0;
-    double seconds = 0;
-  };
-
-  Totals totals_with(double rows, double loss_sum) const;
-  void record_point(const Totals& now);
+  JobTotals totals_with(double rows, double loss_sum) const;
+  void record_point(const JobTotals& now);
   void append(Json record);
   void open_file();
 
@@ -62,10 +55,9 @@ class History {
   int64_t epoch_ = 0;
   Clock::time_point epoch_start_;
   Clock::time_point last_report_ = Clock::now();
-  Totals earlier_;  // At the end of the last epoch.
-  Totals last_point_;
+  JobTotals earlier_;  // At the end of the last epoch.
+  JobTotals last_point_;
   int steps_to_settle_ = 0;  // After resuming, until the other trainers have been heard from.
-  JobProgress recent_;       // Between the last two points.
 };
 
 }  // namespace flotilla

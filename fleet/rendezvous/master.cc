@@ -106,7 +106,8 @@ void Master::seat_or_refuse(int link) {
   }
   if (!is_in_vain) return;
   reception_.refuse(
-      link, is_full ? fmt::format("the job has all its {} {}s", own_.size(), noun_)
+      link, is_full ? fmt::format("the job has all its {} {}s (--nnodes, or the scheduler's tasks)",
+                                  own_.size(), noun_)
                     : fmt::format("another {} has the rank {}", noun_, newcomer.join.rank()));
   newcomers_.erase(link);
 }

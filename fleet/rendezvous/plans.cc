@@ -73,8 +73,9 @@ std::optional<std::string> reason_to_refuse_join(const proto::Join& join, const 
   if (join.job_id() != own.job_id())
     return fmt::format("the master's job id is not {}", quote(join.job_id()));
   if (join.size() != own.size())
-    return fmt::format("it counts {} in the job, and the master counts {}", join.size(),
-                       own.size());
+    return fmt::format(
+        "it counts {} in the job, and the master counts {} (--nnodes, or the scheduler's tasks)",
+        join.size(), own.size());
   if (join.has_rank() && (join.rank() < 0 || join.rank() >= own.size()))
     return fmt::format("there is no rank {} among {}", join.rank(), own.size());
   if (!is_host(join.host()) || !is_sound(join.servers()) || !is_sound(join.trainers()) ||

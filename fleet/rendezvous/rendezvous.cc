@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "flotilla/pserver/access/listening_address.h"
+#include "flotilla/pserver/network/host_lock.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/log.h"
 
@@ -50,7 +51,7 @@ Layout Rendezvous::join(int restarts) {
   const bool is_hidden = master_ && address_to_host_ && address_to_host_->is_loopback() &&
                          host_of(endpoint_) != address_to_host_->text() &&
                          !environment(kBindVariable);
-  fail(ErrorCode::kPeerLost, "at {}, only {} within {} s{}", name_, attendance, patience_.seconds,
+  fail(ErrorCode::kPeerLost, "at {}, within {} s only {}{}", name_, patience_.seconds, attendance,
        is_hidden ? fmt::format(". Here that name is {}, which no other machine can reach; see {}",
                                address_to_host_->text(), kBindVariable)
                  : "");
@@ -148,6 +149,9 @@ void Rendezvous::locate() {
 
 void Rendezvous::host_if_possible() try {
   if (master_ || !address_to_host_) return;
+  // Of two that both found the port free, one would be told otherwise in gRPC's own words.
+  const HostLock lock(fmt::format("flotilla-master-{}", port_of(endpoint_)));
+  if (lock.is_anothers()) return;
   const std::string address = listening_address(
       endpoint_at(address_to_host_->text(), port_of(endpoint_)), credentials_, patience_);
   master_ = std::make_unique<Master>(address, credentials_, patience_.seconds, join_, noun_);

@@ -59,7 +59,7 @@ Endpoints split_endpoints(const std::string& list) {
 void expect_endpoint(std::string_view text, std::string_view source) {
   if (is_endpoint(text)) return;
   fail(ErrorCode::kConfiguration,
-       "{} has {}; each entry must be host:port, with a port from 1 to 65535{}", source,
+       "{} has {}; an endpoint must be host:port, with a port from 1 to 65535{}", source,
        quote(text), std::ranges::count(text, ':') > 1 ? " and an IPv6 address in brackets" : "");
 }
 

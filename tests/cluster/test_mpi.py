@@ -39,6 +39,11 @@ def test_a_job_on_two_hosts_survives_a_killed_rank(processes, script, folder):
     expect_bits_of_calm_run(trainers=2)
 
 
+def test_options_that_change_mpiruns_output_do_no_harm(processes, script):
+    job = f"{script} --tag-output -np 2 -- {JOB} --epochs 1 --role-maker mpi --output out"
+    processes.start("hub", job).expect_exit(0, "[1,1]<stderr>")
+
+
 def test_a_wrong_job_is_not_restarted(processes, script):
     job = processes.start("hub", f"{script} -np 3 -- {JOB} --role-maker mpi --output out")
     job.expect_exit(2, "it must be an even number")

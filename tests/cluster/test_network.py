@@ -6,7 +6,16 @@ import signal
 import time
 
 import pytest
-from support import JOB, TOKEN, expect_bits_of_calm_run, member_id, restarts, sh, text_of, wait_for_text
+from support import (
+    JOB,
+    TOKEN,
+    expect_bits_of_calm_run,
+    member_id,
+    restarts,
+    sh,
+    text_of,
+    wait_for_text,
+)
 
 
 @pytest.fixture

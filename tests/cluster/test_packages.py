@@ -83,6 +83,13 @@ def test_the_archive_runs_on_a_system_that_has_only_glibc_and_a_shell(installati
     )
 
 
+def test_the_archive_has_no_part_of_glibc_which_would_not_fit_another_systems(installation):
+    glibc = {Path(path).name for path in sh("dpkg-query --listfiles libc6").splitlines()}
+    bundled = {path.name for path in installation.rglob("*.so*")}
+    assert "libm.so.6" in glibc and "libstdc++.so.6" in bundled
+    assert glibc & bundled == set()
+
+
 def test_a_project_builds_against_the_archive(installation):
     build_and_run_example(
         "find_package(flotilla 0.1 REQUIRED)", f"-DCMAKE_PREFIX_PATH={installation}"

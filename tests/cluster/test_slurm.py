@@ -4,7 +4,16 @@ import os
 import signal
 
 import pytest
-from support import JOB, expect_bits_of_calm_run, member_id, restarts, sh, text_of, wait_for_text, wait_until
+from support import (
+    JOB,
+    expect_bits_of_calm_run,
+    member_id,
+    restarts,
+    sh,
+    text_of,
+    wait_for_text,
+    wait_until,
+)
 
 CONFIGURATION = """
 ClusterName=test

@@ -72,7 +72,10 @@ TEST_F(Launch, RefusesAClusterThatMakesNoSense) {
            {"--nnodes 2:4", "not elastic"},
            {"--master localhost", "must be host:port"},
            {"--master ::1:80", "IPv6 address in brackets"},
-           {"--master etcd://localhost:1", "need no store"},
+           {"--master etcd://localhost:1", "with no http:// or etcd://"},
+           {"--rank 1", "needs --master"},
+           {"--workers 2", "for a count, use --worker-num"},
+           {"--with_gloo", "has no program to run"},
            {"--master localhost:1 --nnodes 2 --rank 2", "--rank must be below"},
            {"--master localhost:1 --servers localhost:2", "excludes --servers"},
            {"--server_num 0", "at least 1"},
@@ -154,7 +157,11 @@ TEST_F(Launch, AResultThatCannotBeWrittenIsAFailure) {
 
 TEST_F(Launch, AProgramThatCannotRunIsWrongUsage) {
   expect_failure(2, "cannot run './absent'", "launch -- ./absent");
-  expect_failure(2, "the program to run", "launch --worker-num 2");
+  folder_.write("mine", "");
+  expect_failure(2, "for the one in this folder, write './mine'", "launch mine");
+  expect_failure(2, "--server-num needs a value", "launch --server-num");
+  succeed("launch --log_level INFO true");
+  expect_failure(2, "has no program to run", "launch --worker-num 2");
 }
 
 TEST_F(Launch, NoProcessOutlivesTheLauncher) {

@@ -59,7 +59,7 @@ TEST(RoleMaker, NamesTheBadVariableAndWhatIsValid) {
       {{{"TRAINING_ROLE", "worker"}}, "TRAINING_ROLE is 'worker'; it must be TRAINER or PSERVER"},
       {{{"TRAINING_ROLE", ""}, {list, ""}}, "TRAINING_ROLE is not set"},
       {{{list, ""}}, list + " is not set"},
-      {{{list, "a"}}, list + " has 'a'; each entry must be host:port"},
+      {{{list, "a"}}, list + " has 'a'; an endpoint must be host:port"},
       {{{list, "a:70000"}}, "port from 1 to 65535"},
       {{{list, "a:1 b:2"}}, "has 'a:1 b:2'"},
       {{{list, "http://a:1"}}, "must be host:port"},

@@ -121,6 +121,13 @@ TEST_F(Machines, OnesErrorEndsAllWithItsCodeAndCause) {
   expect_exit(launchers_[2], 2, "cannot run './absent'");
 }
 
+TEST_F(Machines, OneThatOnlyLostAPeerGivesTheCauseAlone) {
+  Process& follower = start_shell("--nnodes 2 --rank 0", "exit 75");
+  start_shell("--nnodes 2 --rank 1", "echo the cause; exit 7");
+  EXPECT_THAT(follower.wait().errors, ::testing::AllOf(HasSubstr("status 7: the cause"),
+                                                       ::testing::Not(HasSubstr("lost a peer"))));
+}
+
 TEST_F(Machines, NoneSucceedsBeforeAllHaveAndAllGiveUpTogether) {
   start_shell("--nnodes 2 --rank 0 --max_restart 1", "echo $FLOTILLA_RESTARTS");
   start_shell("--nnodes 2 --rank 1 --max_restart 1", "exit 75");

@@ -68,7 +68,7 @@ TEST_F(JobStatus, NeedsTheTokenAndNamesAServerThatDoesNotAnswer) {
   EXPECT_EQ(outcome.code, 1);
   EXPECT_THAT(outcome.errors, HasSubstr("the server at " + endpoint(1) + " did not answer"));
   EXPECT_THAT(outcome.output, ContainsRegex("\n0 +" + endpoint(0) + " .* none yet\n.*no answer\n"));
-  expect_failure(2, "--servers is empty", "status");
+  expect_failure(2, "status needs --servers", "status");
 }
 
 TEST_F(JobStatus, ALocalJobSaysHowToWatchItAndStillKeepsOutTrainers) {

@@ -84,6 +84,19 @@ TEST_F(Watching, OnlyATerminalGetsTheLiveLine) {
                                                   Not(ContainsRegex("[\r\x1b]"))));
 }
 
+TEST_F(Watching, VeryShortEpochsShareTheHistorysPoints) {
+  folder_.write("rows", libsvm_rows(100));
+  succeed(train_ + "--epochs 1000");
+  std::map<std::string, std::vector<double>> losses;
+  for (const std::string& line : lines_in(read_file(folder_ / "out/metrics.jsonl"))) {
+    const Json record = Json::parse(line);
+    losses[record["kind"]].push_back(record["loss"]);
+  }
+  ASSERT_GE(losses["progress"].size(), 100);
+  EXPECT_LE(losses["progress"].size(), 250);
+  EXPECT_NEAR(losses["progress"].back(), losses["epoch"].back(), 0.001);
+}
+
 TEST_F(Watching, TheHistoryHasEachEpochWithEveryTrainerAndTable) {
   const Json summary = Json::parse(succeed(
       train_ + "--eval-data rows --epochs 3 --batch-size 50 --server-num 2 --worker-num 2"));

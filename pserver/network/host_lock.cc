@@ -1,0 +1,23 @@
+#include "flotilla/pserver/network/host_lock.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace flotilla {
+
+// An abstract socket's name, which begins with a zero byte, belongs to the network namespace.
+HostLock::HostLock(const std::string& name)
+    : socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  sockaddr_un address = {};
+  address.sun_family = AF_UNIX;
+  name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  is_anothers_ = bind(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 &&
+                 errno == EADDRINUSE;
+}
+
+HostLock::~HostLock() { close(socket_); }
+
+}  // namespace flotilla
