@@ -6,11 +6,14 @@
 
 #include <cerrno>
 
+#include "flotilla/runtime/fail.h"
+
 namespace flotilla {
 
 // An abstract socket's name, which begins with a zero byte, belongs to the network namespace.
 HostLock::HostLock(const std::string& name)
     : socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  if (socket_ < 0) fail_io("cannot take", "the lock " + name);
   sockaddr_un address = {};
   address.sun_family = AF_UNIX;
   name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
