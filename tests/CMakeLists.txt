@@ -24,4 +24,5 @@ target_compile_definitions(flotilla_tests PRIVATE FLOTILLA_BIN="${CMAKE_RUNTIME_
                            FLOTILLA_STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 add_dependencies(flotilla_tests flotilla_command click_model custom_op from_files regression resumable
                  two_tasks)
-gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180)
+# Each wait within a test has a shorter deadline. The sanitizers make the longest test take minutes.
+gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)

@@ -65,7 +65,7 @@ TEST_F(ReadyModels, PaddlesOwnMultiSlotSampleTrains) {
   if (!link_real_data("paddle")) GTEST_SKIP() << kNoRealData;
   succeed(
       "train --data paddle/multislot.txt --format multislot --slots paddle/data_feed.prototxt "
-      "--model deepfm --epochs 60 --output out");
+      "--model deepfm --epochs 8 --batch-size 3 --learning-rate 0.01 --output out");
   const Json metrics = Json::parse(succeed("evaluate --model-dir out --data paddle/multislot.txt"));
   EXPECT_EQ(metrics["rows"], 30);
   EXPECT_LT(metrics["log_loss"], 0.05);
