@@ -25,4 +25,8 @@ target_compile_definitions(flotilla_tests PRIVATE FLOTILLA_BIN="${CMAKE_RUNTIME_
 add_dependencies(flotilla_tests flotilla_command click_model custom_op from_files regression resumable
                  two_tasks)
 # Each wait within a test has a shorter deadline. The sanitizers make the longest test take minutes.
-gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+set(timeout 180)
+if(FLOTILLA_SANITIZE)
+  set(timeout 600)
+endif()
+gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT ${timeout})
