@@ -33,7 +33,7 @@ def train_command(workload: Workload) -> list[object]:
     return [
         *(FLOTILLA, "train", "--data", workload.train, "--format", "criteo", "--output", "out"),
         *("--model", "dnn", "--hidden", ",".join(map(str, workload.hidden))),
-        *("--embedding-dim", setting.WIDTH, "--min-count", 1, "--batch-size", setting.BATCH_SIZE),
+        *("--embedding-dim", setting.WIDTH, "--min-count", 1, "--batch-size", workload.batch_size),
     ]
 
 
@@ -43,7 +43,8 @@ class Flotilla:
     options: str
 
     def run(self, workload: Workload) -> Result:
-        command = [*train_command(workload), "--eval-data", workload.test, *self.options.split()]
+        command = [*train_command(workload), "--epochs", workload.epochs]
+        command += ["--eval-data", workload.test, *self.options.split()]
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "flotilla.log")
             with started(command, log) as process:
@@ -56,13 +57,14 @@ class Flotilla:
 class Peer:
     name: str
     script: str
-    packages: tuple[str, ...]
+    packages: tuple[str, ...]  # Without any, this Python is used as it is.
     roles: tuple[str, ...]  # One for each process. The last one reports.
     variables: Mapping[str, str] = field(default_factory=dict)
+    options: tuple[str, ...] = ()
 
     @property
     def python(self) -> Path:
-        return CACHE / self.script / "bin" / "python"
+        return CACHE / self.script / "bin" / "python" if self.packages else Path(sys.executable)
 
     def install(self) -> None:
         if not self.python.exists():
@@ -76,7 +78,8 @@ class Peer:
             command = [
                 *(self.python, Path(__file__).resolve().parent / "peers" / f"{self.script}.py"),
                 *("--train", train, "--test", test, "--folder", folder),
-                *("--hidden", *workload.hidden),
+                *("--hidden", *workload.hidden, *self.options),
+                *("--batch-size", workload.batch_size, "--epochs", workload.epochs),
                 *("--ports", *free_ports(1 + self.roles.count("trainer"))),
             ]
             for at, role in enumerate(self.roles):

@@ -11,8 +11,8 @@ import pandas as pd
 from peers import setting
 from peers.setting import Rows
 
-CACHE = Path(os.environ["FLOTILLA_BENCH_CACHE"])  # ./run sets it.
-PROGRAMS = Path(__file__).resolve().parent.parent / "build" / "bin"
+CACHE = Path(os.environ["FLOTILLA_BENCH_CACHE"])  # ./run sets these two.
+PROGRAMS = Path(os.environ["FLOTILLA_BENCH_PROGRAMS"])
 FLOTILLA = PROGRAMS / "flotilla"
 TEST_ROWS = 51_200
 HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
@@ -23,6 +23,8 @@ class Workload:
     name: str
     hidden: tuple[int, ...]
     rows: int
+    batch_size: int = setting.BATCH_SIZE
+    epochs: int = 1
 
     @property
     def train(self) -> Path:

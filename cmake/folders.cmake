@@ -8,9 +8,21 @@ function(flotilla_link_include path name)
        SYMBOLIC)
 endfunction()
 
+# Under nvcc, these go to its host compiler.
+function(flotilla_compiler_options target)
+  foreach(option IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>${option})
+  endforeach()
+endfunction()
+
 function(flotilla_enable_warnings target)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
-                         $<$<BOOL:${FLOTILLA_WARNINGS_AS_ERRORS}>:-Werror>)
+  flotilla_compiler_options(${target} -Wall -Wextra)
+  # What nvcc generates would set these off.
+  target_compile_options(${target} PRIVATE
+                         "$<$<COMPILE_LANGUAGE:CXX>:-Wpedantic;-Wshadow;-Wnon-virtual-dtor>")
+  if(FLOTILLA_WARNINGS_AS_ERRORS)
+    target_compile_options(${target} PRIVATE -Werror$<$<COMPILE_LANGUAGE:CUDA>:=all-warnings>)
+  endif()
 endfunction()
 
 # Settings for all code that sees the library's private headers.
@@ -18,9 +30,12 @@ function(flotilla_internal_target target)
   flotilla_enable_warnings(${target})
   # Without contraction a vector loop and its scalar tail round alike, so slicing changes no bit.
   # The other two let loops with square roots and comparisons be vectorised.
-  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
+  flotilla_compiler_options(${target} -ffp-contract=off -fno-math-errno -fno-trapping-math)
+  target_compile_options(${target} PRIVATE
+                         "$<$<COMPILE_LANGUAGE:CUDA>:--std=c++20;--fmad=false;--extended-lambda>")
   # Otherwise position-independent code inlines no function that another file could call.
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  flotilla_compiler_options(${target} -fno-semantic-interposition)
+  target_compile_definitions(${target} PRIVATE FLOTILLA_HAS_CUDA=$<BOOL:${FLOTILLA_HAS_CUDA}>)
   target_include_directories(${target} PRIVATE ${FLOTILLA_INCLUDE_DIR})
   target_link_libraries(${target} PRIVATE fmt::fmt PkgConfig::xxhash protobuf::libprotobuf
                         Threads::Threads)
@@ -43,4 +58,25 @@ function(flotilla_add_folder folder)
   flotilla_internal_target(flotilla_${folder})
   flotilla_compile_together(flotilla_${folder} ${folder} ${arg_SOURCES})
   target_link_libraries(flotilla_${folder} PRIVATE ${arg_LIBRARIES})
+endfunction()
+
+# flotilla_compile_kernels(<target> <file> <device> <header> <function>)
+# Compiles the op families once more, for the device that the header defines. The function, of
+# (OpRegistry&, const Backend&), adds the kernels.
+function(flotilla_compile_kernels target file device header function)
+  get_property(includes GLOBAL PROPERTY FLOTILLA_OP_FAMILIES)
+  list(TRANSFORM includes REPLACE "(.+)" "#include \"flotilla/ops/\\1\"")
+  list(JOIN includes "\n" includes)
+  configure_file(${PROJECT_SOURCE_DIR}/ops/device_kernels.cc.in ${file} @ONLY)
+  set(file ${CMAKE_CURRENT_BINARY_DIR}/${file})
+  target_sources(${target} PRIVATE ${file})
+  # What only the layers call is unused there.
+  if(file MATCHES [[\.cu$]])
+    # fmt 9 assumes that nvcc lacks constexpr, and then cannot check its formats.
+    set_source_files_properties(${file} PROPERTIES COMPILE_DEFINITIONS FMT_USE_CONSTEXPR=1)
+    set(options -Xcompiler=-Wno-unused-function --diag-suppress=177)
+  else()
+    set(options -Wno-unused-function)
+  endif()
+  set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS "${options}")
 endfunction()

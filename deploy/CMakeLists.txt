@@ -13,6 +13,7 @@ flotilla_add_folder(deploy
     launcher/child_process.cc
     launcher/cluster_flags.cc
     launcher/failure.cc
+    launcher/gpu_shares.cc
     launcher/launcher.cc
     launcher/local_cluster.cc
     launcher/machine_share.cc

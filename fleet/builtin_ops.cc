@@ -1,5 +1,6 @@
 #include "flotilla/ops/op_families.h"
 #include "flotilla/pserver/listen_and_serv_op.h"
+#include "flotilla/runtime/cuda/cuda_backend.h"
 #include "flotilla/trainer/check_step_op.h"
 #include "flotilla/trainer/remote/remote_ops.h"
 
@@ -7,6 +8,9 @@ namespace flotilla {
 
 void register_builtin_ops(OpRegistry& registry) {
   register_op_families(registry);
+#if FLOTILLA_HAS_CUDA
+  add_cuda_kernels(registry, kCudaBackend);
+#endif
   register_listen_and_serv_op(registry);
   register_remote_ops(registry);
   register_check_step_op(registry);

@@ -41,12 +41,17 @@ struct CastKernel : Kernel {
       : x(context.input("X")), out(context.output("Out")) {}
 
   void run() override {
-    with_any_type(x.dtype(), [&]<typename From>(From) {
-      const From* from = data<From>(x);
-      T* to = overwrite_like<T>(out, x);
-      Device::for_each(x.size(),
-                       [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] = converted<T>(from[i]); });
-    });
+    if (x.dtype() == kInt64) {
+      convert(Device::upload(x.values<int64_t>()).get());
+    } else {
+      with_float_type(x.dtype(), [&]<typename From>(From) { convert(data<From>(x)); });
+    }
+  }
+
+  template <typename From>
+  void convert(const From* from) {
+    T* to = overwrite_like<T>(out, x);
+    Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = converted<T>(from[i]); });
   }
 
   const Tensor& x;
@@ -55,21 +60,23 @@ struct CastKernel : Kernel {
 
 std::unique_ptr<Kernel> cast_kernel(const KernelContext& context) {
   return with_any_type(context.output_desc("Out").dtype, [&]<typename T>(T) {
-    return make_kernel<CastKernel<CpuDevice, T>>(context);
+    return make_kernel<CastKernel<TargetDevice, T>>(context);
   });
 }
 
 }  // namespace
 
-void register_cast_op(OpRegistry& registry) {
+void register_cast_op(TargetRegistry& registry) {
   registry.add(
       {.type = "cast", .infer = infer_cast, .gradient = cast_gradient, .kernel = cast_kernel});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::cast(const Variable& x, DataType dtype) {
   return append_layer("cast", {{"X", {x}}},
                       {{"in_dtype", std::string(dtype_name(x.dtype()))},
                        {"out_dtype", std::string(dtype_name(dtype))}});
 }
+#endif
 
 }  // namespace flotilla

@@ -33,7 +33,7 @@ size_t axis_of(const OpDesc& op, const Shape& shape) {
 template <typename Device, typename T>
 void copy_columns(int64_t rows, int64_t width, const T* from, int64_t from_stride, T* to,
                   int64_t to_stride) {
-  Device::for_each(rows, width, [=] FLOTILLA_HOST_DEVICE(int64_t r, int64_t c) {
+  Device::for_each(rows, width, [=] FLOTILLA_DEVICE(int64_t r, int64_t c) {
     to[r * to_stride + c] = from[r * from_stride + c];
   });
 }
@@ -169,7 +169,7 @@ struct SplitGradKernel : Kernel {
 
   void run() override {
     T* to = overwrite_like<T>(x_gradient, x);
-    Device::for_each(x.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] = 0; });
+    Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = 0; });
     auto part = gradients.begin();
     for (const Shape& shape : split_shapes(x.shape(), axis, sections)) {
       const int64_t width = element_count(shape, axis);
@@ -191,7 +191,7 @@ struct SplitGradKernel : Kernel {
 
 }  // namespace
 
-void register_concat_ops(OpRegistry& registry) {
+void register_concat_ops(TargetRegistry& registry) {
   registry.add({.type = "split",
                 .infer = infer_split,
                 .gradient = gradient_op({"X"}, {"X"}),
@@ -204,6 +204,7 @@ void register_concat_ops(OpRegistry& registry) {
   registry.add({.type = "concat_grad", .kernel = float_kernel<ConcatGradKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 std::vector<Variable> layers::split(const Variable& x, const std::vector<int64_t>& sections,
                                     int axis) {
   return append_layer("split", {{"X", {x}}}, {{"sections", sections}, {"axis", int64_t{axis}}},
@@ -213,5 +214,6 @@ std::vector<Variable> layers::split(const Variable& x, const std::vector<int64_t
 Variable layers::concat(const std::vector<Variable>& parts, int axis) {
   return append_layer("concat", {{"X", parts}}, {{"axis", int64_t{axis}}});
 }
+#endif
 
 }  // namespace flotilla

@@ -60,7 +60,7 @@ struct CrossEntropy {
       const T* from = data<T>(x);
       T* to = overwrite<T>(out, one_for_each_row(x.shape()));
       share_offsets(out, x);
-      Device::for_each(out.size(), [=] FLOTILLA_HOST_DEVICE(int64_t r) {
+      Device::for_each(out.size(), [=] FLOTILLA_DEVICE(int64_t r) {
         const T* row = from + r * wanted.classes;
         const LogSumExp<T> total(row, FromLogits ? wanted.classes : 1, 1);
         to[r] = 0;
@@ -72,7 +72,7 @@ struct CrossEntropy {
       });
     }
 
-    Targets<T> targets() const {
+    Targets<T> targets() {
       const int64_t classes = x.shape().back();
       if (label.dtype() != kInt64) {
         expect_tensor(label, kDataTypeOf<T>, x.shape(), "the label");
@@ -83,13 +83,15 @@ struct CrossEntropy {
         if (chosen == ignored || (chosen >= 0 && chosen < classes)) continue;
         fail_argument("a label is {}, but the classes are 0 to {}", chosen, classes - 1);
       }
-      return {classes, ignored, false, nullptr, data<int64_t>(label)};
+      classes_chosen = Device::upload(label.values<int64_t>());
+      return {classes, ignored, false, nullptr, classes_chosen.get()};
     }
 
     const Tensor& x;
     const Tensor& label;
     Tensor& out;
     int64_t ignored;
+    std::shared_ptr<const int64_t> classes_chosen;
   };
 
   template <typename Device, typename T>
@@ -103,7 +105,7 @@ struct CrossEntropy {
       const T* from = data<T>(this->x);
       const T* d = gradient_data<T>(out_gradient, one_for_each_row(this->x.shape()));
       T* to = overwrite_like<T>(this->out, this->x);
-      Device::for_each(out_gradient.size(), [=] FLOTILLA_HOST_DEVICE(int64_t r) {
+      Device::for_each(out_gradient.size(), [=] FLOTILLA_DEVICE(int64_t r) {
         const T* row = from + r * wanted.classes;
         const LogSumExp<T> total(row, FromLogits ? wanted.classes : 1, 1);
         T mass = 0;
@@ -142,11 +144,12 @@ struct CrossEntropy {
 
 }  // namespace
 
-void register_cross_entropy_ops(OpRegistry& registry) {
+void register_cross_entropy_ops(TargetRegistry& registry) {
   CrossEntropy<false>::add(registry);
   CrossEntropy<true>::add(registry);
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::cross_entropy(const Variable& x, const Variable& label,
                                const CrossEntropyOptions& options) {
   return CrossEntropy<false>::layer(x, label, options);
@@ -156,5 +159,6 @@ Variable layers::softmax_with_cross_entropy(const Variable& logits, const Variab
                                             const CrossEntropyOptions& options) {
   return CrossEntropy<true>::layer(logits, label, options);
 }
+#endif
 
 }  // namespace flotilla

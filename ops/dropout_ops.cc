@@ -74,12 +74,12 @@ struct DropoutKernel : Kernel {
     const T* from = data<T>(x);
     T* to = overwrite_like<T>(out, x);
     T* kept = overwrite_like<T>(mask, x);
-    const Random draws = random.fork(*data<int64_t>(step));
-    Device::for_each(x.size(), [=, p = probability,
-                                by = static_cast<T>(factor)] FLOTILLA_HOST_DEVICE(int64_t i) {
-      kept[i] = draws.uniform(i) < p ? T{0} : by;
-      to[i] = from[i] * kept[i];
-    });
+    const Random draws = random.fork(step.values<int64_t>()[0]);
+    Device::for_each(x.size(),
+                     [=, p = probability, by = static_cast<T>(factor)] FLOTILLA_DEVICE(int64_t i) {
+                       kept[i] = draws.uniform(i) < p ? T{0} : by;
+                       to[i] = from[i] * kept[i];
+                     });
   }
 
   const Tensor& x;
@@ -93,17 +93,19 @@ struct DropoutKernel : Kernel {
 
 }  // namespace
 
-void register_dropout_ops(OpRegistry& registry) {
+void register_dropout_ops(TargetRegistry& registry) {
   registry.add({.type = "increment",
                 .infer = infer_increment,
                 .kernel = make_kernel<IncrementKernel>,
-                .in_place = true});
+                .in_place = true,
+                .on_host = true});
   registry.add({.type = "dropout",
                 .infer = infer_dropout,
                 .gradient = dropout_gradient,
                 .kernel = float_kernel<DropoutKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::dropout(const Variable& x, double probability, const DropoutOptions& options) {
   check_probability(probability);  // Before the counter is added to both programs.
   const VarDesc counter{.name = layer_name("dropout_step"), .dtype = kInt64, .shape = {1}};
@@ -121,5 +123,6 @@ Variable layers::dropout(const Variable& x, double probability, const DropoutOpt
                       {"Out", "Mask"})
       .front();
 }
+#endif
 
 }  // namespace flotilla

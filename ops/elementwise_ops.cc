@@ -83,11 +83,10 @@ void for_each_pair(Extents extents, Body body) {
   const int64_t inner = extents.inner;
   if (inner == 1) {
     Device::for_each(extents.outer, kept,
-                     [=] FLOTILLA_HOST_DEVICE(int64_t o, int64_t k) { body(o * kept + k, k); });
+                     [=] FLOTILLA_DEVICE(int64_t o, int64_t k) { body(o * kept + k, k); });
   } else {
-    Device::for_each(extents.outer * kept, inner, [=] FLOTILLA_HOST_DEVICE(int64_t r, int64_t i) {
-      body(r * inner + i, r % kept);
-    });
+    Device::for_each(extents.outer * kept, inner,
+                     [=] FLOTILLA_DEVICE(int64_t r, int64_t i) { body(r * inner + i, r % kept); });
   }
 }
 
@@ -113,7 +112,7 @@ struct Elementwise {
       const T* left = data<T>(x);
       const T* right = data<T>(y);
       T* to = overwrite_like<T>(out, x);
-      for_each_pair<Device>(extents, [=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t k) {
+      for_each_pair<Device>(extents, [=] FLOTILLA_DEVICE(int64_t i, int64_t k) {
         to[i] = Operation::value(left[i], right[k]);
       });
     }
@@ -144,13 +143,13 @@ struct Elementwise {
         if (x_gradient != nullptr) *x_gradient = out_gradient;
       } else if (x_gradient != nullptr) {
         T* to = overwrite_like<T>(*x_gradient, x);
-        for_each_pair<Device>(extents, [=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t k) {
+        for_each_pair<Device>(extents, [=] FLOTILLA_DEVICE(int64_t i, int64_t k) {
           to[i] = Operation::dx(right[k], d[i]);
         });
       }
       if (y_gradient == nullptr) return;
       Device::reduce(extents.outer, extents.kept, extents.inner, overwrite_like<T>(*y_gradient, y),
-                     [=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t k) {
+                     [=] FLOTILLA_DEVICE(int64_t i, int64_t k) {
                        return Operation::dy(left[i], right[k], d[i]);
                      });
     }
@@ -179,13 +178,14 @@ Variable elementwise(const std::string& type, const Variable& x, const Variable&
 
 }  // namespace
 
-void register_elementwise_ops(OpRegistry& registry) {
+void register_elementwise_ops(TargetRegistry& registry) {
   Elementwise<Add>::add(registry, "elementwise_add");
   Elementwise<Subtract>::add(registry, "elementwise_sub");
   Elementwise<Multiply>::add(registry, "elementwise_mul");
   Elementwise<Divide>::add(registry, "elementwise_div");
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 namespace layers {
 
 Variable elementwise_add(const Variable& x, const Variable& y, int axis) {
@@ -209,4 +209,6 @@ Variable square_error_cost(const Variable& x, const Variable& label) {
 }
 
 }  // namespace layers
+#endif
+
 }  // namespace flotilla

@@ -50,7 +50,7 @@ struct FillKernel : Kernel {
 
   void run() override {
     T* to = overwrite<T>(out, shape);
-    Device::for_each(out.size(), [to, from = distribution, key = random] FLOTILLA_HOST_DEVICE(
+    Device::for_each(out.size(), [to, from = distribution, key = random] FLOTILLA_DEVICE(
                                      int64_t i) { to[i] = static_cast<T>(from.draw(key, i)); });
   }
 
@@ -68,7 +68,7 @@ struct AssignValueKernel : Kernel {
     value = Tensor::from<T>(attr<Shape>(context.op, "shape"), {stored.begin(), stored.end()});
   }
 
-  void run() override { out = value; }
+  void run() override { out = value = moved(value, current_accelerator); }
 
   Tensor& out;
   Tensor value;
@@ -123,7 +123,7 @@ OpDesc fill_constant_op(const Shape& shape, DataType dtype, double value) {
 
 }  // namespace
 
-void register_fill_ops(OpRegistry& registry) {
+void register_fill_ops(TargetRegistry& registry) {
   registry.add(
       {.type = "fill_constant", .infer = infer_fill, .kernel = any_type_kernel<FillKernel>});
   for (const char* type : {"uniform_random", "gaussian_random"}) {
@@ -133,11 +133,13 @@ void register_fill_ops(OpRegistry& registry) {
       {.type = "assign_value", .infer = infer_fill, .kernel = any_type_kernel<AssignValueKernel>});
   registry.add({.type = "create_table",
                 .infer = infer_create_table,
-                .kernel = make_kernel<CreateTableKernel>});
+                .kernel = make_kernel<CreateTableKernel>,
+                .on_host = true});
   registry.add({.type = "add_table_state",
                 .infer = [](ShapeContext& context) { context.set_output_in_place("Out", "W"); },
                 .kernel = make_kernel<AddTableStateKernel>,
-                .in_place = true});
+                .in_place = true,
+                .on_host = true});
   registry.backward_ops.ones = [](const VarDesc& gradient) {
     OpDesc op = fill_constant_op(gradient.shape, gradient.dtype, 1);
     op.outputs["Out"] = {gradient.name};
@@ -145,8 +147,10 @@ void register_fill_ops(OpRegistry& registry) {
   };
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::fill_constant(const Shape& shape, DataType dtype, double value) {
   return append_layer("fill_constant", {}, fill_constant_op(shape, dtype, value).attrs);
 }
+#endif
 
 }  // namespace flotilla

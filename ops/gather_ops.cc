@@ -36,7 +36,8 @@ class Index {
     int64_t highest = -1;
     for (const int64_t at : tensor_->values<int64_t>()) highest = std::max(highest, at);
     if (highest >= rows) fail_argument("there is no row {} among {}", highest, rows);
-    return {data<int64_t>(*tensor_), has_sequences_ ? tensor_->offsets().data() : nullptr};
+    return {tensor_->values<int64_t>().data(),
+            has_sequences_ ? tensor_->offsets().data() : nullptr};
   }
 
  private:
@@ -122,9 +123,7 @@ struct ScatterRowsKernel : Kernel {
 
   void run() override {
     out.ids = reshaped(ids, {ids.size()});
-    T* sums = overwrite<T>(out.values, {ids.size(), width});
-    Device::for_each(out.values.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { sums[i] = 0; });
-    int64_t* counts = overwrite<int64_t>(out.counts, {ids.size()});
+    int64_t* counts = overwrite_on_host<int64_t>(out.counts, {ids.size()});
     std::fill_n(counts, ids.size(), 0);
     parts.clear();
     for (size_t i = 0; i < indices.size(); ++i) {
@@ -143,7 +142,8 @@ struct ScatterRowsKernel : Kernel {
         if (at >= 0) ++counts[at];
       }
     }
-    Device::template scatter_add<T>(parts, width, sums);
+    Device::template scatter<T>(parts, ids.size(), width,
+                                overwrite<T>(out.values, {ids.size(), width}));
   }
 
   const Tensor& ids;
@@ -157,6 +157,7 @@ struct ScatterRowsKernel : Kernel {
 
 }  // namespace
 
+#ifndef FLOTILLA_OTHER_DEVICE
 void infer_rows(ShapeContext& context, const VarDesc& source, const VarDesc& ids) {
   expect_var(ids.kind == VarKind::kTensor && ids.dtype == kInt64 && ids.shape.size() >= 2 &&
                  ids.shape.back() == 1,
@@ -166,8 +167,9 @@ void infer_rows(ShapeContext& context, const VarDesc& source, const VarDesc& ids
   out.shape.back() = source.shape.back();
   context.set_output("Out", out);
 }
+#endif
 
-void register_gather_ops(OpRegistry& registry) {
+void register_gather_ops(TargetRegistry& registry) {
   registry.add({.type = "gather_rows",
                 .infer = infer_gather_rows,
                 .kernel = float_kernel<GatherRowsKernel>});

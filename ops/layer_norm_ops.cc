@@ -47,12 +47,11 @@ struct LayerNormKernel : Kernel {
   void run() override {
     const T* from = data<T>(x);
     T* to = overwrite_like<T>(out, x);
-    Device::for_each(x.size() / width,
-                     [=, n = width, floor = epsilon] FLOTILLA_HOST_DEVICE(int64_t r) {
-                       const Moments<T> moments(from + r * n, n, floor);
-                       for (int64_t at = r * n; at < (r + 1) * n; ++at)
-                         to[at] = static_cast<T>(moments.normalised(from[at]));
-                     });
+    Device::for_each(x.size() / width, [=, n = width, floor = epsilon] FLOTILLA_DEVICE(int64_t r) {
+      const Moments<T> moments(from + r * n, n, floor);
+      for (int64_t at = r * n; at < (r + 1) * n; ++at)
+        to[at] = static_cast<T>(moments.normalised(from[at]));
+    });
   }
 
   const Tensor& x;
@@ -71,21 +70,20 @@ struct LayerNormGradKernel : LayerNormKernel<Device, T> {
     const T* d = gradient_data<T>(out_gradient, this->x.shape());
     T* to = overwrite_like<T>(this->out, this->x);
     const int64_t n = this->width;
-    Device::for_each(this->x.size() / n,
-                     [=, floor = this->epsilon] FLOTILLA_HOST_DEVICE(int64_t r) {
-                       const Moments<T> moments(from + r * n, n, floor);
-                       double sum = 0;
-                       double along = 0;
-                       for (int64_t at = r * n; at < (r + 1) * n; ++at) {
-                         sum += d[at];
-                         along += d[at] * moments.normalised(from[at]);
-                       }
-                       for (int64_t at = r * n; at < (r + 1) * n; ++at) {
-                         const double explained =
-                             (sum + along * moments.normalised(from[at])) / static_cast<double>(n);
-                         to[at] = static_cast<T>(moments.scale * (d[at] - explained));
-                       }
-                     });
+    Device::for_each(this->x.size() / n, [=, floor = this->epsilon] FLOTILLA_DEVICE(int64_t r) {
+      const Moments<T> moments(from + r * n, n, floor);
+      double sum = 0;
+      double along = 0;
+      for (int64_t at = r * n; at < (r + 1) * n; ++at) {
+        sum += d[at];
+        along += d[at] * moments.normalised(from[at]);
+      }
+      for (int64_t at = r * n; at < (r + 1) * n; ++at) {
+        const double explained =
+            (sum + along * moments.normalised(from[at])) / static_cast<double>(n);
+        to[at] = static_cast<T>(moments.scale * (d[at] - explained));
+      }
+    });
   }
 
   const Tensor& out_gradient;
@@ -93,7 +91,7 @@ struct LayerNormGradKernel : LayerNormKernel<Device, T> {
 
 }  // namespace
 
-void register_layer_norm_ops(OpRegistry& registry) {
+void register_layer_norm_ops(TargetRegistry& registry) {
   registry.add({.type = "layer_norm",
                 .infer = infer_layer_norm,
                 .gradient = gradient_op({"X"}, {"X"}, "Y"),
@@ -101,6 +99,7 @@ void register_layer_norm_ops(OpRegistry& registry) {
   registry.add({.type = "layer_norm_grad", .kernel = float_kernel<LayerNormGradKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::layer_norm(const Variable& x, const LayerNormOptions& options) {
   const Attributes attrs = {{"begin_norm_axis", int64_t{options.begin_norm_axis}},
                             {"epsilon", options.epsilon}};
@@ -118,5 +117,6 @@ Variable layers::layer_norm(const Variable& x, const LayerNormOptions& options) 
       out, declare_parameter({.name = name + ".b_0", .dtype = x.dtype(), .shape = shape},
                              options.bias_attr, initializer::constant(0)));
 }
+#endif
 
 }  // namespace flotilla

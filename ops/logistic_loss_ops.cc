@@ -21,26 +21,28 @@ struct WithLogits {
         normalize(attr(op, "normalize", false)) {}
 
   template <typename Device>
-  void see(const T* labels, int64_t count) {
+  void see(const T* labels, int64_t count, Tensor& scratch) {
     if (!normalize) return;
-    T kept = 0;
-    Device::reduce(1, 1, count, &kept,
-                   [labels, skip = ignored] FLOTILLA_HOST_DEVICE(int64_t i, int64_t) {
+    T* total = overwrite<T>(scratch, {1});
+    Device::reduce(1, 1, count, total,
+                   [labels, skip = ignored] FLOTILLA_DEVICE(int64_t i, int64_t) {
                      return labels[i] == skip ? T{0} : T{1};
                    });
-    weight = kept == 0 ? 0 : 1 / kept;
+    counted = total;
   }
 
+  FLOTILLA_HOST_DEVICE T weight() const { return normalize ? 1 / *counted : T{1}; }
+
   FLOTILLA_HOST_DEVICE T value(T x, T y) const {
-    return y == ignored ? T{0} : weight * logistic_loss(x, y);
+    return y == ignored ? T{0} : weight() * logistic_loss(x, y);
   }
   FLOTILLA_HOST_DEVICE T slope(T x, T y) const {
-    return y == ignored ? T{0} : weight * (logistic(x) - y);
+    return y == ignored ? T{0} : weight() * (logistic(x) - y);
   }
 
   T ignored;
   bool normalize;
-  T weight = 1;
+  const T* counted = nullptr;  // How many labels are not ignored.
 };
 
 template <typename T>
@@ -53,7 +55,7 @@ struct OfProbabilities {
       : epsilon(static_cast<T>(attr<double>(op, "epsilon"))) {}
 
   template <typename Device>
-  void see(const T* /*labels*/, int64_t /*count*/) {}
+  void see(const T* /*labels*/, int64_t /*count*/, Tensor& /*scratch*/) {}
 
   FLOTILLA_HOST_DEVICE T value(T p, T y) const {
     return -y * std::log(p + epsilon) - (1 - y) * std::log(1 - p + epsilon);
@@ -78,7 +80,7 @@ struct LossOps {
           loss(context.op) {}
 
     void run() override {
-      map([] FLOTILLA_HOST_DEVICE(const Loss<T>& f, T input, T y, int64_t) {
+      map([] FLOTILLA_DEVICE(const Loss<T>& f, T input, T y, int64_t) {
         return f.value(input, y);
       });
     }
@@ -89,8 +91,8 @@ struct LossOps {
       const T* from = data<T>(x);
       const T* y = data<T>(label);
       T* to = overwrite_like<T>(out, x);
-      loss.template see<Device>(y, x.size());
-      Device::for_each(x.size(), [=, f = loss] FLOTILLA_HOST_DEVICE(int64_t i) {
+      loss.template see<Device>(y, x.size(), scratch);
+      Device::for_each(x.size(), [=, f = loss] FLOTILLA_DEVICE(int64_t i) {
         to[i] = rule(f, from[i], y[i], i);
       });
     }
@@ -99,6 +101,7 @@ struct LossOps {
     const Tensor& label;
     Tensor& out;
     Loss<T> loss;
+    Tensor scratch;
   };
 
   template <typename Device, typename T>
@@ -109,7 +112,7 @@ struct LossOps {
 
     void run() override {
       const T* d = gradient_data<T>(out_gradient, this->x.shape());
-      this->map([d] FLOTILLA_HOST_DEVICE(const Loss<T>& f, T input, T y, int64_t i) {
+      this->map([d] FLOTILLA_DEVICE(const Loss<T>& f, T input, T y, int64_t i) {
         return d[i] * f.slope(input, y);
       });
     }
@@ -137,11 +140,12 @@ struct LossOps {
 
 }  // namespace
 
-void register_logistic_loss_ops(OpRegistry& registry) {
+void register_logistic_loss_ops(TargetRegistry& registry) {
   LossOps<WithLogits>::add(registry, "sigmoid_cross_entropy_with_logits");
   LossOps<OfProbabilities>::add(registry, "log_loss");
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::sigmoid_cross_entropy_with_logits(const Variable& x, const Variable& label,
                                                    const SigmoidCrossEntropyOptions& options) {
   return append_layer("sigmoid_cross_entropy_with_logits", {{"X", {x}}, {"Label", {label}}},
@@ -153,5 +157,6 @@ Variable layers::log_loss(const Variable& p, const Variable& label, double epsil
                       {"Loss"})
       .front();
 }
+#endif
 
 }  // namespace flotilla

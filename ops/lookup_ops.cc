@@ -108,18 +108,22 @@ Variable append_lookup(const Variable& ids, const Shape& size, const EmbeddingOp
 
 }  // namespace
 
-void register_lookup_ops(OpRegistry& registry) {
+void register_lookup_ops(TargetRegistry& registry) {
   registry.add({.type = "lookup_table",
                 .infer = infer_lookup,
                 .gradient = gradient_op({"Ids"}, {"W"}),
-                .kernel = make_kernel<LookupKernel>});
+                .kernel = make_kernel<LookupKernel>,
+                .on_host = true});
   registry.add({.type = "lookup_table_grad"});
-  registry.add(
-      {.type = "unique_ids", .infer = infer_unique_ids, .kernel = make_kernel<UniqueIdsKernel>});
+  registry.add({.type = "unique_ids",
+                .infer = infer_unique_ids,
+                .kernel = make_kernel<UniqueIdsKernel>,
+                .on_host = true});
   registry.rewrites.emplace_back(merge_lookups);
   registry.rewrites.emplace_back(fuse_pooling);
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 namespace layers {
 
 Variable sparse_embedding(const Variable& ids, int64_t width, const EmbeddingOptions& options) {
@@ -140,4 +144,6 @@ Variable embedding_v2(const Variable& ids, const Shape& size, const EmbeddingOpt
 }
 
 }  // namespace layers
+#endif
+
 }  // namespace flotilla

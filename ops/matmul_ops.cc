@@ -65,6 +65,11 @@ void infer_matmul(ShapeContext& context) {
 }
 
 template <typename Device, typename T>
+void scale_in_place(T* values, int64_t count, T factor) {
+  if (factor != 1) Device::for_each(count, [=] FLOTILLA_DEVICE(int64_t i) { values[i] *= factor; });
+}
+
+template <typename Device, typename T>
 struct MatmulKernel : Kernel {
   explicit MatmulKernel(const KernelContext& context)
       : x(context.input("X")),
@@ -77,13 +82,10 @@ struct MatmulKernel : Kernel {
     const Products p = settings.products(x.shape(), y.shape());
     T* to = overwrite<T>(out, p.out);
     if (settings.keeps_rows(x.shape(), y.shape())) share_offsets(out, x);
-    for (int64_t b = 0; b < p.count; ++b) {
-      Device::product(precision, p.m, p.n, p.k, {data<T>(x) + b * p.x_stride, settings.transpose_x},
-                      {data<T>(y) + b * p.y_stride, settings.transpose_y}, to + b * p.m * p.n);
-    }
-    const auto alpha = static_cast<T>(settings.alpha);
-    if (alpha != 1)
-      Device::for_each(out.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] *= alpha; });
+    Device::products(precision, p.count, p.m, p.n, p.k,
+                     Operand<T>{data<T>(x), settings.transpose_x, p.x_stride},
+                     Operand<T>{data<T>(y), settings.transpose_y, p.y_stride}, to);
+    scale_in_place<Device>(to, out.size(), static_cast<T>(settings.alpha));
   }
 
   const Tensor& x;
@@ -106,36 +108,39 @@ struct MatmulGradKernel : Kernel {
 
   void run() override {
     const Products p = settings.products(x.shape(), y.shape());
-    const T* d = gradient_data<T>(out_gradient, p.out);
-    const bool tx = settings.transpose_x;
-    const bool ty = settings.transpose_y;
-    add_up(x_gradient, x, p.count, p.m * p.k, p.x_stride, [&](int64_t b, T* to) {
-      const T* db = d + b * p.m * p.n;
-      const T* yb = data<T>(y) + b * p.y_stride;
-      tx ? Device::product(precision, p.k, p.m, p.n, {yb, ty}, {db, true}, to)
-         : Device::product(precision, p.m, p.k, p.n, {db}, {yb, !ty}, to);
-    });
-    add_up(y_gradient, y, p.count, p.k * p.n, p.y_stride, [&](int64_t b, T* to) {
-      const T* db = d + b * p.m * p.n;
-      const T* xb = data<T>(x) + b * p.x_stride;
-      ty ? Device::product(precision, p.n, p.k, p.m, {db, true}, {xb, tx}, to)
-         : Device::product(precision, p.k, p.n, p.m, {xb, !tx}, {db}, to);
-    });
+    const Operand<T> d{gradient_data<T>(out_gradient, p.out), false, p.m * p.n};
+    const Operand<T> a{data<T>(x), settings.transpose_x, p.x_stride};
+    const Operand<T> b{data<T>(y), settings.transpose_y, p.y_stride};
+    if (x_gradient != nullptr) add_up(*x_gradient, x, a, p.count, p.m, p.k, p.n, d, flipped(b));
+    if (y_gradient != nullptr) add_up(*y_gradient, y, b, p.count, p.k, p.n, p.m, flipped(a), d);
   }
 
-  // Adds each product's share, of `size` elements, to its place in the operand's gradient.
-  template <typename Share>
-  void add_up(Tensor* gradient, const Tensor& operand, int64_t count, int64_t size, int64_t stride,
-              Share write_share) {
-    if (gradient == nullptr) return;
-    T* total = overwrite_like<T>(*gradient, operand);
-    Device::for_each(operand.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { total[i] = 0; });
-    T* share = overwrite<T>(scratch, {size});
+  static Operand<T> flipped(Operand<T> operand) {
+    operand.transposed = !operand.transposed;
+    return operand;
+  }
+
+  // Each product's share of the gradient of `used` is left[m, k] right[k, n], and is stored as that
+  // operand is. One that serves all products gets the sum of their shares.
+  void add_up(Tensor& gradient, const Tensor& operand, Operand<T> used, int64_t count, int64_t m,
+              int64_t n, int64_t k, Operand<T> left, Operand<T> right) {
+    if (used.transposed) {
+      std::swap(m, n);
+      left = flipped(std::exchange(right, flipped(left)));
+    }
+    T* total = overwrite_like<T>(gradient, operand);
     const auto alpha = static_cast<T>(settings.alpha);
+    if (used.stride != 0 || count == 1) {
+      Device::products(precision, count, m, n, k, left, right, total);
+      scale_in_place<Device>(total, operand.size(), alpha);
+      return;
+    }
+    Device::for_each(operand.size(), [=] FLOTILLA_DEVICE(int64_t i) { total[i] = 0; });
+    T* share = overwrite<T>(scratch, {m, n});
     for (int64_t b = 0; b < count; ++b) {
-      write_share(b, share);
-      Device::for_each(
-          size, [=] FLOTILLA_HOST_DEVICE(int64_t i) { total[b * stride + i] += alpha * share[i]; });
+      Device::product(precision, m, n, k, {left.elements + b * left.stride, left.transposed},
+                      {right.elements + b * right.stride, right.transposed}, share);
+      Device::for_each(m * n, [=] FLOTILLA_DEVICE(int64_t i) { total[i] += alpha * share[i]; });
     }
   }
 
@@ -151,7 +156,7 @@ struct MatmulGradKernel : Kernel {
 
 }  // namespace
 
-void register_matmul_ops(OpRegistry& registry) {
+void register_matmul_ops(TargetRegistry& registry) {
   for (const std::string type : {"matmul", "matmul_v2"}) {
     registry.add({.type = type,
                   .infer = infer_matmul,
@@ -161,11 +166,13 @@ void register_matmul_ops(OpRegistry& registry) {
   }
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::matmul(const Variable& x, const Variable& y, const MatmulOptions& options) {
   return append_layer("matmul", {{"X", {x}}, {"Y", {y}}},
                       {{"transpose_X", options.transpose_x},
                        {"transpose_Y", options.transpose_y},
                        {"alpha", options.alpha}});
 }
+#endif
 
 }  // namespace flotilla

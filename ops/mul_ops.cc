@@ -88,9 +88,9 @@ struct FcKernel : MulKernel<Device, T> {
     const int64_t n = shape.n;
     expect_tensor(bias, kDataTypeOf<T>, {n}, "the bias");
     const T* b = data<T>(bias);
-    T* to = this->out.template mutable_values<T>().data();
+    T* to = mutable_data<T>(this->out);
     const bool rectify = relu;
-    Device::for_each(shape.m, n, [=] FLOTILLA_HOST_DEVICE(int64_t r, int64_t c) {
+    Device::for_each(shape.m, n, [=] FLOTILLA_DEVICE(int64_t r, int64_t c) {
       const T sum = to[r * n + c] + b[c];
       to[r * n + c] = rectify ? rectified(sum) : sum;
     });
@@ -173,7 +173,7 @@ void fuse_fc(BlockDesc& block) {
 
 }  // namespace
 
-void register_mul_ops(OpRegistry& registry) {
+void register_mul_ops(TargetRegistry& registry) {
   registry.add({.type = "mul",
                 .infer = infer_mul,
                 .gradient = gradient_op({"X", "Y"}, {"X", "Y"}),
@@ -183,6 +183,7 @@ void register_mul_ops(OpRegistry& registry) {
   registry.rewrites.emplace_back(fuse_fc);
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 namespace layers {
 
 Variable mul(const Variable& x, const Variable& y, int x_num_col_dims, int y_num_col_dims) {
@@ -219,4 +220,6 @@ Variable fc(const Variable& x, int64_t size, const FcOptions& options) {
 }
 
 }  // namespace layers
+#endif
+
 }  // namespace flotilla

@@ -2,7 +2,7 @@
 
 namespace flotilla {
 
-void register_op_families(OpRegistry& registry) {
+void register_op_families(TargetRegistry& registry) {
   register_cast_op(registry);
   register_concat_ops(registry);
   register_cross_entropy_ops(registry);
@@ -15,6 +15,7 @@ void register_op_families(OpRegistry& registry) {
   register_lookup_ops(registry);
   register_matmul_ops(registry);
   register_mul_ops(registry);
+  register_non_finite_op(registry);
   register_reduce_ops(registry);
   register_reshape_ops(registry);
   register_sequence_pool_ops(registry);

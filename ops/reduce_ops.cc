@@ -21,7 +21,7 @@ struct MeanKernel : Kernel {
     const T* from = data<T>(x);
     const auto count = static_cast<T>(x.size());
     Device::reduce(1, 1, x.size(), overwrite<T>(out, {1}),
-                   [=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t) { return from[i] / count; });
+                   [=] FLOTILLA_DEVICE(int64_t i, int64_t) { return from[i] / count; });
   }
 
   const Tensor& x;
@@ -39,7 +39,7 @@ struct MeanGradKernel : Kernel {
     const T* d = gradient_data<T>(out_gradient, {1});
     const auto count = static_cast<T>(x.size());
     T* to = overwrite_like<T>(x_gradient, x);
-    Device::for_each(x.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] = *d / count; });
+    Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = *d / count; });
   }
 
   const Tensor& x;
@@ -111,7 +111,7 @@ struct ReductionKernel : Kernel {
       const T* from = data<T>(source);
       T* to = overwrite<T>(out, {pass.outer, pass.inner});
       const double divisor = reduction.divisor(pass);
-      Device::for_each(pass.outer, pass.inner, [=] FLOTILLA_HOST_DEVICE(int64_t o, int64_t i) {
+      Device::for_each(pass.outer, pass.inner, [=] FLOTILLA_DEVICE(int64_t o, int64_t i) {
         double sum = 0;
         for (int64_t k = 0; k < pass.length; ++k)
           sum += from[(o * pass.length + k) * pass.inner + i];
@@ -146,7 +146,7 @@ struct ReductionGradKernel : Kernel {
       T* to = overwrite<T>(x_gradient, {pass.outer, pass.length, pass.inner});
       const auto divisor = static_cast<T>(reduction.divisor(pass));
       Device::for_each(pass.outer * pass.length, pass.inner,
-                       [=] FLOTILLA_HOST_DEVICE(int64_t r, int64_t i) {
+                       [=] FLOTILLA_DEVICE(int64_t r, int64_t i) {
                          to[r * pass.inner + i] = from[r / pass.length * pass.inner + i] / divisor;
                        });
     }
@@ -167,7 +167,7 @@ Variable append_reduction(const std::string& type, const Variable& x, Shape dims
 
 }  // namespace
 
-void register_reduce_ops(OpRegistry& registry) {
+void register_reduce_ops(TargetRegistry& registry) {
   for (const std::string type : {"reduce_sum", "reduce_mean"}) {
     registry.add({.type = type,
                   .infer = infer_reduction,
@@ -182,6 +182,7 @@ void register_reduce_ops(OpRegistry& registry) {
   registry.add({.type = "mean_grad", .kernel = float_kernel<MeanGradKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::reduce_sum(const Variable& x, std::vector<int64_t> dims, bool keep_dim) {
   return append_reduction("reduce_sum", x, std::move(dims), keep_dim);
 }
@@ -191,5 +192,6 @@ Variable layers::reduce_mean(const Variable& x, std::vector<int64_t> dims, bool 
 }
 
 Variable layers::mean(const Variable& x) { return append_layer("mean", {{"X", {x}}}); }
+#endif
 
 }  // namespace flotilla

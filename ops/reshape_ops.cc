@@ -70,7 +70,7 @@ struct ReshapeGradKernel : Kernel {
 
 }  // namespace
 
-void register_reshape_ops(OpRegistry& registry) {
+void register_reshape_ops(TargetRegistry& registry) {
   registry.add({.type = "reshape2",
                 .infer = infer_reshape,
                 .gradient = gradient_op({"X"}, {"X"}),
@@ -78,8 +78,10 @@ void register_reshape_ops(OpRegistry& registry) {
   registry.add({.type = "reshape2_grad", .kernel = make_kernel<ReshapeGradKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::reshape(const Variable& x, Shape shape) {
   return append_layer("reshape2", {{"X", {x}}}, {{"shape", std::move(shape)}});
 }
+#endif
 
 }  // namespace flotilla

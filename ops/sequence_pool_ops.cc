@@ -72,15 +72,16 @@ struct SequencePoolKernel : Kernel {
   void run() override {
     T* to = overwrite<T>(out, pooled_shape(x));
     const int64_t width = element_count(x.shape(), 1);
-    const int64_t* offsets = x.offsets().data();
     const T* from = data<T>(x);
     const Pooling how = pooling;
     const bool picks = picks_a_row(how);
     const T pad = pad_value;
-    const BaggedRows<T> sequences{from, width, {.offsets = offsets}};
+    const BaggedRows<T> sequences{from, width, {.offsets = x.offsets().data()}};
     if (!picks) Device::pool(std::span(&sequences, 1), row_count(out), to);
     if (how == Pooling::kSum && pad == 0) return;
-    Device::for_each(row_count(out), width, [=] FLOTILLA_HOST_DEVICE(int64_t s, int64_t c) {
+    const std::shared_ptr<const int64_t> sent = Device::upload(std::span(x.offsets()));
+    const int64_t* offsets = sent.get();
+    Device::for_each(row_count(out), width, [=] FLOTILLA_DEVICE(int64_t s, int64_t c) {
       T& result = to[s * width + c];
       if (offsets[s] == offsets[s + 1]) {
         result = pad;
@@ -110,21 +111,21 @@ struct SequencePoolGradKernel : Kernel {
     const T* d = gradient_data<T>(out_gradient, pooled_shape(x));
     T* to = overwrite_like<T>(x_gradient, x);
     const int64_t width = element_count(x.shape(), 1);
-    const int64_t* offsets = x.offsets().data();
+    const std::shared_ptr<const int64_t> sent = Device::upload(std::span(x.offsets()));
+    const int64_t* offsets = sent.get();
     const Pooling how = pooling;
     if (picks_a_row(how)) {
       const T* from = data<T>(x);
-      Device::for_each(
-          row_count(out_gradient), width, [=] FLOTILLA_HOST_DEVICE(int64_t s, int64_t c) {
-            if (offsets[s] == offsets[s + 1]) return;
-            const int64_t picked = picked_row(how, from + c, width, offsets[s], offsets[s + 1]);
-            for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
-              to[r * width + c] = r == picked ? d[s * width + c] : T{0};
-            }
-          });
+      Device::for_each(row_count(out_gradient), width, [=] FLOTILLA_DEVICE(int64_t s, int64_t c) {
+        if (offsets[s] == offsets[s + 1]) return;
+        const int64_t picked = picked_row(how, from + c, width, offsets[s], offsets[s + 1]);
+        for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
+          to[r * width + c] = r == picked ? d[s * width + c] : T{0};
+        }
+      });
       return;
     }
-    Device::for_each(row_count(out_gradient), [=] FLOTILLA_HOST_DEVICE(int64_t s) {
+    Device::for_each(row_count(out_gradient), [=] FLOTILLA_DEVICE(int64_t s) {
       const T weight = row_weight<T>(how, offsets[s + 1] - offsets[s]);
       for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
         for (int64_t c = 0; c < width; ++c) to[r * width + c] = weight * d[s * width + c];
@@ -140,7 +141,7 @@ struct SequencePoolGradKernel : Kernel {
 
 }  // namespace
 
-void register_sequence_pool_ops(OpRegistry& registry) {
+void register_sequence_pool_ops(TargetRegistry& registry) {
   registry.add({.type = "sequence_pool",
                 .infer = infer_sequence_pool,
                 .gradient = gradient_op({"X"}, {"X"}),
@@ -148,11 +149,13 @@ void register_sequence_pool_ops(OpRegistry& registry) {
   registry.add({.type = "sequence_pool_grad", .kernel = float_kernel<SequencePoolGradKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::sequence_pool(const Variable& x, const std::string& pool_type, double pad_value) {
   std::string upper = pool_type;
   for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   return append_layer("sequence_pool", {{"X", {x}}},
                       {{"pooltype", upper}, {"pad_value", pad_value}});
 }
+#endif
 
 }  // namespace flotilla

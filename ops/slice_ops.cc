@@ -96,7 +96,7 @@ struct SliceKernel : Kernel {
     T* to = overwrite<T>(out, ranges.result_shape(box));
     if (!ranges.cuts(0)) share_offsets(out, x);
     box.view_into(x.shape()).for_each<Device>(
-        [=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t at) { to[i] = from[at]; });
+        [=] FLOTILLA_DEVICE(int64_t i, int64_t at) { to[i] = from[at]; });
   }
 
   const Tensor& x;
@@ -116,9 +116,9 @@ struct SliceGradKernel : Kernel {
     const Box box = ranges.within(x.shape());
     const T* from = gradient_data<T>(out_gradient, ranges.result_shape(box));
     T* to = overwrite_like<T>(x_gradient, x);
-    Device::for_each(x.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] = 0; });
+    Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = 0; });
     box.view_into(x.shape()).for_each<Device>(
-        [=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t at) { to[at] = from[i]; });
+        [=] FLOTILLA_DEVICE(int64_t i, int64_t at) { to[at] = from[i]; });
   }
 
   const Tensor& x;
@@ -129,7 +129,7 @@ struct SliceGradKernel : Kernel {
 
 }  // namespace
 
-void register_slice_ops(OpRegistry& registry) {
+void register_slice_ops(TargetRegistry& registry) {
   registry.add({.type = "slice",
                 .infer = infer_slice,
                 .gradient = gradient_op({"Input"}, {"Input"}),
@@ -137,6 +137,7 @@ void register_slice_ops(OpRegistry& registry) {
   registry.add({.type = "slice_grad", .kernel = float_kernel<SliceGradKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::slice(const Variable& x, std::vector<int64_t> axes, std::vector<int64_t> starts,
                        std::vector<int64_t> ends, std::vector<int64_t> decrease_axis) {
   return append_layer("slice", {{"Input", {x}}},
@@ -145,5 +146,6 @@ Variable layers::slice(const Variable& x, std::vector<int64_t> axes, std::vector
                        {"ends", std::move(ends)},
                        {"decrease_axis", std::move(decrease_axis)}});
 }
+#endif
 
 }  // namespace flotilla

@@ -27,7 +27,7 @@ struct SoftmaxKernel : Kernel {
     const AxisView view = view_around(x.shape(), axis, axis + 1);
     const T* from = data<T>(x);
     T* to = overwrite_like<T>(out, x);
-    Device::for_each(view.outer, view.inner, [=] FLOTILLA_HOST_DEVICE(int64_t o, int64_t i) {
+    Device::for_each(view.outer, view.inner, [=] FLOTILLA_DEVICE(int64_t o, int64_t i) {
       const int64_t first = o * view.length * view.inner + i;
       const LogSumExp<T> total(from + first, view.length, view.inner);
       for (int64_t k = 0, at = first; k < view.length; ++k, at += view.inner)
@@ -53,7 +53,7 @@ struct SoftmaxGradKernel : Kernel {
     const T* p = data<T>(out);
     const T* d = gradient_data<T>(out_gradient, out.shape());
     T* to = overwrite_like<T>(x_gradient, out);
-    Device::for_each(view.outer, view.inner, [=] FLOTILLA_HOST_DEVICE(int64_t o, int64_t i) {
+    Device::for_each(view.outer, view.inner, [=] FLOTILLA_DEVICE(int64_t o, int64_t i) {
       const int64_t first = o * view.length * view.inner + i;
       T expected = 0;
       for (int64_t k = 0, at = first; k < view.length; ++k, at += view.inner)
@@ -71,7 +71,7 @@ struct SoftmaxGradKernel : Kernel {
 
 }  // namespace
 
-void register_softmax_ops(OpRegistry& registry) {
+void register_softmax_ops(TargetRegistry& registry) {
   registry.add({.type = "softmax",
                 .infer = infer_softmax,
                 .gradient = gradient_op({"Out"}, {"X"}),
@@ -79,8 +79,10 @@ void register_softmax_ops(OpRegistry& registry) {
   registry.add({.type = "softmax_grad", .kernel = float_kernel<SoftmaxGradKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::softmax(const Variable& x, int axis) {
   return append_layer("softmax", {{"X", {x}}}, {{"axis", int64_t{axis}}});
 }
+#endif
 
 }  // namespace flotilla

@@ -35,7 +35,7 @@ class StridedView {
     for (int i = 0; i + 1 < rank_; ++i) rows *= dims_[i];
     const int64_t columns = dims_[rank_ - 1];
     const int64_t step = strides_[rank_ - 1];
-    Device::for_each(rows, columns, [=, view = *this] FLOTILLA_HOST_DEVICE(int64_t r, int64_t c) {
+    Device::for_each(rows, columns, [=, view = *this] FLOTILLA_DEVICE(int64_t r, int64_t c) {
       body(r * columns + c, view.row_start(r) + c * step);
     });
   }

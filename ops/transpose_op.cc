@@ -51,7 +51,7 @@ struct TransposeKernel : Kernel {
     T* to = overwrite<T>(out, permuted(x.shape(), order));
     if (order[0] == 0) share_offsets(out, x);
     StridedView(out.shape(), permuted(StridedView::strides_of(x.shape()), order), 0)
-        .for_each<Device>([=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t at) { to[i] = from[at]; });
+        .for_each<Device>([=] FLOTILLA_DEVICE(int64_t i, int64_t at) { to[i] = from[at]; });
   }
 
   const Tensor& x;
@@ -61,15 +61,17 @@ struct TransposeKernel : Kernel {
 
 }  // namespace
 
-void register_transpose_op(OpRegistry& registry) {
+void register_transpose_op(TargetRegistry& registry) {
   registry.add({.type = "transpose2",
                 .infer = infer_transpose,
                 .gradient = transpose_gradient,
                 .kernel = any_type_kernel<TransposeKernel>});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::transpose(const Variable& x, std::vector<int64_t> perm) {
   return append_layer("transpose2", {{"X", {x}}}, {{"axis", std::move(perm)}});
 }
+#endif
 
 }  // namespace flotilla

@@ -111,7 +111,7 @@ struct Unary {
       const T* from = data<T>(x);
       T* to = overwrite_like<T>(out, x);
       const Function<T> f = function;
-      Device::for_each(x.size(), [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] = f.value(from[i]); });
+      Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = f.value(from[i]); });
     }
 
     const Tensor& x;
@@ -133,7 +133,7 @@ struct Unary {
       T* dx = overwrite_like<T>(x_gradient, seen);
       const Function<T> f = function;
       Device::for_each(seen.size(),
-                       [=] FLOTILLA_HOST_DEVICE(int64_t i) { dx[i] = f.gradient(at[i], dy[i]); });
+                       [=] FLOTILLA_DEVICE(int64_t i) { dx[i] = f.gradient(at[i], dy[i]); });
     }
 
     const Tensor& seen;
@@ -155,7 +155,7 @@ struct Unary {
 
 }  // namespace
 
-void register_unary_ops(OpRegistry& registry) {
+void register_unary_ops(TargetRegistry& registry) {
   Unary<Relu>::add(registry, "relu");
   Unary<Sigmoid>::add(registry, "sigmoid");
   Unary<Tanh>::add(registry, "tanh");
@@ -167,6 +167,7 @@ void register_unary_ops(OpRegistry& registry) {
   Unary<Scale>::add(registry, "scale");
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 namespace layers {
 
 Variable relu(const Variable& x) { return append_layer("relu", {{"X", {x}}}); }
@@ -187,4 +188,6 @@ Variable scale(const Variable& x, double scale, double bias) {
 }
 
 }  // namespace layers
+#endif
+
 }  // namespace flotilla

@@ -103,7 +103,8 @@ OpDesc listen_and_serv_op(const Job& job, int server_index, const Hosting& hosti
 void register_listen_and_serv_op(OpRegistry& registry) {
   registry.add({.type = "listen_and_serv",
                 .kernel = make_kernel<ListenAndServKernel>,
-                .has_side_effect = true});
+                .has_side_effect = true,
+                .on_host = true});
 }
 
 }  // namespace flotilla

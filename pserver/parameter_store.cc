@@ -30,6 +30,8 @@ ParameterStore::ParameterStore(const Program& program, const Scope& scope, const
     : names_(hosting.variables) {
   for (const std::string& name : hosting.variables) {
     const std::shared_ptr<Value>& value = variables_.emplace_back(ScopeAccess::find(scope, name));
+    // The startup program may have run on a device.
+    if (value) value->tensor = on_host(value->tensor);
     if (value && (value->table || value->tensor.defined())) continue;
     fail(ErrorCode::kFailedPrecondition, "{} has no value; run the server's startup program first",
          quote(name));

@@ -15,13 +15,6 @@ namespace {
 
 constexpr size_t kMostIdleBytes = size_t{256} << 20;
 
-// Four sizes for each power of two: at most a fifth is wasted, and batches of nearly equal size
-// share buffers.
-size_t size_class(size_t bytes) {
-  const size_t step = std::max(kCacheLineBytes, std::bit_floor(bytes) / 4);
-  return std::max(step, (bytes + step - 1) / step * step);
-}
-
 class BufferPool {
  public:
   std::byte* take(size_t capacity) {
@@ -66,6 +59,11 @@ BufferPool& pool() {
 }
 
 }  // namespace
+
+size_t size_class(size_t bytes) {
+  const size_t step = std::max(kCacheLineBytes, std::bit_floor(bytes) / 4);
+  return std::max(step, (bytes + step - 1) / step * step);
+}
 
 Buffer take_buffer(size_t bytes) {
   const size_t capacity = size_class(bytes);

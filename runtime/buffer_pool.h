@@ -12,6 +12,10 @@ struct Buffer {
   size_t capacity = 0;
 };
 
+// Four sizes for each power of two: at most a fifth is wasted, and batches of nearly equal size
+// share buffers.
+size_t size_class(size_t bytes);
+
 // At least `bytes` of memory. Thread-safe.
 Buffer take_buffer(size_t bytes);
 

@@ -26,12 +26,11 @@ std::vector<Tensor> Executor::run(const Program& program, const Feed& feed,
                                   const std::vector<Variable>& fetch_list, const Scope& scope) {
   PreparedBlock& block =
       plans_->find(program, feed, fetch_list, scope, [&](const Names& feeds, const Names& fetches) {
-        return std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, precision_);
+        return std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, precision_,
+                                               place_);
       });
   if (!feed.empty()) count_profiled_step();
-  size_t index = 0;
-  for (const auto& [name, tensor] : feed) block.given(index++).tensor = tensor;
-  block.run();
+  block.run(feed);
   return block.take_fetched();
 }
 

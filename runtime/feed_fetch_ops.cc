@@ -33,13 +33,17 @@ class FeedKernel : public Kernel {
 class FetchKernel : public Kernel {
  public:
   explicit FetchKernel(const KernelContext& context)
-      : x_(context.input("X")), out_(context.output("Out")) {}
+      : x_(context.value(name_in(context.op.inputs, "X"), context.input_desc("X").kind)),
+        out_(context.value(name_in(context.op.outputs, "Out"), context.input_desc("X").kind)) {}
 
-  void run() override { out_ = x_; }
+  void run() override {
+    out_.tensor = x_.tensor;
+    out_.rows = x_.rows;
+  }
 
  private:
-  const Tensor& x_;
-  Tensor& out_;
+  const Value& x_;
+  Value& out_;
 };
 
 void declare_tensor_like(BlockDesc& block, const std::string& name, const std::string& model) {
@@ -67,8 +71,11 @@ void add_feed_and_fetch_ops(BlockDesc& block, const Names& feeds, const Names& f
 }
 
 void register_feed_fetch_ops(OpRegistry& registry) {
-  registry.add({.type = "feed", .kernel = make_kernel<FeedKernel>});
-  registry.add({.type = "fetch", .kernel = make_kernel<FetchKernel>, .has_side_effect = true});
+  registry.add({.type = "feed", .kernel = make_kernel<FeedKernel>, .on_host = true});
+  registry.add({.type = "fetch",
+                .kernel = make_kernel<FetchKernel>,
+                .has_side_effect = true,
+                .on_host = true});
 }
 
 }  // namespace flotilla

@@ -1,5 +1,6 @@
 #include "flotilla/runtime/op_registry.h"
 
+#include "flotilla/runtime/device/copy_ops.h"
 #include "flotilla/runtime/feed_fetch_ops.h"
 
 namespace flotilla {
@@ -26,10 +27,24 @@ Names OpRegistry::types() const {
   return all;
 }
 
+void OpRegistry::add_device_kernels(const Backend& backend, const OpRegistry& compiled) {
+  const std::scoped_lock lock(mutex_, compiled.mutex_);
+  for (const auto& [type, def] : compiled.defs_) {
+    if (!def.on_host) device_kernels_.try_emplace({&backend, type}, def.kernel);
+  }
+}
+
+KernelFactory OpRegistry::device_kernel(const Backend& backend, const std::string& type) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = device_kernels_.find({&backend, type});
+  return found != device_kernels_.end() ? found->second : nullptr;
+}
+
 OpRegistry& op_registry() {
   static const std::unique_ptr<OpRegistry> instance = [] {
     auto registry = std::make_unique<OpRegistry>();
     register_feed_fetch_ops(*registry);
+    register_copy_ops(*registry);
     register_builtin_ops(*registry);
     return registry;
   }();

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/runtime/device/driver.h"
 #include "flotilla/runtime/gradient_context.h"
 #include "flotilla/runtime/kernel.h"
 #include "flotilla/runtime/shape_context.h"
@@ -21,6 +22,11 @@ struct OpDef {
   KernelFactory kernel = {};
   bool in_place = false;         // Whether an output may be one of its inputs.
   bool has_side_effect = false;  // Whether it runs even when nothing needs its outputs.
+
+  // The rest is for a block that is placed on a device.
+  bool on_host = false;    // Whether the op stays with the host all the same.
+  Names host_slots = {};   // What a device's kernel uses there, besides its int64 inputs.
+  Names shape_slots = {};  // Inputs of which only the shape is read, so that they need no copy.
 };
 
 // Changes the executor's private copy of a block before kernels are chosen. The block's feed and
@@ -44,14 +50,22 @@ class OpRegistry {
   const OpDef& find(std::string_view type) const;
   Names types() const;
 
+  // Takes the kernels from a registry that was filled with those of another device.
+  void add_device_kernels(const Backend& backend, const OpRegistry& compiled);
+
+  // Empty if there is none.
+  KernelFactory device_kernel(const Backend& backend, const std::string& type) const;
+
   // They run in the order they were added.
   std::vector<Adaptation> adaptations;
   std::vector<Rewrite> rewrites;
+  std::vector<Rewrite> device_rewrites;  // Only for a block that is placed on a device.
   BackwardOps backward_ops;
 
  private:
   mutable std::mutex mutex_;
   std::map<std::string, OpDef, std::less<>> defs_;  // Guarded by mutex_. Entries never change.
+  std::map<std::pair<const Backend*, std::string>, KernelFactory> device_kernels_;  // Likewise.
 };
 
 OpRegistry& op_registry();

@@ -20,6 +20,15 @@ int place_count(int asked) {
        asked != 0 ? "num_places" : "CPU_NUM", quote(text), kMostPlaces);
 }
 
+std::vector<Place> places_for(const ParallelExecutorOptions& options) {
+  const auto given = static_cast<int>(std::min<size_t>(options.places.size(), kMostPlaces + 1));
+  if (given != 0 && options.num_places != 0 && options.num_places != given)
+    fail_argument("there are {} places, but {} threads are asked for", given, options.num_places);
+  std::vector<Place> places = options.places;
+  places.resize(place_count(given != 0 ? given : options.num_places), CPUPlace());
+  return places;
+}
+
 Scope scope_for(const ParallelExecutorOptions& options) {
   if (options.share_vars_from == nullptr) return options.scope.value_or(global_scope());
   if (options.scope) fail_argument("give either share_vars_from or a scope, not both");
@@ -32,7 +41,7 @@ struct ParallelExecutor::State {
   explicit State(const ParallelExecutorOptions& options)
       : program(options.main_program.value_or(default_main_program())),
         scope(scope_for(options)),
-        places(place_count(options.num_places)),
+        places(places_for(options)),
         precision(options.precision) {}
 
   ParallelPlan& plan_for(const std::vector<Variable>& fetch_list, const Feed& feed) {
@@ -44,9 +53,9 @@ struct ParallelExecutor::State {
 
   Program program;
   Scope scope;
-  int places;
+  std::vector<Place> places;
   Precision precision;
-  ThreadTeam team{places};
+  ThreadTeam team{static_cast<int>(places.size())};
   PlanCache<ParallelPlan> plans;
 };
 
@@ -56,20 +65,20 @@ ParallelExecutor::ParallelExecutor(ParallelExecutor&&) noexcept = default;
 ParallelExecutor& ParallelExecutor::operator=(ParallelExecutor&&) noexcept = default;
 ParallelExecutor::~ParallelExecutor() = default;
 
-int ParallelExecutor::device_count() const { return state_->places; }
+int ParallelExecutor::device_count() const { return static_cast<int>(state_->places.size()); }
 
 Scope ParallelExecutor::scope() const { return state_->scope; }
 
 std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_list,
                                           const Feed& feed) {
   return state_->plan_for(fetch_list, feed)
-      .run(split_feed(feed, global_block_of(state_->program), state_->places), state_->team);
+      .run(split_feed(feed, global_block_of(state_->program), device_count()), state_->team);
 }
 
 std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_list,
                                           const std::vector<Feed>& feeds) {
-  if (std::ssize(feeds) != state_->places) {
-    fail_argument("there are {} places, but {} feeds", state_->places, feeds.size());
+  if (std::ssize(feeds) != device_count()) {
+    fail_argument("there are {} places, but {} feeds", device_count(), feeds.size());
   }
   for (const Feed& feed : feeds) {
     if (std::ranges::equal(feed, feeds.front(), {}, &Feed::value_type::first,

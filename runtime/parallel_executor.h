@@ -16,6 +16,8 @@ struct ParallelExecutorOptions {
   std::optional<Scope> scope = {};                    // The global one by default.
   int num_places = 0;  // The number of threads. 0 stands for CPU_NUM, or 1 if that is unset.
   Precision precision = Precision::kFull;
+  // Instead of num_places: where each thread computes, such as {CUDAPlace()}.
+  std::vector<Place> places = {};
 };
 
 // Runs one program on several threads, each with a piece of the batch. Their gradients are averaged

@@ -2,6 +2,8 @@
 
 namespace flotilla {
 
+struct Backend;
+
 // Where an Executor computes.
 class Place {
  public:
@@ -9,10 +11,31 @@ class Place {
 
  protected:
   Place() = default;
+  Place(const Backend& backend, int index) : backend_(&backend), index_(index) {}
+
+ private:
+  friend struct PlaceAccess;
+
+  const Backend* backend_ = nullptr;
+  int index_ = 0;
 };
 
 // The calling thread of the host processor.
 class CPUPlace : public Place {};
+
+// An NVIDIA GPU. Tables, feeds and fetches stay in host memory. The driver is first used when a
+// program runs here, which is also when a missing GPU is reported.
+class CUDAPlace : public Place {
+ public:
+  // The first in FLAGS_selected_gpus, which the launcher sets for each trainer, or else GPU 0.
+  CUDAPlace();
+
+  // It counts among those that CUDA_VISIBLE_DEVICES shows.
+  explicit CUDAPlace(int id);
+};
+
+// The GPUs that this process can use: 0 without a driver, or in a build without CUDA.
+int cuda_device_count();
 
 // How the matrix products of float32 programs are computed. Nothing that is stored depends on it.
 enum class Precision {
@@ -20,6 +43,8 @@ enum class Precision {
   // Factors are rounded to bfloat16, and sums stay float32. Products too small to gain, and
   // processors that lack the instructions, keep to float32.
   kBfloat16,
+  // A GPU may round factors to TF32's 11 significant bits. On the CPU it is kFull.
+  kTf32,
 };
 
 }  // namespace flotilla

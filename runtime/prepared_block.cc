@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/device/accelerator.h"
 #include "flotilla/runtime/feed_fetch_ops.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/op_registry.h"
@@ -54,25 +55,34 @@ BlockDesc adapt_block(const Program& program, int block_index, const Scope& scop
 }
 
 PreparedBlock::PreparedBlock(const Program& program, int block_index, const Scope& scope,
-                             const Names& feeds, const Names& fetches, Precision precision)
+                             const Names& feeds, const Names& fetches, Precision precision,
+                             const Place& place)
     : PreparedBlock(adapt_block(program, block_index, scope, feeds, fetches), program, scope,
-                    feed_sources(feeds), fetches.size(), precision) {}
+                    feed_sources(feeds), fetches.size(), precision, place) {}
 
 PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scope& scope,
-                             const Names& given, size_t fetch_count, Precision precision)
-    : block_(std::move(block)) {
+                             const Names& given, size_t fetch_count, Precision precision,
+                             const Place& place)
+    : block_(std::move(block)), accelerator_(Accelerator::at(place)) {
   for (const Rewrite& rewrite : op_registry().rewrites) rewrite(block_);
-  for (const std::string& name : given)
+  const Backend* backend = PlaceAccess::backend(place);
+  if (backend != nullptr) placed_ = place_ops(block_, *backend);
+  placed_.is_on_device.resize(block_.ops.size());
+  for (const std::string& name : given) {
     given_.push_back((values_[name] = std::make_shared<Value>()).get());
+    if (home_of(name) != nullptr) inputs_.move(*given_.back(), accelerator_);
+  }
   bind_values(scope);
   find_last_uses();
   for (size_t col = 0; col < fetch_count; ++col)
     fetches_.push_back(&values_.at(fetch_target(col))->tensor);
   for (const OpDesc& op : block_.ops) {
     try {
-      const KernelFactory& factory = op_registry().find(op.type).kernel;
+      const KernelFactory factory = placed_.is_on_device[kernels_.size()]
+                                        ? op_registry().device_kernel(*backend, op.type)
+                                        : op_registry().find(op.type).kernel;
       if (!factory) fail_argument("the op cannot run in this position");
-      kernels_.push_back(factory({op, block_, values_, program, scope, precision}));
+      kernels_.push_back(factory({op, block_, values_, program, scope, precision, accelerator_}));
     } catch (const Error& error) {
       throw in_op(op, error);
     }
@@ -82,16 +92,23 @@ PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scop
 std::vector<Tensor> PreparedBlock::take_fetched() {
   std::vector<Tensor> fetched(fetches_.size());
   for (size_t col = 0; col < fetched.size(); ++col) std::swap(fetched[col], *fetches_[col]);
+  // Pinned memory is scarce, and the caller may keep these for long.
+  if (accelerator_ != nullptr) std::ranges::transform(fetched, fetched.begin(), unpinned);
   return fetched;
 }
 
 const Value& PreparedBlock::value(const std::string& name) const {
-  const auto found = values_.find(name);
+  auto found = values_.find(host_copy_name(name));
+  if (found == values_.end()) found = values_.find(name);
   if (found == values_.end()) fail_argument("nothing computes {}", quote(name));
   return *found->second;
 }
 
 void PreparedBlock::bind_values(const Scope& scope) {
+  NameSet written;
+  for (const OpDesc& op : block_.ops) {
+    for (const std::string& name : all_outputs(op)) written.insert(name);
+  }
   for (const OpDesc& op : block_.ops) {
     for (const std::string& name : all_inputs(op)) {
       if (values_.contains(name)) continue;
@@ -101,15 +118,24 @@ void PreparedBlock::bind_values(const Scope& scope) {
       }
       const std::shared_ptr<Value> value = ScopeAccess::find(scope, name);
       if (!value) fail_stored_input(var, nullptr);
-      values_[name] = value;
+      const bool is_borrowed = var.kind == VarKind::kTensor && !written.contains(name);
+      values_[name] = is_borrowed ? inputs_.borrow(value, home_of(name)) : value;
+      if (written.contains(name)) inputs_.move(*value, home_of(name));
       stored_inputs_.emplace_back(&var, value.get());
     }
     for (const std::string& name : all_outputs(op)) {
       std::shared_ptr<Value>& value = values_[name];
       if (!value && !var_in(block_, name).persistable) value = std::make_shared<Value>();
-      if (!value) value = ScopeAccess::find_or_create(scope, name);
+      if (value) continue;
+      value = ScopeAccess::find_or_create(scope, name);
+      // Some steps' `recv` leaves it as it is, and on the CPU no copy follows.
+      if (accelerator_ == nullptr) inputs_.move(*value, nullptr);
     }
   }
+}
+
+Accelerator* PreparedBlock::home_of(const std::string& name) const {
+  return placed_.starting_on_device.contains(name) ? accelerator_ : nullptr;
 }
 
 // What an op with a side effect reads, such as a fetch, stays for the block's owner.
@@ -136,14 +162,24 @@ void PreparedBlock::check_stored_inputs() const {
   }
 }
 
-void PreparedBlock::run() {
+void PreparedBlock::run(const Feed& feed) {
+  size_t index = 0;
+  for (const auto& [name, tensor] : feed) given(index++).tensor = tensor;
   check_stored_inputs();
+  if (accelerator_ != nullptr) accelerator_->begin_run();
+  inputs_.begin_run();
+  run_kernels();
+  inputs_.end_run();
+}
+
+void PreparedBlock::run_kernels() {
   const bool tracing = log_enabled(LogLevel::kTrace);
   size_t at = 0;
   try {
     for (; at < kernels_.size(); ++at) {
       if (tracing) trace(block_.ops[at]);
       const ProfiledSpan span(block_.ops[at].type);
+      const ComputingOn side(placed_.is_on_device[at] ? accelerator_ : nullptr);
       kernels_[at]->run();
       // The pool hands out what it got last, so the next result is written where the cache is warm.
       for (Tensor* tensor : last_uses_[at]) {

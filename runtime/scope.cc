@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/tensor_access.h"
 #include "flotilla/runtime/value.h"
 
 namespace flotilla {
@@ -32,7 +33,7 @@ Tensor Scope::get(std::string_view name) const {
     fail_argument("the scope has no tensor named {}{}", quote(name),
                   value && value->table ? "; that is a sparse table" : "");
   }
-  return value->tensor;
+  return on_host(value->tensor);
 }
 
 int64_t Scope::table_size(std::string_view name) const { return table_in(*this, name).size(); }

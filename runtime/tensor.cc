@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "flotilla/runtime/buffer_pool.h"
+#include "flotilla/runtime/device/accelerator.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/tensor_access.h"
 
@@ -26,11 +26,33 @@ struct TensorAccess {
     return {tensor.memory_.get(), tensor.size_ * element_size(tensor.dtype_)};
   }
 
-  static void reserve(Tensor& tensor, size_t bytes) {
-    if (bytes <= tensor.capacity_ && owns_memory_alone(tensor)) return;
-    Buffer buffer = take_buffer(bytes);
+  static Accelerator* side(const Tensor& tensor) { return tensor.accelerator_; }
+
+  static void expect_side(const Tensor& tensor, const Accelerator* side) {
+    if (tensor.accelerator_ == side) return;
+    fail(ErrorCode::kInternal, "a copy is missing: {} is on {}, and is used on {}",
+         describe(tensor), tensor.accelerator_ != nullptr ? "a device" : "the host",
+         side != nullptr ? "a device" : "the host");
+  }
+
+  static void adopt(Tensor& tensor, Buffer buffer, Accelerator* side) {
     tensor.memory_ = std::move(buffer.memory);
     tensor.capacity_ = buffer.capacity;
+    tensor.accelerator_ = side;
+  }
+
+  static void reserve(Tensor& tensor, size_t bytes, Accelerator* side) {
+    if (bytes <= tensor.capacity_ && tensor.accelerator_ == side && owns_memory_alone(tensor))
+      return;
+    adopt(tensor, side != nullptr ? side->take(bytes) : take_buffer(bytes), side);
+  }
+
+  static Buffer start_download(const Tensor& tensor) {
+    return tensor.accelerator_->start_download(tensor.memory_, bytes(tensor).size());
+  }
+
+  static bool is_same_view(const Tensor& a, const Tensor& b) {
+    return a.memory_ == b.memory_ && a.shape_ == b.shape_ && a.offsets_ == b.offsets_;
   }
 
   static void reset(Tensor& tensor, DataType dtype, const Shape& shape) {
@@ -39,7 +61,7 @@ struct TensorAccess {
       fail_argument("a tensor needs one or more dimensions, all known, but its shape is {}",
                     shape_text(shape));
     }
-    reserve(tensor, size * element_size(dtype));
+    reserve(tensor, size * element_size(dtype), current_accelerator);
     tensor.dtype_ = dtype;
     tensor.shape_ = shape;
     tensor.size_ = size;
@@ -63,6 +85,7 @@ struct TensorAccess {
 };
 
 Tensor::Tensor(DataType dtype, Shape shape) : shape_(std::move(shape)) {
+  const ComputingOn host(nullptr);
   std::ranges::fill(overwrite_bytes(*this, dtype, shape_), std::byte{0});
 }
 
@@ -71,26 +94,16 @@ Tensor::Tensor(DataType dtype, Shape shape, const void* elements, size_t count)
   if (std::cmp_not_equal(element_count(shape_), count)) {
     fail_argument("{} values do not fill the shape {}", count, shape_text(shape_));
   }
+  const ComputingOn host(nullptr);
   const std::span<std::byte> bytes = overwrite_bytes(*this, dtype, shape_);
   std::copy_n(static_cast<const std::byte*>(elements), bytes.size(), bytes.data());
 }
 
 const void* Tensor::readable(DataType dtype) const {
-  if (!defined() || dtype != dtype_) {
-    fail_argument("expected a tensor of {}, but it is {}", dtype_name(dtype), describe(*this));
-  }
-  return memory_.get();
+  return elements_to_read(*this, dtype, nullptr);
 }
 
-void* Tensor::writable(DataType dtype) {
-  readable(dtype);
-  if (!TensorAccess::owns_memory_alone(*this)) {
-    const Tensor shared = *this;
-    TensorAccess::reserve(*this, bytes_of(shared).size());
-    std::ranges::copy(bytes_of(shared), memory_.get());
-  }
-  return memory_.get();
-}
+void* Tensor::writable(DataType dtype) { return elements_to_change(*this, dtype, nullptr); }
 
 double Tensor::item() const {
   if (!defined() || size_ != 1) {
@@ -130,7 +143,60 @@ void share_offsets(Tensor& tensor, const Tensor& source) {
   TensorAccess::share_offsets(tensor, source);
 }
 
-std::span<const std::byte> bytes_of(const Tensor& tensor) { return TensorAccess::bytes(tensor); }
+const void* elements_to_read(const Tensor& tensor, DataType dtype, const Accelerator* side) {
+  if (!tensor.defined() || dtype != tensor.dtype()) {
+    fail_argument("expected a tensor of {}, but it is {}", dtype_name(dtype), describe(tensor));
+  }
+  TensorAccess::expect_side(tensor, side);
+  return TensorAccess::bytes(tensor).data();
+}
+
+void* elements_to_change(Tensor& tensor, DataType dtype, Accelerator* side) {
+  elements_to_read(tensor, dtype, side);
+  if (TensorAccess::owns_memory_alone(tensor)) return TensorAccess::bytes(tensor).data();
+  const Tensor shared = tensor;
+  const std::span<const std::byte> from = TensorAccess::bytes(shared);
+  TensorAccess::reserve(tensor, from.size(), side);
+  std::byte* to = TensorAccess::bytes(tensor).data();
+  if (side != nullptr) {
+    side->driver().copy(Driver::Queue::kCompute, to, from.data(), from.size());
+  } else {
+    std::ranges::copy(from, to);
+  }
+  return to;
+}
+
+std::span<const std::byte> bytes_of(const Tensor& tensor) {
+  TensorAccess::expect_side(tensor, nullptr);
+  return TensorAccess::bytes(tensor);
+}
+
+Accelerator* accelerator_of(const Tensor& tensor) { return TensorAccess::side(tensor); }
+
+Tensor moved(const Tensor& tensor, Accelerator* side) {
+  Accelerator* const source = accelerator_of(tensor);
+  if (source == side) return tensor;
+  Tensor result = start_download(tensor);
+  if (source != nullptr) source->wait_for_downloads();
+  if (side == nullptr) return unpinned(result);
+  TensorAccess::adopt(result, side->upload(bytes_of(result)), side);
+  return result;
+}
+
+Tensor start_download(const Tensor& tensor) {
+  Tensor result = tensor;
+  if (accelerator_of(tensor) != nullptr)
+    TensorAccess::adopt(result, TensorAccess::start_download(tensor), nullptr);
+  return result;
+}
+
+Tensor unpinned(const Tensor& tensor) {
+  Tensor result = tensor;
+  elements_to_change(result, result.dtype(), nullptr);
+  return result;
+}
+
+bool is_same_view(const Tensor& a, const Tensor& b) { return TensorAccess::is_same_view(a, b); }
 
 Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count) {
   if (first < 0 || count < 0 || first + count > row_count(tensor)) {

@@ -10,6 +10,8 @@
 
 namespace flotilla {
 
+class Accelerator;
+
 // A row-major array of one or more dimensions. It behaves as a value: copies are cheap and share
 // memory until one of them is written. Different copies may be used from different threads.
 class Tensor {
@@ -73,6 +75,7 @@ class Tensor {
   int64_t size_ = 0;
   std::shared_ptr<std::byte> memory_;
   size_t capacity_ = 0;
+  Accelerator* accelerator_ = nullptr;  // Whose memory it is. Users only ever see the host's.
   std::shared_ptr<const std::vector<int64_t>> offsets_;
 };
 

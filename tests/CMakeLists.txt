@@ -16,12 +16,13 @@ foreach(source IN LISTS sources)
   string(REGEX MATCH "^[^/]*" folder ${source})
   flotilla_compile_together(flotilla_tests ${folder} ${source})
 endforeach()
+flotilla_compile_kernels(flotilla_tests test_device_kernels.cc TestDevice
+                         flotilla/tests/support/test_device.h add_test_kernels)
 target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla_static GTest::gmock_main
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)
 # Optimising the tests themselves would double their build time and gain nothing.
 target_compile_options(flotilla_tests PRIVATE -O0)
-target_compile_definitions(flotilla_tests PRIVATE FLOTILLA_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-                           FLOTILLA_STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
+target_compile_definitions(flotilla_tests PRIVATE FLOTILLA_STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 add_dependencies(flotilla_tests flotilla_command click_model custom_op from_files regression resumable
                  two_tasks)
 # Each wait within a test has a shorter deadline. The sanitizers make the longest test take minutes.

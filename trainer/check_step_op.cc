@@ -48,6 +48,24 @@ class CheckStepKernel : public Kernel {
   std::vector<std::pair<std::string, const Tensor*>> watched_;
 };
 
+// Dense gradients that are not sent have no other reason to leave the device.
+void check_on_device(BlockDesc& block) {
+  const auto find = [&](const char* type) {
+    return std::ranges::find(block.ops, type, &OpDesc::type);
+  };
+  if (find("check_step") == block.ops.end() || find("send") != block.ops.end()) return;
+  const ptrdiff_t at = find("check_step") - block.ops.begin();
+  std::vector<OpDesc> summaries;
+  for (std::string& name : block.ops[at].inputs["X"]) {
+    const VarDesc gradient = var_in(block, name);
+    if (gradient.kind != VarKind::kTensor) continue;
+    name += "@NON_FINITE";
+    declare_var(block, {.name = name, .dtype = gradient.dtype, .shape = {1}});
+    summaries.push_back({"non_finite", {{"X", {gradient.name}}}, {{"Out", {name}}}});
+  }
+  block.ops.insert(block.ops.begin() + at, summaries.begin(), summaries.end());
+}
+
 }  // namespace
 
 void insert_step_check(BlockDesc& block) {
@@ -69,8 +87,11 @@ void insert_step_check(BlockDesc& block) {
 }
 
 void register_check_step_op(OpRegistry& registry) {
-  registry.add(
-      {.type = "check_step", .kernel = make_kernel<CheckStepKernel>, .has_side_effect = true});
+  registry.add({.type = "check_step",
+                .kernel = make_kernel<CheckStepKernel>,
+                .has_side_effect = true,
+                .on_host = true});
+  registry.device_rewrites.emplace_back(check_on_device);
 }
 
 }  // namespace flotilla

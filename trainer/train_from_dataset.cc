@@ -50,7 +50,8 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
   ParallelExecutor executor({.main_program = program,
                              .scope = options.scope,
                              .num_places = options.thread,
-                             .precision = options.precision});
+                             .precision = options.precision,
+                             .places = options.places});
   const std::shared_ptr<RemoteScope> remote = RemoteScope::of(executor.scope());
   const Block block = program.global_block();
   const auto is_unused = [&](const Feed::value_type& input) { return !block.has_var(input.first); };

@@ -34,6 +34,7 @@ struct PassOptions {
   bool barrier = true;  // Turn it off for a pass that not every trainer makes.
   double loss_sum = 0;  // Of the rows that `seek` leaves out, for `progress` to count on from.
   Precision precision = Precision::kFull;
+  std::vector<Place> places = {};  // Instead of `thread`, such as {CUDAPlace()}.
 };
 
 // Runs the program on each batch of one pass. On a trainer it then waits for the others.

@@ -1,4 +1,4 @@
-"""PyTorch in one process, with sparse gradients and its batches ready in memory."""
+"""PyTorch in one process, with sparse gradients and its batches ready in host memory."""
 
 import time
 
@@ -9,8 +9,10 @@ from setting import Rows, Task
 
 def main(task: Task) -> None:
     torch.manual_seed(0)
-    torch.set_num_threads(setting.CORES)
-    table = torch.nn.Embedding(setting.TABLE_ROWS, setting.WIDTH, sparse=True)
+    has_gpu = task.device == "cuda"
+    if not has_gpu:
+        torch.set_num_threads(setting.CORES)
+    table = torch.nn.Embedding(setting.TABLE_ROWS, setting.WIDTH, sparse=True).to(task.table_device)
     torch.nn.init.uniform_(table.weight, -setting.INITIAL_RANGE, setting.INITIAL_RANGE)
     sizes = [setting.SLOTS * setting.WIDTH + setting.DENSE_INPUTS, *task.hidden, 1]
     layers = []
@@ -19,36 +21,41 @@ def main(task: Task) -> None:
         torch.nn.init.xavier_uniform_(layer.weight)
         torch.nn.init.zeros_(layer.bias)
         layers += [layer, torch.nn.ReLU(inplace=True)]
-    tower = torch.nn.Sequential(*layers[:-1])
-    # The fused kernel takes dense gradients only.
+    tower = torch.nn.Sequential(*layers[:-1]).to(task.device)
+    # The fused kernel takes dense gradients only. On a GPU the default updates all at once too.
     optimizers = [
         torch.optim.Adagrad(
             part.parameters(),
             lr=setting.LEARNING_RATE,
-            initial_accumulator_value=setting.INITIAL_ACCUMULATOR,
-            fused=part is tower,
+            initial_accumulator_value=setting.INITIAL_ACCUMULATOR * (setting.BATCH_SIZE / task.batch_size) ** 2,
+            fused=(part is tower and not has_gpu) or None,
         )
         for part in (table, tower)
     ]
 
     def logits(ids: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
-        return tower(torch.cat([table(ids).flatten(1), dense], 1))
+        rows = table(ids.to(task.table_device, non_blocking=True)).flatten(1).to(task.device)
+        return tower(torch.cat([rows, dense.to(task.device, non_blocking=True)], 1))
 
     train, test = Rows.load(task.train), Rows.load(task.test)
     columns = [torch.from_numpy(part) for part in (train.ids, train.dense, train.labels)]
-    batches = list(zip(*(column.split(setting.BATCH_SIZE) for column in columns), strict=True))
+    columns = [column.pin_memory() if has_gpu else column for column in columns]
+    batches = list(zip(*(column.split(task.batch_size) for column in columns), strict=True))
     start = time.monotonic()
-    for step, (ids, dense, labels) in enumerate(batches):
+    for step, (ids, dense, labels) in enumerate(batches * task.epochs):
+        labels = labels.to(task.device, non_blocking=True)
         warmth = min(1, (step + 1) / (setting.WARMUP_STEPS + 1))
         torch.nn.functional.binary_cross_entropy_with_logits(logits(ids, dense), labels).backward()
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = warmth * setting.LEARNING_RATE
             optimizer.step()
             optimizer.zero_grad()
+    if has_gpu:
+        torch.cuda.synchronize()
     seconds = time.monotonic() - start
     with torch.no_grad():
         scores = logits(torch.from_numpy(test.ids), torch.from_numpy(test.dense))
-    task.report(len(train.labels), seconds, scores.numpy())
+    task.report(len(train.labels) * task.epochs, seconds, scores.cpu().numpy())
 
 
 if __name__ == "__main__":

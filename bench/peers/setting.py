@@ -50,6 +50,11 @@ class Task:
     rank: int
     ports: list[int]
     folder: Path
+    # Only PyTorch's script heeds these.
+    batch_size: int
+    epochs: int
+    device: str
+    table_device: str
 
     @staticmethod
     def from_command_line() -> "Task":
@@ -59,7 +64,10 @@ class Task:
         for name in ("--hidden", "--ports"):
             parser.add_argument(name, type=int, nargs="+", required=True)
         parser.add_argument("--role", required=True)
-        parser.add_argument("--rank", type=int, required=True)
+        for name in ("--rank", "--batch-size", "--epochs"):
+            parser.add_argument(name, type=int, required=True)
+        for name in ("--device", "--table-device"):
+            parser.add_argument(name, default="cpu")
         return Task(**vars(parser.parse_args()))
 
     @property

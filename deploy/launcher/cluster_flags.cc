@@ -3,6 +3,7 @@
 #include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/fleet/rendezvous/scheduler_task.h"
 #include "flotilla/pserver/watch/metrics_page.h"
+#include "flotilla/runtime/cuda/gpu_list.h"
 #include "flotilla/runtime/environment.h"
 
 namespace flotilla {
@@ -108,6 +109,9 @@ void add_cluster_flags(OptionParser& parser, ClusterOptions& options, const char
              });
   parser.one({"--start-port", "PORT", "Number this machine's ports from here (default: free ones)"},
              set_number(options.start_port, 1, UINT16_MAX - 2 * kMostOfEachRoleOnAMachine));
+  parser.one({"--gpus,--devices,--selected-gpus", "ID,...",
+              "For this machine's trainers, in turn (default FLAGS_selected_gpus, or 0,1,...)"},
+             [&options](const std::string& text) { options.gpus = parse_gpu_list("it", text); });
   parser.one({"--job-id", "NAME", "Keeps out the processes of other jobs"},
              set_text(options.job_id));
   parser.one({"--log-dir", "DIR",

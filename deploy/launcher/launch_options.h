@@ -28,6 +28,7 @@ struct ClusterOptions {
   std::optional<int> start_port = {};
   std::string job_id = {};
   std::string log_dir = {};
+  std::vector<int> gpus = {};  // For this machine's trainers, in turn.
 };
 
 struct LaunchOptions {
@@ -36,6 +37,7 @@ struct LaunchOptions {
   RecoveryOptions recovery = {};
   double timeout_seconds = 120;  // For other launchers, and for names to resolve.
   bool rejoin = false;           // Whether a trainer that crashes is restarted alone.
+  bool uses_gpus = false;        // Whether the trainers are known to.
 };
 
 }  // namespace flotilla

@@ -8,10 +8,12 @@
 #include <csignal>
 #include <random>
 
+#include "flotilla/deploy/launcher/gpu_shares.h"
 #include "flotilla/pserver/access/credentials.h"
 #include "flotilla/pserver/access/listening_address.h"
 #include "flotilla/pserver/awake_clock.h"
 #include "flotilla/pserver/watch/lookout.h"
+#include "flotilla/runtime/cuda/gpu_list.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
@@ -60,7 +62,10 @@ LocalCluster::LocalCluster(const LaunchOptions& options)
 
 void LocalCluster::start_all(const Layout& layout, int restarts) {
   for (Member& member : members_) member.process.reset();
-  if (std::exchange(layout_, layout) != layout) open_logs();
+  if (std::exchange(layout_, layout) != layout) {
+    gpus_ = deal_gpus(options_, static_cast<int>(layout.trainers.own.size()));
+    open_logs();
+  }
   for (const Member& member : members_) start(member, restarts);
 }
 
@@ -120,6 +125,10 @@ std::map<std::string, std::string> LocalCluster::variables_for(const Member& mem
   if (!endpoint.empty())
     variables.insert(
         {{"POD_IP", host_of(endpoint)}, {"PADDLE_PORT", std::to_string(port_of(endpoint))}});
+  const std::vector<int>& own = layout_.trainers.own;
+  variables[kSelectedGpusVariable] =
+      member.is_server ? ""
+                       : std::to_string(gpus_[std::ranges::find(own, member.index) - own.begin()]);
   if (options_.cluster.nnodes)
     variables["PADDLE_NNODES"] = std::to_string(*options_.cluster.nnodes);
   if (is_all_here && !environment("FLOTILLA_JOB_TOKEN")) {

@@ -61,6 +61,7 @@ class LocalCluster {
   const std::string made_up_job_id_;  // These two serve a job that is all on this machine.
   const std::string made_up_token_;
   Layout layout_;
+  std::vector<int> gpus_;  // For each of this machine's trainers.
   Pipe output_;
   Pipe errors_;
   std::array<pollfd, 3> watched_;

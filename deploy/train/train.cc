@@ -89,7 +89,8 @@ int launch_copies(const TrainOptions& options, const std::vector<std::string>& a
                        {std::filesystem::read_symlink("/proc/self/exe"), "train"},
                        options.recovery,
                        options.strategy.timeout_seconds,
-                       options.strategy.mode != Mode::kSync && !options.no_checkpoints};
+                       options.strategy.mode != Mode::kSync && !options.no_checkpoints,
+                       options.uses_gpu};
   copies.command.insert(copies.command.end(), arguments.begin(), arguments.end());
   if (copies.cluster.log_dir.empty())
     copies.cluster.log_dir = OutputFolder(options.output).log_path();

@@ -4,8 +4,10 @@
 #include <array>
 
 #include "flotilla/deploy/commands/commands.h"
+#include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/storage/record_file.h"
+#include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/fail.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/shape.h"
@@ -95,6 +97,13 @@ Optimizer optimizer_for(const TrainOptions& options, int trainers) {
   return kind_of(options).make(
       linear_lr_warmup(rate, steps, rate / static_cast<double>(steps + 1), rate), options.l2,
       initial_accumulator_for(options, trainers));
+}
+
+std::vector<Place> places_for(const TrainOptions& options) {
+  if (!options.uses_gpu) return {};
+  // A launcher has dealt out --gpus already.
+  if (options.cluster.gpus.empty() || environment(kRestartsVariable)) return {CUDAPlace()};
+  return {CUDAPlace(options.cluster.gpus.front())};
 }
 
 DataSchema schema_for(const TrainOptions& options) {

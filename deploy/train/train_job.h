@@ -13,6 +13,9 @@ std::vector<std::string> optimizer_names();
 double learning_rate_for(const TrainOptions& options);
 Optimizer optimizer_for(const TrainOptions& options, int trainers);
 
+// Where a trainer computes. None stands for CPU threads.
+std::vector<Place> places_for(const TrainOptions& options);
+
 // From the job that this one goes on from, or else from the data.
 DataSchema schema_for(const TrainOptions& options);
 

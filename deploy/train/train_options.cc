@@ -104,8 +104,8 @@ void add_training_options(OptionParser& parser, TrainOptions& options) {
              set_number<int64_t>(options.epochs, 1, kBillion));
   parser.one({"--seed", "N", "For initial values and the order of rows (default 0)"},
              set_number<uint64_t>(options.seed, 0, UINT64_MAX));
-  parser.one({"--precision", "TYPE", "Of matrix products in training: f32 (default) or bf16"},
-             set_enum(options.precision, {"f32", "bf16"}));
+  parser.one({"--precision", "TYPE", "Of matrix products in training: f32 (default), bf16 or tf32"},
+             set_enum(options.precision, {"f32", "bf16", "tf32"}));
   parser.flag("--no-shuffle", "Keep the rows in the files' order", options.no_shuffle);
   parser.one({"--shuffle-buffer", "ROWS",
               "Rows that each trainer mixes at a time (default: a few MiB of them)"},
@@ -126,6 +126,8 @@ void add_cluster_options(OptionParser& parser, TrainOptions& options) {
       set_choice(options.role_maker, {"paddle-cloud", "mpi"}));
   parser.one({"--threads", "T", "Threads that share each trainer's batch (default CPU_NUM, or 1)"},
              set_number(options.threads, 1, 1024));
+  parser.one({"--device", "DEVICE", "Where trainers compute: cpu (default) or cuda"},
+             set_enum(options.uses_gpu, {"cpu", "cuda"}));
   parser.one({"--mode", "MODE", "sync (default), async, half-async, ssp or geo"},
              set_enum(strategy.mode, mode_names()));
   parser.one({"--staleness", "K", "For ssp: how many steps a trainer may be ahead (default 2)"},
@@ -186,6 +188,11 @@ void check(const TrainOptions& options) {
   require(!options.keep_best || !options.eval_data.paths.empty(), "--keep-best needs --eval-data");
   require(!options.no_checkpoints || options.checkpoints.every_steps == 0,
           "--checkpoint-every and --no-checkpoints exclude each other");
+  require(options.precision != Precision::kTf32 ||
+              (options.uses_gpu && options.schema.dtype == kFloat32),
+          "--precision tf32 is only for --device cuda with --dtype float32");
+  require(!options.uses_gpu || options.threads <= 1, "--threads is only for --device cpu");
+  require(options.uses_gpu || options.cluster.gpus.empty(), "--gpus needs --device cuda");
   require(options.precision == Precision::kFull || options.schema.dtype == kFloat32,
           "--precision bf16 is only for --dtype float32");
   require(options.schema.slots_file.empty() || options.schema.format == "multislot",

@@ -37,6 +37,7 @@ struct TrainOptions {
   ClusterOptions cluster;
   std::string role_maker = "paddle-cloud";
   int threads = 0;  // By default CPU_NUM, or 1.
+  bool uses_gpu = false;
   Precision precision = Precision::kFull;
   DistributedStrategy strategy;
   RecoveryOptions recovery;

@@ -10,6 +10,7 @@
 #include "flotilla/deploy/train/outcome.h"
 #include "flotilla/deploy/train/profile.h"
 #include "flotilla/deploy/train/train_job.h"
+#include "flotilla/runtime/device/accelerator.h"
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/tensor_access.h"
@@ -160,7 +161,8 @@ class TrainWorker {
                                  .thread = options_.threads,
                                  .barrier = false,
                                  .loss_sum = bookmark_.loss_sum,
-                                 .precision = options_.precision});
+                                 .precision = options_.precision,
+                                 .places = places_for(options_)});
     });
     std::vector<Json> trainers = gather_json(
         {{"rows", bookmark_.rows}, {"seconds", seconds()}, {"loss_sum", bookmark_.loss_sum}},
@@ -200,7 +202,8 @@ class TrainWorker {
                        {.fetch_list = {prediction_},
                         .fetch_handler = on_step,
                         .thread = options_.threads,
-                        .barrier = false});
+                        .barrier = false,
+                        .places = places_for(options_)});
     evaluation.join(fleet_);
     Json metrics = evaluation.json();
     metrics["bad_rows"] = held_out.bad_rows();
@@ -224,6 +227,8 @@ class TrainWorker {
 
 void run_train_worker(const TrainOptions& options, const DataSchema& schema,
                       const ReadyModel& model, Fleet& fleet, Preemption& preemption) {
+  // A missing GPU should show before the output is touched.
+  for (const Place& place : places_for(options)) Accelerator::at(place);
   const Json job = agree_on_job(options, fleet);
   OutputFolder output(options.output);
   std::optional<Json> finished;

@@ -15,7 +15,7 @@ struct AdagradKernel : Kernel {
 
   void run() override {
     update.apply(
-        [rate = update.learning_rate(), floor = epsilon] FLOTILLA_HOST_DEVICE(T & w, T g, T & m) {
+        [rate = update.learning_rate(), floor = epsilon] FLOTILLA_DEVICE(T & w, T g, T & m) {
           m += g * g;
           w -= rate * g / (std::sqrt(m) + floor);
         });
@@ -27,10 +27,11 @@ struct AdagradKernel : Kernel {
 
 }  // namespace
 
-void register_adagrad_op(OpRegistry& registry) {
+void register_adagrad_op(TargetRegistry& registry) {
   register_update_op(registry, "adagrad", {kMoment}, float_kernel<AdagradKernel>);
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Adagrad::Adagrad(const AdagradOptions& options)
     : Optimizer({"adagrad",
                  options,
@@ -39,5 +40,6 @@ Adagrad::Adagrad(const AdagradOptions& options)
   expect_option("epsilon", options.epsilon, kLeastEpsilon);
   expect_option("initial_accumulator_value", options.initial_accumulator_value, 0);
 }
+#endif
 
 }  // namespace flotilla

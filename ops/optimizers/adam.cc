@@ -52,11 +52,12 @@ struct AdamKernel : Kernel {
 
 }  // namespace
 
-void register_adam_op(OpRegistry& registry) {
+void register_adam_op(TargetRegistry& registry) {
   register_update_op(registry, "adam", {kMoment1, kMoment2, kBeta1Power, kBeta2Power},
                      float_kernel<AdamKernel>);
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Adam::Adam(const AdamOptions& options)
     : Optimizer({"adam",
                  options,
@@ -69,5 +70,6 @@ Adam::Adam(const AdamOptions& options)
   expect_option("beta2", options.beta2, 0, 1);
   expect_option("epsilon", options.epsilon, kLeastEpsilon);
 }
+#endif
 
 }  // namespace flotilla

@@ -57,10 +57,11 @@ struct FtrlKernel : Kernel {
 
 }  // namespace
 
-void register_ftrl_op(OpRegistry& registry) {
+void register_ftrl_op(TargetRegistry& registry) {
   register_update_op(registry, "ftrl", {kSquared, kLinear}, float_kernel<FtrlKernel>);
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Ftrl::Ftrl(const FtrlOptions& options)
     : Optimizer({"ftrl",
                  options,
@@ -70,5 +71,6 @@ Ftrl::Ftrl(const FtrlOptions& options)
   expect_option("l2", options.l2, 0);
   expect_option("-lr_power", -options.lr_power, 0);
 }
+#endif
 
 }  // namespace flotilla

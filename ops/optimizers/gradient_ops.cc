@@ -30,7 +30,7 @@ class Change {
     const T* from = data<T>(elements());
     T* to = overwrite_like<T>(is_sparse() ? to_.rows.values : to_.tensor, elements());
     Device::for_each(elements().size(),
-                     [=] FLOTILLA_HOST_DEVICE(int64_t i) { to[i] = rule(from[i], i); });
+                     [=] FLOTILLA_DEVICE(int64_t i) { to[i] = rule(from[i], i); });
   }
 
  private:
@@ -58,9 +58,8 @@ struct ClipByValueKernel : Kernel {
         max(static_cast<T>(attr<double>(context.op, "max"))) {}
 
   void run() override {
-    change.apply<Device, T>([low = min, high = max] FLOTILLA_HOST_DEVICE(T g, int64_t) {
-      return clipped(g, low, high);
-    });
+    change.apply<Device, T>(
+        [low = min, high = max] FLOTILLA_DEVICE(T g, int64_t) { return clipped(g, low, high); });
   }
 
   Change change;
@@ -77,29 +76,39 @@ struct ClipByNormKernel : Kernel {
       changes.emplace_back(context, i);
   }
 
+  // The norm stays on the device, where the factor takes the place of the first sum.
   void run() override {
-    double squares = 0;
-    for (const Change& change : changes) {
-      with_float_type(change.elements().dtype(), [&]<typename T>(T) {
-        const T* g = data<T>(change.elements());
-        double sum = 0;
-        Device::reduce(
-            1, 1, change.elements().size(), &sum,
-            [=] FLOTILLA_HOST_DEVICE(int64_t i, int64_t) { return double{g[i]} * g[i]; });
-        squares += sum;
-      });
+    const int64_t count = std::ssize(changes);
+    double* sums = overwrite<double>(squares, {count});
+    for (int64_t i = 0; i < count; ++i) {
+      const Tensor& gradient = changes[i].elements();
+      with_float_type(gradient.dtype(), [&]<typename T>(T) { sum_squares<T>(gradient, sums + i); });
     }
-    const double factor = max_norm / std::max(std::sqrt(squares), max_norm);
-    for (const Change& change : changes) {
-      with_float_type(change.elements().dtype(), [&]<typename T>(T) {
-        change.apply<Device, T>(
-            [by = static_cast<T>(factor)] FLOTILLA_HOST_DEVICE(T g, int64_t) { return g * by; });
-      });
-    }
+    Device::for_each(1, [=, most = max_norm] FLOTILLA_DEVICE(int64_t) {
+      for (int64_t i = 1; i < count; ++i) sums[0] += sums[i];
+      const double norm = std::sqrt(sums[0]);
+      sums[0] = most / (norm < most ? most : norm);
+    });
+    for (const Change& change : changes)
+      with_float_type(change.elements().dtype(), [&]<typename T>(T) { scale<T>(change, sums); });
+  }
+
+  template <typename T>
+  static void sum_squares(const Tensor& gradient, double* sum) {
+    const T* g = data<T>(gradient);
+    Device::reduce(1, 1, gradient.size(), sum,
+                   [=] FLOTILLA_DEVICE(int64_t i, int64_t) { return double{g[i]} * g[i]; });
+  }
+
+  template <typename T>
+  static void scale(const Change& change, const double* factor) {
+    change.apply<Device, T>(
+        [=] FLOTILLA_DEVICE(T g, int64_t) { return g * static_cast<T>(*factor); });
   }
 
   std::vector<Change> changes;
   double max_norm;
+  Tensor squares;
 };
 
 template <typename Device, typename T>
@@ -118,8 +127,9 @@ struct RegularizeKernel : Kernel {
     }
     const Tensor& weights = change.is_sparse() ? rows : parameter.tensor;
     expect_tensor(change.elements(), kDataTypeOf<T>, weights.shape(), "the gradient");
-    change.apply<Device, T>([w = data<T>(weights), a = l1, b = l2] FLOTILLA_HOST_DEVICE(
-                                T g, int64_t i) { return g + a * sign_of(w[i]) + b * w[i]; });
+    change.apply<Device, T>([w = data<T>(weights), a = l1, b = l2] FLOTILLA_DEVICE(T g, int64_t i) {
+      return g + a * sign_of(w[i]) + b * w[i];
+    });
   }
 
   Change change;
@@ -131,12 +141,12 @@ struct RegularizeKernel : Kernel {
 
 }  // namespace
 
-void register_gradient_ops(OpRegistry& registry) {
+void register_gradient_ops(TargetRegistry& registry) {
   registry.add(
       {.type = "clip_by_value", .infer = infer_changes, .kernel = float_kernel<ClipByValueKernel>});
   registry.add({.type = "clip_by_norm",
                 .infer = infer_changes,
-                .kernel = make_kernel<ClipByNormKernel<CpuDevice>>});
+                .kernel = make_kernel<ClipByNormKernel<TargetDevice>>});
   registry.add(
       {.type = "regularize", .infer = infer_changes, .kernel = float_kernel<RegularizeKernel>});
 }

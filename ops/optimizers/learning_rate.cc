@@ -94,13 +94,15 @@ struct LearningRateKernel : Kernel {
 
 }  // namespace
 
-void register_learning_rate_op(OpRegistry& registry) {
+void register_learning_rate_op(TargetRegistry& registry) {
   registry.add({.type = "learning_rate",
                 .infer = infer_learning_rate,
                 .kernel = float_kernel<LearningRateKernel>,
-                .in_place = true});
+                .in_place = true,
+                .on_host = true});
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 LearningRate::LearningRate(double constant)
     : schedule_{{"schedule", std::string("constant")}, {"rate", constant}} {
   expect_option("learning_rate", constant, 0);
@@ -163,5 +165,6 @@ LearningRate linear_lr_warmup(const LearningRate& after, int64_t warmup_steps, d
       {{"warmup_steps", warmup_steps}, {"warmup_start", start_rate}, {"warmup_end", end_rate}});
   return LearningRateAccess::make(std::move(attrs));
 }
+#endif
 
 }  // namespace flotilla

@@ -14,8 +14,8 @@ struct MomentumKernel : Kernel {
         nesterov(attr(context.op, "use_nesterov", false)) {}
 
   void run() override {
-    update.apply([rate = update.learning_rate(), mu = momentum,
-                  ahead = nesterov] FLOTILLA_HOST_DEVICE(T & w, T g, T & v) {
+    update.apply([rate = update.learning_rate(), mu = momentum, ahead = nesterov] FLOTILLA_DEVICE(
+                     T & w, T g, T & v) {
       v = mu * v + g;
       w -= rate * (ahead ? g + mu * v : v);
     });
@@ -28,10 +28,11 @@ struct MomentumKernel : Kernel {
 
 }  // namespace
 
-void register_momentum_op(OpRegistry& registry) {
+void register_momentum_op(TargetRegistry& registry) {
   register_update_op(registry, "momentum", {kVelocity}, float_kernel<MomentumKernel>);
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 Momentum::Momentum(const MomentumOptions& options)
     : Optimizer({"momentum",
                  options,
@@ -39,5 +40,6 @@ Momentum::Momentum(const MomentumOptions& options)
                  {{kVelocity, 0}}}) {
   expect_option("momentum", options.momentum, 0, 1);
 }
+#endif
 
 }  // namespace flotilla

@@ -10,7 +10,7 @@ struct SgdKernel : Kernel {
 
   void run() override {
     const T rate = update.learning_rate();
-    update.apply([=] FLOTILLA_HOST_DEVICE(T & w, T g) { w -= rate * g; });
+    update.apply([=] FLOTILLA_DEVICE(T & w, T g) { w -= rate * g; });
   }
 
   Update<Device, T, 0> update;
@@ -18,10 +18,12 @@ struct SgdKernel : Kernel {
 
 }  // namespace
 
-void register_sgd_op(OpRegistry& registry) {
+void register_sgd_op(TargetRegistry& registry) {
   register_update_op(registry, "sgd", {}, float_kernel<SgdKernel>);
 }
 
+#ifndef FLOTILLA_OTHER_DEVICE
 SGD::SGD(const SGDOptions& options) : Optimizer({"sgd", options}) {}
+#endif
 
 }  // namespace flotilla

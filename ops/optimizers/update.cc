@@ -22,7 +22,17 @@ void register_update_op(OpRegistry& registry, const std::string& type,
       context.set_output_in_place(fmt::format("{}Out", state.slot), state.slot);
     }
   };
-  registry.add({.type = type, .infer = infer, .kernel = std::move(kernel), .in_place = true});
+  // Single numbers go into a kernel as its arguments.
+  Names on_host = {"LearningRate"};
+  for (const OptimizerState& state : states) {
+    if (!state.per_element)
+      on_host.insert(on_host.end(), {state.slot, fmt::format("{}Out", state.slot)});
+  }
+  registry.add({.type = type,
+                .infer = infer,
+                .kernel = std::move(kernel),
+                .in_place = true,
+                .host_slots = on_host});
 }
 
 }  // namespace flotilla

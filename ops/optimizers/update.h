@@ -14,6 +14,17 @@ namespace flotilla {
 void register_update_op(OpRegistry& registry, const std::string& type,
                         const std::vector<OptimizerState>& states, KernelFactory kernel);
 
+template <typename T, typename Rule, size_t... S>
+struct DenseUpdate {
+  FLOTILLA_DEVICE void operator()(int64_t i) const {
+    rule(arrays[0][i], g[i], arrays[S + 1][i]...);
+  }
+
+  Rule rule;
+  const T* g;
+  T* arrays[sizeof...(S) + 1];  // The weights, and then the states.
+};
+
 // The variables of one update op that has N per-element states.
 template <typename Device, typename T, size_t N>
 class Update {
@@ -26,7 +37,7 @@ class Update {
         gradient_(context.value(name_in(context.op.inputs, "Grad"),
                                 is_table_ ? VarKind::kSparseRows : VarKind::kTensor)),
         rate_(context.input("LearningRate")) {
-    for (size_t s = 0; !is_table_ && s < N; ++s) {
+    for (size_t s = 0; !is_table_ && s != N; ++s) {
       dense_states_[s] = &context.value(name_in(context.op.inputs, states[s].slot)).tensor;
     }
   }
@@ -37,10 +48,10 @@ class Update {
   // correctly rounded arithmetic only, so that how a parameter is sliced changes no bit.
   template <typename Rule>
   void apply(Rule rule) {
-    if (is_table_) {
-      apply_to_rows(rule, std::make_index_sequence<N>());
-    } else {
+    if (!is_table_) {
       apply_to_tensor(rule, std::make_index_sequence<N>());
+    } else if constexpr (Device::kIsHost) {
+      apply_to_rows(rule, std::make_index_sequence<N>());
     }
   }
 
@@ -49,14 +60,14 @@ class Update {
   void apply_to_tensor(Rule rule, std::index_sequence<S...> /*states*/) {
     Tensor& weights = parameter_.tensor;
     expect_tensor(gradient_.tensor, kDataTypeOf<T>, weights.shape(), "the gradient");
-    const T* g = data<T>(gradient_.tensor);
-    T* w = weights.mutable_values<T>().data();
-    const std::array<T*, N> state = {dense_states_[S]->template mutable_values<T>().data()...};
     Device::for_each(weights.size(),
-                     [=] FLOTILLA_HOST_DEVICE(int64_t i) { rule(w[i], g[i], state[S][i]...); });
+                     DenseUpdate<T, Rule, S...>{
+                         rule,
+                         data<T>(gradient_.tensor),
+                         {mutable_data<T>(weights), mutable_data<T>(*dense_states_[S])...}});
   }
 
-  // Tables live in host memory, whatever the device.
+  // Tables live in host memory, so only the host is given their updates.
   template <typename Rule, size_t... S>
   void apply_to_rows(Rule rule, std::index_sequence<S...> /*states*/) {
     constexpr int64_t kRowsAtOnce = 256;  // Few enough to stay cached between finding and updating.

@@ -124,6 +124,7 @@ class PartLoader {
     for (const ParameterPiece& piece : placed.pieces) {
       if (piece.server != holder_.index) continue;
       Tensor& held = tensor_of(placed, piece, holder_);
+      held = on_host(held);
       const int64_t begin = std::max(first_row, piece.first_row);
       const int64_t end = std::min(first_row + row_count(rows), piece.first_row + row_count(held));
       if (begin >= end) continue;
@@ -160,7 +161,7 @@ proto::CheckpointPart write_part(const std::filesystem::path& checkpoint, const 
     }
     for (const ParameterPiece& piece : distinct_pieces(placed)) {
       if (piece.server == holder.index)
-        write_piece(placed.var, tensor_of(placed, piece, holder), piece.first_row, writer);
+        write_piece(placed.var, on_host(tensor_of(placed, piece, holder)), piece.first_row, writer);
     }
   }
   return writer.commit();

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 
+#include "flotilla/runtime/operands.h"
 #include "flotilla/runtime/place.h"
 
 // Tells the compiler what `for_each` promises: no iteration depends on another.
@@ -18,42 +20,16 @@
 
 namespace flotilla {
 
-// A row-major matrix as a product uses it: `transposed` says that memory holds its transpose.
-template <typename T>
-struct Operand {
-  const T* elements;
-  bool transposed = false;
-};
-
-// Says which rows of a matrix belong to each example: index[offsets[e] : offsets[e + 1]], less any
-// that are negative.
-struct Bags {
-  const int64_t* index = nullptr;    // Null stands for 0, 1, 2, ...
-  const int64_t* offsets = nullptr;  // Likewise.
-
-  int64_t start(int64_t example) const { return offsets != nullptr ? offsets[example] : example; }
-  int64_t row(int64_t at) const { return index != nullptr ? index[at] : at; }
-};
-
-template <typename T>
-struct BaggedRows {
-  const T* rows;
-  int64_t width;
-  Bags bags;
-};
-
-// Rows that are `stride` apart: one for each bag, or else one for each of the bags' members.
-template <typename T>
-struct ScatteredRows {
-  const T* rows;
-  int64_t stride;
-  bool is_for_each_bag;
-  Bags bags;
-  int64_t bag_count;
-};
-
 class CpuDevice {
  public:
+  static constexpr bool kIsHost = true;
+
+  // Host values as a body may read them, for as long as the result and the values last.
+  template <typename T>
+  static std::shared_ptr<const T> upload(std::span<const T> values) {
+    return {std::shared_ptr<void>(), values.data()};
+  }
+
   // body(i) for each i in [0, count), in any order.
   template <typename Body>
   static void for_each(int64_t count, Body body) {
@@ -100,6 +76,16 @@ class CpuDevice {
   static void product(Precision precision, int64_t m, int64_t n, int64_t k, Operand<double> a,
                       Operand<double> b, double* out);
 
+  // `count` of them, whose results follow each other.
+  template <typename T>
+  static void products(Precision precision, int64_t count, int64_t m, int64_t n, int64_t k,
+                       Operand<T> a, Operand<T> b, T* out) {
+    for (int64_t i = 0; i < count; ++i) {
+      product(precision, m, n, k, {a.elements + i * a.stride, a.transposed},
+              {b.elements + i * b.stride, b.transposed}, out + i * m * n);
+    }
+  }
+
   static bool multiplies_bfloat16();
 
   // Row e of `out` = for each part, side by side, the sum of the rows in its bag e.
@@ -125,9 +111,11 @@ class CpuDevice {
     });
   }
 
-  // Adds the parts' rows to those of `out` that their bags name: bag by bag, and then part by part.
+  // Each row of `out` = the sum of the parts' rows whose bags name it.
   template <typename T>
-  static void scatter_add(std::span<const ScatteredRows<T>> parts, int64_t width, T* out) {
+  static void scatter(std::span<const ScatteredRows<T>> parts, int64_t rows, int64_t width,
+                      T* out) {
+    std::fill_n(out, rows * width, T{0});
     int64_t most_bags = 0;
     for (const ScatteredRows<T>& part : parts) most_bags = std::max(most_bags, part.bag_count);
     vectorized([=] {

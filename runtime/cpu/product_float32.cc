@@ -1,7 +1,6 @@
 // Float32 products, through oneDNN.
 #include <omp.h>
 
-#include <bit>
 #include <dnnl.hpp>
 #include <map>
 
@@ -24,15 +23,10 @@ class OneThread {
   int before_ = omp_get_max_threads();
 };
 
-// To nearest, ties to even. A NaN stays one.
 Buffer to_bfloat16(const float* values, int64_t count) {
   Buffer buffer = take_buffer(count * sizeof(uint16_t));
   auto* rounded = reinterpret_cast<uint16_t*>(buffer.memory.get());
-  CpuDevice::for_each(count, [=](int64_t i) {
-    const auto bits = std::bit_cast<uint32_t>(values[i]);
-    const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
-    rounded[i] = (is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-  });
+  CpuDevice::for_each(count, [=](int64_t i) { rounded[i] = bfloat16_bits(values[i]); });
   return buffer;
 }
 
@@ -81,9 +75,6 @@ void multiply_in_bfloat16(int64_t m, int64_t n, int64_t k, Operand<float> a, Ope
                                                    to_bfloat16(b.elements, k * n).memory.get(),
                                                    out);
 }
-
-// Otherwise the rounding of the factors costs more than it saves.
-bool gains_from_bfloat16(int64_t m, int64_t n, int64_t k) { return std::min({m, n, k}) >= 64; }
 
 }  // namespace
 

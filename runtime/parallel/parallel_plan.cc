@@ -70,11 +70,11 @@ Parts cut_in_three(const BlockDesc& whole, int places) {
   return parts;
 }
 
-// A reader keeps the variable from being fused away.
-void keep_visible(BlockDesc& block, const std::string& name) {
+// A reader keeps the variable from being fused away, and brings it from a device.
+void keep_visible(BlockDesc& block, const std::string& name, bool has_device) {
   VarDesc copy = var_in(block, name);
   copy.name += "@PIECE";
-  if (copy.kind != VarKind::kTensor || block.vars.contains(copy.name)) return;
+  if ((copy.kind != VarKind::kTensor && !has_device) || block.vars.contains(copy.name)) return;
   declare_var(block, copy);
   block.ops.push_back({"fetch", {{"X", {name}}}, {{"Out", {copy.name}}}});
 }
@@ -82,7 +82,14 @@ void keep_visible(BlockDesc& block, const std::string& name) {
 }  // namespace
 
 ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Names& feeds,
-                           const Names& fetches, int places, Precision precision) {
+                           const Names& fetches, const std::vector<Place>& places,
+                           Precision precision) {
+  const bool has_device = std::ranges::any_of(places, PlaceAccess::backend);
+  if (has_device && places.size() == 1) {
+    whole_ = std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, precision,
+                                             places.front());
+    return;
+  }
   // What weighs the gradients is fetched too, or it might not be computed.
   const std::optional<std::string> loss = loss_of(global_block_of(program));
   const std::optional<std::string> examples =
@@ -90,25 +97,26 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
   Names wanted = fetches;
   if (examples) wanted.push_back(*examples);
   const BlockDesc whole = adapt_block(program, 0, scope, feeds, wanted);
-  Parts parts = cut_in_three(whole, places);
+  Parts parts = cut_in_three(whole, static_cast<int>(places.size()));
   const NameSet gradients = parameter_gradients(whole);
   std::vector<std::optional<std::string>> batches;
   for (const std::string& name : parts.crossing) {
     crossings_.push_back({var_in(whole, name)});
     const std::optional<std::string> batch =
         gradients.contains(name) ? examples : batch_variable(whole, name);
-    keep_visible(parts.each, name);
-    if (batch) keep_visible(parts.each, *batch);
+    keep_visible(parts.each, name, has_device);
+    if (batch) keep_visible(parts.each, *batch, has_device);
     batches.push_back(batch);
   }
 
-  before_ = std::make_unique<PreparedBlock>(parts.before, program, scope, Names(), 0);
-  for (uint64_t place = 0; place < static_cast<uint64_t>(places); ++place) {
+  before_ = std::make_unique<PreparedBlock>(parts.before, program, scope, Names(), 0,
+                                            Precision::kFull, places.front());
+  for (uint64_t place = 0; place < places.size(); ++place) {
     // Each place has random numbers of its own.
     const Program seeded =
         ProgramAccess::make({.random_seed = program.random_seed() + (place << 48)});
-    PreparedBlock& block =
-        places_.emplace_back(parts.each, seeded, scope, feed_sources(feeds), 0, precision);
+    PreparedBlock& block = places_.emplace_back(parts.each, seeded, scope, feed_sources(feeds), 0,
+                                                precision, places[place]);
     for (size_t i = 0; i < crossings_.size(); ++i) {
       crossings_[i].values.push_back(&block.value(crossings_[i].var.name));
       if (const std::optional<std::string>& batch = batches[i])
@@ -117,17 +125,17 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
   }
   after_ = std::make_unique<PreparedBlock>(parts.after, program, scope,
                                            Names(parts.crossing.begin(), parts.crossing.end()),
-                                           fetches.size());
+                                           fetches.size(), Precision::kFull, places.front());
 }
 
 std::vector<Tensor> ParallelPlan::run(const std::vector<Feed>& pieces, ThreadTeam& team) {
   count_profiled_step();
+  if (whole_) {
+    whole_->run(pieces.front());
+    return whole_->take_fetched();
+  }
   before_->run();
-  team.run(static_cast<int>(pieces.size()), [&](int place) {
-    size_t index = 0;
-    for (const auto& [name, tensor] : pieces[place]) places_[place].given(index++).tensor = tensor;
-    places_[place].run();
-  });
+  team.run(static_cast<int>(pieces.size()), [&](int place) { places_[place].run(pieces[place]); });
   if (pieces.size() > 1) SpareCoreUse::offer();
   for (size_t i = 0; i < crossings_.size(); ++i)
     merge(crossings_[i], pieces.size(), after_->given(i));

@@ -13,11 +13,11 @@ namespace flotilla {
 // A program prepared in three parts. The first brings stored values up to date, once. The second is
 // the forward and backward pass, which each place runs on its piece of the batch. The third runs
 // once on their merged results: updates, sends and fetches. So several places only ever read the
-// scope.
+// scope. A single device runs the program whole, so that its gradients need not leave it.
 class ParallelPlan {
  public:
   ParallelPlan(const Program& program, const Scope& scope, const Names& feeds, const Names& fetches,
-               int places, Precision precision);
+               const std::vector<Place>& places, Precision precision);
 
   // There are no more pieces than places. Returns the merged fetches.
   std::vector<Tensor> run(const std::vector<Feed>& pieces, ThreadTeam& team);
@@ -35,6 +35,7 @@ class ParallelPlan {
 
   void merge(const Crossing& crossing, size_t places, Value& merged);
 
+  std::unique_ptr<PreparedBlock> whole_;
   std::unique_ptr<PreparedBlock> before_;
   std::deque<PreparedBlock> places_;
   std::unique_ptr<PreparedBlock> after_;

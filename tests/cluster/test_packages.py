@@ -68,19 +68,32 @@ def build_and_run_example(find, options, flotilla="flotilla"):
     assert int(right) > 0.7 * int(tried)
 
 
-def test_the_archive_runs_on_a_system_that_has_only_glibc_and_a_shell(installation):
-    shutil.copytree(installation, "root/some where", symlinks=True)
-    sh("mkdir root/proc root/dev root/bin && cp /bin/sh root/bin")
+def on_bare_system(unpacked, script):
+    """Runs it where there is only glibc, a shell, and the folder as "/some where"."""
+    shutil.copytree(unpacked, "root/some where", symlinks=True)
+    sh("mkdir root/proc root/dev root/bin root/tmp && cp /bin/sh root/bin")
     sh(
         "dpkg-query --listfiles libc6 | grep -E '/(ld-|lib)[^/]*\\.so[.0-9]*$' | "
         "xargs cp -L --parents -t root"
     )
-    run = (
-        f"PATH='/some where/bin' {shutil.which('chroot')} root /bin/sh -ec {shlex.quote(MAIN_JOB)}"
+    run = f"PATH='/some where/bin' {shutil.which('chroot')} root /bin/sh -ec {shlex.quote(script)}"
+    return without_checkout(f"mount -t proc proc root/proc; mount --rbind /dev root/dev; {run}")
+
+
+def test_the_archive_runs_on_a_system_that_has_only_glibc_and_a_shell(installation):
+    expect_what_the_build_gives(on_bare_system(installation, MAIN_JOB))
+
+
+def test_the_gpu_checks_are_small_need_only_glibc_and_fail_without_a_gpu():
+    archive = REPOSITORY / "build/flotilla-gpu-checks.tar.gz"
+    assert archive.stat().st_size < 60_000_000
+    sh(f"tar -xf '{archive}'")
+    output = on_bare_system(
+        "flotilla-gpu-checks", "flotilla_tests --gtest_filter='*/TestDevice:WithoutGpu.Asking*'"
     )
-    expect_what_the_build_gives(
-        without_checkout(f"mount -t proc proc root/proc; mount --rbind /dev root/dev; {run}")
-    )
+    assert int(re.search(r"PASSED +\] (\d+) tests", output)[1]) > 10
+    output = without_checkout("CUDA_VISIBLE_DEVICES= flotilla-gpu-checks/check 2>&1 || echo $?")
+    assert re.fullmatch(r"flotilla: cannot use GPU 0: .*\n2\n", output)
 
 
 def test_the_archive_has_no_part_of_glibc_which_would_not_fit_another_systems(installation):
@@ -137,4 +150,5 @@ def test_a_project_fetches_it_from_a_git_url(folder):
         f"FetchContent_Declare(flotilla GIT_REPOSITORY file://{folder}/origin GIT_TAG main)\n"
         "FetchContent_MakeAvailable(flotilla)"
     )
-    build_and_run_example(find, "")
+    # This is also the one whole build that has no CUDA.
+    build_and_run_example(find, "-DFLOTILLA_CUDA=OFF")

@@ -116,7 +116,7 @@ TEST_F(CommandLine, AFailedSaveLeavesTheOldJobFinished) {
   const Outcome outcome =
       Process(folder_, {"sh", "-c",
                         "trap '' XFSZ; ulimit -f 2; exec \"$0\" " + train_ + "--seed 9 --overwrite",
-                        kFlotilla})
+                        built_program()})
           .wait();
   EXPECT_THAT(outcome.errors, HasSubstr("cannot write"));
   EXPECT_EQ(succeed(train_), summary);

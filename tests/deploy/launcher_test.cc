@@ -32,6 +32,26 @@ TEST_F(Launch, GivesEachProcessItsRoleAndItsLog) {
   EXPECT_EQ(read_file(folder_ / "log/serverlog.1"), "PSERVER 2 id=\n");
 }
 
+TEST_F(Launch, GivesEachTrainerAGpuAndServersNone) {
+  folder_.write("show", "printf %s \"$FLAGS_selected_gpus/$CUDA_VISIBLE_DEVICES \"");
+  const std::vector<std::tuple<std::string, std::string, std::string, std::string>> cases = {
+      // Options, CUDA_VISIBLE_DEVICES, FLAGS_selected_gpus, and what each process sees.
+      {"", "", "", "/ 0/ 1/ 2/ "},
+      {"", "5,GPU-ab", "", "/5,GPU-ab 0/5,GPU-ab 1/5,GPU-ab 0/5,GPU-ab "},
+      {"", "", "3, 1,2", "/ 3/ 1/ 2/ "},
+      {"--gpus 1,0", "4,5", "7", "/4,5 1/4,5 0/4,5 1/4,5 "}};
+  for (const auto& [options, visible, selected, expected] : cases) {
+    const Outcome outcome =
+        run("launch --worker-num 3 " + options + " sh show",
+            {{"CUDA_VISIBLE_DEVICES", visible}, {"FLAGS_selected_gpus", selected}});
+    std::string seen = read_file(folder_ / "log/serverlog.0");
+    for (const char* rank : {"0", "1", "2"}) seen += read_file(folder_ / "log/workerlog." + rank);
+    EXPECT_EQ(seen, expected);
+    EXPECT_EQ(outcome.errors.find("3 trainers share 2 GPUs") != std::string::npos,
+              !options.empty());
+  }
+}
+
 TEST_F(Launch, TakesTheFlagsAndVariablesOfFleetsLaunchers) {
   folder_.write("show",
                 "echo $PADDLE_PSERVERS_IP_PORT_LIST $PADDLE_TRAINER_ENDPOINTS $PADDLE_JOB_ID $1");
@@ -150,7 +170,8 @@ TEST_F(Launch, EachJobHasATokenOfItsOwn) {
 
 TEST_F(Launch, AResultThatCannotBeWrittenIsAFailure) {
   const Outcome outcome =
-      Process(folder_, {"sh", "-c", "\"$0\" launch -- echo result > /dev/full", kFlotilla}).wait();
+      Process(folder_, {"sh", "-c", "\"$0\" launch -- echo result > /dev/full", built_program()})
+          .wait();
   EXPECT_EQ(outcome.code, 1);
   EXPECT_THAT(outcome.errors, HasSubstr("standard output"));
 }

@@ -176,8 +176,8 @@ TEST_F(Crash, APipeCommandDiesWithItsReader) {
 }
 
 TEST_F(Crash, AProgramWithItsOwnLoopResumes) {
-  const std::string launch =
-      "launch --log-level debug --server-num 2 --worker-num 2 -- " FLOTILLA_BIN "/resumable 3000";
+  const std::string launch = "launch --log-level debug --server-num 2 --worker-num 2 -- " +
+                             built_program("resumable") + " 3000";
   const std::string calm = succeed(launch);
   EXPECT_THAT(calm, HasSubstr("held-out error 0.00"));
   for (const int signal : {SIGKILL, SIGTERM}) {

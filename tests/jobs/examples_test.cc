@@ -15,7 +15,7 @@ class Examples : public CommandTest {
       command = flotilla_command("launch --server_num " + std::to_string(servers) +
                                  " --worker_num " + std::to_string(trainers) + " --");
     }
-    command.push_back(FLOTILLA_BIN "/" + example);
+    command.push_back(built_program(example));
     command.insert(command.end(), arguments.begin(), arguments.end());
     const Outcome outcome = Process(folder_, command, {{"CPU_NUM", "2"}}).wait();
     EXPECT_EQ(outcome.code, 0) << outcome.errors;

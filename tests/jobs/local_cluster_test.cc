@@ -111,7 +111,7 @@ TEST_F(LocalCluster, PredictReadsStandardInputWithOrWithoutLabels) {
   succeed("train --data rows --format libsvm --model lr --output out");
   const Outcome piped =
       Process(folder_, {"sh", "-c", "cut -d' ' -f2- rows | \"$0\" predict --model-dir out --data -",
-                        kFlotilla})
+                        built_program()})
           .wait();
   EXPECT_EQ(std::ranges::count(piped.output, '\n'), 500);
   EXPECT_EQ(piped.output, succeed("predict --model-dir out --data rows"));

@@ -18,7 +18,7 @@ class PeakMemory : public CommandTest {
     Arguments command = flotilla_command("launch --server-num 1 --worker-num 1 -- sh -c");
     command.push_back("exec time -f %M -o $TRAINING_ROLE \"$0\" train --output out --overwrite " +
                       options);
-    command.emplace_back(kFlotilla);
+    command.push_back(built_program());
     const Outcome outcome = Process(folder_, command).wait();
     EXPECT_EQ(outcome.code, 0) << outcome.errors;
     return std::stod(read_file(folder_ / role));

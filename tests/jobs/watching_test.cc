@@ -72,7 +72,7 @@ TEST_F(Watching, ScoringNamesTheColumnsWhoseValuesAreAllUnknown) {
 TEST_F(Watching, OnlyATerminalGetsTheLiveLine) {
   const std::string words = train_ + "--worker-num 2";
   const Outcome live =
-      Process(folder_, {"script", "-qec", std::string(kFlotilla) + " " + words, "/dev/null"},
+      Process(folder_, {"script", "-qec", built_program() + " " + words, "/dev/null"},
               {{"TERM", "xterm"}})
           .wait();
   EXPECT_EQ(live.code, 0);

@@ -3,10 +3,13 @@
 #include <cmath>
 #include <mutex>
 
+#include "flotilla/runtime/cuda/cuda_backend.h"
+#include "flotilla/runtime/device/copy_ops.h"
 #include "flotilla/runtime/feed_fetch_ops.h"
 #include "flotilla/runtime/prepared_block.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/tests/ops/op_cases.h"
+#include "flotilla/tests/support/on_each_device.h"
 #include "flotilla/tests/support/thread_cluster.h"
 
 namespace flotilla {
@@ -23,7 +26,8 @@ void note_ops(const Program& program, NameSet& seen) {
 // One case's program. Its arrays are the inputs, and then the table if it has one.
 class Trial {
  public:
-  Trial(const LayerCase& layer, DataType dtype) : case_(layer), dtype_(dtype) {
+  Trial(const LayerCase& layer, DataType dtype, const Place& place = CPUPlace())
+      : case_(layer), dtype_(dtype), executor_(place) {
     for (const CaseInput& input : layer.inputs) {
       Shape shape = input.shape;
       if (!input.offsets.empty()) shape[0] = -1;
@@ -81,7 +85,7 @@ class Trial {
     note_ops(default_main_program(), seen);
     note_ops(default_startup_program(), seen);
     const PreparedBlock prepared(default_main_program(), 0, global_scope(), names_of(inputs_),
-                                 names_of(outputs_));
+                                 names_of(outputs_), Precision::kFull, executor_.place());
     for (const OpDesc& op : prepared.ops()) seen.insert(op.type);
     return seen;
   }
@@ -166,7 +170,7 @@ TEST_P(LayerHarness, MatchesItsFormulaAndFiniteDifferences) {
 // The loss is linear, so each step's gradient is what is fed. Elements 0 and 1 are a dense
 // parameter, which two servers cut in two. Elements 2 and 3 are rows of a table, of which a step
 // touches one.
-void train_four_elements(const UpdateCase& update, bool dressed, Fleet& fleet,
+void train_four_elements(const UpdateCase& update, bool dressed, Fleet& fleet, const Place& place,
                          const std::function<void(const Program&)>& note) {
   const ParamAttr plain{.initializer = initializer::constant(0.5)};
   const ParamAttr own{.initializer = plain.initializer,
@@ -187,7 +191,7 @@ void train_four_elements(const UpdateCase& update, bool dressed, Fleet& fleet,
   note(fleet.startup_program());
   if (!serve_or_join(fleet)) return;
 
-  Executor executor;
+  Executor executor(place);
   std::array<Weight, 4> elements;
   int t = 0;
   for (const int id : {2, 2, 3, 2, 3, 3, 2, 3}) {
@@ -226,7 +230,7 @@ TEST_P(UpdateHarness, MatchesItsFormulaAloneAndOnServers) {
   for (const int servers : {0, 2}) {
     for (const bool dressed : {false, true}) {
       ThreadCluster(servers, 1).run([&](Fleet& fleet) {
-        train_four_elements(GetParam(), dressed, fleet, note);
+        train_four_elements(GetParam(), dressed, fleet, CPUPlace(), note);
       });
     }
   }
@@ -237,16 +241,104 @@ constexpr auto kCaseName = [](const auto& test) { return test.param.name; };
 INSTANTIATE_TEST_SUITE_P(Ops, LayerHarness, ::testing::ValuesIn(layer_cases()), kCaseName);
 INSTANTIATE_TEST_SUITE_P(Ops, UpdateHarness, ::testing::ValuesIn(update_cases()), kCaseName);
 
+// The result, and then each gradient.
+Numbers results_on(const Place& place, const LayerCase& layer, DataType dtype, NameSet& seen) {
+  Trial trial(layer, dtype, place);
+  Numbers all = numbers_in(trial.forward());
+  seen.merge(trial.ops_that_ran());
+  trial.add_backward();
+  for (size_t array = 0; array < trial.arrays.size(); ++array) {
+    if (trial.has_gradient(array))
+      std::ranges::copy(trial.gradient(array), std::back_inserter(all));
+  }
+  seen.merge(trial.ops_that_ran());
+  return all;
+}
+
+NameSet ops_beside_a_device() { return {kToDevice, kToHost, kWaitForDevice, "non_finite"}; }
+
+using DeviceHarness = OnEachDevice;
+INSTANTIATE_ON_EACH_DEVICE(DeviceHarness);
+
+TEST_P(DeviceHarness, EveryLayerMatchesTheCpusFloat64) {
+  for (const LayerCase& layer : layer_cases()) {
+    SCOPED_TRACE(layer.name);
+    NameSet seen;
+    const Numbers exact = results_on(CPUPlace(), layer, kFloat64, seen);
+    for (const DataType dtype : {kFloat64, kFloat32}) {
+      seen.clear();
+      EXPECT_THAT(results_on(place(), layer, dtype, seen),
+                  Pointwise(DoubleNear(dtype == kFloat64 ? 1e-11 : 1e-5), exact));
+      EXPECT_THAT(seen, IsSupersetOf(layer.ops));
+    }
+  }
+}
+
+// A dense parameter after some steps of a lone process.
+Numbers updated_on(const Place& place, const UpdateCase& update, DataType dtype, NameSet& seen) {
+  const FreshDefaults defaults;
+  const Variable w = layers::create_parameter({5}, dtype, {"w"});
+  const Variable slopes = layers::data("slopes", {5}, dtype);
+  Fleet fleet;
+  fleet.init(PaddleCloudRoleMaker());
+  fleet.distributed_optimizer(update.make(0.1, {0.05, 0.1}, {.global_norm = 0.9, .max_value = 0.4}))
+      .minimize(layers::reduce_sum(layers::elementwise_mul(slopes, w)));
+  fleet.init_worker();
+  Executor executor(place);
+  for (int step = 0; step < 5; ++step)
+    executor.run(fleet.main_program(),
+                 {{"slopes", tensor_of(dtype, {5}, random_numbers(5, step))}});
+  const PreparedBlock prepared(fleet.main_program(), 0, global_scope(), {"slopes"}, {},
+                               Precision::kFull, place);
+  for (const OpDesc& op : prepared.ops()) seen.insert(op.type);
+  fleet.stop_worker();
+  return numbers_in(global_scope().get("w"));
+}
+
+TEST_P(DeviceHarness, EveryOptimizerMatchesItsFormulaAndTheCpusFloat64) {
+  for (const UpdateCase& update : update_cases()) {
+    SCOPED_TRACE(update.name);
+    for (const int servers : {0, 2}) {
+      ThreadCluster(servers, 1).run([&](Fleet& fleet) {
+        train_four_elements(update, true, fleet, place(), [](const Program&) {});
+      });
+    }
+    NameSet seen;
+    const Numbers exact = updated_on(CPUPlace(), update, kFloat64, seen);
+    EXPECT_THAT(updated_on(place(), update, kFloat32, seen), Pointwise(DoubleNear(1e-5), exact));
+    EXPECT_THAT(seen, IsSupersetOf(ops_beside_a_device()));
+  }
+}
+
+// The process's own registry may hold other tests' custom ops.
+struct BuiltinOps : OpRegistry {
+  BuiltinOps() {
+    register_feed_fetch_ops(*this);
+    register_copy_ops(*this);
+    register_builtin_ops(*this);
+  }
+};
+
+TEST(OpHarness, EveryOpHasACudaKernelButThoseThatServeTablesCountersAndTheNetwork) {
+  if (!kHasCuda) GTEST_SKIP() << "this build has no CUDA";
+  const BuiltinOps builtin;
+  Names lacking;
+  for (const std::string& type : builtin.types()) {
+    if (builtin.find(type).kernel && !builtin.device_kernel(kCudaBackend, type))
+      lacking.push_back(type);
+  }
+  EXPECT_THAT(lacking, ElementsAre("add_table_state", "check_step", "create_table",
+                                   "distributed_lookup_table", "feed", "fetch", "increment",
+                                   "learning_rate", "listen_and_serv", "lookup_table", "recv",
+                                   "send", kToDevice, kToHost, "unique_ids", kWaitForDevice));
+}
+
 TEST(OpHarness, EveryRegisteredOpHasACase) {
-  NameSet covered;
+  NameSet covered = ops_beside_a_device();
   for (const LayerCase& layer : layer_cases()) covered.insert(layer.ops.begin(), layer.ops.end());
   for (const UpdateCase& update : update_cases())
     covered.insert(update.ops.begin(), update.ops.end());
-  // The process's own registry may hold other tests' custom ops.
-  OpRegistry builtin;
-  register_feed_fetch_ops(builtin);
-  register_builtin_ops(builtin);
-  for (const std::string& type : builtin.types()) {
+  for (const std::string& type : BuiltinOps().types()) {
     EXPECT_TRUE(covered.contains(type)) << type << " needs a case in tests/ops/cases/";
   }
 }

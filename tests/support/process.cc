@@ -56,8 +56,12 @@ pid_t member_id(const Process& launcher, const std::string& name) {
   return std::stoi(log.substr(log.rfind(words) + words.size()));
 }
 
+std::string built_program(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
 Arguments flotilla_command(const std::string& words) {
-  Arguments command = {kFlotilla};
+  Arguments command = {built_program()};
   std::istringstream stream(words);
   for (std::string word; stream >> word;) command.push_back(word);
   return command;

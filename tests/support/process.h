@@ -9,7 +9,8 @@ namespace flotilla {
 using Arguments = std::vector<std::string>;
 using Environment = std::map<std::string, std::string>;
 
-inline constexpr const char* kFlotilla = FLOTILLA_BIN "/flotilla";
+// It lies beside the tests, wherever they have been taken.
+std::string built_program(const std::string& name = "flotilla");
 
 struct Outcome {
   int code;  // 128 plus the number, for a signal.

@@ -24,6 +24,8 @@ inline constexpr bool kIsSanitized = true;
 inline constexpr bool kIsSanitized = false;
 #endif
 
+inline constexpr bool kHasCuda = FLOTILLA_HAS_CUDA != 0;
+
 using Numbers = std::vector<double>;
 
 Numbers numbers_in(const Tensor& tensor);

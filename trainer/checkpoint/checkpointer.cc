@@ -128,7 +128,7 @@ void Checkpointer::send_position() {
   for (const auto& [name, value] : trainer_.variables) {
     if (!value->tensor.defined()) continue;
     saved.head.add_variables(name);
-    saved.variables.push_back(value->tensor);
+    saved.variables.push_back(on_host(value->tensor));
   }
   site_->mark(std::move(saved));
   last_sent_ = Clock::now();

@@ -175,9 +175,13 @@ OpDesc send_op(int program, const std::map<std::string, std::string>& gradients,
 }
 
 void register_remote_ops(OpRegistry& registry) {
-  registry.add({.type = "recv", .kernel = make_kernel<RemoteReadKernel>});
-  registry.add({.type = kRemoteLookup, .kernel = make_kernel<RemoteReadKernel>});
-  registry.add({.type = "send", .kernel = make_kernel<SendKernel>, .has_side_effect = true});
+  registry.add({.type = "recv", .kernel = make_kernel<RemoteReadKernel>, .on_host = true});
+  registry.add({.type = kRemoteLookup, .kernel = make_kernel<RemoteReadKernel>, .on_host = true});
+  registry.add({.type = "send",
+                .kernel = make_kernel<SendKernel>,
+                .has_side_effect = true,
+                .on_host = true,
+                .shape_slots = {"Batch"}});
   registry.adaptations.emplace_back(redirect_local_program);
   registry.rewrites.emplace_back(join_round_trips);
 }

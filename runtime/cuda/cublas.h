@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cublas_v2.h>
+
+#include <mutex>
+
+#include "flotilla/runtime/device/blas_product.h"
+
+namespace flotilla {
+
+// Products in one stream of the current device, for any thread. The library is loaded by the first
+// constructor, so that a process without a GPU neither needs nor maps it.
+class Cublas {
+ public:
+  explicit Cublas(cudaStream_t stream);
+
+  void multiply(Arithmetic arithmetic, const BlasProduct& product);
+
+ private:
+  std::mutex mutex_;
+  cublasHandle_t handle_ = nullptr;  // It lasts as long as the process.
+};
+
+}  // namespace flotilla

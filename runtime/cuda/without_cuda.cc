@@ -1,0 +1,15 @@
+#include "flotilla/runtime/cuda/cuda_backend.h"
+#include "flotilla/runtime/fail.h"
+
+namespace flotilla {
+
+std::unique_ptr<Driver> open_cuda_driver(int index) {
+  fail(ErrorCode::kConfiguration,
+       "cannot use GPU {}: this Flotilla was built without CUDA; build it again with the CUDA "
+       "toolkit's nvcc on the PATH, or use the CPU",
+       index);
+}
+
+int cuda_device_count() { return 0; }
+
+}  // namespace flotilla

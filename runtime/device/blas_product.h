@@ -1,0 +1,38 @@
+// Row-major products, as a column-major BLAS must be asked for them.
+#pragma once
+
+#include <cstdint>
+
+#include "flotilla/runtime/operands.h"
+
+namespace flotilla {
+
+// The factors' type and how they are multiplied. Results are float32, except for kDouble.
+enum class Arithmetic { kSingle, kTf32, kBfloat16, kDouble };
+
+// `count` times c[m, n] = op(a)[m, k] op(b)[k, n], in the terms of BLAS: element (i, j) of a stored
+// matrix is at i + j * leading.
+struct BlasProduct {
+  struct Factor {
+    const void* elements;
+    bool transposed;
+    int leading;
+    int64_t stride;
+  };
+
+  int count;
+  int m;
+  int n;
+  int k;
+  Factor a;
+  Factor b;
+  void* c;
+  int c_leading;
+  int64_t c_stride;
+};
+
+// For `count` times out[m, n] = a[m, k] b[k, n]. Throws if a size is too large for BLAS.
+BlasProduct column_major(int64_t count, int64_t m, int64_t n, int64_t k, Operand<void> a,
+                         Operand<void> b, void* out);
+
+}  // namespace flotilla

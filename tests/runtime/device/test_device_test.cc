@@ -1,0 +1,50 @@
+// The other tests rest on the test device noticing these mistakes.
+#include "flotilla/tests/support/test_device.h"
+
+#include <cmath>
+
+#include "flotilla/tests/support/testing.h"
+
+namespace flotilla {
+namespace {
+
+class TestDeviceCatches : public ::testing::Test {
+ protected:
+  Accelerator* device_ = Accelerator::at(TestPlace());
+  Tensor here_ = Tensor::from<double>({2}, {1, 2});
+  Tensor there_ = moved(here_, device_);
+};
+
+TEST_F(TestDeviceCatches, ATensorOnTheWrongSide) {
+  EXPECT_FAILS(kInternal, "a copy is missing", there_.to_vector<double>());
+  EXPECT_FAILS(kInternal, "a copy is missing", bytes_of(there_));
+  const ComputingOn side(device_);
+  EXPECT_FAILS(kInternal, "a copy is missing", data<double>(here_));
+}
+
+TEST_F(TestDeviceCatches, AKernelThatHoldsAHostAddress) {
+#if !__has_builtin(__builtin_clear_padding)
+  GTEST_SKIP() << "the compiler cannot tell a body's addresses from its padding";
+#endif
+  const double* from = data<double>(here_);
+  const ComputingOn side(device_);
+  auto* to = mutable_data<double>(there_);
+  EXPECT_FAILS(kInternal, "an address of the host's",
+               TestDevice::for_each(2, [=](int64_t i) { to[i] = from[i]; }));
+}
+
+TEST_F(TestDeviceCatches, TheHostReadingItsMemory) {
+  const ComputingOn side(device_);
+  const volatile double* elements = data<double>(there_);
+  EXPECT_DEATH(static_cast<void>(*elements + 1), "");
+}
+
+TEST_F(TestDeviceCatches, AReadBeforeTheWait) {
+  const Tensor back = start_download(there_);
+  EXPECT_TRUE(std::isnan(back.values<double>()[0]));
+  device_->wait_for_downloads();
+  EXPECT_THAT(numbers_in(back), ElementsAre(1, 2));
+}
+
+}  // namespace
+}  // namespace flotilla
