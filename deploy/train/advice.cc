@@ -4,6 +4,7 @@
 
 #include "flotilla/deploy/train/train_job.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
+#include "flotilla/runtime/device/accelerator.h"
 #include "flotilla/runtime/hash.h"
 #include "flotilla/runtime/log.h"
 #include "flotilla/trainer/data/schema/schema.h"
@@ -54,7 +55,13 @@ void warn_of_idle_options(const TrainOptions& options) {
           "--embedding-dim", "a model that has embeddings");
   warn_if(options.optimizer != "adagrad" && options.initial_accumulator, "--initial-accumulator",
           "--optimizer adagrad");
-  warn_if(options.precision == Precision::kBfloat16 && !CpuDevice::multiplies_bfloat16(),
+  for (const Place& place : places_for(options)) {
+    warn_if(options.precision != Precision::kFull &&
+                !Accelerator::at(place)->driver().multiplies_bfloat16(),
+            "--precision", "a GPU of compute capability 8.0 or later");
+  }
+  warn_if(options.precision == Precision::kBfloat16 && !options.uses_gpu &&
+              !CpuDevice::multiplies_bfloat16(),
           "--precision bf16", "a processor that has bfloat16 instructions");
 }
 

@@ -15,9 +15,10 @@ class CudaJob : public CommandTest {
         succeed("train --data rows --eval-data test --format criteo --model deepfm " + options));
   }
 
+  // On fewer rows, rounding alone moves the AUC by nearly 0.001.
   void generate() const {
-    succeed("generate --rows 60000 --output rows");
-    succeed("generate --rows 20000 --seed 1 --output test");
+    succeed("generate --rows 240000 --output rows");
+    succeed("generate --rows 40000 --seed 1 --output test");
   }
 
   static double auc_of(const Json& summary) { return summary.at("eval").at("auc"); }
@@ -43,7 +44,7 @@ TEST_F(CudaJob, AloneTakesOverFromTheCpuAndHandsBack) {
   train("--output out --epochs 1");
   train("--output out --epochs 2 --device cuda");
   const Json summary = train("--output out --epochs 3");
-  EXPECT_EQ(summary.at("examples"), 3 * 60000);
+  EXPECT_EQ(summary.at("examples"), 3 * 240000);
   EXPECT_NEAR(auc_of(summary), expected, 0.001);
 }
 

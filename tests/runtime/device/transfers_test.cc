@@ -79,6 +79,17 @@ TEST_F(Transfers, AParameterThatIsOnlyReadCrossesOnceUntilItChanges) {
   }
 }
 
+TEST_F(Transfers, ADownloadKeepsItsSourceFromBeingOverwritten) {
+  Accelerator* device = Accelerator::at(TestPlace(TestPlace::kEagerKernels));
+  Tensor there = moved(Tensor::from<double>({1}, {1}), device);
+  const Tensor back = start_download(there);
+  const ComputingOn side(device);
+  auto* to = overwrite<double>(there, {1});
+  TestDevice::for_each(1, [=](int64_t i) { to[i] = 2; });
+  device->wait_for_downloads();
+  EXPECT_EQ(back.item(), 1);
+}
+
 TEST_F(Transfers, IdsAreCutUpOnTheHost) {
   const Variable ids = layers::data("ids", {-1, 2}, kInt64);
   const Variable rows = layers::sparse_embedding(layers::split(ids, {1, 1}, 1)[1], 1);
