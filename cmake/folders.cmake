@@ -67,7 +67,7 @@ function(flotilla_compile_kernels target file device header function)
   get_property(includes GLOBAL PROPERTY FLOTILLA_OP_FAMILIES)
   list(TRANSFORM includes REPLACE "(.+)" "#include \"flotilla/ops/\\1\"")
   list(JOIN includes "\n" includes)
-  configure_file(${PROJECT_SOURCE_DIR}/ops/device_kernels.cc.in ${file} @ONLY)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/device_kernels.cc.in ${file} @ONLY)
   set(file ${CMAKE_CURRENT_BINARY_DIR}/${file})
   target_sources(${target} PRIVATE ${file})
   # What only the layers call is unused there.

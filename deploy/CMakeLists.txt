@@ -1,6 +1,7 @@
 flotilla_add_folder(deploy
   SOURCES
     column_text.cc
+    commands/export.cc
     commands/generate.cc
     commands/inspect.cc
     commands/predict.cc

@@ -23,7 +23,8 @@ int run_train(OptionParser& parser, const Arguments& arguments) {
 }
 
 void add_scoring_options(OptionParser& parser, ScoreOptions& options) {
-  parser.one({"--model-dir", "DIR", "The --output of train, or the model/ in it", true},
+  parser.one({"--model-dir", "DIR",
+              "The --output of train, the model/ in it, or a model of Paddle's", true},
              set_text(options.model_dir));
   add_paths(parser, {"--data", "PATH...", "Files, globs, folders, or - for standard input", true},
             options.data.paths);
@@ -51,6 +52,20 @@ int run_inspect(OptionParser& parser, const Arguments& arguments) {
   parser.operand("PATH", "An output folder, a model, a checkpoint, or saved persistables", path);
   add_log_level(parser);
   if (parser.parse(arguments)) inspect(path);
+  return kExitDone;
+}
+
+int run_export(OptionParser& parser, const Arguments& arguments) {
+  ExportOptions options;
+  parser.one({"--model-dir", "DIR", "The --output of train, or any saved model", true},
+             set_text(options.model_dir));
+  parser.one({"--format", "FORMAT",
+              "paddle, to serve it there; or npy, for its tables and parameters", true},
+             set_choice(options.format, {"paddle", "npy"}));
+  parser.one({"--output", "PREFIX", "What the files' paths start with", true},
+             set_text(options.output));
+  add_log_level(parser);
+  if (parser.parse(arguments)) export_model(options);
   return kExitDone;
 }
 
@@ -115,7 +130,7 @@ struct Command {
   int (*run)(OptionParser&, const Arguments&);
 };
 
-constexpr std::array<Command, 7> kCommands = {{
+constexpr std::array<Command, 8> kCommands = {{
     {"train", "Train a model, in one process or on servers and trainers",
      "flotilla train --data train.csv --eval-data test.csv --format csv \\\n"
      "    --label clicked --dense age,price --model deepfm \\\n"
@@ -127,6 +142,8 @@ constexpr std::array<Command, 7> kCommands = {{
      "flotilla evaluate --model-dir out --data test.tsv", run_evaluate},
     {"inspect", "Print a model's columns, tables, sizes and program", "flotilla inspect out",
      run_inspect},
+    {"export", "Write a model for Paddle or for NumPy, and print the files' paths",
+     "flotilla export --model-dir out --format paddle --output serving/clicks", run_export},
     {"launch", "Run your own program, given after --, as a job's servers and trainers",
      "flotilla launch --server-num 2 --worker-num 2 -- ./my_program --my-option", run_launch},
     {"status", "Ask a running job's servers who is at which step",

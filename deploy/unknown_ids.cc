@@ -30,8 +30,11 @@ void UnknownIds::warn() const {
   constexpr int64_t kTellingIds = 20;
   std::vector<std::string> names;
   for (int c = 0; c < schema_.columns_size(); ++c) {
-    if (is_slot(schema_.columns(c)) && columns_[c].ids >= kTellingIds && !columns_[c].any_is_known)
-      names.push_back(schema_.columns(c).name());
+    const Column& column = schema_.columns(c);
+    const bool has_ids =
+        is_slot(column) && (column.role() != Column::VARIABLE || column.dtype() == "int64");
+    if (has_ids && columns_[c].ids >= kTellingIds && !columns_[c].any_is_known)
+      names.push_back(column.name());
   }
   if (tables_.empty() || names.empty()) return;
   log(LogLevel::kWarning,

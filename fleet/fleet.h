@@ -99,7 +99,7 @@ class Fleet final : public TrainerGroup {
   void keep_checkpoints(const CheckpointOptions& options);
 
   // Gives this server's parameters their initial values, and then any that were saved in `folder`,
-  // by any number of servers. See the free load_persistables.
+  // by any number of servers or by Paddle. See the free load_persistables.
   void init_server(const std::filesystem::path& folder = {});
 
   // Returns when every trainer has stopped.

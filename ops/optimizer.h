@@ -96,6 +96,7 @@ struct AdamOptions {
 
 // m = beta1 m + (1 - beta1) g; v = beta2 v + (1 - beta2) g^2;
 // w -= rate sqrt(1 - beta2^t) / (1 - beta1^t) m / (sqrt(v) + epsilon), at the parameter's step t.
+// For a table t is one higher, as in Paddle's sparse Adam on the CPU.
 class Adam : public Optimizer {
  public:
   explicit Adam(const AdamOptions& options = {});

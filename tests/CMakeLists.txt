@@ -8,8 +8,13 @@ if(FLOTILLA_SANITIZE_THREADS OR FLOTILLA_FUZZ)
   return()
 endif()
 
+# ./run test-interop compares what it trains with Paddle.
+add_executable(train_like_paddle EXCLUDE_FROM_ALL interop/train_like_paddle.cc)
+flotilla_enable_warnings(train_like_paddle)
+target_link_libraries(train_like_paddle PRIVATE flotilla::flotilla)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER sources EXCLUDE REGEX "^(fuzz|threads)/")
+list(FILTER sources EXCLUDE REGEX "^(fuzz|interop|threads)/")
 add_executable(flotilla_tests ${sources})
 flotilla_internal_target(flotilla_tests)
 foreach(source IN LISTS sources)

@@ -32,6 +32,16 @@ flotilla_add_folder(trainer
     data/text/cell_splitter.cc
     data/text/line_reader.cc
     data/text/pipe_command.cc
+    exchange/export_files.cc
+    exchange/export_numpy.cc
+    exchange/export_paddle.cc
+    exchange/import_model.cc
+    exchange/op_import.cc
+    exchange/paddle_types.cc
+    exchange/saved_files.cc
+    exchange/table_shards.cc
+    exchange/tensor_file.cc
+    exchange/warm_start.cc
     inference_model.cc
     metrics.cc
     models/ready_model.cc

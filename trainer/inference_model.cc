@@ -3,6 +3,7 @@
 #include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/op_registry.h"
 #include "flotilla/runtime/program_desc.h"
+#include "flotilla/trainer/exchange/import_model.h"
 #include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
@@ -58,11 +59,7 @@ InferenceModel model_from(const proto::ModelRecord::Manifest& manifest) {
     model.targets.push_back(model.program.global_block().var(name));
   }
   for (const auto& note : manifest.metadata()) model.metadata[note.key()] = note.value();
-  for (const auto& [name, var] : global_block_of(model.program).vars) {
-    if (var.kind != VarKind::kTable) continue;
-    ScopeAccess::local(model.scope, name)->table =
-        std::make_unique<SparseTable>(var.dtype, var.shape[1]);
-  }
+  make_tables(global_block_of(model.program), model.scope);
   return model;
 }
 
@@ -92,6 +89,7 @@ void save_inference_model(const std::filesystem::path& folder, const std::vector
 }
 
 InferenceModel load_inference_model(const std::filesystem::path& folder) {
+  if (const auto files = paddle::SavedFiles::find(folder)) return paddle::import_model(*files);
   RecordReader reader(folder / kModelFile);
   InferenceModel model = model_from(read_manifest(reader));
   read_variables(reader, {held_whole(global_block_of(model.program)), model.scope});

@@ -32,6 +32,7 @@ struct InferenceModel {
   std::map<std::string, std::string> metadata = {};
 };
 
+// It also opens an inference model of Paddle's, by its folder or its prefix.
 InferenceModel load_inference_model(const std::filesystem::path& folder);
 
 }  // namespace flotilla

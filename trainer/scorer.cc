@@ -3,16 +3,33 @@
 #include <algorithm>
 
 #include "flotilla/runtime/tensor_access.h"
+#include "flotilla/trainer/exchange/saved_files.h"
 #include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
 namespace {
 
-std::filesystem::path model_folder_in(const std::filesystem::path& folder) {
-  std::filesystem::path found = exists(folder / kModelFile) ? folder : folder / "model";
-  if (!exists(found / kModelFile))
-    fail(ErrorCode::kConfiguration, "{} holds no model", quote(folder.native()));
-  return found;
+// A row's values from each target in turn.
+void add_raw_outputs(const std::vector<Tensor>& outputs, std::vector<Prediction>& all) {
+  for (int64_t row = 0; row < row_count(outputs.front()); ++row) {
+    Prediction& prediction = all.emplace_back();
+    for (const Tensor& output : outputs) {
+      const Tensor own = slice_rows(output, row, 1);
+      with_any_type(own.dtype(), [&]<typename T>(T) {
+        std::ranges::copy(own.values<T>(), std::back_inserter(prediction.probabilities));
+      });
+    }
+    prediction.value = prediction.probabilities.front();
+  }
+}
+
+TrainedModel load_paddle_model(const std::filesystem::path& path) {
+  const InferenceModel network = load_inference_model(path);
+  std::vector<Variable> feeds;
+  feeds.reserve(network.feed_names.size());
+  for (const std::string& name : network.feed_names)
+    feeds.push_back(network.program.global_block().var(name));
+  return {network, DataSchema::of_variables(feeds), true};
 }
 
 void expect_probabilities(const Tensor& output) {
@@ -29,8 +46,14 @@ void expect_probabilities(const Tensor& output) {
 
 }  // namespace
 
+std::filesystem::path model_path_in(const std::filesystem::path& folder) {
+  if (paddle::SavedFiles::find(folder) || exists(folder / kModelFile)) return folder;
+  if (exists(folder / "model" / kModelFile)) return folder / "model";
+  fail(ErrorCode::kConfiguration, "{} holds no model", quote(folder.native()));
+}
+
 DataSchema load_schema(const std::filesystem::path& folder) {
-  RecordReader reader(model_folder_in(folder) / kModelFile);
+  RecordReader reader(model_path_in(folder) / kModelFile);
   const proto::ModelRecord::Manifest manifest = read_manifest(reader);
   for (const auto& note : manifest.metadata()) {
     if (note.key() == kSchemaKey && manifest.fetch_names_size() == 1)
@@ -43,9 +66,10 @@ DataSchema load_schema(const std::filesystem::path& folder) {
 }
 
 TrainedModel load_trained_model(const std::filesystem::path& folder) {
+  if (paddle::SavedFiles::find(folder)) return load_paddle_model(folder);
   load_schema(folder);
   // The schema is taken from the same reading as the weights, since the file may be replaced.
-  InferenceModel network = load_inference_model(model_folder_in(folder));
+  InferenceModel network = load_inference_model(model_path_in(folder));
   const DataSchema schema = DataSchema::parse(network.metadata[kSchemaKey]);
   return {std::move(network), schema};
 }
@@ -70,6 +94,7 @@ std::vector<Prediction> predictions_in(const Tensor& output,
 Scorer::Scorer(const TrainedModel& model)
     : network_(model.network),
       classes_(model.schema.classes()),
+      is_raw_(model.is_raw),
       gives_probabilities_(label_column(SchemaAccess::of(model.schema)) &&
                            model.schema.loss() != Loss::kSquared),
       builder_({SchemaAccess::of(model.schema), false}),
@@ -85,9 +110,14 @@ std::vector<Prediction> Scorer::score(std::span<const Row> rows) {
       std::erase_if(feed, [&](const auto& input) {
         return std::ranges::count(network_.feed_names, input.first) == 0;
       });
-    const Tensor output = executor_.run(network_.program, feed, network_.targets).at(0);
-    if (row_count(output) != kBatchRows)
+    const std::vector<Tensor> outputs = executor_.run(network_.program, feed, network_.targets);
+    if (std::ranges::count(outputs, kBatchRows, row_count) != std::ssize(outputs))
       fail_argument("the model's output does not have a row for each example");
+    if (is_raw_) {
+      add_raw_outputs(outputs, all);
+      continue;
+    }
+    const Tensor& output = outputs.at(0);
     if (gives_probabilities_) expect_probabilities(output);
     std::ranges::move(predictions_in(output, classes_), std::back_inserter(all));
   }

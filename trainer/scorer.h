@@ -10,9 +10,13 @@ namespace flotilla {
 struct TrainedModel {
   InferenceModel network;
   DataSchema schema;
+  // Paddle's models say nothing of their inputs and outputs. Each feed is a slot of MultiSlot text,
+  // and a prediction's `probabilities` are all of its row's outputs.
+  bool is_raw = false;
 };
 
 // These take a model's folder, or the output folder above it.
+std::filesystem::path model_path_in(const std::filesystem::path& folder);
 TrainedModel load_trained_model(const std::filesystem::path& folder);
 DataSchema load_schema(const std::filesystem::path& folder);
 
@@ -33,6 +37,7 @@ class Scorer {
  private:
   InferenceModel network_;
   std::vector<std::string> classes_;
+  bool is_raw_;
   bool gives_probabilities_;
   BatchBuilder builder_;
   Executor executor_;

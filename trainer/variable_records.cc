@@ -4,6 +4,7 @@
 
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/tensor_access.h"
+#include "flotilla/trainer/exchange/warm_start.h"
 #include "flotilla/trainer/remote/session.h"
 
 namespace flotilla {
@@ -58,6 +59,14 @@ Placement held_whole(const BlockDesc& block) {
   return placement;
 }
 
+void make_tables(const BlockDesc& block, const Scope& scope) {
+  for (const auto& [name, var] : block.vars) {
+    if (var.kind == VarKind::kTable)
+      ScopeAccess::local(scope, name)->table =
+          std::make_unique<SparseTable>(var.dtype, var.shape[1]);
+  }
+}
+
 proto::ModelRecord::Manifest read_manifest(RecordReader& reader) {
   const Record first = reader.next();
   if (!first.head.has_manifest()) reader.fail_damaged("it has no manifest");
@@ -80,6 +89,10 @@ void read_variables(RecordReader& reader, const Holder& holder) {
 }
 
 void load_variables(const std::filesystem::path& folder, const Holder& holder) {
+  if (const auto files = paddle::SavedFiles::find(folder)) {
+    paddle::warm_start(*files, holder, folder);
+    return;
+  }
   const std::filesystem::path path =
       folder / (exists(folder / kPersistablesFile) ? kPersistablesFile : kModelFile);
   if (!exists(path))

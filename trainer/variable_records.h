@@ -20,13 +20,16 @@ void write_variable(const VarDesc& var, const Scope& scope, Purpose purpose, Rec
 // The block's persistable variables, each in one piece.
 Placement held_whole(const BlockDesc& block);
 
+// An empty one for each that the block declares.
+void make_tables(const BlockDesc& block, const Scope& scope);
+
 proto::ModelRecord::Manifest read_manifest(RecordReader& reader);
 
 // Reads the rest of the file into the holder's pieces. Its tables must exist.
 void read_variables(RecordReader& reader, const Holder& holder);
 
 // The same from whichever file the folder has, after checking that the variables are alike. Those
-// that the file lacks keep their values, and are logged.
+// that the file lacks keep their values, and are logged. It also takes Paddle's files.
 void load_variables(const std::filesystem::path& folder, const Holder& holder);
 
 // Saves each variable from its scope. Of several with one name, it takes the first.

@@ -27,7 +27,8 @@ def main(task: Task) -> None:
         torch.optim.Adagrad(
             part.parameters(),
             lr=setting.LEARNING_RATE,
-            initial_accumulator_value=setting.INITIAL_ACCUMULATOR * (setting.BATCH_SIZE / task.batch_size) ** 2,
+            initial_accumulator_value=setting.INITIAL_ACCUMULATOR
+            * (setting.BATCH_SIZE / task.batch_size) ** 2,
             fused=(part is tower and not has_gpu) or None,
         )
         for part in (table, tower)

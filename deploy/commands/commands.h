@@ -31,6 +31,14 @@ void generate(const GenerateOptions& options);
 
 void inspect(const std::string& path);
 
+struct ExportOptions {
+  std::string model_dir;
+  std::string format;  // paddle or npy.
+  std::string output;
+};
+
+void export_model(const ExportOptions& options);
+
 struct StatusOptions {
   std::vector<std::string> servers = {};
   double timeout_seconds = 5;

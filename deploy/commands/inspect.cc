@@ -3,6 +3,8 @@
 #include "flotilla/deploy/commands/commands.h"
 #include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/tensor_access.h"
+#include "flotilla/trainer/exchange/import_model.h"
+#include "flotilla/trainer/exchange/table_shards.h"
 #include "flotilla/trainer/predictor.h"
 #include "flotilla/trainer/variable_records.h"
 
@@ -144,6 +146,46 @@ std::string describe_file(const fs::path& path) {
   return is_model ? text + "\nProgram\n" + program.to_string() : text;
 }
 
+std::string describe_paddle_model(const paddle::SavedFiles& files) {
+  const InferenceModel model = paddle::import_model(files);
+  const BlockDesc& block = global_block_of(model.program);
+  std::map<std::string, Contents> contents;
+  for (const auto& [name, var] : block.vars) {
+    if (!var.persistable) continue;
+    const int64_t rows = var.kind == VarKind::kTable ? model.scope.table_size(name) : var.shape[0];
+    contents[name] = {
+        rows, rows * element_count(var.shape, 1) * static_cast<int64_t>(element_size(var.dtype))};
+  }
+  const auto listing = [&](const Names& names) {
+    std::vector<std::pair<std::string, std::string>> lines;
+    lines.reserve(names.size());
+    for (const std::string& name : names) lines.emplace_back(name, describe(var_in(block, name)));
+    return lines;
+  };
+  return fmt::format("{}: a model of Paddle's\n", printable(files.program_path().native())) +
+         section("Inputs, in the order of their slots", listing(model.feed_names)) +
+         section("Outputs", listing(names_of(model.targets))) +
+         describe_variables(model.program, contents) + "\nProgram, as converted\n" +
+         model.program.to_string();
+}
+
+std::string describe_paddle_parameters(const paddle::SavedFiles& files, const fs::path& path) {
+  std::vector<std::pair<std::string, std::string>> tensors;
+  for (const auto& [name, stored] : files.list_parameters())
+    tensors.emplace_back(name, describe(VarDesc{.dtype = stored.dtype, .shape = stored.shape}));
+  std::vector<std::pair<std::string, std::string>> tables;
+  for (const fs::path& folder : files.table_folders()) {
+    const size_t shards = paddle::TableShards::files_in(folder).size();
+    tables.emplace_back(
+        folder, shards == 0
+                    ? "dense values with no names"
+                    : fmt::format("{} rows in {} shards",
+                                  with_commas(paddle::TableShards(folder).row_count()), shards));
+  }
+  return fmt::format("{}: parameters of Paddle's\n", printable(path.native())) +
+         section("Tables", tables) + section("Dense variables", tensors);
+}
+
 }  // namespace
 
 void inspect(const std::string& path) {
@@ -161,7 +203,12 @@ void inspect(const std::string& path) {
   for (const fs::path& file :
        {given, given / kPersistablesFile, given / "state" / kPersistablesFile, given / kModelFile,
         given / "model" / kModelFile}) {
-    if (is_regular_file(file)) parts.push_back(describe_file(file));
+    if (is_regular_file(file) && (file != given || !paddle::SavedFiles::find(given)))
+      parts.push_back(describe_file(file));
+  }
+  if (const auto files = parts.empty() ? paddle::SavedFiles::find(given) : std::nullopt) {
+    parts.push_back(files->program_path().empty() ? describe_paddle_parameters(*files, given)
+                                                  : describe_paddle_model(*files));
   }
   if (parts.empty())
     fail(ErrorCode::kConfiguration, "{} holds no model, checkpoint or training state", quote(path));

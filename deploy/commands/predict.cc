@@ -5,6 +5,7 @@
 #include "flotilla/deploy/evaluation.h"
 #include "flotilla/deploy/label_counts.h"
 #include "flotilla/deploy/unknown_ids.h"
+#include "flotilla/runtime/shape.h"
 #include "flotilla/trainer/data/input_files.h"
 #include "flotilla/trainer/data/rows/bad_rows.h"
 #include "flotilla/trainer/data/rows/text_rows.h"
@@ -35,6 +36,7 @@ class FileScorer {
         plan_(plan_for(model_.schema, options, labelled)),
         bad_rows_(options.max_bad_rows) {}
 
+  const TrainedModel& model() const { return model_; }
   const DataSchema& schema() const { return model_.schema; }
   const LabelReader& labels() const { return parser_.labels(); }
   int64_t bad_rows() const { return bad_rows_.count(); }
@@ -77,12 +79,12 @@ class FileScorer {
   BadRows bad_rows_;
 };
 
-// The fewest digits that give the number back.
+// The fewest digits that give the number back, and a tab.
 void append_number(double value, DataType dtype, std::string& text) {
   if (dtype == kFloat32) {
-    fmt::format_to(std::back_inserter(text), "{}", static_cast<float>(value));
+    fmt::format_to(std::back_inserter(text), "{}\t", static_cast<float>(value));
   } else {
-    fmt::format_to(std::back_inserter(text), "{}", value);
+    fmt::format_to(std::back_inserter(text), "{}\t", value);
   }
 }
 
@@ -91,18 +93,23 @@ void append_number(double value, DataType dtype, std::string& text) {
 void predict(const ScoreOptions& options) {
   constexpr size_t kChunkBytes = 16 << 10;
   FileScorer scorer(options, false);
-  const DataType dtype = scorer.schema().dtype();
-  const size_t classes = scorer.schema().classes().size();
-  const Prediction skipped{NAN, "nan", std::vector<double>(classes, NAN)};
+  const bool is_raw = scorer.model().is_raw;
+  DataType dtype = scorer.schema().dtype();
+  size_t listed = scorer.schema().classes().size();
+  for (const Variable& target : is_raw ? scorer.model().network.targets : std::vector<Variable>()) {
+    listed += element_count(target.shape(), 1);
+    if (target.dtype() != kFloat32) dtype = kFloat64;
+  }
+  const Prediction skipped{NAN, "nan", std::vector<double>(listed, NAN)};
   std::string text;
   scorer.run([&](const Row& row, const Prediction* given) {
     const Prediction& prediction = given != nullptr ? *given : skipped;
     for (const std::string& cell : row.kept) (text += printable(cell)) += '\t';
-    if (classes == 0) append_number(prediction.value, dtype, text);
-    if (classes != 0) text += printable(prediction.label);
+    if (listed == 0) append_number(prediction.value, dtype, text);
+    if (listed != 0 && !is_raw) (text += printable(prediction.label)) += '\t';
     for (const double probability : prediction.probabilities)
-      append_number(probability, dtype, text += '\t');
-    text += '\n';
+      append_number(probability, dtype, text);
+    text.back() = '\n';
     if (text.size() >= kChunkBytes) print_result(std::exchange(text, {}));
   });
   print_result(text);
@@ -112,6 +119,9 @@ void evaluate(const ScoreOptions& options) { print_result(json_text(metrics_of(o
 
 Json metrics_of(const ScoreOptions& options) {
   FileScorer scorer(options, true);
+  if (scorer.model().is_raw)
+    fail(ErrorCode::kConfiguration,
+         "a model of Paddle's does not say what its label is, so it can only predict");
   Evaluation evaluation(scorer.schema());
   scorer.run([&](const Row& row, const Prediction* prediction) {
     if (prediction != nullptr) evaluation.add(*prediction, row.label);

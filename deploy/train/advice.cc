@@ -36,6 +36,16 @@ void warn_of_small_cap(int64_t max_rows) {
       kShardCount, max_rows);
 }
 
+void warn_of_foreign_ids(const TrainOptions& options, const Schema& schema) {
+  const auto is_hashed = [](const Column& column) {
+    return column.role() == Column::TEXT || column.role() == Column::TEXT_LIST;
+  };
+  if (!options.init_is_paddles || std::ranges::none_of(schema.columns(), is_hashed)) return;
+  log(LogLevel::kWarning,
+      "categories are hashed to other ids than Paddle's tables have; to use those rows, give the "
+      "ids themselves, as multislot, slot or libsvm text");
+}
+
 void warn_of_idle_options(const TrainOptions& options) {
   const auto warn_if = [](bool is_idle, const char* option, const char* needs) {
     if (is_idle) log(LogLevel::kWarning, "{} has no effect without {}", option, needs);
@@ -70,6 +80,7 @@ void warn_of_idle_options(const TrainOptions& options) {
 void warn_of_odd_options(const TrainOptions& options, const DataSchema& schema) {
   warn_of_wide_rows(options, SchemaAccess::of(schema));
   warn_of_small_cap(options.model.max_rows);
+  warn_of_foreign_ids(options, SchemaAccess::of(schema));
   warn_of_idle_options(options);
 }
 

@@ -44,7 +44,7 @@ void refuse_output_among_data(const TrainOptions& options) {
 // Where the options alone settle the model's inputs, a server need not see the data, and a trainer
 // can join the job before it looks at any file.
 bool can_infer_later(const TrainOptions& options) {
-  return options.init_from.empty() && !options.output_is_claimed &&
+  return !continues_a_job(options) && !options.output_is_claimed &&
          !inputs_depend_on_data(options.schema);
 }
 
@@ -140,8 +140,7 @@ void take_part(const TrainOptions& options, Fleet& fleet, Preemption& preemption
     fleet.keep_checkpoints(checkpoints);
   }
   if (fleet.is_server()) {
-    fleet.init_server(options.init_from.empty() ? ""
-                                                : OutputFolder(options.init_from).state_path());
+    fleet.init_server(initial_state(options));
     preemption.begin_work();
     run_profiled(options, fmt::format("server-{}", fleet.server_index()),
                  [&] { fleet.run_server(); });

@@ -12,6 +12,7 @@
 #include "flotilla/runtime/log.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/exchange/saved_files.h"
 #include "flotilla/trainer/scorer.h"
 
 namespace flotilla {
@@ -55,8 +56,14 @@ Json earlier_job(const std::string& folder) {
   Json job = earlier.job();
   if (job.is_object() && exists(earlier.state_path() / kPersistablesFile)) return job;
   fail(ErrorCode::kConfiguration,
-       "--init-from is {}, which is not the --output of a finished job: it has no {}",
+       "--init-from is {}, which is not the --output of a finished job, nor saved by Paddle: it "
+       "has no {}",
        quote(folder), job.is_object() ? "state/" : "readable job.json");
+}
+
+std::vector<std::string> initial_files(const TrainOptions& options) {
+  if (const auto files = paddle::SavedFiles::find(options.init_from)) return files->all_paths();
+  return {initial_state(options) / kPersistablesFile};
 }
 
 const OptimizerKind& kind_of(const TrainOptions& options) {
@@ -106,8 +113,17 @@ std::vector<Place> places_for(const TrainOptions& options) {
   return {CUDAPlace(options.cluster.gpus.front())};
 }
 
+bool continues_a_job(const TrainOptions& options) {
+  return !options.init_from.empty() && !options.init_is_paddles;
+}
+
+std::filesystem::path initial_state(const TrainOptions& options) {
+  return continues_a_job(options) ? OutputFolder(options.init_from).state_path()
+                                  : std::filesystem::path(options.init_from);
+}
+
 DataSchema schema_for(const TrainOptions& options) {
-  if (options.init_from.empty()) return DataSchema::infer(options.data, options.schema);
+  if (!continues_a_job(options)) return DataSchema::infer(options.data, options.schema);
   return load_schema(options.init_from).with_layout(options.schema.layout);
 }
 
@@ -143,10 +159,7 @@ Json job_identity(const TrainOptions& options, uint64_t data_fingerprint) {
       {"delimiter", schema.layout.delimiter ? std::string(1, *schema.layout.delimiter) : ""},
       {"slots",
        schema.slots_file.empty() ? "" : hex(fingerprint_of(list_files({{schema.slots_file}})))},
-      {"init_from", options.init_from.empty()
-                        ? ""
-                        : hex(fingerprint_of({{OutputFolder(options.init_from).state_path() /
-                                               kPersistablesFile}}))},
+      {"init_from", options.init_from.empty() ? "" : hex(fingerprint_of({initial_files(options)}))},
       {"optimizer", options.optimizer},
       {"learning_rate", learning_rate_for(options)},
       {"warmup_steps", warmup_steps_for(options)},

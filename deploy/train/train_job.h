@@ -16,6 +16,12 @@ Optimizer optimizer_for(const TrainOptions& options, int trainers);
 // Where a trainer computes. None stands for CPU threads.
 std::vector<Place> places_for(const TrainOptions& options);
 
+// Whether --init-from is an earlier --output.
+bool continues_a_job(const TrainOptions& options);
+
+// What --init-from gives to load. Empty without it.
+std::filesystem::path initial_state(const TrainOptions& options);
+
 // From the job that this one goes on from, or else from the data.
 DataSchema schema_for(const TrainOptions& options);
 

@@ -8,6 +8,7 @@
 #include "flotilla/runtime/environment.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/trainer/data/formats/format.h"
+#include "flotilla/trainer/exchange/saved_files.h"
 
 namespace flotilla {
 namespace {
@@ -112,9 +113,10 @@ void add_training_options(OptionParser& parser, TrainOptions& options) {
              set_number<int64_t>(options.shuffle_buffer, 1, kBillion));
   parser.flag("--keep-best", "Keep the model of the epoch that does best on --eval-data",
               options.keep_best);
-  parser.one(
-      {"--init-from", "DIR", "Go on from an earlier --output, with its schema and model options"},
-      set_text(options.init_from));
+  parser.one({"--init-from", "DIR",
+              "Go on from an earlier --output, with its schema and model options; or from Paddle's "
+              "parameters"},
+             set_text(options.init_from));
 }
 
 void add_cluster_options(OptionParser& parser, TrainOptions& options) {
@@ -216,11 +218,13 @@ std::optional<TrainOptions> parse_train_options(OptionParser& parser,
   if (!parser.parse(arguments)) return std::nullopt;
   if (!environment("TRAINING_ROLE") && options.role_maker != "mpi")
     complete_cluster_flags(parser, options.cluster);
-  if (!options.init_from.empty()) parser.fill_in(inherited_options(options.init_from));
+  options.init_is_paddles =
+      !options.init_from.empty() && paddle::SavedFiles::find(options.init_from);
+  if (continues_a_job(options)) parser.fill_in(inherited_options(options.init_from));
   if (!hidden.empty()) options.model.hidden = layer_sizes(hidden);
   options.eval_data.pipe_command = options.data.pipe_command;
   check(options);
-  if (!options.init_from.empty()) expect_same_model(options);
+  if (continues_a_job(options)) expect_same_model(options);
   return options;
 }
 

@@ -33,6 +33,7 @@ struct TrainOptions {
   uint64_t seed = 0;
   std::optional<int64_t> shuffle_buffer;
   std::string init_from;
+  bool init_is_paddles = false;  // Then it gives parameters, and no schema or options.
 
   ClusterOptions cluster;
   std::string role_maker = "paddle-cloud";

@@ -52,7 +52,7 @@ class TrainWorker {
   void run(Preemption& preemption) {
     resume();
     preemption.begin_work();
-    if (!bookmark_.is_resumed() && !options_.init_from.empty())
+    if (!bookmark_.is_resumed() && continues_a_job(options_))
       fleet_.shrink();  // The earlier run is a period that ends here.
     mark();
     while (bookmark_.finished_epochs < options_.epochs) run_epoch(bookmark_.finished_epochs + 1);
@@ -66,8 +66,7 @@ class TrainWorker {
   void mark() { fleet_.set_position(bookmark_.position()); }
 
   void resume() {
-    if (!options_.init_from.empty())
-      fleet_.load_persistables(OutputFolder(options_.init_from).state_path());
+    if (!options_.init_from.empty()) fleet_.load_persistables(initial_state(options_));
     const bool is_afresh =
         options_.overwrite && !options_.output_is_claimed && restarts_by_launcher() == 0;
     if (is_afresh && options_.no_checkpoints && fleet_.is_first_worker())

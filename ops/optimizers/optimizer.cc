@@ -108,10 +108,13 @@ class UpdateBuilder {
                                           OpRole::kOptimize});
         continue;
       }
-      const VarDesc var{.name = fmt::format("{}_{}_0", name, state.name),
-                        .dtype = parameter_.dtype,
-                        .shape = state.per_element ? parameter_.shape : Shape{1}};
-      op.inputs[state.slot] = {declare_constant(block_.program(), startup, var, initial_value)};
+      VarDesc var{.name = fmt::format("{}_{}_0", name, state.name),
+                  .dtype = parameter_.dtype,
+                  .shape = state.per_element ? parameter_.shape : Shape{1}};
+      const double lead = parameter_.kind == VarKind::kTable ? initial_value : 1;
+      if (parameter_.kind == VarKind::kTable) var.attrs[kLeadOverPaddle] = lead;
+      op.inputs[state.slot] = {
+          declare_constant(block_.program(), startup, var, lead * initial_value)};
       op.outputs[fmt::format("{}Out", state.slot)] = {var.name};
     }
     append(std::move(op));

@@ -10,6 +10,11 @@
 namespace flotilla {
 
 // Something an optimizer remembers about a parameter.
+// A state that is not per element is a power, such as Adam's beta^t. Paddle advances a table's
+// before using it, so ours start one factor ahead. This attribute of the variable gives that
+// factor.
+inline constexpr const char* kLeadOverPaddle = "lead_over_paddle";
+
 struct OptimizerState {
   const char* slot;  // The op reads this slot, and writes it with "Out" appended.
   const char* name;  // Its variable is "<parameter>_<name>_0".

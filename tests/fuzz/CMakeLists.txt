@@ -1,5 +1,5 @@
 # Other builds only compile them, so that they keep up with the code.
-foreach(name checkpoint message model rows)
+foreach(name checkpoint message model paddle rows)
   if(FLOTILLA_FUZZ)
     add_executable(fuzz_${name} ${name}_fuzzer.cc harness.cc)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -37,6 +37,7 @@ struct Weight {
   double w = 0.5;
   double first = 0;
   double second = 0;
+  bool is_in_table = false;
 };
 
 // An optimizer. It is tried plain and with a schedule, clipping and regularisers; on a sliced dense

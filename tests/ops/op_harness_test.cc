@@ -193,6 +193,7 @@ void train_four_elements(const UpdateCase& update, bool dressed, Fleet& fleet, c
 
   Executor executor(place);
   std::array<Weight, 4> elements;
+  elements[2].is_in_table = elements[3].is_in_table = true;
   int t = 0;
   for (const int id : {2, 2, 3, 2, 3, 3, 2, 3}) {
     const Numbers slopes = random_numbers(3, ++t);

@@ -58,6 +58,7 @@ std::vector<UpdateCase> update_cases() {
              return Adam({rate, 0.8, 0.9, 0.01, decay, clip});
            },
            [](Weight& e, double g, double rate, int t) {
+             if (e.is_in_table) ++t;
              e.first = 0.8 * e.first + 0.2 * g;
              e.second = 0.9 * e.second + 0.1 * g * g;
              e.w -= rate * std::sqrt(1 - std::pow(0.9, t)) / (1 - std::pow(0.8, t)) * e.first /
