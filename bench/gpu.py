@@ -55,6 +55,8 @@ def main() -> None:
         (entered[2].name, spread(over_card, ".2f"), ""),
     ]
     print_table("Flotilla's speed over that of", ("", "Ratio", "Target"), verdicts)
+    if verdict == "missed":
+        sys.exit(1)
 
 
 if __name__ == "__main__":

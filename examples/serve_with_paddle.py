@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from paddle import inference
 from xxhash import xxh3_64_intdigest as xxh3
 
-Row = dict[str, str | list[str]]
+Row = dict[str, Any]
 MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
 
 
@@ -57,13 +57,19 @@ class Server:
             handle.set_lod([offsets])
 
     def predict(self, rows: list[Row]) -> NDArray[Any]:
+        names = {column.get("name", "") for column in self.schema["columns"]}
+        if unknown := {name for row in rows for name in row} - names:
+            raise ValueError(f"the model has no column {min(unknown)!r}, only {sorted(names)}")
         dtype = self.schema["dtype"]
         dense: list[list[float]] = [[] for _ in rows]
         for column in self.schema["columns"]:
             role = column.get("role", "IGNORED")
             key = re.sub(r"[-\s]", "_", column.get("name", "").encode().lower().decode())
-            given = [row.get(column.get("name", ""), []) for row in rows]
-            cells = [[c.strip() for c in ([own] if isinstance(own, str) else own)] for own in given]
+            given = [row.get(column.get("name", "")) for row in rows]
+            given = [[] if own is None else own for own in given]
+            cells = [
+                [str(cell).strip() for cell in np.ravel(np.array(own, object))] for own in given
+            ]
             if role == "NUMBERS":
                 for inputs, own in zip(dense, cells, strict=True):
                     for at, scalings in enumerate(

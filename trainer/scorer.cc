@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/log.h"
 #include "flotilla/runtime/tensor_access.h"
-#include "flotilla/trainer/exchange/saved_files.h"
+#include "flotilla/trainer/exchange/import_model.h"
 #include "flotilla/trainer/variable_records.h"
 
 namespace flotilla {
@@ -23,8 +24,14 @@ void add_raw_outputs(const std::vector<Tensor>& outputs, std::vector<Prediction>
   }
 }
 
-TrainedModel load_paddle_model(const std::filesystem::path& path) {
-  const InferenceModel network = load_inference_model(path);
+TrainedModel load_paddle_model(const paddle::SavedFiles& files) {
+  const InferenceModel network = paddle::import_model(files);
+  std::error_code absent;
+  if (const auto ids = std::filesystem::path(files.program_path()).replace_extension(".ids.npy");
+      exists(ids, absent))
+    log(LogLevel::kWarning,
+        "this is an export, which takes row numbers by {} where the original took ids",
+        quote(ids.native()));
   std::vector<Variable> feeds;
   feeds.reserve(network.feed_names.size());
   for (const std::string& name : network.feed_names)
@@ -49,7 +56,8 @@ void expect_probabilities(const Tensor& output) {
 std::filesystem::path model_path_in(const std::filesystem::path& folder) {
   if (paddle::SavedFiles::find(folder) || exists(folder / kModelFile)) return folder;
   if (exists(folder / "model" / kModelFile)) return folder / "model";
-  fail(ErrorCode::kConfiguration, "{} holds no model", quote(folder.native()));
+  fail(ErrorCode::kConfiguration, "{} holds no model{}", quote(folder.native()),
+       exists(folder) ? "" : ", and does not exist");
 }
 
 DataSchema load_schema(const std::filesystem::path& folder) {
@@ -66,7 +74,7 @@ DataSchema load_schema(const std::filesystem::path& folder) {
 }
 
 TrainedModel load_trained_model(const std::filesystem::path& folder) {
-  if (paddle::SavedFiles::find(folder)) return load_paddle_model(folder);
+  if (const auto files = paddle::SavedFiles::find(folder)) return load_paddle_model(*files);
   load_schema(folder);
   // The schema is taken from the same reading as the weights, since the file may be replaced.
   InferenceModel network = load_inference_model(model_path_in(folder));

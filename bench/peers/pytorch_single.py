@@ -42,6 +42,11 @@ def main(task: Task) -> None:
     columns = [torch.from_numpy(part) for part in (train.ids, train.dense, train.labels)]
     columns = [column.pin_memory() if has_gpu else column for column in columns]
     batches = list(zip(*(column.split(task.batch_size) for column in columns), strict=True))
+    if has_gpu:  # Flotilla too starts cuBLAS before its clock.
+        logits(*batches[0][:2]).sum().backward()
+        for optimizer in optimizers:
+            optimizer.zero_grad()
+        torch.cuda.synchronize()
     start = time.monotonic()
     for step, (ids, dense, labels) in enumerate(batches * task.epochs):
         labels = labels.to(task.device, non_blocking=True)

@@ -211,7 +211,8 @@ void inspect(const std::string& path) {
                                                   : describe_paddle_model(*files));
   }
   if (parts.empty())
-    fail(ErrorCode::kConfiguration, "{} holds no model, checkpoint or training state", quote(path));
+    fail(ErrorCode::kConfiguration, "{} holds no model, checkpoint or training state{}",
+         quote(path), exists(given) ? "" : ", and does not exist");
   print_result(join(parts, "\n"));
 }
 

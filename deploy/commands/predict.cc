@@ -43,7 +43,7 @@ class FileScorer {
 
   // use(row, its prediction) for each row in order, with null for a row that is skipped.
   template <typename Use>
-  void run(Use use) {
+  void run(Use use) try {
     TextRows texts(files_, plan_);
     Scorer scorer(model_);
     UnknownIds unknown_ids(model_);
@@ -69,6 +69,10 @@ class FileScorer {
     flush();
     unknown_ids.warn();
     if (bad_rows() != 0) log(LogLevel::kWarning, "bad rows skipped: {}", bad_rows());
+  } catch (const Error& error) {
+    if (!model_.is_raw || error.code() != ErrorCode::kBadData) throw;
+    fail(error.code(), "{}; the model's slots are {}, in that order unless --columns gives another",
+         error.what(), quote_some(model_.network.feed_names));
   }
 
  private:

@@ -1,26 +1,41 @@
 #include "flotilla/deploy/launcher/gpu_shares.h"
 
+#include <csignal>
 #include <set>
 
 #include "flotilla/runtime/cuda/gpu_list.h"
+#include "flotilla/runtime/device/accelerator.h"
 #include "flotilla/runtime/log.h"
 
 namespace flotilla {
 
-std::vector<int> deal_gpus(const LaunchOptions& options, int trainers) {
-  const bool are_used = options.uses_gpus || !options.cluster.gpus.empty();
-  const std::vector<int> listed =
-      options.cluster.gpus.empty() ? selected_gpus() : options.cluster.gpus;
+std::vector<int> deal_gpus(const ClusterOptions& options, int trainers) {
+  const std::vector<int> listed = options.gpus.empty() ? selected_gpus() : options.gpus;
   const int visible = std::max(visible_gpu_count().value_or(trainers), 1);
   std::vector<int> dealt(trainers);
   for (int i = 0; i < trainers; ++i)
     dealt[i] = listed.empty() ? i % visible : listed[i % listed.size()];
-  const size_t distinct = std::set(dealt.begin(), dealt.end()).size();
-  if (are_used && distinct < dealt.size()) {
-    log(LogLevel::kWarning, "{} trainers share {} GPU{}", trainers, distinct,
-        distinct == 1 ? "" : "s");
-  }
   return dealt;
+}
+
+void warn_of_shared_gpus(const std::vector<int>& dealt) {
+  const size_t distinct = std::set(dealt.begin(), dealt.end()).size();
+  if (distinct == dealt.size()) return;
+  log(LogLevel::kWarning, "{} trainers share {} GPU{}", dealt.size(), distinct,
+      distinct == 1 ? "" : "s");
+}
+
+void expect_gpus(const std::vector<int>& dealt) {
+  // The threads that the driver starts must not take the launcher's signals.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  const int count = cuda_device_count();
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  for (const int id : dealt) {
+    if (id >= count) Accelerator::at(CUDAPlace(id));
+  }
 }
 
 }  // namespace flotilla

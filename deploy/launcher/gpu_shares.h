@@ -5,7 +5,12 @@
 namespace flotilla {
 
 // A GPU for each of this machine's trainers, numbered among the visible ones. If too few are on
-// offer, they are shared with a warning. The driver is not asked, so a trainer may find its absent.
-std::vector<int> deal_gpus(const LaunchOptions& options, int trainers);
+// offer, they are shared. The driver is not asked, so a trainer may find its absent.
+std::vector<int> deal_gpus(const ClusterOptions& options, int trainers);
+
+void warn_of_shared_gpus(const std::vector<int>& dealt);
+
+// Throws as a trainer would if one is absent. It asks the driver, but takes no GPU's memory.
+void expect_gpus(const std::vector<int>& dealt);
 
 }  // namespace flotilla

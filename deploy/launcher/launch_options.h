@@ -35,9 +35,9 @@ struct LaunchOptions {
   ClusterOptions cluster = {};
   std::vector<std::string> command = {};
   RecoveryOptions recovery = {};
-  double timeout_seconds = 120;  // For other launchers, and for names to resolve.
-  bool rejoin = false;           // Whether a trainer that crashes is restarted alone.
-  bool uses_gpus = false;        // Whether the trainers are known to.
+  double timeout_seconds = 120;        // For other launchers, and for names to resolve.
+  bool rejoin = false;                 // Whether a trainer that crashes is restarted alone.
+  std::optional<bool> uses_gpus = {};  // Whether the trainers do, if that is known.
 };
 
 }  // namespace flotilla

@@ -63,7 +63,9 @@ LocalCluster::LocalCluster(const LaunchOptions& options)
 void LocalCluster::start_all(const Layout& layout, int restarts) {
   for (Member& member : members_) member.process.reset();
   if (std::exchange(layout_, layout) != layout) {
-    gpus_ = deal_gpus(options_, static_cast<int>(layout.trainers.own.size()));
+    if (options_.uses_gpus != false)
+      gpus_ = deal_gpus(options_.cluster, static_cast<int>(layout.trainers.own.size()));
+    if (options_.uses_gpus.value_or(!options_.cluster.gpus.empty())) warn_of_shared_gpus(gpus_);
     open_logs();
   }
   for (const Member& member : members_) start(member, restarts);
@@ -127,8 +129,9 @@ std::map<std::string, std::string> LocalCluster::variables_for(const Member& mem
         {{"POD_IP", host_of(endpoint)}, {"PADDLE_PORT", std::to_string(port_of(endpoint))}});
   const std::vector<int>& own = layout_.trainers.own;
   variables[kSelectedGpusVariable] =
-      member.is_server ? ""
-                       : std::to_string(gpus_[std::ranges::find(own, member.index) - own.begin()]);
+      member.is_server || gpus_.empty()
+          ? ""
+          : std::to_string(gpus_[std::ranges::find(own, member.index) - own.begin()]);
   if (options_.cluster.nnodes)
     variables["PADDLE_NNODES"] = std::to_string(*options_.cluster.nnodes);
   if (is_all_here && !environment("FLOTILLA_JOB_TOKEN")) {

@@ -8,6 +8,7 @@
 
 #include "flotilla/deploy/exit_code.h"
 #include "flotilla/deploy/launcher/cluster_flags.h"
+#include "flotilla/deploy/launcher/gpu_shares.h"
 #include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/deploy/train/output_folder.h"
 #include "flotilla/deploy/train/profile.h"
@@ -106,6 +107,8 @@ int launch_local_cluster(const TrainOptions& options, std::vector<std::string> a
   }
   const Json job = job_identity(options, fingerprint_of(list_files(options.data)));
   list_files(options.eval_data);
+  if (options.uses_gpu)
+    expect_gpus(deal_gpus(options.cluster, options.cluster.worker_num.value_or(1)));
   OutputFolder output(options.output);
   if (const std::optional<Json> summary = output.claim(job, options.overwrite)) {
     report_finished_job(options, output, *summary);

@@ -108,9 +108,14 @@ Optimizer optimizer_for(const TrainOptions& options, int trainers) {
 
 std::vector<Place> places_for(const TrainOptions& options) {
   if (!options.uses_gpu) return {};
-  // A launcher has dealt out --gpus already.
-  if (options.cluster.gpus.empty() || environment(kRestartsVariable)) return {CUDAPlace()};
-  return {CUDAPlace(options.cluster.gpus.front())};
+  const std::vector<int>& listed = options.cluster.gpus;
+  if (listed.size() == 1) return {CUDAPlace(listed.front())};
+  const auto is_dealt = [](int id) { return CUDAPlace(id) == CUDAPlace(); };
+  if (listed.empty() || (environment(kRestartsVariable) && std::ranges::any_of(listed, is_dealt)))
+    return {CUDAPlace()};
+  fail(ErrorCode::kConfiguration,
+       "--gpus lists several, which only a launcher can deal out; give this trainer one, or give "
+       "the list to what launches it");
 }
 
 bool continues_a_job(const TrainOptions& options) {

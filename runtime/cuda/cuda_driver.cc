@@ -133,6 +133,9 @@ void check_cuda(cudaError_t status, const char* call) {
   forget_last_error();
   if (status == cudaErrorMemoryAllocation)
     fail(ErrorCode::kOutOfMemory, "the GPU is out of memory: it has none left for {}", call);
+  if (status == cudaErrorDevicesUnavailable)
+    fail(ErrorCode::kConfiguration,
+         "the GPU is busy, and its compute mode does not let processes share it");
   const bool is_unfit =
       status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion;
   fail(is_unfit ? ErrorCode::kConfiguration : ErrorCode::kInternal, "{} failed: {} ({}){}", call,

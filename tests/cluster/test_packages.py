@@ -89,7 +89,7 @@ def test_the_gpu_checks_are_small_need_only_glibc_and_fail_without_a_gpu():
     assert archive.stat().st_size < 60_000_000
     sh(f"tar -xf '{archive}'")
     output = on_bare_system(
-        "flotilla-gpu-checks", "flotilla_tests --gtest_filter='*/TestDevice:WithoutGpu.Asking*'"
+        "flotilla-gpu-checks", "flotilla_tests --gtest_filter='*/TestDevice:WithoutGpu.Options*'"
     )
     assert int(re.search(r"PASSED +\] (\d+) tests", output)[1]) > 10
     output = without_checkout("CUDA_VISIBLE_DEVICES= flotilla-gpu-checks/check 2>&1 || echo $?")

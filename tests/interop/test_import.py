@@ -89,6 +89,9 @@ def test_shapes_and_broadcasting_with_several_outputs():
         rows * x.unsqueeze(1),
         rows / (1 + paddle.exp(x[:, :3])).unsqueeze([-1]),
         column - x,
+        column / (2 + x**2),
+        x.unsqueeze(2) * static.create_parameter([1, 4, 5], "float32"),
+        static.create_parameter([3, 1], "float32") - nn.functional.leaky_relu(x, 0.2).unsqueeze(1),
         paddle.full([1, 4], 0.25) * x + paddle.pow(x, 2),
         paddle.flatten(paddle.matmul(rows, rows, transpose_y=True), 1),
         rows[:, 1],
@@ -163,7 +166,7 @@ def test_a_model_from_fleets_servers_predicts_and_warm_starts_a_job(rule):
         "train --data other --format multislot --columns label,ids --model dnn --embedding-dim 4 "
         "--init-from persistables --server-num 2 --output out"
     )
-    assert done.stdout and "'embedding' (from" in Path("out/log/serverlog.1").read_text()
+    assert done.stdout and "'embedding' (6 rows from" in Path("out/log/serverlog.1").read_text()
     flotilla("export --model-dir out --format npy --output ours")
     assert np.load("ours.embedding.ids.npy").tolist() == np.unique(saved["rows"]).tolist()
     assert (np.load("ours.embedding.vectors.npy") == np.load("theirs.deep.vectors.npy")).all()

@@ -55,16 +55,24 @@ class WithoutGpu : public CommandTest {
   static std::string job(const std::string& options) {
     return "train --data rows --format libsvm --model dnn --output out " + options;
   }
+
+  static std::string launched(const std::string& options) {
+    return fmt::format("launch --log-dir out/log -- {} {}", built_program(), job(options));
+  }
 };
 
 TEST_F(WithoutGpu, AskingForOneIsAPlainErrorThatLeavesTheOutputAlone) {
   succeed(job(""));
   const std::string model = read_file(folder_ / "out/model/model.flotilla");
   const Environment hidden = {{"CUDA_VISIBLE_DEVICES", "-1"}};
-  expect_failure(2, "cannot use GPU 0: ", job("--device cuda --overwrite"), hidden);
+  for (const std::string cluster : {"", " --worker-num 2"})
+    expect_failure(2, "cannot use GPU 0: ", job("--device cuda --overwrite" + cluster), hidden);
+  EXPECT_THAT(succeed("inspect out"), HasSubstr("a checkpoint of step"));
   EXPECT_TRUE(read_file(folder_ / "out/model/model.flotilla") == model);
   expect_failure(2, "cannot use GPU 3: ", job("--device cuda --gpus 3"), hidden);
-  expect_failure(2, "cannot use GPU 0: ", job("--device cuda --worker-num 2 --epochs 2"), hidden);
+  expect_failure(2, "cannot use GPU 3: ", launched("--device cuda --gpus 3"), hidden);
+  expect_failure(2, "only a launcher can deal out", launched("--device cuda --gpus 2,3"), hidden);
+  expect_failure(2, "only a launcher can deal out", job("--device cuda --gpus 2,3"), hidden);
 }
 
 TEST_F(WithoutGpu, OptionsThatContradictTheDeviceAreRefused) {
@@ -74,6 +82,7 @@ TEST_F(WithoutGpu, OptionsThatContradictTheDeviceAreRefused) {
   expect_failure(2, "must list GPUs by number", job("--device cuda --gpus gpu0"));
   expect_failure(2, "FLAGS_selected_gpus is '0;1'", job("--device cuda"),
                  {{"FLAGS_selected_gpus", "0;1"}});
+  EXPECT_EQ(run(job("--server-num 1"), {{"FLAGS_selected_gpus", "0;1"}}).code, 0);
 }
 
 // The loader logs each library that is looked for.
@@ -88,7 +97,7 @@ TEST_F(WithoutGpu, ServersAndCpuJobsNeverLookForTheDriver) {
   EXPECT_EQ(run(job("--server-num 1"), traced).code, 0);
   EXPECT_FALSE(looks("serverlog.0"));
   EXPECT_FALSE(looks("workerlog.0"));
-  EXPECT_EQ(run(job("--server-num 1 --epochs 2 --device cuda"), traced).code, 2);
+  EXPECT_EQ(run(launched("--epochs 2 --device cuda"), traced).code, 2);
   EXPECT_FALSE(looks("serverlog.0"));
   EXPECT_EQ(looks("workerlog.0"), kHasCuda);
 }

@@ -186,9 +186,12 @@ class ProgramImporter {
 
 InferenceModel import_model(const SavedFiles& files) {
   const std::filesystem::path& path = files.program_path();
-  if (path.empty())
+  if (path.empty()) {
     fail(ErrorCode::kConfiguration,
-         "these files of Paddle's are parameters, with no __model__ or .pdmodel");
+         "{} has parameters of Paddle's, but no .pdmodel or __model__; if the program has another "
+         "name, rename it __model__",
+         quote(files.folder().native()));
+  }
   InferenceModel model = ProgramImporter(files.read_program().blocks(0)).run(path);
   const BlockDesc& block = global_block_of(model.program);
   make_tables(block, model.scope);

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "flotilla/runtime/program_desc.h"
 #include "flotilla/runtime/shape.h"
 #include "flotilla/runtime/text.h"
 #include "flotilla/trainer/exchange/paddle_types.h"
@@ -49,20 +50,45 @@ Variable apply_repeating(const std::string& type, const Variable& x, const Varia
       apply(layers::transpose(x, order), layers::reshape(y, packed), first - order.begin()), back);
 }
 
-// In Paddle either side may be the one to repeat.
+// With 1s before and after its dimensions.
+Variable with_rank(const Variable& x, size_t rank, int64_t start) {
+  const Shape own = x.shape();
+  if (own.size() == rank) return x;
+  if (start < 0 || start + own.size() > rank) fail_argument("its axis of {} does not fit", start);
+  Shape shape(rank, 1);
+  std::ranges::copy(own, shape.begin() + start);
+  return layers::reshape(x, shape);
+}
+
+// Repeated along each dimension that is 1 in it, and larger in `other`.
+Variable widened(Variable x, const Shape& other) {
+  constexpr int64_t kMostCopies = 4096;
+  for (int axis = 0; axis < std::ssize(other); ++axis) {
+    if (x.shape()[axis] != 1 || other[axis] <= 1) continue;
+    if (other[axis] > kMostCopies)
+      fail_argument("both sides repeat, and one over {} times", kMostCopies);
+    x = layers::concat(Results(other[axis], x), axis);
+  }
+  return x;
+}
+
+// In Paddle either side may repeat, or both. Here X is first given the result's shape.
 Results import_elementwise(const ForeignOp& op) {
   const std::string& type = op.desc.type;
-  const Variable& x = op.input();
-  const Variable& y = op.input("Y");
+  const Shape left = op.input().shape();
+  const Shape right = op.input("Y").shape();
   const int64_t axis = attr<int64_t>(op.desc, "axis", -1);
-  const int64_t start = axis == -1 ? std::abs(std::ssize(x.shape()) - std::ssize(y.shape())) : axis;
-  if (repeats_to(y.shape(), x.shape(), start)) return {apply_repeating(type, x, y, start)};
-  if (!repeats_to(x.shape(), y.shape(), start) || type == "elementwise_div") {
-    fail_argument("X of {} cannot be repeated to fit Y of {}", shape_text(x.shape()),
-                  shape_text(y.shape()));
-  }
-  const Variable swapped = apply_repeating(type, y, x, start);
-  return {type == "elementwise_sub" ? layers::scale(swapped, -1) : swapped};
+  const int64_t start = axis == -1 ? std::abs(std::ssize(left) - std::ssize(right)) : axis;
+  if (repeats_to(right, left, start))
+    return {apply_repeating(type, op.input(), op.input("Y"), start)};
+  const size_t rank = std::max(left.size(), right.size());
+  const Variable x = with_rank(op.input(), rank, start);
+  const Variable y = with_rank(op.input("Y"), rank, start);
+  if (x.shape()[0] != 1 && !repeats_to(x.shape(), y.shape(), 0))
+    return {apply_repeating(type, widened(x, y.shape()), y, 0)};
+  const Variable whole_y = widened(y, x.shape());
+  const Variable ones = layers::scale(layers::clip(whole_y, 0, 0), 1, 1);
+  return {apply_repeating(type, apply_repeating("elementwise_mul", ones, x, 0), whole_y, 0)};
 }
 
 // A table whose var has a height came from a dense embedding.
@@ -198,10 +224,24 @@ Results import_constant(const ForeignOp& op) {
   return {layers::fill_constant(shape, element_type(attr<int64_t>(op.desc, "dtype", 5)), value)};
 }
 
+// Python's ** gives the exponent as a constant tensor.
 Results import_power(const ForeignOp& op) {
-  const double exponent = attr(op.desc, "factor", 1.0);
-  if (exponent != 2 && exponent != 0.5) fail_argument("its factor is {}, not 2 or 0.5", exponent);
+  double exponent = attr(op.desc, "factor", 1.0);
+  if (op.desc.type == "elementwise_pow") {
+    const Variable& y = op.input("Y");
+    const OpDesc* source = writer_of(global_block_of(y.program()), y.name());
+    if (source == nullptr || source->type != "fill_constant" || y.shape() != Shape{1})
+      fail_argument("its exponent is not one constant");
+    exponent = attr<double>(*source, "value");
+  }
+  if (exponent != 2 && exponent != 0.5) fail_argument("its exponent is {}, not 2 or 0.5", exponent);
   return {exponent == 2 ? layers::square(op.input()) : layers::sqrt(op.input())};
+}
+
+Results import_leaky_relu(const ForeignOp& op) {
+  const Variable below = layers::relu(layers::scale(op.input(), -1));
+  return {layers::elementwise_sub(layers::relu(op.input()),
+                                  layers::scale(below, attr(op.desc, "alpha", 0.02)))};
 }
 
 Results import_cast(const ForeignOp& op) {
@@ -229,11 +269,13 @@ std::map<std::string, ImportRule, std::less<>> import_rules() {
       {"clip", {x, {"min", "max"}}},
       {"concat", {x, {"axis"}}},
       {"dropout", {x, {"dropout_prob", "dropout_implementation", "is_test"}, import_dropout}},
+      {"elementwise_pow", {xy, {"axis"}, import_power}},
       {"fill_constant", {{}, {"shape", "dtype", "value", "str_value"}, import_constant}},
       {"flatten2", {x, {"axis"}, import_flatten}},
       {"flatten_contiguous_range", {x, {"start_axis", "stop_axis"}, import_flatten_range}},
       {"layer_norm",
        {{"X", "Scale", "Bias"}, {"begin_norm_axis", "epsilon"}, import_layer_norm, "Y"}},
+      {"leaky_relu", {x, {"alpha"}, import_leaky_relu}},
       {"matmul", {xy, {"transpose_X", "transpose_Y", "alpha"}}},
       {"matmul_v2", {xy, {"trans_x", "trans_y"}}},
       {"mul", {xy, {"x_num_col_dims", "y_num_col_dims"}}},

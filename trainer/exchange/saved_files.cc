@@ -38,14 +38,22 @@ Path program_in(const Path& folder) {
   return found.empty() ? Path() : found.front();
 }
 
+bool is_json_program(const Path& path) {
+  std::string head(256, '\0');
+  File(path, O_RDONLY).read_at(0, std::as_writable_bytes(std::span(head)));
+  return head.find("\"base_code\"") != std::string::npos;
+}
+
 // These forms are Paddle's too, so say what to do and not that nothing is there.
 void refuse_other_forms(const Path& prefix) {
   const auto has = [&](const char* ending) { return is_regular_file(Path(prefix) += ending); };
-  if (has(".pdiparams") && has(".json") && !has(".pdmodel")) {
+  // Paddle 3 writes over the parameters of an older model, and leaves its .pdmodel.
+  if (has(".pdiparams") && has(".json") && is_json_program(Path(prefix) += ".json")) {
     fail(ErrorCode::kConfiguration,
-         "{} is in Paddle 3's JSON format, which is not read; save it as .pdmodel, with "
-         "FLAGS_enable_pir_api=0 in Paddle's environment",
-         quote(prefix.native()));
+         "{} is in Paddle 3's format, which is not read; give its state_dict to the same layers in "
+         "Paddle 2.6, and save those{}",
+         quote(prefix.native() + ".json"),
+         has(".pdmodel") ? "; or if the .pdmodel beside it was saved later, remove the .json" : "");
   }
   if (has(".pdparams") && !has(".pdiparams")) {
     fail(ErrorCode::kConfiguration,

@@ -18,6 +18,8 @@ class SavedFiles {
   // each parameter, or as Fleet saves. None if it is none of these, or holds a Flotilla file.
   static std::optional<SavedFiles> find(const std::filesystem::path& path);
 
+  const std::filesystem::path& folder() const { return folder_; }
+
   // Empty if there are only parameters.
   const std::filesystem::path& program_path() const { return program_; }
   wire::Program read_program() const;

@@ -41,9 +41,7 @@ void visit_shard_rows(const std::vector<std::filesystem::path>& files, Visit vis
       std::string_view rest = trim(*line);
       if (rest.empty()) continue;
       try {
-        const std::string_view key = take_word(rest);
-        if (key.find('.') != key.npos) fail(ErrorCode::kBadData, "{} is not an id", quote(key));
-        const int64_t id = parse_id(key);
+        const int64_t id = parse_id(take_word(rest));
         numbers.clear();
         for (int column = 0; !rest.empty(); ++column) {
           const double number = parse_value(take_word(rest));

@@ -80,8 +80,10 @@ std::vector<StoredTensor> list_tensors(const std::filesystem::path& path, size_t
   std::vector<StoredTensor> tensors;
   while (tensors.size() < count) tensors.push_back(lister.next());
   if (lister.bytes_left() != 0) {
-    fail(ErrorCode::kBadData, "{} bytes follow the {} tensor{} that it should have",
-         lister.bytes_left(), count, count == 1 ? "" : "s");
+    fail(ErrorCode::kBadData,
+         "{} bytes follow the {} tensor{} that it should have; it may be of another model{}",
+         lister.bytes_left(), count, count == 1 ? "" : "s",
+         count == 1 ? ", or combine several with no __model__ to name them" : "");
   }
   return tensors;
 } catch (const Error& error) {

@@ -193,8 +193,8 @@ class Matcher {
   }
 
   void use_shards(std::list<TableShards>::iterator shards, const VarDesc& var) {
-    matches_.loaded.push_back(
-        fmt::format("{} (from {})", quote(var.name), quote(shards->folder().native())));
+    matches_.loaded.push_back(fmt::format("{} ({} rows from {})", quote(var.name),
+                                          shards->row_count(), quote(shards->folder().native())));
     shards->expect_one_reading(var.shape[1]);
     loads_.emplace_back([this, &var, source = *shards] {
       SparseTable& table = table_in(holder_.scope, var.name);

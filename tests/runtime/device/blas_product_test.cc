@@ -16,7 +16,7 @@ TEST(ColumnMajor, SwapsTheFactorsAndKeepsTheirFlags) {
 }
 
 TEST(ColumnMajor, GivesTheRowMajorProductForAnyShapeFlagsAndStrides) {
-  for (uint64_t choice = 0; choice < 16 * 27; ++choice) {
+  for (uint64_t choice = 0; choice < uint64_t{16} * 27; ++choice) {
     const std::array<int64_t, 3> sizes = {1, 4, 7};
     const int64_t m = sizes[choice / 16 % 3];
     const int64_t n = sizes[choice / 48 % 3];

@@ -208,7 +208,8 @@ TEST_P(DeviceTraining, RoundedProductsStayWithinTheirPrecision) {
   for (const Precision precision : {Precision::kTf32, Precision::kBfloat16}) {
     const Numbers rough = run(place(), precision);
     EXPECT_THAT(rough, Pointwise(DoubleNear(precision == Precision::kTf32 ? 0.05 : 0.2), exact));
-    // The GPUs that have the one have the other.
+    // cuBLAS is free not to use TF32.
+    if (is_gpu() && precision == Precision::kTf32) continue;
     EXPECT_EQ(rough != full, Accelerator::at(place())->driver().multiplies_bfloat16());
   }
 }

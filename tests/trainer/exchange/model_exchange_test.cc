@@ -74,6 +74,8 @@ TEST_F(PaddleModel, PredictTakesASlotForEachFeed) {
               expected[2], 1e-6);
   EXPECT_NEAR(Predictor(folder_ / "m").predict_row("1 2 2 -1 0.5").probabilities.at(1), expected[3],
               1e-6);
+  expect_failure(1, "the model's slots are 'ids', 'x', in that order",
+                 "predict --model-dir m --data labelled");
   expect_failure(2, "it can only predict", "evaluate --model-dir m --data rows");
   EXPECT_THAT(succeed("inspect m.pdmodel"), HasSubstr("3 rows of 3 float32"));
 }
@@ -101,6 +103,14 @@ TEST_F(PaddleModel, AParametersNameCannotLeadOutOfItsFolder) {
   std::filesystem::create_directory(folder_ / "old");
   std::filesystem::copy(folder_ / "m.pdmodel", folder_ / "old/__model__");
   EXPECT_FAILS(kBadData, "'../m.pdiparams', which names no file beside it", scores("old"));
+}
+
+TEST_F(PaddleModel, AProgramThatPaddle3HasLeftBehindIsRefused) {
+  folder_.write("m.json", R"({"notes": "the user's own"})");
+  EXPECT_EQ(scores("m").size(), 4);
+  folder_.write("m.json", R"({"base_code":{"magic":"pir"}})");
+  for (const char* path : {"m", "m.json", "m.pdmodel", "."})
+    EXPECT_FAILS(kConfiguration, "m.json' is in Paddle 3's format", scores(path));
 }
 
 TEST_F(PaddleModel, EveryTruncationOfTheParametersIsAnError) {

@@ -144,8 +144,9 @@ TEST_F(WarmStart, InitFromGivesTheSameModelAloneAndOnServers) {
   save("bias", {1}, {0.5});
   save_shard("000", "1000 0 0 0 1 0 30 2 2\n1001 0 0 0 1 0 -30 2 2\n");
   const Outcome alone = run(job + "alone");
-  EXPECT_THAT(alone.errors,
-              HasSubstr("loaded from Paddle's 'saved': 'bias', 'weights' (from 'saved/000')"));
+  EXPECT_THAT(
+      alone.errors,
+      HasSubstr("loaded from Paddle's 'saved': 'bias', 'weights' (2 rows from 'saved/000')"));
   EXPECT_THAT(alone.errors, HasSubstr("not used: 'fc_0.w_0'"));
   succeed(job + "served --server-num 3");
   EXPECT_TRUE(read_file(folder_ / "alone/model/model.flotilla") ==

@@ -115,7 +115,9 @@ void RowParser::keep_cells(Row& row) const {
       }
       break;
     case Column::IDS:
-      if (!is_missing(cell.text)) row.features.push_back({cell.column, parse_id(cell.text)});
+      if (!is_missing(cell.text))
+        row.features.push_back(
+            {cell.column, parse_id(cell.text, "; name a column of numbers in --dense")});
       break;
     case Column::WEIGHTED_IDS:
       row.features.push_back(weighted_id(cell));

@@ -52,11 +52,11 @@ double parse_measurement(std::string_view text) {
   return spells(text, "false") ? 0 : parse_value(text);
 }
 
-int64_t parse_id(std::string_view text) {
+int64_t parse_id(std::string_view text, std::string_view advice_on_fractions) {
   if (const auto id = parse_number<int64_t>(text)) return *id;
   if (const auto id = parse_number<uint64_t>(text)) return static_cast<int64_t>(*id);
   fail(ErrorCode::kBadData, "the id {} is not a whole number of 64 bits{}", quote(text),
-       text.find('.') == text.npos ? "" : "; name a column of numbers in --dense");
+       text.find('.') == text.npos ? "" : advice_on_fractions);
 }
 
 int64_t hash_category(std::string_view text, uint64_t column_hash) {

@@ -16,7 +16,7 @@ double parse_value(std::string_view text);
 double parse_measurement(std::string_view text);
 
 // Hashed ids are written with or without a sign.
-int64_t parse_id(std::string_view text);
+int64_t parse_id(std::string_view text, std::string_view advice_on_fractions = "");
 
 // Saved models depend on this.
 int64_t hash_category(std::string_view text, uint64_t column_hash);
