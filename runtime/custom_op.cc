@@ -180,7 +180,8 @@ void register_op(const CustomOp& op) {
             .kernel =
                 [op](const KernelContext& context) {
                   return std::make_unique<CustomKernel>(op, context);
-                }};
+                },
+            .is_custom = true};
   if (op.gradient_maker) {
     def.gradient = [maker = op.gradient_maker](const GradientContext& context) {
       State state{.op = context.op, .gradient = &context};

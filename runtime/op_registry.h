@@ -22,6 +22,7 @@ struct OpDef {
   KernelFactory kernel = {};
   bool in_place = false;         // Whether an output may be one of its inputs.
   bool has_side_effect = false;  // Whether it runs even when nothing needs its outputs.
+  bool is_custom = false;        // Whether a user has registered it.
 
   // The rest is for a block that is placed on a device.
   bool on_host = false;    // Whether the op stays with the host all the same.

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "flotilla/runtime/program_desc.h"
+#include "flotilla/runtime/op_registry.h"
 #include "flotilla/runtime/tensor_access.h"
 #include "flotilla/runtime/value.h"
 #include "flotilla/trainer/exchange/export_files.h"
@@ -63,7 +63,7 @@ class ProgramExporter {
             {{"scale", is_upscaled ? 1 : 1 - attr<double>(op, "dropout_prob")}}};
     }
     const ImportRule* rule = import_rule(op.type);
-    if (rule == nullptr) {
+    if (rule == nullptr || op_registry().find(op.type).is_custom) {
       refusals_.insert("the op " + quote(op.type));
       return;
     }

@@ -184,6 +184,17 @@ TEST_F(PaddleModel, AnExportThatIsRefusedNamesEveryCauseAndLeavesTheOldFiles) {
   expect_failure(2, "holds no model", "export --model-dir absent --format npy --output m");
 }
 
+TEST_F(PaddleModel, AUsersOpIsNotTakenForPaddlesOfTheSameName) {
+  const FreshDefaults defaults;
+  register_op({.type = "stack",
+               .shape_rule = [](ShapeRuleContext& op) { op.set_output_like("Out", "X"); },
+               .kernel = [](CpuKernelContext&) {}});
+  const Variable x = layers::data("x", {-1, 1});
+  save_inference_model(folder_ / "own", {x}, layers::custom("stack", {{"X", {x}}}));
+  EXPECT_FAILS(kInvalidArgument, "because of the op 'stack'",
+               export_for_paddle(load_inference_model(folder_ / "own"), folder_ / "m"));
+}
+
 TEST_F(PaddleModel, ArraysHaveNumpysHeaderAndNamesThatStayInTheirFolder) {
   const FreshDefaults defaults;
   const Variable w = layers::create_parameter({1}, kFloat64, {"../a b", initializer::constant(2)});
