@@ -38,7 +38,7 @@ flotilla_add_folder(deploy
     train/train_options.cc
     train/train_worker.cc
     unknown_ids.cc
-  LIBRARIES absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
+  LIBRARIES absl::cleanup absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
 )
 
 add_executable(flotilla_command main.cc)

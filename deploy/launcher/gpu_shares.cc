@@ -1,10 +1,12 @@
 #include "flotilla/deploy/launcher/gpu_shares.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <csignal>
 #include <set>
 
+#include "flotilla/runtime/cuda/cuda_backend.h"
 #include "flotilla/runtime/cuda/gpu_list.h"
-#include "flotilla/runtime/device/accelerator.h"
 #include "flotilla/runtime/log.h"
 
 namespace flotilla {
@@ -31,11 +33,8 @@ void expect_gpus(const std::vector<int>& dealt) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &before);
-  const int count = cuda_device_count();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  for (const int id : dealt) {
-    if (id >= count) Accelerator::at(CUDAPlace(id));
-  }
+  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  for (const int id : dealt) expect_cuda(id);
 }
 
 }  // namespace flotilla

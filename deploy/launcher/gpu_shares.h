@@ -10,7 +10,7 @@ std::vector<int> deal_gpus(const ClusterOptions& options, int trainers);
 
 void warn_of_shared_gpus(const std::vector<int>& dealt);
 
-// Throws as a trainer would if one is absent. It asks the driver, but takes no GPU's memory.
+// Throws as a trainer would if one is absent, or cuBLAS is. It takes no GPU's memory.
 void expect_gpus(const std::vector<int>& dealt);
 
 }  // namespace flotilla

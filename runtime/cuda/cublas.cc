@@ -69,6 +69,8 @@ cublasOperation_t operation_on(const BlasProduct::Factor& factor) {
 
 }  // namespace
 
+void Cublas::load() { cublas(); }
+
 Cublas::Cublas(cudaStream_t stream) {
   check_cublas(cublas().cublasCreate_v2_call(&handle_), "cublasCreate");
   check_cublas(cublas().cublasSetStream_v2_call(handle_, stream), "cublasSetStream");

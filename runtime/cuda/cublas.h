@@ -8,10 +8,13 @@
 
 namespace flotilla {
 
-// Products in one stream of the current device, for any thread. The library is loaded by the first
-// constructor, so that a process without a GPU neither needs nor maps it.
+// Products in one stream of the current device, for any thread. The library is loaded on first use,
+// so that a process without a GPU neither needs nor maps it.
 class Cublas {
  public:
+  // Throws if the library is missing.
+  static void load();
+
   explicit Cublas(cudaStream_t stream);
 
   void multiply(Arithmetic arithmetic, const BlasProduct& product);

@@ -147,10 +147,15 @@ cudaStream_t cuda_compute_stream() {
   return static_cast<CudaDriver&>(current_accelerator->driver()).stream(Driver::Queue::kCompute);
 }
 
-std::unique_ptr<Driver> open_cuda_driver(int index) {
+void expect_cuda(int index) {
   int count = 0;
   if (const cudaError_t status = count_gpus(count); index >= count)
     fail(ErrorCode::kConfiguration, "cannot use GPU {}: {}", index, why_no_gpu(status, count));
+  Cublas::load();
+}
+
+std::unique_ptr<Driver> open_cuda_driver(int index) {
+  expect_cuda(index);
   return std::make_unique<CudaDriver>(index);
 }
 
