@@ -88,6 +88,8 @@ def test_the_gpu_checks_are_small_need_only_glibc_and_fail_without_a_gpu():
     archive = REPOSITORY / "build/flotilla-gpu-checks.tar.gz"
     assert archive.stat().st_size < 60_000_000
     sh(f"tar -xf '{archive}'")
+    # The tests start the command through env, which a bare system lacks.
+    shutil.copy(shutil.which("env"), "flotilla-gpu-checks/bin")
     output = on_bare_system(
         "flotilla-gpu-checks", "flotilla_tests --gtest_filter='*/TestDevice:WithoutGpu.Options*'"
     )
