@@ -48,7 +48,7 @@ bool is_json_program(const Path& path) {
 void refuse_other_forms(const Path& prefix) {
   const auto has = [&](const char* ending) { return is_regular_file(Path(prefix) += ending); };
   // Paddle 3 writes over the parameters of an older model, and leaves its .pdmodel.
-  if (has(".pdiparams") && has(".json") && is_json_program(Path(prefix) += ".json")) {
+  if (has(".pdiparams") && has(".json") && is_json_program(prefix.native() + ".json")) {
     fail(ErrorCode::kConfiguration,
          "{} is in Paddle 3's format, which is not read; give its state_dict to the same layers in "
          "Paddle 2.6, and save those{}",
