@@ -1,21 +1,5 @@
 flotilla_add_folder(fleet
-  SOURCES
-    builtin_ops.cc
-    distribute_transpiler.cc
-    distributed_optimizer.cc
-    fleet.cc
-    fleet_state.cc
-    metrics.cc
-    mpi_role_maker.cc
-    rendezvous/master.cc
-    rendezvous/plans.cc
-    rendezvous/rendezvous.cc
-    rendezvous/scheduler_task.cc
-    role_maker.cc
-    transpiler/server_programs.cc
-    transpiler/slicing.cc
-    transpiler/trainer_programs.cc
-    transpiler/transpiler.cc
-    worker.cc
+  PUBLIC_HEADERS distribute_transpiler.h fleet.h flotilla.h metrics.h role_maker.h strategy.h
+  SUBFOLDERS rendezvous roles transpiler core
 )
 flotilla_link_include(flotilla.h flotilla.h)

@@ -1,39 +1,6 @@
 flotilla_add_folder(pserver
-  SOURCES
-    access/credentials.cc
-    access/handshake.cc
-    access/listening_address.cc
-    access/reception.cc
-    access/roster.cc
-    access/visit.cc
-    checkpoint/attempt.cc
-    checkpoint/cuts.cc
-    checkpoint/files.cc
-    checkpoint/parts.cc
-    checkpoint/store.cc
-    client.cc
-    collectives.cc
-    dispatcher.cc
-    listen_and_serv_op.cc
-    network/address.cc
-    network/endpoint.cc
-    network/host_lock.cc
-    network/reserved_port.cc
-    parameter_store.cc
-    policy/policies.cc
-    policy/ssp_policy.cc
-    policy/sync_policy.cc
-    rpc/channels.cc
-    rpc/framing.cc
-    rpc/link.cc
-    rpc/route.cc
-    rpc/transport.cc
-    server.cc
-    storage/file.cc
-    storage/record_file.cc
-    storage/value_records.cc
-    watch/activity.cc
-    watch/lookout.cc
-    watch/metrics_page.cc
+  PUBLIC_HEADERS checkpoint/options.h mode.h
+  SUBFOLDERS
+    protocol store policy snapshot checkpoint net/address net/auth net/rpc monitoring server client
   LIBRARIES absl::strings gRPC::grpc++ OpenSSL::SSL prometheus-cpp::pull
 )

@@ -1,59 +1,19 @@
 flotilla_add_folder(trainer
-  SOURCES
-    check_step_op.cc
-    checkpoint/checkpointer.cc
-    checkpoint/local_site.cc
-    checkpoint/remote_site.cc
-    data/click_generator.cc
-    data/datasets/dataset.cc
-    data/datasets/in_memory_dataset.cc
-    data/datasets/queue_dataset.cc
-    data/formats/column_order.cc
-    data/formats/criteo_format.cc
-    data/formats/csv_format.cc
-    data/formats/format.cc
-    data/formats/libsvm_format.cc
-    data/formats/multislot_format.cc
-    data/formats/slot_format.cc
-    data/formats/table_format.cc
-    data/input_files.cc
-    data/rows/batch_builder.cc
-    data/rows/row_index.cc
-    data/rows/row_parser.cc
-    data/rows/row_store.cc
-    data/rows/shuffled_rows.cc
-    data/rows/text_rows.cc
-    data/schema/cell_values.cc
-    data/schema/columns.cc
-    data/schema/data_schema.cc
-    data/schema/inference.cc
-    data/schema/labels.cc
-    data/text/byte_stream.cc
-    data/text/cell_splitter.cc
-    data/text/line_reader.cc
-    data/text/pipe_command.cc
-    exchange/export_files.cc
-    exchange/export_numpy.cc
-    exchange/export_paddle.cc
-    exchange/import_model.cc
-    exchange/op_import.cc
-    exchange/paddle_types.cc
-    exchange/saved_files.cc
-    exchange/table_shards.cc
-    exchange/tensor_file.cc
-    exchange/warm_start.cc
-    inference_model.cc
-    metrics.cc
-    models/ready_model.cc
-    persistables.cc
-    predictor.cc
-    remote/communicator.cc
-    remote/modes/async_exchange.cc
-    remote/modes/geo_exchange.cc
-    remote/remote_ops.cc
-    remote/session.cc
-    scorer.cc
-    train_from_dataset.cc
-    variable_records.cc
+  PUBLIC_HEADERS
+    data/batch.h
+    data/data_files.h
+    data/data_schema.h
+    data/dataset.h
+    inference_model.h
+    persistables.h
+    predictor.h
+    train_from_dataset.h
+    trainer_group.h
+  SUBFOLDERS
+    data/files data/text data/schema data/formats data/rows data/datasets data/synthetic
+
+    parameters/modes parameters loop checkpoint
+
+    paddle saving models scoring
   LIBRARIES ZLIB::ZLIB ${CSV_LIBRARY} absl::strings
 )

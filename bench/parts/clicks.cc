@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "flotilla/trainer/data/click_generator.h"
+#include "flotilla/trainer/data/synthetic/click_generator.h"
 
 namespace flotilla {
 

@@ -7,8 +7,9 @@
 #include "flotilla/bench/parts/clicks.h"
 #include "flotilla/flotilla.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
-#include "flotilla/runtime/tensor_access.h"
-#include "flotilla/runtime/value.h"
+#include "flotilla/runtime/program/value.h"
+#include "flotilla/runtime/table/sparse_table.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/models/ready_model.h"
 
 namespace flotilla {

@@ -1,6 +1,6 @@
 #include <benchmark/benchmark.h>
 
-#include "flotilla/deploy/allocator.h"
+#include "flotilla/deploy/cli/allocator.h"
 
 int main(int argc, char** argv) {
   flotilla::keep_freed_memory();

@@ -6,8 +6,9 @@
 #include <numeric>
 
 #include "flotilla/flotilla.h"
-#include "flotilla/runtime/prepared_block.h"
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/execution/prepared_block.h"
+#include "flotilla/runtime/table/sparse_table.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

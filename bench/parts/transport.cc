@@ -1,5 +1,5 @@
 // A tensor to another thread and back over loopback, as a push and a pull move it.
-#include "flotilla/pserver/rpc/transport.h"
+#include "flotilla/pserver/net/rpc/transport.h"
 
 #include <arpa/inet.h>
 #include <benchmark/benchmark.h>
@@ -8,10 +8,10 @@
 
 #include <thread>
 
-#include "flotilla/pserver/network/reserved_port.h"
-#include "flotilla/pserver/storage/file.h"
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/pserver/net/address/reserved_port.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/os/file.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

@@ -7,10 +7,10 @@
 #include <cstring>
 #include <set>
 
-#include "flotilla/deploy/exit_code.h"
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/log.h"
-#include "flotilla/runtime/text.h"
+#include "flotilla/deploy/launcher/exit_code.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/base/text.h"
 
 namespace flotilla {
 namespace {

@@ -5,9 +5,9 @@
 #include <csignal>
 #include <set>
 
+#include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/cuda/cuda_backend.h"
 #include "flotilla/runtime/cuda/gpu_list.h"
-#include "flotilla/runtime/log.h"
 
 namespace flotilla {
 

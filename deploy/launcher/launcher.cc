@@ -5,12 +5,12 @@
 #include <csignal>
 #include <cstring>
 
-#include "flotilla/deploy/exit_code.h"
+#include "flotilla/deploy/launcher/exit_code.h"
 #include "flotilla/deploy/launcher/failure.h"
 #include "flotilla/deploy/launcher/machine_share.h"
 #include "flotilla/fleet/rendezvous/rendezvous.h"
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
 namespace {
@@ -65,9 +65,9 @@ class Launcher {
 
   int run() try {
     if (options_.cluster.master.empty()) {
-      layout_ = share_.layout(patience_);
+      layout_ = share_.layout(wait_limit_);
     } else {
-      rendezvous_.emplace(options_.cluster.master, share_.offer(), "machine", patience_);
+      rendezvous_.emplace(options_.cluster.master, share_.offer(), "machine", wait_limit_);
     }
     for (;; ++restarts_) {
       const proto::Ending ending = rendezvous_ ? run_round(*rendezvous_) : run_processes();
@@ -186,7 +186,7 @@ class Launcher {
   const LaunchOptions& options_;
   LocalCluster cluster_;
   MachineShare share_;
-  const Patience patience_{options_.timeout_seconds, [this] { check_for_signals(); }};
+  const WaitLimit wait_limit_{options_.timeout_seconds, [this] { check_for_signals(); }};
   std::optional<Rendezvous> rendezvous_;
   Layout layout_;
   int restarts_ = 0;

@@ -9,14 +9,14 @@
 #include <random>
 
 #include "flotilla/deploy/launcher/gpu_shares.h"
-#include "flotilla/pserver/access/credentials.h"
-#include "flotilla/pserver/access/listening_address.h"
-#include "flotilla/pserver/awake_clock.h"
-#include "flotilla/pserver/watch/lookout.h"
+#include "flotilla/pserver/net/auth/credentials.h"
+#include "flotilla/pserver/net/auth/listening_address.h"
+#include "flotilla/pserver/server/status_service.h"
+#include "flotilla/runtime/base/awake_clock.h"
+#include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/cuda/gpu_list.h"
-#include "flotilla/runtime/environment.h"
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/log.h"
 
 namespace flotilla {
 namespace {

@@ -7,10 +7,10 @@
 #include <functional>
 #include <memory>
 
-#include "flotilla/deploy/launcher/child_process.h"
 #include "flotilla/deploy/launcher/launcher.h"
 #include "flotilla/fleet/rendezvous/layout.h"
-#include "flotilla/pserver/storage/file.h"
+#include "flotilla/runtime/os/child_process.h"
+#include "flotilla/runtime/os/file.h"
 
 namespace flotilla {
 

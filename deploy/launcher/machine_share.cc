@@ -5,9 +5,9 @@
 #include <set>
 
 #include "flotilla/fleet/fleet.h"
-#include "flotilla/runtime/environment.h"
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/text.h"
 
 namespace flotilla {
 namespace {
@@ -60,14 +60,14 @@ proto::Join MachineShare::offer() {
   return join;
 }
 
-Layout MachineShare::layout(const Patience& patience) {
+Layout MachineShare::layout(const WaitLimit& wait_limit) {
   if (!options_.is_given() && environment("TRAINING_ROLE")) return layout_of_given_role();
   Layout layout{
       {options_.servers},
       {with_ports(options_.workers, kFleetsFirstPort + static_cast<int>(options_.servers.size()))}};
   if (!options_.servers.empty()) expect_distinct_endpoints(options_.servers, "--servers");
   for (Layout::Role* role : {&layout.servers, &layout.trainers})
-    role->own = own_among(role->endpoints, patience);
+    role->own = own_among(role->endpoints, wait_limit);
   if (options_.servers.empty() || options_.workers.empty()) {
     if (!layout.is_all_here())
       fail(ErrorCode::kConfiguration,
@@ -99,16 +99,16 @@ Layout::Role MachineShare::counted(int count) {
   return role;
 }
 
-std::vector<int> MachineShare::own_among(const Endpoints& list, const Patience& patience) const {
+std::vector<int> MachineShare::own_among(const Endpoints& list, const WaitLimit& wait_limit) const {
   std::set<std::string> hosts;
   for (const Endpoints& all : {options_.servers, with_ports(options_.workers, 1)})
     std::ranges::transform(all, std::inserter(hosts, hosts.end()), host_of);
   const std::string& given = options_.host;
   const auto is_here = [&](const std::string& host) {
     if (hosts.contains(given)) return host == given;
-    const std::vector<Address> addresses = resolve(host, patience);
+    const std::vector<Address> addresses = resolve(host, wait_limit);
     if (given.empty() || hosts.size() == 1) return std::ranges::any_of(addresses, &Address::is_own);
-    return share_an_address(addresses, resolve(given, patience));
+    return share_an_address(addresses, resolve(given, wait_limit));
   };
   std::map<std::string, bool> verdicts;
   std::vector<int> own;

@@ -6,8 +6,8 @@
 #include "flotilla/deploy/launcher/launch_options.h"
 #include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/proto/rendezvous.pb.h"
-#include "flotilla/pserver/network/address.h"
-#include "flotilla/pserver/network/reserved_port.h"
+#include "flotilla/pserver/net/address/address.h"
+#include "flotilla/pserver/net/address/reserved_port.h"
 
 namespace flotilla {
 
@@ -20,12 +20,12 @@ class MachineShare {
   proto::Join offer();
 
   // Without: the whole job.
-  Layout layout(const Patience& patience);
+  Layout layout(const WaitLimit& wait_limit);
 
  private:
   int next_port();
   Layout::Role counted(int count);
-  std::vector<int> own_among(const Endpoints& list, const Patience& patience) const;
+  std::vector<int> own_among(const Endpoints& list, const WaitLimit& wait_limit) const;
 
   const ClusterOptions& options_;
   std::deque<ReservedPort> reserved_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "flotilla/pserver/network/endpoint.h"
+#include "flotilla/pserver/net/address/endpoint.h"
 
 namespace flotilla {
 

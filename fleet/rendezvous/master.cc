@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "flotilla/fleet/rendezvous/plans.h"
-#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
 
@@ -20,7 +20,7 @@ Master::Master(const std::string& address, Credentials credentials, double timeo
 void Master::run(const std::stop_token& stop) try {
   while (!stop.stop_requested()) {
     const std::optional<LinkEvent> event = transport_.poll();
-    if (event && reception_.admits(*event)) handle(*event);
+    if (event && authenticator_.admits(*event)) handle(*event);
     for (auto next = newcomers_.begin(); next != newcomers_.end();) seat_or_refuse(next++->first);
     clock_.seconds();
     if (is_running_) {
@@ -52,10 +52,10 @@ void Master::handle(const LinkEvent& event) {
     transport_.close(event.link);
     lose(event.link, "spoke out of turn");
   } else if (!envelope.has_join()) {
-    reception_.refuse(event.link, "this is the port of a job's master, not of a server");
+    authenticator_.refuse(event.link, "this is the port of a job's master, not of a server");
   } else if (const std::optional<std::string> reason =
                  reason_to_refuse_join(envelope.join(), own_)) {
-    reception_.refuse(event.link, *reason);
+    authenticator_.refuse(event.link, *reason);
   } else {
     transport_.trust(event.link);
     newcomers_.emplace(event.link, Guest{envelope.join(), clock_.seconds()});
@@ -105,7 +105,7 @@ void Master::seat_or_refuse(int link) {
     lose(holder, "fell silent, and another asked for its place");
   }
   if (!is_in_vain) return;
-  reception_.refuse(
+  authenticator_.refuse(
       link, is_full ? fmt::format("the job has all its {} {}s (--nnodes, or the scheduler's tasks)",
                                   own_.size(), noun_)
                     : fmt::format("another {} has the rank {}", noun_, newcomer.join.rank()));

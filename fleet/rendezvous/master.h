@@ -3,8 +3,8 @@
 #include <map>
 #include <thread>
 
-#include "flotilla/pserver/access/reception.h"
-#include "flotilla/pserver/awake_clock.h"
+#include "flotilla/pserver/net/rpc/authenticator.h"
+#include "flotilla/runtime/base/awake_clock.h"
 
 namespace flotilla {
 
@@ -40,7 +40,7 @@ class Master {
   const proto::Join own_;
   const std::string noun_;
   Transport transport_;
-  Reception reception_{credentials_, transport_};
+  Authenticator authenticator_{credentials_, transport_};
   AwakeClock clock_;
   std::map<int, Guest> guests_;     // By link.
   std::map<int, Guest> newcomers_;  // Those for whom there is no room yet.

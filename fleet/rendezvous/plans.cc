@@ -4,7 +4,7 @@
 #include <set>
 
 #include "flotilla/fleet/rendezvous/layout.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
 namespace {

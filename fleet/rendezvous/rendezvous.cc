@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "flotilla/pserver/access/listening_address.h"
-#include "flotilla/pserver/network/host_lock.h"
-#include "flotilla/runtime/environment.h"
-#include "flotilla/runtime/log.h"
+#include "flotilla/pserver/net/address/host_lock.h"
+#include "flotilla/pserver/net/auth/listening_address.h"
+#include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
 namespace {
@@ -26,12 +26,12 @@ Layout::Role role_in(const proto::Plan::Role& planned) {
 
 }  // namespace
 
-Rendezvous::Rendezvous(std::string master, proto::Join join, std::string noun, Patience patience)
+Rendezvous::Rendezvous(std::string master, proto::Join join, std::string noun, WaitLimit wait_limit)
     : endpoint_(std::move(master)),
       name_("the master at " + endpoint_),
       join_(std::move(join)),
       noun_(std::move(noun)),
-      patience_(std::move(patience)) {}
+      wait_limit_(std::move(wait_limit)) {}
 
 Layout Rendezvous::join(int restarts) {
   if (!is_located_) locate();
@@ -45,13 +45,13 @@ Layout Rendezvous::join(int restarts) {
   visit_.reset();
   if (attendance.empty()) {
     fail(ErrorCode::kPeerLost, "{}",
-         loss_.empty() ? fmt::format("{} gave no place within {} s", name_, patience_.seconds)
+         loss_.empty() ? fmt::format("{} gave no place within {} s", name_, wait_limit_.seconds)
                        : loss_);
   }
   const bool is_hidden = master_ && address_to_host_ && address_to_host_->is_loopback() &&
                          host_of(endpoint_) != address_to_host_->text() &&
                          !environment(kBindVariable);
-  fail(ErrorCode::kPeerLost, "at {}, within {} s only {}{}", name_, patience_.seconds, attendance,
+  fail(ErrorCode::kPeerLost, "at {}, within {} s only {}{}", name_, wait_limit_.seconds, attendance,
        is_hidden ? fmt::format(". Here that name is {}, which no other machine can reach; see {}",
                                address_to_host_->text(), kBindVariable)
                  : "");
@@ -68,14 +68,14 @@ bool Rendezvous::await_plan(AwakeClock& clock, std::string& attendance) {
   constexpr double kSpareSeconds = 0.5;
   loss_.clear();
   for (double next_try = 0, next_notice = kSecondsBetweenNotices;
-       clock.seconds() < patience_.seconds + kSpareSeconds;) {
-    patience_.check();
+       clock.seconds() < wait_limit_.seconds + kSpareSeconds;) {
+    wait_limit_.check();
     if (clock.seconds() >= next_try) {
       next_try = clock.seconds() + kSecondsBetweenHostingTries;
       host_if_possible();
       Message request;
       *request.envelope.mutable_join() = join_;
-      if (!visit_) visit_.emplace(name_, endpoint_, credentials_, patience_.seconds, request);
+      if (!visit_) visit_.emplace(name_, endpoint_, credentials_, wait_limit_.seconds, request);
     }
     if (clock.seconds() >= next_notice) {
       log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", name_,
@@ -105,7 +105,7 @@ proto::Ending Rendezvous::settle(const proto::Ending& own) {
   *report.envelope.mutable_ending() = own;
   if (visit_) visit_->send(std::move(report));
   while (visit_) {
-    patience_.check();
+    wait_limit_.check();
     const std::optional<Message> message = hear();
     if (!message || !message->envelope.has_ending()) continue;
     visit_.reset();
@@ -122,7 +122,7 @@ proto::Ending Rendezvous::settle(const proto::Ending& own) {
 }
 
 void Rendezvous::locate() {
-  const std::vector<Address> addresses = resolve(host_of(endpoint_), patience_);
+  const std::vector<Address> addresses = resolve(host_of(endpoint_), wait_limit_);
   if (!std::ranges::all_of(addresses, &Address::is_loopback))
     expect_guarded(endpoint_, credentials_);
   // Of a name's addresses it takes only one, or two processes could each be the master.
@@ -137,7 +137,7 @@ void Rendezvous::locate() {
   join_.set_is_beside_master(address_to_host_.has_value());
   // The others know that this spelling leads here, which its address here need not.
   if (join_.host().empty() && address_to_host_) join_.set_host(host_of(endpoint_));
-  patience_.retry("a route to " + name_, [&] {
+  wait_limit_.retry("a route to " + name_, [&] {
     for (const Address& address : addresses) {
       const std::optional<Address> near_end = address.own_towards();
       if (join_.host().empty() && near_end) join_.set_host(near_end->text());
@@ -153,8 +153,8 @@ void Rendezvous::host_if_possible() try {
   const HostLock lock(fmt::format("flotilla-master-{}", port_of(endpoint_)));
   if (lock.is_anothers()) return;
   const std::string address = listening_address(
-      endpoint_at(address_to_host_->text(), port_of(endpoint_)), credentials_, patience_);
-  master_ = std::make_unique<Master>(address, credentials_, patience_.seconds, join_, noun_);
+      endpoint_at(address_to_host_->text(), port_of(endpoint_)), credentials_, wait_limit_);
+  master_ = std::make_unique<Master>(address, credentials_, wait_limit_.seconds, join_, noun_);
   log(LogLevel::kDebug, "this process is {}", name_);
 } catch (const Error& error) {
   if (error.code() != ErrorCode::kIo) throw;  // Otherwise another on this host was first.

@@ -4,8 +4,8 @@
 
 #include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/fleet/rendezvous/master.h"
-#include "flotilla/pserver/access/visit.h"
-#include "flotilla/pserver/network/address.h"
+#include "flotilla/pserver/client/control_client.h"
+#include "flotilla/pserver/net/address/address.h"
 
 namespace flotilla {
 
@@ -14,7 +14,7 @@ namespace flotilla {
 class Rendezvous {
  public:
   // If the Join has no host, it gets this machine's address on the route to the master.
-  Rendezvous(std::string master, proto::Join join, std::string noun, Patience patience);
+  Rendezvous(std::string master, proto::Join join, std::string noun, WaitLimit wait_limit);
 
   // Waits until all have joined. Throws kPeerLost, naming who is missing, if they do not in time.
   Layout join(int restarts);
@@ -42,12 +42,12 @@ class Rendezvous {
   const std::string name_;
   proto::Join join_;
   const std::string noun_;
-  const Patience patience_;
+  const WaitLimit wait_limit_;
   const Credentials credentials_ = Credentials::from_environment();
   bool is_located_ = false;
   std::optional<Address> address_to_host_;
   std::unique_ptr<Master> master_;
-  std::optional<Visit> visit_;
+  std::optional<ControlClient> visit_;
   proto::Plan plan_;
   bool is_halted_ = false;
   std::string loss_;  // How the last visit ended.

@@ -1,8 +1,8 @@
 #include "flotilla/fleet/rendezvous/scheduler_task.h"
 
 #include "flotilla/fleet/rendezvous/layout.h"
-#include "flotilla/runtime/environment.h"
-#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/base/hash.h"
 
 namespace flotilla {
 namespace {

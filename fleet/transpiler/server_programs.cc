@@ -1,6 +1,6 @@
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/pserver/listen_and_serv_op.h"
+#include "flotilla/pserver/server/listen_and_serv_op.h"
 
 namespace flotilla {
 namespace {

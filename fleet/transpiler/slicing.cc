@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "flotilla/runtime/hash.h"
-#include "flotilla/runtime/shape.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
 namespace {

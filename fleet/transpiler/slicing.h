@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "flotilla/fleet/strategy.h"
-#include "flotilla/pserver/placement.h"
+#include "flotilla/pserver/protocol/placement.h"
 
 namespace flotilla {
 

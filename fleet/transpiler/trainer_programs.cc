@@ -2,9 +2,9 @@
 
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/runtime/training_pass.h"
-#include "flotilla/trainer/check_step_op.h"
-#include "flotilla/trainer/remote/remote_ops.h"
+#include "flotilla/runtime/program/training_pass.h"
+#include "flotilla/trainer/parameters/check_step_op.h"
+#include "flotilla/trainer/parameters/remote_ops.h"
 
 namespace flotilla {
 namespace {

@@ -5,10 +5,10 @@
 #include "flotilla/fleet/transpiler/slicing.h"
 #include "flotilla/ops/optimizers/recipe.h"
 #include "flotilla/pserver/policy/policies.h"
-#include "flotilla/runtime/hash.h"
-#include "flotilla/runtime/log.h"
-#include "flotilla/runtime/shape.h"
-#include "flotilla/runtime/shape_context.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/registry/shape_context.h"
+#include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "flotilla/fleet/role_maker.h"
 #include "flotilla/fleet/strategy.h"
-#include "flotilla/pserver/job.h"
-#include "flotilla/pserver/placement.h"
-#include "flotilla/runtime/program_desc.h"
+#include "flotilla/pserver/protocol/job.h"
+#include "flotilla/pserver/protocol/placement.h"
+#include "flotilla/runtime/program/program_desc.h"
 
 namespace flotilla {
 

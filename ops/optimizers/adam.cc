@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "flotilla/ops/op_families.h"
 #include "flotilla/ops/optimizers/update.h"
+#include "flotilla/ops/support/op_families.h"
 
 namespace flotilla {
 namespace {

@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include "flotilla/ops/op_families.h"
 #include "flotilla/ops/optimizers/update.h"
-#include "flotilla/ops/scalar_math.h"
+#include "flotilla/ops/support/op_families.h"
+#include "flotilla/ops/support/scalar_math.h"
 
 namespace flotilla {
 namespace {

@@ -1,9 +1,10 @@
 // Clipping and regularisation. A gradient is a dense tensor or some rows of a table, and stays so.
 #include <cmath>
 
-#include "flotilla/ops/op_families.h"
-#include "flotilla/ops/scalar_math.h"
-#include "flotilla/ops/typed_kernel.h"
+#include "flotilla/ops/support/op_families.h"
+#include "flotilla/ops/support/scalar_math.h"
+#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
 namespace {

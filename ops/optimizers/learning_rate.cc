@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "flotilla/ops/op_families.h"
 #include "flotilla/ops/optimizers/learning_rate_access.h"
 #include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/ops/typed_kernel.h"
+#include "flotilla/ops/support/op_families.h"
+#include "flotilla/ops/support/typed_kernel.h"
 
 namespace flotilla {
 namespace {

@@ -1,10 +1,10 @@
-#include "flotilla/ops/initializer_access.h"
-#include "flotilla/ops/layer_builder.h"
 #include "flotilla/ops/optimizers/learning_rate_access.h"
 #include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/support/initializer_access.h"
+#include "flotilla/ops/support/layer_builder.h"
 #include "flotilla/runtime/defaults.h"
-#include "flotilla/runtime/shape.h"
-#include "flotilla/runtime/shape_context.h"
+#include "flotilla/runtime/registry/shape_context.h"
+#include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "flotilla/ops/optimizer.h"
-#include "flotilla/runtime/program_desc.h"
+#include "flotilla/runtime/program/program_desc.h"
 
 namespace flotilla {
 

@@ -1,5 +1,5 @@
-#include "flotilla/ops/op_families.h"
 #include "flotilla/ops/optimizers/update.h"
+#include "flotilla/ops/support/op_families.h"
 
 namespace flotilla {
 namespace {

@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/ops/typed_kernel.h"
+#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
 

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "flotilla/pserver/checkpoint/files.h"
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/text.h"
 
 namespace flotilla {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/text.h"
 
 namespace flotilla {
 namespace {

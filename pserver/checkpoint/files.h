@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "flotilla/pserver/placement.h"
-#include "flotilla/pserver/storage/record_file.h"
+#include "flotilla/pserver/protocol/placement.h"
+#include "flotilla/pserver/snapshot/record_file.h"
 
 namespace flotilla {
 

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "flotilla/pserver/storage/value_records.h"
-#include "flotilla/runtime/log.h"
-#include "flotilla/runtime/program_desc.h"
-#include "flotilla/runtime/tensor_access.h"
-#include "flotilla/runtime/value.h"
+#include "flotilla/pserver/snapshot/value_records.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/program/value.h"
+#include "flotilla/runtime/table/sparse_table.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {
@@ -15,9 +16,9 @@ namespace {
 constexpr int64_t kDenseRecordElements = 1 << 20;
 
 Tensor& tensor_of(const PlacedParameter& placed, const ParameterPiece& piece,
-                  const Holder& holder) {
+                  const Partition& partition) {
   Tensor& tensor =
-      ScopeAccess::find_or_create(holder.scope, placed.var.name + piece.suffix)->tensor;
+      ScopeAccess::find_or_create(partition.scope, placed.var.name + piece.suffix)->tensor;
   Shape shape = placed.var.shape;
   if (!piece.suffix.empty()) shape[0] = piece.rows;
   expect_tensor(tensor, placed.var.dtype, shape, quote(placed.var.name));
@@ -33,14 +34,14 @@ void write_piece(const VarDesc& var, const Tensor& piece, int64_t first_row, Rec
   }
 }
 
-// Those of the holder's variables that the checkpoint has.
+// Those of the partition's variables that the checkpoint has.
 Placement matched_variables(const std::filesystem::path& checkpoint, const proto::Checkpoint& head,
-                            const Holder& holder) {
+                            const Partition& partition) {
   const Program listing = Program::parse(head.program());
   const auto& saved = global_block_of(listing).vars;
   Placement matched;
   Names missing;
-  for (const auto& [name, placed] : holder.placement) {
+  for (const auto& [name, placed] : partition.placement) {
     const auto found = saved.find(name);
     if (found == saved.end() && !placed.var.is_parameter) {
       missing.push_back(quote(name));
@@ -61,9 +62,9 @@ Placement matched_variables(const std::filesystem::path& checkpoint, const proto
 
 class PartLoader {
  public:
-  explicit PartLoader(Holder holder) : holder_(std::move(holder)) {
-    for (const auto& [name, placed] : holder_.placement) {
-      if (placed.var.kind == VarKind::kTable) table_in(holder_.scope, name).clear();
+  explicit PartLoader(Partition partition) : partition_(std::move(partition)) {
+    for (const auto& [name, placed] : partition_.placement) {
+      if (placed.var.kind == VarKind::kTable) table_in(partition_.scope, name).clear();
     }
   }
 
@@ -76,7 +77,7 @@ class PartLoader {
       const PlacedParameter* placed = variable_of(record.head);
       if (placed == nullptr) continue;
       if (record.head.has_rows()) {
-        read_rows(record, holder_);
+        read_rows(record, partition_);
       } else if (!record.tensors.empty()) {
         read_dense(*placed, record.tensors.front(), record.head.dense().first_row());
       }
@@ -85,7 +86,7 @@ class PartLoader {
   }
 
   void expect_whole() {
-    for (const auto& [name, placed] : holder_.placement) {
+    for (const auto& [name, placed] : partition_.placement) {
       if (placed.var.kind == VarKind::kTable || !holds_some(placed)) continue;
       if (rows_read_[name] != placed.var.shape[0])
         fail(ErrorCode::kBadData, "it has {} of the {} rows of {}", rows_read_[name],
@@ -96,21 +97,21 @@ class PartLoader {
  private:
   const PlacedParameter* variable_of(const proto::ModelRecord& head) const {
     const auto found =
-        holder_.placement.find(head.has_rows() ? head.rows().name() : head.dense().name());
-    if (found == holder_.placement.end()) return nullptr;
+        partition_.placement.find(head.has_rows() ? head.rows().name() : head.dense().name());
+    if (found == partition_.placement.end()) return nullptr;
     if (head.has_rows() != (found->second.var.kind == VarKind::kTable))
       fail(ErrorCode::kBadData, "{} is stored as another kind of variable", quote(found->first));
     return &found->second;
   }
 
   bool holds_some(const PlacedParameter& placed) const {
-    return std::ranges::count(placed.pieces, holder_.index, &ParameterPiece::server) != 0;
+    return std::ranges::count(placed.pieces, partition_.index, &ParameterPiece::server) != 0;
   }
 
   bool wants(const proto::ModelRecord& head) const {
     const PlacedParameter* placed = variable_of(head);
     if (placed == nullptr) return false;
-    return head.has_rows() ? owns_rows(holder_, head.rows()) : holds_some(*placed);
+    return head.has_rows() ? owns_rows(partition_, head.rows()) : holds_some(*placed);
   }
 
   void read_dense(const PlacedParameter& placed, const Tensor& rows, int64_t first_row) {
@@ -122,8 +123,8 @@ class PartLoader {
       fail(ErrorCode::kBadData, "{} has no row {}", quote(var.name), first_row);
     rows_read_[var.name] += row_count(rows);
     for (const ParameterPiece& piece : placed.pieces) {
-      if (piece.server != holder_.index) continue;
-      Tensor& held = tensor_of(placed, piece, holder_);
+      if (piece.server != partition_.index) continue;
+      Tensor& held = tensor_of(placed, piece, partition_);
       held = on_host(held);
       const int64_t begin = std::max(first_row, piece.first_row);
       const int64_t end = std::min(first_row + row_count(rows), piece.first_row + row_count(held));
@@ -137,7 +138,7 @@ class PartLoader {
     }
   }
 
-  Holder holder_;
+  Partition partition_;
   std::map<std::string, int64_t> rows_read_;
 };
 
@@ -149,28 +150,30 @@ std::string listing_of(const Placement& placement) {
   return ProgramAccess::make(std::move(listing)).serialize();
 }
 
-proto::CheckpointPart write_part(const std::filesystem::path& checkpoint, const Holder& holder) {
-  RecordWriter writer(part_path(checkpoint, holder.index), PendingFile::Folders::kMustExist);
-  for (const auto& [name, placed] : holder.placement) {
+proto::CheckpointPart write_part(const std::filesystem::path& checkpoint,
+                                 const Partition& partition) {
+  RecordWriter writer(part_path(checkpoint, partition.index), PendingFile::Folders::kMustExist);
+  for (const auto& [name, placed] : partition.placement) {
     if (placed.var.kind == VarKind::kTable) {
-      const SparseTable& table = table_in(holder.scope, name);
+      const SparseTable& table = table_in(partition.scope, name);
       write_table(
-          placed.var, {holder.index, holder.count},
+          placed.var, {partition.index, partition.count},
           [&](int shard, int64_t first_row) { return table.page(shard, first_row, true); }, writer);
       continue;
     }
     for (const ParameterPiece& piece : distinct_pieces(placed)) {
-      if (piece.server == holder.index)
-        write_piece(placed.var, on_host(tensor_of(placed, piece, holder)), piece.first_row, writer);
+      if (piece.server == partition.index)
+        write_piece(placed.var, on_host(tensor_of(placed, piece, partition)), piece.first_row,
+                    writer);
     }
   }
   return writer.commit();
 }
 
 void load_parts(const std::filesystem::path& checkpoint, const proto::Checkpoint& head,
-                const Holder& holder) try {
-  PartLoader loader(
-      {matched_variables(checkpoint, head, holder), holder.scope, holder.index, holder.count});
+                const Partition& partition) try {
+  PartLoader loader({matched_variables(checkpoint, head, partition), partition.scope,
+                     partition.index, partition.count});
   for (int index = 0; index < head.parts_size(); ++index)
     loader.load(part_path(checkpoint, index), head.parts(index));
   loader.expect_whole();

@@ -1,4 +1,4 @@
-// One holder's share of a checkpoint. Values are stored by name, row and virtual shard, so parts
+// One partition's share of a checkpoint. Values are stored by name, row and virtual shard, so parts
 // that any number of servers wrote load on any other number.
 #pragma once
 
@@ -10,12 +10,13 @@ namespace flotilla {
 std::string listing_of(const Placement& placement);
 
 // The checkpoint's folder must exist.
-proto::CheckpointPart write_part(const std::filesystem::path& checkpoint, const Holder& holder);
+proto::CheckpointPart write_part(const std::filesystem::path& checkpoint,
+                                 const Partition& partition);
 
-// Replaces the holder's values. Each holder checks what it takes, so together they check every
-// byte. Throws kBadData for damage, which leaves some values replaced, and kConfiguration if the
-// checkpoint is of another model.
+// Replaces the partition's values. Each partition checks what it takes, so together they check
+// every byte. Throws kBadData for damage, which leaves some values replaced, and kConfiguration if
+// the checkpoint is of another model.
 void load_parts(const std::filesystem::path& checkpoint, const proto::Checkpoint& head,
-                const Holder& holder);
+                const Partition& partition);
 
 }  // namespace flotilla

@@ -3,17 +3,17 @@
 #include <algorithm>
 
 #include "flotilla/pserver/checkpoint/parts.h"
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
 
-CheckpointStore::CheckpointStore(CheckpointOptions options, Holder holder)
-    : options_(std::move(options)), holder_(std::move(holder)) {}
+CheckpointStore::CheckpointStore(CheckpointOptions options, Partition partition)
+    : options_(std::move(options)), partition_(std::move(partition)) {}
 
 CheckpointStore::~CheckpointStore() {
   std::error_code ignored;
-  if (attempt_ && holder_.index == 0) std::filesystem::remove_all(attempt_->draft(), ignored);
+  if (attempt_ && partition_.index == 0) std::filesystem::remove_all(attempt_->draft(), ignored);
 }
 
 proto::Candidates CheckpointStore::claim(const proto::Claim& request) {
@@ -62,7 +62,7 @@ std::optional<std::string> CheckpointStore::load(const proto::Load& request) {
   try {
     const std::filesystem::path path = checkpoint_path(options_.folder, number);
     CheckpointManifest manifest = read_checkpoint_manifest(path);
-    load_parts(path, manifest.head, holder_);
+    load_parts(path, manifest.head, partition_);
     positions_ = std::move(manifest.trainers);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kBadData) throw;
@@ -97,17 +97,17 @@ void CheckpointStore::begin() {
 }
 
 proto::CheckpointPart CheckpointStore::write() {
-  return saving([&] { return write_part(attempt().draft(), holder_); });
+  return saving([&] { return write_part(attempt().draft(), partition_); });
 }
 
 std::string CheckpointStore::commit(std::vector<proto::CheckpointPart> parts,
                                     std::vector<SavedPosition> trainers) {
-  if (std::ssize(parts) != holder_.count)
+  if (std::ssize(parts) != partition_.count)
     fail(ErrorCode::kBadData, "a checkpoint has {} parts for {} servers", parts.size(),
-         holder_.count);
+         partition_.count);
   CheckpointManifest manifest{{}, std::move(trainers)};
   manifest.head.set_inputs(inputs_);
-  manifest.head.set_program(listing_of(holder_.placement));
+  manifest.head.set_program(listing_of(partition_.placement));
   manifest.head.mutable_parts()->Assign(parts.begin(), parts.end());
   const int64_t number = next_number_++;
   std::string saved = fmt::format("saved step {} in {}", manifest.steps(),

@@ -7,11 +7,11 @@
 
 namespace flotilla {
 
-// What one server, or a lone process, does to the checkpoint folder. The holder of index 0 is the
-// coordinator. docs/recovery.md gives the order of these calls.
+// What one server, or a lone process, does to the checkpoint folder. The partition of index 0 is
+// the coordinator. docs/recovery.md gives the order of these calls.
 class CheckpointStore {
  public:
-  CheckpointStore(CheckpointOptions options, Holder holder);
+  CheckpointStore(CheckpointOptions options, Partition partition);
   CheckpointStore(const CheckpointStore&) = delete;
   CheckpointStore& operator=(const CheckpointStore&) = delete;
   ~CheckpointStore();
@@ -29,7 +29,7 @@ class CheckpointStore {
 
   int saved_trainer_count() const { return static_cast<int>(positions_.size()); }
 
-  // Saving: the coordinator begins, every holder writes, and the coordinator commits.
+  // Saving: the coordinator begins, every partition writes, and the coordinator commits.
   void begin();
   proto::CheckpointPart write();
   std::string commit(std::vector<proto::CheckpointPart> parts, std::vector<SavedPosition> trainers);
@@ -44,7 +44,7 @@ class CheckpointStore {
   void remove_old_checkpoints() const;
 
   CheckpointOptions options_;
-  Holder holder_;
+  Partition partition_;
   std::optional<Attempt> attempt_;
   proto::Candidates candidates_;
   std::string inputs_;

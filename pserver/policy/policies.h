@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "flotilla/pserver/job.h"
 #include "flotilla/pserver/policy/update_policy.h"
+#include "flotilla/pserver/protocol/job.h"
 
 namespace flotilla {
 

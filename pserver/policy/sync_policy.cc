@@ -1,6 +1,6 @@
 #include "flotilla/pserver/policy/sync_policy.h"
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
 

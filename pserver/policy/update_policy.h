@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "flotilla/pserver/message.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/pserver/protocol/message.h"
+#include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
 

@@ -8,7 +8,7 @@
 #include <memory>
 #include <span>
 
-#include "flotilla/runtime/operands.h"
+#include "flotilla/runtime/cpu/operands.h"
 #include "flotilla/runtime/place.h"
 
 // Tells the compiler what `for_each` promises: no iteration depends on another.

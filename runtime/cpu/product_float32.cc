@@ -4,9 +4,9 @@
 #include <dnnl.hpp>
 #include <map>
 
-#include "flotilla/runtime/buffer_pool.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/tensor/buffer_pool.h"
 
 namespace flotilla {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
 namespace {

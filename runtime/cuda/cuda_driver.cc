@@ -2,11 +2,11 @@
 
 #include <array>
 
+#include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/cuda/cublas.h"
 #include "flotilla/runtime/cuda/cuda_backend.h"
 #include "flotilla/runtime/device/accelerator.h"
-#include "flotilla/runtime/environment.h"
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "flotilla/runtime/environment.h"
+#include "flotilla/runtime/base/environment.h"
 
 namespace flotilla {
 

@@ -1,5 +1,5 @@
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/cuda/cuda_backend.h"
-#include "flotilla/runtime/fail.h"
 
 namespace flotilla {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "flotilla/runtime/operands.h"
+#include "flotilla/runtime/cpu/operands.h"
 
 namespace flotilla {
 

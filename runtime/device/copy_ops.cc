@@ -1,8 +1,8 @@
 #include "flotilla/runtime/device/copy_ops.h"
 
+#include "flotilla/runtime/base/spare_core.h"
 #include "flotilla/runtime/device/accelerator.h"
-#include "flotilla/runtime/spare_core.h"
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

@@ -2,7 +2,7 @@
 // move.
 #pragma once
 
-#include "flotilla/runtime/op_registry.h"
+#include "flotilla/runtime/registry/op_registry.h"
 
 namespace flotilla {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "flotilla/runtime/device/accelerator.h"
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 

@@ -1,6 +1,6 @@
 #include "flotilla/runtime/device/memory_cache.h"
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
 namespace {

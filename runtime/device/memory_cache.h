@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "flotilla/runtime/buffer_pool.h"
 #include "flotilla/runtime/device/driver.h"
+#include "flotilla/runtime/tensor/buffer_pool.h"
 
 namespace flotilla {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "flotilla/runtime/device/driver.h"
-#include "flotilla/runtime/program_desc.h"
+#include "flotilla/runtime/program/program_desc.h"
 
 namespace flotilla {
 

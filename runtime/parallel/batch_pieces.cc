@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "flotilla/runtime/share.h"
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/base/share.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "flotilla/runtime/executor.h"
-#include "flotilla/runtime/program_desc.h"
+#include "flotilla/runtime/program/program_desc.h"
 
 namespace flotilla {
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "flotilla/runtime/feed_fetch_ops.h"
+#include "flotilla/runtime/base/profiled_span.h"
+#include "flotilla/runtime/base/spare_core.h"
+#include "flotilla/runtime/execution/feed_fetch_ops.h"
 #include "flotilla/runtime/parallel/batch_pieces.h"
-#include "flotilla/runtime/profiled_span.h"
-#include "flotilla/runtime/spare_core.h"
-#include "flotilla/runtime/tensor_access.h"
-#include "flotilla/runtime/training_pass.h"
+#include "flotilla/runtime/program/training_pass.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

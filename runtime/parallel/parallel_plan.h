@@ -3,10 +3,10 @@
 #include <deque>
 #include <optional>
 
+#include "flotilla/runtime/cpu/value_adder.h"
+#include "flotilla/runtime/execution/prepared_block.h"
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/parallel/thread_team.h"
-#include "flotilla/runtime/prepared_block.h"
-#include "flotilla/runtime/value_adder.h"
 
 namespace flotilla {
 

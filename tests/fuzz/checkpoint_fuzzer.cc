@@ -1,9 +1,10 @@
 // The reader of checkpoints. An input is the manifest and the parts, each behind a separator.
 #include "flotilla/pserver/checkpoint/parts.h"
-#include "flotilla/runtime/program_desc.h"
-#include "flotilla/runtime/value.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/program/value.h"
+#include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/tests/fuzz/harness.h"
-#include "flotilla/trainer/variable_records.h"
+#include "flotilla/trainer/saving/variable_records.h"
 
 namespace flotilla::fuzz {
 namespace {
@@ -17,21 +18,21 @@ std::vector<std::filesystem::path> files_in(const std::filesystem::path& checkpo
 }
 
 // Server 1 of 2, which has the last row of each dense variable.
-Holder make_holder() {
+Partition make_holder() {
   const Program listing = Program::parse(read_checkpoint_manifest(kStored).head.program());
-  Holder holder{held_whole(global_block_of(listing)), Scope(), 1, 2};
-  for (auto& [name, placed] : holder.placement) {
+  Partition partition{held_whole(global_block_of(listing)), Scope(), 1, 2};
+  for (auto& [name, placed] : partition.placement) {
     Shape shape = placed.var.shape;
     if (placed.var.kind == VarKind::kTable) {
-      auto& table = ScopeAccess::local(holder.scope, name)->table;
+      auto& table = ScopeAccess::local(partition.scope, name)->table;
       table = std::make_unique<SparseTable>(placed.var.dtype, shape[1]);
       table->add_state("moment1", 0);
       continue;
     }
     placed.pieces = {{".block1", 1, 0, std::exchange(shape[0], 1) - 1, 1}};
-    holder.scope.set(name + ".block1", Tensor(placed.var.dtype, shape));
+    partition.scope.set(name + ".block1", Tensor(placed.var.dtype, shape));
   }
-  return holder;
+  return partition;
 }
 
 }  // namespace
@@ -44,13 +45,13 @@ std::vector<std::string> seeds() {
 }
 
 void try_input(std::string_view input) {
-  static Holder holder = make_holder();
+  static Partition partition = make_holder();
   for (const std::filesystem::path& file : files_in(scratch())) {
     const std::string_view bytes = input.substr(0, input.find(kSeparator));
     write_whole(file, bytes);
     input.remove_prefix(std::min(input.size(), bytes.size() + kSeparator.size()));
   }
-  load_parts(scratch(), read_checkpoint_manifest(scratch()).head, holder);
+  load_parts(scratch(), read_checkpoint_manifest(scratch()).head, partition);
 }
 
 }  // namespace flotilla::fuzz

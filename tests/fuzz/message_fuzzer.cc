@@ -3,12 +3,12 @@
 #include <google/protobuf/text_format.h>
 
 #include "flotilla/flotilla.h"
-#include "flotilla/pserver/access/handshake.h"
-#include "flotilla/pserver/dispatcher.h"
-#include "flotilla/pserver/listen_and_serv_op.h"
+#include "flotilla/pserver/net/auth/handshake.h"
+#include "flotilla/pserver/net/rpc/framing.h"
 #include "flotilla/pserver/policy/policies.h"
-#include "flotilla/pserver/rpc/framing.h"
-#include "flotilla/runtime/program_desc.h"
+#include "flotilla/pserver/server/dispatcher.h"
+#include "flotilla/pserver/server/listen_and_serv_op.h"
+#include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/tests/fuzz/harness.h"
 
 namespace flotilla::fuzz {

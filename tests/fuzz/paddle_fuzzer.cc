@@ -1,8 +1,8 @@
 // The readers of Paddle's programs, tensors and shards. An input is those three, with kGap between.
 #include "flotilla/flotilla.h"
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/tests/fuzz/harness.h"
-#include "flotilla/trainer/exchange/export_model.h"
+#include "flotilla/trainer/paddle/export_model.h"
 
 namespace flotilla::fuzz {
 

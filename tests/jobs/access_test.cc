@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/by_hand.h"
 
 namespace flotilla {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "flotilla/deploy/results.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/deploy/cli/results.h"
+#include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
 namespace {

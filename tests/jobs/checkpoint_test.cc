@@ -2,9 +2,9 @@
 #include <csignal>
 #include <random>
 
-#include "flotilla/deploy/results.h"
+#include "flotilla/deploy/cli/results.h"
 #include "flotilla/pserver/checkpoint/files.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
 #include "flotilla/tests/support/process.h"
 

@@ -1,8 +1,8 @@
 // Tables that manage their size, and going on from yesterday.
 #include <random>
 
-#include "flotilla/deploy/results.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/deploy/cli/results.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
 #include "flotilla/tests/support/process.h"
 

@@ -1,8 +1,8 @@
 // The peak memory of a job's processes, as GNU time reports it.
 #include <csignal>
 
-#include "flotilla/runtime/environment.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/by_hand.h"
 
 namespace flotilla {

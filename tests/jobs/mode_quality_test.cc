@@ -1,5 +1,5 @@
 // What each update mode reaches on 2 servers and 3 trainers.
-#include "flotilla/deploy/results.h"
+#include "flotilla/deploy/cli/results.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/tests/support/process.h"
 

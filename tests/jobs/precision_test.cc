@@ -1,4 +1,4 @@
-#include "flotilla/deploy/results.h"
+#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
 #include "flotilla/tests/support/process.h"
 

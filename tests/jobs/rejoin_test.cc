@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "flotilla/deploy/results.h"
-#include "flotilla/pserver/storage/record_file.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/deploy/cli/results.h"
+#include "flotilla/pserver/snapshot/record_file.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/by_hand.h"
 #include "flotilla/tests/support/data.h"
 

@@ -1,8 +1,8 @@
 // Watching a running job: `flotilla status` and the metrics.
 #include <csignal>
 
-#include "flotilla/deploy/results.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/deploy/cli/results.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/by_hand.h"
 
 namespace flotilla {

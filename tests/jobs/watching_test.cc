@@ -1,6 +1,6 @@
 // What a job tells its user, while it runs and afterwards.
-#include "flotilla/deploy/results.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/deploy/cli/results.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
 #include "flotilla/tests/support/process.h"
 

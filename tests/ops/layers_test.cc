@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "flotilla/runtime/prepared_block.h"
+#include "flotilla/runtime/execution/prepared_block.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla {

@@ -5,9 +5,10 @@
 
 #include "flotilla/runtime/cuda/cuda_backend.h"
 #include "flotilla/runtime/device/copy_ops.h"
-#include "flotilla/runtime/feed_fetch_ops.h"
-#include "flotilla/runtime/prepared_block.h"
-#include "flotilla/runtime/shape.h"
+#include "flotilla/runtime/execution/feed_fetch_ops.h"
+#include "flotilla/runtime/execution/prepared_block.h"
+#include "flotilla/runtime/table/sparse_table.h"
+#include "flotilla/runtime/tensor/shape.h"
 #include "flotilla/tests/ops/op_cases.h"
 #include "flotilla/tests/support/on_each_device.h"
 #include "flotilla/tests/support/thread_cluster.h"

@@ -1,6 +1,6 @@
 #include "flotilla/tests/support/by_hand.h"
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
 

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "flotilla/pserver/network/reserved_port.h"
+#include "flotilla/pserver/net/address/reserved_port.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "flotilla/runtime/environment.h"
+#include "flotilla/runtime/base/environment.h"
 #include "flotilla/tests/support/test_device.h"
 #include "flotilla/tests/support/testing.h"
 

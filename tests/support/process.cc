@@ -8,9 +8,9 @@
 #include <sstream>
 #include <thread>
 
-#include "flotilla/pserver/storage/file.h"
-#include "flotilla/runtime/environment.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/os/file.h"
 
 namespace flotilla {
 

@@ -1,7 +1,7 @@
 // Running the built programs as a user would.
 #pragma once
 
-#include "flotilla/deploy/launcher/child_process.h"
+#include "flotilla/runtime/os/child_process.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla {

@@ -8,7 +8,7 @@
 #include <deque>
 #include <map>
 
-#include "flotilla/runtime/op_registry.h"
+#include "flotilla/runtime/registry/op_registry.h"
 
 namespace flotilla {
 

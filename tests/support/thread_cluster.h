@@ -5,7 +5,7 @@
 #include <future>
 
 #include "flotilla/flotilla.h"
-#include "flotilla/pserver/network/reserved_port.h"
+#include "flotilla/pserver/net/address/reserved_port.h"
 
 namespace flotilla {
 

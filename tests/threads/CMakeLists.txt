@@ -1,10 +1,10 @@
 # The tests of tables, policies and executors, linked without gRPC, in which ThreadSanitizer would
 # see races that are not there.
-file(GLOB runtime_tests CONFIGURE_DEPENDS ../runtime/*.cc)
-list(FILTER runtime_tests EXCLUDE REGEX custom_op)  # It saves a model, which brings gRPC in.
-set(server_sources checkpoint/cuts.cc checkpoint/files.cc collectives.cc dispatcher.cc
-    policy/policies.cc policy/ssp_policy.cc policy/sync_policy.cc storage/file.cc
-    storage/record_file.cc)
+file(GLOB_RECURSE runtime_tests CONFIGURE_DEPENDS ../runtime/*.cc)
+list(FILTER runtime_tests EXCLUDE REGEX "custom_op|/device/")  # It saves a model, which brings gRPC in.
+set(server_sources checkpoint/coordinator.cc checkpoint/files.cc server/collectives.cc
+    server/dispatcher.cc policy/policies.cc policy/ssp_policy.cc policy/sync_policy.cc
+    snapshot/record_file.cc)
 list(TRANSFORM server_sources PREPEND ${PROJECT_SOURCE_DIR}/pserver/)
 
 add_library(flotilla_local_ops OBJECT local_ops.cc)
@@ -13,7 +13,7 @@ if(NOT FLOTILLA_SANITIZE_THREADS)
   return()
 endif()
 
-set(test_sources ${runtime_tests} ../pserver/cuts_test.cc ../pserver/policy_test.cc
+set(test_sources ${runtime_tests} ../pserver/checkpoint/coordinator_test.cc ../pserver/policy/policy_test.cc
     ../support/random_model.cc ../support/testing.cc)
 add_executable(flotilla_thread_tests ${test_sources} ${server_sources})
 flotilla_internal_target(flotilla_thread_tests)

@@ -1,5 +1,5 @@
 // Stands in for fleet/builtin_ops.cc, whose other ops would bring gRPC in.
-#include "flotilla/ops/op_families.h"
+#include "flotilla/ops/support/op_families.h"
 
 namespace flotilla {
 

@@ -1,8 +1,8 @@
 #include "flotilla/trainer/checkpoint/checkpointer.h"
 
 #include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/runtime/log.h"
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

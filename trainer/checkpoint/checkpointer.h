@@ -3,9 +3,9 @@
 #include <chrono>
 #include <map>
 
-#include "flotilla/pserver/cancellation.h"
-#include "flotilla/trainer/check_step_op.h"
+#include "flotilla/runtime/base/cancellation.h"
 #include "flotilla/trainer/checkpoint/site.h"
+#include "flotilla/trainer/parameters/check_step_op.h"
 
 namespace flotilla {
 

@@ -1,6 +1,6 @@
 // A lone process is its own coordinator.
 #include "flotilla/pserver/checkpoint/store.h"
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/trainer/checkpoint/site.h"
 
 namespace flotilla {
@@ -8,8 +8,8 @@ namespace {
 
 class LocalSite : public CheckpointSite {
  public:
-  LocalSite(const CheckpointOptions& options, Holder holder, std::function<int64_t()> changes)
-      : store_(options, std::move(holder)), changes_(std::move(changes)) {}
+  LocalSite(const CheckpointOptions& options, Partition partition, std::function<int64_t()> changes)
+      : store_(options, std::move(partition)), changes_(std::move(changes)) {}
 
   proto::Candidates claim(const proto::Claim& request) override { return store_.claim(request); }
 
@@ -54,9 +54,10 @@ class LocalSite : public CheckpointSite {
 
 }  // namespace
 
-std::unique_ptr<CheckpointSite> make_local_site(const CheckpointOptions& options, Holder holder,
+std::unique_ptr<CheckpointSite> make_local_site(const CheckpointOptions& options,
+                                                Partition partition,
                                                 std::function<int64_t()> changes) {
-  return std::make_unique<LocalSite>(options, std::move(holder), std::move(changes));
+  return std::make_unique<LocalSite>(options, std::move(partition), std::move(changes));
 }
 
 }  // namespace flotilla

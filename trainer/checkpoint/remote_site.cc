@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "flotilla/trainer/checkpoint/site.h"
-#include "flotilla/trainer/remote/session.h"
+#include "flotilla/trainer/parameters/session.h"
 
 namespace flotilla {
 namespace {

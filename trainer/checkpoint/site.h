@@ -39,8 +39,9 @@ class CheckpointSite {
 
 std::unique_ptr<CheckpointSite> make_remote_site(Session& session);
 
-// For a lone process. `changes` counts all that has changed the holder's values.
-std::unique_ptr<CheckpointSite> make_local_site(const CheckpointOptions& options, Holder holder,
+// For a lone process. `changes` counts all that has changed the partition's values.
+std::unique_ptr<CheckpointSite> make_local_site(const CheckpointOptions& options,
+                                                Partition partition,
                                                 std::function<int64_t()> changes);
 
 }  // namespace flotilla

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "flotilla/ops/layers.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/defaults.h"
-#include "flotilla/runtime/fail.h"
 
 namespace flotilla {
 namespace {

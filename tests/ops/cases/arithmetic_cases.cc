@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/ops/op_cases.h"
 
 namespace flotilla {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/base/hash.h"
 #include "flotilla/tests/ops/op_cases.h"
 
 namespace flotilla {

@@ -1,5 +1,5 @@
 // Files as people save them give the rows of a clean one, or a message that names the cause.
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
 #include "flotilla/trainer/data/text/line_reader.h"
 

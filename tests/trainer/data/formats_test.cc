@@ -1,5 +1,5 @@
 // What each format's text means.
-#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/base/hash.h"
 #include "flotilla/tests/support/data.h"
 
 namespace flotilla {

@@ -1,4 +1,4 @@
-#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/data/files/input_files.h"
 
 #include "flotilla/tests/support/testing.h"
 

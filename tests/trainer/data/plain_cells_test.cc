@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/tests/support/testing.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
 #include "flotilla/trainer/data/text/cell_splitter.h"

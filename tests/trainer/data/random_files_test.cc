@@ -2,10 +2,11 @@
 #include <algorithm>
 #include <random>
 
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/random.h"
 #include "flotilla/tests/support/data.h"
-#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/rows/shuffled_rows.h"
 
 namespace flotilla {

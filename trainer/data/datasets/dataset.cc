@@ -4,12 +4,13 @@
 #include <mutex>
 #include <thread>
 
-#include "flotilla/runtime/hash.h"
-#include "flotilla/runtime/log.h"
-#include "flotilla/runtime/profiled_span.h"
-#include "flotilla/runtime/spare_core.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/base/profiled_span.h"
+#include "flotilla/runtime/base/random.h"
+#include "flotilla/runtime/base/spare_core.h"
 #include "flotilla/trainer/data/datasets/dataset_state.h"
-#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/rows/batch_builder.h"
 
 namespace flotilla {

@@ -1,6 +1,7 @@
 // What the kinds of dataset have in common.
 #pragma once
 
+#include "flotilla/runtime/base/random.h"
 #include "flotilla/trainer/data/dataset.h"
 #include "flotilla/trainer/data/rows/shuffled_rows.h"
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "flotilla/runtime/base/random.h"
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/data/rows/row_store.h"
 

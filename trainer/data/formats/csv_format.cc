@@ -1,7 +1,7 @@
 // Finds the columns of CSV and TSV files.
 #include <algorithm>
 
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/formats/format.h"
 #include "flotilla/trainer/data/text/cell_splitter.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/text.h"
 
 namespace flotilla {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/trainer/data/schema/schema.h"
 #include "flotilla/trainer/data/text/line_reader.h"
 

@@ -1,5 +1,5 @@
 // "[label] [qid:N] id:value ... [# comment]"
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/formats/format.h"
 
 namespace flotilla {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/formats/column_order.h"
 
 namespace flotilla {

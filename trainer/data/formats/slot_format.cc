@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include "flotilla/runtime/log.h"
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/formats/format.h"
 
 namespace flotilla {

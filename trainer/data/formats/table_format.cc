@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/formats/column_order.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
 #include "flotilla/trainer/data/schema/labels.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "flotilla/runtime/log.h"
+#include "flotilla/runtime/base/log.h"
 #include "flotilla/trainer/data/rows/row_parser.h"
 
 namespace flotilla {

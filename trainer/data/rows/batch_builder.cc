@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include "flotilla/runtime/tensor_access.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/trainer/data/files/input_files.h"
 
 namespace flotilla {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "flotilla/runtime/hash.h"
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
 #include "flotilla/trainer/data/schema/plain_cells.h"
 

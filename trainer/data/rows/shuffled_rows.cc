@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "flotilla/runtime/aligned_memory.h"
+#include "flotilla/runtime/base/random.h"
+#include "flotilla/runtime/tensor/aligned_memory.h"
 
 namespace flotilla {
 

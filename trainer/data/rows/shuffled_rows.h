@@ -1,7 +1,7 @@
 #pragma once
 
-#include "flotilla/runtime/random.h"
-#include "flotilla/runtime/share.h"
+#include "flotilla/runtime/base/random.h"
+#include "flotilla/runtime/base/share.h"
 #include "flotilla/trainer/data/rows/row_index.h"
 
 namespace flotilla {

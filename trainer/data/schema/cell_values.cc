@@ -8,9 +8,9 @@
 #include <cfloat>
 #include <cmath>
 
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/hash.h"
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/text.h"
 
 namespace flotilla {
 namespace {

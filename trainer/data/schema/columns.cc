@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "flotilla/runtime/fail.h"
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
 #include "flotilla/trainer/data/schema/schema.h"
 

@@ -1,8 +1,8 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "flotilla/ops/layers.h"
-#include "flotilla/runtime/shape.h"
-#include "flotilla/runtime/shape_context.h"
+#include "flotilla/runtime/registry/shape_context.h"
+#include "flotilla/runtime/tensor/shape.h"
 #include "flotilla/trainer/data/formats/format.h"
 #include "flotilla/trainer/data/schema/schema.h"
 

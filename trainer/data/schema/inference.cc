@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "flotilla/runtime/id_index.h"
-#include "flotilla/runtime/log.h"
-#include "flotilla/runtime/shape.h"
-#include "flotilla/runtime/text.h"
-#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/base/text.h"
+#include "flotilla/runtime/table/id_index.h"
+#include "flotilla/runtime/tensor/shape.h"
+#include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/rows/batch_builder.h"
 #include "flotilla/trainer/data/rows/text_rows.h"
 #include "flotilla/trainer/data/schema/cell_values.h"

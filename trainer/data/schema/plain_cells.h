@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "flotilla/runtime/hash.h"
+#include "flotilla/runtime/base/hash.h"
 
 namespace flotilla {
 

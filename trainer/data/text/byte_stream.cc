@@ -4,9 +4,9 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "flotilla/pserver/storage/file.h"
-#include "flotilla/runtime/fail.h"
-#include "flotilla/trainer/data/input_files.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/os/file.h"
+#include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/text/pipe_command.h"
 
 namespace flotilla {

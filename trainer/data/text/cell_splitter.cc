@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "flotilla/runtime/text.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/text/byte_block.h"
 
 namespace flotilla {

@@ -8,7 +8,7 @@
 #include <array>
 #include <csignal>
 
-#include "flotilla/runtime/fail.h"
+#include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
 namespace {
@@ -54,14 +54,14 @@ PipeCommand::PipeCommand(std::string command, std::string path, int input,
     errno = error;
     fail_io("cannot start bash for the pipe command", command_);
   }
-  warden_.emplace(id_);
+  orphan_killer_.emplace(id_);
   on_stop_.emplace(stop, [id = id_] { kill(-id, SIGKILL); });
 }
 
 PipeCommand::~PipeCommand() {
   on_stop_.reset();
   kill(-id_, SIGKILL);
-  warden_.reset();
+  orphan_killer_.reset();
   close(output_);
   TEMP_FAILURE_RETRY(waitpid(id_, nullptr, 0));
 }

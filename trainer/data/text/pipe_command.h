@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <string>
 
-#include "flotilla/runtime/warden.h"
+#include "flotilla/runtime/os/orphan_killer.h"
 
 namespace flotilla {
 
@@ -31,7 +31,7 @@ class PipeCommand {
   std::string path_;
   pid_t id_ = -1;
   int output_ = -1;
-  std::optional<Warden> warden_;
+  std::optional<OrphanKiller> orphan_killer_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
 

@@ -1,0 +1,17 @@
+// Options that several commands have.
+#pragma once
+
+#include "flotilla/deploy/cli/option_parser.h"
+#include "flotilla/deploy/launcher/launch_options.h"
+#include "flotilla/trainer/data/data_schema.h"
+
+namespace flotilla {
+
+void add_log_level(OptionParser& parser);
+void add_recovery_options(OptionParser& parser, RecoveryOptions& options);
+void add_timeout(OptionParser& parser, double& seconds);
+void add_paths(OptionParser& parser, const OptionSpec& spec, std::vector<std::string>& target);
+void add_reading_options(OptionParser& parser, std::string& pipe_command, int64_t& max_bad_rows,
+                         FileLayout& layout);
+
+}  // namespace flotilla

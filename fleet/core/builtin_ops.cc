@@ -1,0 +1,19 @@
+#include "flotilla/ops/support/op_families.h"
+#include "flotilla/pserver/server/listen_and_serv_op.h"
+#include "flotilla/runtime/cuda/cuda_backend.h"
+#include "flotilla/trainer/parameters/check_step_op.h"
+#include "flotilla/trainer/parameters/remote_ops.h"
+
+namespace flotilla {
+
+void register_builtin_ops(OpRegistry& registry) {
+  register_op_families(registry);
+#if FLOTILLA_HAS_CUDA
+  add_cuda_kernels(registry, kCudaBackend);
+#endif
+  register_listen_and_serv_op(registry);
+  register_remote_ops(registry);
+  register_check_step_op(registry);
+}
+
+}  // namespace flotilla

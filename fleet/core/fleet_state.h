@@ -1,0 +1,31 @@
+#pragma once
+
+#include "flotilla/fleet/core/worker.h"
+#include "flotilla/fleet/role_maker.h"
+#include "flotilla/trainer/saving/variable_records.h"
+
+namespace flotilla {
+
+// What a Fleet and its DistributedOptimizer share.
+struct FleetState {
+  // Each is named for the call that begins it.
+  enum class Stage { kNew, kInit, kMinimize, kInitRole, kEnd };
+
+  // These throw a message about `call` that says what is valid.
+  void expect_reached(Stage wanted, std::string_view call) const;
+  void expect_stage(Stage wanted, std::string_view call) const;
+  void expect(Role wanted_role, Stage wanted, std::string_view call) const;
+
+  Stage stage = Stage::kNew;
+  RoleOptions role;
+  std::shared_ptr<void> port;         // The role maker's.
+  std::vector<Program> originals;     // The losses' own programs.
+  std::vector<ProgramPair> programs;  // This process's.
+  std::optional<CheckpointOptions> checkpoints;
+  bool is_loaded = false;          // From the folder that init_server was given.
+  Partition server_holds;          // On a server.
+  std::unique_ptr<Worker> worker;  // On a trainer.
+  std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
+};
+
+}  // namespace flotilla

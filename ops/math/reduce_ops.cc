@@ -1,0 +1,197 @@
+// Sums and means. A mean of nothing is 0, so an empty batch is harmless.
+#include <algorithm>
+
+#include "flotilla/ops/support/layer_builder.h"
+#include "flotilla/ops/support/op_families.h"
+#include "flotilla/ops/support/typed_kernel.h"
+
+namespace flotilla {
+namespace {
+
+void infer_mean(ShapeContext& context) {
+  context.set_output("Out", {.dtype = context.float_input("X").dtype, .shape = {1}});
+}
+
+template <typename Device, typename T>
+struct MeanKernel : Kernel {
+  explicit MeanKernel(const KernelContext& context)
+      : x(context.input("X")), out(context.output("Out")) {}
+
+  void run() override {
+    const T* from = data<T>(x);
+    const auto count = static_cast<T>(x.size());
+    Device::reduce(1, 1, x.size(), overwrite<T>(out, {1}),
+                   [=] FLOTILLA_DEVICE(int64_t i, int64_t) { return from[i] / count; });
+  }
+
+  const Tensor& x;
+  Tensor& out;
+};
+
+template <typename Device, typename T>
+struct MeanGradKernel : Kernel {
+  explicit MeanGradKernel(const KernelContext& context)
+      : x(context.input("X")),
+        out_gradient(context.input("Out@GRAD")),
+        x_gradient(context.output("X@GRAD")) {}
+
+  void run() override {
+    const T* d = gradient_data<T>(out_gradient, {1});
+    const auto count = static_cast<T>(x.size());
+    T* to = overwrite_like<T>(x_gradient, x);
+    Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = *d / count; });
+  }
+
+  const Tensor& x;
+  const Tensor& out_gradient;
+  Tensor& x_gradient;
+};
+
+class Reduction {
+ public:
+  Reduction(const OpDesc& op, const Shape& shape)
+      : reduced_(shape.size(), attr(op, "reduce_all", false)),
+        keeps_dims_(attr(op, "keep_dim", false)),
+        is_mean_(op.type.starts_with("reduce_mean")) {
+    for (const int64_t dim : attr<Shape>(op, "dim", {0})) reduced_[resolve_axis(dim, shape)] = true;
+  }
+
+  bool keeps_rows() const { return !reduced_[0]; }
+
+  Shape result_shape(const Shape& shape) const {
+    Shape result;
+    for (size_t i = 0; i < shape.size(); ++i) {
+      if (!reduced_[i] || keeps_dims_) result.push_back(reduced_[i] ? 1 : shape[i]);
+    }
+    return result.empty() ? Shape{1} : result;
+  }
+
+  // One for each run of neighbouring reduced dimensions. Each works on the result of the one
+  // before.
+  std::vector<AxisView> passes(Shape shape) const {
+    std::vector<AxisView> views;
+    for (size_t first = 0, end = 0; first < shape.size(); first = std::max(end, first + 1)) {
+      for (end = first; end < shape.size() && reduced_[end];) ++end;
+      if (end == first) continue;
+      views.push_back(view_around(shape, first, end));
+      std::fill(shape.begin() + first, shape.begin() + end, 1);
+    }
+    return views;
+  }
+
+  double divisor(const AxisView& pass) const {
+    return is_mean_ ? static_cast<double>(std::max<int64_t>(pass.length, 1)) : 1;
+  }
+
+ private:
+  std::vector<bool> reduced_;
+  bool keeps_dims_;
+  bool is_mean_;
+};
+
+void infer_reduction(ShapeContext& context) {
+  VarDesc out = context.float_input("X");
+  const Reduction reduction(context.op(), out.shape);
+  out.shape = reduction.result_shape(out.shape);
+  if (!reduction.keeps_rows()) out.lod_level = 0;
+  context.set_output("Out", out);
+}
+
+template <typename Device, typename T>
+struct ReductionKernel : Kernel {
+  explicit ReductionKernel(const KernelContext& context)
+      : x(context.input("X")),
+        out(context.output("Out")),
+        reduction(context.op, context.input_desc("X").shape) {}
+
+  void run() override {
+    out = x;
+    for (const AxisView pass : reduction.passes(x.shape())) {
+      const Tensor source = out;
+      const T* from = data<T>(source);
+      T* to = overwrite<T>(out, {pass.outer, pass.inner});
+      const double divisor = reduction.divisor(pass);
+      Device::for_each(pass.outer, pass.inner, [=] FLOTILLA_DEVICE(int64_t o, int64_t i) {
+        double sum = 0;
+        for (int64_t k = 0; k < pass.length; ++k)
+          sum += from[(o * pass.length + k) * pass.inner + i];
+        to[o * pass.inner + i] = static_cast<T>(sum / divisor);
+      });
+    }
+    out = reshaped(out, reduction.result_shape(x.shape()));
+    if (reduction.keeps_rows()) share_offsets(out, x);
+  }
+
+  const Tensor& x;
+  Tensor& out;
+  Reduction reduction;
+};
+
+template <typename Device, typename T>
+struct ReductionGradKernel : Kernel {
+  explicit ReductionGradKernel(const KernelContext& context)
+      : x(context.input("X")),
+        out_gradient(context.input("Out@GRAD")),
+        x_gradient(context.output("X@GRAD")),
+        reduction(context.op, context.input_desc("X").shape) {}
+
+  void run() override {
+    gradient_data<T>(out_gradient, reduction.result_shape(x.shape()));
+    x_gradient = out_gradient;
+    std::vector<AxisView> passes = reduction.passes(x.shape());
+    std::ranges::reverse(passes);
+    for (const AxisView pass : passes) {
+      const Tensor source = x_gradient;
+      const T* from = data<T>(source);
+      T* to = overwrite<T>(x_gradient, {pass.outer, pass.length, pass.inner});
+      const auto divisor = static_cast<T>(reduction.divisor(pass));
+      Device::for_each(pass.outer * pass.length, pass.inner,
+                       [=] FLOTILLA_DEVICE(int64_t r, int64_t i) {
+                         to[r * pass.inner + i] = from[r / pass.length * pass.inner + i] / divisor;
+                       });
+    }
+    x_gradient = reshaped(x_gradient, x.shape());
+  }
+
+  const Tensor& x;
+  const Tensor& out_gradient;
+  Tensor& x_gradient;
+  Reduction reduction;
+};
+
+Variable append_reduction(const std::string& type, const Variable& x, Shape dims, bool keep_dim) {
+  const bool all = dims.empty();
+  return append_layer(type, {{"X", {x}}},
+                      {{"dim", std::move(dims)}, {"keep_dim", keep_dim}, {"reduce_all", all}});
+}
+
+}  // namespace
+
+void register_reduce_ops(TargetRegistry& registry) {
+  for (const std::string type : {"reduce_sum", "reduce_mean"}) {
+    registry.add({.type = type,
+                  .infer = infer_reduction,
+                  .gradient = gradient_op({"X"}, {"X"}),
+                  .kernel = float_kernel<ReductionKernel>});
+    registry.add({.type = type + "_grad", .kernel = float_kernel<ReductionGradKernel>});
+  }
+  registry.add({.type = "mean",
+                .infer = infer_mean,
+                .gradient = gradient_op({"X"}, {"X"}),
+                .kernel = float_kernel<MeanKernel>});
+  registry.add({.type = "mean_grad", .kernel = float_kernel<MeanGradKernel>});
+}
+
+#ifndef FLOTILLA_OTHER_DEVICE
+Variable layers::reduce_sum(const Variable& x, std::vector<int64_t> dims, bool keep_dim) {
+  return append_reduction("reduce_sum", x, std::move(dims), keep_dim);
+}
+
+Variable layers::reduce_mean(const Variable& x, std::vector<int64_t> dims, bool keep_dim) {
+  return append_reduction("reduce_mean", x, std::move(dims), keep_dim);
+}
+
+Variable layers::mean(const Variable& x) { return append_layer("mean", {{"X", {x}}}); }
+#endif
+
+}  // namespace flotilla

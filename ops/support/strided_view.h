@@ -1,0 +1,61 @@
+#pragma once
+
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/host_device.h"
+#include "flotilla/runtime/tensor/shape.h"
+
+namespace flotilla {
+
+// Says where each element of a row-major array lies in another one.
+class StridedView {
+ public:
+  // Element (i, j, ...) of `shape` lies at start + i strides[0] + j strides[1] + ...
+  StridedView(const Shape& shape, const Shape& strides, int64_t start)
+      : rank_(static_cast<int>(shape.size())), start_(start) {
+    if (rank_ > kMostDims) {
+      fail_argument("the shape {} has more than {} dimensions", shape_text(shape), kMostDims);
+    }
+    for (int i = 0; i < rank_; ++i) {
+      dims_[i] = shape[i];
+      strides_[i] = strides[i];
+    }
+  }
+
+  // The strides of a whole row-major array.
+  static Shape strides_of(const Shape& shape) {
+    Shape strides(shape.size());
+    for (size_t i = 0; i < shape.size(); ++i) strides[i] = element_count(shape, i + 1);
+    return strides;
+  }
+
+  // body(the element's own position, its position in the other array)
+  template <typename Device, typename Body>
+  void for_each(Body body) const {
+    int64_t rows = 1;
+    for (int i = 0; i + 1 < rank_; ++i) rows *= dims_[i];
+    const int64_t columns = dims_[rank_ - 1];
+    const int64_t step = strides_[rank_ - 1];
+    Device::for_each(rows, columns, [=, view = *this] FLOTILLA_DEVICE(int64_t r, int64_t c) {
+      body(r * columns + c, view.row_start(r) + c * step);
+    });
+  }
+
+ private:
+  static constexpr int kMostDims = 6;
+
+  FLOTILLA_HOST_DEVICE int64_t row_start(int64_t row) const {
+    int64_t at = start_;
+    for (int i = rank_ - 2; i > 0; --i) {
+      at += row % dims_[i] * strides_[i];
+      row /= dims_[i];
+    }
+    return at + row * strides_[0];
+  }
+
+  int rank_;
+  int64_t start_;
+  int64_t dims_[kMostDims] = {};
+  int64_t strides_[kMostDims] = {};
+};
+
+}  // namespace flotilla

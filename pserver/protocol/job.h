@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flotilla/pserver/checkpoint/options.h"
+#include "flotilla/pserver/mode.h"
+#include "flotilla/runtime/base/fail.h"
+
+namespace flotilla {
+
+// What every process of a job agrees on.
+struct Job {
+  std::string id = {};
+  int trainer_count = 1;
+  std::vector<std::string> server_endpoints = {};
+  uint64_t fingerprint = 0;      // Of the programs.
+  double timeout_seconds = 120;  // How long a peer may be absent or silent.
+
+  Mode mode = Mode::kSync;
+  int64_t staleness = 0;
+
+  bool is_loaded = false;  // The servers started from saved values. Trainers learn it as they join.
+  bool keeps_checkpoints = false;
+  bool allows_rejoining = false;
+  std::vector<std::string> trainer_endpoints = {};  // If known. They serve only to name trainers.
+
+  void set_checkpoints(const std::optional<CheckpointOptions>& options) {
+    keeps_checkpoints = options.has_value();
+    allows_rejoining = options && options->rejoin && mode != Mode::kSync;
+  }
+
+  int server_count() const { return static_cast<int>(server_endpoints.size()); }
+
+  std::string server_name(int index) const {
+    return fmt::format("server {} at {}", index, printable(server_endpoints.at(index)));
+  }
+};
+
+}  // namespace flotilla

@@ -1,0 +1,121 @@
+#include "flotilla/pserver/server/collectives.h"
+
+#include <algorithm>
+
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
+
+namespace flotilla {
+namespace {
+
+// A trainer that rejoins goes through the program's first collectives, and then the latest.
+constexpr size_t kFirstRemembered = 64;
+constexpr size_t kLatestRemembered = 64;
+constexpr size_t kMostRememberedBytes = 64 << 20;
+
+std::string name_of(const Message& request) {
+  const proto::Collective& collective = request.envelope.collective();
+  switch (collective.kind()) {
+    case proto::Collective::BARRIER:
+      return "a barrier";
+    case proto::Collective::ALL_GATHER:
+      return "a gather";
+    case proto::Collective::ALL_TO_ALL:
+      return "an all-to-all";
+    case proto::Collective::SHRINK:
+      return fmt::format("a shrink with {{{}}}", collective.shrink().ShortDebugString());
+    default:
+      fail(ErrorCode::kBadData, "there is no collective of kind {}",
+           static_cast<int>(collective.kind()));
+  }
+}
+
+bool has_arrived(const Message& request) { return request.envelope.has_collective(); }
+
+}  // namespace
+
+void Collectives::join(int rank, Message request) {
+  const proto::Collective& collective = request.envelope.collective();
+  if (collective.number() != number_) {
+    fail(ErrorCode::kBadData, "trainer {} is at collective {}, but the others are at {}", rank,
+         collective.number(), number_);
+  }
+  if (collective.kind() == proto::Collective::ALL_TO_ALL && !request.tensors.empty() &&
+      request.tensors.size() != current_.arrivals.size()) {
+    fail(ErrorCode::kBadData, "trainer {} sent {} tensors to {} trainers", rank,
+         request.tensors.size(), current_.arrivals.size());
+  }
+  const std::string name = name_of(request);
+  if (const Message* first = first_arrival(); first != nullptr && name_of(*first) != name) {
+    fail(ErrorCode::kFailedPrecondition,
+         "trainer {} is in {} while trainer {} is in {}; all must make the same collective calls "
+         "in the same order",
+         rank, name, first - current_.arrivals.data(), name_of(*first));
+  }
+  current_.arrivals[rank] = std::move(request);
+}
+
+std::optional<ShrinkOptions> Collectives::shrink() const {
+  const proto::Collective& collective = first_arrival()->envelope.collective();
+  if (collective.kind() != proto::Collective::SHRINK) return std::nullopt;
+  const proto::Collective::Shrink& asked = collective.shrink();
+  ShrinkOptions options{{}, asked.min_count(), asked.ends_period()};
+  if (asked.unseen_periods() != 0) options.unseen_periods = asked.unseen_periods();
+  return options;
+}
+
+std::vector<Message> Collectives::release(int64_t clock) {
+  std::vector<Message> answers(current_.arrivals.size());
+  Round round = std::exchange(current_, {answers});
+  round.clock = clock;
+  for (int rank = 0; rank < std::ssize(answers); ++rank) {
+    if (has_arrived(round.arrivals[rank])) answers[rank] = round.answer_for(rank);
+  }
+  if (remembers_) remember(std::move(round));
+  ++number_;
+  return answers;
+}
+
+Message Collectives::repeat(int rank, const Message& request) const {
+  const auto found = past_.find(request.envelope.collective().number());
+  if (found == past_.end() || !has_arrived(found->second.arrivals[rank]) ||
+      name_of(found->second.arrivals[rank]) != name_of(request)) {
+    fail(ErrorCode::kPeerLost, "trainer {} cannot rejoin, since {} cannot be repeated for it alone",
+         rank, name_of(request));
+  }
+  return found->second.answer_for(rank);
+}
+
+Message Collectives::Round::answer_for(int rank) const {
+  Message released;
+  released.envelope.mutable_released()->set_clock(clock);
+  for (const Message& arrival : arrivals) {
+    std::span<const Tensor> given = arrival.tensors;
+    if (!given.empty() && arrival.envelope.collective().kind() == proto::Collective::ALL_TO_ALL)
+      given = given.subspan(rank, 1);
+    released.tensors.insert(released.tensors.end(), given.begin(), given.end());
+  }
+  return released;
+}
+
+const Message* Collectives::first_arrival() const {
+  const auto found = std::ranges::find_if(current_.arrivals, has_arrived);
+  return found == current_.arrivals.end() ? nullptr : &*found;
+}
+
+void Collectives::remember(Round round) {
+  for (const Message& arrival : round.arrivals) {
+    for (const Tensor& tensor : arrival.tensors) round.bytes += bytes_of(tensor).size();
+  }
+  past_bytes_ += round.bytes;
+  past_.emplace(number_, std::move(round));
+  while (past_.size() > kFirstRemembered + kLatestRemembered ||
+         past_bytes_ > kMostRememberedBytes) {
+    const auto oldest_late = past_.lower_bound(kFirstRemembered);
+    const auto dropped = oldest_late != past_.end() ? oldest_late : std::prev(past_.end());
+    past_bytes_ -= dropped->second.bytes;
+    past_.erase(dropped);
+  }
+}
+
+}  // namespace flotilla

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "flotilla/pserver/protocol/message.h"
+#include "flotilla/runtime/table_options.h"
+
+namespace flotilla {
+
+// Gathers the trainers' arrivals at one collective after another.
+class Collectives {
+ public:
+  // With `remembers`, a trainer that has rejoined can go through some earlier ones again.
+  Collectives(int trainer_count, bool remembers)
+      : remembers_(remembers), current_{std::vector<Message>(trainer_count)} {}
+
+  int64_t number() const { return number_; }
+  bool is_gathering() const { return first_arrival() != nullptr; }
+
+  // Throws if the request is not for the collective that the others are in.
+  void join(int rank, Message request);
+  void withdraw(int rank) { current_.arrivals[rank] = {}; }
+
+  // What the one being gathered asks for, if it is a shrink.
+  std::optional<ShrinkOptions> shrink() const;
+
+  // Ends it. Returns each rank's answer, which is empty unless it has arrived.
+  std::vector<Message> release(int64_t clock);
+
+  // The answer that an earlier one gave. Throws kPeerLost if that is forgotten.
+  Message repeat(int rank, const Message& request) const;
+
+ private:
+  struct Round {
+    Message answer_for(int rank) const;
+
+    std::vector<Message> arrivals;  // By rank.
+    int64_t clock = 0;
+    size_t bytes = 0;
+  };
+
+  const Message* first_arrival() const;
+  void remember(Round round);
+
+  bool remembers_;
+  int64_t number_ = 0;
+  Round current_;
+  std::map<int64_t, Round> past_;
+  size_t past_bytes_ = 0;
+};
+
+}  // namespace flotilla

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "flotilla/pserver/checkpoint/store.h"
+#include "flotilla/pserver/protocol/job.h"
+#include "flotilla/pserver/store/parameter_store.h"
+#include "flotilla/runtime/base/cancellation.h"
+
+namespace flotilla {
+
+// What a server is told beyond its program. `listen_and_serv` finds it in its scope.
+struct ServerSetting {
+  std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
+  bool is_loaded = false;
+  std::vector<std::string> trainer_endpoints;
+  std::optional<CheckpointOptions> checkpoints;
+  Partition holds;
+};
+
+// Serves `store` as the job's server of this index, until every trainer has stopped. If the job
+// cannot go on, it tells the trainers why and throws.
+void serve(Job job, int index, ParameterStore& store, const ServerSetting& setting);
+
+}  // namespace flotilla

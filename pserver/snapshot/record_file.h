@@ -1,0 +1,67 @@
+// The files of models and checkpoints: a header and checksummed records. See docs/formats.md.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "flotilla/proto/model.pb.h"
+#include "flotilla/runtime/os/file.h"
+#include "flotilla/runtime/tensor.h"
+
+namespace flotilla {
+
+inline constexpr const char* kModelFile = "model.flotilla";
+inline constexpr const char* kPersistablesFile = "persistables.flotilla";
+
+struct Record {
+  proto::ModelRecord head;
+  std::vector<Tensor> tensors;
+};
+
+class RecordWriter {
+ public:
+  explicit RecordWriter(const std::filesystem::path& path,
+                        PendingFile::Folders above = PendingFile::Folders::kMake);
+
+  void write(Record record);
+
+  // Writes the End record, and puts the file in place. Returns what identifies its contents.
+  proto::CheckpointPart commit();
+
+ private:
+  void append(std::span<const std::byte> bytes);
+
+  PendingFile file_;
+  std::string unwritten_;
+  uint64_t size_ = 0;
+  uint64_t checksum_ = 0;
+};
+
+class RecordReader {
+ public:
+  using Filter = std::function<bool(const proto::ModelRecord&)>;
+
+  explicit RecordReader(const std::filesystem::path& path);
+
+  // Throws if the record is damaged or missing. The last one has `end` set. The tensors of a record
+  // that is not wanted are neither read nor checked.
+  Record next(const Filter& is_wanted = {});
+
+  // After the last record, throws unless this is the file that the writer committed.
+  void expect_to_be(const proto::CheckpointPart& part) const;
+
+  [[noreturn]] void fail_damaged(std::string_view cause) const;
+
+ private:
+  void expect_bytes(uint64_t count) const;
+  void read(std::span<std::byte> bytes);
+  void read_checked(std::span<std::byte> bytes);
+
+  File file_;
+  uint64_t size_;
+  uint64_t offset_ = 0;
+  uint64_t checksum_ = 0;
+};
+
+}  // namespace flotilla

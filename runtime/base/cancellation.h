@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+
+#include "flotilla/runtime/base/fail.h"
+
+namespace flotilla {
+
+// Lets any thread, or a signal handler, end another's wait for its peers.
+class Cancellation {
+ public:
+  void request() { requested_ = true; }
+
+  // The same, but not before the grace has run out.
+  void preempt() {
+    Clock::time_point never = {};
+    preempted_at_.compare_exchange_strong(never, Clock::now());
+  }
+  bool is_preempted() const { return preempted_at_.load() != Clock::time_point(); }
+
+  // For as long as there is work that a checkpoint could save.
+  void set_grace(double seconds) { grace_seconds_ = seconds; }
+
+  void check() const {
+    if (requested_) fail(ErrorCode::kCancelled, "the job was cancelled");
+    if (!is_preempted()) return;
+    const double grace = grace_seconds_;
+    if (std::chrono::duration<double>(Clock::now() - preempted_at_.load()).count() < grace) return;
+    fail(ErrorCode::kPeerLost, "the job was pre-empted{}",
+         grace == 0 ? "" : fmt::format(", and no checkpoint was saved within {} s", grace));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::atomic<bool> requested_ = false;
+  std::atomic<Clock::time_point> preempted_at_;
+  std::atomic<double> grace_seconds_ = 0;
+};
+
+}  // namespace flotilla

@@ -1,0 +1,81 @@
+#include "flotilla/runtime/execution/feed_fetch_ops.h"
+
+#include "flotilla/runtime/tensor/tensor_access.h"
+
+namespace flotilla {
+namespace {
+
+class FeedKernel : public Kernel {
+ public:
+  explicit FeedKernel(const KernelContext& context)
+      : given_(context.input("X")),
+        out_(context.output("Out")),
+        var_(context.output_desc("Out")),
+        what_("the feed " + quote(var_.name)) {}
+
+  void run() override {
+    expect_tensor(given_, var_.dtype, var_.shape, what_);
+    if (given_.offsets().empty() == (var_.lod_level != 0)) {
+      fail_argument("{} has {}offsets, but its variable has lod_level {}", what_,
+                    given_.offsets().empty() ? "no " : "", var_.lod_level);
+    }
+    out_ = given_;
+  }
+
+ private:
+  const Tensor& given_;
+  Tensor& out_;
+  VarDesc var_;
+  std::string what_;
+};
+
+// The result shares memory with the variable, which takes other memory when it is next written.
+class FetchKernel : public Kernel {
+ public:
+  explicit FetchKernel(const KernelContext& context)
+      : x_(context.value(name_in(context.op.inputs, "X"), context.input_desc("X").kind)),
+        out_(context.value(name_in(context.op.outputs, "Out"), context.input_desc("X").kind)) {}
+
+  void run() override {
+    out_.tensor = x_.tensor;
+    out_.rows = x_.rows;
+  }
+
+ private:
+  const Value& x_;
+  Value& out_;
+};
+
+void declare_tensor_like(BlockDesc& block, const std::string& name, const std::string& model) {
+  const VarDesc& var = var_in(block, model);
+  expect_var(var.kind == VarKind::kTensor, var, "a dense tensor to be fed or fetched");
+  declare_var(block, {.name = name, .dtype = var.dtype, .shape = var.shape});
+}
+
+}  // namespace
+
+void add_feed_and_fetch_ops(BlockDesc& block, const Names& feeds, const Names& fetches) {
+  std::vector<OpDesc> ops;
+  for (const std::string& name : feeds) {
+    declare_tensor_like(block, feed_source(name), name);
+    if (var_in(block, name).persistable || writer_of(block, name) != nullptr) {
+      fail_argument("{} cannot be fed, because it is not an input of the program", quote(name));
+    }
+    ops.push_back({"feed", {{"X", {feed_source(name)}}}, {{"Out", {name}}}});
+  }
+  block.ops.insert(block.ops.begin(), ops.begin(), ops.end());
+  for (size_t col = 0; col < fetches.size(); ++col) {
+    declare_tensor_like(block, fetch_target(col), fetches[col]);
+    block.ops.push_back({"fetch", {{"X", {fetches[col]}}}, {{"Out", {fetch_target(col)}}}});
+  }
+}
+
+void register_feed_fetch_ops(OpRegistry& registry) {
+  registry.add({.type = "feed", .kernel = make_kernel<FeedKernel>, .on_host = true});
+  registry.add({.type = "fetch",
+                .kernel = make_kernel<FetchKernel>,
+                .has_side_effect = true,
+                .on_host = true});
+}
+
+}  // namespace flotilla

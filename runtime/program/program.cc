@@ -1,0 +1,122 @@
+#include "flotilla/runtime/program.h"
+
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/program/program_desc.h"
+
+namespace flotilla {
+namespace {
+
+const BlockDesc& contents(const Block& block) {
+  return ProgramAccess::read(block.program()).blocks[block.index()];
+}
+
+BlockDesc& editable_contents(const Block& block) {
+  return ProgramAccess::edit(block.program()).blocks[block.index()];
+}
+
+void keep_forward_pass(BlockDesc& block) {
+  // Even an input that nothing reads stays, so that one batch feeds both programs.
+  NameSet inputs;
+  for (const auto& [name, var] : block.vars) {
+    if (!var.persistable && var.stop_gradient && writer_of(block, name) == nullptr)
+      inputs.insert(name);
+  }
+  std::erase_if(block.ops, [](const OpDesc& op) { return op.role != OpRole::kForward; });
+  for (OpDesc& op : block.ops) {
+    if (op.attrs.contains("is_test")) op.attrs["is_test"] = true;
+  }
+  drop_unused_vars(block, inputs);
+}
+
+}  // namespace
+
+struct Program::State {
+  ProgramDesc desc;
+  uint64_t revision = 0;
+};
+
+const ProgramDesc& ProgramAccess::read(const Program& program) { return program.state_->desc; }
+
+ProgramDesc& ProgramAccess::edit(const Program& program) {
+  ++program.state_->revision;
+  return program.state_->desc;
+}
+
+uint64_t ProgramAccess::revision(const Program& program) { return program.state_->revision; }
+
+Program ProgramAccess::make(ProgramDesc desc) {
+  Program program;
+  program.state_->desc = std::move(desc);
+  return program;
+}
+
+Program::Program() : state_(std::make_shared<State>()) {}
+
+Block Program::global_block() const { return block(0); }
+
+Block Program::block(int index) const {
+  if (index < 0 || index >= num_blocks()) {
+    fail_argument("there is no block {} in a program of {}", index, num_blocks());
+  }
+  return {*this, index};
+}
+
+int Program::num_blocks() const { return static_cast<int>(state_->desc.blocks.size()); }
+
+Block Program::create_block() {
+  ProgramAccess::edit(*this).blocks.emplace_back();
+  return block(num_blocks() - 1);
+}
+
+Program Program::clone(bool for_test) const {
+  ProgramDesc copy = state_->desc;
+  if (for_test) {
+    for (BlockDesc& block : copy.blocks) keep_forward_pass(block);
+  }
+  return ProgramAccess::make(std::move(copy));
+}
+
+std::vector<Variable> Program::all_parameters() const {
+  std::vector<Variable> parameters = global_block().vars();
+  std::erase_if(parameters, [](const Variable& var) { return !var.desc().is_parameter; });
+  return parameters;
+}
+
+uint64_t Program::random_seed() const { return state_->desc.random_seed; }
+
+void Program::set_random_seed(uint64_t seed) { ProgramAccess::edit(*this).random_seed = seed; }
+
+std::string Program::unique_name(const std::string& prefix) {
+  return fmt::format("{}_{}", prefix, state_->desc.name_counters[prefix]++);
+}
+
+bool Block::has_var(std::string_view name) const { return contents(*this).vars.contains(name); }
+
+Variable Block::var(std::string_view name) const {
+  return {*this, var_in(contents(*this), name).name};
+}
+
+std::vector<Variable> Block::vars() const {
+  std::vector<Variable> all;
+  all.reserve(contents(*this).vars.size());
+  for (const auto& [name, desc] : contents(*this).vars) all.push_back({*this, name});
+  return all;
+}
+
+Variable Block::create_var(VarDesc desc) {
+  std::string name = desc.name;
+  declare_var(editable_contents(*this), std::move(desc));
+  return {*this, std::move(name)};
+}
+
+std::vector<OpDesc> Block::ops() const { return contents(*this).ops; }
+
+void Block::append_op(OpDesc op) { flotilla::append_op(editable_contents(*this), std::move(op)); }
+
+VarDesc Variable::desc() const { return var_in(contents(block_), name_); }
+
+void Variable::set_stop_gradient(bool stop) {
+  editable_contents(block_).vars.at(name_).stop_gradient = stop;
+}
+
+}  // namespace flotilla

@@ -1,0 +1,149 @@
+#include "flotilla/runtime/program/program_desc.h"
+
+#include <algorithm>
+
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/registry/op_registry.h"
+#include "flotilla/runtime/tensor/shape.h"
+
+namespace flotilla {
+namespace {
+
+void check_var(const VarDesc& var) {
+  if (var.name.empty()) fail_argument("a variable needs a name");
+  element_count(var.shape);
+  if (var.shape.empty() || element_count(var.shape, 1) < 1) {
+    fail_argument(
+        "variable {} has the shape {}; it needs one or more dimensions, and all but the first "
+        "must be positive",
+        quote(var.name), shape_text(var.shape));
+  }
+  if (var.lod_level != 0 && var.lod_level != 1) {
+    fail_argument("variable {} has lod_level {}; it must be 0 or 1", quote(var.name),
+                  var.lod_level);
+  }
+  if (var.kind != VarKind::kTensor && (var.shape.size() != 2 || var.dtype == kInt64)) {
+    fail_argument("variable {} is {}; sparse variables are float32 or float64 [-1, width]",
+                  quote(var.name), describe(var));
+  }
+  if ((var.kind == VarKind::kTable || var.is_parameter) && !var.persistable) {
+    fail_argument("variable {} is a table or a parameter, so it must be persistable",
+                  quote(var.name));
+  }
+}
+
+// The outputs that the block does not declare yet.
+std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op) {
+  const OpDef& def = op_registry().find(op.type);
+  for (const std::string& name : all_inputs(op)) var_in(block, name);
+  ShapeContext context(block, op);
+  if (def.infer) def.infer(context);
+
+  std::vector<VarDesc> fresh;
+  NameSet written;
+  const std::vector<std::string> inputs = all_inputs(op);
+  for (const std::string& name : all_outputs(op)) {
+    const VarDesc* inferred = context.inferred(name);
+    if (!written.insert(name).second) fail_argument("it writes {} twice", quote(name));
+    if (inferred != nullptr && !block.vars.contains(name)) {
+      check_var(fresh.emplace_back(*inferred));
+      continue;
+    }
+    const VarDesc& declared = var_in(block, name);
+    if (inferred != nullptr &&
+        (inferred->kind != declared.kind || inferred->dtype != declared.dtype ||
+         !shapes_agree(inferred->shape, declared.shape))) {
+      fail_argument("it gives {}, but {} is {}", describe(*inferred), quote(name),
+                    describe(declared));
+    }
+    const bool read_here = std::ranges::count(inputs, name) != 0;
+    if (!declared.persistable && (read_here || writer_of(block, name) != nullptr)) {
+      fail_argument("{} already has a value, and only a persistable variable can change",
+                    quote(name));
+    }
+    if (read_here && !def.in_place) fail_argument("it cannot change {} in place", quote(name));
+  }
+  return fresh;
+}
+
+}  // namespace
+
+const VarDesc& var_in(const BlockDesc& block, std::string_view name) {
+  const auto found = block.vars.find(name);
+  if (found == block.vars.end()) fail_argument("the program has no variable {}", quote(name));
+  return found->second;
+}
+
+void declare_var(BlockDesc& block, VarDesc var) {
+  check_var(var);
+  const std::string name = var.name;
+  if (!block.vars.emplace(name, std::move(var)).second) {
+    fail_argument("the program already has a variable {}", quote(name));
+  }
+}
+
+void append_op(BlockDesc& block, OpDesc op) {
+  try {
+    for (VarDesc& var : infer_new_outputs(block, op)) declare_var(block, std::move(var));
+  } catch (const Error& error) {
+    throw in_op(op, error);
+  }
+  block.ops.push_back(std::move(op));
+}
+
+const OpDesc* writer_of(const BlockDesc& block, std::string_view name) {
+  for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
+    for (const auto& [slot, names] : op->outputs) {
+      if (std::ranges::count(names, name) != 0) return &*op;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<bool> ops_needed(const BlockDesc& block, NameSet targets, const NameSet& given,
+                             bool (*is_root)(const BlockDesc&, const OpDesc&)) {
+  const auto is_wanted = [&](const std::string& name) {
+    return targets.contains(name) && !given.contains(name);
+  };
+  std::vector<bool> needed(block.ops.size());
+  for (size_t i = block.ops.size(); i-- > 0;) {
+    const OpDesc& op = block.ops[i];
+    needed[i] = (is_root != nullptr && is_root(block, op)) ||
+                std::ranges::any_of(all_outputs(op), is_wanted);
+    if (!needed[i]) continue;
+    for (const std::string& name : all_inputs(op)) targets.insert(name);
+  }
+  return needed;
+}
+
+void keep_ops(BlockDesc& block, const std::vector<bool>& keep) {
+  std::vector<OpDesc> all = std::exchange(block.ops, {});
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (keep[i]) block.ops.push_back(std::move(all[i]));
+  }
+}
+
+void drop_unused_vars(BlockDesc& block, const NameSet& keep) {
+  NameSet used = keep;
+  for (const OpDesc& op : block.ops) {
+    for (const std::string& name : all_variables(op)) used.insert(name);
+  }
+  std::erase_if(block.vars, [&](const auto& entry) { return !used.contains(entry.first); });
+}
+
+std::string describe(const VarDesc& var) {
+  const char* kind = "";
+  if (var.kind == VarKind::kTable) kind = "table ";
+  if (var.kind == VarKind::kSparseRows) kind = "sparse rows ";
+  return fmt::format("{}{}{}{}", kind, dtype_name(var.dtype), shape_text(var.shape),
+                     var.lod_level != 0 ? " with offsets" : "");
+}
+
+std::vector<std::string> names_of(const std::vector<Variable>& variables) {
+  std::vector<std::string> names;
+  names.reserve(variables.size());
+  for (const Variable& variable : variables) names.push_back(variable.name());
+  return names;
+}
+
+}  // namespace flotilla

@@ -1,0 +1,39 @@
+#include "flotilla/runtime/registry/kernel.h"
+
+#include "flotilla/runtime/registry/shape_context.h"
+
+namespace flotilla {
+
+Value& KernelContext::value(std::string_view name, VarKind kind) const {
+  const VarDesc& var = var_in(block, name);
+  const char* sparse = kind == VarKind::kTable ? "a table" : "sparse rows";
+  expect_var(var.kind == kind, var, kind == VarKind::kTensor ? "a dense tensor" : sparse);
+  return *values.at(var.name);
+}
+
+std::vector<const Tensor*> KernelContext::inputs(std::string_view slot) const {
+  std::vector<const Tensor*> tensors;
+  for (const std::string& name : names_in(op.inputs, slot)) tensors.push_back(&value(name).tensor);
+  return tensors;
+}
+
+std::vector<Tensor*> KernelContext::outputs(std::string_view slot) const {
+  std::vector<Tensor*> tensors;
+  for (const std::string& name : names_in(op.outputs, slot)) {
+    tensors.push_back(name.empty() ? nullptr : &value(name).tensor);
+  }
+  return tensors;
+}
+
+Tensor* KernelContext::optional_output(std::string_view slot) const {
+  return name_in(op.outputs, slot).empty() ? nullptr : &output(slot);
+}
+
+DataType KernelContext::float_type() const {
+  for (const std::string& name : all_variables(op)) {
+    if (const DataType dtype = var_in(block, name).dtype; dtype != kInt64) return dtype;
+  }
+  fail_argument("it needs float32 or float64 variables");
+}
+
+}  // namespace flotilla

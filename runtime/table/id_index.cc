@@ -1,0 +1,38 @@
+#include "flotilla/runtime/table/id_index.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "flotilla/runtime/base/fail.h"
+
+namespace flotilla {
+
+void IdIndex::clear() {
+  std::ranges::fill(slots_, Slot{});
+  size_ = 0;
+}
+
+void IdIndex::copy_ids(size_t first, size_t count, int64_t* ids) const {
+  for (const Slot& slot : slots_) {
+    if (slot.number != kAbsent && slot.number >= first && slot.number - first < count) {
+      ids[slot.number - first] = slot.id;
+    }
+  }
+}
+
+void IdIndex::grow() {
+  const size_t capacity = std::max<size_t>(8, slots_.size() * 2);
+  if (capacity > size_t{1} << 32) {
+    fail(ErrorCode::kOutOfMemory, "more than {} distinct ids in one batch or shard", size_);
+  }
+  const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(capacity));
+  mask_ = capacity - 1;
+  limit_ = capacity / 4 * 3;
+  shift_ = 64 - std::countr_zero(capacity);
+  for (const Slot& slot : old) {
+    if (slot.number != kAbsent) slots_[probe(slot.id)] = slot;
+  }
+}
+
+}  // namespace flotilla

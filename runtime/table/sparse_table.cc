@@ -1,0 +1,181 @@
+#include "flotilla/runtime/table/sparse_table.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
+
+namespace flotilla {
+namespace {
+
+constexpr size_t kProbeBatch = 64;            // Look-ups whose cache misses overlap.
+constexpr size_t kMostPrefetchedBytes = 256;  // The processor follows a longer row by itself.
+
+constexpr size_t kSlabBytes = 16 << 10;
+constexpr size_t kMostSlabRows = 128;
+constexpr int64_t kWidest = int64_t{1} << 16;
+
+}  // namespace
+
+SparseTable::SparseTable(DataType dtype, int64_t width, Distribution initial, Random random,
+                         const TableLimits& limits)
+    : dtype_(dtype),
+      width_(width),
+      initial_(initial),
+      random_(random),
+      limits_(limits),
+      pending_(kShardCount),
+      may_have_pending_(limits.min_count > 1) {
+  if (dtype == kInt64 || width < 1 || width > kWidest) {
+    fail_argument("a table holds 1 to {} float32 or float64 numbers a row, not {} of {}", kWidest,
+                  width, dtype_name(dtype));
+  }
+  check_limits(limits);
+  lay_out_rows();
+}
+
+int64_t SparseTable::size() const {
+  int64_t rows = 0;
+  for (const Shard& shard : shards_) rows += std::ssize(shard.index);
+  return rows;
+}
+
+bool SparseTable::contains(int64_t id) const {
+  return shards_[shard_of_id(id)].index.find(id) != IdIndex::kAbsent;
+}
+
+void SparseTable::add_state(const std::string& name, double initial_value) {
+  if (std::ranges::count(states_, name, &State::name) != 0) return;
+  if (size() != 0) {
+    fail(ErrorCode::kFailedPrecondition, "the state {} cannot be added to a table that has rows",
+         quote(name));
+  }
+  states_.push_back({name, initial_value});
+  lay_out_rows();
+}
+
+int64_t SparseTable::state_offset(std::string_view name) const {
+  const auto found = std::ranges::find(states_, name, &State::name);
+  if (found == states_.end()) {
+    fail(ErrorCode::kFailedPrecondition,
+         "the table has no optimizer state {}; run the startup program after minimize",
+         quote(name));
+  }
+  return (found - states_.begin() + 1) * width_;
+}
+
+void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows) const {
+  std::byte* out = overwrite_bytes(rows, dtype_, {std::ssize(ids), width_}).data();
+  const size_t bytes = weight_bytes();
+  std::array<Entry, kProbeBatch> found;
+  for (size_t first = 0; first < ids.size(); first += kProbeBatch) {
+    const auto batch = ids.subspan(first, std::min(kProbeBatch, ids.size() - first));
+    locate(batch, false, found.data());
+    for (size_t i = 0; i < batch.size(); ++i, out += bytes) {
+      if (found[i].row != nullptr) {
+        std::memcpy(out, found[i].row, bytes);
+      } else if (absent == Absent::kZero || !admits_all()) {
+        std::memset(out, 0, bytes);
+      } else {
+        write_initial_weights(batch[i], out);
+      }
+    }
+  }
+}
+
+void SparseTable::visit(std::span<const int64_t> ids, std::span<const int64_t> counts,
+                        std::vector<std::byte*>& rows) {
+  rows.resize(ids.size());
+  std::array<Entry, kProbeBatch> found;
+  for (size_t first = 0; first < ids.size(); first += kProbeBatch) {
+    const auto batch = ids.subspan(first, std::min(kProbeBatch, ids.size() - first));
+    locate(batch, true, found.data());
+    for (size_t i = 0; limits_.min_count > 1 && i < batch.size(); ++i) {
+      if (found[i].row == nullptr) pending_[shard_of_id(batch[i])].prefetch(batch[i]);
+    }
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const auto [row, usage] = found[i];
+      const int64_t count = counts[first + i];
+      if (row != nullptr) *usage = {clock_, add_sightings(usage->sightings, count), 0};
+      rows[first + i] = row != nullptr ? row : admit(batch[i], count);
+    }
+  }
+}
+
+void SparseTable::clear() {
+  lay_out_rows();
+  pending_ = std::vector<PendingIds>(kShardCount);
+  clock_ = 0;
+}
+
+// It drops any rows.
+void SparseTable::lay_out_rows() {
+  row_bytes_ = (states_.size() + 1) * weight_bytes();
+  const size_t bytes = sizeof(Usage) + row_bytes_;
+  slab_bits_ =
+      std::countr_zero(std::bit_floor(std::clamp<size_t>(kSlabBytes / bytes, 1, kMostSlabRows)));
+  shards_ = std::vector<Shard>(kShardCount);
+  slabs_ = SlabPool(slab_rows() * bytes);
+}
+
+SparseTable::Entry SparseTable::find_or_create(int64_t id) {
+  Shard& shard = shards_[shard_of_id(id)];
+  const size_t known = shard.index.size();
+  if (known == shard.slabs.size() * slab_rows()) shard.slabs.push_back(slabs_.take());
+  const uint32_t number = shard.index.insert(id);
+  const Entry entry = entry_at(shard, number);
+  if (number != known) return entry;
+
+  write_initial_weights(id, entry.row);
+  *entry.usage = {clock_, 0, 0};
+  with_float_type(dtype_, [&]<typename T>(T) {
+    T* next = reinterpret_cast<T*>(entry.row) + width_;
+    for (const State& state : states_) {
+      next = std::fill_n(next, width_, static_cast<T>(state.initial_value));
+    }
+  });
+  return entry;
+}
+
+void SparseTable::write_initial_weights(int64_t id, std::byte* row) const {
+  const Random random = random_.fork(id);
+  with_float_type(dtype_, [&]<typename T>(T) {
+    T* weights = reinterpret_cast<T*>(row);
+    for (int64_t c = 0; c < width_; ++c) weights[c] = static_cast<T>(initial_.draw(random, c));
+  });
+}
+
+// Each pass over at most kProbeBatch ids fetches what the next one reads: index slots, the slabs'
+// addresses, and rows. For an absent id it fetches the place of its shard's next row.
+void SparseTable::locate(std::span<const int64_t> ids, bool to_train, Entry* entries) const {
+  std::array<const Shard*, kProbeBatch> shards;
+  std::array<uint32_t, kProbeBatch> numbers;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    shards[i] = &shards_[shard_of_id(ids[i])];
+    shards[i]->index.prefetch(ids[i]);
+  }
+  for (size_t i = 0; i < ids.size(); ++i) {
+    numbers[i] = shards[i]->index.find(ids[i]);
+    const size_t number = std::min<size_t>(numbers[i], shards[i]->index.size());
+    __builtin_prefetch(static_cast<const void*>(shards[i]->slabs.data() + (number >> slab_bits_)));
+  }
+  const size_t bytes = std::min(to_train ? row_bytes_ : weight_bytes(), kMostPrefetchedBytes);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Shard& shard = *shards[i];
+    const bool is_absent = numbers[i] == IdIndex::kAbsent;
+    const size_t number = is_absent ? shard.index.size() : numbers[i];
+    entries[i] = {};
+    if (is_absent && (!to_train || number >> slab_bits_ == shard.slabs.size())) continue;
+    const Entry entry = entry_at(shard, number);
+    for (size_t at = 0; at < bytes; at += kCacheLineBytes) __builtin_prefetch(entry.row + at);
+    __builtin_prefetch(entry.row + bytes - 1);
+    if (to_train) __builtin_prefetch(entry.usage);
+    if (!is_absent) entries[i] = entry;
+  }
+}
+
+}  // namespace flotilla

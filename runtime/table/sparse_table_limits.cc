@@ -1,0 +1,124 @@
+// Which ids a table admits, and which rows it drops.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/share.h"
+#include "flotilla/runtime/table/sparse_table.h"
+
+namespace flotilla {
+namespace {
+
+constexpr int64_t kMostCounted = 1'000'000'000;
+
+// How many ids make one generation of a shard's PendingIds.
+size_t pending_capacity(const TableLimits& limits) {
+  constexpr int64_t kLeast = 16;
+  constexpr int64_t kMost = 6000;
+  return limits.max_rows == 0 ? kMost
+                              : std::clamp(limits.max_rows / kShardCount * 2, kLeast, kMost);
+}
+
+}  // namespace
+
+void check_limits(const TableLimits& limits) {
+  if (limits.min_count < 0 || limits.min_count > kMostCounted)
+    fail_argument("min_count is {}; it must be from 0 to {}", limits.min_count, kMostCounted);
+  if (!(limits.probability > 0 && limits.probability <= 1))
+    fail_argument("the probability is {}; it must be above 0 and at most 1", limits.probability);
+  if (limits.max_rows < 0)
+    fail_argument("max_rows is {}; it must be 0, for no cap, or more", limits.max_rows);
+}
+
+void check_shrink(const ShrinkOptions& options) {
+  if (options.unseen_periods.value_or(1) < 1)
+    fail_argument("unseen_periods is {}; it must be at least 1",
+                  options.unseen_periods.value_or(1));
+  if (options.min_count < 0)
+    fail_argument("min_count is {}; it must be at least 0", options.min_count);
+}
+
+std::byte* SparseTable::admit(int64_t id, int64_t sightings) {
+  PendingIds& pending = pending_[shard_of_id(id)];
+  const uint32_t total =
+      limits_.min_count > 1 ? pending.add(id, sightings) : add_sightings(0, sightings);
+  if (total < limits_.min_count) return nullptr;
+  if (limits_.probability != 1) {
+    const auto draws =
+        static_cast<double>(std::min<int64_t>(sightings, total - limits_.min_count + 1));
+    // Initial values take the counters from 0 up.
+    if (random_.fork(id).uniform(~clock_) < std::pow(1 - limits_.probability, draws))
+      return nullptr;
+  }
+  if (may_have_pending_) pending.forget(id);
+  const Entry entry = find_or_create(id);
+  *entry.usage = {clock_, total, 0};
+  return entry.row;
+}
+
+void SparseTable::end_step() {
+  ++clock_;
+  if (limits_.min_count > 1) {
+    const size_t capacity = pending_capacity(limits_);
+    for (PendingIds& pending : pending_) pending.turn_over_at(capacity);
+  }
+  if (!defers_eviction_) evict();
+}
+
+// keep(id, usage). The rows that stay close up, in their order, and new rows get the rest's memory.
+template <typename Keep>
+void SparseTable::retain(Shard& shard, Keep keep) {
+  std::vector<int64_t> ids(shard.index.size());
+  shard.index.copy_ids(0, ids.size(), ids.data());
+  IdIndex kept;
+  for (size_t number = 0; number < ids.size(); ++number) {
+    const Entry from = entry_at(shard, number);
+    if (!keep(ids[number], *from.usage)) continue;
+    const Entry to = entry_at(shard, kept.insert(ids[number]));
+    std::memmove(to.row, from.row, row_bytes_);
+    *to.usage = *from.usage;
+  }
+  for (; shard.slabs.size() * slab_rows() >= kept.size() + slab_rows(); shard.slabs.pop_back())
+    slabs_.give_back(shard.slabs.back());
+  shard.index = std::move(kept);
+}
+
+// A full shard drops a sixteenth of its cap at once, so that a scan pays for many new rows.
+void SparseTable::evict() {
+  for (int s = 0; limits_.max_rows != 0 && s < kShardCount; ++s) {
+    Shard& shard = shards_[s];
+    const Share part{s, kShardCount};
+    const int64_t cap = part.end(limits_.max_rows) - part.begin(limits_.max_rows);
+    if (std::ssize(shard.index) <= cap) continue;
+    std::vector<int64_t> ids(shard.index.size());
+    shard.index.copy_ids(0, ids.size(), ids.data());
+    std::vector<std::pair<int64_t, int64_t>> order(ids.size());
+    for (size_t number = 0; number < ids.size(); ++number)
+      order[number] = {entry_at(shard, number).usage->last_step, ids[number]};
+    const auto last_to_go = order.end() - (cap - cap / 16) - 1;
+    std::ranges::nth_element(order, last_to_go);
+    retain(shard, [&](int64_t id, const Usage& usage) {
+      return std::pair(usage.last_step, id) > *last_to_go;
+    });
+  }
+}
+
+void SparseTable::shrink(const ShrinkOptions& options) {
+  check_shrink(options);
+  for (Shard& shard : shards_) {
+    if (options.unseen_periods || options.min_count > 0) {
+      retain(shard, [&](int64_t /*id*/, const Usage& usage) {
+        return usage.idle_periods < options.unseen_periods.value_or(INT64_MAX) &&
+               usage.sightings >= options.min_count;
+      });
+    }
+    for (size_t number = 0; options.ends_period && number < shard.index.size(); ++number) {
+      uint32_t& periods = entry_at(shard, number).usage->idle_periods;
+      periods = add_sightings(periods, 1);
+    }
+  }
+}
+
+}  // namespace flotilla

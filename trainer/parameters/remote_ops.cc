@@ -1,0 +1,189 @@
+#include "flotilla/trainer/parameters/remote_ops.h"
+
+#include <algorithm>
+
+#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/passes/merge_lookups.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
+#include "flotilla/trainer/parameters/session.h"
+
+namespace flotilla {
+namespace {
+
+constexpr const char* kRemoteLookup = "distributed_lookup_table";
+
+bool is_remote_read(const OpDesc& op) { return op.type == "recv" || op.type == kRemoteLookup; }
+
+std::shared_ptr<RemoteScope> remote_of(const Scope& scope) {
+  if (std::shared_ptr<RemoteScope> remote = RemoteScope::of(scope)) return remote;
+  throw Error(ErrorCode::kFailedPrecondition,
+              "a trainer's program runs only between init_worker and stop_worker, in the scope "
+              "that minimize "
+              "was given for it, which by default was the global one");
+}
+
+// Out = dense parameters. Outputs[i] = the rows of table_names[i] for the distinct Ids[i].
+class RemoteReadKernel : public Kernel {
+ public:
+  explicit RemoteReadKernel(const KernelContext& context) : remote_(remote_of(context.scope)) {
+    const OpDesc& op = context.op;
+    if (op.attrs.contains("program") && !attr(op, "is_test", false))
+      program_ = static_cast<int>(attr<int64_t>(op, "program"));
+    for (const std::string& name : names_in(op.outputs, "Out")) {
+      dense_.push_back({&remote_->placed(name, VarKind::kTensor), &context.value(name).tensor});
+    }
+    const Names tables = attr<Names>(op, "table_names", {});
+    const std::vector<const Tensor*> ids = context.inputs("Ids");
+    const Names& outputs = names_in(op.outputs, "Outputs");
+    if (ids.size() != tables.size() || outputs.size() != tables.size()) {
+      fail_argument("each table needs one list of ids and one output");
+    }
+    for (size_t i = 0; i < tables.size(); ++i) {
+      lookups_.push_back({&remote_->placed(tables[i], VarKind::kTable), ids[i],
+                          &context.value(outputs[i]).tensor, attr(op, "is_test", false)});
+    }
+  }
+
+  void run() override { remote_->session->read(program_, dense_, lookups_); }
+
+ private:
+  std::shared_ptr<RemoteScope> remote_;
+  std::vector<DenseRead> dense_;
+  std::optional<int> program_;
+  std::vector<RowsRead> lookups_;
+};
+
+class SendKernel : public Kernel {
+ public:
+  explicit SendKernel(const KernelContext& context)
+      : remote_(remote_of(context.scope)), batch_(context.inputs("Batch")) {
+    result_.program = static_cast<int>(attr<int64_t>(context.op, "program"));
+    const Names parameters = attr<Names>(context.op, "parameters");
+    const Names& gradients = names_in(context.op.inputs, "X");
+    if (gradients.size() != parameters.size()) fail_argument("each parameter needs one gradient");
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      const PlacedParameter& parameter = remote_->placed(parameters[i]);
+      const bool is_table = parameter.var.kind == VarKind::kTable;
+      const VarDesc& gradient = var_in(context.block, gradients[i]);
+      expect_var(gradient.shape == parameter.var.shape, gradient, "shaped like its parameter");
+      result_.gradients.push_back(
+          {&parameter,
+           &context.value(gradients[i], is_table ? VarKind::kSparseRows : VarKind::kTensor)});
+    }
+  }
+
+  void run() override {
+    result_.examples = batch_.empty() ? 1 : row_count(*batch_.front());
+    remote_->session->finish_step(result_);
+  }
+
+ private:
+  std::shared_ptr<RemoteScope> remote_;
+  std::vector<const Tensor*> batch_;
+  StepResult result_;
+};
+
+// On a trainer, a program that was never transpiled, such as a clone for testing, must not quietly
+// use the stale or missing local values.
+void redirect_local_program(BlockDesc& block, const Scope& scope) {
+  const std::shared_ptr<RemoteScope> remote = RemoteScope::of(scope);
+  if (!remote || std::ranges::any_of(block.ops, is_remote_read)) return;
+  for (const auto& [parameter, gradient] : trained_parameters(block)) {
+    if (!remote->placement.contains(parameter)) continue;
+    fail(ErrorCode::kFailedPrecondition,
+         "this program would update {} locally, but the servers hold it; run the Fleet's "
+         "main_program() instead",
+         quote(parameter));
+  }
+  read_from_servers(block, remote->placement, std::nullopt);
+}
+
+// Whether `next` can share the round trip of `op`, which comes just before it.
+bool can_join(const OpDesc& op, const OpDesc& next) {
+  const Names written = all_outputs(op);
+  return is_remote_read(op) && next.type == kRemoteLookup &&
+         std::ranges::find_first_of(written, all_inputs(next)) == written.end() &&
+         (op.type == "recv" || attr(op, "is_test", false) == attr(next, "is_test", false));
+}
+
+void join_round_trips(BlockDesc& block) {
+  const auto extend = [](Names& names, const Names& more) {
+    names.insert(names.end(), more.begin(), more.end());
+  };
+  for (OpDesc& next : std::exchange(block.ops, {})) {
+    if (block.ops.empty() || !can_join(block.ops.back(), next)) {
+      block.ops.push_back(std::move(next));
+      continue;
+    }
+    OpDesc& op = block.ops.back();
+    Names tables = attr<Names>(op, "table_names", {});
+    extend(tables, attr<Names>(next, "table_names"));
+    extend(op.inputs["Ids"], next.inputs["Ids"]);
+    extend(op.outputs["Outputs"], next.outputs["Outputs"]);
+    op.type = next.type;
+    op.attrs = std::move(next.attrs);
+    op.attrs["table_names"] = std::move(tables);
+  }
+}
+
+}  // namespace
+
+void read_from_servers(BlockDesc& block, const Placement& placement, std::optional<int> program) {
+  Attributes attrs = {{"is_test", false}};
+  if (program) attrs["program"] = int64_t{*program};
+  merge_lookups(block);
+  NameSet written;
+  NameSet dense;
+  std::optional<ptrdiff_t> first_use;
+  for (OpDesc& op : block.ops) {
+    for (const std::string& name : all_inputs(op)) {
+      const auto placed = placement.find(name);
+      if (placed == placement.end() || written.contains(name) || op.role == OpRole::kOptimize)
+        continue;
+      const VarDesc& var = var_in(block, name);
+      expect_var(describe(var) == describe(placed->second.var), var,
+                 describe(placed->second.var) + ", as on the servers");
+      if (var.kind == VarKind::kTensor) {
+        dense.insert(name);
+      } else if (op.type == "lookup_table") {
+        op.attrs["table_names"] = Names{name};
+        op.attrs.insert(attrs.begin(), attrs.end());
+        op = {
+            kRemoteLookup, {{"Ids", op.inputs["Ids"]}}, {{"Outputs", op.outputs["Out"]}}, op.attrs};
+      }
+      if (!first_use) first_use = &op - block.ops.data();
+    }
+    for (const std::string& name : all_outputs(op)) written.insert(name);
+  }
+  if (!first_use || dense.empty()) return;
+  block.ops.insert(
+      block.ops.begin() + *first_use,
+      {.type = "recv", .outputs = {{"Out", {dense.begin(), dense.end()}}}, .attrs = attrs});
+}
+
+OpDesc send_op(int program, const std::map<std::string, std::string>& gradients,
+               const std::optional<std::string>& batch) {
+  OpDesc op{.type = "send", .role = OpRole::kBackward};
+  Names parameters;
+  for (const auto& [parameter, gradient] : gradients) {
+    parameters.push_back(parameter);
+    op.inputs["X"].push_back(gradient);
+  }
+  if (batch) op.inputs["Batch"] = {*batch};
+  op.attrs = {{"parameters", parameters}, {"program", int64_t{program}}};
+  return op;
+}
+
+void register_remote_ops(OpRegistry& registry) {
+  registry.add({.type = "recv", .kernel = make_kernel<RemoteReadKernel>, .on_host = true});
+  registry.add({.type = kRemoteLookup, .kernel = make_kernel<RemoteReadKernel>, .on_host = true});
+  registry.add({.type = "send",
+                .kernel = make_kernel<SendKernel>,
+                .has_side_effect = true,
+                .on_host = true,
+                .shape_slots = {"Batch"}});
+  registry.adaptations.emplace_back(redirect_local_program);
+  registry.rewrites.emplace_back(join_round_trips);
+}
+
+}  // namespace flotilla

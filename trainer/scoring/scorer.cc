@@ -1,0 +1,136 @@
+#include "flotilla/trainer/scoring/scorer.h"
+
+#include <algorithm>
+
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
+#include "flotilla/trainer/paddle/import_model.h"
+#include "flotilla/trainer/saving/variable_records.h"
+
+namespace flotilla {
+namespace {
+
+// A row's values from each target in turn.
+void add_raw_outputs(const std::vector<Tensor>& outputs, std::vector<Prediction>& all) {
+  for (int64_t row = 0; row < row_count(outputs.front()); ++row) {
+    Prediction& prediction = all.emplace_back();
+    for (const Tensor& output : outputs) {
+      const Tensor own = slice_rows(output, row, 1);
+      with_any_type(own.dtype(), [&]<typename T>(T) {
+        std::ranges::copy(own.values<T>(), std::back_inserter(prediction.probabilities));
+      });
+    }
+    prediction.value = prediction.probabilities.front();
+  }
+}
+
+TrainedModel load_paddle_model(const paddle::SavedFiles& files) {
+  const InferenceModel network = paddle::import_model(files);
+  std::error_code absent;
+  if (const auto ids = std::filesystem::path(files.program_path()).replace_extension(".ids.npy");
+      exists(ids, absent))
+    log(LogLevel::kWarning,
+        "this is an export, which takes row numbers by {} where the original took ids",
+        quote(ids.native()));
+  std::vector<Variable> feeds;
+  feeds.reserve(network.feed_names.size());
+  for (const std::string& name : network.feed_names)
+    feeds.push_back(network.program.global_block().var(name));
+  return {network, DataSchema::of_variables(feeds), true};
+}
+
+void expect_probabilities(const Tensor& output) {
+  with_float_type(output.dtype(), [&]<typename T>(T) {
+    for (const T value : output.values<T>()) {
+      if (value < 0 || value > 1)
+        fail_argument(
+            "the model gives {}, which is no probability; save it with a sigmoid or softmax as its "
+            "target",
+            value);
+    }
+  });
+}
+
+}  // namespace
+
+std::filesystem::path model_path_in(const std::filesystem::path& folder) {
+  if (paddle::SavedFiles::find(folder) || exists(folder / kModelFile)) return folder;
+  if (exists(folder / "model" / kModelFile)) return folder / "model";
+  fail(ErrorCode::kConfiguration, "{} holds no model{}", quote(folder.native()),
+       exists(folder) ? "" : ", and does not exist");
+}
+
+DataSchema load_schema(const std::filesystem::path& folder) {
+  RecordReader reader(model_path_in(folder) / kModelFile);
+  const proto::ModelRecord::Manifest manifest = read_manifest(reader);
+  for (const auto& note : manifest.metadata()) {
+    if (note.key() == kSchemaKey && manifest.fetch_names_size() == 1)
+      return DataSchema::parse(note.value());
+  }
+  fail(ErrorCode::kConfiguration,
+       "the model in {} was not saved with a schema and one target, so it cannot read rows; open "
+       "it with load_inference_model",
+       quote(folder.native()));
+}
+
+TrainedModel load_trained_model(const std::filesystem::path& folder) {
+  if (const auto files = paddle::SavedFiles::find(folder)) return load_paddle_model(*files);
+  load_schema(folder);
+  // The schema is taken from the same reading as the weights, since the file may be replaced.
+  InferenceModel network = load_inference_model(model_path_in(folder));
+  const DataSchema schema = DataSchema::parse(network.metadata[kSchemaKey]);
+  return {std::move(network), schema};
+}
+
+std::vector<Prediction> predictions_in(const Tensor& output,
+                                       const std::vector<std::string>& classes) {
+  const int64_t width = std::max<int64_t>(std::ssize(classes), 1);
+  expect_tensor(output, output.dtype(), {kUnknownDim, width}, "the model's output");
+  std::vector<Prediction> predictions(row_count(output));
+  with_float_type(output.dtype(), [&]<typename T>(T) {
+    const T* row = data<T>(output);
+    for (Prediction& prediction : predictions) {
+      const T* highest = std::max_element(row, row + width);
+      prediction.value = *highest;
+      if (!classes.empty()) prediction = {*highest, classes[highest - row], {row, row + width}};
+      row += width;
+    }
+  });
+  return predictions;
+}
+
+Scorer::Scorer(const TrainedModel& model)
+    : network_(model.network),
+      classes_(model.schema.classes()),
+      is_raw_(model.is_raw),
+      gives_probabilities_(label_column(SchemaAccess::of(model.schema)) &&
+                           model.schema.loss() != Loss::kSquared),
+      builder_({SchemaAccess::of(model.schema), false}),
+      executor_(CPUPlace(), network_.scope) {}
+
+std::vector<Prediction> Scorer::score(std::span<const Row> rows) {
+  std::vector<Prediction> all;
+  for (size_t first = 0; first < rows.size(); first += kBatchRows) {
+    for (size_t i = first; i < first + kBatchRows; ++i)
+      builder_.add(rows[std::min(i, rows.size() - 1)]);
+    Feed feed = builder_.take().feed;
+    if (feed.size() != network_.feed_names.size())
+      std::erase_if(feed, [&](const auto& input) {
+        return std::ranges::count(network_.feed_names, input.first) == 0;
+      });
+    const std::vector<Tensor> outputs = executor_.run(network_.program, feed, network_.targets);
+    if (std::ranges::count(outputs, kBatchRows, row_count) != std::ssize(outputs))
+      fail_argument("the model's output does not have a row for each example");
+    if (is_raw_) {
+      add_raw_outputs(outputs, all);
+      continue;
+    }
+    const Tensor& output = outputs.at(0);
+    if (gives_probabilities_) expect_probabilities(output);
+    std::ranges::move(predictions_in(output, classes_), std::back_inserter(all));
+  }
+  all.resize(rows.size());
+  return all;
+}
+
+}  // namespace flotilla
