@@ -45,6 +45,9 @@ enum class Precision {
   kBfloat16,
   // A GPU may round factors to TF32's 11 significant bits. On the CPU it is kFull.
   kTf32,
+  // On the CPU, a row of a product has the same bits whatever rows are computed with it, in float32
+  // and float64. It is slower than kFull, and is what a Predictor uses. On a GPU it is kFull.
+  kBatchInvariant,
 };
 
 }  // namespace flotilla

@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 
+#include "flotilla/runtime/cpu/instruction_set.h"
 #include "flotilla/runtime/cpu/operands.h"
 #include "flotilla/runtime/place.h"
 
@@ -18,19 +19,26 @@
 #define FLOTILLA_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
 
+// A sanitized build vectorises no loop, so a second copy of each would only slow its compilation.
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define FLOTILLA_HAS_AVX2_LOOPS
+#endif
+
 namespace flotilla {
 
+// It has no state, so any thread may call any primitive.
 class CpuDevice {
  public:
   static constexpr bool kIsHost = true;
 
-  // Host values as a body may read them, for as long as the result and the values last.
+  // Makes host values readable by a loop's body, for as long as both the result and the values
+  // live. On the CPU that takes no copy.
   template <typename T>
   static std::shared_ptr<const T> upload(std::span<const T> values) {
     return {std::shared_ptr<void>(), values.data()};
   }
 
-  // body(i) for each i in [0, count), in any order.
+  // Calls body(i) for each i in [0, count), in any order.
   template <typename Body>
   static void for_each(int64_t count, Body body) {
     vectorized([=] {
@@ -39,7 +47,7 @@ class CpuDevice {
     });
   }
 
-  // body(row, column) for each cell, in any order.
+  // Calls body(row, column) for each cell, in any order.
   template <typename Body>
   static void for_each(int64_t rows, int64_t columns, Body body) {
     vectorized([=] {
@@ -50,7 +58,8 @@ class CpuDevice {
     });
   }
 
-  // Views elements as [outer, kept, inner]. out[k] = the sum of term(element, k) over the rest.
+  // Views the elements as [outer, kept, inner], and sets out[k] to the sum of term(element, k) over
+  // the outer and inner dimensions.
   template <typename T, typename Term>
   static void reduce(int64_t outer, int64_t kept, int64_t inner, T* out, Term term) {
     std::fill_n(out, kept, T{0});
@@ -70,13 +79,13 @@ class CpuDevice {
     });
   }
 
-  // out[m, n] = a[m, k] b[k, n]
+  // Computes out[m, n] = a[m, k] b[k, n].
   static void product(Precision precision, int64_t m, int64_t n, int64_t k, Operand<float> a,
                       Operand<float> b, float* out);
   static void product(Precision precision, int64_t m, int64_t n, int64_t k, Operand<double> a,
                       Operand<double> b, double* out);
 
-  // `count` of them, whose results follow each other.
+  // Computes `count` products, whose results follow each other in `out`.
   template <typename T>
   static void products(Precision precision, int64_t count, int64_t m, int64_t n, int64_t k,
                        Operand<T> a, Operand<T> b, T* out) {
@@ -88,7 +97,7 @@ class CpuDevice {
 
   static bool multiplies_bfloat16();
 
-  // Row e of `out` = for each part, side by side, the sum of the rows in its bag e.
+  // Sums the rows of bag e in each part, and puts those sums side by side in row e of `out`.
   template <typename T>
   static void pool(std::span<const BaggedRows<T>> parts, int64_t examples, T* out) {
     vectorized([=] {
@@ -111,7 +120,7 @@ class CpuDevice {
     });
   }
 
-  // Each row of `out` = the sum of the parts' rows whose bags name it.
+  // Sets each row of `out` to the sum of the parts' rows whose bags name it.
   template <typename T>
   static void scatter(std::span<const ScatteredRows<T>> parts, int64_t rows, int64_t width,
                       T* out) {
@@ -134,8 +143,8 @@ class CpuDevice {
   }
 
  private:
-  // body<N>(column) for runs of N columns that cover a row. Rows are short, and a loop of a fixed
-  // length needs no set-up to be vectorised.
+  // Calls body<N>(column) for runs of N columns that cover a row. Rows are short, and a loop of a
+  // fixed length needs no set-up to be vectorised.
   template <typename Body>
   static void in_runs(int64_t width, Body body) {
     int64_t column = 0;
@@ -162,8 +171,8 @@ class CpuDevice {
   // The binary is portable, so each loop is compiled twice and the processor picks one.
   template <typename Loop>
   static void vectorized(Loop loop) {
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2")) {
+#ifdef FLOTILLA_HAS_AVX2_LOOPS
+    if (instruction_set() >= InstructionSet::kAvx2) {
       with_avx2(loop);
       return;
     }
@@ -171,7 +180,7 @@ class CpuDevice {
     loop();
   }
 
-#ifdef __x86_64__
+#ifdef FLOTILLA_HAS_AVX2_LOOPS
   template <typename Loop>
   [[gnu::target("avx2"), gnu::flatten]] static void with_avx2(Loop loop) {
     loop();

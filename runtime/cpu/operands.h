@@ -20,8 +20,8 @@ struct Operand {
 // Says which rows of a matrix belong to each example: index[offsets[e] : offsets[e + 1]], less any
 // that are negative. Primitives are given both lists in host memory.
 struct Bags {
-  const int64_t* index = nullptr;    // Null stands for 0, 1, 2, ...
-  const int64_t* offsets = nullptr;  // Likewise.
+  const int64_t* index = nullptr;    // If it is null, the index is 0, 1, 2, ...
+  const int64_t* offsets = nullptr;  // If it is null, each bag has one member.
 
   FLOTILLA_HOST_DEVICE int64_t start(int64_t example) const {
     return offsets != nullptr ? offsets[example] : example;
@@ -46,7 +46,7 @@ struct ScatteredRows {
   int64_t bag_count;
 };
 
-// To nearest, ties to even. A NaN stays one.
+// Rounds to the nearest bfloat16, with ties to even. A NaN stays a NaN.
 FLOTILLA_HOST_DEVICE inline uint16_t bfloat16_bits(float value) {
   uint32_t bits = 0;
   std::memcpy(&bits, &value, sizeof bits);
@@ -54,7 +54,7 @@ FLOTILLA_HOST_DEVICE inline uint16_t bfloat16_bits(float value) {
   return (is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-// Otherwise the rounding of the factors costs more than it saves.
+// In a smaller product, rounding the factors costs more than bfloat16 saves.
 inline bool gains_from_bfloat16(int64_t m, int64_t n, int64_t k) {
   return std::min({m, n, k}) >= 64;
 }

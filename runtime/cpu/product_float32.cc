@@ -5,14 +5,15 @@
 #include <map>
 
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/cpu/batch_invariant_product.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
 #include "flotilla/runtime/tensor/buffer_pool.h"
 
 namespace flotilla {
 namespace {
 
-// One thread, so that the bits do not depend on the number of cores. The setting belongs to the
-// calling thread, and is put back.
+// Keeps oneDNN to the calling thread while it lives, so that a product's bits do not depend on the
+// number of cores. The OpenMP setting that it changes belongs to that thread alone.
 class OneThread {
  public:
   OneThread() { omp_set_num_threads(1); }
@@ -79,8 +80,7 @@ void multiply_in_bfloat16(int64_t m, int64_t n, int64_t k, Operand<float> a, Ope
 }  // namespace
 
 bool CpuDevice::multiplies_bfloat16() {
-  constexpr auto kWanted = dnnl_cpu_isa_avx512_core_bf16;
-  return (dnnl_get_effective_cpu_isa() & kWanted) == kWanted;
+  return instruction_set() >= InstructionSet::kAvx512WithBfloat16;
 }
 
 void CpuDevice::product(Precision precision, int64_t m, int64_t n, int64_t k, Operand<float> a,
@@ -88,6 +88,8 @@ void CpuDevice::product(Precision precision, int64_t m, int64_t n, int64_t k, Op
   const OneThread alone;
   if (m == 0 || n == 0 || k == 0) {
     std::fill_n(out, m * n, 0.0F);
+  } else if (precision == Precision::kBatchInvariant) {
+    batch_invariant_product(m, n, k, a, b, out);
   } else if (precision == Precision::kBfloat16 && gains_from_bfloat16(m, n, k) &&
              multiplies_bfloat16()) {
     multiply_in_bfloat16(m, n, k, a, b, out);

@@ -2,6 +2,7 @@
 #define EIGEN_DONT_PARALLELIZE
 #include <Eigen/Core>
 
+#include "flotilla/runtime/cpu/batch_invariant_product.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
 
 namespace flotilla {
@@ -22,8 +23,12 @@ void with_matrix(Operand<double> operand, int64_t rows, int64_t columns, Body bo
 
 }  // namespace
 
-void CpuDevice::product(Precision /*precision*/, int64_t m, int64_t n, int64_t k, Operand<double> a,
+void CpuDevice::product(Precision precision, int64_t m, int64_t n, int64_t k, Operand<double> a,
                         Operand<double> b, double* out) {
+  if (precision == Precision::kBatchInvariant) {
+    batch_invariant_product(m, n, k, a, b, out);
+    return;
+  }
   using Result = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   with_matrix(a, m, k, [&](const auto& left) {
     with_matrix(b, k, n,

@@ -15,12 +15,12 @@ class ValueAdder {
     double weight;
   };
 
-  // out = the weighted sum of one or more terms of one kind, type and shape, in the order given. It
-  // must not be one of them.
+  // Sets `out` to the weighted sum of one or more terms of one kind, type and shape, added in the
+  // order given. `out` must not be one of the terms.
   void add(std::span<const Term> terms, Value& out);
 
-  // The same after scaling the weights to add up to 1. Terms of weight 0 are left out, unless all
-  // are.
+  // Does what `add` does, after scaling the weights to add up to 1. Terms of weight 0 are left out,
+  // unless every weight is 0.
   void average(std::span<const Term> terms, Value& out);
 
  private:

@@ -106,7 +106,7 @@ Scorer::Scorer(const TrainedModel& model)
       gives_probabilities_(label_column(SchemaAccess::of(model.schema)) &&
                            model.schema.loss() != Loss::kSquared),
       builder_({SchemaAccess::of(model.schema), false}),
-      executor_(CPUPlace(), network_.scope) {}
+      executor_(CPUPlace(), network_.scope, Precision::kBatchInvariant) {}
 
 std::vector<Prediction> Scorer::score(std::span<const Row> rows) {
   std::vector<Prediction> all;

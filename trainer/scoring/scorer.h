@@ -15,19 +15,21 @@ struct TrainedModel {
   bool is_raw = false;
 };
 
-// These take a model's folder, or the output folder above it.
+// These three functions take a model's folder, or the output folder above it.
 std::filesystem::path model_path_in(const std::filesystem::path& folder);
 TrainedModel load_trained_model(const std::filesystem::path& folder);
 DataSchema load_schema(const std::filesystem::path& folder);
 
-// A prediction for each row of a model's output.
+// Makes a prediction from each row of a model's output.
 std::vector<Prediction> predictions_in(const Tensor& output,
                                        const std::vector<std::string>& classes);
 
-// Use one from one thread at a time.
+// Scores rows with a model, so that a row's bits do not depend on the rows that come with it. Use a
+// Scorer from one thread at a time.
 class Scorer {
  public:
-  // A product's last bits depend on its number of rows, so every batch is filled up to this many.
+  // Every batch is padded to this many rows, so that no op picks its order of summing by the number
+  // of rows.
   static constexpr size_t kBatchRows = 32;
 
   explicit Scorer(const TrainedModel& model);
