@@ -8,46 +8,25 @@ function(flotilla_link_include path name)
        SYMBOLIC)
 endfunction()
 
-# Under nvcc, these go to its host compiler.
-function(flotilla_compiler_options target)
-  foreach(option IN LISTS ARGN)
-    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>${option})
-  endforeach()
-endfunction()
-
-function(flotilla_enable_warnings target)
-  flotilla_compiler_options(${target} -Wall -Wextra)
-  # What nvcc generates would set these off.
-  target_compile_options(${target} PRIVATE
-                         "$<$<COMPILE_LANGUAGE:CXX>:-Wpedantic;-Wshadow;-Wnon-virtual-dtor>")
-  if(FLOTILLA_WARNINGS_AS_ERRORS)
-    target_compile_options(${target} PRIVATE -Werror$<$<COMPILE_LANGUAGE:CUDA>:=all-warnings>)
-  endif()
-endfunction()
-
-# Settings for all code that sees the library's private headers.
-function(flotilla_internal_target target)
-  flotilla_enable_warnings(${target})
-  # Without contraction a vector loop and its scalar tail round alike, so slicing changes no bit.
-  # The other two let loops with square roots and comparisons be vectorised.
-  flotilla_compiler_options(${target} -ffp-contract=off -fno-math-errno -fno-trapping-math)
-  target_compile_options(${target} PRIVATE
-                         "$<$<COMPILE_LANGUAGE:CUDA>:--std=c++20;--fmad=false;--extended-lambda>")
-  # Otherwise position-independent code inlines no function that another file could call.
-  flotilla_compiler_options(${target} -fno-semantic-interposition)
-  target_compile_definitions(${target} PRIVATE FLOTILLA_HAS_CUDA=$<BOOL:${FLOTILLA_HAS_CUDA}>)
-  target_include_directories(${target} PRIVATE ${FLOTILLA_INCLUDE_DIR})
-  target_link_libraries(${target} PRIVATE fmt::fmt PkgConfig::xxhash protobuf::libprotobuf
-                        Threads::Threads)
-  add_dependencies(${target} flotilla_proto_sources)
-endfunction()
+# The headers that nearly every unit of the library reads are compiled once.
+set(FLOTILLA_COMMON_HEADERS
+    <algorithm> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <optional>
+    <set> <span> <string> <thread> <variant> <vector> <fmt/format.h> <google/protobuf/message.h>
+    <google/protobuf/generated_message_reflection.h>)
+list(TRANSFORM FLOTILLA_COMMON_HEADERS REPLACE "<(.*)>" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
+file(CONFIGURE OUTPUT common_headers.cc CONTENT "")
+add_library(flotilla_common_headers OBJECT ${PROJECT_BINARY_DIR}/common_headers.cc)
+flotilla_internal_target(flotilla_common_headers)
+target_precompile_headers(flotilla_common_headers PRIVATE ${FLOTILLA_COMMON_HEADERS})
 
 # flotilla_compile_together(<target> <unit> <file>...)
 # Most of a file's time goes to headers and templates that its neighbours share, so they are compiled
 # as one unit. Their private names must therefore differ.
 function(flotilla_compile_together target unit)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${FLOTILLA_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
-  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${unit})
+  if(NOT FLOTILLA_UNIT STREQUAL "file")
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${unit})
+  endif()
 endfunction()
 
 # flotilla_add_folder(<folder> [PUBLIC_HEADERS <file>...] SUBFOLDERS <subfolder>...
@@ -72,28 +51,8 @@ function(flotilla_add_folder folder)
     flotilla_compile_together(${target} ${unit} ${sources})
   endforeach()
   flotilla_internal_target(${target})
+  target_precompile_headers(${target} REUSE_FROM flotilla_common_headers)
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
   list(TRANSFORM arg_PUBLIC_HEADERS PREPEND ${folder}/)
   set_property(GLOBAL APPEND PROPERTY FLOTILLA_PUBLIC_HEADERS ${arg_PUBLIC_HEADERS})
-endfunction()
-
-# flotilla_compile_kernels(<target> <file> <device> <header> <function>)
-# Compiles the op families once more, for the device that the header defines. The function, of
-# (OpRegistry&, const Backend&), adds the kernels.
-function(flotilla_compile_kernels target file device header function)
-  get_property(includes GLOBAL PROPERTY FLOTILLA_OP_FAMILIES)
-  list(TRANSFORM includes REPLACE "(.+)" "#include \"flotilla/ops/\\1\"")
-  list(JOIN includes "\n" includes)
-  configure_file(${PROJECT_SOURCE_DIR}/cmake/device_kernels.cc.in ${file} @ONLY)
-  set(file ${CMAKE_CURRENT_BINARY_DIR}/${file})
-  target_sources(${target} PRIVATE ${file})
-  # What only the layers call is unused there.
-  if(file MATCHES [[\.cu$]])
-    # fmt 9 assumes that nvcc lacks constexpr, and then cannot check its formats.
-    set_source_files_properties(${file} PROPERTIES COMPILE_DEFINITIONS FMT_USE_CONSTEXPR=1)
-    set(options -Xcompiler=-Wno-unused-function --diag-suppress=177)
-  else()
-    set(options -Wno-unused-function)
-  endif()
-  set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS "${options}")
 endfunction()

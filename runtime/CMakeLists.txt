@@ -23,13 +23,16 @@ flotilla_add_folder(runtime
     tensor.h
   SUBFOLDERS base os tensor table program registry cpu device cuda execution parallel
   EXCLUDE ${other_builds_sources}
-  LIBRARIES absl::strings DNNL::dnnl Eigen3::Eigen nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
-            spdlog::spdlog
+  LIBRARIES absl::strings DNNL::dnnl Eigen3::Eigen nlohmann_json::nlohmann_json
+            $<LINK_ONLY:OpenMP::OpenMP_CXX> spdlog::spdlog
 )
 
 if(FLOTILLA_HAS_CUDA)
   # The static runtime looks for the driver only when it is first called.
-  target_link_libraries(flotilla_runtime PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
-  target_compile_definitions(flotilla_runtime PRIVATE
-                             FLOTILLA_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+  target_link_libraries(flotilla_runtime PRIVATE $<LINK_ONLY:CUDA::cudart_static> ${CMAKE_DL_LIBS})
+  # Only these two files see the toolkit, so builds with and without it share the rest in ccache.
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE toolkit_headers)
+  set_source_files_properties(cuda/cublas.cc cuda/cuda_driver.cc PROPERTIES
+    COMPILE_OPTIONS "${toolkit_headers}"
+    COMPILE_DEFINITIONS FLOTILLA_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 endif()
