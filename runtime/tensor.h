@@ -10,7 +10,7 @@
 
 namespace flotilla {
 
-class Accelerator;
+class DeviceMemory;
 
 // A row-major array of one or more dimensions. It behaves as a value: copies are cheap and share
 // memory until one of them is written. Different copies may be used from different threads.
@@ -75,7 +75,7 @@ class Tensor {
   int64_t size_ = 0;
   std::shared_ptr<std::byte> memory_;
   size_t capacity_ = 0;
-  Accelerator* accelerator_ = nullptr;  // Whose memory it is. Users only ever see the host's.
+  DeviceMemory* device_ = nullptr;  // Whose memory it is. Users only ever see the host's.
   std::shared_ptr<const std::vector<int64_t>> offsets_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "flotilla/flotilla.h"
 #include "flotilla/runtime/execution/prepared_block.h"
+#include "flotilla/runtime/program/derived_names.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
@@ -30,7 +31,7 @@ class Updater {
     std::erase_if(block.ops, [](const OpDesc& op) {
       return op.role == OpRole::kForward || op.role == OpRole::kBackward;
     });
-    block_ = std::make_unique<PreparedBlock>(block, main, scope_, Names{"w@GRAD"}, 0);
+    block_ = std::make_unique<PreparedBlock>(block, main, scope_, Names{gradient_name("w")}, 0);
   }
 
   Value& gradient() { return block_->given(0); }

@@ -6,7 +6,6 @@
 #include "flotilla/runtime/cuda/cublas.h"
 #include "flotilla/runtime/cuda/cuda_backend.h"
 #include "flotilla/runtime/device/accelerator.h"
-#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {
@@ -144,7 +143,7 @@ void check_cuda(cudaError_t status, const char* call) {
 }
 
 cudaStream_t cuda_compute_stream() {
-  return static_cast<CudaDriver&>(current_accelerator->driver()).stream(Driver::Queue::kCompute);
+  return static_cast<CudaDriver&>(Accelerator::current().driver()).stream(Driver::Queue::kCompute);
 }
 
 void expect_cuda(int index) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 
@@ -19,6 +20,14 @@ Accelerator* Accelerator::at(const Place& place) {
   Accelerator& accelerator = opened.emplace(key, backend->open(key.second)).first->second;
   log(LogLevel::kInfo, "computing on {}", accelerator.driver().name());
   return &accelerator;
+}
+
+Accelerator& Accelerator::current() { return static_cast<Accelerator&>(*current_device); }
+
+Buffer Accelerator::allocate(size_t bytes) { return cache_.take(MemoryCache::Use::kResult, bytes); }
+
+void Accelerator::copy(std::byte* to, const std::byte* from, size_t bytes) {
+  driver_->copy(Driver::Queue::kCompute, to, from, bytes);
 }
 
 Buffer Accelerator::upload(std::span<const std::byte> bytes) {

@@ -6,16 +6,19 @@
 #include <vector>
 
 #include "flotilla/runtime/device/memory_cache.h"
+#include "flotilla/runtime/tensor/device_memory.h"
 
 namespace flotilla {
 
 // A device with memory of its own, as a process's executors share it. It keeps copies in the right
 // order with kernels, and lets them overlap. Thread-safe. Wherever one is passed by pointer, null
 // stands for the host.
-class Accelerator {
+class Accelerator final : public DeviceMemory {
  public:
   // The first call for a place opens the device, which stays open.
   static Accelerator* at(const Place& place);
+
+  static Accelerator& current();
 
   explicit Accelerator(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
 
@@ -23,15 +26,11 @@ class Accelerator {
 
   void begin_run() { cache_.begin_run(); }
 
-  // Device memory for kernels to write.
-  Buffer take(size_t bytes) { return cache_.take(MemoryCache::Use::kResult, bytes); }
-
-  // A copy on the device, for the kernels that are queued from now on.
-  Buffer upload(std::span<const std::byte> bytes);
-
-  // Host memory that has the bytes after the next `wait_for_downloads`.
-  Buffer start_download(std::shared_ptr<const std::byte> source, size_t bytes);
-  void wait_for_downloads();
+  Buffer allocate(size_t bytes) override;
+  void copy(std::byte* to, const std::byte* from, size_t bytes) override;
+  Buffer upload(std::span<const std::byte> bytes) override;
+  Buffer start_download(std::shared_ptr<const std::byte> source, size_t bytes) override;
+  void wait_for_downloads() override;
 
  private:
   std::unique_ptr<Driver> driver_;

@@ -1,7 +1,7 @@
 #include "flotilla/runtime/device/copy_ops.h"
 
 #include "flotilla/runtime/base/spare_core.h"
-#include "flotilla/runtime/device/accelerator.h"
+#include "flotilla/runtime/tensor/device_memory.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
@@ -13,45 +13,45 @@ class CopyKernel : public Kernel {
       : kind_(context.input_desc("X").kind),
         from_(context.value(name_in(context.op.inputs, "X"), kind_)),
         to_(context.value(name_in(context.op.outputs, "Out"), kind_)),
-        target_(context.op.type == kToDevice ? context.accelerator : nullptr) {}
+        target_(context.op.type == kToDevice ? context.device : nullptr) {}
 
   void run() override {
     if (&to_ != &from_) to_ = {};  // Its memory may be needed.
     if (kind_ == VarKind::kTensor) {
-      to_.tensor = copied(from_.tensor);
+      to_.tensor = copy_of(from_.tensor);
     } else {
-      to_.rows = {from_.rows.ids, copied(from_.rows.values), from_.rows.counts};
+      to_.rows = {from_.rows.ids, copy_of(from_.rows.values), from_.rows.counts};
     }
   }
 
  private:
-  Tensor copied(const Tensor& tensor) const {
-    return target_ == nullptr && &from_ != &to_ ? start_download(tensor) : moved(tensor, target_);
+  Tensor copy_of(const Tensor& tensor) const {
+    return target_ == nullptr && &from_ != &to_ ? start_download(tensor) : transfer_to(tensor, target_);
   }
 
   VarKind kind_;
   const Value& from_;
   Value& to_;
-  Accelerator* target_;
+  DeviceMemory* target_;
 };
 
 class WaitKernel : public Kernel {
  public:
-  explicit WaitKernel(const KernelContext& context) : accelerator_(context.accelerator) {}
+  explicit WaitKernel(const KernelContext& context) : device_(context.device) {}
 
   void run() override {
     SpareCoreUse::offer();
-    accelerator_->wait_for_downloads();
+    device_->wait_for_downloads();
   }
 
  private:
-  Accelerator* accelerator_;
+  DeviceMemory* device_;
 };
 
 // A stored program could name these ops too.
 template <typename K>
-std::unique_ptr<Kernel> kernel_beside_device(const KernelContext& context) {
-  if (context.accelerator == nullptr) fail_argument("the op cannot run without a device");
+std::unique_ptr<Kernel> make_kernel_that_needs_device(const KernelContext& context) {
+  if (context.device == nullptr) fail_argument("the op cannot run without a device");
   return make_kernel<K>(context);
 }
 
@@ -59,9 +59,9 @@ std::unique_ptr<Kernel> kernel_beside_device(const KernelContext& context) {
 
 void register_copy_ops(OpRegistry& registry) {
   for (const char* type : {kToDevice, kToHost})
-    registry.add({.type = type, .kernel = kernel_beside_device<CopyKernel>, .on_host = true});
+    registry.add({.type = type, .kernel = make_kernel_that_needs_device<CopyKernel>, .on_host = true});
   registry.add(
-      {.type = kWaitForDevice, .kernel = kernel_beside_device<WaitKernel>, .on_host = true});
+      {.type = kWaitForDevice, .kernel = make_kernel_that_needs_device<WaitKernel>, .on_host = true});
 }
 
 }  // namespace flotilla

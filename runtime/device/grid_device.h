@@ -20,7 +20,7 @@ class GridDevice {
 
   template <typename T>
   static std::shared_ptr<const T> upload(std::span<const T> values) {
-    const Buffer buffer = current_accelerator->upload(std::as_bytes(values));
+    const Buffer buffer = Accelerator::current().upload(std::as_bytes(values));
     return {buffer.memory, reinterpret_cast<const T*>(buffer.memory.get())};
   }
 
@@ -72,7 +72,7 @@ class GridDevice {
       for_each(count * m * n, [=] FLOTILLA_DEVICE(int64_t i) { out[i] = 0; });
       return;
     }
-    Driver& driver = current_accelerator->driver();
+    Driver& driver = Accelerator::current().driver();
     const auto multiply = [&](Arithmetic arithmetic, const void* left, const void* right) {
       driver.multiply(arithmetic, column_major(count, m, n, k, {left, a.transposed, a.stride},
                                                {right, b.transposed, b.stride}, out));
@@ -204,7 +204,7 @@ class GridDevice {
 
   template <typename T>
   static std::shared_ptr<T> take(int64_t count) {
-    const Buffer buffer = current_accelerator->take(count * sizeof(T));
+    const Buffer buffer = Accelerator::current().allocate(count * sizeof(T));
     return {buffer.memory, reinterpret_cast<T*>(buffer.memory.get())};
   }
 

@@ -109,7 +109,7 @@ class CopyPlanner {
       return name;
     }
     VarDesc copy = var_in(block_, name);
-    copy.name = to_device ? name + "@DEVICE" : host_copy_name(name);
+    copy.name = to_device ? device_copy_name(name) : host_copy_name(name);
     copy.persistable = copy.is_parameter = false;
     block_.vars.emplace(copy.name, copy);
     if (!std::exchange(now.has_copy, true))

@@ -17,7 +17,4 @@ struct PlacedOps {
 // that have no kernel there are refused.
 PlacedOps place_ops(BlockDesc& block, const Backend& backend);
 
-// The variable that has the host's copy, if the block makes one.
-inline std::string host_copy_name(const std::string& name) { return name + "@HOST"; }
-
 }  // namespace flotilla

@@ -8,25 +8,25 @@ namespace {
 class FeedKernel : public Kernel {
  public:
   explicit FeedKernel(const KernelContext& context)
-      : given_(context.input("X")),
+      : source_(context.input("X")),
         out_(context.output("Out")),
         var_(context.output_desc("Out")),
-        what_("the feed " + quote(var_.name)) {}
+        description_("the feed " + quote(var_.name)) {}
 
   void run() override {
-    expect_tensor(given_, var_.dtype, var_.shape, what_);
-    if (given_.offsets().empty() == (var_.lod_level != 0)) {
-      fail_argument("{} has {}offsets, but its variable has lod_level {}", what_,
-                    given_.offsets().empty() ? "no " : "", var_.lod_level);
+    expect_tensor(source_, var_.dtype, var_.shape, description_);
+    if (source_.offsets().empty() == (var_.lod_level != 0)) {
+      fail_argument("{} has {}offsets, but its variable has lod_level {}", description_,
+                    source_.offsets().empty() ? "no " : "", var_.lod_level);
     }
-    out_ = given_;
+    out_ = source_;
   }
 
  private:
-  const Tensor& given_;
+  const Tensor& source_;
   Tensor& out_;
   VarDesc var_;
-  std::string what_;
+  std::string description_;
 };
 
 // The result shares memory with the variable, which takes other memory when it is next written.
@@ -54,19 +54,28 @@ void declare_tensor_like(BlockDesc& block, const std::string& name, const std::s
 
 }  // namespace
 
+Names feed_source_names(Names feeds) {
+  for (std::string& name : feeds) name = feed_source_name(name);
+  return feeds;
+}
+
+OpDesc fetch_op(const std::string& name, const std::string& target) {
+  return {.type = "fetch", .inputs = {{"X", {name}}}, .outputs = {{"Out", {target}}}};
+}
+
 void add_feed_and_fetch_ops(BlockDesc& block, const Names& feeds, const Names& fetches) {
   std::vector<OpDesc> ops;
   for (const std::string& name : feeds) {
-    declare_tensor_like(block, feed_source(name), name);
+    declare_tensor_like(block, feed_source_name(name), name);
     if (var_in(block, name).persistable || writer_of(block, name) != nullptr) {
       fail_argument("{} cannot be fed, because it is not an input of the program", quote(name));
     }
-    ops.push_back({"feed", {{"X", {feed_source(name)}}}, {{"Out", {name}}}});
+    ops.push_back({"feed", {{"X", {feed_source_name(name)}}}, {{"Out", {name}}}});
   }
   block.ops.insert(block.ops.begin(), ops.begin(), ops.end());
-  for (size_t col = 0; col < fetches.size(); ++col) {
-    declare_tensor_like(block, fetch_target(col), fetches[col]);
-    block.ops.push_back({"fetch", {{"X", {fetches[col]}}}, {{"Out", {fetch_target(col)}}}});
+  for (size_t position = 0; position < fetches.size(); ++position) {
+    declare_tensor_like(block, fetch_target_name(position), fetches[position]);
+    block.ops.push_back(fetch_op(fetches[position], fetch_target_name(position)));
   }
 }
 

@@ -7,14 +7,9 @@
 
 namespace flotilla {
 
-// The variable that holds what the caller gave for `name`, or will be handed for column `col`.
-inline std::string feed_source(const std::string& name) { return name + "@FEED"; }
-inline std::string fetch_target(size_t col) { return "@FETCH@" + std::to_string(col); }
+Names feed_source_names(Names feeds);
 
-inline Names feed_sources(Names feeds) {
-  for (std::string& name : feeds) name = feed_source(name);
-  return feeds;
-}
+OpDesc fetch_op(const std::string& name, const std::string& target);
 
 // Puts a feed op for each of `feeds` before the block's ops, and a fetch op for each of `fetches`
 // after them.

@@ -59,7 +59,7 @@ PreparedBlock::PreparedBlock(const Program& program, int block_index, const Scop
                              const Names& feeds, const Names& fetches, Precision precision,
                              const Place& place)
     : PreparedBlock(adapt_block(program, block_index, scope, feeds, fetches), program, scope,
-                    feed_sources(feeds), fetches.size(), precision, place) {}
+                    feed_source_names(feeds), fetches.size(), precision, place) {}
 
 PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scope& scope,
                              const Names& given, size_t fetch_count, Precision precision,
@@ -75,8 +75,8 @@ PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scop
   }
   bind_values(scope);
   find_last_uses();
-  for (size_t col = 0; col < fetch_count; ++col)
-    fetches_.push_back(&values_.at(fetch_target(col))->tensor);
+  for (size_t position = 0; position < fetch_count; ++position)
+    fetches_.push_back(&values_.at(fetch_target_name(position))->tensor);
   for (const OpDesc& op : block_.ops) {
     try {
       const KernelFactory factory = placed_.is_on_device[kernels_.size()]
@@ -92,9 +92,9 @@ PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scop
 
 std::vector<Tensor> PreparedBlock::take_fetched() {
   std::vector<Tensor> fetched(fetches_.size());
-  for (size_t col = 0; col < fetched.size(); ++col) std::swap(fetched[col], *fetches_[col]);
+  for (size_t position = 0; position < fetched.size(); ++position) std::swap(fetched[position], *fetches_[position]);
   // Pinned memory is scarce, and the caller may keep these for long.
-  if (accelerator_ != nullptr) std::ranges::transform(fetched, fetched.begin(), unpinned);
+  if (accelerator_ != nullptr) std::ranges::transform(fetched, fetched.begin(), unpinned_copy);
   return fetched;
 }
 
@@ -135,7 +135,7 @@ void PreparedBlock::bind_values(const Scope& scope) {
   }
 }
 
-Accelerator* PreparedBlock::home_of(const std::string& name) const {
+DeviceMemory* PreparedBlock::home_of(const std::string& name) const {
   return placed_.starting_on_device.contains(name) ? accelerator_ : nullptr;
 }
 
@@ -180,7 +180,7 @@ void PreparedBlock::run_kernels() {
     for (; at < kernels_.size(); ++at) {
       if (tracing) trace(block_.ops[at]);
       const ProfiledSpan span(block_.ops[at].type);
-      const ComputingOn side(placed_.is_on_device[at] ? accelerator_ : nullptr);
+      const DeviceGuard on_device(placed_.is_on_device[at] ? accelerator_ : nullptr);
       kernels_[at]->run();
       // The pool hands out what it got last, so the next result is written where the cache is warm.
       for (Tensor* tensor : last_uses_[at]) {

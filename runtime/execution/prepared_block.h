@@ -10,6 +10,8 @@
 
 namespace flotilla {
 
+class Accelerator;
+
 // A copy of the block with feed and fetch ops, less what nothing needs, and adapted to the scope.
 BlockDesc adapt_block(const Program& program, int block_index, const Scope& scope,
                       const Names& feeds, const Names& fetches);
@@ -47,7 +49,7 @@ class PreparedBlock {
  private:
   void bind_values(const Scope& scope);
   void run_kernels();
-  Accelerator* home_of(const std::string& name) const;
+  DeviceMemory* home_of(const std::string& name) const;
   void find_last_uses();
   void check_stored_inputs() const;
   void trace(const OpDesc& op) const;

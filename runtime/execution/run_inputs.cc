@@ -4,21 +4,21 @@
 
 namespace flotilla {
 
-std::shared_ptr<Value> RunInputs::borrow(std::shared_ptr<const Value> original, Accelerator* home) {
+std::shared_ptr<Value> RunInputs::borrow(std::shared_ptr<const Value> original, DeviceMemory* home) {
   return loans_.emplace_back(Loan{std::move(original), home, std::make_shared<Value>()}).stand_in;
 }
 
 void RunInputs::begin_run() {
   for (const auto& [value, home] : moved_) {
     for (Tensor* tensor : {&value->tensor, &value->rows.values}) {
-      if (tensor->defined() && accelerator_of(*tensor) != home) *tensor = moved(*tensor, home);
+      if (tensor->defined() && device_of(*tensor) != home) *tensor = transfer_to(*tensor, home);
     }
   }
   for (Loan& loan : loans_) {
     const Tensor& original = loan.original->tensor;
     if (is_same_view(original, loan.copied)) continue;
-    loan.stand_in->tensor = moved(original, loan.home);
-    loan.copied = accelerator_of(original) == loan.home ? Tensor() : original;
+    loan.stand_in->tensor = transfer_to(original, loan.home);
+    loan.copied = device_of(original) == loan.home ? Tensor() : original;
   }
 }
 

@@ -73,10 +73,10 @@ Parts cut_in_three(const BlockDesc& whole, int places) {
 // A reader keeps the variable from being fused away, and brings it from a device.
 void keep_visible(BlockDesc& block, const std::string& name, bool has_device) {
   VarDesc copy = var_in(block, name);
-  copy.name += "@PIECE";
+  copy.name = place_result_name(name);
   if ((copy.kind != VarKind::kTensor && !has_device) || block.vars.contains(copy.name)) return;
   declare_var(block, copy);
-  block.ops.push_back({"fetch", {{"X", {name}}}, {{"Out", {copy.name}}}});
+  block.ops.push_back(fetch_op(name, copy.name));
 }
 
 }  // namespace
@@ -115,7 +115,7 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
     // Each place has random numbers of its own.
     const Program seeded =
         ProgramAccess::make({.random_seed = program.random_seed() + (place << 48)});
-    PreparedBlock& block = places_.emplace_back(parts.each, seeded, scope, feed_sources(feeds), 0,
+    PreparedBlock& block = places_.emplace_back(parts.each, seeded, scope, feed_source_names(feeds), 0,
                                                 precision, places[place]);
     for (size_t i = 0; i < crossings_.size(); ++i) {
       crossings_[i].values.push_back(&block.value(crossings_[i].var.name));

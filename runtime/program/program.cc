@@ -111,8 +111,6 @@ Variable Block::create_var(VarDesc desc) {
 
 std::vector<OpDesc> Block::ops() const { return contents(*this).ops; }
 
-void Block::append_op(OpDesc op) { flotilla::append_op(editable_contents(*this), std::move(op)); }
-
 VarDesc Variable::desc() const { return var_in(contents(block_), name_); }
 
 void Variable::set_stop_gradient(bool stop) {

@@ -3,13 +3,11 @@
 #include <algorithm>
 
 #include "flotilla/runtime/base/fail.h"
-#include "flotilla/runtime/registry/op_registry.h"
 #include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
-namespace {
 
-void check_var(const VarDesc& var) {
+void check_var_desc(const VarDesc& var) {
   if (var.name.empty()) fail_argument("a variable needs a name");
   element_count(var.shape);
   if (var.shape.empty() || element_count(var.shape, 1) < 1) {
@@ -32,42 +30,6 @@ void check_var(const VarDesc& var) {
   }
 }
 
-// The outputs that the block does not declare yet.
-std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op) {
-  const OpDef& def = op_registry().find(op.type);
-  for (const std::string& name : all_inputs(op)) var_in(block, name);
-  ShapeContext context(block, op);
-  if (def.infer) def.infer(context);
-
-  std::vector<VarDesc> fresh;
-  NameSet written;
-  const std::vector<std::string> inputs = all_inputs(op);
-  for (const std::string& name : all_outputs(op)) {
-    const VarDesc* inferred = context.inferred(name);
-    if (!written.insert(name).second) fail_argument("it writes {} twice", quote(name));
-    if (inferred != nullptr && !block.vars.contains(name)) {
-      check_var(fresh.emplace_back(*inferred));
-      continue;
-    }
-    const VarDesc& declared = var_in(block, name);
-    if (inferred != nullptr &&
-        (inferred->kind != declared.kind || inferred->dtype != declared.dtype ||
-         !shapes_agree(inferred->shape, declared.shape))) {
-      fail_argument("it gives {}, but {} is {}", describe(*inferred), quote(name),
-                    describe(declared));
-    }
-    const bool read_here = std::ranges::count(inputs, name) != 0;
-    if (!declared.persistable && (read_here || writer_of(block, name) != nullptr)) {
-      fail_argument("{} already has a value, and only a persistable variable can change",
-                    quote(name));
-    }
-    if (read_here && !def.in_place) fail_argument("it cannot change {} in place", quote(name));
-  }
-  return fresh;
-}
-
-}  // namespace
-
 const VarDesc& var_in(const BlockDesc& block, std::string_view name) {
   const auto found = block.vars.find(name);
   if (found == block.vars.end()) fail_argument("the program has no variable {}", quote(name));
@@ -75,20 +37,11 @@ const VarDesc& var_in(const BlockDesc& block, std::string_view name) {
 }
 
 void declare_var(BlockDesc& block, VarDesc var) {
-  check_var(var);
+  check_var_desc(var);
   const std::string name = var.name;
   if (!block.vars.emplace(name, std::move(var)).second) {
     fail_argument("the program already has a variable {}", quote(name));
   }
-}
-
-void append_op(BlockDesc& block, OpDesc op) {
-  try {
-    for (VarDesc& var : infer_new_outputs(block, op)) declare_var(block, std::move(var));
-  } catch (const Error& error) {
-    throw in_op(op, error);
-  }
-  block.ops.push_back(std::move(op));
 }
 
 const OpDesc* writer_of(const BlockDesc& block, std::string_view name) {

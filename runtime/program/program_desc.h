@@ -42,10 +42,9 @@ using NameSet = std::set<std::string, std::less<>>;
 // Throws if there is none.
 const VarDesc& var_in(const BlockDesc& block, std::string_view name);
 
-void declare_var(BlockDesc& block, VarDesc var);
+void check_var_desc(const VarDesc& var);
 
-// See Block::append_op.
-void append_op(BlockDesc& block, OpDesc op);
+void declare_var(BlockDesc& block, VarDesc var);
 
 // The last op that writes `name`, or null.
 const OpDesc* writer_of(const BlockDesc& block, std::string_view name);
@@ -64,5 +63,9 @@ void drop_unused_vars(BlockDesc& block, const NameSet& keep = {});
 std::string describe(const VarDesc& var);
 
 std::vector<std::string> names_of(const std::vector<Variable>& variables);
+
+using OpAppender = void (*)(BlockDesc& block, OpDesc op);
+
+ProgramDesc parse_program_desc(std::string_view bytes, OpAppender append);
 
 }  // namespace flotilla

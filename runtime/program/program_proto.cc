@@ -132,13 +132,12 @@ VarDesc read_var(const proto::Variable& stored) {
           .attrs = read_attributes(stored.attrs())};
 }
 
-// Each op is appended afresh, so a stored program passes the same checks as a new one.
-ProgramDesc read_program(const proto::Program& stored) {
+ProgramDesc read_program(const proto::Program& stored, OpAppender append) {
   ProgramDesc desc{.blocks = {}, .random_seed = stored.random_seed()};
   for (const proto::Block& stored_block : stored.blocks()) {
     BlockDesc& block = desc.blocks.emplace_back();
     for (const proto::Variable& var : stored_block.vars()) declare_var(block, read_var(var));
-    for (const proto::Op& op : stored_block.ops()) append_op(block, read_op(op));
+    for (const proto::Op& op : stored_block.ops()) append(block, read_op(op));
   }
   for (const auto& counter : stored.name_counters()) {
     desc.name_counters[counter.prefix()] = counter.next();
@@ -165,7 +164,7 @@ std::string Program::serialize() const {
   return stored.SerializeAsString();
 }
 
-Program Program::parse(std::string_view bytes) {
+ProgramDesc parse_program_desc(std::string_view bytes, OpAppender append) {
   proto::Program stored;
   if (bytes.size() > INT_MAX ||
       !stored.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
@@ -173,7 +172,7 @@ Program Program::parse(std::string_view bytes) {
     fail(ErrorCode::kBadData, "these {} bytes are not a serialised program", bytes.size());
   }
   try {
-    return ProgramAccess::make(read_program(stored));
+    return read_program(stored, append);
   } catch (const Error& error) {
     fail(ErrorCode::kBadData, "the stored program is not valid: {}", error.what());
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "flotilla/runtime/registry/gradient_context.h"
+#include "flotilla/runtime/program/derived_names.h"
 #include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {

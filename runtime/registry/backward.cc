@@ -83,8 +83,8 @@ class Differentiator {
 
   std::string declare_share(const std::string& name) {
     Names& shares = shares_[name];
-    std::string share = gradient_name(name);
-    if (share_counts_[name] > 1) share += fmt::format("@{}", shares.size());
+    const bool is_only_term = share_counts_[name] <= 1;
+    std::string share = is_only_term ? gradient_name(name) : gradient_term_name(name, shares.size());
     const VarDesc& var = var_in(block_, name);
     declare_var(block_, {.name = share,
                          .kind = var.kind == VarKind::kTable ? VarKind::kSparseRows : var.kind,

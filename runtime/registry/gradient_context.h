@@ -1,15 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <initializer_list>
 #include <string>
 #include <vector>
 
+#include "flotilla/runtime/program/derived_names.h"
 #include "flotilla/runtime/program/op_desc.h"
 
 namespace flotilla {
-
-inline std::string gradient_name(std::string_view name) { return std::string(name) + "@GRAD"; }
 
 // What a gradient maker sees: it returns the ops that differentiate one forward op.
 struct GradientContext {

@@ -54,7 +54,7 @@ struct KernelContext {
   const Program& program;
   const Scope& scope;
   Precision precision;
-  Accelerator* accelerator;  // That of the block's place, wherever the op itself runs.
+  DeviceMemory* device;  // That of the block's place, wherever the op itself runs.
 };
 
 using KernelFactory = std::function<std::unique_ptr<Kernel>(const KernelContext&)>;

@@ -1,7 +1,6 @@
 #include "flotilla/runtime/registry/op_registry.h"
 
-#include "flotilla/runtime/device/copy_ops.h"
-#include "flotilla/runtime/execution/feed_fetch_ops.h"
+#include <utility>
 
 namespace flotilla {
 
@@ -43,8 +42,6 @@ KernelFactory OpRegistry::device_kernel(const Backend& backend, const std::strin
 OpRegistry& op_registry() {
   static const std::unique_ptr<OpRegistry> instance = [] {
     auto registry = std::make_unique<OpRegistry>();
-    register_feed_fetch_ops(*registry);
-    register_copy_ops(*registry);
     register_builtin_ops(*registry);
     return registry;
   }();

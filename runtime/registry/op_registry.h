@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "flotilla/runtime/device/driver.h"
+#include "flotilla/runtime/place.h"
 #include "flotilla/runtime/registry/gradient_context.h"
 #include "flotilla/runtime/registry/kernel.h"
 #include "flotilla/runtime/registry/shape_context.h"
@@ -70,6 +70,8 @@ class OpRegistry {
 };
 
 OpRegistry& op_registry();
+
+void append_op(BlockDesc& block, OpDesc op);
 
 // Calls each op family's `register_*` function, once. The topmost folder of the library defines
 // it, since only that may know them all.

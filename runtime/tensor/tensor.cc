@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "flotilla/runtime/base/fail.h"
-#include "flotilla/runtime/device/accelerator.h"
+#include "flotilla/runtime/tensor/device_memory.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
@@ -26,29 +26,29 @@ struct TensorAccess {
     return {tensor.memory_.get(), tensor.size_ * element_size(tensor.dtype_)};
   }
 
-  static Accelerator* side(const Tensor& tensor) { return tensor.accelerator_; }
+  static DeviceMemory* device_of(const Tensor& tensor) { return tensor.device_; }
 
-  static void expect_side(const Tensor& tensor, const Accelerator* side) {
-    if (tensor.accelerator_ == side) return;
+  static void expect_on(const Tensor& tensor, const DeviceMemory* device) {
+    if (tensor.device_ == device) return;
     fail(ErrorCode::kInternal, "a copy is missing: {} is on {}, and is used on {}",
-         describe(tensor), tensor.accelerator_ != nullptr ? "a device" : "the host",
-         side != nullptr ? "a device" : "the host");
+         describe(tensor), tensor.device_ != nullptr ? "a device" : "the host",
+         device != nullptr ? "a device" : "the host");
   }
 
-  static void adopt(Tensor& tensor, Buffer buffer, Accelerator* side) {
+  static void adopt(Tensor& tensor, Buffer buffer, DeviceMemory* device) {
     tensor.memory_ = std::move(buffer.memory);
     tensor.capacity_ = buffer.capacity;
-    tensor.accelerator_ = side;
+    tensor.device_ = device;
   }
 
-  static void reserve(Tensor& tensor, size_t bytes, Accelerator* side) {
-    if (bytes <= tensor.capacity_ && tensor.accelerator_ == side && owns_memory_alone(tensor))
+  static void reserve(Tensor& tensor, size_t bytes, DeviceMemory* device) {
+    if (bytes <= tensor.capacity_ && tensor.device_ == device && owns_memory_alone(tensor))
       return;
-    adopt(tensor, side != nullptr ? side->take(bytes) : take_buffer(bytes), side);
+    adopt(tensor, device != nullptr ? device->allocate(bytes) : take_buffer(bytes), device);
   }
 
   static Buffer start_download(const Tensor& tensor) {
-    return tensor.accelerator_->start_download(tensor.memory_, bytes(tensor).size());
+    return tensor.device_->start_download(tensor.memory_, bytes(tensor).size());
   }
 
   static bool is_same_view(const Tensor& a, const Tensor& b) {
@@ -61,7 +61,7 @@ struct TensorAccess {
       fail_argument("a tensor needs one or more dimensions, all known, but its shape is {}",
                     shape_text(shape));
     }
-    reserve(tensor, size * element_size(dtype), current_accelerator);
+    reserve(tensor, size * element_size(dtype), current_device);
     tensor.dtype_ = dtype;
     tensor.shape_ = shape;
     tensor.size_ = size;
@@ -85,7 +85,7 @@ struct TensorAccess {
 };
 
 Tensor::Tensor(DataType dtype, Shape shape) : shape_(std::move(shape)) {
-  const ComputingOn host(nullptr);
+  const DeviceGuard host(nullptr);
   std::ranges::fill(overwrite_bytes(*this, dtype, shape_), std::byte{0});
 }
 
@@ -94,7 +94,7 @@ Tensor::Tensor(DataType dtype, Shape shape, const void* elements, size_t count)
   if (std::cmp_not_equal(element_count(shape_), count)) {
     fail_argument("{} values do not fill the shape {}", count, shape_text(shape_));
   }
-  const ComputingOn host(nullptr);
+  const DeviceGuard host(nullptr);
   const std::span<std::byte> bytes = overwrite_bytes(*this, dtype, shape_);
   std::copy_n(static_cast<const std::byte*>(elements), bytes.size(), bytes.data());
 }
@@ -143,23 +143,23 @@ void share_offsets(Tensor& tensor, const Tensor& source) {
   TensorAccess::share_offsets(tensor, source);
 }
 
-const void* elements_to_read(const Tensor& tensor, DataType dtype, const Accelerator* side) {
+const void* elements_to_read(const Tensor& tensor, DataType dtype, const DeviceMemory* device) {
   if (!tensor.defined() || dtype != tensor.dtype()) {
     fail_argument("expected a tensor of {}, but it is {}", dtype_name(dtype), describe(tensor));
   }
-  TensorAccess::expect_side(tensor, side);
+  TensorAccess::expect_on(tensor, device);
   return TensorAccess::bytes(tensor).data();
 }
 
-void* elements_to_change(Tensor& tensor, DataType dtype, Accelerator* side) {
-  elements_to_read(tensor, dtype, side);
+void* elements_to_change(Tensor& tensor, DataType dtype, DeviceMemory* device) {
+  elements_to_read(tensor, dtype, device);
   if (TensorAccess::owns_memory_alone(tensor)) return TensorAccess::bytes(tensor).data();
   const Tensor shared = tensor;
   const std::span<const std::byte> from = TensorAccess::bytes(shared);
-  TensorAccess::reserve(tensor, from.size(), side);
+  TensorAccess::reserve(tensor, from.size(), device);
   std::byte* to = TensorAccess::bytes(tensor).data();
-  if (side != nullptr) {
-    side->driver().copy(Driver::Queue::kCompute, to, from.data(), from.size());
+  if (device != nullptr) {
+    device->copy(to, from.data(), from.size());
   } else {
     std::ranges::copy(from, to);
   }
@@ -167,30 +167,30 @@ void* elements_to_change(Tensor& tensor, DataType dtype, Accelerator* side) {
 }
 
 std::span<const std::byte> bytes_of(const Tensor& tensor) {
-  TensorAccess::expect_side(tensor, nullptr);
+  TensorAccess::expect_on(tensor, nullptr);
   return TensorAccess::bytes(tensor);
 }
 
-Accelerator* accelerator_of(const Tensor& tensor) { return TensorAccess::side(tensor); }
+DeviceMemory* device_of(const Tensor& tensor) { return TensorAccess::device_of(tensor); }
 
-Tensor moved(const Tensor& tensor, Accelerator* side) {
-  Accelerator* const source = accelerator_of(tensor);
-  if (source == side) return tensor;
+Tensor transfer_to(const Tensor& tensor, DeviceMemory* device) {
+  DeviceMemory* const source = device_of(tensor);
+  if (source == device) return tensor;
   Tensor result = start_download(tensor);
   if (source != nullptr) source->wait_for_downloads();
-  if (side == nullptr) return unpinned(result);
-  TensorAccess::adopt(result, side->upload(bytes_of(result)), side);
+  if (device == nullptr) return unpinned_copy(result);
+  TensorAccess::adopt(result, device->upload(bytes_of(result)), device);
   return result;
 }
 
 Tensor start_download(const Tensor& tensor) {
   Tensor result = tensor;
-  if (accelerator_of(tensor) != nullptr)
+  if (device_of(tensor) != nullptr)
     TensorAccess::adopt(result, TensorAccess::start_download(tensor), nullptr);
   return result;
 }
 
-Tensor unpinned(const Tensor& tensor) {
+Tensor unpinned_copy(const Tensor& tensor) {
   Tensor result = tensor;
   elements_to_change(result, result.dtype(), nullptr);
   return result;

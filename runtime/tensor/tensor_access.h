@@ -9,20 +9,20 @@
 
 namespace flotilla {
 
-// The side on which this thread's kernel computes: an accelerator, or null for the host. The
-// functions `overwrite` and `data` work on that side, and Tensor's own methods on the host. A
+// The device on which this thread's kernel computes: an accelerator, or null for the host. The
+// functions `overwrite` and `data` work on that device, and Tensor's own methods on the host. A
 // tensor that is elsewhere is an error.
-inline thread_local constinit Accelerator* current_accelerator = nullptr;
+inline thread_local constinit DeviceMemory* current_device = nullptr;
 
-class ComputingOn {
+class DeviceGuard {
  public:
-  explicit ComputingOn(Accelerator* side) : outer_(std::exchange(current_accelerator, side)) {}
-  ComputingOn(const ComputingOn&) = delete;
-  ComputingOn& operator=(const ComputingOn&) = delete;
-  ~ComputingOn() { current_accelerator = outer_; }
+  explicit DeviceGuard(DeviceMemory* device) : previous_(std::exchange(current_device, device)) {}
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard() { current_device = previous_; }
 
  private:
-  Accelerator* outer_;
+  DeviceMemory* previous_;
 };
 
 // Gives `tensor` this type and shape, no offsets and unspecified elements, which it returns. It
@@ -37,7 +37,7 @@ T* overwrite(Tensor& tensor, const Shape& shape) {
 // For ids and counts, which stay there.
 template <Element T>
 T* overwrite_on_host(Tensor& tensor, const Shape& shape) {
-  const ComputingOn host(nullptr);
+  const DeviceGuard host(nullptr);
   return overwrite<T>(tensor, shape);
 }
 
@@ -51,33 +51,33 @@ T* overwrite_like(Tensor& tensor, const Tensor& model) {
   return elements;
 }
 
-const void* elements_to_read(const Tensor& tensor, DataType dtype, const Accelerator* side);
-void* elements_to_change(Tensor& tensor, DataType dtype, Accelerator* side);
+const void* elements_to_read(const Tensor& tensor, DataType dtype, const DeviceMemory* device);
+void* elements_to_change(Tensor& tensor, DataType dtype, DeviceMemory* device);
 
 template <Element T>
 const T* data(const Tensor& tensor) {
-  return static_cast<const T*>(elements_to_read(tensor, kDataTypeOf<T>, current_accelerator));
+  return static_cast<const T*>(elements_to_read(tensor, kDataTypeOf<T>, current_device));
 }
 
 template <Element T>
 T* mutable_data(Tensor& tensor) {
-  return static_cast<T*>(elements_to_change(tensor, kDataTypeOf<T>, current_accelerator));
+  return static_cast<T*>(elements_to_change(tensor, kDataTypeOf<T>, current_device));
 }
 
 // Of a tensor on the host.
 std::span<const std::byte> bytes_of(const Tensor& tensor);
 
-Accelerator* accelerator_of(const Tensor& tensor);
+DeviceMemory* device_of(const Tensor& tensor);
 
-// The same value on that side. It waits for the device that the value leaves.
-Tensor moved(const Tensor& tensor, Accelerator* side);
-inline Tensor on_host(const Tensor& tensor) { return moved(tensor, nullptr); }
+// The same value on that device. It waits for the device that the value leaves.
+Tensor transfer_to(const Tensor& tensor, DeviceMemory* device);
+inline Tensor on_host(const Tensor& tensor) { return transfer_to(tensor, nullptr); }
 
 // The same value in pinned host memory, once its accelerator has waited for its downloads.
 Tensor start_download(const Tensor& tensor);
 
 // A host tensor's value in new, ordinary memory.
-Tensor unpinned(const Tensor& tensor);
+Tensor unpinned_copy(const Tensor& tensor);
 
 // Whether both are the same elements of the same memory, with the same offsets.
 bool is_same_view(const Tensor& a, const Tensor& b);

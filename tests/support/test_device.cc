@@ -178,8 +178,8 @@ std::unique_ptr<Driver> open_test_driver(int index) {
   return std::make_unique<TestDriver>(static_cast<TestPlace::Kind>(index));
 }
 
-TestDriver& test_driver_of(Accelerator* accelerator) {
-  return dynamic_cast<TestDriver&>(accelerator->driver());
+TestDriver& test_driver_of(Accelerator& accelerator) {
+  return dynamic_cast<TestDriver&>(accelerator.driver());
 }
 
 double element_of(const BlasProduct::Factor& factor, Arithmetic arithmetic, int64_t batch,
@@ -198,7 +198,7 @@ double element_of(const BlasProduct::Factor& factor, Arithmetic arithmetic, int6
 TestPlace::TestPlace(Kind kind) : Place(kTestBackend, kind) {}
 
 DeviceCounts take_counts(const TestPlace& place) {
-  return test_driver_of(Accelerator::at(place)).take_counts();
+  return test_driver_of(*Accelerator::at(place)).take_counts();
 }
 
 void reference_blas(Arithmetic arithmetic, const BlasProduct& product) {
@@ -229,14 +229,14 @@ void TestGrid::expect_no_host_address(std::span<const std::byte> bytes) {
     uintptr_t word = 0;
     std::memcpy(&word, bytes.data(), sizeof word);
     // Smaller ones are sizes, or a float beside its padding.
-    if (word >> 40 == 0 || test_driver_of(current_accelerator).owns(word)) continue;
+    if (word >> 40 == 0 || test_driver_of(Accelerator::current()).owns(word)) continue;
     if (msync(std::bit_cast<void*>(word / page * page), page, MS_ASYNC) == 0)
       fail(ErrorCode::kInternal, "a copy is missing: a kernel holds an address of the host's");
   }
 }
 
 void TestGrid::queue(int64_t count, std::function<void(int64_t)> body) {
-  test_driver_of(current_accelerator).launch(count, std::move(body));
+  test_driver_of(Accelerator::current()).launch(count, std::move(body));
 }
 
 }  // namespace flotilla

@@ -12,13 +12,13 @@ class TestDeviceCatches : public ::testing::Test {
  protected:
   Accelerator* device_ = Accelerator::at(TestPlace());
   Tensor here_ = Tensor::from<double>({2}, {1, 2});
-  Tensor there_ = moved(here_, device_);
+  Tensor there_ = transfer_to(here_, device_);
 };
 
 TEST_F(TestDeviceCatches, ATensorOnTheWrongSide) {
   EXPECT_FAILS(kInternal, "a copy is missing", there_.to_vector<double>());
   EXPECT_FAILS(kInternal, "a copy is missing", bytes_of(there_));
-  const ComputingOn side(device_);
+  const DeviceGuard on_device(device_);
   EXPECT_FAILS(kInternal, "a copy is missing", data<double>(here_));
 }
 
@@ -27,14 +27,14 @@ TEST_F(TestDeviceCatches, AKernelThatHoldsAHostAddress) {
   GTEST_SKIP() << "the compiler cannot tell a body's addresses from its padding";
 #endif
   const double* from = data<double>(here_);
-  const ComputingOn side(device_);
+  const DeviceGuard on_device(device_);
   auto* to = mutable_data<double>(there_);
   EXPECT_FAILS(kInternal, "an address of the host's",
                TestDevice::for_each(2, [=](int64_t i) { to[i] = from[i]; }));
 }
 
 TEST_F(TestDeviceCatches, TheHostReadingItsMemory) {
-  const ComputingOn side(device_);
+  const DeviceGuard on_device(device_);
   const volatile double* elements = data<double>(there_);
   EXPECT_DEATH(static_cast<void>(*elements + 1), "");
 }

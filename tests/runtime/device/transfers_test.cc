@@ -81,9 +81,9 @@ TEST_F(Transfers, AParameterThatIsOnlyReadCrossesOnceUntilItChanges) {
 
 TEST_F(Transfers, ADownloadKeepsItsSourceFromBeingOverwritten) {
   Accelerator* device = Accelerator::at(TestPlace(TestPlace::kEagerKernels));
-  Tensor there = moved(Tensor::from<double>({1}, {1}), device);
+  Tensor there = transfer_to(Tensor::from<double>({1}, {1}), device);
   const Tensor back = start_download(there);
-  const ComputingOn side(device);
+  const DeviceGuard on_device(device);
   auto* to = overwrite<double>(there, {1});
   TestDevice::for_each(1, [=](int64_t i) { to[i] = 2; });
   device->wait_for_downloads();

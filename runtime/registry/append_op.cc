@@ -1,0 +1,65 @@
+// Adding ops to programs. Every op enters a block here, whether a layer builds it or it is read from
+// a file, and its definition in the registry checks it.
+#include <algorithm>
+
+#include "flotilla/runtime/registry/op_registry.h"
+#include "flotilla/runtime/tensor/shape.h"
+
+namespace flotilla {
+namespace {
+
+// The outputs that the block does not declare yet.
+std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op) {
+  const OpDef& def = op_registry().find(op.type);
+  for (const std::string& name : all_inputs(op)) var_in(block, name);
+  ShapeContext context(block, op);
+  if (def.infer) def.infer(context);
+
+  std::vector<VarDesc> new_outputs;
+  NameSet written;
+  const std::vector<std::string> inputs = all_inputs(op);
+  for (const std::string& name : all_outputs(op)) {
+    const VarDesc* inferred = context.inferred(name);
+    if (!written.insert(name).second) fail_argument("it writes {} twice", quote(name));
+    if (inferred != nullptr && !block.vars.contains(name)) {
+      check_var_desc(new_outputs.emplace_back(*inferred));
+      continue;
+    }
+    const VarDesc& declared = var_in(block, name);
+    if (inferred != nullptr &&
+        (inferred->kind != declared.kind || inferred->dtype != declared.dtype ||
+         !shapes_agree(inferred->shape, declared.shape))) {
+      fail_argument("it gives {}, but {} is {}", describe(*inferred), quote(name),
+                    describe(declared));
+    }
+    const bool read_here = std::ranges::count(inputs, name) != 0;
+    if (!declared.persistable && (read_here || writer_of(block, name) != nullptr)) {
+      fail_argument("{} already has a value, and only a persistable variable can change",
+                    quote(name));
+    }
+    if (read_here && !def.in_place) fail_argument("it cannot change {} in place", quote(name));
+  }
+  return new_outputs;
+}
+
+}  // namespace
+
+void append_op(BlockDesc& block, OpDesc op) {
+  try {
+    for (VarDesc& var : infer_new_outputs(block, op)) declare_var(block, std::move(var));
+  } catch (const Error& error) {
+    throw in_op(op, error);
+  }
+  block.ops.push_back(std::move(op));
+}
+
+void Block::append_op(OpDesc op) {
+  flotilla::append_op(ProgramAccess::edit(program_).blocks[index_], std::move(op));
+}
+
+// Each op is appended afresh, so a stored program passes the same checks as a new one.
+Program Program::parse(std::string_view bytes) {
+  return ProgramAccess::make(parse_program_desc(bytes, append_op));
+}
+
+}  // namespace flotilla
