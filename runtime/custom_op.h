@@ -1,4 +1,4 @@
-// Adding an op from your own program. examples/custom_op.cc shows a whole one.
+// Lets a program add ops of its own to the library. examples/custom_op.cc shows a whole one.
 #pragma once
 
 #include <functional>
@@ -11,15 +11,18 @@
 
 namespace flotilla {
 
-// What all three callbacks see of the op. A context is valid only during its call.
+// What each of a custom op's three callbacks can see of the op. The library makes the context and
+// owns it, and it is valid only during the call.
 class OpContext {
  public:
   OpContext(const OpContext&) = delete;
   OpContext& operator=(const OpContext&) = delete;
 
+  // Returns the op's type, slots and attributes.
   const OpDesc& op() const;
 
-  // T is one of Attribute's types. Throws if the attribute is missing or of another.
+  // Returns an attribute of the op. T is one of Attribute's types. Throws if the attribute is
+  // missing or has another type.
   template <typename T>
   T attr(std::string_view name) const {
     return std::get<T>(attribute(name, T{}));
@@ -39,50 +42,61 @@ class OpContext {
   State& state_;
 };
 
-// The shape rule runs when the op is appended, where a batch's size is -1, and again before each
-// run of the kernel. Each slot holds one dense tensor.
+// What a shape rule uses to read the types and shapes of the inputs, and to set those of the
+// outputs. Each slot holds one dense tensor.
+//
+// The rule runs when the op is appended, where the size of a batch is -1, and again with the real
+// sizes before each run of the kernel.
 class ShapeRuleContext : public OpContext {
  public:
   using OpContext::OpContext;
 
+  // These describe the input in the given slot. They throw if the slot has no variable.
   Shape shape(std::string_view input) const;
   DataType dtype(std::string_view input) const;
 
+  // Sets the type and shape of the output in the given slot. The rule must set every output.
   void set_output(const std::string& output, DataType dtype, const Shape& shape);
 
-  // The input's type, shape and offsets.
+  // Gives the output the type, shape and offsets of the input.
   void set_output_like(const std::string& output, const std::string& input);
 };
 
+// What a gradient maker uses to name the variables of the ops that it returns.
 class GradientMakerContext : public OpContext {
  public:
   using OpContext::OpContext;
 
-  // The names of variables, for the slots of the ops that the maker returns.
+  // These return the name of the forward op's variable in the given slot.
   std::string input(std::string_view slot) const;
   std::string output(std::string_view slot) const;
 
-  // Empty if the loss does not depend on that output.
+  // Returns the name of the gradient of an output. The name is empty if the loss does not depend on
+  // that output.
   std::string output_gradient(std::string_view slot) const;
 
-  // One of the returned ops must write it, unless it is empty: then no gradient is needed. A custom
-  // op may be given the empty name as an output all the same.
+  // Returns the name of the gradient of an input. One of the returned ops must write that variable.
+  // The name is empty if the input needs no gradient; a custom op may still be given the empty name
+  // as an output.
   std::string input_gradient(const std::string& slot);
 };
 
+// What a kernel uses to read its inputs and write its outputs.
 class CpuKernelContext : public OpContext {
  public:
   using OpContext::OpContext;
 
-  // With its shape and offsets.
+  // Returns the input in the given slot, with its shape and offsets.
   const Tensor& input_tensor(std::string_view slot) const;
 
+  // Returns the elements of the input in the given slot. T must be its type.
   template <Element T>
   std::span<const T> input(std::string_view slot) const {
     return input_tensor(slot).values<T>();
   }
 
-  // Zeros, in the shape that the rule gave.
+  // Returns the elements of the output in the given slot, for the kernel to fill. They start as
+  // zeros, in the shape that the rule gave.
   template <Element T>
   std::span<T> output(std::string_view slot) {
     return output_tensor(slot).mutable_values<T>();
@@ -92,17 +106,25 @@ class CpuKernelContext : public OpContext {
   Tensor& output_tensor(std::string_view slot);
 };
 
-// The callbacks may be called from several threads at once.
+// The definition of a custom op. Its callbacks may be called from several threads at once.
 struct CustomOp {
+  // The op's name in programs, such as "swish".
   std::string type = {};
+
+  // Checks the inputs, and sets the type and shape of each output.
   std::function<void(ShapeRuleContext&)> shape_rule = {};
-  // Returns the ops, built-in or custom, that give the inputs' gradients. An op may have none.
+
+  // Returns the ops, built-in or custom, that compute the gradients of the inputs. Leave it empty
+  // if the op has no gradient.
   std::function<std::vector<OpDesc>(GradientMakerContext&)> gradient_maker = {};
+
+  // Computes the outputs on the CPU.
   std::function<void(CpuKernelContext&)> kernel = {};
 };
 
-// For the whole process, and once for each type. Every process that builds or loads a program with
-// the op must register it first. layers::custom appends it.
+// Registers the op for the whole process, after which layers::custom can append it to a program.
+// Throws if the type is already registered. Every process that builds or loads a program with the
+// op must register it first.
 void register_op(const CustomOp& op);
 
 }  // namespace flotilla

@@ -1,4 +1,5 @@
-// The programs that layers add to and the scope that new executors take. Each thread has its own.
+// The default programs, which layers add to, and the default scope, which new executors take. Each
+// thread has its own defaults.
 #pragma once
 
 #include <optional>
@@ -8,15 +9,21 @@
 
 namespace flotilla {
 
+// Returns the program that holds the model's ops, and is run on each batch.
 Program default_main_program();
+
+// Returns the program that gives the parameters their initial values, and is run once.
 Program default_startup_program();
+
+// Returns the scope that an executor uses unless it is given another.
 Scope global_scope();
 
-// Each returns the previous one.
+// Each of these makes `program` this thread's default, and returns the previous default.
 Program switch_main_program(Program program);
 Program switch_startup_program(Program program);
 
-// Switches the main program, and the startup program if one is given, for the guard's lifetime.
+// Switches this thread's main program, and its startup program if one is given, for as long as the
+// guard lives. Destroy it on the thread that made it.
 class ProgramGuard {
  public:
   [[nodiscard]] explicit ProgramGuard(Program main, std::optional<Program> startup = std::nullopt);
@@ -29,7 +36,8 @@ class ProgramGuard {
   std::optional<Program> previous_startup_;
 };
 
-// Switches the global scope for the guard's lifetime.
+// Switches this thread's global scope for as long as the guard lives. Destroy it on the thread that
+// made it.
 class ScopeGuard {
  public:
   [[nodiscard]] explicit ScopeGuard(Scope scope);

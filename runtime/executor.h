@@ -16,8 +16,10 @@ namespace flotilla {
 // Maps the names of a program's inputs to one batch.
 using Feed = std::map<std::string, Tensor>;
 
-// Runs programs. It prepares each combination of program, feed names, fetch list and scope once,
-// and remembers the last few. Use one Executor from one thread at a time.
+// Runs programs on one place. It prepares each combination of program, feed names, fetch list and
+// scope once, and keeps the last few, so later runs cost little beyond their kernels.
+//
+// An Executor keeps its scope alive. Use it from one thread at a time.
 class Executor {
  public:
   explicit Executor(Place place = CPUPlace(), Scope scope = global_scope(),
@@ -29,13 +31,15 @@ class Executor {
   Place place() const { return place_; }
   Scope scope() const { return scope_; }
 
-  // Runs the program's first block and returns the fetched values, which never change afterwards.
-  // Variables are matched by name, so those of a program serve for its clones. An op is skipped
-  // if it changes nothing stored and no fetch depends on it, and its inputs need not be fed.
+  // Runs the program's first block, and returns the values of `fetch_list`, which never change
+  // afterwards. Variables are matched by name, so a program's variables also serve for its clones.
+  //
+  // An op is skipped if it changes no persistable variable and no fetch depends on it. The inputs
+  // of a skipped op need not be fed.
   std::vector<Tensor> run(const Program& program, const Feed& feed = {},
                           const std::vector<Variable>& fetch_list = {});
 
-  // The same in another scope.
+  // Runs the program in `scope` instead of the executor's own scope.
   std::vector<Tensor> run(const Program& program, const Feed& feed,
                           const std::vector<Variable>& fetch_list, const Scope& scope);
 

@@ -11,20 +11,26 @@ namespace flotilla {
 class ParallelExecutor;
 
 struct ParallelExecutorOptions {
-  std::optional<Program> main_program = {};           // The default one by default.
-  const ParallelExecutor* share_vars_from = nullptr;  // Take its scope, as for a test program.
-  std::optional<Scope> scope = {};                    // The global one by default.
-  int num_places = 0;  // The number of threads. 0 stands for CPU_NUM, or 1 if that is unset.
+  // The program to run. If it is unset, the default main program is run.
+  std::optional<Program> main_program = {};
+  // Another executor whose scope this one takes, as a test program takes that of its training.
+  const ParallelExecutor* share_vars_from = nullptr;
+  // Where the parameters are. If it is unset, the global scope is used.
+  std::optional<Scope> scope = {};
+  // The number of threads. 0 stands for the environment's CPU_NUM, or for 1 if that is unset.
+  int num_places = 0;
   Precision precision = Precision::kFull;
-  // Instead of num_places: where each thread computes, such as {CUDAPlace()}.
+  // Where each thread computes, such as {CUDAPlace()}. Give this instead of num_places.
   std::vector<Place> places = {};
 };
 
-// Runs one program on several threads, each with a piece of the batch. Their gradients are averaged
-// by their numbers of examples, and the parameters are updated, or sent, once. So if the loss is a
-// mean over examples, a step is what an Executor makes of the whole batch, to rounding.
+// Runs one program on several threads, each with a piece of the batch. The threads' gradients are
+// averaged, weighted by their numbers of examples, and the parameters are then updated, or the
+// gradients sent, once. So if the loss is a mean over examples, a step gives what an Executor gives
+// for the whole batch, up to rounding.
 //
-// Run the startup program with an Executor. Use a ParallelExecutor from one thread at a time.
+// Run the startup program with an Executor first. A ParallelExecutor owns its threads. Call it from
+// one thread at a time.
 class ParallelExecutor {
  public:
   explicit ParallelExecutor(const ParallelExecutorOptions& options = {});
@@ -32,17 +38,20 @@ class ParallelExecutor {
   ParallelExecutor& operator=(ParallelExecutor&&) noexcept;
   ~ParallelExecutor();
 
+  // Returns the number of places, which is also the number of threads.
   int device_count() const;
   Scope scope() const;
 
-  // Splits the examples evenly; places that get none rest. A fetch with a row for each example is
-  // joined. Any other is averaged by examples, which suits a mean but not a sum.
+  // Runs one step, with the examples split evenly among the places. A place that gets no example
+  // stays idle. The pieces of a fetch that has a row for each example are joined. Any other fetch
+  // is averaged, weighted by examples, which suits a mean but not a sum.
   std::vector<Tensor> run(const std::vector<Variable>& fetch_list, const Feed& feed = {});
 
-  // The same with one feed for each place, of any sizes.
+  // Runs one step with one feed for each place. The feeds may differ in size.
   std::vector<Tensor> run(const std::vector<Variable>& fetch_list, const std::vector<Feed>& feeds);
 
-  // The same, but result[i][p] is fetch i as place p computed it.
+  // Runs one step with one feed for each place, and leaves the fetches apart: result[i][p] is fetch
+  // i as place p computed it.
   std::vector<std::vector<Tensor>> run_unmerged(const std::vector<Variable>& fetch_list,
                                                 const std::vector<Feed>& feeds);
 

@@ -4,7 +4,8 @@ namespace flotilla {
 
 struct Backend;
 
-// Where an Executor computes.
+// Where an Executor computes. A Place is a small value: make a CPUPlace or a CUDAPlace, and copy it
+// freely.
 class Place {
  public:
   bool operator==(const Place&) const = default;
@@ -20,21 +21,23 @@ class Place {
   int index_ = 0;
 };
 
-// The calling thread of the host processor.
+// The host's processor. Ops run on the thread that calls the executor.
 class CPUPlace : public Place {};
 
 // An NVIDIA GPU. Tables, feeds and fetches stay in host memory. The driver is first used when a
 // program runs here, which is also when a missing GPU is reported.
 class CUDAPlace : public Place {
  public:
-  // The first in FLAGS_selected_gpus, which the launcher sets for each trainer, or else GPU 0.
+  // Takes the first GPU in FLAGS_selected_gpus, which the launcher sets for each trainer, or GPU 0
+  // if that is unset.
   CUDAPlace();
 
-  // It counts among those that CUDA_VISIBLE_DEVICES shows.
+  // Takes the GPU of this number. GPUs count from 0 among those that CUDA_VISIBLE_DEVICES shows.
   explicit CUDAPlace(int id);
 };
 
-// The GPUs that this process can use: 0 without a driver, or in a build without CUDA.
+// Returns how many GPUs this process can use. That is 0 without a driver, and in a build without
+// CUDA.
 int cuda_device_count();
 
 // How the matrix products of float32 programs are computed. Nothing that is stored depends on it.

@@ -12,34 +12,46 @@ namespace flotilla {
 class Block;
 class Variable;
 
-// Blocks of variables and ops. A Program is a handle: copies refer to the same program, and
-// `clone` makes another. Several threads may run a program that none is editing.
+// A computation, as blocks of variables and ops. It holds no values: an Executor runs it with those
+// in a Scope.
+//
+// A Program is a handle. Copies refer to the same program, and `clone` makes a separate one.
+// Several threads may run a program while none is editing it.
 class Program {
  public:
-  // A program with one empty block.
+  // Makes a program with one empty block.
   Program();
 
+  // Returns block 0, which layers add to and executors run.
   Block global_block() const;
   Block block(int index) const;
   int num_blocks() const;
   Block create_block();
 
-  // A deep copy with the same names, so that both use the same parameters in one Scope. With
-  // `for_test` it keeps only the forward ops, and ids that a table has not seen read as zeros.
+  // Returns a deep copy with the same names, so that both programs use the same parameters in one
+  // Scope. With `for_test` the copy keeps only the forward ops, and in it ids that a table has not
+  // seen read as zeros.
   Program clone(bool for_test = false) const;
 
-  // Sorted by name.
+  // Returns the parameters of the global block, sorted by name.
   std::vector<Variable> all_parameters() const;
 
-  // Keys the random ops of this program. Initial values follow the startup program's seed.
+  // The seed of this program's random ops. The initial values of parameters follow the seed of the
+  // startup program.
   uint64_t random_seed() const;
   void set_random_seed(uint64_t seed);
 
-  // "fc_0", "fc_1", ... for the prefix "fc".
+  // Returns a new name on each call: "fc_0", "fc_1" and so on for the prefix "fc".
   std::string unique_name(const std::string& prefix);
 
+  // Returns a listing of the variables and ops, for people to read.
   std::string to_string() const;
+
+  // Returns the program's stored form. Equal programs give equal bytes.
   std::string serialize() const;
+
+  // Reads what `serialize` gave. Throws kBadData unless the bytes are a valid program whose ops are
+  // all registered.
   static Program parse(std::string_view bytes);
 
   bool operator==(const Program&) const = default;
@@ -51,22 +63,30 @@ class Program {
   std::shared_ptr<State> state_;
 };
 
-// A list of ops and the variables they use. Blocks share persistable variables, by name, through
-// the Scope. A Block is a handle that keeps its program alive.
+// A list of ops and the variables that they use. Blocks share persistable variables, by name,
+// through the Scope. A Block is a handle that keeps its program alive, and a change to it is an
+// edit of that program.
 class Block {
  public:
   Program program() const { return program_; }
   int index() const { return index_; }
 
   bool has_var(std::string_view name) const;
+
+  // Throws if the block has no variable of this name.
   Variable var(std::string_view name) const;
+
+  // Returns all the block's variables, sorted by name.
   std::vector<Variable> vars() const;
+
+  // Declares a variable. Throws if the declaration is not valid or its name is taken.
   Variable create_var(VarDesc desc);
 
+  // Returns a copy of the ops, in the order that they run.
   std::vector<OpDesc> ops() const;
 
-  // Checks the op's inputs and declares its outputs. Only a persistable variable may be written
-  // by more than one op. If this throws, the block is as it was.
+  // Adds an op at the end, after checking its inputs, and declares its outputs. Only a persistable
+  // variable may be written by more than one op. If this throws, the block is left as it was.
   void append_op(OpDesc op);
 
  private:
@@ -84,6 +104,7 @@ class Variable {
   Block block() const { return block_; }
   Program program() const { return block_.program(); }
 
+  // Returns a copy of the variable's declaration.
   VarDesc desc() const;
   Shape shape() const { return desc().shape; }
   DataType dtype() const { return desc().dtype; }

@@ -12,22 +12,31 @@ namespace flotilla {
 
 // Holds the values of persistable variables, such as parameters, between runs.
 //
-// A Scope is a handle: copies refer to the same values. A child sees its ancestors' variables and
-// keeps them alive. Do not read or set a variable while another thread's run is writing it.
+// A Scope is a handle: copies refer to the same values. A child scope sees the variables of its
+// ancestors, and keeps them alive. Do not read or set a variable while a run on another thread is
+// writing it.
 class Scope {
  public:
-  // A new, empty scope with no parent.
+  // Makes an empty scope with no parent.
   Scope();
 
+  // Returns a new, empty child of this scope.
   Scope new_scope() const;
 
-  // These look in this scope and then in its ancestors.
+  // The next four look for the name in this scope, and then in its ancestors.
+
   bool has(std::string_view name) const;
+
+  // Returns a tensor's value, in host memory. Throws if there is no tensor of this name.
   Tensor get(std::string_view name) const;
+
+  // Returns the number of rows in a table. Throws if there is no table of this name.
   int64_t table_size(std::string_view name) const;
+
+  // Drops a table's stale or rare rows. Throws if there is no table of this name.
   void shrink_table(std::string_view name, const ShrinkOptions& options);
 
-  // These act on this scope alone, so `set` may hide an ancestor's variable.
+  // The next three act on this scope alone, so `set` may hide a variable of an ancestor.
   void set(const std::string& name, Tensor tensor);
   void erase(std::string_view name);
   std::vector<std::string> local_names() const;

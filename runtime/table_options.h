@@ -6,19 +6,25 @@
 
 namespace flotilla {
 
-// An id that has no row reads as zeros, unless the table admits every id at once.
+// Which ids get a row, and how many rows are kept. An id that has no row reads as zeros, unless the
+// table admits every id at its first sighting: then it reads as its initial value.
 struct TableLimits {
-  int64_t min_count = 1;   // An id gets a row in the step that brings its sightings to this many,
-  double probability = 1;  // and then only with this chance for each sighting.
-  int64_t max_rows = 0;    // The rows trained longest ago make way for new ones. 0 is no cap.
+  // An id can get a row from the step that brings its sightings to this many.
+  int64_t min_count = 1;
+  // From then on, each sighting admits the id with this chance.
+  double probability = 1;
+  // Beyond this many rows, those that were trained longest ago are evicted. 0 means no cap.
+  int64_t max_rows = 0;
 };
 
-// Each shrink ends a period, such as a day.
+// Which rows a shrink drops. Shrinks divide training into periods, such as days.
 struct ShrinkOptions {
-  // Drops the rows that were trained in none of the last this many periods, counting this one.
+  // Drops the rows that were not trained in the last this many periods, counting the current one.
   std::optional<int64_t> unseen_periods = {};
-  int64_t min_count = 0;    // Drops the rows with fewer sightings in all.
-  bool ends_period = true;  // Otherwise the period goes on.
+  // Drops the rows that have had fewer sightings than this in all.
+  int64_t min_count = 0;
+  // Whether this shrink ends the current period and begins the next.
+  bool ends_period = true;
 };
 
 }  // namespace flotilla

@@ -16,13 +16,14 @@ class DeviceMemory;
 // memory until one of them is written. Different copies may be used from different threads.
 class Tensor {
  public:
-  // A tensor with no value.
+  // Makes a tensor with no value, for which `defined` is false.
   Tensor() = default;
 
-  // Zeros.
+  // Makes a tensor of zeros.
   Tensor(DataType dtype, Shape shape);
 
-  // A copy of `values`. For a variable-length slot, see set_offsets.
+  // Makes a tensor from a copy of `values`, which must fill the shape. Offsets are for a slot of
+  // variable length: see set_offsets.
   template <Element T>
   static Tensor from(Shape shape, const std::vector<T>& values, std::vector<int64_t> offsets = {}) {
     Tensor tensor(kDataTypeOf<T>, std::move(shape), values.data(), values.size());
@@ -33,9 +34,12 @@ class Tensor {
   bool defined() const { return memory_ != nullptr; }
   DataType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
+
+  // Returns the number of elements.
   int64_t size() const { return size_; }
 
-  // The elements, valid until this Tensor is changed or destroyed. T must be the tensor's type.
+  // Returns the elements, which stay valid until this Tensor is changed or destroyed. Throws unless
+  // T is the tensor's type.
   template <Element T>
   std::span<const T> values() const& {
     return {static_cast<const T*>(readable(kDataTypeOf<T>)), static_cast<size_t>(size_)};
@@ -43,19 +47,21 @@ class Tensor {
   template <Element T>
   void values() const&& = delete;  // The span would dangle: use to_vector.
 
-  // The same for writing. Finish writing before the Tensor is copied.
+  // Returns the elements for writing, after copying them if another Tensor shares them. Finish
+  // writing before this Tensor is copied.
   template <Element T>
   std::span<T> mutable_values() & {
     return {static_cast<T*>(writable(kDataTypeOf<T>)), static_cast<size_t>(size_)};
   }
 
+  // Returns a copy of the elements. Throws unless T is the tensor's type.
   template <Element T>
   std::vector<T> to_vector() const {
     const std::span<const T> elements = values<T>();
     return {elements.begin(), elements.end()};
   }
 
-  // The only element, of whatever type.
+  // Returns the only element, whatever its type. Throws unless there is exactly one.
   double item() const;
 
   // Groups the rows into sequences: example i owns rows [offsets[i], offsets[i + 1]). Offsets
@@ -75,7 +81,7 @@ class Tensor {
   int64_t size_ = 0;
   std::shared_ptr<std::byte> memory_;
   size_t capacity_ = 0;
-  DeviceMemory* device_ = nullptr;  // Whose memory it is. Users only ever see the host's.
+  DeviceMemory* device_ = nullptr;  // It is null in host memory, as is all that users see.
   std::shared_ptr<const std::vector<int64_t>> offsets_;
 };
 

@@ -64,7 +64,7 @@ std::unique_ptr<Updater> full_table() {
   return updater;
 }
 
-// use(the table's updater, ids that are drawn evenly from all of its rows)
+// Fills a table, and times use(its updater, ids), with the ids drawn evenly from all its rows.
 template <typename Use>
 void with_uniform_ids(benchmark::State& state, Use use) {
   const std::unique_ptr<Updater> updater = full_table();
@@ -100,7 +100,7 @@ double status_bytes(const std::string& field) {
   return kibibytes * 1024;
 }
 
-// Resident memory, beyond each row's id, weights and Adagrad state.
+// Measures the resident memory that a row takes beyond its id, weights and Adagrad state.
 void grow_table(benchmark::State& state) {
   constexpr double kOwnBytes = sizeof(int64_t) + 2 * kWidth * sizeof(float);
   while (state.KeepRunning()) {

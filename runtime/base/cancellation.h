@@ -7,21 +7,25 @@
 
 namespace flotilla {
 
-// Lets any thread, or a signal handler, end another's wait for its peers.
+// Lets any thread, or a signal handler, end another thread's wait for its peers. The waiting thread
+// calls `check` as it waits. Every method is thread-safe.
 class Cancellation {
  public:
+  // Makes `check` throw kCancelled from now on.
   void request() { requested_ = true; }
 
-  // The same, but not before the grace has run out.
+  // Makes `check` throw kPeerLost once the grace period has passed, counted from the first call.
   void preempt() {
     Clock::time_point never = {};
     preempted_at_.compare_exchange_strong(never, Clock::now());
   }
   bool is_preempted() const { return preempted_at_.load() != Clock::time_point(); }
 
-  // For as long as there is work that a checkpoint could save.
+  // Sets the grace period, which is 0 at first. A job allows one for as long as it has work that a
+  // checkpoint could save.
   void set_grace(double seconds) { grace_seconds_ = seconds; }
 
+  // Throws if the job has been cancelled, or has been pre-empted and its grace period is over.
   void check() const {
     if (requested_) fail(ErrorCode::kCancelled, "the job was cancelled");
     if (!is_preempted()) return;

@@ -7,6 +7,10 @@
 
 namespace flotilla {
 
+void format_and_throw(ErrorCode code, fmt::string_view format, fmt::format_args args) {
+  throw Error(code, fmt::vformat(format, args));
+}
+
 void fail_io(std::string_view action, std::string_view path) {
   const std::string reason = std::generic_category().message(errno);
   fail(ErrorCode::kIo, "{} {}: {}", action, quote(path), reason);

@@ -12,23 +12,30 @@
 
 namespace flotilla {
 
+// Does the work of `fail` and `fail_argument`. They have many callers, so their templates only
+// check the format and gather the arguments.
+[[noreturn, gnu::cold]] void format_and_throw(ErrorCode code, fmt::string_view format,
+                                              fmt::format_args args);
+
+// Throws an Error with this code and a formatted message.
 template <typename... Args>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
-  throw Error(code, fmt::format(format, std::forward<Args>(args)...));
+  format_and_throw(code, format, fmt::make_format_args(args...));
 }
 
+// Throws an Error with the code kInvalidArgument.
 template <typename... Args>
 [[noreturn]] void fail_argument(fmt::format_string<Args...> format, Args&&... args) {
-  fail(ErrorCode::kInvalidArgument, format, std::forward<Args>(args)...);
+  format_and_throw(ErrorCode::kInvalidArgument, format, fmt::make_format_args(args...));
 }
 
 // Throws kIo with `action` ("cannot read"), the path and the text of errno.
 [[noreturn]] void fail_io(std::string_view action, std::string_view path);
 
-// Text from outside, fit for a message: control characters and broken UTF-8 are escaped.
+// Makes text from outside fit for a message, by escaping control characters and broken UTF-8.
 std::string printable(std::string_view text);
 
-// The same in quotes, cut short if it is long.
+// Returns the printable form of `text` in single quotes, cut short if it is long.
 std::string quote(std::string_view text);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");

@@ -1,8 +1,8 @@
-// Marks that let one source serve every place.
+// Macros that let one source compile for both the host and a GPU.
 #pragma once
 
-// FLOTILLA_HOST_DEVICE is for a function that kernels call, and FLOTILLA_DEVICE for the body that
-// is handed to a primitive.
+// FLOTILLA_HOST_DEVICE goes on a function that kernels call. FLOTILLA_DEVICE goes on a lambda that
+// is passed to one of a device's primitives, such as `for_each`.
 #ifdef __CUDACC__
 #define FLOTILLA_HOST_DEVICE __host__ __device__
 #define FLOTILLA_DEVICE __device__

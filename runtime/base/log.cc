@@ -5,31 +5,32 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
 
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/mutex.h"
 #include "flotilla/runtime/log_level.h"
 
 namespace flotilla {
 namespace {
 
-// In the order of LogLevel.
-constexpr std::array<std::string_view, 6> kNames = {"trace",   "debug", "info",
-                                                    "warning", "error", "off"};
-constexpr std::array kLevels = {spdlog::level::trace, spdlog::level::debug, spdlog::level::info,
-                                spdlog::level::warn,  spdlog::level::err,   spdlog::level::off};
+// Both arrays are in the order of LogLevel.
+constexpr std::array<std::string_view, 6> kLevelNames = {"trace",   "debug", "info",
+                                                         "warning", "error", "off"};
+constexpr std::array kSpdlogLevels = {spdlog::level::trace, spdlog::level::debug,
+                                      spdlog::level::info,  spdlog::level::warn,
+                                      spdlog::level::err,   spdlog::level::off};
 
 spdlog::level::level_enum parse_level(std::string_view name, std::string_view source) {
-  const auto* found = std::ranges::find(kNames, name);
-  if (found == kNames.end()) {
+  const auto* found = std::ranges::find(kLevelNames, name);
+  if (found == kLevelNames.end()) {
     fail(ErrorCode::kConfiguration, "{} is {}; it must be one of {}", source, quote(name),
-         join({kNames.begin(), kNames.end()}));
+         join({kLevelNames.begin(), kLevelNames.end()}));
   }
-  return kLevels.at(found - kNames.begin());
+  return kSpdlogLevels.at(found - kLevelNames.begin());
 }
 
-// A logger of our own, so that a host program's use of spdlog is left alone.
+// The library has a logger of its own, so that it leaves a host program's use of spdlog alone.
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
     spdlog::logger made("flotilla", std::make_shared<spdlog::sinks::stderr_sink_mt>());
@@ -41,18 +42,21 @@ spdlog::logger& logger() {
   return instance;
 }
 
-struct Status {
-  std::mutex mutex;
-  std::string text;
+// The line that a terminal shows under the log. Its mutex also keeps the writes of a log line and
+// of the status line from mixing.
+struct StatusLine {
+  Mutex mutex;
+  std::string text ABSL_GUARDED_BY(mutex);
 };
 
-Status& status() {
-  static Status instance;
+StatusLine& status_line() {
+  static StatusLine instance;
   return instance;
 }
 
-// Wrapping is off while it is written, so that it stays one line in a narrow window.
-void draw_status(std::string_view text) {
+// Turns the terminal's wrapping off while it writes, so that the text stays one line in a narrow
+// window.
+void draw_status_line(std::string_view text) {
   std::fputs(fmt::format("{}\x1b[?7l{}\x1b[?7h\r", kStatusStart, text).c_str(), stderr);
 }
 
@@ -63,20 +67,23 @@ void set_log_level(std::string_view level) {
 }
 
 bool log_enabled(LogLevel level) {
-  return logger().should_log(kLevels.at(static_cast<size_t>(level)));
+  return logger().should_log(kSpdlogLevels.at(static_cast<size_t>(level)));
 }
 
-void write_log(LogLevel level, std::string_view line) {
-  const std::lock_guard lock(status().mutex);
-  if (!status().text.empty()) draw_status("");
-  logger().log(kLevels.at(static_cast<size_t>(level)), line);
-  if (!status().text.empty()) draw_status(status().text);
+void format_and_log(LogLevel level, fmt::string_view format, fmt::format_args args) {
+  const std::string line = fmt::vformat(format, args);
+  StatusLine& status = status_line();
+  const MutexLock lock(status.mutex);
+  if (!status.text.empty()) draw_status_line("");
+  logger().log(kSpdlogLevels.at(static_cast<size_t>(level)), std::string_view(line));
+  if (!status.text.empty()) draw_status_line(status.text);
 }
 
 void set_status_line(std::string text) {
-  const std::lock_guard lock(status().mutex);
-  if (text != status().text) draw_status(text);
-  status().text = std::move(text);
+  StatusLine& status = status_line();
+  const MutexLock lock(status.mutex);
+  if (text != status.text) draw_status_line(text);
+  status.text = std::move(text);
 }
 
 }  // namespace flotilla

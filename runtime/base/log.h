@@ -1,3 +1,4 @@
+// The log, on standard error. Any thread may call these functions.
 #pragma once
 
 #include <fmt/core.h>
@@ -11,16 +12,21 @@ namespace flotilla {
 enum class LogLevel { kTrace, kDebug, kInfo, kWarning, kError, kOff };
 
 bool log_enabled(LogLevel level);
-void write_log(LogLevel level, std::string_view line);
 
-// For a terminal: shows this under the log until it is replaced. An empty text removes it. Each
-// time, the bytes from kStatusStart to the next carriage return are written.
+// Does the work of `log`, whose template only checks the format and gathers the arguments.
+void format_and_log(LogLevel level, fmt::string_view format, fmt::format_args args);
+
+// Each time that the status line is drawn, its bytes run from this text to the next carriage
+// return.
 inline constexpr std::string_view kStatusStart = "\x1b[K";
+
+// Shows `text` under the log on a terminal until it is replaced. An empty text removes it.
 void set_status_line(std::string text);
 
+// Writes one line, if the level is enabled.
 template <typename... Args>
 void log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
-  if (log_enabled(level)) write_log(level, fmt::format(format, std::forward<Args>(args)...));
+  if (log_enabled(level)) format_and_log(level, format, fmt::make_format_args(args...));
 }
 
 }  // namespace flotilla

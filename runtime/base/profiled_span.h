@@ -1,4 +1,4 @@
-// What the library tells a Profiler. Without one, it costs the test of a flag.
+// How the library reports its time to a Profiler. Without one, each report only tests a flag.
 #pragma once
 
 #include <atomic>
@@ -6,10 +6,12 @@
 
 namespace flotilla {
 
+// Whether the process has a Profiler.
 inline std::atomic<bool> is_profiling = false;
 
-// The time until it is destroyed, less that of the spans within it, counts towards `name`. That is
-// an op's type or else in brackets, and must outlive it.
+// Times the scope that it lives in, on one thread. Its time, less that of the spans nested in it,
+// counts towards `name`. The name is an op's type or else a phrase in brackets, and must outlive
+// the span.
 class ProfiledSpan {
  public:
   struct Time {
@@ -32,10 +34,11 @@ class ProfiledSpan {
 
   std::string_view name_;
   Time start_;
-  Time within_;
+  Time nested_;  // The total of the spans directly inside this one.
   ProfiledSpan* outer_ = nullptr;
 };
 
+// Counts one step. The Profiler's summary divides its times by their number.
 void count_profiled_step();
 
 }  // namespace flotilla

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <ctime>
 #include <map>
-#include <mutex>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/mutex.h"
 #include "flotilla/runtime/base/profiled_span.h"
 
 namespace flotilla {
@@ -16,7 +17,7 @@ namespace {
 
 using Time = ProfiledSpan::Time;
 
-constexpr size_t kMostTraced = 200'000;
+constexpr size_t kMostTracedSpans = 200'000;
 
 double seconds_on(clockid_t clock) {
   timespec now{};
@@ -24,15 +25,15 @@ double seconds_on(clockid_t clock) {
   return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
 }
 
-// The wall clock is the machine's, so the traces of its processes line up.
+// The wall clock is shared by the whole machine, so the traces of its processes line up.
 Time time_on(clockid_t cpu_clock) { return {seconds_on(CLOCK_MONOTONIC), seconds_on(cpu_clock)}; }
 
 Time operator-(Time a, Time b) { return {a.wall - b.wall, a.cpu - b.cpu}; }
 void operator+=(Time& a, Time b) { a = {a.wall + b.wall, a.cpu + b.cpu}; }
 
-std::mutex records_mutex;
-Profiler::Records* current = nullptr;  // Guarded by records_mutex, and so is all that it holds.
-thread_local ProfiledSpan* innermost = nullptr;
+Mutex records_mutex;
+Profiler::Records* active_records ABSL_GUARDED_BY(records_mutex) = nullptr;
+thread_local ProfiledSpan* innermost_span = nullptr;
 
 }  // namespace
 
@@ -41,35 +42,35 @@ struct Profiler::Records {
     Time time;
     int64_t calls = 0;
   };
-  struct Event {
-    const std::string* name;
+  struct TracedSpan {
+    const std::string* name;  // It points to a key of `totals`.
     int thread;
     double start;
     double seconds;
   };
 
   Time start = time_on(CLOCK_PROCESS_CPUTIME_ID);
-  int64_t steps = 0;
-  std::map<std::string, Total, std::less<>> totals;
-  std::vector<Event> events;
+  int64_t steps ABSL_GUARDED_BY(records_mutex) = 0;
+  std::map<std::string, Total, std::less<>> totals ABSL_GUARDED_BY(records_mutex);
+  std::vector<TracedSpan> spans ABSL_GUARDED_BY(records_mutex);
 };
 
 Profiler::Profiler() : records_(std::make_unique<Records>()) {
-  const std::lock_guard lock(records_mutex);
-  if (current != nullptr)
+  const MutexLock lock(records_mutex);
+  if (active_records != nullptr)
     fail(ErrorCode::kFailedPrecondition, "this process has a Profiler already");
-  current = records_.get();
+  active_records = records_.get();
   is_profiling = true;
 }
 
 Profiler::~Profiler() {
-  const std::lock_guard lock(records_mutex);
-  current = nullptr;
+  const MutexLock lock(records_mutex);
+  active_records = nullptr;
   is_profiling = false;
 }
 
 std::string Profiler::summary() const {
-  const std::lock_guard lock(records_mutex);
+  const MutexLock lock(records_mutex);
   const Time whole = time_on(CLOCK_PROCESS_CPUTIME_ID) - records_->start;
   const auto steps = static_cast<double>(std::max<int64_t>(records_->steps, 1));
   std::vector<std::pair<std::string, Records::Total>> rows(records_->totals.begin(),
@@ -90,7 +91,7 @@ std::string Profiler::summary() const {
 }
 
 std::string Profiler::trace() const {
-  const std::lock_guard lock(records_mutex);
+  const MutexLock lock(records_mutex);
   std::map<const std::string*, std::string> quoted;
   for (const auto& [name, total] : records_->totals)
     quoted[&name] =
@@ -98,38 +99,38 @@ std::string Profiler::trace() const {
   std::string text = R"({"traceEvents":[)";
   const char* separator = "\n";
   const pid_t process = getpid();
-  for (const Records::Event& event : records_->events) {
+  for (const Records::TracedSpan& span : records_->spans) {
     text += fmt::format(R"({}{{"name":{},"ph":"X","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f}}})",
-                        std::exchange(separator, ",\n"), quoted[event.name], process, event.thread,
-                        event.start * 1e6, event.seconds * 1e6);
+                        std::exchange(separator, ",\n"), quoted[span.name], process, span.thread,
+                        span.start * 1e6, span.seconds * 1e6);
   }
   return text + "\n]}\n";
 }
 
 void ProfiledSpan::begin(std::string_view name) {
   name_ = name;
-  outer_ = std::exchange(innermost, this);
+  outer_ = std::exchange(innermost_span, this);
   start_ = time_on(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void ProfiledSpan::end() {
   thread_local const int thread = gettid();
   const Time time = time_on(CLOCK_THREAD_CPUTIME_ID) - start_;
-  innermost = outer_;
-  if (outer_ != nullptr) outer_->within_ += time;
-  const std::lock_guard lock(records_mutex);
-  if (current == nullptr) return;
-  auto& [name, total] = *current->totals.try_emplace(std::string(name_)).first;
-  total.time += time - within_;
+  innermost_span = outer_;
+  if (outer_ != nullptr) outer_->nested_ += time;
+  const MutexLock lock(records_mutex);
+  if (active_records == nullptr) return;
+  auto& [name, total] = *active_records->totals.try_emplace(std::string(name_)).first;
+  total.time += time - nested_;
   ++total.calls;
-  if (current->events.size() < kMostTraced)
-    current->events.push_back({&name, thread, start_.wall, time.wall});
+  if (active_records->spans.size() < kMostTracedSpans)
+    active_records->spans.push_back({&name, thread, start_.wall, time.wall});
 }
 
 void count_profiled_step() {
   if (!is_profiling.load(std::memory_order_relaxed)) return;
-  const std::lock_guard lock(records_mutex);
-  if (current != nullptr) ++current->steps;
+  const MutexLock lock(records_mutex);
+  if (active_records != nullptr) ++active_records->steps;
 }
 
 }  // namespace flotilla

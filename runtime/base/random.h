@@ -8,25 +8,26 @@
 
 namespace flotilla {
 
-// A counter-based generator: a draw depends on the key and its counter, never on earlier draws.
+// A counter-based random generator: a draw depends on the key and on its counter, never on earlier
+// draws. It has no state that changes, so any thread may use it.
 class Random {
  public:
   FLOTILLA_HOST_DEVICE explicit Random(uint64_t key) : key_(key) {}
 
-  // An independent generator for one part of the whole, such as a row or an epoch.
+  // Returns an independent generator for one part of the whole, such as a row or an epoch.
   FLOTILLA_HOST_DEVICE Random fork(uint64_t part) const { return Random(mix(bits(part) + key_)); }
 
-  // SplitMix64's output at position `counter`.
+  // Returns SplitMix64's output at position `counter`.
   FLOTILLA_HOST_DEVICE uint64_t bits(uint64_t counter) const {
     return mix(key_ + (counter + 1) * 0x9e3779b97f4a7c15);
   }
 
-  // Uniform in [0, 1).
+  // Returns a uniform draw from [0, 1).
   FLOTILLA_HOST_DEVICE double uniform(uint64_t counter) const {
     return static_cast<double>(bits(counter) >> 11) * 0x1p-53;
   }
 
-  // Standard normal, by the Box-Muller transform.
+  // Returns a standard normal draw, by the Box-Muller transform.
   FLOTILLA_HOST_DEVICE double normal(uint64_t counter) const {
     return std::sqrt(-2 * std::log(1 - uniform(2 * counter))) *
            std::cos(2 * std::numbers::pi * uniform(2 * counter + 1));
@@ -42,11 +43,12 @@ class Random {
   uint64_t key_;
 };
 
-// Where initial values come from.
+// The distribution that a parameter's initial values are drawn from.
 struct Distribution {
   enum class Kind { kConstant, kUniform, kNormal };
 
-  // location + scale * (nothing, a uniform draw in [0, 1), or a standard normal draw)
+  // Returns `location` for a constant. Otherwise it returns location + scale * x, where x is a
+  // uniform draw from [0, 1) or a standard normal draw.
   FLOTILLA_HOST_DEVICE double draw(const Random& random, uint64_t element) const {
     if (kind == Kind::kConstant) return location;
     return location +

@@ -1,4 +1,4 @@
-// Taking apart text that people typed.
+// Helpers for parsing text. None depends on the locale.
 #pragma once
 
 #include <charconv>
@@ -16,7 +16,8 @@ inline std::string_view trim(std::string_view text) {
   return text;
 }
 
-// The number that all of `text` spells, with or without a plus sign, in any locale.
+// Returns the number that the whole of `text` spells, with or without a plus sign. Returns nothing
+// if the text is not such a number, or if the number does not fit in T.
 template <typename T>
 std::optional<T> parse_number(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);

@@ -89,7 +89,7 @@ void Cublas::multiply(Arithmetic arithmetic, const BlasProduct& product) {
   const auto scalar = [&](int value) {
     return is_double ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
   };
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (count == 1) {
     check_cublas(
         cublas().cublasGemmEx_call(handle_, operation_on(a), operation_on(b), m, n, k, scalar(1),

@@ -1,4 +1,5 @@
-// The one CUDA kernel, which runs any body. Only nvcc can compile this.
+// The only CUDA kernel, which runs any body over a grid of indices. Only nvcc can compile this
+// file.
 #pragma once
 
 #include <algorithm>

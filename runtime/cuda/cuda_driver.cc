@@ -10,10 +10,11 @@
 namespace flotilla {
 namespace {
 
-// The runtime also keeps a failure for cudaGetLastError, where the next launch would find it.
+// The CUDA runtime also keeps each failure for cudaGetLastError, where the next launch would find
+// it and take it for its own.
 void forget_last_error() { static_cast<void>(cudaGetLastError()); }
 
-// Its streams and events last as long as the process.
+// The Driver of one NVIDIA GPU. Its streams and events last as long as the process.
 class CudaDriver : public Driver {
  public:
   explicit CudaDriver(int index) : index_(index) {
@@ -68,9 +69,10 @@ class CudaDriver : public Driver {
 
   bool multiplies_bfloat16() const override { return properties_.major >= 8; }
 
-  // If another thread records the event in between, it only stands for more work.
+  // If another thread records the same event between the two calls, `later` only waits for more
+  // work.
   void order(Queue later, Queue earlier) override {
-    cudaEvent_t event = events_[kMarks + static_cast<int>(earlier)];
+    cudaEvent_t event = events_[kEvents + static_cast<int>(earlier)];
     check_cuda(cudaEventRecord(event, stream(earlier)), "cudaEventRecord");
     check_cuda(cudaStreamWaitEvent(stream(later), event, 0), "cudaStreamWaitEvent");
   }
@@ -79,12 +81,12 @@ class CudaDriver : public Driver {
     check_cuda(cudaStreamSynchronize(stream(queue)), "cudaStreamSynchronize");
   }
 
-  void await_mark(int mark) override {
-    check_cuda(cudaEventSynchronize(events_[mark]), "cudaEventSynchronize");
+  void wait_for_event(int event) override {
+    check_cuda(cudaEventSynchronize(events_[event]), "cudaEventSynchronize");
   }
 
-  void set_mark(int mark) override {
-    check_cuda(cudaEventRecord(events_[mark], stream(Queue::kCompute)), "cudaEventRecord");
+  void record_event(int event) override {
+    check_cuda(cudaEventRecord(events_[event], stream(Queue::kCompute)), "cudaEventRecord");
   }
 
  private:
@@ -93,7 +95,8 @@ class CudaDriver : public Driver {
   int index_;
   cudaDeviceProp properties_ = {};
   std::array<cudaStream_t, kQueues> streams_ = {};
-  std::array<cudaEvent_t, kMarks + kQueues> events_ = {};
+  // The first kEvents serve `record_event`, and then `order` has one for each queue.
+  std::array<cudaEvent_t, kEvents + kQueues> events_ = {};
   std::unique_ptr<Cublas> cublas_;
 };
 
@@ -115,7 +118,7 @@ std::string why_no_gpu(cudaError_t status, int count) {
       count == 0 ? "" : ", numbered from 0; for trainers to share one, give the launcher --gpus 0");
 }
 
-// With no driver, the call fails.
+// Sets `count` to the number of GPUs, or to 0 if CUDA's call fails, as it does without a driver.
 cudaError_t count_gpus(int& count) {
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaSuccess) {

@@ -5,10 +5,11 @@
 
 namespace flotilla {
 
-// Selects the current accelerator's GPU for this thread, and gives its compute queue.
+// Selects the current accelerator's GPU for this thread, and returns the stream of its compute
+// queue.
 cudaStream_t cuda_compute_stream();
 
-// Throws unless `call` succeeded.
+// Throws unless `status` is success. `call` names what returned it, for the message.
 void check_cuda(cudaError_t status, const char* call);
 
 }  // namespace flotilla

@@ -10,13 +10,14 @@ namespace flotilla {
 
 inline constexpr const char* kSelectedGpusVariable = "FLAGS_selected_gpus";
 
-// One or more ids with commas between them. `name` stands for the list in a message.
+// Parses one or more GPU numbers with commas between them, or throws kConfiguration. `name` is the
+// option or variable that gave the list, for the message.
 std::vector<int> parse_gpu_list(std::string_view name, const std::string& list);
 
-// Those in FLAGS_selected_gpus, if it is set.
+// Returns the GPUs in FLAGS_selected_gpus, or an empty list if that is unset.
 std::vector<int> selected_gpus();
 
-// How many CUDA_VISIBLE_DEVICES shows, if it is set.
+// Returns how many GPUs CUDA_VISIBLE_DEVICES shows, or nothing if that is unset.
 std::optional<int> visible_gpu_count();
 
 }  // namespace flotilla

@@ -1,3 +1,4 @@
+// Takes the place of cuda_driver.cc in a build without the CUDA toolkit.
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/cuda/cuda_backend.h"
 

@@ -7,17 +7,26 @@
 #include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
+namespace {
+
+struct OpenAccelerators {
+  Mutex mutex;
+  std::map<std::pair<const Backend*, int>, Accelerator> by_place ABSL_GUARDED_BY(mutex);
+};
+
+}  // namespace
 
 Accelerator* Accelerator::at(const Place& place) {
   const Backend* backend = PlaceAccess::backend(place);
   if (backend == nullptr) return nullptr;
-  static std::mutex mutex;
-  // Never destroyed, because tensors with static storage may outlive any owner.
-  static auto& opened = *new std::map<std::pair<const Backend*, int>, Accelerator>;
-  const std::lock_guard lock(mutex);
-  const std::pair key(backend, PlaceAccess::index(place));
-  if (const auto found = opened.find(key); found != opened.end()) return &found->second;
-  Accelerator& accelerator = opened.emplace(key, backend->open(key.second)).first->second;
+  // It is never destroyed, because tensors with static storage may outlive any owner.
+  static OpenAccelerators& opened = *new OpenAccelerators;
+  const MutexLock lock(opened.mutex);
+  const int index = PlaceAccess::index(place);
+  const std::pair key(backend, index);
+  if (const auto found = opened.by_place.find(key); found != opened.by_place.end())
+    return &found->second;
+  Accelerator& accelerator = opened.by_place.emplace(key, backend->open(index)).first->second;
   log(LogLevel::kInfo, "computing on {}", accelerator.driver().name());
   return &accelerator;
 }
@@ -45,7 +54,7 @@ Buffer Accelerator::start_download(std::shared_ptr<const std::byte> source, size
   if (bytes == 0) return target;
   driver_->order(Driver::Queue::kDownload, Driver::Queue::kCompute);
   driver_->copy(Driver::Queue::kDownload, target.memory.get(), source.get(), bytes);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   in_flight_.push_back(std::move(source));
   in_flight_.push_back(target.memory);
   return target;
@@ -54,7 +63,7 @@ Buffer Accelerator::start_download(std::shared_ptr<const std::byte> source, size
 void Accelerator::wait_for_downloads() {
   std::vector<std::shared_ptr<const std::byte>> finishing;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     finishing.swap(in_flight_);
   }
   driver_->finish(Driver::Queue::kDownload);

@@ -1,29 +1,34 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
+#include "flotilla/runtime/base/mutex.h"
 #include "flotilla/runtime/device/memory_cache.h"
 #include "flotilla/runtime/tensor/device_memory.h"
 
 namespace flotilla {
 
-// A device with memory of its own, as a process's executors share it. It keeps copies in the right
-// order with kernels, and lets them overlap. Thread-safe. Wherever one is passed by pointer, null
-// stands for the host.
+// A device with memory of its own, such as a GPU. It keeps copies in the right order with kernels,
+// and lets the two overlap.
+//
+// There is one for each place, which all the executors of a process share and which is never
+// destroyed. It is thread-safe. Wherever one is passed by pointer, null stands for the host.
 class Accelerator final : public DeviceMemory {
  public:
-  // The first call for a place opens the device, which stays open.
+  // Returns the place's accelerator, or null for the CPU. The first call for a place opens its
+  // device, and throws if that is missing.
   static Accelerator* at(const Place& place);
 
+  // Returns the accelerator that this thread's kernel computes on. There must be one.
   static Accelerator& current();
 
   explicit Accelerator(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
 
   Driver& driver() { return *driver_; }
 
+  // An executor calls this before each run. See MemoryCache::begin_run.
   void begin_run() { cache_.begin_run(); }
 
   Buffer allocate(size_t bytes) override;
@@ -35,9 +40,9 @@ class Accelerator final : public DeviceMemory {
  private:
   std::unique_ptr<Driver> driver_;
   MemoryCache cache_{*driver_};
-  std::mutex mutex_;
-  // Both ends of each download, so that neither is reused or written. Guarded by mutex_.
-  std::vector<std::shared_ptr<const std::byte>> in_flight_;
+  Mutex mutex_;
+  // The source and target of each unfinished download, held so that neither is reused or written.
+  std::vector<std::shared_ptr<const std::byte>> in_flight_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flotilla

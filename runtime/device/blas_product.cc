@@ -6,8 +6,8 @@
 
 namespace flotilla {
 
-// BLAS sees each row-major matrix as its transpose, and out' = b' a'. So the factors change places,
-// and each keeps its own flag.
+// BLAS sees each row-major matrix as its transpose, and the transpose of a b is b' a'. So the
+// factors are swapped, and each keeps its own flag.
 BlasProduct column_major(int64_t count, int64_t m, int64_t n, int64_t k, Operand<void> a,
                          Operand<void> b, void* out) {
   if (std::max({count, m, n, k}) > INT_MAX) {

@@ -1,4 +1,4 @@
-// Row-major products, as a column-major BLAS must be asked for them.
+// Translates row-major matrix products into the column-major calls that BLAS takes.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +7,12 @@
 
 namespace flotilla {
 
-// The factors' type and how they are multiplied. Results are float32, except for kDouble.
+// The type of the factors, and how they are multiplied. Results are float32, except with kDouble.
 enum class Arithmetic { kSingle, kTf32, kBfloat16, kDouble };
 
-// `count` times c[m, n] = op(a)[m, k] op(b)[k, n], in the terms of BLAS: element (i, j) of a stored
-// matrix is at i + j * leading.
+// A batch of `count` products c[m, n] = op(a)[m, k] op(b)[k, n], in the terms of BLAS. Element (i,
+// j) of a stored matrix is at i + j * leading, and a stride leads from one product's matrix to the
+// next.
 struct BlasProduct {
   struct Factor {
     const void* elements;
@@ -31,7 +32,8 @@ struct BlasProduct {
   int64_t c_stride;
 };
 
-// For `count` times out[m, n] = a[m, k] b[k, n]. Throws if a size is too large for BLAS.
+// Returns the BLAS call for `count` row-major products out[m, n] = a[m, k] b[k, n]. Throws if a
+// size is too large for BLAS.
 BlasProduct column_major(int64_t count, int64_t m, int64_t n, int64_t k, Operand<void> a,
                          Operand<void> b, void* out);
 

@@ -1,6 +1,6 @@
 #include "flotilla/runtime/device/copy_ops.h"
 
-#include "flotilla/runtime/base/spare_core.h"
+#include "flotilla/runtime/base/idle_core.h"
 #include "flotilla/runtime/tensor/device_memory.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
@@ -16,7 +16,7 @@ class CopyKernel : public Kernel {
         target_(context.op.type == kToDevice ? context.device : nullptr) {}
 
   void run() override {
-    if (&to_ != &from_) to_ = {};  // Its memory may be needed.
+    if (&to_ != &from_) to_ = {};  // Frees the old copy, whose memory the new one may need.
     if (kind_ == VarKind::kTensor) {
       to_.tensor = copy_of(from_.tensor);
     } else {
@@ -26,7 +26,8 @@ class CopyKernel : public Kernel {
 
  private:
   Tensor copy_of(const Tensor& tensor) const {
-    return target_ == nullptr && &from_ != &to_ ? start_download(tensor) : transfer_to(tensor, target_);
+    return target_ == nullptr && &from_ != &to_ ? start_download(tensor)
+                                                : transfer_to(tensor, target_);
   }
 
   VarKind kind_;
@@ -40,7 +41,7 @@ class WaitKernel : public Kernel {
   explicit WaitKernel(const KernelContext& context) : device_(context.device) {}
 
   void run() override {
-    SpareCoreUse::offer();
+    IdleCoreListener::notify();
     device_->wait_for_downloads();
   }
 
@@ -48,7 +49,7 @@ class WaitKernel : public Kernel {
   DeviceMemory* device_;
 };
 
-// A stored program could name these ops too.
+// Only `place_ops` adds these ops, but a stored program could name them too, and be run on the CPU.
 template <typename K>
 std::unique_ptr<Kernel> make_kernel_that_needs_device(const KernelContext& context) {
   if (context.device == nullptr) fail_argument("the op cannot run without a device");
@@ -59,9 +60,11 @@ std::unique_ptr<Kernel> make_kernel_that_needs_device(const KernelContext& conte
 
 void register_copy_ops(OpRegistry& registry) {
   for (const char* type : {kToDevice, kToHost})
-    registry.add({.type = type, .kernel = make_kernel_that_needs_device<CopyKernel>, .on_host = true});
-  registry.add(
-      {.type = kWaitForDevice, .kernel = make_kernel_that_needs_device<WaitKernel>, .on_host = true});
+    registry.add(
+        {.type = type, .kernel = make_kernel_that_needs_device<CopyKernel>, .on_host = true});
+  registry.add({.type = kWaitForDevice,
+                .kernel = make_kernel_that_needs_device<WaitKernel>,
+                .on_host = true});
 }
 
 }  // namespace flotilla

@@ -1,4 +1,5 @@
-// The few things that a kind of accelerator must do. All else is built on them.
+// The few operations that a kind of accelerator must supply. The rest of this folder is built on
+// them.
 #pragma once
 
 #include <cstddef>
@@ -10,51 +11,64 @@
 
 namespace flotilla {
 
-// One device. Any thread may call it, and a failure is an Error.
+// Controls one device. Its Accelerator owns it. Any thread may call it, and a failure throws an
+// Error.
 class Driver {
  public:
+  // Pinned memory is host memory that the device can copy to and from while the host goes on.
   enum class Memory { kDevice, kPinned };
 
-  // Each does its work later and in order, with no regard for the others.
+  // A queue, which CUDA calls a stream, does its work later and in order. Queues do not wait for
+  // each other unless `order` tells them to.
   enum class Queue { kCompute, kUpload, kDownload };
   static constexpr int kQueues = 3;
-  static constexpr int kMarks = 2;
+
+  // The number of events that `record_event` offers.
+  static constexpr int kEvents = 2;
 
   virtual ~Driver() = default;
 
-  // Such as "GPU 0 (NVIDIA T4)".
+  // Returns text such as "GPU 0 (NVIDIA T4)".
   virtual std::string name() const = 0;
 
-  // Null if there is no room.
+  // Returns null if there is no room.
   virtual std::byte* allocate(Memory memory, size_t bytes) = 0;
   virtual void release(Memory memory, std::byte* address) = 0;
 
-  // The queue gives the direction. The host's side must be pinned, and kCompute stays on the
-  // device.
+  // Queues a copy. The queue gives its direction, and one in kCompute stays within the device. Host
+  // memory must be pinned.
   virtual void copy(Queue queue, std::byte* to, const std::byte* from, size_t bytes) = 0;
 
-  // In the compute queue. No size is 0.
+  // Queues a product in the compute queue. None of its sizes may be 0.
   virtual void multiply(Arithmetic arithmetic, const BlasProduct& product) = 0;
   virtual bool multiplies_bfloat16() const = 0;
 
-  // What `later` is given from now on waits for what `earlier` has been given so far.
+  // Makes the work that `later` is given from now on wait for the work that `earlier` has been
+  // given so far.
   virtual void order(Queue later, Queue earlier) = 0;
 
-  // These two block. A mark is what the compute queue had been given when it was last set, if ever.
+  // Blocks until the queue has done all its work.
   virtual void finish(Queue queue) = 0;
-  virtual void await_mark(int mark) = 0;
-  virtual void set_mark(int mark) = 0;
+
+  // Blocks until the compute queue has done the work that it had been given when the event was last
+  // recorded. It returns at once if the event was never recorded.
+  virtual void wait_for_event(int event) = 0;
+
+  // Records an event, from 0 to kEvents - 1, at the present end of the compute queue.
+  virtual void record_event(int event) = 0;
 };
 
-// A kind of accelerator.
+// A kind of accelerator, such as CUDA. Each is a constant, and its address identifies it.
 struct Backend {
   const char* name;
-  // Throws kConfiguration if there is no such device.
+
+  // Opens the device of this number. Throws kConfiguration if there is no such device.
   std::unique_ptr<Driver> (*open)(int index);
 };
 
+// What the library reads from a Place beyond its public interface.
 struct PlaceAccess {
-  // Null for the CPU.
+  // Returns null for the CPU.
   static const Backend* backend(const Place& place) { return place.backend_; }
   static int index(const Place& place) { return place.index_; }
 };

@@ -11,8 +11,10 @@
 
 namespace flotilla {
 
-// Grid::launch(count, body) queues body(i) for each i below a positive count, on the accelerator
-// that is current.
+// cpu_device.h says what each primitive computes. Here they queue their work on the current
+// accelerator, and return before it is done.
+//
+// Grid::launch(count, body) must queue body(i) for each i below a positive count.
 template <typename Grid>
 class GridDevice {
  public:
@@ -40,13 +42,13 @@ class GridDevice {
     });
   }
 
-  // In rounds, in each of which a thread adds up to kFanIn terms. Neighbouring threads read
-  // neighbouring terms.
+  // Adds in rounds, in each of which a thread adds up to kFanIn terms into one partial sum, or
+  // lane. Neighbouring threads read neighbouring terms.
   template <typename T, typename Term>
   static void reduce(int64_t outer, int64_t kept, int64_t inner, T* out, Term term) {
     const int64_t terms = outer * inner;
     const int64_t lanes = lanes_for(terms);
-    const std::shared_ptr<double> scratch = take<double>(lanes * kept);
+    const std::shared_ptr<double> scratch = allocate_scratch<double>(lanes * kept);
     double* sums = scratch.get();
     for_each(lanes, kept, [=] FLOTILLA_DEVICE(int64_t lane, int64_t k) {
       double sum = 0;
@@ -81,18 +83,21 @@ class GridDevice {
       multiply(Arithmetic::kDouble, a.elements, b.elements);
     } else if (precision == Precision::kBfloat16 && gains_from_bfloat16(m, n, k) &&
                driver.multiplies_bfloat16()) {
-      multiply(Arithmetic::kBfloat16, rounded(a.elements, (count - 1) * a.stride + m * k).get(),
-               rounded(b.elements, (count - 1) * b.stride + k * n).get());
+      multiply(Arithmetic::kBfloat16,
+               round_to_bfloat16(a.elements, (count - 1) * a.stride + m * k).get(),
+               round_to_bfloat16(b.elements, (count - 1) * b.stride + k * n).get());
     } else {
       multiply(precision == Precision::kTf32 ? Arithmetic::kTf32 : Arithmetic::kSingle, a.elements,
                b.elements);
     }
   }
 
-  // All the parts' lists cross in one copy, and a thread makes one element.
+  // The lists of all the parts are uploaded in one copy, and each thread computes one element of
+  // `out`.
   template <typename T>
   static void pool(std::span<const BaggedRows<T>> parts, int64_t examples, T* out) {
-    std::vector<int64_t>& lists = cleared<int64_t>();
+    // The lists begin with a pair for each column of `out`: its part, and its column in that part.
+    std::vector<int64_t>& lists = scratch_list<int64_t>();
     for (int64_t p = 0; p < std::ssize(parts); ++p) {
       for (int64_t c = 0; c < parts[p].width; ++c) lists.insert(lists.end(), {p, c});
     }
@@ -107,17 +112,17 @@ class GridDevice {
         lists.insert(lists.end(), list, list + size);
       });
     }
-    const std::shared_ptr<const int64_t> sent_lists = upload<int64_t>(lists);
-    const int64_t* next = sent_lists.get() + 2 * columns;
-    std::vector<BaggedRows<T>> moved(parts.begin(), parts.end());
-    for (BaggedRows<T>& part : moved) {
+    const std::shared_ptr<const int64_t> uploaded_lists = upload<int64_t>(lists);
+    const int64_t* next = uploaded_lists.get() + 2 * columns;
+    std::vector<BaggedRows<T>> device_parts(parts.begin(), parts.end());
+    for (BaggedRows<T>& part : device_parts) {
       for_each_list(part.bags, [&](const int64_t*& list, int64_t size) {
         list = std::exchange(next, next + size);
       });
     }
-    const std::shared_ptr<const BaggedRows<T>> sent_parts = upload<BaggedRows<T>>(moved);
-    const BaggedRows<T>* sources = sent_parts.get();
-    const int64_t* part_and_column = sent_lists.get();
+    const std::shared_ptr<const BaggedRows<T>> uploaded_parts = upload<BaggedRows<T>>(device_parts);
+    const BaggedRows<T>* sources = uploaded_parts.get();
+    const int64_t* part_and_column = uploaded_lists.get();
     for_each(examples, columns, [=] FLOTILLA_DEVICE(int64_t e, int64_t c) {
       const BaggedRows<T> part = sources[part_and_column[2 * c]];
       const T* column = part.rows + part_and_column[2 * c + 1];
@@ -131,33 +136,37 @@ class GridDevice {
     });
   }
 
-  // The host, which has the lists, sorts the addresses of the parts' rows by where they go. A
-  // popular id has thousands, so they are first added in runs of kFanIn.
+  // The host, which has the lists, sorts the addresses of the parts' rows by the row of `out` that
+  // they are added to. A popular id has thousands of such members, so the device first adds them in
+  // runs of kFanIn, and then adds the runs.
   template <typename T>
   static void scatter(std::span<const ScatteredRows<T>> parts, int64_t rows, int64_t width,
                       T* out) {
-    std::vector<int64_t> places(rows + 1);
-    for_each_member(parts, [&](int64_t row, const T*) { ++places[row + 1]; });
-    std::partial_sum(places.begin(), places.end(), places.begin());
+    std::vector<int64_t> row_starts(rows + 1);
+    for_each_member(parts, [&](int64_t row, const T*) { ++row_starts[row + 1]; });
+    std::partial_sum(row_starts.begin(), row_starts.end(), row_starts.begin());
 
-    // Each row's first run, and then each run's first member. Both lists end with their total.
-    std::vector<int64_t>& starts = cleared<int64_t>();
+    // `starts` holds each row's first run, and then each run's first member. Both lists end with
+    // their total.
+    std::vector<int64_t>& starts = scratch_list<int64_t>();
     starts.resize(rows + 1);
     for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t at = places[row]; at < places[row + 1]; at += kFanIn) starts.push_back(at);
+      for (int64_t at = row_starts[row]; at < row_starts[row + 1]; at += kFanIn)
+        starts.push_back(at);
       starts[row + 1] = std::ssize(starts) - rows - 1;
     }
-    starts.push_back(places.back());
-    std::vector<const T*>& members = cleared<const T*>();
-    members.resize(places.back());
-    for_each_member(parts, [&](int64_t row, const T* member) { members[places[row]++] = member; });
+    starts.push_back(row_starts.back());
+    std::vector<const T*>& members = scratch_list<const T*>();
+    members.resize(row_starts.back());
+    for_each_member(parts,
+                    [&](int64_t row, const T* member) { members[row_starts[row]++] = member; });
 
-    const std::shared_ptr<const int64_t> sent_starts = upload<int64_t>(starts);
-    const std::shared_ptr<const T* const> sent_members = upload<const T*>(members);
-    const std::shared_ptr<T> scratch = take<T>(starts[rows] * width);
-    const int64_t* first_run = sent_starts.get();
+    const std::shared_ptr<const int64_t> uploaded_starts = upload<int64_t>(starts);
+    const std::shared_ptr<const T* const> uploaded_members = upload<const T*>(members);
+    const std::shared_ptr<T> scratch = allocate_scratch<T>(starts[rows] * width);
+    const int64_t* first_run = uploaded_starts.get();
     const int64_t* first_member = first_run + rows + 1;
-    const T* const* sources = sent_members.get();
+    const T* const* sources = uploaded_members.get();
     T* run_sums = scratch.get();
     for_each(starts[rows], width, [=] FLOTILLA_DEVICE(int64_t run, int64_t c) {
       T sum = 0;
@@ -172,9 +181,11 @@ class GridDevice {
     });
   }
 
-  // The next two are public only because nvcc asks that of a function with a kernel's body in it.
+  // The next two are public only because nvcc requires that of a function that holds a kernel's
+  // body.
 
-  // Each round folds the lanes onto the first few, whose own sums no other thread reads.
+  // Adds up the lanes. Each round folds them onto the first few, whose own sums no other thread
+  // reads.
   template <typename T>
   static void add_lanes(double* sums, int64_t lanes, int64_t kept, T* out) {
     do {
@@ -188,8 +199,8 @@ class GridDevice {
     } while (lanes > 1);
   }
 
-  static std::shared_ptr<uint16_t> rounded(const float* values, int64_t count) {
-    std::shared_ptr<uint16_t> result = take<uint16_t>(count);
+  static std::shared_ptr<uint16_t> round_to_bfloat16(const float* values, int64_t count) {
+    std::shared_ptr<uint16_t> result = allocate_scratch<uint16_t>(count);
     uint16_t* to = result.get();
     for_each(count, [=] FLOTILLA_DEVICE(int64_t i) { to[i] = bfloat16_bits(values[i]); });
     return result;
@@ -203,20 +214,22 @@ class GridDevice {
   }
 
   template <typename T>
-  static std::shared_ptr<T> take(int64_t count) {
+  static std::shared_ptr<T> allocate_scratch(int64_t count) {
     const Buffer buffer = Accelerator::current().allocate(count * sizeof(T));
     return {buffer.memory, reinterpret_cast<T*>(buffer.memory.get())};
   }
 
-  // The thread's list of this type, which keeps its memory from one call to the next.
+  // Returns this thread's list of this type, emptied. It keeps its memory from one call to the
+  // next.
   template <typename T>
-  static std::vector<T>& cleared() {
+  static std::vector<T>& scratch_list() {
     thread_local std::vector<T> list;
     list.clear();
     return list;
   }
 
-  // visit(where it goes, its address) for each row that goes anywhere.
+  // Calls visit(row of the result, address) for each of the parts' rows that is added to the
+  // result.
   template <typename T, typename Visit>
   static void for_each_member(std::span<const ScatteredRows<T>> parts, Visit visit) {
     for (const ScatteredRows<T> part : parts) {

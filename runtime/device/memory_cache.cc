@@ -16,27 +16,28 @@ double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); 
 }  // namespace
 
 Buffer MemoryCache::take(Use use, size_t bytes) {
-  const Block block = find_or_allocate(use, size_class(bytes));
-  return {{block.address, [this, block](std::byte*) { give_back(block); }}, block.capacity};
+  const Allocation allocation = find_or_allocate(use, size_class(bytes));
+  return {{allocation.address, [this, allocation](std::byte*) { give_back(allocation); }},
+          allocation.capacity};
 }
 
 void MemoryCache::begin_run() {
-  const std::lock_guard lock(mutex_);
-  driver_.set_mark(next_mark_);
-  next_mark_ = (next_mark_ + 1) % Driver::kMarks;
-  driver_.await_mark(next_mark_);
-  make_idle(resting_[next_mark_]);
+  const MutexLock lock(mutex_);
+  driver_.record_event(next_event_);
+  next_event_ = (next_event_ + 1) % Driver::kEvents;
+  driver_.wait_for_event(next_event_);
+  make_idle(deferred_[next_event_]);
 }
 
-MemoryCache::Block MemoryCache::find_or_allocate(Use use, size_t capacity) {
-  const std::lock_guard lock(mutex_);
+MemoryCache::Allocation MemoryCache::find_or_allocate(Use use, size_t capacity) {
+  const MutexLock lock(mutex_);
   // The number of distinct ids varies from batch to batch, so a somewhat larger buffer will do.
   const auto end = idle_.upper_bound({use, 2 * capacity});
   for (auto entry = idle_.lower_bound({use, capacity}); entry != end; ++entry) {
     if (entry->second.empty()) continue;
-    const Block block{use, entry->first.second, entry->second.back()};
+    const Allocation allocation{use, entry->first.second, entry->second.back()};
     entry->second.pop_back();
-    return block;
+    return allocation;
   }
   const bool is_on_device = memory_for(use) == Driver::Memory::kDevice;
   std::byte* address = driver_.allocate(memory_for(use), capacity);
@@ -59,30 +60,33 @@ MemoryCache::Block MemoryCache::find_or_allocate(Use use, size_t capacity) {
   return {use, capacity, address};
 }
 
-void MemoryCache::give_back(const Block& block) {
-  const std::lock_guard lock(mutex_);
-  if (block.use == Use::kUploaded || block.use == Use::kToUpload) {
-    resting_[next_mark_].push_back(block);
+void MemoryCache::give_back(const Allocation& allocation) {
+  const MutexLock lock(mutex_);
+  if (allocation.use == Use::kUploaded || allocation.use == Use::kToUpload) {
+    deferred_[next_event_].push_back(allocation);
   } else {
-    idle_[{block.use, block.capacity}].push_back(block.address);
+    idle_[{allocation.use, allocation.capacity}].push_back(allocation.address);
   }
 }
 
-void MemoryCache::make_idle(std::vector<Block>& blocks) {
-  for (const Block& block : blocks) idle_[{block.use, block.capacity}].push_back(block.address);
-  blocks.clear();
+void MemoryCache::make_idle(std::vector<Allocation>& allocations) {
+  for (const Allocation& allocation : allocations)
+    idle_[{allocation.use, allocation.capacity}].push_back(allocation.address);
+  allocations.clear();
 }
 
-// The compute queue follows every upload, so when it has finished nothing needs to rest.
+// Returns every freed buffer to the driver. The compute queue waits for every upload, so once it
+// has finished, no deferred buffer is in use.
 void MemoryCache::release_idle() {
   driver_.finish(Driver::Queue::kCompute);
-  for (std::vector<Block>& blocks : resting_) make_idle(blocks);
-  for (auto& [kind, addresses] : idle_) {
-    const Driver::Memory memory = memory_for(kind.first);
+  for (std::vector<Allocation>& allocations : deferred_) make_idle(allocations);
+  for (auto& [key, addresses] : idle_) {
+    const auto [use, capacity] = key;
+    const Driver::Memory memory = memory_for(use);
     while (!addresses.empty()) {
       driver_.release(memory, addresses.back());
       addresses.pop_back();
-      if (memory == Driver::Memory::kDevice) device_bytes_ -= kind.second;
+      if (memory == Driver::Memory::kDevice) device_bytes_ -= capacity;
     }
   }
 }

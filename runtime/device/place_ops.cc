@@ -23,10 +23,13 @@ void expect_kernels(const BlockDesc& block, const Backend& backend) {
                 backend.name, join({lacking.begin(), lacking.end()}));
 }
 
+// Says for each op whether it runs on the device.
 std::vector<bool> ops_on_device(const BlockDesc& block) {
-  NameSet rates;
-  const auto is_rate = [&](const std::string& name) { return rates.contains(name); };
-  const auto is_whole = [&](const std::string& name) {
+  NameSet learning_rates;
+  const auto is_learning_rate = [&](const std::string& name) {
+    return learning_rates.contains(name);
+  };
+  const auto is_integer = [&](const std::string& name) {
     return var_in(block, name).dtype == kInt64;
   };
   const auto is_table = [&](const std::string& name) {
@@ -36,16 +39,20 @@ std::vector<bool> ops_on_device(const BlockDesc& block) {
   for (const OpDesc& op : block.ops) {
     const Names inputs = all_inputs(op);
     const Names variables = all_variables(op);
-    const bool gives_rate = op.role == OpRole::kLearningRate ||
-                            (!inputs.empty() && std::ranges::all_of(inputs, is_rate));
-    for (const std::string& name : gives_rate ? all_outputs(op) : Names()) rates.insert(name);
-    on_device.push_back(!op_registry().find(op.type).on_host && !gives_rate &&
-                        !std::ranges::all_of(variables, is_whole) &&
+    const bool gives_learning_rate =
+        op.role == OpRole::kLearningRate ||
+        (!inputs.empty() && std::ranges::all_of(inputs, is_learning_rate));
+    for (const std::string& name : gives_learning_rate ? all_outputs(op) : Names())
+      learning_rates.insert(name);
+    on_device.push_back(!op_registry().find(op.type).on_host && !gives_learning_rate &&
+                        !std::ranges::all_of(variables, is_integer) &&
                         std::ranges::none_of(variables, is_table));
   }
   return on_device;
 }
 
+// Follows each variable through the ops of a block, and inserts a copy wherever an op reads it in
+// the other memory.
 class CopyPlanner {
  public:
   explicit CopyPlanner(BlockDesc& block)
@@ -65,24 +72,27 @@ class CopyPlanner {
         if (is_among(def.shape_slots, slot)) continue;
         const bool on_device = on_device_[at] && !is_among(def.host_slots, slot);
         for (std::string& name : names) {
-          if (!name.empty())
-            name = bring(name, at, on_device && var_in(block_, name).dtype != kInt64);
+          if (name.empty()) continue;
+          const bool is_read_on_device = on_device && var_in(block_, name).dtype != kInt64;
+          name = make_available(name, at, is_read_on_device);
         }
       }
       for_each_output(at, [&](const std::string& name, bool on_device) {
-        whereabouts_[name] = {on_device, at + 1};
+        locations_[name] = {on_device, at + 1};
       });
     }
     return assemble();
   }
 
  private:
-  struct Whereabouts {
+  // Where a variable's present value is.
+  struct Location {
     bool on_device;
-    size_t ready_at;  // The first op before which it has its present value.
-    bool has_copy = false;
+    size_t ready_at;        // The value is ready before the op at this position.
+    bool has_copy = false;  // Whether the other memory has a copy of it.
   };
 
+  // Calls visit(name, whether it is written on the device) for each output of op `at`.
   template <typename Visit>
   void for_each_output(size_t at, Visit visit) const {
     const OpDesc& op = block_.ops[at];
@@ -93,33 +103,36 @@ class CopyPlanner {
     }
   }
 
-  // The name under which op `at` finds the variable on that side.
-  std::string bring(const std::string& name, size_t at, bool to_device) {
-    const auto [entry, is_first_use] = whereabouts_.try_emplace(name, Whereabouts{to_device, 0});
-    Whereabouts& now = entry->second;
+  // Plans the copy, if one is needed, that lets op `at` read the variable on the device or on the
+  // host. Returns the name that the op must read.
+  std::string make_available(const std::string& name, size_t at, bool to_device) {
+    const auto [entry, is_first_use] = locations_.try_emplace(name, Location{to_device, 0});
+    Location& location = entry->second;
     if (is_first_use && to_device) placed_.starting_on_device.insert(name);
-    if (now.on_device == to_device) return name;
+    if (location.on_device == to_device) return name;
 
-    // What is going to be changed over there moves, and anything else is copied.
+    // A variable that will be written in the other memory moves there under its own name. Any other
+    // is copied to a new variable.
     const char* type = to_device ? kToDevice : kToHost;
     const auto write = last_write_.find({name, to_device});
     if (write != last_write_.end() && write->second >= at) {
       copies_before_[at].push_back({type, {{"X", {name}}}, {{"Out", {name}}}});
-      now = {to_device, at};
+      location = {to_device, at};
       return name;
     }
     VarDesc copy = var_in(block_, name);
     copy.name = to_device ? device_copy_name(name) : host_copy_name(name);
     copy.persistable = copy.is_parameter = false;
     block_.vars.emplace(copy.name, copy);
-    if (!std::exchange(now.has_copy, true))
-      copies_before_[now.ready_at].push_back({type, {{"X", {name}}}, {{"Out", {copy.name}}}});
+    if (!std::exchange(location.has_copy, true))
+      copies_before_[location.ready_at].push_back({type, {{"X", {name}}}, {{"Out", {copy.name}}}});
     return copy.name;
   }
 
+  // Puts the planned copies among the ops, with a wait before the first op that reads a download.
   PlacedOps assemble() {
-    NameSet on_the_way;
-    const auto is_on_the_way = [&](const std::string& name) { return on_the_way.contains(name); };
+    NameSet downloading;
+    const auto is_downloading = [&](const std::string& name) { return downloading.contains(name); };
     const auto append = [&](OpDesc op, bool on_device) {
       block_.ops.push_back(std::move(op));
       placed_.is_on_device.push_back(on_device);
@@ -128,12 +141,12 @@ class CopyPlanner {
     for (size_t at = 0; at < ops.size(); ++at) {
       for (OpDesc& copy : copies_before_[at]) {
         if (copy.type == kToHost && all_outputs(copy) != all_inputs(copy))
-          on_the_way.insert(name_in(copy.outputs, "Out"));
+          downloading.insert(name_in(copy.outputs, "Out"));
         append(std::move(copy), false);
       }
-      if (std::ranges::any_of(all_inputs(ops[at]), is_on_the_way)) {
+      if (std::ranges::any_of(all_inputs(ops[at]), is_downloading)) {
         append({kWaitForDevice}, false);
-        on_the_way.clear();
+        downloading.clear();
       }
       append(std::move(ops[at]), on_device_[at]);
     }
@@ -143,8 +156,9 @@ class CopyPlanner {
   BlockDesc& block_;
   std::vector<bool> on_device_;
   std::vector<std::vector<OpDesc>> copies_before_;
-  std::map<std::pair<std::string, bool>, size_t> last_write_;  // By name and side.
-  std::map<std::string, Whereabouts> whereabouts_;
+  // The position of the last op that writes each name, on the device (true) or on the host.
+  std::map<std::pair<std::string, bool>, size_t> last_write_;
+  std::map<std::string, Location> locations_;
   PlacedOps placed_;
 };
 

@@ -1,4 +1,4 @@
-// Dividing a block's work between the host and a device.
+// Divides a block's work between the host and a device.
 #pragma once
 
 #include "flotilla/runtime/device/driver.h"
@@ -7,14 +7,17 @@
 namespace flotilla {
 
 struct PlacedOps {
-  std::vector<bool> is_on_device;  // For each op.
-  NameSet starting_on_device;      // What must be there when a run begins. The rest is on the host.
+  std::vector<bool> is_on_device;  // One entry for each op.
+  // The variables that must be on the device when a run begins. The rest must be on the host.
+  NameSet starting_on_device;
 };
 
-// Adds the copies that the block needs, each as early as it can start, and a wait before the host
-// first reads what one brings. The host keeps tables, whole numbers, learning rates, the ops that
-// work only on those, and the ops that say `on_host`. Every other op runs on the device, and those
-// that have no kernel there are refused.
+// Decides where each op runs, and adds the copies that the block then needs. Each copy starts as
+// early as it can, and the host waits before it first reads what a copy brings.
+//
+// The host keeps tables, integers, learning rates, the ops that work only on those, and the ops
+// that are defined as `on_host`. Every other op runs on the device, and this throws if one has no
+// kernel there.
 PlacedOps place_ops(BlockDesc& block, const Backend& backend);
 
 }  // namespace flotilla

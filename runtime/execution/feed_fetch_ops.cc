@@ -5,6 +5,7 @@
 namespace flotilla {
 namespace {
 
+// Checks a tensor that the caller fed against its variable's declaration, and passes it on.
 class FeedKernel : public Kernel {
  public:
   explicit FeedKernel(const KernelContext& context)
@@ -29,7 +30,8 @@ class FeedKernel : public Kernel {
   std::string description_;
 };
 
-// The result shares memory with the variable, which takes other memory when it is next written.
+// Makes the result share memory with the variable. The variable takes other memory when it is next
+// written, so the result never changes.
 class FetchKernel : public Kernel {
  public:
   explicit FetchKernel(const KernelContext& context)

@@ -7,8 +7,10 @@
 
 namespace flotilla {
 
+// Returns the feed_source_name of each name.
 Names feed_source_names(Names feeds);
 
+// Returns an op that makes `target` share the value of `name`, on the host.
 OpDesc fetch_op(const std::string& name, const std::string& target);
 
 // Puts a feed op for each of `feeds` before the block's ops, and a fetch op for each of `fetches`

@@ -10,12 +10,14 @@
 
 namespace flotilla {
 
-// Remembers what was prepared for the last few combinations of program, feed names, fetches and
-// scope.
+// Owns what an executor has prepared for the last few combinations of program, feed names, fetches
+// and scope. It drops a plan when its program is edited or its scope gains or loses a name or a
+// resource. Use it from one thread at a time.
 template <typename Plan>
 class PlanCache {
  public:
-  // make(feed names, fetch names) gives a std::unique_ptr<Plan>, if there is none or it is stale.
+  // Returns the plan for this combination, which stays valid until the next call. If there is no
+  // current one, make(feed names, fetch names) must return a new one as a std::unique_ptr<Plan>.
   template <typename Make>
   Plan& find(const Program& program, const Feed& feed, const std::vector<Variable>& fetch_list,
              const Scope& scope, Make make) {

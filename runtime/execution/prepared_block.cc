@@ -13,15 +13,17 @@
 namespace flotilla {
 namespace {
 
+// A temporary of at least this many elements gives up its memory after its last use.
 constexpr int64_t kLeastReusedElements = 16 << 10;
 
+// Says whether the op must run even if no fetch depends on it.
 bool always_runs(const BlockDesc& block, const OpDesc& op) {
   const auto is_stored = [&](const std::string& name) { return var_in(block, name).persistable; };
   return op_registry().find(op.type).has_side_effect ||
          std::ranges::any_of(all_outputs(op), is_stored);
 }
 
-bool holds(const Value& value, const VarDesc& var) {
+bool matches_declaration(const Value& value, const VarDesc& var) {
   if (var.kind == VarKind::kSparseRows) return value.rows.ids.defined();
   if (var.kind == VarKind::kTable) {
     return value.table && value.table->dtype() == var.dtype && value.table->width() == var.shape[1];
@@ -46,19 +48,19 @@ bool holds(const Value& value, const VarDesc& var) {
 
 }  // namespace
 
-BlockDesc adapt_block(const Program& program, int block_index, const Scope& scope,
-                      const Names& feeds, const Names& fetches) {
+BlockDesc specialize_block(const Program& program, int block_index, const Scope& scope,
+                           const Names& feeds, const Names& fetches) {
   BlockDesc block = ProgramAccess::read(program).blocks[program.block(block_index).index()];
   add_feed_and_fetch_ops(block, feeds, fetches);
   keep_ops(block, ops_needed(block, {}, {}, always_runs));
-  for (const Adaptation& adapt : op_registry().adaptations) adapt(block, scope);
+  for (const ScopeRewrite& rewrite : op_registry().scope_rewrites) rewrite(block, scope);
   return block;
 }
 
 PreparedBlock::PreparedBlock(const Program& program, int block_index, const Scope& scope,
                              const Names& feeds, const Names& fetches, Precision precision,
                              const Place& place)
-    : PreparedBlock(adapt_block(program, block_index, scope, feeds, fetches), program, scope,
+    : PreparedBlock(specialize_block(program, block_index, scope, feeds, fetches), program, scope,
                     feed_source_names(feeds), fetches.size(), precision, place) {}
 
 PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scope& scope,
@@ -71,7 +73,7 @@ PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scop
   placed_.is_on_device.resize(block_.ops.size());
   for (const std::string& name : given) {
     given_.push_back((values_[name] = std::make_shared<Value>()).get());
-    if (home_of(name) != nullptr) inputs_.move(*given_.back(), accelerator_);
+    if (starting_device_of(name) != nullptr) inputs_.add_writable(*given_.back(), accelerator_);
   }
   bind_values(scope);
   find_last_uses();
@@ -92,7 +94,8 @@ PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scop
 
 std::vector<Tensor> PreparedBlock::take_fetched() {
   std::vector<Tensor> fetched(fetches_.size());
-  for (size_t position = 0; position < fetched.size(); ++position) std::swap(fetched[position], *fetches_[position]);
+  for (size_t position = 0; position < fetched.size(); ++position)
+    std::swap(fetched[position], *fetches_[position]);
   // Pinned memory is scarce, and the caller may keep these for long.
   if (accelerator_ != nullptr) std::ranges::transform(fetched, fetched.begin(), unpinned_copy);
   return fetched;
@@ -105,6 +108,8 @@ const Value& PreparedBlock::value(const std::string& name) const {
   return *found->second;
 }
 
+// Gives every variable its Value: a persistable one's from the scope, and a new one for a
+// temporary.
 void PreparedBlock::bind_values(const Scope& scope) {
   NameSet written;
   for (const OpDesc& op : block_.ops) {
@@ -119,9 +124,9 @@ void PreparedBlock::bind_values(const Scope& scope) {
       }
       const std::shared_ptr<Value> value = ScopeAccess::find(scope, name);
       if (!value) fail_stored_input(var, nullptr);
-      const bool is_borrowed = var.kind == VarKind::kTensor && !written.contains(name);
-      values_[name] = is_borrowed ? inputs_.borrow(value, home_of(name)) : value;
-      if (written.contains(name)) inputs_.move(*value, home_of(name));
+      const bool is_read_only = var.kind == VarKind::kTensor && !written.contains(name);
+      values_[name] = is_read_only ? inputs_.add_read_only(value, starting_device_of(name)) : value;
+      if (written.contains(name)) inputs_.add_writable(*value, starting_device_of(name));
       stored_inputs_.emplace_back(&var, value.get());
     }
     for (const std::string& name : all_outputs(op)) {
@@ -129,17 +134,20 @@ void PreparedBlock::bind_values(const Scope& scope) {
       if (!value && !var_in(block_, name).persistable) value = std::make_shared<Value>();
       if (value) continue;
       value = ScopeAccess::find_or_create(scope, name);
-      // Some steps' `recv` leaves it as it is, and on the CPU no copy follows.
-      if (accelerator_ == nullptr) inputs_.move(*value, nullptr);
+      // In some steps `recv` leaves its output as it is, which may be on a device, and a block on
+      // the CPU has no copy op to bring it back.
+      if (accelerator_ == nullptr) inputs_.add_writable(*value, nullptr);
     }
   }
 }
 
-DeviceMemory* PreparedBlock::home_of(const std::string& name) const {
+// Returns the device where the variable must be when a run begins, or null for the host.
+DeviceMemory* PreparedBlock::starting_device_of(const std::string& name) const {
   return placed_.starting_on_device.contains(name) ? accelerator_ : nullptr;
 }
 
-// What an op with a side effect reads, such as a fetch, stays for the block's owner.
+// The inputs of an op with a side effect, such as a fetch, have no last use: they stay for the
+// block's owner to read.
 void PreparedBlock::find_last_uses() {
   NameSet needed_later;
   for (const OpDesc& op : block_.ops) {
@@ -159,7 +167,7 @@ void PreparedBlock::find_last_uses() {
 
 void PreparedBlock::check_stored_inputs() const {
   for (const auto& [var, value] : stored_inputs_) {
-    if (!holds(*value, *var)) fail_stored_input(*var, value);
+    if (!matches_declaration(*value, *var)) fail_stored_input(*var, value);
   }
 }
 
@@ -182,7 +190,8 @@ void PreparedBlock::run_kernels() {
       const ProfiledSpan span(block_.ops[at].type);
       const DeviceGuard on_device(placed_.is_on_device[at] ? accelerator_ : nullptr);
       kernels_[at]->run();
-      // The pool hands out what it got last, so the next result is written where the cache is warm.
+      // The pool reuses first the buffer that was freed last, so the next result is written where
+      // the cache is warm.
       for (Tensor* tensor : last_uses_[at]) {
         if (tensor->size() >= kLeastReusedElements) *tensor = Tensor();
       }

@@ -4,27 +4,29 @@
 
 namespace flotilla {
 
-std::shared_ptr<Value> RunInputs::borrow(std::shared_ptr<const Value> original, DeviceMemory* home) {
-  return loans_.emplace_back(Loan{std::move(original), home, std::make_shared<Value>()}).stand_in;
+std::shared_ptr<Value> RunInputs::add_read_only(std::shared_ptr<const Value> original,
+                                                DeviceMemory* device) {
+  read_only_.push_back({std::move(original), device, std::make_shared<Value>()});
+  return read_only_.back().local;
 }
 
 void RunInputs::begin_run() {
-  for (const auto& [value, home] : moved_) {
+  for (const auto& [value, device] : writable_) {
     for (Tensor* tensor : {&value->tensor, &value->rows.values}) {
-      if (tensor->defined() && device_of(*tensor) != home) *tensor = transfer_to(*tensor, home);
+      if (tensor->defined() && device_of(*tensor) != device) *tensor = transfer_to(*tensor, device);
     }
   }
-  for (Loan& loan : loans_) {
-    const Tensor& original = loan.original->tensor;
-    if (is_same_view(original, loan.copied)) continue;
-    loan.stand_in->tensor = transfer_to(original, loan.home);
-    loan.copied = device_of(original) == loan.home ? Tensor() : original;
+  for (ReadOnlyInput& input : read_only_) {
+    const Tensor& original = input.original->tensor;
+    if (is_same_view(original, input.copied_from)) continue;
+    input.local->tensor = transfer_to(original, input.device);
+    input.copied_from = device_of(original) == input.device ? Tensor() : original;
   }
 }
 
 void RunInputs::end_run() {
-  for (Loan& loan : loans_) {
-    if (!loan.copied.defined()) loan.stand_in->tensor = Tensor();
+  for (ReadOnlyInput& input : read_only_) {
+    if (!input.copied_from.defined()) input.local->tensor = Tensor();
   }
 }
 

@@ -7,33 +7,37 @@
 
 namespace flotilla {
 
-// Puts what a block takes from outside on the side where its ops expect it. The scope may hold a
-// tensor wherever its last writer left it.
+// Before each run, puts the values that a block takes from outside where its ops expect them: on
+// the host or on a device. The scope holds a tensor wherever its last writer left it. The
+// PreparedBlock owns it, and it has no lock.
 class RunInputs {
  public:
-  // For what the block changes, or has to itself. It is moved.
-  void move(Value& value, DeviceMemory* home) { moved_.emplace_back(&value, home); }
+  // Adds a value that the block changes, or has to itself. Each run moves it to `device`. The value
+  // must outlive this object.
+  void add_writable(Value& value, DeviceMemory* device) { writable_.emplace_back(&value, device); }
 
-  // For a stored tensor that the block only reads, and other threads may be reading too. The result
-  // stands in for it during a run. A copy from the other side is kept until the original changes.
-  std::shared_ptr<Value> borrow(std::shared_ptr<const Value> original, DeviceMemory* home);
+  // Adds a stored tensor that the block only reads, and that other threads may be reading too.
+  // Returns the value that the kernels must read instead. If the original is not on `device`, it is
+  // copied there, and the copy is kept until the original changes.
+  std::shared_ptr<Value> add_read_only(std::shared_ptr<const Value> original, DeviceMemory* device);
 
   void begin_run();
 
-  // Lets go of the originals, which could not otherwise be updated in place.
+  // Stops sharing the originals' memory, which could not otherwise be updated in place.
   void end_run();
 
  private:
-  struct Loan {
+  struct ReadOnlyInput {
     std::shared_ptr<const Value> original;
-    DeviceMemory* home;
-    std::shared_ptr<Value> stand_in;
-    // What the stand-in is a copy of. While this shares it, that memory cannot be written.
-    Tensor copied = {};
+    DeviceMemory* device;
+    std::shared_ptr<Value> local;  // What the kernels read.
+    // The tensor that `local` is a copy of, if it needed a copy. While this shares the original's
+    // memory, a writer must take new memory, which is how a change shows.
+    Tensor copied_from = {};
   };
 
-  std::vector<std::pair<Value*, DeviceMemory*>> moved_;
-  std::vector<Loan> loans_;
+  std::vector<std::pair<Value*, DeviceMemory*>> writable_;
+  std::vector<ReadOnlyInput> read_only_;
 };
 
 }  // namespace flotilla

@@ -26,21 +26,21 @@ Tensor examples_of(const Tensor& tensor, int64_t first, int64_t end) {
 }  // namespace
 
 std::vector<Feed> split_feed(const Feed& feed, const BlockDesc& block, int places) {
-  Names cut;
+  Names to_split;
   int64_t examples = 0;
   for (const auto& [name, tensor] : feed) {
     if (var_in(block, name).shape[0] != kUnknownDim || !tensor.defined()) continue;
-    if (!cut.empty() && places > 1 && example_count(tensor) != examples) {
+    if (!to_split.empty() && places > 1 && example_count(tensor) != examples) {
       fail_argument("the feed cannot be split: {} has {} examples, but {} has {}",
-                    quote(cut.front()), examples, quote(name), example_count(tensor));
+                    quote(to_split.front()), examples, quote(name), example_count(tensor));
     }
     examples = example_count(tensor);
-    cut.push_back(name);
+    to_split.push_back(name);
   }
   std::vector<Feed> pieces(std::clamp<int64_t>(examples, 1, places), feed);
   for (int i = 0; pieces.size() > 1 && i < std::ssize(pieces); ++i) {
     const Share share{i, static_cast<int>(pieces.size())};
-    for (const std::string& name : cut) {
+    for (const std::string& name : to_split) {
       pieces[i][name] = examples_of(feed.at(name), share.begin(examples), share.end(examples));
     }
   }

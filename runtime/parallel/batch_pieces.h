@@ -1,4 +1,4 @@
-// Cutting a batch among places, and joining what they give.
+// Splits a batch among places, and joins their results.
 #pragma once
 
 #include <vector>
@@ -8,11 +8,13 @@
 
 namespace flotilla {
 
-// Up to `places` feeds with nearly equal runs of the examples. Only an empty batch gives an empty
-// piece. An input whose first dimension is fixed in `block` goes whole to each.
+// Splits a feed into up to `places` feeds with nearly equal numbers of consecutive examples. Only
+// an empty batch gives an empty piece. An input whose first dimension is fixed in `block` goes
+// whole to every piece.
 std::vector<Feed> split_feed(const Feed& feed, const BlockDesc& block, int places);
 
-// One after the other, with their offsets.
+// Returns the rows of one or more host tensors, one tensor after another, with their offsets joined
+// too.
 Tensor join_rows(const std::vector<const Tensor*>& pieces);
 
 }  // namespace flotilla

@@ -1,7 +1,6 @@
 #include "flotilla/runtime/parallel_executor.h"
 
 #include "flotilla/runtime/base/environment.h"
-#include "flotilla/runtime/base/text.h"
 #include "flotilla/runtime/execution/plan_cache.h"
 #include "flotilla/runtime/parallel/batch_pieces.h"
 #include "flotilla/runtime/parallel/parallel_plan.h"
@@ -11,13 +10,10 @@ namespace {
 
 constexpr int kMostPlaces = 1024;
 
+// Returns the number of places, where 0 asks for the environment's.
 int place_count(int asked) {
-  const std::string text =
-      asked != 0 ? std::to_string(asked) : environment("CPU_NUM").value_or("1");
-  const int places = parse_number<int>(trim(text)).value_or(0);
-  if (places >= 1 && places <= kMostPlaces) return places;
-  fail(ErrorCode::kConfiguration, "{} is {}; it must be a whole number from 1 to {}",
-       asked != 0 ? "num_places" : "CPU_NUM", quote(text), kMostPlaces);
+  if (asked != 0) return whole_number_within("num_places", std::to_string(asked), 1, kMostPlaces);
+  return whole_number_within("CPU_NUM", environment("CPU_NUM").value_or("1"), 1, kMostPlaces);
 }
 
 std::vector<Place> places_for(const ParallelExecutorOptions& options) {
@@ -81,10 +77,9 @@ std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_lis
     fail_argument("there are {} places, but {} feeds", device_count(), feeds.size());
   }
   for (const Feed& feed : feeds) {
-    if (std::ranges::equal(feed, feeds.front(), {}, &Feed::value_type::first,
-                           &Feed::value_type::first))
-      continue;
-    fail_argument("every place's feed must have the same names");
+    constexpr auto kName = &Feed::value_type::first;
+    if (!std::ranges::equal(feed, feeds.front(), {}, kName, kName))
+      fail_argument("every place's feed must have the same names");
   }
   return state_->plan_for(fetch_list, feeds.front()).run(feeds, state_->team);
 }
@@ -96,7 +91,7 @@ std::vector<std::vector<Tensor>> ParallelExecutor::run_unmerged(
   std::vector<std::vector<Tensor>> pieces(merged.size());
   for (size_t i = 0; i < merged.size(); ++i) {
     for (size_t place = 0; place < feeds.size(); ++place) {
-      pieces[i].push_back(plan.piece_of(fetch_list[i].name(), place).value_or(merged[i]));
+      pieces[i].push_back(plan.result_of_place(fetch_list[i].name(), place).value_or(merged[i]));
     }
   }
   return pieces;

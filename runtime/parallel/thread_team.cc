@@ -1,47 +1,63 @@
 #include "flotilla/runtime/parallel/thread_team.h"
 
+#include <utility>
+
 namespace flotilla {
+namespace {
+
+// Calls work(member), and returns what it threw, or null.
+std::exception_ptr call_and_catch(const std::function<void(int)>& work, int member) {
+  try {
+    work(member);
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace
 
 ThreadTeam::ThreadTeam(int size) {
   for (int member = 1; member < size; ++member) {
-    threads_.emplace_back([this, member](const std::stop_token& stop) { serve(member, stop); });
+    threads_.emplace_back(
+        [this, member](const std::stop_token& stop) { work_until_stopped(member, stop); });
   }
 }
 
 void ThreadTeam::run(int count, const std::function<void(int)>& work) {
-  std::unique_lock lock(mutex_);
-  work_ = &work;
-  failures_.assign(count, nullptr);
-  count_ = count;
-  running_ = count - 1;
-  ++round_;
-  lock.unlock();
+  {
+    const MutexLock lock(mutex_);
+    work_ = &work;
+    failures_.assign(count, nullptr);
+    count_ = count;
+    running_ = count - 1;
+    ++round_;
+  }
   started_.notify_all();
-  attempt(0);
-  lock.lock();
-  finished_.wait(lock, [this] { return running_ == 0; });
+  std::exception_ptr own_failure = call_and_catch(work, 0);
+
+  const MutexLock lock(mutex_);
+  failures_[0] = std::move(own_failure);
+  while (running_ != 0) finished_.wait(mutex_);
   for (const std::exception_ptr& failure : failures_) {
     if (failure) std::rethrow_exception(failure);
   }
 }
 
-void ThreadTeam::serve(int member, const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  for (int64_t done = 0;
-       started_.wait(lock, stop, [&] { return round_ != done && member < count_; });) {
-    done = round_;
-    lock.unlock();
-    attempt(member);
-    lock.lock();
+void ThreadTeam::work_until_stopped(int member, const std::stop_token& stop) {
+  int64_t last_round = 0;
+  const auto has_work = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return round_ != last_round && member < count_;
+  };
+  const MutexLock lock(mutex_);
+  while (started_.wait(mutex_, stop, has_work)) {
+    last_round = round_;
+    const Work& work = *work_;
+    mutex_.unlock();
+    std::exception_ptr failure = call_and_catch(work, member);
+    mutex_.lock();
+    failures_[member] = std::move(failure);
     if (--running_ == 0) finished_.notify_one();
-  }
-}
-
-void ThreadTeam::attempt(int member) {
-  try {
-    (*work_)(member);
-  } catch (...) {
-    failures_[member] = std::current_exception();
   }
 }
 

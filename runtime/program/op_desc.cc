@@ -52,6 +52,25 @@ void rename_variable(OpDesc& op, const std::string& from, const std::string& to)
   }
 }
 
+template <typename T>
+T attr(const OpDesc& op, std::string_view name) {
+  const auto found = op.attrs.find(name);
+  if (found == op.attrs.end()) fail_argument("the attribute '{}' is missing", name);
+  if (const T* value = std::get_if<T>(&found->second)) return *value;
+  if constexpr (std::is_same_v<T, double>) {
+    if (const auto* whole = std::get_if<int64_t>(&found->second)) return static_cast<T>(*whole);
+  }
+  fail_argument("the attribute '{}' has the wrong type", name);
+}
+
+template bool attr(const OpDesc&, std::string_view);
+template int64_t attr(const OpDesc&, std::string_view);
+template double attr(const OpDesc&, std::string_view);
+template std::string attr(const OpDesc&, std::string_view);
+template std::vector<int64_t> attr(const OpDesc&, std::string_view);
+template std::vector<double> attr(const OpDesc&, std::string_view);
+template Names attr(const OpDesc&, std::string_view);
+
 std::string signature(const OpDesc& op) {
   Names arguments;
   for (const auto& [slot, names] : op.inputs) {
@@ -64,8 +83,8 @@ std::string signature(const OpDesc& op) {
 }
 
 Error in_op(const OpDesc& op, const Error& error) {
-  // These, like the errors of an op with no result, are about the job, and the op that happened to
-  // notice is beside the point.
+  // Errors with these codes are about the job, and so are those of an op with no result. It does
+  // not matter which op happened to notice them.
   if (error.code() == ErrorCode::kPeerLost || error.code() == ErrorCode::kCancelled ||
       error.code() == ErrorCode::kConfiguration || op.outputs.empty()) {
     return error;

@@ -1,5 +1,8 @@
 #include "flotilla/runtime/program.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/program/program_desc.h"
 
@@ -14,6 +17,7 @@ BlockDesc& editable_contents(const Block& block) {
   return ProgramAccess::edit(block.program()).blocks[block.index()];
 }
 
+// Turns a block that trains into one that tests.
 void keep_forward_pass(BlockDesc& block) {
   // Even an input that nothing reads stays, so that one batch feeds both programs.
   NameSet inputs;
@@ -26,6 +30,27 @@ void keep_forward_pass(BlockDesc& block) {
     if (op.attrs.contains("is_test")) op.attrs["is_test"] = true;
   }
   drop_unused_vars(block, inputs);
+}
+
+std::string var_text(const VarDesc& var) {
+  const char* lifetime = var.persistable ? "persistable" : "var";
+  return fmt::format("  {} {}: {}\n", var.is_parameter ? "parameter" : lifetime,
+                     printable(var.name), describe(var));
+}
+
+std::string op_text(const OpDesc& op) {
+  Names attrs;
+  for (const auto& [name, attribute] : op.attrs) {
+    const auto text = [](const auto& value) {
+      if constexpr (std::is_same_v<decltype(value), const std::string&>) {
+        return fmt::format("{:?}", value);
+      } else {
+        return fmt::format("{}", value);
+      }
+    };
+    attrs.push_back(printable(name) + "=" + std::visit(text, attribute));
+  }
+  return fmt::format("  {}{}\n", signature(op), attrs.empty() ? "" : " {" + join(attrs) + "}");
 }
 
 }  // namespace
@@ -88,6 +113,17 @@ void Program::set_random_seed(uint64_t seed) { ProgramAccess::edit(*this).random
 
 std::string Program::unique_name(const std::string& prefix) {
   return fmt::format("{}_{}", prefix, state_->desc.name_counters[prefix]++);
+}
+
+std::string Program::to_string() const {
+  std::string text;
+  int index = 0;
+  for (const BlockDesc& block : ProgramAccess::read(*this).blocks) {
+    text += fmt::format("block {}:\n", index++);
+    for (const auto& [name, var] : block.vars) text += var_text(var);
+    for (const OpDesc& op : block.ops) text += op_text(op);
+  }
+  return text;
 }
 
 bool Block::has_var(std::string_view name) const { return contents(*this).vars.contains(name); }

@@ -1,6 +1,7 @@
 // A program's contents, for the code that analyses and rewrites programs.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -10,24 +11,27 @@
 
 namespace flotilla {
 
+// The variables of a block by name, and its ops in the order that they run.
 struct BlockDesc {
   std::map<std::string, VarDesc, std::less<>> vars;
   std::vector<OpDesc> ops;
 };
 
+// Everything that a Program holds.
 struct ProgramDesc {
   std::vector<BlockDesc> blocks = {BlockDesc{}};
   uint64_t random_seed = 0;
-  std::map<std::string, int64_t> name_counters = {};
+  std::map<std::string, int64_t> name_counters = {};  // For Program::unique_name, by prefix.
 };
 
+// What the library does to a Program beyond its public interface.
 struct ProgramAccess {
   static const ProgramDesc& read(const Program& program);
 
-  // For changes. Whatever was prepared from the program is prepared again.
+  // Returns the contents for a change. Executors then prepare the program again.
   static ProgramDesc& edit(const Program& program);
 
-  // Changes with every edit.
+  // Returns a number that changes with every call of `edit`.
   static uint64_t revision(const Program& program);
 
   static Program make(ProgramDesc desc);
@@ -39,33 +43,46 @@ inline const BlockDesc& global_block_of(const Program& program) {
 
 using NameSet = std::set<std::string, std::less<>>;
 
-// Throws if there is none.
+// Returns a variable's declaration. Throws if the block has no variable of this name.
 const VarDesc& var_in(const BlockDesc& block, std::string_view name);
 
+// Throws unless the declaration is valid in itself.
 void check_var_desc(const VarDesc& var);
 
+// Adds a variable to the block. Throws if the declaration is not valid or its name is taken.
 void declare_var(BlockDesc& block, VarDesc var);
 
-// The last op that writes `name`, or null.
+// Returns the last op that writes `name`, or null if no op does.
 const OpDesc* writer_of(const BlockDesc& block, std::string_view name);
 
-// For each op, whether it leads to one of `targets` or is a root that must run anyway. The search
-// stops at the `given` variables.
+// Says for each op whether it must run: either it leads to one of `targets`, or `is_root` accepts
+// it, or it leads to such a root. The search does not go past the `given` variables.
 std::vector<bool> ops_needed(const BlockDesc& block, NameSet targets, const NameSet& given = {},
                              bool (*is_root)(const BlockDesc&, const OpDesc&) = nullptr);
 
+// Drops each op whose entry in `keep` is false.
 void keep_ops(BlockDesc& block, const std::vector<bool>& keep);
 
-// Drops the variables that no op uses, except those to `keep`.
+// Drops the variables that no op uses, except those in `keep`.
 void drop_unused_vars(BlockDesc& block, const NameSet& keep = {});
 
-// Such as "float32[-1, 16] with offsets".
+// Returns the variable that the block's backward pass starts from, if the block has such a pass.
+std::optional<std::string> loss_of(const BlockDesc& block);
+
+// Returns the nearest variable that has a row for each example, searching back from `name` itself
+// through the ops that compute it. If `name` is a mean, it is a mean over those rows.
+std::optional<std::string> batch_variable(const BlockDesc& block, const std::string& name);
+
+// Returns text such as "float32[-1, 16] with offsets".
 std::string describe(const VarDesc& var);
 
 std::vector<std::string> names_of(const std::vector<Variable>& variables);
 
+// A function that checks an op and adds it to a block, as the registry's `append_op` does.
 using OpAppender = void (*)(BlockDesc& block, OpDesc op);
 
+// Reads what Program::serialize gave, and adds each op to its block with `append`. Throws kBadData
+// if the bytes are not a program, or if a variable or an op is refused.
 ProgramDesc parse_program_desc(std::string_view bytes, OpAppender append);
 
 }  // namespace flotilla

@@ -13,7 +13,8 @@ namespace flotilla {
 
 class SparseTable;
 
-// The variable's kind says which member is in use. Prepared kernels keep references to the members.
+// The value of one variable. The variable's kind says which member is in use. Scopes and prepared
+// blocks share its ownership, and kernels keep references to its members. It has no lock.
 struct Value {
   Tensor tensor;
   SparseRows rows;
@@ -37,7 +38,7 @@ struct ScopeAccess {
   // Changes whenever the scope or an ancestor gains or loses a name or a resource.
   static uint64_t generation(const Scope& scope);
 
-  // Call these through the typed functions below.
+  // These serve `find_resource`, `attach_resource` and `detach_resource`, which callers should use.
   static std::shared_ptr<void> resource(const Scope& scope, std::type_index type);
   static void set_resource(const Scope& scope, std::type_index type, std::shared_ptr<void> object);
 };

@@ -1,5 +1,5 @@
-// Adding ops to programs. Every op enters a block here, whether a layer builds it or it is read from
-// a file, and its definition in the registry checks it.
+// Adding ops to programs. Every op enters a block here, whether a layer builds it or it is read
+// from a file, and its definition in the registry checks it.
 #include <algorithm>
 
 #include "flotilla/runtime/registry/op_registry.h"
@@ -8,7 +8,8 @@
 namespace flotilla {
 namespace {
 
-// The outputs that the block does not declare yet.
+// Runs the op's shape rule, and checks the outputs against the block. Returns the declarations of
+// those outputs that the block does not have yet.
 std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op) {
   const OpDef& def = op_registry().find(op.type);
   for (const std::string& name : all_inputs(op)) var_in(block, name);

@@ -8,22 +8,25 @@
 namespace flotilla {
 namespace {
 
-// Appends gradient ops to a block. Each use of a variable contributes one share to its gradient.
-class Differentiator {
+// Appends the backward pass to a block. Each use of a variable contributes one term to its
+// gradient, and the terms are added up once the last of them has been computed.
+class BackwardBuilder {
  public:
-  Differentiator(BlockDesc& block, const std::string& loss) : block_(block) {
-    plan(loss);
+  explicit BackwardBuilder(BlockDesc& block) : block_(block) {}
+
+  void build(const std::string& loss) {
+    find_path_to(loss);
     if (!varying_.contains(loss)) {
       fail_argument("the loss {} does not depend on any trainable parameter", quote(loss));
     }
-    share_counts_[loss] = 1;
-    append(op_registry().backward_ops.ones(var_in(block_, declare_share(loss))));
+    term_counts_[loss] = 1;
+    append(op_registry().backward_ops.ones(var_in(block_, declare_term(loss))));
     for (auto op = path_.rbegin(); op != path_.rend(); ++op) differentiate(*op);
   }
 
  private:
   // Finds the variables that vary with a trainable one, and the ops that take them to the loss.
-  void plan(const std::string& loss) {
+  void find_path_to(const std::string& loss) {
     const auto can_vary = [](const VarDesc& var) {
       return !var.stop_gradient && var.dtype != kInt64;
     };
@@ -46,20 +49,21 @@ class Differentiator {
     for (size_t i = 0; i < needed.size(); ++i) {
       if (!needed[i]) continue;
       path_.push_back(block_.ops[i]);
-      for (const std::string& name : all_inputs(block_.ops[i])) ++share_counts_[name];
+      for (const std::string& name : all_inputs(block_.ops[i])) ++term_counts_[name];
     }
   }
 
+  // Appends the ops that give the gradients of one forward op's inputs.
   void differentiate(const OpDesc& op) {
     const OpDef& def = op_registry().find(op.type);
     Slots untouched = op.inputs;
     const auto input_gradients = [&](std::string_view slot) {
       untouched.erase(std::string(slot));
-      Names shares;
+      Names terms;
       for (const std::string& name : names_in(op.inputs, slot)) {
-        shares.push_back(varying_.contains(name) ? declare_share(name) : "");
+        terms.push_back(varying_.contains(name) ? declare_term(name) : "");
       }
-      return shares;
+      return terms;
     };
     const auto output_gradients = [&](std::string_view slot) {
       Names gradients;
@@ -81,24 +85,26 @@ class Differentiator {
     for (const std::string& name : all_inputs(op)) add_up_if_complete(name);
   }
 
-  std::string declare_share(const std::string& name) {
-    Names& shares = shares_[name];
-    const bool is_only_term = share_counts_[name] <= 1;
-    std::string share = is_only_term ? gradient_name(name) : gradient_term_name(name, shares.size());
+  // Declares the next term of a variable's gradient, and returns its name. A single term is the
+  // gradient itself.
+  std::string declare_term(const std::string& name) {
+    Names& terms = terms_[name];
+    const bool is_only_term = term_counts_[name] <= 1;
+    std::string term = is_only_term ? gradient_name(name) : gradient_term_name(name, terms.size());
     const VarDesc& var = var_in(block_, name);
-    declare_var(block_, {.name = share,
+    declare_var(block_, {.name = term,
                          .kind = var.kind == VarKind::kTable ? VarKind::kSparseRows : var.kind,
                          .dtype = var.dtype,
                          .shape = var.shape,
                          .lod_level = var.lod_level});
-    return shares.emplace_back(std::move(share));
+    return terms.emplace_back(std::move(term));
   }
 
   void add_up_if_complete(const std::string& name) {
-    Names& shares = shares_[name];
-    if (shares.size() < 2 || shares.size() != share_counts_[name]) return;
-    std::ranges::reverse(shares);  // Into the order of the forward pass.
-    append(op_registry().backward_ops.sum(std::exchange(shares, {}), gradient_name(name)));
+    Names& terms = terms_[name];
+    if (terms.size() < 2 || terms.size() != term_counts_[name]) return;
+    std::ranges::reverse(terms);  // This is the order of the forward pass.
+    append(op_registry().backward_ops.sum(std::exchange(terms, {}), gradient_name(name)));
   }
 
   void append(OpDesc op) {
@@ -107,10 +113,10 @@ class Differentiator {
   }
 
   BlockDesc& block_;
-  NameSet varying_;
-  std::vector<OpDesc> path_;
-  std::map<std::string, size_t> share_counts_;
-  std::map<std::string, Names> shares_;
+  NameSet varying_;                            // The variables that need a gradient.
+  std::vector<OpDesc> path_;                   // The forward ops that lead from them to the loss.
+  std::map<std::string, size_t> term_counts_;  // How many terms each gradient will have.
+  std::map<std::string, Names> terms_;         // The terms that have been declared so far.
 };
 
 }  // namespace
@@ -149,7 +155,7 @@ std::vector<ParameterGradient> backward(const Variable& loss) {
          "for each program",
          quote(loss.name()));
   }
-  const Differentiator differentiator(extended, loss.name());
+  BackwardBuilder(extended).build(loss.name());
   ProgramAccess::edit(loss.program()).blocks[block.index()] = std::move(extended);
 
   std::vector<ParameterGradient> gradients;

@@ -20,7 +20,8 @@ auto& in_slot(Map& entries, std::string_view slot) {
 
 }  // namespace
 
-// Each callback uses some of this.
+// What the contexts of a custom op's callbacks read and write. Each callback uses some of the
+// members.
 struct OpContext::State {
   const OpDesc& op;
   BySlot<VarDesc> inputs = {};
@@ -32,17 +33,18 @@ struct OpContext::State {
   BySlot<std::string> input_gradients = {};
 };
 
+// Makes the contexts, whose constructors are not public, and calls the callbacks with them.
 struct CustomOpAccess {
   using State = OpContext::State;
 
   template <typename Context>
-  struct Made : Context {
-    explicit Made(State& shared) : Context(shared) {}
+  struct ConstructibleContext : Context {
+    explicit ConstructibleContext(State& shared) : Context(shared) {}
   };
 
   template <typename Result, typename Context>
   static Result call(const std::function<Result(Context&)>& callback, State& state) {
-    Made<Context> context(state);
+    ConstructibleContext<Context> context(state);
     return callback(context);
   }
 };
@@ -61,7 +63,8 @@ void apply_shape_rule(const CustomOp& op, State& state) {
   }
 }
 
-// An empty name, as for a gradient that does not exist, leaves its slot out.
+// Calls visit(slot) for each input. It skips a slot with an empty name, which stands for a gradient
+// that does not exist.
 template <typename Visit>
 void for_each_input(const OpDesc& op, Visit visit) {
   for (const auto& [slot, names] : op.inputs) {
@@ -79,6 +82,8 @@ void infer(const CustomOp& op, ShapeContext& context) {
   for (const auto& [slot, names] : state.op.outputs) context.set_output(slot, state.outputs[slot]);
 }
 
+// Runs a custom op's shape rule on the real shapes, allocates the outputs, and then calls its
+// kernel.
 class CustomKernel : public Kernel {
  public:
   CustomKernel(CustomOp op, const KernelContext& context) : op_(std::move(op)), state_{context.op} {

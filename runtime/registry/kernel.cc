@@ -4,11 +4,27 @@
 
 namespace flotilla {
 
+const VarDesc& KernelContext::input_desc(std::string_view slot) const {
+  return var_in(block, name_in(op.inputs, slot));
+}
+
+const VarDesc& KernelContext::output_desc(std::string_view slot) const {
+  return var_in(block, name_in(op.outputs, slot));
+}
+
 Value& KernelContext::value(std::string_view name, VarKind kind) const {
   const VarDesc& var = var_in(block, name);
   const char* sparse = kind == VarKind::kTable ? "a table" : "sparse rows";
   expect_var(var.kind == kind, var, kind == VarKind::kTensor ? "a dense tensor" : sparse);
   return *values.at(var.name);
+}
+
+const Tensor& KernelContext::input(std::string_view slot) const {
+  return value(name_in(op.inputs, slot)).tensor;
+}
+
+Tensor& KernelContext::output(std::string_view slot) const {
+  return value(name_in(op.outputs, slot)).tensor;
 }
 
 std::vector<const Tensor*> KernelContext::inputs(std::string_view slot) const {

@@ -12,8 +12,9 @@
 
 namespace flotilla {
 
-// One op of a prepared block. Its constructor binds variables and reads attributes, so that `run`
-// looks nothing up. `run` checks whatever only the batch can tell.
+// Computes one op of a prepared block, which owns it and runs it on one thread at a time. Its
+// constructor binds variables and reads attributes, so that `run` looks nothing up. `run` checks
+// whatever only the batch can tell, such as its size.
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -22,30 +23,27 @@ class Kernel {
 
 using ValueMap = std::map<std::string, std::shared_ptr<Value>, std::less<>>;
 
-// What a kernel's constructor sees. The values it hands out live as long as the kernel.
+// What a kernel's constructor sees. The context lasts only for that call, but the values and
+// tensors that it returns live as long as the kernel.
 struct KernelContext {
-  const VarDesc& input_desc(std::string_view slot) const {
-    return var_in(block, name_in(op.inputs, slot));
-  }
-  const VarDesc& output_desc(std::string_view slot) const {
-    return var_in(block, name_in(op.outputs, slot));
-  }
+  // These return the declaration of the slot's only variable.
+  const VarDesc& input_desc(std::string_view slot) const;
+  const VarDesc& output_desc(std::string_view slot) const;
 
-  // The variable must be of this kind.
+  // Returns the value of a variable. Throws unless the variable is of this kind.
   Value& value(std::string_view name, VarKind kind = VarKind::kTensor) const;
 
-  const Tensor& input(std::string_view slot) const {
-    return value(name_in(op.inputs, slot)).tensor;
-  }
-  Tensor& output(std::string_view slot) const { return value(name_in(op.outputs, slot)).tensor; }
+  // These return the tensor of the slot's only variable.
+  const Tensor& input(std::string_view slot) const;
+  Tensor& output(std::string_view slot) const;
 
   std::vector<const Tensor*> inputs(std::string_view slot) const;
 
-  // Null stands for an output that nothing needs.
+  // In the results of these two, null stands for an output that nothing needs.
   std::vector<Tensor*> outputs(std::string_view slot) const;
   Tensor* optional_output(std::string_view slot) const;
 
-  // The type that the op computes in: that of its first floating-point variable.
+  // Returns the type that the op computes in, which is that of its first floating-point variable.
   DataType float_type() const;
 
   const OpDesc& op;
@@ -54,12 +52,13 @@ struct KernelContext {
   const Program& program;
   const Scope& scope;
   Precision precision;
-  DeviceMemory* device;  // That of the block's place, wherever the op itself runs.
+  DeviceMemory*
+      device;  // The block's device, even for an op on the host. It is null on a CPUPlace.
 };
 
 using KernelFactory = std::function<std::unique_ptr<Kernel>(const KernelContext&)>;
 
-// For a kernel that is the same for every type.
+// A KernelFactory for a kernel class that serves every element type.
 template <typename K>
 std::unique_ptr<Kernel> make_kernel(const KernelContext& context) {
   return std::make_unique<K>(context);

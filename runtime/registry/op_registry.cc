@@ -5,7 +5,7 @@
 namespace flotilla {
 
 void OpRegistry::add(OpDef def) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const std::string type = def.type;
   if (!defs_.emplace(type, std::move(def)).second) {
     fail_argument("the op {} is already registered", quote(type));
@@ -13,28 +13,31 @@ void OpRegistry::add(OpDef def) {
 }
 
 const OpDef& OpRegistry::find(std::string_view type) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = defs_.find(type);
   if (found == defs_.end()) fail_argument("there is no op {}", quote(type));
   return found->second;
 }
 
 Names OpRegistry::types() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Names all;
+  all.reserve(defs_.size());
   for (const auto& [type, def] : defs_) all.push_back(type);
   return all;
 }
 
 void OpRegistry::add_device_kernels(const Backend& backend, const OpRegistry& compiled) {
-  const std::scoped_lock lock(mutex_, compiled.mutex_);
-  for (const auto& [type, def] : compiled.defs_) {
-    if (!def.on_host) device_kernels_.try_emplace({&backend, type}, def.kernel);
+  for (const std::string& type : compiled.types()) {
+    const OpDef& def = compiled.find(type);
+    if (def.on_host) continue;
+    const MutexLock lock(mutex_);
+    device_kernels_.try_emplace({&backend, type}, def.kernel);
   }
 }
 
 KernelFactory OpRegistry::device_kernel(const Backend& backend, const std::string& type) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = device_kernels_.find({&backend, type});
   return found != device_kernels_.end() ? found->second : nullptr;
 }

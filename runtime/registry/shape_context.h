@@ -7,7 +7,8 @@
 
 namespace flotilla {
 
-// What a shape rule sees: it checks an op's inputs and says what its outputs will be.
+// What a shape rule uses to check an op's inputs and to say what its outputs will be. It refers to
+// the block and the op, which must outlive it. A method throws if an input is not as it requires.
 class ShapeContext {
  public:
   ShapeContext(const BlockDesc& block, const OpDesc& op) : block_(block), op_(op) {}
@@ -16,16 +17,16 @@ class ShapeContext {
 
   const VarDesc& var(std::string_view name) const { return var_in(block_, name); }
 
-  // The slot's only variable, of any kind.
+  // Returns the slot's only variable, of any kind.
   const VarDesc& input(std::string_view slot) const;
 
-  // The slot's only variable, which must be a float32 or float64 tensor.
+  // Returns the slot's only variable, which must be a float32 or float64 tensor.
   const VarDesc& float_input(std::string_view slot) const;
 
-  // The slot's only variable, which must be a tensor of the same type as `other`.
+  // Returns the slot's only variable, which must have the same kind and type as `other`.
   const VarDesc& input_typed_as(std::string_view slot, const VarDesc& other) const;
 
-  // The slot's variables: one or more, all of one kind and type.
+  // Returns the slot's variables. There must be one or more, all of one kind and type.
   std::vector<VarDesc> inputs(std::string_view slot) const;
 
   // Gives an output the kind, type, shape and lod_level of `model`.
@@ -35,7 +36,7 @@ class ShapeContext {
   // Says that an output is the very variable of an input, changed in place.
   void set_output_in_place(std::string_view slot, std::string_view input_slot);
 
-  // What the rule said of this output, or null.
+  // Returns what the rule has said of this output variable, or null if it has said nothing.
   const VarDesc* inferred(std::string_view name) const;
 
  private:

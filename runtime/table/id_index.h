@@ -6,18 +6,21 @@
 
 namespace flotilla {
 
-// Numbers distinct 64-bit ids 0, 1, 2, ... in the order they are first seen. Any id is allowed.
+// A hash map that numbers distinct 64-bit ids 0, 1, 2, ... in the order that they are first
+// inserted. Any id is allowed. Several threads may read it while none is changing it.
 //
-// It probes linearly in 12-byte slots, so a look-up is one cache miss that a caller can prefetch.
+// It probes linearly in slots of 12 bytes, so a look-up costs one cache miss, which a caller can
+// prefetch.
 class IdIndex {
  public:
   static constexpr uint32_t kAbsent = UINT32_MAX;
 
   size_t size() const { return size_; }
 
+  // Returns the id's number, or kAbsent.
   uint32_t find(int64_t id) const { return slots_.empty() ? kAbsent : slots_[probe(id)].number; }
 
-  // The id's number. It equals the previous size() if the id is new.
+  // Returns the id's number, adding the id if it is new. A new id's number is the previous size().
   uint32_t insert(int64_t id) {
     if (size_ >= limit_) grow();
     Slot& slot = slots_[probe(id)];
@@ -25,17 +28,17 @@ class IdIndex {
     return slot.number;
   }
 
-  // A probe often runs on into the next cache line.
+  // Prefetches the slots that a look-up will read. A probe often runs on into the next cache line.
   void prefetch(int64_t id) const {
     if (slots_.empty()) return;
-    __builtin_prefetch(&slots_[home(id)]);
-    __builtin_prefetch(&slots_[(home(id) + 3) & mask_]);
+    __builtin_prefetch(&slots_[first_slot(id)]);
+    __builtin_prefetch(&slots_[(first_slot(id) + 3) & mask_]);
   }
 
   // Forgets every id and keeps the memory.
   void clear();
 
-  // The ids numbered [first, first + count).
+  // Writes the ids that are numbered [first, first + count) to `ids`, in that order.
   void copy_ids(size_t first, size_t count, int64_t* ids) const;
 
  private:
@@ -44,15 +47,18 @@ class IdIndex {
     uint32_t number = kAbsent;
   };
 
-  // The fold lets ids that differ only in their high or low bits spread alike.
-  size_t home(int64_t id) const {
+  // Returns the slot where the probe for an id starts. Folding the high half into the low half
+  // spreads ids that differ only in their high bits as well as those that differ only in their low
+  // bits.
+  size_t first_slot(int64_t id) const {
     uint64_t x = static_cast<uint64_t>(id) * 0x9e3779b97f4a7c15;
     x ^= x >> 32;
     return (x * 0xbf58476d1ce4e5b9) >> shift_;
   }
 
+  // Returns the slot that holds the id, or else the empty slot where it belongs.
   size_t probe(int64_t id) const {
-    size_t at = home(id);
+    size_t at = first_slot(id);
     while (slots_[at].number != kAbsent && slots_[at].id != id) at = (at + 1) & mask_;
     return at;
   }
@@ -61,7 +67,7 @@ class IdIndex {
 
   std::vector<Slot> slots_;
   size_t mask_ = 0;
-  size_t limit_ = 0;
+  size_t limit_ = 0;  // The size at which the slots must grow.
   uint32_t size_ = 0;
   int shift_ = 0;
 };

@@ -10,7 +10,7 @@ uint32_t PendingIds::add(int64_t id, int64_t sightings) {
     const uint32_t number = older.index.find(id);
     if (number != IdIndex::kAbsent) count = older.counts[number];
   }
-  return count = add_sightings(count, sightings);
+  return count = saturating_add(count, sightings);
 }
 
 void PendingIds::forget(int64_t id) {
@@ -20,7 +20,7 @@ void PendingIds::forget(int64_t id) {
   }
 }
 
-void PendingIds::turn_over_at(size_t capacity) {
+void PendingIds::rotate_if_full(size_t capacity) {
   auto& [newer, older] = generations_;
   if (newer.counts.size() < capacity) return;
   std::swap(newer, older);
@@ -34,15 +34,22 @@ std::vector<int64_t> PendingIds::list() const {
     const Generation& generation = generations_[age];
     std::vector<int64_t> ids(generation.counts.size());
     generation.index.copy_ids(0, ids.size(), ids.data());
-    for (size_t i = 0; i < ids.size(); ++i)
-      entries.insert(entries.end(), {ids[i], generation.counts[i], age});
+    for (size_t i = 0; i < ids.size(); ++i) {
+      std::array<int64_t, kListColumns> entry = {};
+      entry[kIdColumn] = ids[i];
+      entry[kCountColumn] = generation.counts[i];
+      entry[kGenerationColumn] = age;
+      entries.insert(entries.end(), entry.begin(), entry.end());
+    }
   }
   return entries;
 }
 
 void PendingIds::assign(std::span<const int64_t> list) {
-  for (; list.size() >= kListColumns; list = list.subspan(kListColumns))
-    generations_[list[2] == 0 ? 0 : 1].count_of(list[0]) = add_sightings(0, list[1]);
+  for (; list.size() >= kListColumns; list = list.subspan(kListColumns)) {
+    Generation& generation = generations_[list[kGenerationColumn] == 0 ? 0 : 1];
+    generation.count_of(list[kIdColumn]) = saturating_add(0, list[kCountColumn]);
+  }
 }
 
 uint32_t& PendingIds::Generation::count_of(int64_t id) {

@@ -9,30 +9,40 @@
 
 namespace flotilla {
 
-// The sightings of ids that have no row yet, in bounded memory. Counts are exact, but are kept in
-// two generations, and an id that is not seen for a whole generation is forgotten.
+// Counts the sightings of one shard's ids that have no row yet, in bounded memory. The counts are
+// exact, but are kept in two generations, and an id that is not seen for a whole generation is
+// forgotten. Its table owns it, and it has no lock.
 class PendingIds {
  public:
+  // The columns of `list`. Generation 0 is the newer. Checkpoints store these, so they never
+  // change.
+  static constexpr int64_t kIdColumn = 0;
+  static constexpr int64_t kCountColumn = 1;
+  static constexpr int64_t kGenerationColumn = 2;
   static constexpr int64_t kListColumns = 3;
 
-  // Returns the id's total.
+  // Adds to the id's count, and returns the new count.
   uint32_t add(int64_t id, int64_t sightings);
 
+  // Sets the id's count to 0. The id stays listed until its generation is dropped.
   void forget(int64_t id);
 
   void prefetch(int64_t id) const {
     for (const Generation& generation : generations_) generation.index.prefetch(id);
   }
 
-  // Begins a new generation if the newer one has this many ids.
-  void turn_over_at(size_t capacity);
+  // Drops the older generation and begins a new one, if the newer one has `capacity` ids or more.
+  void rotate_if_full(size_t capacity);
 
-  // For each id of each generation: the id, its count and the generation.
+  // Returns a row of kListColumns numbers for each id of each generation.
   std::vector<int64_t> list() const;
+
+  // Sets the counts of the ids in a list that `list` gave.
   void assign(std::span<const int64_t> list);
 
  private:
   struct Generation {
+    // Returns the id's count, adding the id with a count of 0 if it is new.
     uint32_t& count_of(int64_t id);
 
     IdIndex index;
@@ -42,9 +52,9 @@ class PendingIds {
   std::array<Generation, 2> generations_;  // The newer one is first.
 };
 
-// A count that stops at its highest value.
-inline uint32_t add_sightings(uint32_t count, int64_t sightings) {
-  return count + std::clamp<int64_t>(sightings, 0, UINT32_MAX - count);
+// Returns the sum, or UINT32_MAX if that is less. A negative increase counts as 0.
+inline uint32_t saturating_add(uint32_t count, int64_t increase) {
+  return count + std::clamp<int64_t>(increase, 0, UINT32_MAX - count);
 }
 
 }  // namespace flotilla

@@ -13,7 +13,8 @@ constexpr size_t kLargestChunk = size_t{32} << 20;
 SlabPool::SlabPool(size_t slab_bytes)
     : slab_bytes_((slab_bytes + kCacheLineBytes - 1) / kCacheLineBytes * kCacheLineBytes) {}
 
-// A chunk is used from its start, so its end takes no real memory until it is needed.
+// A chunk is used from its start, so the system backs its end with real memory only when that is
+// needed.
 std::byte* SlabPool::take() {
   if (idle_.empty()) {
     const size_t bytes =

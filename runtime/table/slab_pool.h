@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "flotilla/runtime/tensor/aligned_memory.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 
 namespace flotilla {
 
-// Hands out equal slabs, each on a cache line, from chunks that are large enough for huge pages. It
-// keeps all its memory until it is destroyed.
+// Hands out slabs of one size, each aligned to a cache line, from chunks that grow large enough for
+// huge pages. It owns all its memory, and keeps it until it is destroyed. It has no lock.
 class SlabPool {
  public:
   explicit SlabPool(size_t slab_bytes = 0);

@@ -87,8 +87,8 @@ void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows
   }
 }
 
-void SparseTable::visit(std::span<const int64_t> ids, std::span<const int64_t> counts,
-                        std::vector<std::byte*>& rows) {
+void SparseTable::find_for_update(std::span<const int64_t> ids, std::span<const int64_t> counts,
+                                  std::vector<std::byte*>& rows) {
   rows.resize(ids.size());
   std::array<Entry, kProbeBatch> found;
   for (size_t first = 0; first < ids.size(); first += kProbeBatch) {
@@ -100,7 +100,11 @@ void SparseTable::visit(std::span<const int64_t> ids, std::span<const int64_t> c
     for (size_t i = 0; i < batch.size(); ++i) {
       const auto [row, usage] = found[i];
       const int64_t count = counts[first + i];
-      if (row != nullptr) *usage = {clock_, add_sightings(usage->sightings, count), 0};
+      if (row != nullptr) {
+        *usage = {.last_step = clock_,
+                  .sightings = saturating_add(usage->sightings, count),
+                  .idle_periods = 0};
+      }
       rows[first + i] = row != nullptr ? row : admit(batch[i], count);
     }
   }
@@ -112,7 +116,7 @@ void SparseTable::clear() {
   clock_ = 0;
 }
 
-// It drops any rows.
+// Computes the sizes of rows and slabs from the states, and drops any rows.
 void SparseTable::lay_out_rows() {
   row_bytes_ = (states_.size() + 1) * weight_bytes();
   const size_t bytes = sizeof(Usage) + row_bytes_;
@@ -131,7 +135,7 @@ SparseTable::Entry SparseTable::find_or_create(int64_t id) {
   if (number != known) return entry;
 
   write_initial_weights(id, entry.row);
-  *entry.usage = {clock_, 0, 0};
+  *entry.usage = {.last_step = clock_, .sightings = 0, .idle_periods = 0};
   with_float_type(dtype_, [&]<typename T>(T) {
     T* next = reinterpret_cast<T*>(entry.row) + width_;
     for (const State& state : states_) {
@@ -149,13 +153,17 @@ void SparseTable::write_initial_weights(int64_t id, std::byte* row) const {
   });
 }
 
-// Each pass over at most kProbeBatch ids fetches what the next one reads: index slots, the slabs'
-// addresses, and rows. For an absent id it fetches the place of its shard's next row.
+// Sets entries[i] to the row of ids[i], or to nulls if it has none, for at most kProbeBatch ids.
+// Each pass over the ids prefetches what the next pass reads: index slots, then the slabs'
+// addresses, then rows. For an absent id that is to be trained, it prefetches the memory of its
+// shard's next row.
 void SparseTable::locate(std::span<const int64_t> ids, bool to_train, Entry* entries) const {
+  std::array<int, kProbeBatch> shard_numbers;
+  shards_of_ids(ids, shard_numbers.data());
   std::array<const Shard*, kProbeBatch> shards;
   std::array<uint32_t, kProbeBatch> numbers;
   for (size_t i = 0; i < ids.size(); ++i) {
-    shards[i] = &shards_[shard_of_id(ids[i])];
+    shards[i] = &shards_[shard_numbers[i]];
     shards[i]->index.prefetch(ids[i]);
   }
   for (size_t i = 0; i < ids.size(); ++i) {

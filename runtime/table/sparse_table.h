@@ -15,25 +15,37 @@
 
 namespace flotilla {
 
-// A run of one virtual shard's rows. All but the first two members are only for training on.
+// A copy of consecutive rows of one virtual shard, in which form a table is saved, loaded and sent.
+// The members after `rows` are filled only if training is to go on from the page.
 struct TablePage {
+  // The columns of `usage`. Checkpoints store these, so they never change.
+  static constexpr int64_t kLastStepColumn = 0;
+  static constexpr int64_t kSightingsColumn = 1;
+  static constexpr int64_t kIdlePeriodsColumn = 2;
+  static constexpr int64_t kUsageColumns = 3;
+
   int shard = 0;
   SparseRows rows = {};
-  std::vector<std::string> states = {};  // They follow the weights in each row.
-  Tensor usage = {};                     // int64[n, 3]: last step, sightings and idle periods.
-  Tensor pending = {};                   // On a shard's first page, int64[m, 3]: see PendingIds.
+  std::vector<std::string> states = {};  // The optimizer states that follow each row's weights.
+  // int64[n, kUsageColumns]: when and how often each row was trained.
+  Tensor usage = {};
+  // int64[m, PendingIds::kListColumns]: the ids that wait for a row. Only a shard's first page has
+  // any.
+  Tensor pending = {};
+  // The number of steps that the table has taken.
   int64_t clock = 0;
 };
 
-// An embedding table over any 64-bit id. A row is made when it is first updated and admitted, and
-// its initial value depends on the random key and the id alone.
+// An embedding table over any 64-bit id. A row is made when its id is first trained and admitted,
+// and its initial value depends only on the random key and the id. A row holds `width` weights, and
+// then `width` elements for each optimizer state.
 //
-// A row holds `width` weights, and then `width` elements for each optimizer state.
-// Each shard admits and evicts by itself, so where it is held changes nothing. Any number of
-// threads may read a table that none is changing.
+// Each virtual shard admits and evicts rows by itself, so the results do not depend on which server
+// holds it. The table has no lock: any number of threads may read it while none is changing it.
 class SparseTable {
  public:
-  // kInitialValue is zeros too, in a table that does not admit every id.
+  // What `read` gives for an id that has no row. In a table that does not admit every id at once,
+  // kInitialValue gives zeros too.
   enum class Absent { kInitialValue, kZero };
 
   SparseTable(DataType dtype, int64_t width, Distribution initial = {}, Random random = Random(0),
@@ -41,42 +53,49 @@ class SparseTable {
 
   DataType dtype() const { return dtype_; }
   int64_t width() const { return width_; }
+
+  // Returns the number of rows.
   int64_t size() const;
   bool contains(int64_t id) const;
 
-  // Gives every row a state of this name, unless it has one. The table must be empty.
+  // Adds an optimizer state of this name to the layout of the rows, unless it is there already.
+  // Adding one throws if the table has rows.
   void add_state(const std::string& name, double initial_value);
 
-  // How many elements lie between the start of a row and this state.
+  // Returns how many elements lie between the start of a row and this state.
   int64_t state_offset(std::string_view name) const;
 
-  // rows = the weights of `ids`, as [n, width].
+  // Sets `rows` to the weights of `ids`, as [n, width]. It makes no row.
   void read(std::span<const int64_t> ids, Absent absent, Tensor& rows) const;
 
-  // Notes that this step trains these distinct ids, each seen counts[i] times. rows[i] is
-  // the start of the row of ids[i] until the step ends, or null if it is not admitted.
-  void visit(std::span<const int64_t> ids, std::span<const int64_t> counts,
-             std::vector<std::byte*>& rows);
+  // Finds or makes the rows that this step trains, and records their use. The ids must be distinct,
+  // and ids[i] was seen counts[i] times. Sets rows[i] to the start of its row, which stays valid
+  // until the step ends, or to null if the id is not admitted.
+  void find_for_update(std::span<const int64_t> ids, std::span<const int64_t> counts,
+                       std::vector<std::byte*>& rows);
 
-  // Advances the clock, and evicts unless that is deferred.
+  // Advances the clock, and evicts rows unless eviction is deferred.
   void end_step();
 
-  // For a trainer's copy, whose rows must stay until their changes are sent.
+  // Leaves eviction to the owner's calls of `evict`. A trainer's copy of a table needs this,
+  // because its rows must stay until their changes have been sent.
   void defer_eviction() { defers_eviction_ = true; }
 
-  // Brings each shard within its part of the cap.
+  // Brings each shard within its part of max_rows, by dropping the rows that were trained longest
+  // ago.
   void evict();
 
   void shrink(const ShrinkOptions& options);
 
-  // Forgets every row.
+  // Drops every row and every waiting id, and sets the clock to 0.
   void clear();
 
-  // Up to page_rows() rows of one shard, from its `first_row`th.
+  // Copies out up to page_rows() rows of one shard, starting at its row number `first_row`.
   TablePage page(int shard, int64_t first_row, bool for_training = false) const;
   static int64_t page_rows(DataType dtype, int64_t width);
 
-  // Sets these rows, admitted or not. Of the page's states, the table takes those it has.
+  // Sets the page's rows, whether or not the limits would admit them. It takes those of the page's
+  // states that the table has, and ignores the others.
   void assign(const TablePage& page);
   void set_clock(int64_t clock) { clock_ = clock; }
 
@@ -84,17 +103,23 @@ class SparseTable {
   struct Usage {
     int64_t last_step;
     uint32_t sightings;
-    uint32_t idle_periods;
+    uint32_t idle_periods;  // The periods that have ended since the row was last trained.
   };
-  // A slab has its rows' Usage first, so that rows of 16 floats start on cache lines.
+
+  // The index gives each id a row number, and the slabs hold the rows in that order. A slab has the
+  // Usage of all its rows first, so that rows of 16 floats start on cache lines.
   struct Shard {
     IdIndex index;
     std::vector<std::byte*> slabs;
   };
+
+  // Where one row and its Usage are in memory.
   struct Entry {
     std::byte* row = nullptr;
     Usage* usage = nullptr;
   };
+
+  // An optimizer state, such as Adagrad's sum of squares.
   struct State {
     std::string name;
     double initial_value;
@@ -104,9 +129,9 @@ class SparseTable {
   size_t slab_rows() const { return size_t{1} << slab_bits_; }
   Entry entry_at(const Shard& shard, size_t number) const {
     std::byte* slab = shard.slabs[number >> slab_bits_];
-    const size_t place = number & (slab_rows() - 1);
-    return {slab + slab_rows() * sizeof(Usage) + place * row_bytes_,
-            reinterpret_cast<Usage*>(slab) + place};
+    const size_t row_in_slab = number & (slab_rows() - 1);
+    return {slab + slab_rows() * sizeof(Usage) + row_in_slab * row_bytes_,
+            reinterpret_cast<Usage*>(slab) + row_in_slab};
   }
   void lay_out_rows();
   Entry find_or_create(int64_t id);
@@ -121,7 +146,7 @@ class SparseTable {
   DataType dtype_;
   int64_t width_;
   size_t row_bytes_ = 0;
-  int slab_bits_ = 0;
+  int slab_bits_ = 0;  // A slab holds 2 to this power of rows.
   Distribution initial_;
   Random random_;
   TableLimits limits_;
@@ -129,8 +154,8 @@ class SparseTable {
   int64_t clock_ = 0;
   std::vector<State> states_;
   std::vector<Shard> shards_;
-  std::vector<PendingIds> pending_;  // For each shard.
-  bool may_have_pending_;            // Spares each new row a cache miss.
+  std::vector<PendingIds> pending_;  // One for each shard.
+  bool may_have_pending_;            // While it is false, each new row is spared a cache miss.
   SlabPool slabs_;
 };
 
@@ -139,7 +164,7 @@ void check_limits(const TableLimits& limits);
 void check_shrink(const ShrinkOptions& options);
 
 // Throws unless a page can have this shard and clock.
-void check_page_place(int shard, int64_t clock);
+void check_shard_and_clock(int shard, int64_t clock);
 
 // Throws unless the page's tensors fit each other and a table of this type and width.
 void check_page(const TablePage& page, DataType dtype, int64_t width);

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kMostCounted = 1'000'000'000;
 
-// How many ids make one generation of a shard's PendingIds.
+// Returns how many ids make one generation of a shard's PendingIds.
 size_t pending_capacity(const TableLimits& limits) {
   constexpr int64_t kLeast = 16;
   constexpr int64_t kMost = 6000;
@@ -40,21 +40,23 @@ void check_shrink(const ShrinkOptions& options) {
     fail_argument("min_count is {}; it must be at least 0", options.min_count);
 }
 
+// Counts the sightings of an id that has no row. Returns its new row, or null if the limits do not
+// admit it yet.
 std::byte* SparseTable::admit(int64_t id, int64_t sightings) {
   PendingIds& pending = pending_[shard_of_id(id)];
   const uint32_t total =
-      limits_.min_count > 1 ? pending.add(id, sightings) : add_sightings(0, sightings);
+      limits_.min_count > 1 ? pending.add(id, sightings) : saturating_add(0, sightings);
   if (total < limits_.min_count) return nullptr;
   if (limits_.probability != 1) {
     const auto draws =
         static_cast<double>(std::min<int64_t>(sightings, total - limits_.min_count + 1));
-    // Initial values take the counters from 0 up.
+    // The row's initial values use the counters from 0 up, so this draw counts down from the top.
     if (random_.fork(id).uniform(~clock_) < std::pow(1 - limits_.probability, draws))
       return nullptr;
   }
   if (may_have_pending_) pending.forget(id);
   const Entry entry = find_or_create(id);
-  *entry.usage = {clock_, total, 0};
+  *entry.usage = {.last_step = clock_, .sightings = total, .idle_periods = 0};
   return entry.row;
 }
 
@@ -62,12 +64,13 @@ void SparseTable::end_step() {
   ++clock_;
   if (limits_.min_count > 1) {
     const size_t capacity = pending_capacity(limits_);
-    for (PendingIds& pending : pending_) pending.turn_over_at(capacity);
+    for (PendingIds& pending : pending_) pending.rotate_if_full(capacity);
   }
   if (!defers_eviction_) evict();
 }
 
-// keep(id, usage). The rows that stay close up, in their order, and new rows get the rest's memory.
+// Keeps the rows for which keep(id, usage) is true. They close up in their order, and the slabs
+// that become empty go back to the pool.
 template <typename Keep>
 void SparseTable::retain(Shard& shard, Keep keep) {
   std::vector<int64_t> ids(shard.index.size());
@@ -85,7 +88,7 @@ void SparseTable::retain(Shard& shard, Keep keep) {
   shard.index = std::move(kept);
 }
 
-// A full shard drops a sixteenth of its cap at once, so that a scan pays for many new rows.
+// A full shard drops a sixteenth of its cap at once, so that one scan makes room for many new rows.
 void SparseTable::evict() {
   for (int s = 0; limits_.max_rows != 0 && s < kShardCount; ++s) {
     Shard& shard = shards_[s];
@@ -97,7 +100,8 @@ void SparseTable::evict() {
     std::vector<std::pair<int64_t, int64_t>> order(ids.size());
     for (size_t number = 0; number < ids.size(); ++number)
       order[number] = {entry_at(shard, number).usage->last_step, ids[number]};
-    const auto last_to_go = order.end() - (cap - cap / 16) - 1;
+    const int64_t kept_rows = cap - cap / 16;
+    const auto last_to_go = order.end() - kept_rows - 1;
     std::ranges::nth_element(order, last_to_go);
     retain(shard, [&](int64_t id, const Usage& usage) {
       return std::pair(usage.last_step, id) > *last_to_go;
@@ -116,7 +120,7 @@ void SparseTable::shrink(const ShrinkOptions& options) {
     }
     for (size_t number = 0; options.ends_period && number < shard.index.size(); ++number) {
       uint32_t& periods = entry_at(shard, number).usage->idle_periods;
-      periods = add_sightings(periods, 1);
+      periods = saturating_add(periods, 1);
     }
   }
 }

@@ -11,23 +11,22 @@ namespace flotilla {
 namespace {
 
 constexpr int64_t kPageBytes = int64_t{4} << 20;
-constexpr int64_t kUsageColumns = 3;
 
 }  // namespace
 
-void check_page_place(int shard, int64_t clock) {
+void check_shard_and_clock(int shard, int64_t clock) {
   if (shard < 0 || shard >= kShardCount || clock < 0 || clock > INT64_MAX / 2)
     fail_argument("a table has no shard {} at step {}", shard, clock);
 }
 
 void check_page(const TablePage& page, DataType dtype, int64_t width) {
-  check_page_place(page.shard, page.clock);
+  check_shard_and_clock(page.shard, page.clock);
   expect_tensor(page.rows.ids, kInt64, {kUnknownDim}, "the table's ids");
   const int64_t count = page.rows.ids.size();
   expect_tensor(page.rows.values, dtype, {count, (std::ssize(page.states) + 1) * width},
                 "the table's rows");
   if (!page.usage.defined()) return;
-  expect_tensor(page.usage, kInt64, {count, kUsageColumns}, "the rows' usage");
+  expect_tensor(page.usage, kInt64, {count, TablePage::kUsageColumns}, "the rows' usage");
   expect_tensor(page.pending, kInt64, {kUnknownDim, PendingIds::kListColumns},
                 "the ids that wait for a row");
 }
@@ -49,12 +48,13 @@ TablePage SparseTable::page(int shard, int64_t first_row, bool for_training) con
   if (!for_training) return page;
 
   for (const State& state : states_) page.states.push_back(state.name);
-  int64_t* next = overwrite<int64_t>(page.usage, {count, kUsageColumns});
+  int64_t* usage_row = overwrite<int64_t>(page.usage, {count, TablePage::kUsageColumns});
   for (int64_t r = 0; r < count; ++r) {
     const Usage usage = *entry_at(source, first_row + r).usage;
-    *next++ = usage.last_step;
-    *next++ = usage.sightings;
-    *next++ = usage.idle_periods;
+    usage_row[TablePage::kLastStepColumn] = usage.last_step;
+    usage_row[TablePage::kSightingsColumn] = usage.sightings;
+    usage_row[TablePage::kIdlePeriodsColumn] = usage.idle_periods;
+    usage_row += TablePage::kUsageColumns;
   }
   const std::vector<int64_t> pending =
       first_row == 0 ? pending_[shard].list() : std::vector<int64_t>();
@@ -83,10 +83,12 @@ void SparseTable::assign(const TablePage& page) {
     }
   }
   if (!page.usage.defined()) return;
-  const int64_t* usage = data<int64_t>(page.usage);
+  const int64_t* usage_row = data<int64_t>(page.usage);
   for (const Entry& target : targets) {
-    *target.usage = {usage[0], add_sightings(0, usage[1]), add_sightings(0, usage[2])};
-    usage += kUsageColumns;
+    *target.usage = {.last_step = usage_row[TablePage::kLastStepColumn],
+                     .sightings = saturating_add(0, usage_row[TablePage::kSightingsColumn]),
+                     .idle_periods = saturating_add(0, usage_row[TablePage::kIdlePeriodsColumn])};
+    usage_row += TablePage::kUsageColumns;
   }
   may_have_pending_ = may_have_pending_ || page.pending.size() != 0;
   pending_[page.shard].assign(page.pending.values<int64_t>());

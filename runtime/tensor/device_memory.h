@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "flotilla/runtime/tensor/buffer_pool.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 
 namespace flotilla {
 

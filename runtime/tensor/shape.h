@@ -13,19 +13,21 @@ namespace flotilla {
 inline constexpr int64_t kUnknownDim = -1;
 inline constexpr int64_t kMostElements = int64_t{1} << 40;
 
-// The product of `dims`, or kUnknownDim if one is unknown. Throws beyond kMostElements.
+// Returns the product of `dims`, or kUnknownDim if one is unknown. Throws if the product is beyond
+// kMostElements.
 int64_t element_count(std::span<const int64_t> dims);
 
-// The product of dimensions [first, last), or of all from `first` on.
+// Returns the product of dimensions [first, last), or by default of all from `first` on.
 int64_t element_count(const Shape& shape, size_t first, size_t last = SIZE_MAX);
 
-// Whether they are equal, or could be once the unknown dimensions are known.
+// These say whether two dimensions or shapes are equal, or could be once all sizes are known.
 inline bool dims_agree(int64_t a, int64_t b) {
   return a == b || a == kUnknownDim || b == kUnknownDim;
 }
 bool shapes_agree(const Shape& a, const Shape& b);
 
-// `axis` counted from the front. A negative one counts from the back.
+// Returns the index of `axis`, where a negative axis counts from the back. Throws if the shape has
+// no such axis.
 size_t resolve_axis(int64_t axis, const Shape& shape);
 
 // A shape seen as [outer, length, inner], where `length` covers dimensions [first, last).
@@ -40,6 +42,7 @@ inline AxisView view_around(const Shape& shape, size_t first, size_t last) {
           element_count(shape, last)};
 }
 
+// Returns text such as "[-1, 16]".
 std::string shape_text(const Shape& shape);
 
 inline size_t element_size(DataType dtype) { return dtype == kFloat32 ? 4 : 8; }
@@ -52,7 +55,7 @@ decltype(auto) with_float_type(DataType dtype, Body&& body) {
   return dtype == kFloat32 ? body(float{}) : body(double{});
 }
 
-// The same for any type.
+// Calls `body` with a zero of the C++ type that `dtype` stands for, which may be int64.
 template <typename Body>
 decltype(auto) with_any_type(DataType dtype, Body&& body) {
   return dtype == kInt64 ? body(int64_t{}) : with_float_type(dtype, body);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
+#include <limits>
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/tensor/device_memory.h"
@@ -9,6 +11,7 @@
 
 namespace flotilla {
 
+// The operations that need a Tensor's private members. tensor_access.h offers them as functions.
 struct TensorAccess {
   static bool owns_memory_alone(const Tensor& tensor) {
     const bool alone = tensor.memory_.use_count() == 1;
@@ -41,9 +44,10 @@ struct TensorAccess {
     tensor.device_ = device;
   }
 
+  // Makes sure that the tensor has `bytes` of unshared memory on `device`. Its elements are lost if
+  // it needs new memory.
   static void reserve(Tensor& tensor, size_t bytes, DeviceMemory* device) {
-    if (bytes <= tensor.capacity_ && tensor.device_ == device && owns_memory_alone(tensor))
-      return;
+    if (bytes <= tensor.capacity_ && tensor.device_ == device && owns_memory_alone(tensor)) return;
     adopt(tensor, device != nullptr ? device->allocate(bytes) : take_buffer(bytes), device);
   }
 
@@ -225,6 +229,19 @@ void expect_tensor(const Tensor& tensor, DataType dtype, const Shape& shape,
     fail_argument("{} should be {}{}, but it is {}", what, dtype_name(dtype), shape_text(shape),
                   describe(tensor));
   }
+}
+
+std::optional<double> first_non_finite(const Tensor& tensor) {
+  if (tensor.dtype() == kInt64) return std::nullopt;
+  return with_float_type(tensor.dtype(), [&]<typename T>(T) -> std::optional<double> {
+    const auto is_non_finite = [](T x) { return !(std::abs(x) <= std::numeric_limits<T>::max()); };
+    const std::span<const T> values = tensor.values<T>();
+    // With no early exit, this loop is vectorised.
+    int any = 0;
+    for (const T x : values) any |= is_non_finite(x) ? 1 : 0;
+    if (any == 0) return std::nullopt;
+    return *std::ranges::find_if(values, is_non_finite);
+  });
 }
 
 }  // namespace flotilla

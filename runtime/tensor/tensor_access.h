@@ -1,6 +1,7 @@
 // What kernels and the transport do to tensors beyond the public interface.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -9,11 +10,12 @@
 
 namespace flotilla {
 
-// The device on which this thread's kernel computes: an accelerator, or null for the host. The
-// functions `overwrite` and `data` work on that device, and Tensor's own methods on the host. A
-// tensor that is elsewhere is an error.
+// The device on which this thread's kernel computes, or null for the host. `overwrite`, `data` and
+// `mutable_data` work in that device's memory, while Tensor's own methods always work in the
+// host's. Reading or changing a tensor that is elsewhere throws kInternal.
 inline thread_local constinit DeviceMemory* current_device = nullptr;
 
+// Sets this thread's current device for as long as it lives.
 class DeviceGuard {
  public:
   explicit DeviceGuard(DeviceMemory* device) : previous_(std::exchange(current_device, device)) {}
@@ -25,8 +27,8 @@ class DeviceGuard {
   DeviceMemory* previous_;
 };
 
-// Gives `tensor` this type and shape, no offsets and unspecified elements, which it returns. It
-// keeps its memory if that is large enough and not shared.
+// Gives `tensor` this type and shape, no offsets and unspecified elements, and returns the elements
+// for the caller to fill. The tensor keeps its memory if that is large enough and not shared.
 std::span<std::byte> overwrite_bytes(Tensor& tensor, DataType dtype, const Shape& shape);
 
 template <Element T>
@@ -34,16 +36,17 @@ T* overwrite(Tensor& tensor, const Shape& shape) {
   return reinterpret_cast<T*>(overwrite_bytes(tensor, kDataTypeOf<T>, shape).data());
 }
 
-// For ids and counts, which stay there.
+// Overwrites the tensor in host memory, whatever the current device. Ids and counts stay there.
 template <Element T>
 T* overwrite_on_host(Tensor& tensor, const Shape& shape) {
   const DeviceGuard host(nullptr);
   return overwrite<T>(tensor, shape);
 }
 
+// Gives `tensor` the offsets of `source`, without copying them.
 void share_offsets(Tensor& tensor, const Tensor& source);
 
-// The same with the shape and offsets of `model`.
+// Overwrites the tensor with the shape and offsets of `model`.
 template <Element T>
 T* overwrite_like(Tensor& tensor, const Tensor& model) {
   T* elements = overwrite<T>(tensor, model.shape());
@@ -51,9 +54,12 @@ T* overwrite_like(Tensor& tensor, const Tensor& model) {
   return elements;
 }
 
+// These return the elements of a tensor, and throw unless it has this type and is on this device.
+// The second copies the elements first if another tensor shares them.
 const void* elements_to_read(const Tensor& tensor, DataType dtype, const DeviceMemory* device);
 void* elements_to_change(Tensor& tensor, DataType dtype, DeviceMemory* device);
 
+// These return the elements of a tensor that is on the current device.
 template <Element T>
 const T* data(const Tensor& tensor) {
   return static_cast<const T*>(elements_to_read(tensor, kDataTypeOf<T>, current_device));
@@ -64,34 +70,41 @@ T* mutable_data(Tensor& tensor) {
   return static_cast<T*>(elements_to_change(tensor, kDataTypeOf<T>, current_device));
 }
 
-// Of a tensor on the host.
+// Returns the elements of a tensor that is on the host, as bytes.
 std::span<const std::byte> bytes_of(const Tensor& tensor);
 
+// Returns the device that holds the tensor, or null for the host.
 DeviceMemory* device_of(const Tensor& tensor);
 
-// The same value on that device. It waits for the device that the value leaves.
+// Returns the tensor's value on `device`, copying it only if it is elsewhere. If the value leaves a
+// device, this waits for the download.
 Tensor transfer_to(const Tensor& tensor, DeviceMemory* device);
 inline Tensor on_host(const Tensor& tensor) { return transfer_to(tensor, nullptr); }
 
-// The same value in pinned host memory, once its accelerator has waited for its downloads.
+// Starts to copy a device's tensor to pinned host memory, and returns the copy. Its elements may be
+// read after the device's `wait_for_downloads`. A tensor on the host is returned as it is.
 Tensor start_download(const Tensor& tensor);
 
-// A host tensor's value in new, ordinary memory.
+// Returns a copy of a host tensor in new, ordinary memory.
 Tensor unpinned_copy(const Tensor& tensor);
 
-// Whether both are the same elements of the same memory, with the same offsets.
+// Says whether both tensors are the same elements of the same memory, with the same offsets.
 bool is_same_view(const Tensor& a, const Tensor& b);
 
 inline int64_t row_count(const Tensor& tensor) { return tensor.shape().at(0); }
 
-// Views that share the tensor's memory. Offsets survive only if the rows stay the same.
+// These return views that share the tensor's memory. A view keeps the offsets only if it has the
+// same number of rows.
 Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count);
 Tensor reshaped(const Tensor& tensor, const Shape& shape);
 
-// Such as "float32[2, 3]".
+// Returns text such as "float32[2, 3]".
 std::string describe(const Tensor& tensor);
 
 // Throws unless `tensor` has this type and a shape that agrees. `what` names it in the message.
 void expect_tensor(const Tensor& tensor, DataType dtype, const Shape& shape, std::string_view what);
+
+// Returns the first element of a host tensor that is NaN or infinite, if there is one.
+std::optional<double> first_non_finite(const Tensor& tensor);
 
 }  // namespace flotilla

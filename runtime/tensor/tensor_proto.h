@@ -1,4 +1,4 @@
-// Describing tensors in messages and files.
+// Converts the type and shape of a tensor to and from the form that messages and files hold.
 #pragma once
 
 #include "flotilla/proto/program.pb.h"
@@ -12,6 +12,7 @@ inline void write_tensor_desc(DataType dtype, const Shape& shape, proto::TensorD
   desc.mutable_shape()->Assign(shape.begin(), shape.end());
 }
 
+// Throws kBadData if the type is unknown.
 inline DataType dtype_of(const proto::TensorDesc& desc) {
   if (!proto::DataType_IsValid(desc.dtype())) {
     fail(ErrorCode::kBadData, "element type {} is unknown", static_cast<int>(desc.dtype()));
@@ -23,7 +24,7 @@ inline Shape shape_of(const proto::TensorDesc& desc) {
   return {desc.shape().begin(), desc.shape().end()};
 }
 
-// The size of the elements, to be checked before they are allocated.
+// Returns the size of the elements, so that a reader can check it before it allocates them.
 inline uint64_t byte_size_of(const proto::TensorDesc& desc) {
   const int64_t elements = element_count(shape_of(desc));
   if (elements == kUnknownDim) fail(ErrorCode::kBadData, "a tensor has an unknown dimension");

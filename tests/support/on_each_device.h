@@ -6,7 +6,8 @@
 
 namespace flotilla {
 
-// For a SetUp. With FLOTILLA_TEST_NEEDS_GPU set, a test that would be skipped fails.
+// Skips the test if there is no GPU, or fails it if FLOTILLA_TEST_NEEDS_GPU is set. Call it from
+// SetUp.
 inline void skip_without_gpu() {
   if (cuda_device_count() != 0) return;
   if (environment("FLOTILLA_TEST_NEEDS_GPU")) FAIL() << "there is no GPU";
@@ -18,13 +19,13 @@ struct NamedDevice {
   Place place;
 };
 
-// A test of these runs on the test device, and on GPU 0 if there is one.
+// A fixture whose tests run on the test device, and on GPU 0 if there is one.
 class OnEachDevice : public ::testing::TestWithParam<NamedDevice> {
  protected:
   static bool is_gpu() { return GetParam().name == "Cuda"; }
   static const Place& place() { return GetParam().place; }
 
-  // The device in each way that it can order its work.
+  // Returns a place for each way in which the device can order its work.
   static std::vector<Place> every_order() {
     if (is_gpu()) return {place()};
     return {place(), TestPlace(TestPlace::kEagerUploads), TestPlace(TestPlace::kEagerKernels)};

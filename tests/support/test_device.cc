@@ -8,6 +8,7 @@
 #include <deque>
 #include <map>
 
+#include "flotilla/runtime/base/mutex.h"
 #include "flotilla/runtime/registry/op_registry.h"
 
 namespace flotilla {
@@ -19,6 +20,8 @@ namespace {
 constexpr size_t kAddressSpace = size_t{16} << 30;
 constexpr int kPoison = 0xff;
 
+// Keeps the device's memory in a mapping that is protected except while queued work runs. That work
+// runs on whichever thread waits for it, under the mutex.
 class TestDriver : public Driver {
  public:
   explicit TestDriver(TestPlace::Kind kind) : kind_(kind) {}
@@ -28,7 +31,7 @@ class TestDriver : public Driver {
   }
 
   std::byte* allocate(Memory memory, size_t bytes) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const size_t room = kind_ == TestPlace::kOneMebibyte ? 1 << 20 : kAddressSpace - top_;
     std::byte* address = base_ + top_;
     if (memory == Memory::kPinned) {
@@ -39,23 +42,25 @@ class TestDriver : public Driver {
     } else {
       top_ += bytes;
       in_use_ += bytes;
-      unlocked([&] { std::memset(address, kPoison, bytes); });
+      protect_device_memory(PROT_READ | PROT_WRITE);
+      std::memset(address, kPoison, bytes);
+      protect_device_memory(PROT_NONE);
     }
     ++counts_.allocations;
-    blocks_[address] = {memory, bytes};
+    allocations_[address] = {memory, bytes};
     return address;
   }
 
   void release(Memory memory, std::byte* address) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     expect_within(memory, address, 1);
-    if (memory == Memory::kDevice) in_use_ -= blocks_[address].bytes;
-    blocks_.erase(address);
+    if (memory == Memory::kDevice) in_use_ -= allocations_[address].bytes;
+    allocations_.erase(address);
     if (memory == Memory::kPinned) delete[] address;
   }
 
   void copy(Queue queue, std::byte* to, const std::byte* from, size_t bytes) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     expect_within(queue == Queue::kDownload ? Memory::kPinned : Memory::kDevice, to, bytes);
     expect_within(queue == Queue::kUpload ? Memory::kPinned : Memory::kDevice, from, bytes);
     if (queue == Queue::kUpload) counts_.uploaded_bytes += bytes;
@@ -63,46 +68,48 @@ class TestDriver : public Driver {
       counts_.downloaded_bytes += bytes;
       std::memset(to, kPoison, bytes);
     }
-    add(queue, [=] { std::memcpy(to, from, bytes); });
+    enqueue(queue, [=] { std::memcpy(to, from, bytes); });
   }
 
   void multiply(Arithmetic arithmetic, const BlasProduct& product) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const void* matrix :
          {product.a.elements, product.b.elements, static_cast<const void*>(product.c)})
       expect_within(Memory::kDevice, static_cast<const std::byte*>(matrix), 1);
-    add(Queue::kCompute, [=] { reference_blas(arithmetic, product); });
+    enqueue(Queue::kCompute, [=] { reference_blas(arithmetic, product); });
   }
 
   bool multiplies_bfloat16() const override { return true; }
 
   void order(Queue later, Queue earlier) override {
-    const std::lock_guard lock(mutex_);
-    add(later, [this, earlier, given = line(earlier).given] { work_until(earlier, given); });
+    const MutexLock lock(mutex_);
+    const int64_t given = work_queue(earlier).given;
+    enqueue(later, [this, earlier, given]()
+                       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { work_until(earlier, given); });
   }
 
   void finish(Queue queue) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ++counts_.waits;
-    unlocked([&] { work_until(queue, line(queue).given); });
+    run_queue(queue, work_queue(queue).given);
   }
 
-  void await_mark(int mark) override {
-    const std::lock_guard lock(mutex_);
-    if (line(Queue::kCompute).done() >= marks_.at(mark)) return;
+  void wait_for_event(int event) override {
+    const MutexLock lock(mutex_);
+    if (work_queue(Queue::kCompute).done() >= events_.at(event)) return;
     ++counts_.waits;
-    unlocked([&] { work_until(Queue::kCompute, marks_[mark]); });
+    run_queue(Queue::kCompute, events_[event]);
   }
 
-  void set_mark(int mark) override {
-    const std::lock_guard lock(mutex_);
-    marks_.at(mark) = line(Queue::kCompute).given;
+  void record_event(int event) override {
+    const MutexLock lock(mutex_);
+    events_.at(event) = work_queue(Queue::kCompute).given;
   }
 
-  // Backwards, so that a body which counts on the CPU's order goes wrong.
+  // Runs the indices backwards, so that a body which relies on the CPU's order goes wrong.
   void launch(int64_t count, std::function<void(int64_t)> body) {
-    const std::lock_guard lock(mutex_);
-    add(Queue::kCompute, [count, each = std::move(body)] {
+    const MutexLock lock(mutex_);
+    enqueue(Queue::kCompute, [count, each = std::move(body)] {
       for (int64_t i = count; i-- > 0;) each(i);
     });
   }
@@ -112,46 +119,56 @@ class TestDriver : public Driver {
   }
 
   DeviceCounts take_counts() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return std::exchange(counts_, {});
   }
 
  private:
-  struct Block {
+  struct Allocation {
     Memory memory;
     size_t bytes;
   };
-  struct Line {
+  struct WorkQueue {
     int64_t done() const { return given - std::ssize(waiting); }
 
     std::deque<std::function<void()>> waiting;
     int64_t given = 0;
   };
 
-  Line& line(Queue queue) { return lines_.at(static_cast<size_t>(queue)); }
-
-  void add(Queue queue, std::function<void()> work) {
-    line(queue).waiting.push_back(std::move(work));
-    ++line(queue).given;
-    if ((kind_ == TestPlace::kEagerUploads && queue == Queue::kUpload) ||
-        (kind_ == TestPlace::kEagerKernels && queue == Queue::kCompute))
-      unlocked([&] { work_until(queue, line(queue).given); });
+  WorkQueue& work_queue(Queue queue) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return queues_.at(static_cast<size_t>(queue));
   }
 
-  void work_until(Queue queue, int64_t count) {
-    for (Line& own = line(queue); own.done() < count; own.waiting.pop_front())
+  void enqueue(Queue queue, std::function<void()> work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    work_queue(queue).waiting.push_back(std::move(work));
+    ++work_queue(queue).given;
+    if ((kind_ == TestPlace::kEagerUploads && queue == Queue::kUpload) ||
+        (kind_ == TestPlace::kEagerKernels && queue == Queue::kCompute))
+      run_queue(queue, work_queue(queue).given);
+  }
+
+  // Does the queue's work until `count` items are done. The device's memory must be accessible.
+  void work_until(Queue queue, int64_t count) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    for (WorkQueue& own = work_queue(queue); own.done() < count; own.waiting.pop_front())
       own.waiting.front()();
   }
 
-  void unlocked(const std::function<void()>& work) const {
-    mprotect(base_, top_, PROT_READ | PROT_WRITE);
-    work();
-    mprotect(base_, top_, PROT_NONE);
+  // Does the queue's work until `count` items are done, with the device's memory accessible
+  // meanwhile.
+  void run_queue(Queue queue, int64_t count) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    protect_device_memory(PROT_READ | PROT_WRITE);
+    work_until(queue, count);
+    protect_device_memory(PROT_NONE);
   }
 
-  void expect_within(Memory memory, const std::byte* first, size_t bytes) const {
-    if (auto block = blocks_.upper_bound(first); block != blocks_.begin()) {
-      const auto& [start, own] = *--block;
+  void protect_device_memory(int access) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    mprotect(base_, top_, access);
+  }
+
+  void expect_within(Memory memory, const std::byte* first, size_t bytes) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (auto found = allocations_.upper_bound(first); found != allocations_.begin()) {
+      const auto& [start, own] = *--found;
       if (own.memory == memory && first + bytes <= start + own.bytes) return;
     }
     fail(ErrorCode::kInternal, "{} bytes are not in {} memory", bytes,
@@ -161,13 +178,14 @@ class TestDriver : public Driver {
   TestPlace::Kind kind_;
   std::byte* const base_ = static_cast<std::byte*>(
       mmap(nullptr, kAddressSpace, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-  std::mutex mutex_;  // Guards the rest.
-  size_t top_ = 0;    // No address is used twice.
-  size_t in_use_ = 0;
-  std::map<const std::byte*, Block> blocks_;
-  std::array<Line, kQueues> lines_;
-  std::array<int64_t, kMarks> marks_ = {};
-  DeviceCounts counts_;
+  Mutex mutex_;
+  size_t top_ ABSL_GUARDED_BY(mutex_) = 0;  // It only grows, so no address is used twice.
+  size_t in_use_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<const std::byte*, Allocation> allocations_ ABSL_GUARDED_BY(mutex_);
+  std::array<WorkQueue, kQueues> queues_ ABSL_GUARDED_BY(mutex_);
+  // For each event, how much work the compute queue had been given when it was recorded.
+  std::array<int64_t, kEvents> events_ ABSL_GUARDED_BY(mutex_) = {};
+  DeviceCounts counts_ ABSL_GUARDED_BY(mutex_);
 };
 
 std::unique_ptr<Driver> open_test_driver(int index);
@@ -222,13 +240,13 @@ void reference_blas(Arithmetic arithmetic, const BlasProduct& product) {
   }
 }
 
-// An address is any word that names a mapped page.
+// Takes any word of the kernel's captures that points into a mapped page for an address.
 void TestGrid::expect_no_host_address(std::span<const std::byte> bytes) {
   const auto page = static_cast<uintptr_t>(getpagesize());
   for (; bytes.size() >= sizeof(uintptr_t); bytes = bytes.subspan(sizeof(uintptr_t))) {
     uintptr_t word = 0;
     std::memcpy(&word, bytes.data(), sizeof word);
-    // Smaller ones are sizes, or a float beside its padding.
+    // Smaller words are sizes, or a float beside its padding.
     if (word >> 40 == 0 || test_driver_of(Accelerator::current()).owns(word)) continue;
     if (msync(std::bit_cast<void*>(word / page * page), page, MS_ASYNC) == 0)
       fail(ErrorCode::kInternal, "a copy is missing: a kernel holds an address of the host's");

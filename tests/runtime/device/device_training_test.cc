@@ -16,8 +16,8 @@ void append_numbers(const std::vector<Tensor>& tensors, Numbers& all) {
     std::ranges::copy(numbers_in(tensor), std::back_inserter(all));
 }
 
-// The fetches of some steps, which the teams of places take in turn. Several fetch nothing, so that
-// the host runs ahead.
+// Returns the fetches of some steps, which the teams of places take in turn. Several steps fetch
+// nothing, so that the host runs ahead of the device.
 Numbers random_model_steps(int seed, const std::vector<std::vector<Place>>& teams) {
   const FreshDefaults defaults;
   RandomModel model(seed);
@@ -67,7 +67,7 @@ TEST_P(DeviceTraining, PlacesMayTakeTurnsOnOneScopeOrShareABatch) {
   }
 }
 
-// Its sums take several rounds, and one id is in half of its rows.
+// Trains on a batch so large that its sums take several rounds, with one id in half of the rows.
 Numbers large_batch_steps(const Place& place) {
   constexpr int64_t kRows = 9000;
   const FreshDefaults defaults;
@@ -125,7 +125,8 @@ TEST_P(DeviceTraining, TrainersMatchTheCpusInEachKindOfExchange) {
   }
 }
 
-// A lone process that goes on from the folder's checkpoint until it has taken this many steps.
+// Trains in one process from the folder's checkpoint until `steps` steps are done in all, and
+// returns the saved model's scores.
 Numbers resumed_steps(const Place& place, const TempFolder& folder, int steps) {
   const FreshDefaults defaults;
   RandomModel model(4);

@@ -1,4 +1,4 @@
-// What crosses between the host and a device, and when the host waits.
+// What is copied between the host and a device, and when the host waits.
 #include "flotilla/tests/support/test_device.h"
 #include "flotilla/tests/support/testing.h"
 #include "flotilla/tests/support/thread_cluster.h"
@@ -18,7 +18,7 @@ constexpr int64_t kDenseBytes = (kRowWidth * 8 + 8 + 8 + 1) * 4;
 // Labels, the lists for pooling and for scattering, and a pair for each pooled column.
 constexpr int64_t kMostListBytes = kClickRows * (4 + 3 * 8) + kRowWidth * 16 + 512;
 
-// The counts of one step after several.
+// Returns the counts of the last of several training steps.
 DeviceCounts steady_step(int servers) {
   DeviceCounts counts;
   ThreadCluster(servers, 1).run([&](Fleet& fleet) {
@@ -67,7 +67,7 @@ TEST(SteadyStep, OfATrainerAlsoMovesDenseParametersAndWaitsOnlyToSend) {
 
 using Transfers = ProgramTest;
 
-TEST_F(Transfers, AParameterThatIsOnlyReadCrossesOnceUntilItChanges) {
+TEST_F(Transfers, AParameterThatIsOnlyReadIsUploadedOnceUntilItChanges) {
   const Variable y = layers::square(layers::create_parameter({1}, kFloat64, {"w"}));
   Executor executor{TestPlace()};
   for (const double w : {2.0, 3.0}) {
@@ -81,10 +81,10 @@ TEST_F(Transfers, AParameterThatIsOnlyReadCrossesOnceUntilItChanges) {
 
 TEST_F(Transfers, ADownloadKeepsItsSourceFromBeingOverwritten) {
   Accelerator* device = Accelerator::at(TestPlace(TestPlace::kEagerKernels));
-  Tensor there = transfer_to(Tensor::from<double>({1}, {1}), device);
-  const Tensor back = start_download(there);
+  Tensor device_tensor = transfer_to(Tensor::from<double>({1}, {1}), device);
+  const Tensor back = start_download(device_tensor);
   const DeviceGuard on_device(device);
-  auto* to = overwrite<double>(there, {1});
+  auto* to = overwrite<double>(device_tensor, {1});
   TestDevice::for_each(1, [=](int64_t i) { to[i] = 2; });
   device->wait_for_downloads();
   EXPECT_EQ(back.item(), 1);

@@ -1,4 +1,4 @@
-#include "flotilla/runtime/tensor/buffer_pool.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla {

@@ -5,7 +5,8 @@ namespace {
 
 using ParallelExecution = ProgramTest;
 
-// Every fetch of every step, and then of a test. With 0 threads it uses an Executor.
+// Returns every fetch of every training step, and then of a test. With 0 threads it uses an
+// Executor.
 Numbers trace(int seed, int threads) {
   const FreshDefaults defaults;
   RandomModel model(seed);

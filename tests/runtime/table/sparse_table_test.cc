@@ -47,7 +47,7 @@ TEST(SparseTable, AnAbsentRowReadsAsItWillStartAndIsNotMade) {
   EXPECT_THAT(read(table, {7}, SparseTable::Absent::kZero), ElementsAre(0, 0, 0));
   EXPECT_EQ(table.size(), 0);
   std::vector<std::byte*> rows;
-  table.visit(std::vector<int64_t>{8, 7}, std::vector<int64_t>{1, 1}, rows);
+  table.find_for_update(std::vector<int64_t>{8, 7}, std::vector<int64_t>{1, 1}, rows);
   EXPECT_EQ(read(table, {7, 8}, SparseTable::Absent::kZero), before);
 }
 

@@ -23,7 +23,7 @@ class Table : public SparseTable {
 
   void step(const Ids& ids, int64_t sightings = 1) {
     std::vector<std::byte*> rows;
-    visit(ids, Ids(ids.size(), sightings), rows);
+    find_for_update(ids, Ids(ids.size(), sightings), rows);
     end_step();
   }
 
@@ -88,6 +88,22 @@ TEST(TableLimits, WaitingIdsAreBoundedAndRegularOnesStillGetIn) {
   EXPECT_LT(table.pending(), 50'000);
   EXPECT_THAT(table.rows({7}), ElementsAre(1));
   EXPECT_EQ(table.size(), 1);
+}
+
+// Checkpoints store these tensors, so the order of their columns is part of the file format.
+TEST(TableLimits, APageKeepsUsageAndWaitingIdsInTheirStoredColumns) {
+  Table table({.min_count = 5});
+  table.step({});
+  table.step({});
+  table.step({7}, 6);
+  table.step({8}, 3);
+  table.shrink({});
+  Table copy({.min_count = 5});
+  for (const int64_t id : {7, 8}) copy.assign(table.page(shard_of_id(id), 0, true));
+  for (const Table* each : {&table, &copy}) {
+    EXPECT_THAT(numbers_in(each->page(shard_of_id(7), 0, true).usage), ElementsAre(2, 6, 1));
+    EXPECT_THAT(numbers_in(each->page(shard_of_id(8), 0, true).pending), ElementsAre(8, 3, 0));
+  }
 }
 
 TEST(TableLimits, ShrinkDropsByAgeOrByCount) {

@@ -1,4 +1,4 @@
-#include "flotilla/runtime/table/sparse_rows.h"
+#include "flotilla/runtime/table/sparse_rows_adder.h"
 
 #include "flotilla/runtime/tensor/tensor_access.h"
 
