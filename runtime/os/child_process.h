@@ -1,3 +1,4 @@
+// Child processes that never outlive their parent.
 #pragma once
 
 #include <sys/types.h>
@@ -7,54 +8,75 @@
 #include <string>
 #include <vector>
 
-#include "flotilla/runtime/os/orphan_killer.h"
+#include "flotilla/runtime/os/spawn.h"
 
 namespace flotilla {
 
+// Kills a process group if this process dies, even by SIGKILL, while this object exists. It owns a
+// shell that waits for a pipe to close, and only this process holds the other end of the pipe.
+class OrphanKiller {
+ public:
+  explicit OrphanKiller(pid_t group);
+  OrphanKiller(const OrphanKiller&) = delete;
+  OrphanKiller& operator=(const OrphanKiller&) = delete;
+
+  // Ends the shell, and leaves the group running.
+  ~OrphanKiller();
+
+ private:
+  Pipe pipe_;
+  pid_t shell_ = -1;
+};
+
 struct ChildOptions {
   std::vector<std::string> command;
-  std::map<std::string, std::string> environment;  // Changes to ours. An empty value unsets.
-  int output;                                      // Descriptors for its standard streams.
+
+  // Changes to this process's environment. An empty value removes the variable.
+  std::map<std::string, std::string> environment;
+
+  // The descriptors that become the child's standard output and standard error.
+  int output;
   int errors;
 };
 
-// A process, in a group of its own, that dies with the thread that started it. The whole group dies
-// with this object or this process.
+// Owns a child process and the process group that it leads. The whole group is killed when this
+// object is destroyed or this process dies. Any thread may call the const methods.
+//
+// Only the destructor reaps the child. Until then its id cannot pass to another process, so a
+// signal to the group never reaches an unrelated one.
 class ChildProcess {
  public:
-  // Throws if the program cannot be run.
+  // Starts a program with an empty standard input and no blocked signals, and throws if the program
+  // cannot be run. The child is also killed when the calling thread ends.
   explicit ChildProcess(const ChildOptions& options);
+
+  // Takes ownership of a child that spawn_process has started.
+  explicit ChildProcess(pid_t id);
+
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
-  // Signals the whole group.
+  // Sends a signal to the whole group.
   void signal(int number) const;
 
-  // Its status as waitpid gives it, once the process has ended.
+  // Returns the child's status in the form that waitpid gives, or nothing if it has not yet ended.
   std::optional<int> status() const;
 
-  // As by SIGSTOP.
+  // Waits for the child to end and returns its status. Returns nothing, with errno set, if the
+  // status is lost, as it is when this process ignores SIGCHLD.
+  std::optional<int> wait() const;
+
+  // Returns whether a signal such as SIGSTOP has suspended the child.
   bool is_stopped() const;
 
   pid_t id() const { return id_; }
 
  private:
-  pid_t id_ = -1;
+  void kill_and_reap();
+
+  pid_t id_;
   std::optional<OrphanKiller> orphan_killer_;
-};
-
-// Both ends are closed on exec.
-struct Pipe {
-  Pipe();
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
-  ~Pipe();
-
-  void close_writer();
-
-  int reader = -1;
-  int writer = -1;
 };
 
 }  // namespace flotilla

@@ -17,8 +17,8 @@ fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-// It is hidden, so that a reader of the whole folder passes over it.
-File create_draft(const fs::path& path, PendingFile::Folders above) {
+// The temporary file is hidden, so that a reader of the whole folder skips it.
+File create_temporary_beside(const fs::path& path, PendingFile::Folders above) {
   if (above == PendingFile::Folders::kMake) make_folders(folder_of(path));
   const std::string name =
       fmt::format(".{}.{:08x}", path.filename().string(), std::random_device()());
@@ -70,13 +70,13 @@ void File::sync() const {
 }
 
 PendingFile::PendingFile(fs::path path, Folders above)
-    : path_(std::move(path)), draft_(create_draft(path_, above)) {}
+    : path_(std::move(path)), temporary_(create_temporary_beside(path_, above)) {}
 
-PendingFile::~PendingFile() { unlink(draft_.path().c_str()); }
+PendingFile::~PendingFile() { unlink(temporary_.path().c_str()); }
 
 void PendingFile::commit() const {
-  draft_.sync();
-  rename_durably(draft_.path(), path_);
+  temporary_.sync();
+  rename_durably(temporary_.path(), path_);
 }
 
 std::vector<std::string> names_in_folder(const fs::path& folder) {
@@ -110,7 +110,7 @@ void make_folders(const fs::path& folder) {
   if (error) {
     fail(ErrorCode::kIo, "cannot make the folder {}: {}", quote(folder.native()), error.message());
   }
-  // Otherwise a power cut could lose the folder, and with it files that were synced.
+  // Unless the parent is synced, a power cut could lose the folder and the synced files in it.
   File(folder / "..", O_RDONLY).sync();
 }
 

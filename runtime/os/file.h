@@ -1,4 +1,4 @@
-// Files whose every failure is an Error that names the path.
+// Files and folders. Every failure throws an Error that names the path.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@
 
 namespace flotilla {
 
+// Owns an open file descriptor. Several threads may call `read_at` at once.
 class File {
  public:
   // `flags` are those of open(2). The descriptor is closed on exec.
@@ -26,6 +27,8 @@ class File {
   size_t read_at(uint64_t offset, std::span<std::byte> buffer) const;
 
   void write(std::span<const std::byte> bytes) const;
+
+  // Returns once all that was written is on the disk.
   void sync() const;
 
  private:
@@ -33,9 +36,11 @@ class File {
   int descriptor_;
 };
 
-// A file that appears under its name, whole and durable, at `commit`, or else not at all.
+// Writes a file that appears under its name, whole and durable, at `commit`, or else not at all. It
+// owns a hidden temporary file, which the destructor removes. Only one thread may use it.
 class PendingFile {
  public:
+  // Says whether the constructor makes any missing folders above the file.
   enum class Folders { kMake, kMustExist };
 
   explicit PendingFile(std::filesystem::path path, Folders above = Folders::kMake);
@@ -43,24 +48,25 @@ class PendingFile {
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
 
-  void write(std::span<const std::byte> bytes) const { draft_.write(bytes); }
+  void write(std::span<const std::byte> bytes) const { temporary_.write(bytes); }
   void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
   void commit() const;
 
  private:
   std::filesystem::path path_;
-  File draft_;
+  File temporary_;
 };
 
+// Makes the folder and any missing folders above it, durably.
 void make_folders(const std::filesystem::path& folder);
 
-// None if the folder does not exist.
+// Returns the names of the folder's entries, or no names if the folder does not exist.
 std::vector<std::string> names_in_folder(const std::filesystem::path& folder);
 
-// With all that it holds. It need not exist.
+// Removes the folder with all that it holds. The folder need not exist.
 void remove_folder(const std::filesystem::path& folder);
 
-// Returns when the new name is on the disk.
+// Renames a file or a folder, and returns once the new name is on the disk.
 void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
 
 }  // namespace flotilla

@@ -1,38 +1,35 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
-#include <optional>
 #include <stop_token>
 #include <string>
 
-#include "flotilla/runtime/os/orphan_killer.h"
+#include "flotilla/runtime/os/child_process.h"
 
 namespace flotilla {
 
-// A running pipe command: see DataFiles. It is killed, with all that it started, when this is
-// destroyed, a stop is requested, or this process dies.
+// Runs DataFiles::pipe_command on one file, and owns the process. The command is killed, with every
+// process that it started, when this object is destroyed, a stop is requested, or this process
+// dies. One thread uses the object, but any thread may request the stop.
 class PipeCommand {
  public:
-  // It reads from the descriptor `input`.
+  // The command gets `path` as $1, and the descriptor `input` as its standard input.
   PipeCommand(std::string command, std::string path, int input, const std::stop_token& stop);
-  PipeCommand(const PipeCommand&) = delete;
-  PipeCommand& operator=(const PipeCommand&) = delete;
-  ~PipeCommand();
 
-  int output() const { return output_; }
+  // Returns the descriptor from which to read the command's output. This object closes it.
+  int output() const { return output_.reader; }
 
-  // Waits for it to exit, and throws if it failed. Call it when its output has ended.
+  // Waits for the command to exit, and throws if it failed. Call this once its output has ended.
   void expect_success() const;
 
  private:
+  pid_t start_bash(int input);
+
   std::string command_;
   std::string path_;
-  pid_t id_ = -1;
-  int output_ = -1;
-  std::optional<OrphanKiller> orphan_killer_;
-  std::optional<std::stop_callback<std::function<void()>>> on_stop_;
+  Pipe output_;
+  ChildProcess bash_;
+  std::stop_callback<std::function<void()>> on_stop_;
 };
 
 }  // namespace flotilla
