@@ -10,10 +10,11 @@ flotilla_add_folder(trainer
     train_from_dataset.h
     trainer_group.h
   SUBFOLDERS
-    data/files data/text data/schema data/formats data/rows data/datasets data/synthetic
+    data/files data/text data/schema data/formats data/rows data/schema_factory data/datasets
+    data/synthetic
 
     parameters/modes parameters loop checkpoint
 
     paddle saving models scoring
-  LIBRARIES ZLIB::ZLIB ${CSV_LIBRARY} absl::strings
+  LIBRARIES ZLIB::ZLIB absl::strings
 )

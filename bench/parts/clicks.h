@@ -9,8 +9,9 @@ namespace flotilla {
 
 inline constexpr int64_t kBatchSize = 512;
 
-// Generated rows in the criteo format, in a temporary file.
+// Owns a temporary file of generated rows in the criteo format.
 struct Clicks {
+  // Returns the one instance that all benchmarks use. The first call writes the file.
   static const Clicks& shared();
   ~Clicks();
 

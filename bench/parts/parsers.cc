@@ -7,7 +7,7 @@
 namespace flotilla {
 namespace {
 
-// From a file's bytes to labels, numbers and hashed ids.
+// Measures the way from a file's bytes to labels, numbers and hashed ids.
 void parse_criteo(benchmark::State& state) {
   const Clicks& clicks = Clicks::shared();
   const ReadingPlan plan{SchemaAccess::of(clicks.schema)};
@@ -21,7 +21,7 @@ void parse_criteo(benchmark::State& state) {
 }
 BENCHMARK(parse_criteo)->UseRealTime()->Unit(benchmark::kMillisecond);
 
-// The same, and shuffled, scaled and made into batches.
+// Measures a dataset's whole pass, which also shuffles the rows, scales them and makes batches.
 void read_criteo_batches(benchmark::State& state) {
   const Clicks& clicks = Clicks::shared();
   QueueDataset dataset(clicks.schema,

@@ -1,4 +1,4 @@
-// Running the built programs as a user would.
+// Runs the built programs as a user would.
 #pragma once
 
 #include "flotilla/runtime/os/child_process.h"
@@ -9,21 +9,22 @@ namespace flotilla {
 using Arguments = std::vector<std::string>;
 using Environment = std::map<std::string, std::string>;
 
-// It lies beside the tests, wherever they have been taken.
+// Returns the path of a built program. It lies beside the tests, even if they have been moved.
 std::string built_program(const std::string& name = "flotilla");
 
 struct Outcome {
-  int code;  // 128 plus the number, for a signal.
+  int code;  // The exit code, or 128 plus the number of the signal that ended the process.
   std::string output;
   std::string errors;
 };
 
-// Polls until `holds`, and throws after two minutes.
+// Polls until `holds` returns true, and throws after two minutes.
 void wait_until(const std::string& what, const std::function<bool()>& holds);
 
+// Owns a running program, and collects its standard output and standard error in files.
 class Process {
  public:
-  // It runs in `folder`, and is killed if it outlives this object.
+  // The program runs in `folder`, and is killed when this object is destroyed.
   Process(const TempFolder& folder, const Arguments& command, const Environment& environment = {});
 
   std::string log() const { return read_file(streams_ / "errors"); }
@@ -38,15 +39,17 @@ class Process {
   std::unique_ptr<ChildProcess> child_;
 };
 
-// Whether there is such a process, and it has not ended.
+// Returns whether a process of this id exists and has not ended.
 bool is_alive(pid_t id);
 
-// The newest process of this name, such as "server 1", of a launcher that logs at the debug level.
+// Returns the id of a launcher's newest process of this name, such as "server 1". The launcher must
+// log at the debug level.
 pid_t member_id(const Process& launcher, const std::string& name);
 
-// The flotilla command with these words, which are split at spaces.
+// Returns the flotilla command with these arguments, which are split at spaces.
 Arguments flotilla_command(const std::string& words);
 
+// A fixture that runs the flotilla command in a temporary folder.
 class CommandTest : public ::testing::Test {
  protected:
   Outcome run(const std::string& words, const Environment& environment = {}) const;
@@ -66,7 +69,7 @@ class CommandTest : public ::testing::Test {
 inline constexpr const char* kNoRealData =
     "FLOTILLA_TEST_DATA does not name the real data's folder";
 
-// `rows` lines in the libsvm format, which a linear model can learn.
+// Returns `rows` lines in the libsvm format, which a linear model can learn.
 std::string libsvm_rows(int rows, uint64_t seed = 0);
 
 }  // namespace flotilla

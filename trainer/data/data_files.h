@@ -5,10 +5,12 @@
 
 namespace flotilla {
 
-// Text in UTF-8, plain or gzipped.
+// Names the files to read. They hold UTF-8 text, plain or gzipped.
 struct DataFiles {
-  // Each is a file, a glob, or a folder less its `_*` and `.*` entries. What a glob or a folder
-  // gives is sorted by bytes.
+  // Each path is a file, a glob, or a folder with its subfolders. A folder's entries that start
+  // with
+  // `_` or `.` are left out. The files of a glob or a folder are sorted by the bytes of their
+  // names.
   std::vector<std::string> paths = {};
 
   // A bash command that is run for each file, with the file as its standard input and its path as

@@ -13,27 +13,38 @@ namespace flotilla {
 
 enum class Loss { kLogistic, kSquared, kSoftmax };
 
-// How to find the columns of files that may not name them.
+// Says how to find the columns of files that may not name them.
 struct FileLayout {
-  std::vector<std::string> columns = {};  // Their names, in order.
-  bool no_header = false;              // They are c0, c1, ..., or for a known schema, in its order.
-  std::optional<char> delimiter = {};  // By default, whichever of , ; | and tab fits.
+  // The names of the columns, in the order in which the rows have them.
+  std::vector<std::string> columns = {};
+
+  // Says that the files have no header. A new schema then calls the columns c0, c1 and so on, and
+  // an existing schema expects them in its own order.
+  bool no_header = false;
+
+  // By default the delimiter is whichever of comma, semicolon, | and tab fits the rows.
+  std::optional<char> delimiter = {};
 };
 
-// A column is given by its name or a glob, in any letter case. Those not given are categorical.
+// Tells DataSchema::infer what the columns mean. An option gives a column by its name or by a glob,
+// in any letter case. In a CSV file, the columns that no option gives are categorical.
 struct SchemaOptions {
-  std::string format = "csv";  // csv, tsv, criteo, libsvm, libfm, multislot or slot.
-  std::string label = {};      // By default the column called label or click.
-  std::vector<std::string> dense = {};
-  std::vector<std::string> ignore = {};
-  std::vector<std::string> multi_valued = {};  // Their cells have | between categories.
+  std::string format = "csv";           // csv, tsv, criteo, libsvm, libfm, multislot or slot.
+  std::string label = {};               // By default the label is the column called label or click.
+  std::vector<std::string> dense = {};  // The columns that hold numbers.
+  std::vector<std::string> ignore = {};        // The columns to leave out.
+  std::vector<std::string> multi_valued = {};  // The columns with | between categories.
 
   Loss loss = Loss::kLogistic;
-  std::vector<std::string> positive = {};  // For kLogistic. All other labels are then negative.
-  std::vector<std::string> classes = {};   // For kSoftmax. By default those in the sample.
+
+  // For kLogistic, the labels that are positive. If any is given, all other labels are negative.
+  std::vector<std::string> positive = {};
+
+  // For kSoftmax, the classes. By default they are the labels of the first million rows.
+  std::vector<std::string> classes = {};
 
   FileLayout layout = {};
-  std::string slots_file = {};  // For multislot: Paddle's data-feed description.
+  std::string slots_file = {};  // For multislot, the path of Paddle's data-feed description.
   DataType dtype = kFloat32;
 };
 
@@ -41,36 +52,40 @@ struct SchemaOptions {
 struct SchemaInputs {
   struct Slot {
     std::string column;
-    Variable ids;                         // [-1, 1], with any number of rows for each example.
-    std::optional<Variable> values = {};  // The ids' weights, if they have any.
+    Variable ids;  // Of shape [-1, 1], with any number of ids for each example.
+    std::optional<Variable> values = {};  // The ids' weights, if the column has any.
   };
 
-  // [-1, 1]: 0 or 1, a standardised number, or for kSoftmax the int64 position of a class.
+  // The label has the shape [-1, 1]. It is 0 or 1 for kLogistic, a standardised number for
+  // kSquared, and the int64 position of a class for kSoftmax.
   Variable label;
 
-  // [-1, 2 n]: for each number, it and its logarithm, both standardised.
+  // If a row has n numbers, this has the shape [-1, 2 n]. It holds each number and that number's
+  // signed logarithm, both standardised.
   std::optional<Variable> dense = {};
   std::vector<Slot> slots = {};
-  std::vector<Variable> all = {};  // All but the label.
+  std::vector<Variable> all = {};  // Every variable except the label.
 };
 
-// How rows of text become batches. It never changes, and copies are cheap.
+// Describes how rows of text become batches: the format, the columns, and their roles and scaling.
+// A schema never changes, so copies are cheap and any thread may use them.
 class DataSchema {
  public:
-  // Finds the columns, and estimates scaling from the first 100,000 rows. With no files, it gives a
-  // schema with no scaling, if the options alone settle the columns and classes.
+  // Finds the columns, and estimates their scaling from the first 100,000 rows. `files` may be
+  // empty if the options alone decide the columns and the classes, and the schema then has no
+  // scaling.
   static DataSchema infer(const DataFiles& files, const SchemaOptions& options);
 
-  // As Paddle's use_var: each variable is a slot of "multislot" or "slot" text, and is fed as it
-  // is.
+  // Makes a schema as Paddle's use_var does. Each variable is one slot of "multislot" or "slot"
+  // text, and is fed that slot's values unchanged.
   static DataSchema of_variables(const std::vector<Variable>& use_var,
                                  const std::string& format = "multislot");
 
-  // The stored form is JSON.
+  // `serialize` writes the schema as JSON, and `parse` reads that text or throws.
   static DataSchema parse(std::string_view text);
   std::string serialize() const;
 
-  // For files that are laid out otherwise than those it was inferred from.
+  // Returns a copy for files whose layout differs from that of the files it was inferred from.
   DataSchema with_layout(const FileLayout& layout) const;
 
   // Declares the inputs of an inferred schema in the default main program.
@@ -78,7 +93,7 @@ class DataSchema {
 
   Loss loss() const;
   DataType dtype() const;
-  std::vector<std::string> classes() const;  // For kSoftmax.
+  std::vector<std::string> classes() const;  // Empty unless the loss is kSoftmax.
 
   // For kSquared, a label y is fed as (y - mean) / deviation.
   double label_mean() const;

@@ -1,4 +1,5 @@
-// Batches from files. Their order depends on the seed, the epoch and the rank, and never on timing.
+// Datasets turn files into batches. The order of the rows depends on the seed, the epoch and the
+// trainer's rank, and never on timing.
 #pragma once
 
 #include <functional>
@@ -16,47 +17,60 @@ struct DatasetOptions {
   DataFiles files = {};
   int64_t batch_size = 32;
   uint64_t seed = 0;
-  int64_t shuffle_buffer = 0;  // For a QueueDataset: how many rows it mixes. 0 keeps their order.
-  int64_t max_bad_rows = 0;    // How many this trainer may skip in one reading of its rows.
-  bool labelled = true;        // Otherwise rows need no label, and batches have none.
+
+  // How many rows a QueueDataset mixes at a time. With 0 it keeps their order.
+  int64_t shuffle_buffer = 0;
+
+  // How many bad rows this trainer may skip in one reading of its rows.
+  int64_t max_bad_rows = 0;
+
+  // If this is false, rows need no label, and batches have none.
+  bool labelled = true;
 };
 
-// What one trainer read in one pass, with any rows that `seek` left out.
+// Counts what one trainer read in one pass, including any rows that `seek` left out.
 struct PassSummary {
   int64_t rows = 0;
   int64_t bad_rows = 0;
-  std::map<std::string, int64_t> label_counts = {};  // For classes: the first 1,000 spellings.
+
+  // For a loss with classes, how often each of the first 1,000 spellings of a label came.
+  std::map<std::string, int64_t> label_counts = {};
 };
 
-// One trainer's rows. Given a Fleet that has had init_worker, every trainer must make the dataset
-// at the same point and with the same files, and each gets an equal run of the rows. Otherwise all
-// the files are this trainer's own, as from split_files. Use a dataset from one thread at a time.
+// Gives one trainer its rows. Use a dataset from one thread at a time.
+//
+// A dataset that is made with a TrainerGroup, such as a Fleet after init_worker, is shared. Every
+// trainer must then make it at the same point and with the same files, and each gets an equal run
+// of the rows. Without a group, all the files are this trainer's own, like those from split_files.
 class Dataset {
  public:
   Dataset(const Dataset&) = delete;
   Dataset& operator=(const Dataset&) = delete;
   virtual ~Dataset();
 
-  // One pass, after which the epoch goes up by one. Another thread reads a few batches ahead.
+  // Calls `use` on each batch of one pass, and then adds one to the epoch. `use` runs on the
+  // calling thread, while another thread reads a few batches ahead.
   PassSummary for_each_batch(const std::function<void(const Batch&)>& use);
 
-  int64_t epoch() const;  // 0 at first.
+  int64_t epoch() const;  // The first epoch is 0.
   void set_epoch(int64_t epoch);
 
-  // The epoch, and how many of its rows have been handed out, counting a batch that is in use.
+  // Returns the epoch and how many of its rows have been handed out, counting a batch in use.
   Position position() const;
 
-  // Sets the epoch, and makes the next pass leave out that many rows. It still reads them.
+  // Sets the epoch, and makes the next pass leave out the position's rows. The pass still has to
+  // read those rows.
   void seek(const Position& position);
 
-  // The rows in the files, bad ones included, for all who share them. It may have to read them.
+  // Returns the number of rows in the files, including bad rows and other trainers' rows. The first
+  // call may have to read the files.
   int64_t row_count();
 
  protected:
   struct State;
   class Rows;
 
-  Dataset(const DataSchema& schema, const DatasetOptions& options, TrainerGroup* sharers);
+  Dataset(const DataSchema& schema, const DatasetOptions& options, TrainerGroup* trainers);
 
   State& state() const { return *state_; }
 
@@ -66,34 +80,38 @@ class Dataset {
   std::unique_ptr<State> state_;
 };
 
-// Streams its files on each pass, in bounded memory.
+// A dataset that streams its files on each pass, in bounded memory.
 class QueueDataset : public Dataset {
  public:
   QueueDataset(const DataSchema& schema, const DatasetOptions& options);
-  QueueDataset(const DataSchema& schema, const DatasetOptions& options, TrainerGroup& sharers);
+  QueueDataset(const DataSchema& schema, const DatasetOptions& options, TrainerGroup& trainers);
 
  private:
   std::unique_ptr<Rows> begin_pass() override;
 };
 
-// Parses its rows once, and keeps them.
+// A dataset that parses its rows once and keeps them in memory.
 class InMemoryDataset : public Dataset {
  public:
   InMemoryDataset(const DataSchema& schema, const DatasetOptions& options);
-  InMemoryDataset(const DataSchema& schema, const DatasetOptions& options, TrainerGroup& sharers);
+  InMemoryDataset(const DataSchema& schema, const DatasetOptions& options, TrainerGroup& trainers);
   ~InMemoryDataset() override;
 
+  // Reads this trainer's rows. Call it before any shuffle or pass.
   void load_into_memory();
   void release_memory();
 
   // Puts this trainer's rows in the order that the seed gives them for this epoch.
   void local_shuffle();
 
-  // First sends each row to the trainer that the seed gives it for this epoch. All must call it.
+  // Sends each row to the trainer that the seed gives it for this epoch, and then shuffles locally.
+  // Every trainer must call it.
   void global_shuffle(TrainerGroup& trainers);
 
-  // The rows that this trainer holds, or that all do, who must then all call it.
+  // Returns how many rows this trainer holds.
   int64_t get_memory_data_size() const;
+
+  // Returns how many rows all the trainers hold together. Every trainer must call it.
   int64_t get_memory_data_size(TrainerGroup& trainers) const;
 
  private:

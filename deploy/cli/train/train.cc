@@ -21,6 +21,7 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/formats/format.h"
 #include "flotilla/trainer/data/schema/schema.h"
 
 namespace flotilla {

@@ -8,11 +8,12 @@
 namespace flotilla {
 namespace {
 
-// How much each trainer sends in one round of a global shuffle, all of which server 0 holds at
-// once.
+// How many words each trainer sends in one round of a global shuffle. Server 0 holds all trainers'
+// words of a round at once.
 constexpr size_t kRoundWords = 1 << 19;
 
-std::vector<int64_t> gather(int64_t own, TrainerGroup& trainers) {
+// Returns every trainer's count, in rank order.
+std::vector<int64_t> gather_counts(int64_t own, TrainerGroup& trainers) {
   std::vector<int64_t> all;
   for (const Tensor& given : trainers.all_gather(Tensor::from<int64_t>({1}, {own})))
     all.push_back(given.to_vector<int64_t>().at(0));
@@ -32,7 +33,7 @@ size_t number_count_of(const Schema& schema) {
 
 struct InMemoryDataset::Memory {
   RowStore rows;
-  PassSummary loading = {};
+  PassSummary loading = {};           // The bad rows and the labels that were met while loading.
   bool is_numbered_globally = false;  // At first each trainer numbers its own rows from 0.
 };
 
@@ -56,8 +57,8 @@ InMemoryDataset::InMemoryDataset(const DataSchema& schema, const DatasetOptions&
     : Dataset(schema, options, nullptr) {}
 
 InMemoryDataset::InMemoryDataset(const DataSchema& schema, const DatasetOptions& options,
-                                 TrainerGroup& sharers)
-    : Dataset(schema, options, &sharers) {}
+                                 TrainerGroup& trainers)
+    : Dataset(schema, options, &trainers) {}
 
 InMemoryDataset::~InMemoryDataset() = default;
 
@@ -81,7 +82,7 @@ void InMemoryDataset::local_shuffle() {
 void InMemoryDataset::global_shuffle(TrainerGroup& trainers) {
   Memory& memory = loaded("global_shuffle");
   std::vector<RowStore::Entry>& entries = memory.rows.entries();
-  const std::vector<int64_t> counts = gather(std::ssize(entries), trainers);
+  const std::vector<int64_t> counts = gather_counts(std::ssize(entries), trainers);
   if (!std::exchange(memory.is_numbered_globally, true)) {
     const int64_t before =
         std::accumulate(counts.begin(), counts.begin() + trainers.worker_index(), int64_t{0});
@@ -90,12 +91,14 @@ void InMemoryDataset::global_shuffle(TrainerGroup& trainers) {
 
   const Random placing = state().random_for_epoch().fork(UINT64_MAX);
   RowStore received(number_count_of(state().plan.schema));
-  for (auto next = entries.begin();
-       std::ranges::max(gather(entries.end() - next, trainers)) != 0;) {
+  // Every trainer takes part in every round, until no trainer has rows left to send.
+  auto next = entries.begin();
+  while (std::ranges::max(gather_counts(entries.end() - next, trainers)) != 0) {
     std::vector<std::vector<int64_t>> messages(counts.size());
-    for (size_t words = 0; next != entries.end() && words < kRoundWords;
-         words += next++->words.size()) {
-      RowStore::append_to(messages[placing.bits(next->number) % counts.size()], *next);
+    for (size_t words = 0; next != entries.end() && words < kRoundWords; ++next) {
+      const size_t destination = placing.bits(next->number) % counts.size();
+      RowStore::append_to(messages[destination], *next);
+      words += next->words.size();
     }
     std::vector<Tensor> tensors;
     tensors.reserve(messages.size());
@@ -113,7 +116,7 @@ int64_t InMemoryDataset::get_memory_data_size() const {
 }
 
 int64_t InMemoryDataset::get_memory_data_size(TrainerGroup& trainers) const {
-  const std::vector<int64_t> counts = gather(get_memory_data_size(), trainers);
+  const std::vector<int64_t> counts = gather_counts(get_memory_data_size(), trainers);
   return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 

@@ -26,6 +26,7 @@ std::vector<std::string> matches_of(const std::string& pattern) {
   return matches;
 }
 
+// Appends the path, or for a folder the files in it and in its subfolders.
 void add_path(const std::string& path, std::vector<std::string>& paths) {
   if (path == "-" || !fs::is_directory(path)) {
     paths.push_back(path);

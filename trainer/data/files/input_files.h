@@ -1,3 +1,4 @@
+// Turns the paths that a user gave into a list of files.
 #pragma once
 
 #include <cstdint>
@@ -9,21 +10,23 @@
 
 namespace flotilla {
 
-// The same files, one to a path. "-" is the standard input. Throws if a path gives nothing.
+// Replaces each glob and folder with the files that it names. The path "-", which is the standard
+// input, stays as it is. Throws if a path names no file.
 DataFiles expand_paths(const DataFiles& files);
 
-// The same for data that is read more than once, which rules out pipes. Throws if a file comes
-// twice.
+// Expands the paths of data that is read more than once. Throws if a path is a pipe or the standard
+// input, or if a file comes twice.
 DataFiles list_files(const DataFiles& files);
 
-// Whether only the pipe command can open it.
+// Returns whether the path is a URL, which only a pipe command can open.
 bool is_url(std::string_view path);
 
-// Of a listed file. It is 0 for a URL.
+// Returns the size in bytes of a file that list_files gave, or 0 for a URL.
 uint64_t size_of(const std::string& path);
 
-// Identifies listed files' contents and order, whatever their names, and the pipe command. Beyond
-// the budget, it reads evenly spaced samples of each file. A URL stands for its contents.
+// Hashes the pipe command and the contents and order of listed files, but not their names. If the
+// files are larger than the budget, it reads evenly spaced samples of each. For a URL it hashes the
+// URL itself.
 uint64_t fingerprint_of(const DataFiles& files, double budget_bytes = 256 << 20);
 
 }  // namespace flotilla

@@ -30,7 +30,7 @@ bool ColumnOrder::has_label() const {
   return label && std::ranges::count(columns_, *label) != 0;
 }
 
-std::vector<std::string> ColumnOrder::missing() const {
+std::vector<std::string> ColumnOrder::missing_names() const {
   std::vector<bool> present(plan_->schema.columns_size());
   for (const int column : columns_) {
     if (column != kNoColumn) present[column] = true;
@@ -42,13 +42,13 @@ std::vector<std::string> ColumnOrder::missing() const {
   return names;
 }
 
-size_t ColumnOrder::found() const {
+size_t ColumnOrder::needed_count() const {
   return std::ranges::count_if(
       columns_, [&](int column) { return column != kNoColumn && plan_->needs(column); });
 }
 
 void ColumnOrder::expect_complete(std::string_view where) const {
-  const std::vector<std::string> names = missing();
+  const std::vector<std::string> names = missing_names();
   if (!names.empty())
     fail(ErrorCode::kBadData, "{}: there is no column {}", where, quote_some(names));
   std::vector<bool> present(plan_->schema.columns_size());
@@ -61,7 +61,7 @@ void ColumnOrder::expect_complete(std::string_view where) const {
   }
 }
 
-std::optional<ColumnOrder> ColumnOrder::unlabelled() const {
+std::optional<ColumnOrder> ColumnOrder::without_label() const {
   const int label = label_column(plan_->schema).value_or(0);
   if (!has_label() || plan_->needs(label)) return std::nullopt;
   ColumnOrder shorter = *this;

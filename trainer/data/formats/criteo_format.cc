@@ -1,5 +1,6 @@
-// A label, which rows to predict may lack, 13 numbers and 26 categories, with tabs between them.
-#include "flotilla/trainer/data/formats/format.h"
+// The format criteo. A row is a label, 13 numbers and 26 categories, with tabs between them. Rows
+// to predict may lack the label.
+#include "flotilla/trainer/data/formats/csv_format.h"
 
 namespace flotilla {
 namespace {
@@ -17,8 +18,11 @@ void find_criteo_columns(const DataFiles& /*files*/, const SchemaOptions& option
 }  // namespace
 
 FormatKind criteo_format() {
-  return {[](const SchemaOptions&) { return false; }, find_criteo_columns,
-          [](const ReadingPlan& plan) { return make_table_format(plan, false); }};
+  return {
+      .needs_data = [](const SchemaOptions&) { return false; },
+      .find_columns = find_criteo_columns,
+      .make =
+          [](const ReadingPlan& plan) { return make_csv_reader(plan, QuotedLineBreaks::kEndRow); }};
 }
 
 }  // namespace flotilla

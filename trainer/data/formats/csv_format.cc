@@ -1,111 +1,130 @@
-// Finds the columns of CSV and TSV files.
+// The formats csv and tsv, whose rows are cells with a delimiter between them. csv_header.h reads
+// what stands above the rows.
+#include "flotilla/trainer/data/formats/csv_format.h"
+
 #include <algorithm>
+#include <utility>
 
 #include "flotilla/runtime/base/text.h"
-#include "flotilla/trainer/data/formats/format.h"
-#include "flotilla/trainer/data/text/cell_splitter.h"
 
 namespace flotilla {
 namespace {
 
-using Names = std::vector<std::string>;
+class CsvFormat : public Format {
+ public:
+  CsvFormat(const ReadingPlan& plan, QuotedLineBreaks line_breaks)
+      : line_breaks_(line_breaks), header_(plan, line_breaks), splitter_(header_.delimiter()) {}
 
-struct Table {
-  char delimiter;
-  std::vector<Names> rows = {};
-};
-
-// The first rows, as they would be with this delimiter.
-Table read_with(char delimiter, LineReader head) {
-  Table table{delimiter};
-  CellSplitter splitter(delimiter);
-  std::string row;
-  while (const std::optional<std::string_view> line = head.next()) {
-    row += *line;
-    if (row.find('"') != std::string::npos && splitter.scan(row) == CellSplitter::Quotes::kOpen) {
-      row += '\n';
-      continue;
-    }
-    const std::span<const std::string_view> cells = splitter.split(row);
-    if (!std::ranges::all_of(cells, &std::string_view::empty))
-      table.rows.emplace_back(cells.begin(), cells.end());
-    row.clear();
+  void read_head(LineReader& lines) override {
+    header_.read(lines);
+    splitter_ = CellSplitter(header_.delimiter());
   }
-  return table;
-}
 
-// The first file that is not empty, with each delimiter. The likeliest is first.
-std::vector<Table> read_head(const DataFiles& files, const std::string& delimiters) {
-  for (const std::string& path : files.paths) {
-    LineReader lines(std::make_unique<ByteStream>(path, files.pipe_command));
-    std::vector<Table> tables;
-    for (const char delimiter : delimiters) tables.push_back(read_with(delimiter, lines.preview()));
-    std::erase_if(tables, [](const Table& table) { return table.rows.empty(); });
-    const auto even_rows = [](const Table& table) {
-      const size_t width = table.rows[table.rows.size() / 2].size();
-      return width < 2 ? 0 : std::ranges::count(table.rows, width, &Names::size);
+  std::optional<RowText> next_row(LineReader& lines) override {
+    while (const std::optional<std::string_view> line = lines.next()) {
+      if (is_blank(*line) || header_.is_repeated_by(*line, lines)) continue;
+      const int64_t number = lines.line_number();
+      const bool continues = line_breaks_ == QuotedLineBreaks::kInCell &&
+                             splitter_.scan(*line) == CellSplitter::Quotes::kOpen;
+      return RowText{continues ? join_lines(*line, lines) : *line, number};
+    }
+    return std::nullopt;
+  }
+
+  void split(std::string_view row, std::vector<Cell>& cells) override {
+    const std::span<const std::string_view> texts = splitter_.split(row);
+    if (!has_cell_count(texts, order().size())) fail_cell_count(row, texts.size());
+    const std::string_view* text = texts.data();
+    for (const int column : order().columns()) {
+      if (column != ColumnOrder::kNoColumn) cells.emplace_back(column, *text);
+      ++text;
+    }
+  }
+
+ private:
+  const ColumnOrder& order() const { return header_.order(); }
+
+  // A line of empty cells is blank, unless it can be a row to predict with every value missing.
+  bool is_blank(std::string_view line) {
+    const char delimiter = splitter_.delimiter();
+    const auto is_filler = [&](char c) { return c == delimiter || c == '"' || is_space(c); };
+    if (!std::ranges::all_of(line, is_filler)) return false;
+    if (order().size() == 1) return trim(line).empty();
+    return order().has_label() || !has_cell_count(splitter_.split(line), order().size());
+  }
+
+  // Returns the row that starts with `first`, which ends inside a quoted cell. If the quote does
+  // not close properly, nothing tells where the row was meant to end. So the error is thrown here,
+  // where it cannot be skipped as a bad row.
+  std::string_view join_lines(std::string_view first, LineReader& lines) {
+    const std::string where = describe_line(lines.name(), lines.line_number());
+    // Two stray quotes can enclose whole rows. Lines that each have a row's number of delimiters
+    // are taken for such rows if they have at least this many delimiters in all.
+    constexpr size_t kSuspiciousDelimiters = 6;
+    constexpr const char* kRemedy =
+        R"(if quotes are plain text here, drop them with --pipe-command "tr -d '\"'")";
+    const size_t delimiters = order().size() - 1;
+    const auto looks_like_a_row = [&](std::string_view line) {
+      return std::cmp_equal(std::ranges::count(line, splitter_.delimiter()), delimiters);
     };
-    std::ranges::stable_sort(tables, std::greater(), even_rows);
-    if (!tables.empty()) return tables;
-  }
-  fail(ErrorCode::kBadData, "the data has no rows, so its columns are unknown");
-}
-
-bool names_label(const Names& row, const SchemaOptions& options) {
-  Schema candidate;
-  for (const std::string& name : row) candidate.add_columns()->set_name(name);
-  return std::ranges::count(row, "") + 2 <= std::ssize(row) &&
-         std::ranges::any_of(label_names(options), [&](const std::string& label) {
-           return !columns_matching(candidate, label).empty();
-         });
-}
-
-// The header is the first row that names the label. Whatever stands above it is a title.
-std::pair<char, Names> find_header(const std::vector<Table>& tables, const SchemaOptions& options) {
-  for (const Table& table : tables) {
-    for (const Names& row : table.rows) {
-      if (names_label(row, options)) return {table.delimiter, row};
+    bool all_look_like_rows = looks_like_a_row(first);
+    size_t line_count = 1;
+    joined_ = first;
+    while (const std::optional<std::string_view> line = lines.next()) {
+      (joined_ += '\n') += *line;
+      if (joined_.size() > kLongestLine)
+        fail(ErrorCode::kBadData,
+             "{}: a quote opens here and is not closed within the limit of {} MiB", where,
+             kLongestLine >> 20);
+      const CellSplitter::Quotes quotes = splitter_.scan_continuation(*line);
+      if (quotes == CellSplitter::Quotes::kMalformed) break;
+      if (!line->empty()) {
+        all_look_like_rows = all_look_like_rows && looks_like_a_row(*line);
+        ++line_count;
+      }
+      if (quotes == CellSplitter::Quotes::kOpen) continue;
+      if (!all_look_like_rows || line_count * delimiters < kSuspiciousDelimiters) return joined_;
+      fail(ErrorCode::kBadData,
+           "{}: a quote opens here and closes on line {}, but each of those lines looks like a row "
+           "of its own; {}",
+           where, lines.line_number(), kRemedy);
     }
+    fail(ErrorCode::kBadData, "{}: a quote opens here and is never properly closed; {}", where,
+         kRemedy);
   }
-  const std::vector<Names>& rows = tables.front().rows;
-  const Names& first = *std::ranges::find(rows, rows[rows.size() / 2].size(), &Names::size);
-  fail(ErrorCode::kConfiguration,
-       "{}; the first row has {}. If that is not a header, pass --columns or --no-header{}",
-       options.label.empty() ? "say which column is the label, with --label"
-                             : "no header has a column " + quote(options.label) + " for --label",
-       quote_some(first), first.size() == 1 ? ", and if it is several cells, --delimiter" : "");
-}
 
-void find_csv_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
-  const FileLayout& layout = options.layout;
-  std::string delimiter = options.format == "tsv" ? "\t" : ",";
-  if (layout.delimiter) delimiter = checked_delimiter(*layout.delimiter);
-  Names names = layout.columns;
-  if (names.empty()) {
-    const std::vector<Table> tables =
-        read_head(files, layout.delimiter ? delimiter : delimiters_from(""));
-    if (layout.no_header) {
-      const Table& table = tables.front();
-      delimiter = table.delimiter;
-      for (size_t i = 0; i < table.rows[table.rows.size() / 2].size(); ++i)
-        names.push_back(fmt::format("c{}", i));
-    } else {
-      std::tie(delimiter, names) = find_header(tables, options);
-      while (names.back().empty()) names.pop_back();
-      schema.set_has_header(true);
-    }
+  [[noreturn]] void fail_cell_count(std::string_view row, size_t count) const {
+    const char* hint = "";
+    if (count + 1 == order().size() && order().has_label() && !header_.was_found())
+      hint = "; it may lack its label";
+    if (count > order().size() && splitter_.delimiter() == ',')
+      hint = "; a cell with a comma in it needs quotes, and a number cannot have a decimal comma";
+    fail(ErrorCode::kBadData,
+         "there should be {} cells with {} between them, but there are {} in {}{}", order().size(),
+         quote(std::string(1, splitter_.delimiter())), count, quote(row), hint);
   }
-  schema.set_delimiter(delimiter);
-  // A column with no name, such as a data frame's index, cannot be matched later.
-  for (const std::string& name : names)
-    add_column(schema, name, trim(name).empty() ? Column::IGNORED : Column::TEXT);
-}
+
+  QuotedLineBreaks line_breaks_;
+  CsvHeader header_;
+  CellSplitter splitter_;
+  std::string joined_;  // The last row that had several lines.
+};
 
 }  // namespace
 
-FormatKind csv_format() {
-  return {[](const SchemaOptions& options) { return options.layout.columns.empty(); },
-          find_csv_columns, [](const ReadingPlan& plan) { return make_table_format(plan, true); }};
+std::unique_ptr<Format> make_csv_reader(const ReadingPlan& plan, QuotedLineBreaks line_breaks) {
+  return std::make_unique<CsvFormat>(plan, line_breaks);
 }
+
+FormatKind csv_format() {
+  return {
+      .needs_data = [](const SchemaOptions& options) { return options.layout.columns.empty(); },
+      .find_columns = discover_csv_columns,
+      .make =
+          [](const ReadingPlan& plan) { return make_csv_reader(plan, QuotedLineBreaks::kInCell); }};
+}
+
+// It differs from csv only in the delimiter that discover_csv_columns prefers.
+FormatKind tsv_format() { return csv_format(); }
 
 }  // namespace flotilla

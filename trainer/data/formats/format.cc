@@ -6,16 +6,29 @@
 #include "flotilla/runtime/base/text.h"
 
 namespace flotilla {
+
+// Every format, in the order in which messages list them.
+#define FLOTILLA_FOR_EACH_FORMAT(DO) \
+  DO(csv)                            \
+  DO(tsv)                            \
+  DO(criteo)                         \
+  DO(libsvm)                         \
+  DO(libfm)                          \
+  DO(multislot)                      \
+  DO(slot)
+
+#define FLOTILLA_DECLARE_FORMAT(name) FormatKind name##_format();
+FLOTILLA_FOR_EACH_FORMAT(FLOTILLA_DECLARE_FORMAT)
+
 namespace {
 
-constexpr std::array<std::pair<std::string_view, FormatKind (*)()>, 7> kFormats = {
-    {{"csv", csv_format},
-     {"tsv", csv_format},
-     {"criteo", criteo_format},
-     {"libsvm", libsvm_format},
-     {"libfm", libsvm_format},
-     {"multislot", multislot_format},
-     {"slot", slot_format}}};
+struct NamedFormat {
+  std::string_view name;
+  FormatKind (*kind)();
+};
+
+#define FLOTILLA_NAME_FORMAT(name) NamedFormat{#name, name##_format},
+constexpr std::array kFormats = {FLOTILLA_FOR_EACH_FORMAT(FLOTILLA_NAME_FORMAT)};
 
 }  // namespace
 
@@ -47,6 +60,11 @@ FormatKind format_named(std::string_view name) {
        join(format_names()));
 }
 
+bool inputs_depend_on_data(const SchemaOptions& options) {
+  return format_named(options.format).needs_data(options) ||
+         (options.loss == Loss::kSoftmax && options.classes.empty());
+}
+
 std::string_view take_word(std::string_view& text) {
   const auto* start = std::ranges::find_if_not(text, is_space);
   const auto* end = std::find_if(start, text.end(), is_space);
@@ -54,11 +72,11 @@ std::string_view take_word(std::string_view& text) {
   return {start, end};
 }
 
-void visit_lines(const DataFiles& files, const std::function<bool(std::string_view)>& visit) {
+void for_each_line(const DataFiles& files, const std::function<bool(std::string_view)>& use) {
   for (const std::string& path : files.paths) {
     LineReader lines(std::make_unique<ByteStream>(path, files.pipe_command));
     while (const std::optional<std::string_view> line = lines.next()) {
-      if (!trim(*line).empty() && !visit(*line)) return;
+      if (!trim(*line).empty() && !use(*line)) return;
     }
   }
 }

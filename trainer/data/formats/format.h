@@ -1,4 +1,7 @@
-// How the lines of a file become rows, and a row becomes cells. Each format is one file.
+// A data format says how the lines of a file become rows, and how a row becomes cells.
+//
+// To add the format NAME, write NAME_format.cc, define `FormatKind NAME_format()` in it, and add
+// NAME to the list in format.cc.
 #pragma once
 
 #include <functional>
@@ -11,73 +14,68 @@
 
 namespace flotilla {
 
-// What is wanted of some files.
+// Says which columns a reader takes from the files.
 struct ReadingPlan {
-  // Whether a file must have this column.
+  // Returns whether a file must have this column.
   bool needs(int column) const;
 
   Schema schema;
-  bool labelled = true;        // Otherwise any labels are ignored.
-  std::vector<int> kept = {};  // Columns whose text is copied into each row.
+  bool labelled = true;        // If false, rows need no label, and any label is ignored.
+  std::vector<int> kept = {};  // The columns whose text is copied into Row::kept.
 };
 
-// One value of a column. A column may have any number in a row.
+// One value of a column. A row may have any number of cells for one column.
 struct Cell {
-  int column;  // Its position in the schema.
+  int column;  // The column's position in the schema.
   std::string_view text;
 };
 
 struct RowText {
   std::string_view text;
-  int64_t line;  // Its first.
+  int64_t line;  // The number of the row's first line.
 };
 
-// Reads one file, so it may insist that its rows are alike. Its plan must outlive it.
+// Reads the rows of one file, and so may remember the file's header or insist that its rows are
+// alike. The plan must outlive it, and only one thread may use it.
 class Format {
  public:
   virtual ~Format() = default;
 
-  // Takes whatever comes before the first row.
+  // Consumes whatever stands above the first row, such as a title and a header.
   virtual void read_head(LineReader& /*lines*/) {}
 
-  // The text is valid until the next call. By default a row is a line that is not blank.
+  // Returns the next row, whose text is valid until the next call, or nothing at the end of the
+  // file. By default a row is a line that is not blank.
   virtual std::optional<RowText> next_row(LineReader& lines);
 
-  // Appends the row's cells, which are valid until the next call. Throws the cause if it is bad.
+  // Appends the row's cells, which are valid until the next call. Throws if the row is bad.
   virtual void split(std::string_view row, std::vector<Cell>& cells) = 0;
 };
 
+// The functions that define one format.
 struct FormatKind {
-  // Whether find_columns must look at the files.
+  // Returns whether find_columns must read the files.
   bool (*needs_data)(const SchemaOptions&);
 
-  // Adds the columns, with the roles that they have unless an option names them.
+  // Adds the columns to a new schema, each with the role that it has unless an option names it.
   void (*find_columns)(const DataFiles&, const SchemaOptions&, Schema&);
 
+  // Makes the reader for one file.
   std::unique_ptr<Format> (*make)(const ReadingPlan&);
 };
 
-FormatKind csv_format();
-FormatKind criteo_format();
-FormatKind libsvm_format();
-FormatKind multislot_format();
-FormatKind slot_format();
-
 std::vector<std::string> format_names();
+
+// Throws if no format has this name.
 FormatKind format_named(std::string_view name);
 
-// For the formats' own use.
+// Returns whether DataSchema::infer needs files to tell what inputs a model has.
+bool inputs_depend_on_data(const SchemaOptions& options);
 
-std::unique_ptr<Format> make_table_format(const ReadingPlan& plan, bool cells_span_lines);
-
-// The delimiters to try, of which `preferred` may be empty.
-std::string delimiters_from(const std::string& preferred);
-std::string checked_delimiter(char delimiter);
-
-// Takes the first word off `text`. It is empty if there is none.
+// Removes the first word from `text` and returns it. The result is empty if `text` has no word.
 std::string_view take_word(std::string_view& text);
 
-// visit(line) for the lines of the files that are not blank, while it returns true.
-void visit_lines(const DataFiles& files, const std::function<bool(std::string_view)>& visit);
+// Calls `use` on each line of the files that is not blank, until `use` returns false.
+void for_each_line(const DataFiles& files, const std::function<bool(std::string_view)>& use);
 
 }  // namespace flotilla

@@ -1,12 +1,13 @@
-// "[label] [qid:N] id:value ... [# comment]"
+// The formats libsvm and libfm. A row is "[label] [qid:N] id:value ... [# comment]".
 #include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/formats/format.h"
 
 namespace flotilla {
 namespace {
 
-constexpr int kLabel = 0;
-constexpr int kFeatures = 1;
+// The positions of the two columns in the schema.
+constexpr int kLibsvmLabel = 0;
+constexpr int kLibsvmFeatures = 1;
 
 class LibsvmFormat : public Format {
  public:
@@ -20,11 +21,11 @@ class LibsvmFormat : public Format {
     row = row.substr(0, row.find('#'));
     std::string_view word = take_word(row);
     if (!word.empty() && word.find(':') == std::string_view::npos) {
-      cells.push_back({kLabel, word});
+      cells.push_back({kLibsvmLabel, word});
       word = take_word(row);
     }
     if (word.starts_with("qid:")) word = take_word(row);
-    for (; !word.empty(); word = take_word(row)) cells.push_back({kFeatures, word});
+    for (; !word.empty(); word = take_word(row)) cells.push_back({kLibsvmFeatures, word});
   }
 };
 
@@ -42,13 +43,16 @@ void find_libsvm_columns(const DataFiles& /*files*/, const SchemaOptions& option
 }  // namespace
 
 FormatKind libsvm_format() {
-  return {[](const SchemaOptions&) { return false; }, find_libsvm_columns,
-          [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
-            if (plan.schema.columns_size() != kFeatures + 1)
+  return {.needs_data = [](const SchemaOptions&) { return false; },
+          .find_columns = find_libsvm_columns,
+          .make = [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
+            if (plan.schema.columns_size() != kLibsvmFeatures + 1)
               fail(ErrorCode::kConfiguration,
                    "the columns of libsvm text are 'label' and 'features'");
             return std::make_unique<LibsvmFormat>();
           }};
 }
+
+FormatKind libfm_format() { return libsvm_format(); }
 
 }  // namespace flotilla

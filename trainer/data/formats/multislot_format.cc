@@ -1,4 +1,5 @@
-// Paddle's MultiSlot text: for each slot in turn, a count and then that many values.
+// The format multislot, which is Paddle's MultiSlot text. A row has, for each slot in turn, a count
+// and then that many values.
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
@@ -10,9 +11,9 @@
 namespace flotilla {
 namespace {
 
-// visit(slot, value) for each value. Returns the number of slots.
-template <typename Visit>
-size_t visit_values(std::string_view row, Visit visit) {
+// Calls use(slot, value) for each value of the row, and returns the number of slots.
+template <typename Use>
+size_t for_each_slot_value(std::string_view row, Use use) {
   size_t slot = 0;
   for (std::string_view word = take_word(row); !word.empty(); word = take_word(row), ++slot) {
     const std::optional<uint32_t> count = parse_number<uint32_t>(word);
@@ -24,7 +25,7 @@ size_t visit_values(std::string_view row, Visit visit) {
       if (value.empty())
         fail(ErrorCode::kBadData, "slot {} should have {} values, but the line ends after {}",
              slot + 1, *count, i);
-      visit(slot, value);
+      use(slot, value);
     }
   }
   return slot;
@@ -37,28 +38,30 @@ class MultiSlotFormat : public Format {
   }
 
   void split(std::string_view row, std::vector<Cell>& cells) override {
-    // The first row that fits decides whether the rows have labels.
+    // The first row with the right number of slots decides whether the rows have labels.
     if (const std::optional<ColumnOrder> shorter =
-            is_settled_ ? std::nullopt : order_.unlabelled()) {
-      if (visit_values(row, [](size_t, std::string_view) {}) == shorter->size()) order_ = *shorter;
+            is_order_known_ ? std::nullopt : order_.without_label()) {
+      if (for_each_slot_value(row, [](size_t, std::string_view) {}) == shorter->size())
+        order_ = *shorter;
     }
     const std::vector<int>& columns = order_.columns();
-    const size_t slots = visit_values(row, [&](size_t slot, std::string_view value) {
+    const size_t slots = for_each_slot_value(row, [&](size_t slot, std::string_view value) {
       if (slot < columns.size() && columns[slot] != ColumnOrder::kNoColumn)
         cells.push_back({columns[slot], value});
     });
     if (slots != columns.size())
       fail(ErrorCode::kBadData, "there should be {} slots, but there are {} in {}", columns.size(),
            slots, quote(row));
-    is_settled_ = true;
+    is_order_known_ = true;
   }
 
  private:
   ColumnOrder order_;
-  bool is_settled_ = false;
+  bool is_order_known_ = false;
 };
 
-class FirstError : public google::protobuf::io::ErrorCollector {
+// Keeps the first error that protobuf's text parser reports.
+class FirstErrorCollector : public google::protobuf::io::ErrorCollector {
  public:
   void AddError(int line, int /*column*/, const std::string& message) override {
     if (text.empty()) text = fmt::format("line {}: {}", line + 1, printable(message));
@@ -77,7 +80,7 @@ proto::PaddleDataFeed read_description(const std::string& path) {
            quote(path), kLongestLine >> 20);
   }
   proto::PaddleDataFeed feed;
-  FirstError error;
+  FirstErrorCollector error;
   google::protobuf::TextFormat::Parser parser;
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(16);
@@ -89,7 +92,8 @@ proto::PaddleDataFeed read_description(const std::string& path) {
   return feed;
 }
 
-// Paddle's programs switch slots on as they run, so a file may have none that is used.
+// Paddle's programs switch slots on as they run, so a description may mark no slot as used. All of
+// its slots are then used.
 void add_described_slots(const std::string& path, Schema& schema) {
   const proto::PaddleDataFeed feed = read_description(path);
   const auto& slots = feed.multi_slot_desc().slots();
@@ -104,20 +108,23 @@ void add_described_slots(const std::string& path, Schema& schema) {
   }
 }
 
-// A slot of numbers is as wide as it is at most in the first rows.
+// Sets each slot's width to the most values that it has in one of the first rows.
 void find_widths(const DataFiles& files, Schema& schema) {
+  constexpr int kWidthSampleRows = 1000;
   int rows = 0;
-  visit_lines(files, [&](std::string_view line) {
+  for_each_line(files, [&](std::string_view line) {
+    // The last entry counts the values of any surplus slots.
     std::vector<int> counts(schema.columns_size() + 1);
     try {
-      const size_t slots = visit_values(line, [&](size_t slot, std::string_view) {
+      const size_t slots = for_each_slot_value(line, [&](size_t slot, std::string_view) {
         ++counts[std::min(slot, counts.size() - 1)];
       });
-      for (int c = 0; slots + 1 == counts.size() && c < schema.columns_size(); ++c)
+      const bool has_every_slot = slots + 1 == counts.size();
+      for (int c = 0; has_every_slot && c < schema.columns_size(); ++c)
         schema.mutable_columns(c)->set_width(std::max(schema.columns(c).width(), counts[c]));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): whoever reads the row reports it.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the row's parser reports it.
     }
-    return ++rows < 1000;
+    return ++rows < kWidthSampleRows;
   });
 }
 
@@ -134,8 +141,9 @@ void find_multislot_columns(const DataFiles& files, const SchemaOptions& options
 }  // namespace
 
 FormatKind multislot_format() {
-  return {[](const SchemaOptions&) { return true; }, find_multislot_columns,
-          [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
+  return {.needs_data = [](const SchemaOptions&) { return true; },
+          .find_columns = find_multislot_columns,
+          .make = [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
             return std::make_unique<MultiSlotFormat>(plan);
           }};
 }

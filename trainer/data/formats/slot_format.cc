@@ -1,4 +1,5 @@
-// PaddleRec's text: "slot:value ..." in any order. A slot may come any number of times.
+// The format slot, which is PaddleRec's text. A row is "slot:value ...", in any order, and a slot
+// may come any number of times.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -10,17 +11,18 @@
 namespace flotilla {
 namespace {
 
-constexpr int kUnknown = -1;
+constexpr int kUnknownSlot = -1;
 
-struct Token {
-  explicit Token(std::string_view word)
+// One word of a row, split at its first colon.
+struct SlotPair {
+  explicit SlotPair(std::string_view word)
       : slot(word.substr(0, word.find(':'))),
         value(word.substr(std::min(slot.size() + 1, word.size()))),
-        is_pair(!slot.empty() && slot.size() != word.size()) {}
+        is_valid(!slot.empty() && slot.size() != word.size()) {}
 
   std::string_view slot;
   std::string_view value;
-  bool is_pair;
+  bool is_valid;
 };
 
 class SlotFormat : public Format {
@@ -33,10 +35,10 @@ class SlotFormat : public Format {
   void split(std::string_view row, std::vector<Cell>& cells) override {
     const std::string_view whole = row;
     for (std::string_view word = take_word(row); !word.empty(); word = take_word(row)) {
-      const Token token(word);
-      if (!token.is_pair) fail(ErrorCode::kBadData, "{} is not slot:value", quote(word));
-      const int column = column_of(token.slot);
-      if (column != kUnknown) cells.push_back({column, token.value});
+      const SlotPair pair(word);
+      if (!pair.is_valid) fail(ErrorCode::kBadData, "{} is not slot:value", quote(word));
+      const int column = column_of(pair.slot);
+      if (column != kUnknownSlot) cells.push_back({column, pair.value});
     }
     if (cells.empty())
       fail(ErrorCode::kBadData, "{} has none of the slots; if it is feasign:slot, swap the two",
@@ -44,44 +46,45 @@ class SlotFormat : public Format {
   }
 
  private:
+  // Returns the slot's column, or kUnknownSlot. The first unknown slot causes a warning.
   int column_of(std::string_view slot) {
-    if (const auto spelt = by_spelling_.find(slot); spelt != by_spelling_.end())
-      return spelt->second;
+    if (const auto cached = by_spelling_.find(slot); cached != by_spelling_.end())
+      return cached->second;
     const auto found = by_key_.find(column_key(slot));
-    const int column = found == by_key_.end() ? kUnknown : found->second;
+    const int column = found == by_key_.end() ? kUnknownSlot : found->second;
     if (by_spelling_.size() < 2 * by_key_.size() + 100) by_spelling_.emplace(slot, column);
-    if (column == kUnknown && !std::exchange(has_warned_, true))
+    if (column == kUnknownSlot && !std::exchange(has_warned_, true))
       log(LogLevel::kWarning, "slots that are not in the schema, such as {}, are ignored",
           quote(slot));
     return column;
   }
 
   std::map<std::string, int> by_key_;
-  std::map<std::string, int, std::less<>> by_spelling_;
+  std::map<std::string, int, std::less<>> by_spelling_;  // A bounded cache in front of `by_key_`.
   bool has_warned_ = false;
 };
 
-// What the first rows show of the slots.
-class Survey {
+// Collects the names, widths and kinds of the slots in the first rows.
+class SlotSample {
  public:
-  // Returns whether it wants more.
+  // Returns whether the sample needs more rows.
   bool add(std::string_view line) {
     std::map<std::string, int> counts;
     for (std::string_view word = take_word(line); !word.empty(); word = take_word(line)) {
-      const Token token(word);
-      if (!token.is_pair) continue;
-      const std::string key = column_key(token.slot);
-      Slot& slot = slots_.try_emplace(key, Slot{std::string(token.slot)}).first->second;
+      const SlotPair pair(word);
+      if (!pair.is_valid) continue;
+      const std::string key = column_key(pair.slot);
+      Slot& slot = slots_.try_emplace(key, Slot{std::string(pair.slot)}).first->second;
       slot.width = std::max(slot.width, ++counts[key]);
       ++slot.values;
-      if (parse_number<int64_t>(token.value) || parse_number<uint64_t>(token.value)) {
+      if (parse_number<int64_t>(pair.value) || parse_number<uint64_t>(pair.value)) {
         ++slot.whole_numbers;
-      } else if (parse_number<double>(token.value)) {
+      } else if (parse_number<double>(pair.value)) {
         ++slot.fractions;
       }
-      if (values_.size() < kMostColumns) values_.insert(column_key(token.value));
+      if (values_.size() < kMaxColumns) values_.insert(column_key(pair.value));
     }
-    return ++rows_ < kSampleRows && slots_.size() <= kMostColumns;
+    return ++rows_ < kSampleRows && slots_.size() <= kMaxColumns;
   }
 
   void refuse_other_dialects(const SchemaOptions& options) const {
@@ -103,7 +106,7 @@ class Survey {
       fail(ErrorCode::kBadData, "the data has no slot:value pairs, so its slots are unknown");
   }
 
-  // In the order of their names, with 2 before 10.
+  // Adds the slots in the order of their names, shorter names first, so that 2 comes before 10.
   void add_columns(Schema& schema) const {
     std::vector<const Slot*> sorted;
     sorted.reserve(slots_.size());
@@ -115,7 +118,7 @@ class Survey {
 
  private:
   struct Slot {
-    // One value in a hundred may be a bad row's.
+    // A slot takes the role that fits 99% of its values, because the rest may come from bad rows.
     Column::Role role() const {
       if (values - whole_numbers <= values / 100) return Column::IDS;
       return values - whole_numbers - fractions <= values / 100 ? Column::NUMBERS : Column::TEXT;
@@ -134,10 +137,10 @@ class Survey {
 };
 
 void find_slot_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
-  Survey survey;
-  visit_lines(files, [&](std::string_view line) { return survey.add(line); });
-  survey.refuse_other_dialects(options);
-  survey.add_columns(schema);
+  SlotSample sample;
+  for_each_line(files, [&](std::string_view line) { return sample.add(line); });
+  sample.refuse_other_dialects(options);
+  sample.add_columns(schema);
   for (const std::string& name : options.layout.columns) {
     if (columns_matching(schema, name).empty()) add_column(schema, name, Column::IDS);
   }
@@ -146,8 +149,9 @@ void find_slot_columns(const DataFiles& files, const SchemaOptions& options, Sch
 }  // namespace
 
 FormatKind slot_format() {
-  return {[](const SchemaOptions&) { return true; }, find_slot_columns,
-          [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
+  return {.needs_data = [](const SchemaOptions&) { return true; },
+          .find_columns = find_slot_columns,
+          .make = [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
             return std::make_unique<SlotFormat>(plan);
           }};
 }

@@ -5,16 +5,18 @@
 
 namespace flotilla {
 
-// Lets a limited number of bad rows pass.
+// Skips and counts bad rows, up to a limit. It logs the first few, unless it is quiet. Only one
+// thread may use it.
 class BadRows {
  public:
   explicit BadRows(int64_t limit, bool is_quiet = false) : limit_(limit), is_quiet_(is_quiet) {}
 
   int64_t count() const { return count_; }
 
-  // Returns whether the row is good, and throws at one bad row too many.
+  // Parses `text` into `row`, and returns whether the row is good. Throws if a bad row exceeds the
+  // limit.
   bool parse(RowParser& parser, const TextRow& text, Row& row) {
-    constexpr int64_t kMostLogged = 10;
+    constexpr int64_t kMaxLogged = 10;
     try {
       parser.parse(text, row);
       return true;
@@ -23,9 +25,9 @@ class BadRows {
       if (++count_ > limit_)
         fail(error.code(), "{}; that makes more bad rows than the {} of --max-bad-rows",
              error.what(), limit_);
-      if (!is_quiet_ && count_ <= kMostLogged)
+      if (!is_quiet_ && count_ <= kMaxLogged)
         log(LogLevel::kWarning, "skipped {}{}", error.what(),
-            count_ == kMostLogged ? "; further bad rows are only counted" : "");
+            count_ == kMaxLogged ? "; further bad rows are only counted" : "");
       return false;
     }
   }

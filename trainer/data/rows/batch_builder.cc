@@ -9,8 +9,8 @@
 namespace flotilla {
 namespace {
 
-// In deviations. It keeps one wild value from undoing a model.
-constexpr double kFarthest = 10;
+// Scaled numbers are clipped to this many deviations, so that one outlier cannot ruin a model.
+constexpr double kMaxDeviations = 10;
 
 Tensor tensor_from(const std::vector<double>& values, DataType dtype, const Shape& shape) {
   Tensor tensor;
@@ -19,29 +19,30 @@ Tensor tensor_from(const std::vector<double>& values, DataType dtype, const Shap
   return tensor;
 }
 
-std::vector<int64_t> counting(int64_t count) {
+// Returns 0, 1, ..., count - 1.
+std::vector<int64_t> consecutive_offsets(int64_t count) {
   std::vector<int64_t> numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
   return numbers;
 }
 
-// The same as signed_log, but the usual small counts are looked up.
-double log_of(double x) {
+// Returns signed_log(x), from a table if x is a small count, as most numbers are.
+double cached_signed_log(double x) {
   constexpr int kCounts = 1024;
   static const std::array<double, kCounts> logs = [] {
     std::array<double, kCounts> all = {};
     for (int count = 0; count < kCounts; ++count) all[count] = signed_log(count);
     return all;
   }();
-  return x >= 0 && x < kCounts && x == static_cast<int>(x) ? logs[static_cast<int>(x)]
-                                                           : signed_log(x);
+  const bool is_small_count = x >= 0 && x < kCounts && x == static_cast<int>(x);
+  return is_small_count ? logs[static_cast<int>(x)] : signed_log(x);
 }
 
 }  // namespace
 
 // A missing value counts as the mean.
 double BatchBuilder::Scaling::operator()(double x) const {
-  return std::isnan(x) ? 0 : std::clamp((x - mean) / deviation, -kFarthest, kFarthest);
+  return std::isnan(x) ? 0 : std::clamp((x - mean) / deviation, -kMaxDeviations, kMaxDeviations);
 }
 
 BatchBuilder::BatchBuilder(const ReadingPlan& plan) : dtype_(parse_dtype(plan.schema.dtype())) {
@@ -62,8 +63,8 @@ void BatchBuilder::add(const Row& row) {
   dense_.resize(dense_.size() + 2 * scalings_.size());
   double* dense = dense_.data() + dense_.size() - 2 * scalings_.size();
   for (size_t i = 0; i < scalings_.size(); ++i) {
-    *dense++ = scalings_[i].first(row.numbers[i]);
-    *dense++ = scalings_[i].second(log_of(row.numbers[i]));
+    *dense++ = scalings_[i].plain(row.numbers[i]);
+    *dense++ = scalings_[i].logs(cached_signed_log(row.numbers[i]));
   }
   for (const Row::Feature& feature : row.features) {
     Slot& slot = slots_.at(slot_of_column_.at(feature.column));
@@ -74,7 +75,7 @@ void BatchBuilder::add(const Row& row) {
   const int64_t count = rows();
   for (Slot& slot : slots_) {
     if (slot.offsets.empty() && slot.size == count) continue;
-    if (slot.offsets.empty()) slot.offsets = counting(count);
+    if (slot.offsets.empty()) slot.offsets = consecutive_offsets(count);
     slot.offsets.push_back(slot.size);
   }
 }
@@ -84,11 +85,13 @@ Batch BatchBuilder::take() {
   if (label_dtype_) batch.feed[kLabelFeed] = tensor_from(labels_, *label_dtype_, {batch.rows, 1});
   if (!scalings_.empty())
     batch.feed[kDenseFeed] = tensor_from(dense_, dtype_, {batch.rows, 2 * std::ssize(scalings_)});
-  Tensor one_each;  // It has the offsets that such slots share.
+  // The slots that have one value in every row share this tensor's offsets.
+  Tensor one_per_row;
   for (Slot& slot : slots_) {
     Shape shape = {slot.size, 1};
     if (!slot.fixed_shape.empty()) {
-      (shape = slot.fixed_shape).front() = batch.rows;
+      shape = slot.fixed_shape;
+      shape.front() = batch.rows;
       if (element_count(shape) != slot.size)
         fail(ErrorCode::kBadData, "a slot's values do not fill its variable");
     }
@@ -96,8 +99,11 @@ Batch BatchBuilder::take() {
       if (slot.fixed_shape.empty() && !slot.offsets.empty()) {
         tensor.set_offsets(slot.offsets);
       } else if (slot.fixed_shape.empty()) {
-        if (!one_each.defined()) (one_each = tensor).set_offsets(counting(batch.rows + 1));
-        share_offsets(tensor, one_each);
+        if (!one_per_row.defined()) {
+          one_per_row = tensor;
+          one_per_row.set_offsets(consecutive_offsets(batch.rows + 1));
+        }
+        share_offsets(tensor, one_per_row);
       }
       batch.feed[name] = std::move(tensor);
     };

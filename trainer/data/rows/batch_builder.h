@@ -7,9 +7,11 @@
 
 namespace flotilla {
 
+// Returns sign(x) ln(1 + |x|).
 inline double signed_log(double x) { return std::copysign(std::log1p(std::abs(x)), x); }
 
-// Scales rows, and lays them out as the tensors that DataSchema describes.
+// Scales the numbers of parsed rows, and gathers the rows into the tensors that DataSchema
+// describes. It keeps no reference to the plan. Only one thread may use it.
 class BatchBuilder {
  public:
   explicit BatchBuilder(const ReadingPlan& plan);
@@ -18,19 +20,21 @@ class BatchBuilder {
 
   void add(const Row& row);
 
-  // The rows added since the last call.
+  // Returns the rows that were added since the last call, and starts a new batch.
   Batch take();
 
  private:
+  // The values that one column has in the batch so far.
   struct Slot {
-    std::string ids_feed = {};  // Either may be empty.
+    // The names of the tensors that the column feeds. A name is empty if there is no such tensor.
+    std::string ids_feed = {};
     std::string values_feed = {};
     DataType dtype = kFloat32;
-    Shape fixed_shape = {};  // Empty if it has offsets.
+    Shape fixed_shape = {};  // Empty if rows may have any number of values.
     std::vector<int64_t> ids = {};
     std::vector<double> values = {};
     int64_t size = 0;
-    std::vector<int64_t> offsets = {};  // Empty while each row has one value.
+    std::vector<int64_t> offsets = {};  // Stays empty while every row has exactly one value.
   };
   struct Scaling {
     double operator()(double x) const;
@@ -38,12 +42,17 @@ class BatchBuilder {
     double mean;
     double deviation;
   };
+  // A number gives the model two inputs: the number itself, and its signed logarithm.
+  struct NumberScaling {
+    Scaling plain;
+    Scaling logs;
+  };
 
   Slot slot_for(const Column& column) const;
 
   DataType dtype_;
-  std::optional<DataType> label_dtype_;  // If labels are fed.
-  std::vector<std::pair<Scaling, Scaling>> scalings_;
+  std::optional<DataType> label_dtype_;  // Set only if batches have labels.
+  std::vector<NumberScaling> scalings_;
   std::vector<size_t> slot_of_column_;
   std::vector<Slot> slots_;
   std::vector<double> labels_;

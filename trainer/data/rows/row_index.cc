@@ -7,53 +7,42 @@
 namespace flotilla {
 namespace {
 
-constexpr uint64_t kMostMarks = 1 << 15;
+constexpr uint64_t kMaxSeekPoints = 1 << 15;
 
-// Appends the number of rows, whether the file is seekable, the number of marks, and the marks.
-void count_file(FileOpener& opener, size_t file, uint64_t spacing, std::vector<int64_t>& list) {
-  LineReader lines = opener.open(file);
-  const bool is_seekable = lines.is_plain_file();
-  std::vector<int64_t> marks;
-  int64_t rows = 0;
-  for (uint64_t next_mark = spacing; opener.format(file).next_row(lines);) {
-    ++rows;
-    const TextPosition next = lines.position();
-    if (!is_seekable || next.offset < next_mark) continue;
-    marks.insert(marks.end(), {rows, static_cast<int64_t>(next.offset), next.lines_before});
-    next_mark = next.offset + spacing;
-  }
-  list.insert(list.end(), {rows, is_seekable ? 1 : 0, std::ssize(marks) / 3});
-  list.insert(list.end(), marks.begin(), marks.end());
+[[noreturn]] void fail_different_files() {
+  fail(ErrorCode::kBadData, "the trainers did not count the same files");
 }
 
-std::span<const int64_t> take_three(std::span<const int64_t>& list) {
-  if (list.size() < 3 || std::ranges::min(list.first(3)) < 0) {
-    fail(ErrorCode::kBadData, "the trainers did not count the same files");
-  }
-  return std::exchange(list, list.subspan(3));
+// Removes the first integer from a trainer's message, in which none may be negative.
+int64_t take_count(std::span<const int64_t>& message) {
+  if (message.empty() || message.front() < 0) fail_different_files();
+  return std::exchange(message, message.subspan(1)).front();
 }
 
 }  // namespace
 
 RowIndex::RowIndex(const DataFiles& files, const ReadingPlan& plan, TrainerGroup* group,
-                   uint64_t least_spacing) {
+                   uint64_t min_spacing) {
   uint64_t bytes = 0;
   for (const std::string& path : files.paths) bytes += size_of(path);
-  const size_t counters = group != nullptr ? group->worker_num() : 1;
+  const uint64_t spacing = std::max(min_spacing, bytes / kMaxSeekPoints);
+
+  // The trainers take the files in turn.
+  const size_t trainers = group != nullptr ? group->worker_num() : 1;
+  const size_t rank = group != nullptr ? group->worker_index() : 0;
   FileOpener opener(files, plan);
   std::vector<int64_t> own;
-  for (size_t file = group != nullptr ? group->worker_index() : 0; file < files.paths.size();
-       file += counters) {
-    count_file(opener, file, std::max(least_spacing, bytes / kMostMarks), own);
-  }
+  for (size_t file = rank; file < files.paths.size(); file += trainers)
+    index_file(opener, file, spacing).append_to(own);
+
   std::vector<Tensor> all = {Tensor::from({std::ssize(own)}, own)};
   if (group != nullptr) all = group->all_gather(all.front());
-  std::vector<std::span<const int64_t>> lists(counters);
-  for (size_t i = 0; all.size() == counters && i < counters; ++i)
-    lists[i] = all[i].values<int64_t>();
-  for (size_t file = 0; file < files.paths.size(); ++file) add_file(lists[file % counters]);
-  if (!std::ranges::all_of(lists, &std::span<const int64_t>::empty))
-    fail(ErrorCode::kBadData, "the trainers did not count the same files");
+  std::vector<std::span<const int64_t>> messages(trainers);
+  for (size_t i = 0; all.size() == trainers && i < trainers; ++i)
+    messages[i] = all[i].values<int64_t>();
+  for (size_t file = 0; file < files.paths.size(); ++file)
+    add_file(FileIndex::take_from(messages[file % trainers]));
+  if (!std::ranges::all_of(messages, &std::span<const int64_t>::empty)) fail_different_files();
 }
 
 std::vector<RowSpan> RowIndex::spans(int64_t first, int64_t end) const {
@@ -61,24 +50,58 @@ std::vector<RowSpan> RowIndex::spans(int64_t first, int64_t end) const {
   while (first < end) {
     const size_t file = std::ranges::upper_bound(first_rows_, first) - first_rows_.begin() - 1;
     const int64_t row = first - first_rows_[file];
-    const Mark& mark = *(std::ranges::upper_bound(marks_[file], row, {}, &Mark::row) - 1);
-    const int64_t stop = std::min(end, first_rows_[file + 1]);
-    spans.push_back(
-        {file, mark.position, row - mark.row, stop - first, stop == first_rows_[file + 1]});
-    first = stop;
+    const SeekPoint& start =
+        *(std::ranges::upper_bound(seek_points_[file], row, {}, &SeekPoint::row) - 1);
+    const int64_t file_end = first_rows_[file + 1];
+    const int64_t span_end = std::min(end, file_end);
+    spans.push_back({.file = file,
+                     .start = start.position,
+                     .skip = row - start.row,
+                     .count = span_end - first,
+                     .ends_file = span_end == file_end});
+    first = span_end;
   }
   return spans;
 }
 
-void RowIndex::add_file(std::span<const int64_t>& list) {
-  const std::span<const int64_t> head = take_three(list);
-  first_rows_.push_back(first_rows_.back() + head[0]);
-  is_seekable_ = is_seekable_ && (head[0] == 0 || head[1] != 0);
-  std::vector<Mark>& marks = marks_.emplace_back(1, Mark{});
-  for (int64_t i = 0; i < head[2]; ++i) {
-    const std::span<const int64_t> mark = take_three(list);
-    marks.push_back({mark[0], {static_cast<uint64_t>(mark[1]), mark[2]}});
+RowIndex::FileIndex RowIndex::index_file(FileOpener& opener, size_t file, uint64_t spacing) {
+  LineReader lines = opener.open(file);
+  FileIndex index{.is_seekable = lines.is_plain_file()};
+  for (uint64_t next_offset = spacing; opener.format(file).next_row(lines);) {
+    ++index.rows;
+    const TextPosition position = lines.position();
+    if (!index.is_seekable || position.offset < next_offset) continue;
+    index.seek_points.push_back({index.rows, position});
+    next_offset = position.offset + spacing;
   }
+  return index;
+}
+
+void RowIndex::add_file(FileIndex file) {
+  first_rows_.push_back(first_rows_.back() + file.rows);
+  is_seekable_ = is_seekable_ && (file.rows == 0 || file.is_seekable);
+  file.seek_points.insert(file.seek_points.begin(), SeekPoint{});
+  seek_points_.push_back(std::move(file.seek_points));
+}
+
+void RowIndex::FileIndex::append_to(std::vector<int64_t>& message) const {
+  message.insert(message.end(), {rows, is_seekable ? 1 : 0, std::ssize(seek_points)});
+  for (const auto& [row, position] : seek_points)
+    message.insert(message.end(),
+                   {row, static_cast<int64_t>(position.offset), position.lines_before});
+}
+
+RowIndex::FileIndex RowIndex::FileIndex::take_from(std::span<const int64_t>& message) {
+  FileIndex index;
+  index.rows = take_count(message);
+  index.is_seekable = take_count(message) != 0;
+  for (int64_t left = take_count(message); left > 0; --left) {
+    SeekPoint& point = index.seek_points.emplace_back();
+    point.row = take_count(message);
+    point.position.offset = take_count(message);
+    point.position.lines_before = take_count(message);
+  }
+  return index;
 }
 
 }  // namespace flotilla

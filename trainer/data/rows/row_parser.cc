@@ -6,7 +6,6 @@
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
-#include "flotilla/trainer/data/schema/plain_cells.h"
 
 namespace flotilla {
 namespace {
@@ -34,22 +33,24 @@ RowParser::RowParser(const ReadingPlan& plan)
       label_column_(plan.labelled ? label_column(plan.schema) : std::nullopt),
       labels_(plan.schema.label()) {
   for (const Column& column : plan.schema.columns()) {
-    if (column.role() == Column::VARIABLE) variables_.push_back(static_cast<int>(rules_.size()));
-    rules_.push_back({column.role(), column.width(), number_count_,
-                      hash_text(column_key(column.name())), column.dtype() == "int64"});
+    if (column.role() == Column::VARIABLE) variables_.push_back(static_cast<int>(columns_.size()));
+    columns_.push_back({column.role(), column.width(), number_count_,
+                        hash_text(column_key(column.name())), column.dtype() == "int64"});
     if (column.role() == Column::NUMBERS) number_count_ += column.width();
   }
 }
 
+// The fast path for the usual categories and counts. Returns false if the cell needs parse_cell.
 inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
-  Rule& rule = rules_[cell.column];
-  if (int64_t id = 0; rule.role == Column::TEXT && hash_plain_category(cell.text, rule.hash, id)) {
+  ColumnState& state = columns_[cell.column];
+  if (int64_t id = 0;
+      state.role == Column::TEXT && hash_plain_category(cell.text, state.hash, id)) {
     row.features.emplace_back(cell.column, id);
-  } else if (rule.role != Column::NUMBERS || rule.seen == rule.width ||
-             !read_plain_count(cell.text, row.numbers[rule.first_number + rule.seen])) {
+  } else if (state.role != Column::NUMBERS || state.seen == state.width ||
+             !read_plain_count(cell.text, row.numbers[state.first_number + state.seen])) {
     return false;
   }
-  ++rule.seen;
+  ++state.seen;
   return true;
 }
 
@@ -58,8 +59,8 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
   row.kept.assign(plan_.kept.size(), {});
   row.numbers.assign(number_count_, NAN);
   row.features.clear();
-  for (Rule& rule : rules_) rule.seen = 0;
-  int column = -1;
+  for (ColumnState& state : columns_) state.seen = 0;
+  int column = -1;  // The column that an error would be about.
   try {
     text.format->split(text.text, cells_);
     keep_cells(row);
@@ -68,12 +69,15 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
       column = cell.column;
       parse_cell(cell, row);
     }
-    for (const int variable : variables_) complete_variable(column = variable, row);
+    for (const int variable : variables_) {
+      column = variable;
+      complete_variable(column, row);
+    }
     if (!label_column_) return;
     column = *label_column_;
-    if (rules_[column].seen != 1)
+    if (columns_[column].seen != 1)
       fail(ErrorCode::kBadData, "the row has {} in {}",
-           rules_[column].seen == 0 ? "no label" : "several labels", quote(text.text));
+           columns_[column].seen == 0 ? "no label" : "several labels", quote(text.text));
     row.label = labels_.read(label_);
   } catch (const Error& error) {
     throw at_row(text, column < 0 ? nullptr : &plan_.schema.columns(column), error);
@@ -83,27 +87,28 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
 void RowParser::keep_cells(Row& row) const {
   for (size_t k = 0; k < plan_.kept.size(); ++k) {
     for (const Cell& cell : cells_) {
-      if (cell.column == plan_.kept[k])
-        (row.kept[k] += row.kept[k].empty() ? "" : " ") += cell.text;
+      if (cell.column != plan_.kept[k]) continue;
+      if (!row.kept[k].empty()) row.kept[k] += ' ';
+      row.kept[k] += cell.text;
     }
   }
 }
 
 [[gnu::noinline]] void RowParser::parse_cell(const Cell& cell, Row& row) {
-  Rule& rule = rules_[cell.column];
+  ColumnState& state = columns_[cell.column];
   const auto add_category = [&](std::string_view text) {
-    if (!is_missing(text)) row.features.push_back({cell.column, hash_category(text, rule.hash)});
+    if (!is_missing(text)) row.features.push_back({cell.column, hash_category(text, state.hash)});
   };
-  switch (rule.role) {
+  switch (state.role) {
     case Column::LABEL:
       label_ = cell.text;
       break;
     case Column::NUMBERS:
-      if (rule.seen == rule.width)
+      if (state.seen == state.width)
         fail(ErrorCode::kBadData,
              "{} is one more than the {} numbers that it has in the first rows", quote(cell.text),
-             rule.width);
-      row.numbers[rule.first_number + rule.seen] = parse_measurement(cell.text);
+             state.width);
+      row.numbers[state.first_number + state.seen] = parse_measurement(cell.text);
       break;
     case Column::TEXT:
       add_category(cell.text);
@@ -123,23 +128,25 @@ void RowParser::keep_cells(Row& row) const {
       row.features.push_back(weighted_id(cell));
       break;
     case Column::VARIABLE:
-      row.features.push_back(rule.holds_ids ? Row::Feature{cell.column, parse_id(cell.text)}
-                                            : Row::Feature{cell.column, 0, parse_value(cell.text)});
+      row.features.push_back(state.holds_ids
+                                 ? Row::Feature{cell.column, parse_id(cell.text)}
+                                 : Row::Feature{cell.column, 0, parse_value(cell.text)});
       break;
     default:
       break;
   }
-  ++rule.seen;
+  ++state.seen;
 }
 
-// As in PaddleRec, an absent slot of floats is zeros.
+// Checks that a variable of fixed width has all its values. As in PaddleRec, a slot of floats that
+// is absent from the row is filled with zeros.
 void RowParser::complete_variable(int column, Row& row) const {
-  const Rule& rule = rules_[column];
-  if (rule.width == 0 || rule.seen == rule.width) return;
-  if (rule.seen != 0 || rule.holds_ids)
-    fail(ErrorCode::kBadData, "there are {} values, but its variable takes {}", rule.seen,
-         rule.width);
-  row.features.insert(row.features.end(), rule.width, {column, 0, 0});
+  const ColumnState& state = columns_[column];
+  if (state.width == 0 || state.seen == state.width) return;
+  if (state.seen != 0 || state.holds_ids)
+    fail(ErrorCode::kBadData, "there are {} values, but its variable takes {}", state.seen,
+         state.width);
+  row.features.insert(row.features.end(), state.width, {column, 0, 0});
 }
 
 }  // namespace flotilla

@@ -5,15 +5,17 @@
 
 namespace flotilla {
 
-// A row that is not yet parsed.
+// A row that is not yet parsed, and where it comes from. It owns nothing.
 struct TextRow {
   std::string_view text;
-  Format* format;  // Its file's.
+  Format* format;  // The reader of the row's file.
   std::string_view file;
   int64_t line;
 };
 
+// A parsed row.
 struct Row {
+  // One id or value of a slot.
   struct Feature {
     int64_t column;
     int64_t id;
@@ -21,35 +23,38 @@ struct Row {
   };
 
   double label = 0;
-  std::vector<double> numbers;  // Those of all NUMBERS columns, unscaled. A missing one is NaN.
+  std::vector<double> numbers;  // All NUMBERS columns' values, unscaled. NaN means missing.
   std::vector<Feature> features;
-  std::vector<std::string> kept;
+  std::vector<std::string> kept;  // The text of each column in ReadingPlan::kept.
 };
 
-// The same error, saying where it is. The column may be null.
+// Returns `error` with the row's file and line in front, and the column too unless that is null.
 Error at_row(const TextRow& text, const Column* column, const Error& error);
 
-// Gives cells the meaning that the schema says. The plan must outlive it.
+// Parses the cells of a row according to their columns' roles. The plan must outlive the parser,
+// and only one thread may use it.
 class RowParser {
  public:
   explicit RowParser(const ReadingPlan& plan);
 
-  // If the row is bad, it throws the file, line, column and value, and only `kept` is set.
+  // Overwrites `row`. If the row is bad, this throws an error that names the file, line, column and
+  // value, and only `row.kept` may then be used.
   void parse(const TextRow& text, Row& row);
 
-  // Those of the last row.
+  // Returns the cells of the last row that was parsed.
   std::span<const Cell> cells() const { return cells_; }
 
   const LabelReader& labels() const { return labels_; }
 
  private:
-  struct Rule {
+  // What the parser needs of a column, in a form that is quicker to read than the schema.
+  struct ColumnState {
     Column::Role role;
     int width;
-    size_t first_number;
-    uint64_t hash;
+    size_t first_number;  // The column's place in Row::numbers.
+    uint64_t hash;        // The seed for the hashes of its categories.
     bool holds_ids;
-    int seen = 0;  // In this row.
+    int seen = 0;  // How many cells the column has had in the current row.
   };
 
   void keep_cells(Row& row) const;
@@ -58,10 +63,10 @@ class RowParser {
   void complete_variable(int column, Row& row) const;
 
   const ReadingPlan& plan_;
-  std::vector<Rule> rules_;
-  std::vector<int> variables_;  // The columns of that role.
+  std::vector<ColumnState> columns_;
+  std::vector<int> variables_;  // The columns whose role is VARIABLE.
   size_t number_count_ = 0;
-  std::optional<int> label_column_;  // If labels are read.
+  std::optional<int> label_column_;  // Set only if the plan reads labels.
   LabelReader labels_;
   std::vector<Cell> cells_;
   std::string_view label_;

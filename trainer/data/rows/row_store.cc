@@ -1,5 +1,6 @@
-// A row is its label, its numbers, and runs of features that share a column and a value. A run is a
-// word with its length, column and whether a value follows, then any value, and then the ids.
+// A packed row is its label, its numbers, and then runs of features that share a column and a
+// value. A run starts with a head word, which holds the run's length, its column, and whether a
+// value follows. Then comes the value, unless it is 1, and then the ids.
 #include "flotilla/trainer/data/rows/row_store.h"
 
 #include <algorithm>
@@ -12,7 +13,7 @@ constexpr size_t kBlockWords = 1 << 17;
 constexpr int kLengthShift = 32;
 constexpr int64_t kHasValue = int64_t{1} << 31;
 
-std::span<const int64_t> take(std::span<const int64_t>& words, uint64_t count) {
+std::span<const int64_t> take_words(std::span<const int64_t>& words, uint64_t count) {
   if (count > words.size()) fail(ErrorCode::kBadData, "a trainer sent rows of another schema");
   return std::exchange(words, words.subspan(count)).first(count);
 }
@@ -39,16 +40,16 @@ void RowStore::add(int64_t number, const Row& row) {
 
 void RowStore::unpack(const Entry& entry, Row& row) const {
   std::span<const int64_t> words = entry.words;
-  row.label = std::bit_cast<double>(take(words, 1).front());
+  row.label = std::bit_cast<double>(take_words(words, 1).front());
   row.numbers.clear();
-  for (const int64_t word : take(words, number_count_))
+  for (const int64_t word : take_words(words, number_count_))
     row.numbers.push_back(std::bit_cast<double>(word));
   row.features.clear();
   while (!words.empty()) {
-    const int64_t head = take(words, 1).front();
+    const int64_t head = take_words(words, 1).front();
     const double value =
-        (head & kHasValue) != 0 ? std::bit_cast<double>(take(words, 1).front()) : 1;
-    for (const int64_t id : take(words, head >> kLengthShift))
+        (head & kHasValue) != 0 ? std::bit_cast<double>(take_words(words, 1).front()) : 1;
+    for (const int64_t id : take_words(words, head >> kLengthShift))
       row.features.push_back({head & (kHasValue - 1), id, value});
   }
 }
@@ -60,8 +61,8 @@ void RowStore::append_to(std::vector<int64_t>& message, const Entry& entry) {
 
 void RowStore::add_all(std::span<const int64_t> message) {
   while (!message.empty()) {
-    const std::span<const int64_t> head = take(message, 2);
-    add(head[0], take(message, head[1]));
+    const std::span<const int64_t> head = take_words(message, 2);
+    add(head[0], take_words(message, head[1]));
   }
 }
 

@@ -6,32 +6,36 @@
 
 namespace flotilla {
 
-// Parsed rows, packed as 64-bit words so that they are small and can be sent as they are.
+// Holds parsed rows, packed as 64-bit words so that they are small and can be sent as they are. It
+// owns the words to which its entries point. Only one thread may use it.
 class RowStore {
  public:
   struct Entry {
-    int64_t number;  // What identifies the row, wherever it is held.
+    int64_t number;  // Identifies the row, whichever trainer holds it.
     std::span<const int64_t> words;
   };
 
-  // Every row has this many numbers.
+  // `number_count` is the size of every row's Row::numbers.
   explicit RowStore(size_t number_count) : number_count_(number_count) {}
 
-  // They may be put in another order, and numbered anew.
+  // The caller may reorder and renumber the entries.
   std::vector<Entry>& entries() { return entries_; }
 
   void add(int64_t number, const Row& row);
   void unpack(const Entry& entry, Row& row) const;
 
-  // What `append_to` writes, `add_all` reads.
+  // Appends a row to a message for another trainer.
   static void append_to(std::vector<int64_t>& message, const Entry& entry);
+
+  // Adds every row of a message that `append_to` wrote.
   void add_all(std::span<const int64_t> message);
 
  private:
   void add(int64_t number, std::span<const int64_t> words);
 
   size_t number_count_;
-  std::deque<std::vector<int64_t>> blocks_;  // None grows past its capacity, so words never move.
+  // No block grows past its capacity, so the words never move.
+  std::deque<std::vector<int64_t>> blocks_;
   std::vector<Entry> entries_;
   std::vector<int64_t> scratch_;
 };

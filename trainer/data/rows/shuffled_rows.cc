@@ -7,27 +7,27 @@
 
 namespace flotilla {
 
-Pieces pieces_of(const RowIndex& index, Share share, int64_t buffer_rows) {
-  constexpr int64_t kLeastPieceRows = 256;
-  constexpr int64_t kMostPieces = 8192;  // Over all shares.
-  constexpr size_t kWays = 32;
+RowPieces cut_into_pieces(const RowIndex& index, Share share, int64_t buffer_rows) {
+  constexpr int64_t kMinPieceRows = 256;
+  constexpr int64_t kMaxPieces = 8192;  // For all trainers together.
+  constexpr size_t kOpenAtOnce = 32;
   const int64_t first = share.begin(index.row_count());
   const int64_t end = share.end(index.row_count());
   if (buffer_rows == 0 || end - first <= buffer_rows) return {{index.spans(first, end)}};
-  Pieces pieces;
+  RowPieces pieces;
   if (!index.is_seekable()) {
     for (const RowSpan& span : index.spans(first, end)) pieces.list.push_back({span});
     return pieces;
   }
-  const int64_t rows = std::max(kLeastPieceRows, index.row_count() / kMostPieces);
+  const int64_t rows = std::max(kMinPieceRows, index.row_count() / kMaxPieces);
   for (int64_t row = first; row < end; row += rows)
     pieces.list.push_back(index.spans(row, std::min(row + rows, end)));
-  pieces.ways = kWays;
+  pieces.open_at_once = kOpenAtOnce;
   return pieces;
 }
 
-ShuffledRows::ShuffledRows(std::shared_ptr<FileOpener> opener, Pieces pieces, int64_t buffer_rows,
-                           Random random)
+ShuffledRows::ShuffledRows(std::shared_ptr<FileOpener> opener, RowPieces pieces,
+                           int64_t buffer_rows, Random random)
     : opener_(std::move(opener)),
       pieces_(std::move(pieces)),
       buffer_rows_(buffer_rows),
@@ -41,7 +41,8 @@ std::optional<TextRow> ShuffledRows::next() {
   while (buffer_.size() < buffer_rows_) {
     const std::optional<TextRow> row = read();
     if (!row) break;
-    // Strings that were always reused would grow to fit the longest rows, and all of them in time.
+    // The string of the last row drawn is reused only if it is about the right size. Otherwise
+    // every string would in time grow to fit the longest row.
     const size_t size = row->text.size();
     if (drawn_.text.capacity() < size || drawn_.text.capacity() > size * 3 / 2) {
       std::string().swap(drawn_.text);
@@ -53,7 +54,7 @@ std::optional<TextRow> ShuffledRows::next() {
   if (buffer_.empty()) return std::nullopt;
   std::swap(draw(0), buffer_.back());
   // The buffer is larger than the cache, but the draws to come are known while it stays full.
-  const Held& later = draw(2);
+  const BufferedRow& later = draw(2);
   __builtin_prefetch(&later);
   __builtin_prefetch(&later.row + 1);
   const std::string& coming = draw(1).text;
@@ -66,13 +67,15 @@ std::optional<TextRow> ShuffledRows::next() {
   return drawn_.row;
 }
 
-ShuffledRows::Held& ShuffledRows::draw(uint64_t ahead) {
+// Returns the row that the draw `ahead` draws from now picks, if the buffer keeps its size.
+ShuffledRows::BufferedRow& ShuffledRows::draw(uint64_t ahead) {
   return buffer_[random_.bits(draws_ + ahead) % buffer_.size()];
 }
 
+// Takes one row from each open piece in turn.
 std::optional<TextRow> ShuffledRows::read() {
   while (true) {
-    while (open_.size() < pieces_.ways && next_piece_ < pieces_.list.size())
+    while (open_.size() < pieces_.open_at_once && next_piece_ < pieces_.list.size())
       open_.emplace_back(opener_, pieces_.list[next_piece_++]);
     if (open_.empty()) return std::nullopt;
     turn_ = (turn_ + 1) % open_.size();

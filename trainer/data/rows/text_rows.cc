@@ -8,6 +8,7 @@ LineReader FileOpener::open(size_t file, TextPosition start) {
                                                    position.offset, stop_),
                       position);
   };
+  // The header must be read once before any row, even if this reader starts further on.
   if (start.offset == 0 || !formats_[file]) {
     LineReader lines = open_at({});
     std::unique_ptr<Format> format = format_named(plan_.schema.format()).make(plan_);
@@ -40,7 +41,9 @@ std::optional<TextRow> TextRows::next() {
     const bool is_done = span.count == 0;
     const std::optional<RowText> row =
         is_done && !span.ends_file ? std::nullopt : format.next_row(*lines_);
-    if (span.count && row.has_value() == is_done) {
+    const bool has_extra_row = is_done && row;
+    const bool has_too_few_rows = span.count && !is_done && !row;
+    if (has_extra_row || has_too_few_rows) {
       fail(ErrorCode::kBadData,
            "{} changed while it was being read, or its pipe command gives other rows each time",
            quote(lines_->name()));

@@ -4,16 +4,17 @@
 
 namespace flotilla {
 
-// Some consecutive rows of one file.
+// Describes some consecutive rows of one file.
 struct RowSpan {
   size_t file = 0;
-  TextPosition start = {};            // Of a row, or of the file.
-  int64_t skip = 0;                   // Rows between there and the first.
-  std::optional<int64_t> count = {};  // By default, all that are left.
-  bool ends_file = false;             // Whether no row should come after the count.
+  TextPosition start = {};            // The start of a row, or of the file.
+  int64_t skip = 0;                   // How many rows lie between `start` and the span.
+  std::optional<int64_t> count = {};  // By default the span runs to the end of the file.
+  bool ends_file = false;             // Whether the file must end after `count` rows.
 };
 
-// Opens the listed files, and keeps a Format for each. The plan must outlive it.
+// Opens listed files by number, and owns a Format for each. The plan must outlive it. One thread
+// uses it, but any thread may request the stop.
 class FileOpener {
  public:
   FileOpener(DataFiles files, const ReadingPlan& plan, std::stop_token stop = {})
@@ -22,10 +23,10 @@ class FileOpener {
         stop_(std::move(stop)),
         formats_(files_.paths.size()) {}
 
-  // The reader stands at `start`, or else at the file's first row.
+  // Returns a reader that stands at `start`, or by default at the file's first row.
   LineReader open(size_t file, TextPosition start = {});
 
-  // For a file that has been opened.
+  // Returns the Format of a file that has been opened.
   Format& format(size_t file) const { return *formats_[file]; }
 
   std::string_view name(size_t file) const;
@@ -40,16 +41,18 @@ class FileOpener {
   std::vector<std::unique_ptr<Format>> formats_;
 };
 
-// The rows of some spans, in order. It throws if a file does not have the rows that a span counts.
+// Reads the rows of some spans, in order. It throws if a file does not have the rows that a span
+// counts. Only one thread may use it and the others that share its opener.
 class TextRows {
  public:
   TextRows(std::shared_ptr<FileOpener> opener, std::vector<RowSpan> spans)
       : opener_(std::move(opener)), spans_(std::move(spans)) {}
 
-  // Every row, in one pass, so pipes work.
+  // Reads every row of the files. It opens each file only once, so a file may be a pipe.
   TextRows(const DataFiles& files, const ReadingPlan& plan);
 
-  // Its text is valid until any row is next taken from the opener's files.
+  // Returns the next row, or nothing after the last. The text is valid until the next row is read
+  // by any TextRows that shares the opener.
   std::optional<TextRow> next();
 
  private:

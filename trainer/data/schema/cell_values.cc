@@ -15,24 +15,26 @@
 namespace flotilla {
 namespace {
 
-bool spells(std::string_view text, std::string_view lower_case) {
+bool equals_ignoring_case(std::string_view text, std::string_view lower_case) {
   return std::ranges::equal(text, lower_case, {}, absl::ascii_tolower);
 }
 
-bool is_usable(std::optional<double> value) { return value && std::abs(*value) <= FLT_MAX; }
+bool fits_float32(std::optional<double> value) { return value && std::abs(*value) <= FLT_MAX; }
 
 }  // namespace
 
 bool is_missing(std::string_view text) {
-  constexpr std::array<std::string_view, 9> kMarks = {"",     "?",   "na",   "n/a", "nan",
-                                                      "null", "\\n", "#n/a", "<na>"};
+  constexpr std::array<std::string_view, 9> kMissingSpellings = {
+      "", "?", "na", "n/a", "nan", "null", "\\n", "#n/a", "<na>"};
   return text.size() <= 4 && (text.empty() || !absl::ascii_isdigit(text.front())) &&
-         std::ranges::any_of(kMarks, [&](std::string_view mark) { return spells(text, mark); });
+         std::ranges::any_of(kMissingSpellings, [&](std::string_view spelling) {
+           return equals_ignoring_case(text, spelling);
+         });
 }
 
 double parse_value(std::string_view text) {
   const std::optional<double> value = parse_number<double>(text);
-  if (is_usable(value)) return value.value_or(0);
+  if (fits_float32(value)) return value.value_or(0);
   if (text.find(',') != std::string_view::npos && std::ranges::any_of(text, absl::ascii_isdigit)) {
     fail(ErrorCode::kBadData,
          "{} has a comma, which may be a decimal comma or may group thousands; write numbers like "
@@ -46,10 +48,10 @@ double parse_value(std::string_view text) {
 double parse_measurement(std::string_view text) {
   if (text.empty()) return NAN;
   const std::optional<double> value = parse_number<double>(text);
-  if (is_usable(value)) return value.value_or(0);
-  if (is_missing(text) || text == "-" || spells(text, "none")) return NAN;
-  if (spells(text, "true")) return 1;
-  return spells(text, "false") ? 0 : parse_value(text);
+  if (fits_float32(value)) return value.value_or(0);
+  if (is_missing(text) || text == "-" || equals_ignoring_case(text, "none")) return NAN;
+  if (equals_ignoring_case(text, "true")) return 1;
+  return equals_ignoring_case(text, "false") ? 0 : parse_value(text);
 }
 
 int64_t parse_id(std::string_view text, std::string_view advice_on_fractions) {

@@ -1,9 +1,9 @@
+// The methods of DataSchema. The functions that make one are in schema_factory/.
 #include <google/protobuf/util/json_util.h>
 
 #include "flotilla/ops/layers.h"
-#include "flotilla/runtime/registry/shape_context.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/tensor/shape.h"
-#include "flotilla/trainer/data/formats/format.h"
 #include "flotilla/trainer/data/schema/schema.h"
 
 namespace flotilla {
@@ -14,10 +14,9 @@ struct DataSchema::State {
 
 namespace {
 
-constexpr int kWidestColumn = 1 << 20;
-
-bool is_sound(const Column& column) {
-  if (!Column::Role_IsValid(column.role()) || column.width() < 0 || column.width() > kWidestColumn)
+bool is_well_formed(const Column& column) {
+  if (!Column::Role_IsValid(column.role()) || column.width() < 0 ||
+      column.width() > kMaxColumnWidth)
     return false;
   return column.role() != Column::NUMBERS ||
          (column.plain_size() == column.width() && column.logs_size() == column.width());
@@ -30,12 +29,11 @@ std::string ids_feed(const Column& column) { return "ids." + column_key(column.n
 std::string values_feed(const Column& column) { return "values." + column_key(column.name()); }
 
 DataSchema SchemaAccess::make(Schema schema) {
-  format_named(schema.format());
   if (parse_dtype(schema.dtype()) == kInt64)
     fail_argument("a schema's numbers must be float32 or float64");
   expect_distinct_names(schema);
   for (const Column& column : schema.columns()) {
-    if (!is_sound(column))
+    if (!is_well_formed(column))
       fail(ErrorCode::kBadData, "the schema's column {} is malformed", quote(column.name()));
   }
   if (schema.columns().empty() || !Schema::Label::Loss_IsValid(schema.label().loss()))
@@ -45,37 +43,6 @@ DataSchema SchemaAccess::make(Schema schema) {
 
 const Schema& SchemaAccess::of(const DataSchema& schema) { return schema.state_->schema; }
 
-DataSchema DataSchema::of_variables(const std::vector<Variable>& use_var,
-                                    const std::string& format) {
-  if (format != "multislot" && format != "slot")
-    fail_argument("variables are fed from multislot or slot text, not {}", quote(format));
-  if (use_var.empty()) fail_argument("use_var needs at least one variable");
-  Schema schema;
-  schema.set_format(format);
-  schema.set_dtype("float32");
-  for (const Variable& variable : use_var) {
-    const VarDesc var = variable.desc();
-    const int64_t width = element_count(var.shape, 1);
-    expect_var(var.kind == VarKind::kTensor && var.shape[0] == kUnknownDim && width > 0 &&
-                   width <= kWidestColumn &&
-                   (var.lod_level == 0 || var.shape == Shape{kUnknownDim, 1}),
-               var, "an input of [-1, ...], or of [-1, 1] with a lod_level");
-    Column& column = add_column(schema, var.name, Column::VARIABLE);
-    column.set_dtype(std::string(dtype_name(var.dtype)));
-    column.set_width(var.lod_level == 0 ? static_cast<int>(width) : 0);
-    column.mutable_shape()->Assign(var.shape.begin() + 1, var.shape.end());
-  }
-  return SchemaAccess::make(std::move(schema));
-}
-
-DataSchema DataSchema::parse(std::string_view text) {
-  Schema schema;
-  const auto status = google::protobuf::util::JsonStringToMessage(std::string(text), &schema);
-  if (!status.ok())
-    fail(ErrorCode::kBadData, "this is not a data schema: {}", printable(status.ToString()));
-  return SchemaAccess::make(std::move(schema));
-}
-
 std::string DataSchema::serialize() const {
   google::protobuf::util::JsonPrintOptions options;
   options.preserve_proto_field_names = true;
@@ -83,15 +50,6 @@ std::string DataSchema::serialize() const {
   if (!MessageToJsonString(state_->schema, &text, options).ok())
     fail(ErrorCode::kInternal, "the schema cannot be written as JSON");
   return text;
-}
-
-DataSchema DataSchema::with_layout(const FileLayout& layout) const {
-  Schema schema = state_->schema;
-  if (layout.no_header || !layout.columns.empty()) schema.set_has_header(false);
-  if (!layout.columns.empty())
-    schema.mutable_positions()->Assign(layout.columns.begin(), layout.columns.end());
-  if (layout.delimiter) schema.set_delimiter(checked_delimiter(*layout.delimiter));
-  return SchemaAccess::make(std::move(schema));
 }
 
 SchemaInputs DataSchema::add_inputs() const {
@@ -110,7 +68,6 @@ SchemaInputs DataSchema::add_inputs() const {
       inputs.slots.back().values = declare(values_feed(column), 1, dtype(), 1);
   }
   if (numbers != 0) inputs.dense = declare(kDenseFeed, 2 * numbers, dtype(), 0);
-
   return inputs;
 }
 

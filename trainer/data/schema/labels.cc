@@ -12,9 +12,10 @@
 namespace flotilla {
 namespace {
 
-constexpr std::array<std::string_view, 7> kYes = {"1", "true", "t", "yes", "y", "positive", "pos"};
-constexpr std::array<std::string_view, 8> kNo = {"0",  "-1", "false",    "f",
-                                                 "no", "n",  "negative", "neg"};
+constexpr std::array<std::string_view, 7> kPositiveSpellings = {"1", "true",     "t",  "yes",
+                                                                "y", "positive", "pos"};
+constexpr std::array<std::string_view, 8> kNegativeSpellings = {"0",  "-1", "false",    "f",
+                                                                "no", "n",  "negative", "neg"};
 
 std::string_view without_full_stop(std::string_view text) {
   return text.substr(0, text.find_last_not_of('.') + 1);
@@ -25,6 +26,7 @@ std::string_view without_full_stop(std::string_view text) {
 std::string label_key(std::string_view text) {
   text = trim(text);
   if (const auto whole = parse_number<int64_t>(text)) return std::to_string(*whole);
+  // Adding 0.0 turns -0.0 into 0.0.
   if (const auto number = parse_number<double>(text)) return fmt::format("{}", *number + 0.0);
   return absl::AsciiStrToLower(std::string(text));
 }
@@ -75,8 +77,8 @@ double LabelReader::class_of(std::string_view text) const {
          "with both in --positive",
          quote(text), quote(positive));
   }
-  if (!positive_.empty() || std::ranges::count(kNo, key) != 0) return 0;
-  if (std::ranges::count(kYes, key) != 0) return 1;
+  if (!positive_.empty() || std::ranges::count(kNegativeSpellings, key) != 0) return 0;
+  if (std::ranges::count(kPositiveSpellings, key) != 0) return 1;
   fail(ErrorCode::kBadData,
        "the label {} is not 1, 0, -1, true, false, yes or no; name the positive labels with "
        "--positive, or choose --loss squared or softmax",

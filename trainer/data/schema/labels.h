@@ -7,20 +7,24 @@
 
 namespace flotilla {
 
+// A LabelReader counts at most this many different spellings.
 inline constexpr size_t kMostLabelSpellings = 1000;
 
-// Labels that differ only in letter case, or that spell one number, have one key.
+// Returns the form in which labels are compared. Labels have the same key if they differ only in
+// letter case, or if they spell the same number.
 std::string label_key(std::string_view text);
 
-// Turns labels into what a model is fed.
+// Converts the text of labels to the numbers that a model is fed, and counts their spellings. It
+// keeps a copy of the rules. Only one thread may use it.
 class LabelReader {
  public:
   explicit LabelReader(const Schema::Label& rules);
 
-  // Throws the cause if the text is not a label.
+  // Returns 0 or 1, a standardised number, or the position of a class, according to the loss.
+  // Throws if the text is not a valid label.
   double read(std::string_view text);
 
-  // How often each spelling, up to the limit, was read, for a loss with classes.
+  // Returns how often each spelling was read. The result is empty for the squared loss.
   std::map<std::string, int64_t> counts() const;
 
  private:

@@ -1,4 +1,5 @@
-// A schema as the readers see it.
+// The schema as the library's own code sees it: the message behind a DataSchema, and the rules for
+// its columns' names and roles.
 #pragma once
 
 #include <optional>
@@ -14,44 +15,55 @@ namespace flotilla {
 using Schema = proto::DataSchema;
 using Column = Schema::Column;
 
-inline constexpr int kMostColumns = 10'000;
+inline constexpr int kMaxColumns = 10'000;
+inline constexpr int kMaxColumnWidth = 1 << 20;
+
+// How many of the first rows decide a schema's slots and scaling.
 inline constexpr int64_t kSampleRows = 100'000;
 
+// The names under which a batch feeds its tensors. Saved models have inputs of these names.
 inline constexpr const char* kDenseFeed = "dense";
 inline constexpr const char* kLabelFeed = "label";
 std::string ids_feed(const Column& column);
 std::string values_feed(const Column& column);
 
+// Converts between the public DataSchema and its message.
 struct SchemaAccess {
-  // Throws unless the readers can rely on it.
+  // Throws if the columns or the label are malformed. The caller must have checked the format.
   static DataSchema make(Schema schema);
+
+  // The result is valid for as long as `schema` or a copy of it exists.
   static const Schema& of(const DataSchema& schema);
 };
 
-// Names that differ only in letter case, or in space, dash and underscore, are one name. Saved
-// models depend on this, since categories are hashed with it.
+// Returns the form in which names are compared. Letter case does not matter, and a space, a dash
+// and an underscore are alike. Saved models depend on this form, because it seeds category hashes.
 std::string column_key(std::string_view name);
 
+// Appends a column of width 1. Throws if the name is not UTF-8, or if there are too many columns.
 Column& add_column(Schema& schema, std::string_view name, Column::Role role);
+
+// Throws if two columns have the same key.
 void expect_distinct_names(const Schema& schema);
 
-// The position of the column of this name, or else of all that it matches as a glob.
+// Returns the position of the column whose name is `pattern`. If no column has that name, returns
+// the positions of all columns that `pattern` matches as a glob.
 std::vector<int> columns_matching(const Schema& schema, const std::string& pattern);
 
+// Returns the position of the label. A schema that was made from variables has none.
 std::optional<int> label_column(const Schema& schema);
 
-// The names that a label may have.
+// Returns the names that the label may have, in order of preference.
 std::vector<std::string> label_names(const SchemaOptions& options);
 
-// Gives roles to the columns that the options name. Throws if one of those matches none.
+// Gives roles to the columns that the options name. Throws if a name matches no column. If several
+// options name one column, --label beats --ignore, which beats --dense, which beats --multi-valued.
 void assign_roles(const SchemaOptions& options, Schema& schema);
 
+// Returns whether the column is fed as tensors of its own, and not as part of the dense tensor.
 inline bool is_slot(const Column& column) { return column.role() >= Column::TEXT; }
 
-// The first few, in quotes.
+// Quotes and joins the first few names for a message, and says how many more there are.
 std::string quote_some(const std::vector<std::string>& names);
-
-// Whether `infer` needs files to tell what inputs a model has.
-bool inputs_depend_on_data(const SchemaOptions& options);
 
 }  // namespace flotilla

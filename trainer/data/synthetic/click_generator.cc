@@ -14,20 +14,20 @@ namespace {
 
 constexpr int kNumbers = 13;
 constexpr int kSlots = 26;
-constexpr int64_t kIdsPerSlot = 38'462;  // A million in all.
+constexpr int64_t kIdsPerSlot = 38'462;  // The slots have a million ids in all.
 constexpr double kZipfExponent = 1.1;
 constexpr double kMissingShare = 0.05;
 
-// The hidden model.
+// The constants of the hidden model.
 constexpr double kBias = -1.6;
 constexpr double kNumberScale = 0.15;
 constexpr double kIdScale = 0.25;
-constexpr int kInteractingSlots = 4;  // Every pair of the first few.
+constexpr int kInteractingSlots = 4;  // Every pair of these first slots interacts.
 constexpr int kLatentWidth = 2;
 constexpr ptrdiff_t kLatentIds = 16;  // Rarer ids share one vector, so that it can be learnt.
 constexpr double kInteractionScale = 0.35;
 
-// Of mean 0 and variance 1, and cheaper than a normal draw.
+// Returns a uniform draw with mean 0 and variance 1, which is cheaper than a normal draw.
 double centred(const Random& random, uint64_t counter) {
   return (2 * random.uniform(counter) - 1) * std::numbers::sqrt3;
 }

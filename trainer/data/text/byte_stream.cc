@@ -37,8 +37,9 @@ size_t ByteStream::read(std::span<char> buffer) {
   gzerror(file_.get(), &status);
   if (status == Z_ERRNO) fail_io("cannot read", name_);
   if (command_ && (count == 0 || status == Z_BUF_ERROR)) command_->expect_success();
-  const bool is_cut_short = status == Z_BUF_ERROR ||
-                            (count == 0 && is_empty_ && is_plain_file() && name_.ends_with(".gz"));
+  // zlib takes an empty file for plain text, but an empty .gz file lacks even its gzip header.
+  const bool is_empty_gzip = count == 0 && is_empty_ && is_plain_file() && name_.ends_with(".gz");
+  const bool is_cut_short = status == Z_BUF_ERROR || is_empty_gzip;
   if (is_cut_short || status != Z_OK) {
     fail(ErrorCode::kBadData, "{} is gzip that {}", quote(name_),
          is_cut_short ? "has been cut short" : "is damaged");

@@ -1,94 +1,200 @@
 #include "flotilla/trainer/data/text/cell_splitter.h"
 
-#include <csv.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
+#include <algorithm>
+#include <array>
 #include <bit>
+#include <cstdint>
 
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/text.h"
-#include "flotilla/trainer/data/text/byte_block.h"
 
 namespace flotilla {
+namespace {
 
-CellSplitter::CellSplitter(char delimiter)
-    : delimiter_(delimiter), parser_(new csv_parser, destroy) {
-  csv_init(parser_.get(), CSV_STRICT);
-  csv_set_delim(parser_.get(), delimiter);
-  csv_set_blk_size(parser_.get(), 4096);
+// Searches the first 64 bytes of a text at once. Bit i of a result stands for byte i. The text must
+// outlive the block.
+class ByteBlock {
+ public:
+  static constexpr size_t kSize = 64;
+
+  explicit ByteBlock(std::string_view text) : bytes_(text.data()) {
+    if (text.size() >= kSize) return;
+    std::ranges::copy(text, padded_.begin());
+    std::fill(padded_.begin() + text.size(), padded_.end(), 0);
+    bytes_ = padded_.data();
+    present_ = (uint64_t{1} << text.size()) - 1;
+  }
+  ByteBlock(const ByteBlock&) = delete;
+
+  uint64_t equal_to(char c) const { return between(c, c); }
+
+  // Finds the bytes from `low` to `high` inclusive. Both must be ASCII.
+  uint64_t between(char low, char high) const {
+    uint64_t found = 0;
+#ifdef __SSE2__
+    for (size_t at = 0; at < kSize; at += sizeof(__m128i)) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes_ + at));
+      const __m128i inside = _mm_andnot_si128(_mm_cmpgt_epi8(bytes, _mm_set1_epi8(high)),
+                                              _mm_cmpgt_epi8(bytes, _mm_set1_epi8(low - 1)));
+      found |= static_cast<uint64_t>(_mm_movemask_epi8(inside)) << at;
+    }
+#else
+    for (size_t at = 0; at < kSize; ++at)
+      found |= static_cast<uint64_t>(bytes_[at] >= low && bytes_[at] <= high) << at;
+#endif
+    return found & present_;
+  }
+
+ private:
+  const char* bytes_;
+  uint64_t present_ = UINT64_MAX;
+  std::array<char, kSize> padded_;
+};
+
+std::string_view without_leading_blanks(std::string_view text) {
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  return text;
 }
 
-void CellSplitter::destroy(csv_parser* parser) {
-  csv_free(parser);
-  delete parser;
-}
+// Follows the quotes of one row, fragment by fragment, and notes the first breach of CSV's rules.
+class QuoteTracker {
+ public:
+  enum class Fault { kNone, kStrayQuote, kTextAfterQuote };
+
+  explicit QuoteTracker(bool is_in_quotes) : is_in_quotes_(is_in_quotes) {}
+
+  bool is_in_quotes() const { return is_in_quotes_; }
+  Fault first_fault() const { return first_fault_; }
+
+  void advance(std::string_view fragment) {
+    if (!is_in_quotes_) {
+      fragment = without_leading_blanks(fragment);
+      if (!fragment.starts_with('"')) {
+        if (fragment.find('"') != std::string_view::npos) note(Fault::kStrayQuote);
+        return;
+      }
+      fragment.remove_prefix(1);
+      is_in_quotes_ = true;
+    }
+    for (size_t at = 0; (at = fragment.find('"')) != std::string_view::npos;) {
+      fragment.remove_prefix(at + 1);
+      if (fragment.starts_with('"')) {
+        fragment.remove_prefix(1);
+        continue;
+      }
+      // A single quote closes the cell only if nothing but blanks follows it.
+      fragment = without_leading_blanks(fragment);
+      if (fragment.empty()) {
+        is_in_quotes_ = false;
+        return;
+      }
+      note(fragment.front() == '"' ? Fault::kStrayQuote : Fault::kTextAfterQuote);
+    }
+  }
+
+ private:
+  void note(Fault fault) {
+    if (first_fault_ == Fault::kNone) first_fault_ = fault;
+  }
+
+  bool is_in_quotes_;
+  Fault first_fault_ = Fault::kNone;
+};
+
+}  // namespace
 
 std::span<const std::string_view> CellSplitter::split(std::string_view row) {
-  const auto [cells, are_bare] = split_at_every_delimiter(row);
-  if (are_bare) return cells;
-  if (row.find('"') == std::string_view::npos || scan(row) != Quotes::kClosed) {
-    for (std::string_view& cell : cells) {
-      cell = trim(cell);
-      if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
-        cell = trim(cell.substr(1, cell.size() - 2));
-    }
-    return cells;
+  const auto [fragments, may_have_spaces_or_quotes] = cut_at_delimiters(row);
+  if (!may_have_spaces_or_quotes) return fragments;
+  const bool has_quotes = row.find('"') != std::string_view::npos;
+  if (has_quotes && join_quoted_fragments(fragments, false) == Quotes::kClosed) {
+    // The cells point into this buffer, so it must not grow while they are made.
+    unescaped_.clear();
+    unescaped_.reserve(row.size());
+    for (std::string_view& cell : joined_cells_) cell = trim(unquote(cell));
+    return joined_cells_;
   }
-  cells_.clear();
-  size_t start = 0;
-  for (const size_t end : ends_) {
-    cells_.push_back(trim(std::string_view(text_).substr(start, end - start)));
-    start = end;
+  for (std::string_view& cell : fragments) {
+    cell = trim(cell);
+    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
+      cell = trim(cell.substr(1, cell.size() - 2));
   }
-  return cells_;
+  return fragments;
 }
 
-CellSplitter::Quotes CellSplitter::scan(std::string_view line) {
-  const auto scan_with = [&](int options) {
-    csv_fini(parser_.get(), nullptr, nullptr, nullptr);
-    csv_set_opts(parser_.get(), options);
-    text_.clear();
-    ends_.clear();
-    return scan_more(line);
-  };
-  const Quotes strict = scan_with(CSV_STRICT);
-  if (strict != Quotes::kMalformed || line[parsed_] != '"') return strict;
-  // A quote in the middle of a cell, as in 5" disk.
-  return scan_with(0) == Quotes::kClosed ? Quotes::kClosed : Quotes::kMalformed;
+CellSplitter::Quotes CellSplitter::scan(std::string_view text) {
+  if (text.find('"') == std::string_view::npos) return Quotes::kClosed;
+  return join_quoted_fragments(cut_at_delimiters(text).texts, false);
 }
 
-CellSplitter::Quotes CellSplitter::scan_more(std::string_view line) {
-  const auto on_cell = [](void* text, size_t size, void* self) {
-    auto& splitter = *static_cast<CellSplitter*>(self);
-    splitter.text_ += std::string_view(static_cast<const char*>(text), size);
-    splitter.ends_.push_back(splitter.text_.size());
-  };
-  const auto on_row = [](int /*ending*/, void* self) {
-    static_cast<CellSplitter*>(self)->row_has_ended_ = true;
-  };
-  row_has_ended_ = false;
-  parsed_ = csv_parse(parser_.get(), line.data(), line.size(), on_cell, on_row, this);
-  if (parsed_ != line.size()) return Quotes::kMalformed;
-  csv_parse(parser_.get(), "\n", 1, on_cell, on_row, this);
-  return row_has_ended_ ? Quotes::kClosed : Quotes::kOpen;
+CellSplitter::Quotes CellSplitter::scan_continuation(std::string_view line) {
+  return join_quoted_fragments(cut_at_delimiters(line).texts, true);
 }
 
-CellSplitter::Pieces CellSplitter::split_at_every_delimiter(std::string_view row) {
+CellSplitter::Fragments CellSplitter::cut_at_delimiters(std::string_view row) {
   size_t count = 0;
   const char* start = row.data();
   uint64_t spaces_and_quotes = 0;
   for (size_t at = 0; at <= row.size(); at += ByteBlock::kSize) {
-    if (cells_.size() <= count + ByteBlock::kSize) cells_.resize(2 * (count + ByteBlock::kSize));
-    std::string_view* cells = cells_.data();
+    if (fragments_.size() <= count + ByteBlock::kSize)
+      fragments_.resize(2 * (count + ByteBlock::kSize));
+    std::string_view* fragments = fragments_.data();
     const ByteBlock block(row.substr(at));
     uint64_t delimiters = block.equal_to(delimiter_);
+    // This one range holds every kind of space and the quote, and few other characters.
     spaces_and_quotes |= block.between('\t', '"') & ~delimiters;
     for (; delimiters != 0; delimiters &= delimiters - 1) {
       const char* end = row.data() + at + std::countr_zero(delimiters);
-      cells[count++] = {start, end};
+      fragments[count++] = {start, end};
       start = end + 1;
     }
   }
-  cells_[count++] = {start, row.data() + row.size()};
-  return {std::span(cells_).first(count), spaces_and_quotes == 0};
+  fragments_[count++] = {start, row.data() + row.size()};
+  return {std::span(fragments_).first(count), spaces_and_quotes != 0};
+}
+
+// Fills `joined_cells_` with the cells, which still have their quotes.
+CellSplitter::Quotes CellSplitter::join_quoted_fragments(
+    std::span<const std::string_view> fragments, bool is_continuation) {
+  joined_cells_.clear();
+  QuoteTracker tracker(is_continuation);
+  const char* cell_start = fragments.front().data();
+  for (const std::string_view fragment : fragments) {
+    if (!tracker.is_in_quotes()) cell_start = fragment.data();
+    tracker.advance(fragment);
+    if (!tracker.is_in_quotes())
+      joined_cells_.emplace_back(cell_start, fragment.data() + fragment.size());
+  }
+  if (tracker.first_fault() == QuoteTracker::Fault::kNone)
+    return tracker.is_in_quotes() ? Quotes::kOpen : Quotes::kClosed;
+  const bool is_tolerated = tracker.first_fault() == QuoteTracker::Fault::kStrayQuote &&
+                            !is_continuation && !tracker.is_in_quotes();
+  return is_tolerated ? Quotes::kClosed : Quotes::kMalformed;
+}
+
+// Returns the text between the quotes of a quoted cell. Only a cell with a quote in it is copied.
+std::string_view CellSplitter::unquote(std::string_view cell) {
+  cell = without_leading_blanks(cell);
+  if (!cell.starts_with('"')) return cell;
+  const std::string_view text = cell.substr(1, cell.rfind('"') - 1);
+  if (text.find('"') == std::string_view::npos) return text;
+  const size_t start = unescaped_.size();
+  for (size_t at = 0; at < text.size(); ++at) {
+    unescaped_ += text[at];
+    if (text.substr(at).starts_with(R"("")")) ++at;
+  }
+  return std::string_view(unescaped_).substr(start);
+}
+
+std::string checked_delimiter(char delimiter) {
+  const bool is_ascii = delimiter >= 1 && delimiter <= '~';
+  if (is_ascii && delimiter != '"' && delimiter != '\n' && delimiter != '\r') return {delimiter};
+  fail(ErrorCode::kConfiguration, "{} cannot be a delimiter", quote(std::string(1, delimiter)));
 }
 
 }  // namespace flotilla

@@ -1,47 +1,63 @@
+// The one place that knows how CSV delimits and quotes its cells.
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-struct csv_parser;  // NOLINT(readability-identifier-naming): the library's name.
-
 namespace flotilla {
 
-// Cuts a row of CSV into cells, without their quotes or the spaces round them.
+// Splits rows of CSV into cells. It first cuts a row into fragments at every delimiter, 64 bytes at
+// a time, which is all that most rows need. If the row has quotes, it then joins the fragments that
+// lie within one quoted cell.
+//
+// A cell is quoted if it starts with a quote, after any spaces, tabs or line breaks. Two quotes in
+// a quoted cell stand for one. A splitter reuses its buffers, so only one thread may use it.
 class CellSplitter {
  public:
-  enum class Quotes { kClosed, kOpen, kMalformed };
+  enum class Quotes {
+    kClosed,    // The row ends with this line.
+    kOpen,      // The line ends inside a quoted cell, so the row continues on the next line.
+    kMalformed  // The quotes break the rules of CSV.
+  };
 
-  explicit CellSplitter(char delimiter);
+  explicit CellSplitter(char delimiter) : delimiter_(delimiter) {}
 
   char delimiter() const { return delimiter_; }
 
-  // The cells are valid until the next call. Quotes that break the rules of CSV are plain text.
+  // Returns the cells of a whole row, without their quotes or the spaces round them. The cells may
+  // point into `row`, and are valid until the next call of any method.
+  //
+  // If the row's quotes are open or malformed, every delimiter ends a cell, and a cell loses only a
+  // pair of quotes that encloses it.
   std::span<const std::string_view> split(std::string_view row);
 
-  // How a row's quotes stand after its first line, and after each further one.
-  Quotes scan(std::string_view line);
-  Quotes scan_more(std::string_view line);
+  // Returns the state of the quotes at the end of `text`, which is the start of a row. A stray
+  // quote, as in 5" disk, counts as plain text if the row ends here.
+  Quotes scan(std::string_view text);
+
+  // Returns the state of the quotes after a further line of a row whose quotes were open. A stray
+  // quote in this line makes the row malformed.
+  Quotes scan_continuation(std::string_view line);
 
  private:
-  struct Pieces {
-    std::span<std::string_view> cells;
-    bool are_bare;  // If not, some may have a space or a quote.
+  struct Fragments {
+    std::span<std::string_view> texts;
+    bool may_have_spaces_or_quotes;
   };
 
-  static void destroy(csv_parser* parser);
-  Pieces split_at_every_delimiter(std::string_view row);
+  Fragments cut_at_delimiters(std::string_view row);
+  Quotes join_quoted_fragments(std::span<const std::string_view> fragments, bool is_continuation);
+  std::string_view unquote(std::string_view cell);
 
   char delimiter_;
-  std::unique_ptr<csv_parser, void (*)(csv_parser*)> parser_;
-  bool row_has_ended_ = false;
-  size_t parsed_ = 0;  // Of the last line.
-  std::string text_;   // The cells that the parser gave, and where each ends.
-  std::vector<size_t> ends_;
-  std::vector<std::string_view> cells_;
+  std::vector<std::string_view> fragments_;
+  std::vector<std::string_view> joined_cells_;
+  std::string unescaped_;  // Holds the text of the cells that had doubled quotes.
 };
+
+// Returns `delimiter` as a string, or throws if that character cannot separate cells.
+std::string checked_delimiter(char delimiter);
 
 }  // namespace flotilla

@@ -7,11 +7,12 @@
 namespace flotilla {
 namespace {
 
-// It looks a short way at a time, since one of the two characters may not be in the text at all.
+// Returns the position of the first CR or LF from `from` on, or the text's size. It searches a
+// short stretch at a time, because one of the two characters may not be in the text at all.
 size_t find_line_end(std::string_view text, size_t from) {
-  constexpr size_t kReach = 1024;
-  for (; from < text.size(); from += kReach) {
-    const std::string_view ahead = text.substr(from, kReach);
+  constexpr size_t kStretch = 1024;
+  for (; from < text.size(); from += kStretch) {
+    const std::string_view ahead = text.substr(from, kStretch);
     const size_t line_feed = ahead.find('\n');
     const size_t end = std::min(line_feed, ahead.substr(0, line_feed).find('\r'));
     if (end != std::string_view::npos) return from + end;
@@ -32,32 +33,33 @@ LineReader::LineReader(std::string text, std::string name)
     : name_(std::move(name)), buffer_(std::move(text)), at_end_(true) {}
 
 std::optional<std::string_view> LineReader::next() {
-  const std::optional<std::pair<size_t, size_t>> lengths = measure_line(0);
-  if (!lengths) return std::nullopt;
-  const std::string_view line = std::string_view(buffer_).substr(start_, lengths->first);
-  start_ += lengths->second;
-  position_.offset += lengths->second;
+  const std::optional<LineLength> measured = measure_line(0);
+  if (!measured) return std::nullopt;
+  const std::string_view line = std::string_view(buffer_).substr(start_, measured->text);
+  start_ += measured->with_ending;
+  position_.offset += measured->with_ending;
   ++position_.lines_before;
   return without_byte_order_mark(line);
 }
 
 LineReader LineReader::preview() {
-  constexpr int kMostLines = 50;
+  constexpr int kMaxLines = 50;
   constexpr size_t kEnoughBytes = 1 << 20;
   size_t length = 0;
-  for (int count = 0; count < kMostLines && length < kEnoughBytes;) {
-    const std::optional<std::pair<size_t, size_t>> lengths = measure_line(length);
-    if (!lengths) break;
-    length += lengths->second;
-    if (lengths->first != 0) ++count;
+  for (int count = 0; count < kMaxLines && length < kEnoughBytes;) {
+    const std::optional<LineLength> measured = measure_line(length);
+    if (!measured) break;
+    length += measured->with_ending;
+    if (measured->text != 0) ++count;
   }
   LineReader copy(buffer_.substr(start_, length), name_);
   copy.position_ = position_;
   return copy;
 }
 
-// The length, without and with its ending, of the line that starts `skip` bytes ahead.
-std::optional<std::pair<size_t, size_t>> LineReader::measure_line(size_t skip) {
+// Measures the line that starts `skip` bytes after the next one does, reading more of the stream if
+// need be. Returns nothing at the end of the text.
+std::optional<LineReader::LineLength> LineReader::measure_line(size_t skip) {
   for (size_t length = 0;;) {
     length = find_line_end(std::string_view(buffer_).substr(start_ + skip), length);
     if (length > kLongestLine) {
@@ -65,15 +67,18 @@ std::optional<std::pair<size_t, size_t>> LineReader::measure_line(size_t skip) {
            kLongestLine >> 20, skip == 0 ? fmt::format(": line {}", line_number() + 1) : "");
     }
     const std::string_view ending = std::string_view(buffer_).substr(start_ + skip + length, 2);
+    // A CR at the end of the buffer may be the first half of a CRLF.
     if ((ending.empty() || ending == "\r") && !at_end_) {
       at_end_ = !read_more();
       continue;
     }
     if (length == 0 && ending.empty()) return std::nullopt;
-    return {{length, length + (ending == "\r\n" ? 2 : std::min<size_t>(ending.size(), 1))}};
+    const size_t ending_length = ending == "\r\n" ? 2 : std::min<size_t>(ending.size(), 1);
+    return LineLength{length, length + ending_length};
   }
 }
 
+// Drops the lines already returned and appends a chunk. Returns false at the end of the stream.
 bool LineReader::read_more() {
   constexpr size_t kChunkBytes = 16 << 10;
   buffer_.erase(0, std::exchange(start_, 0));

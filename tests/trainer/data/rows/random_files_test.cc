@@ -1,4 +1,4 @@
-// Seeded properties of the parsers, and of sharing a file's rows among trainers.
+// Checks the parsers, and the sharing of rows among trainers, on seeded random files.
 #include <algorithm>
 #include <random>
 
@@ -17,7 +17,8 @@ class RandomFiles : public DataTest {
   size_t below(size_t end) { return random_() % end; }
   std::string one_of(const Texts& texts) { return texts[below(texts.size())]; }
 
-  // It begins and ends with what is neither a space nor a mark of a missing value.
+  // Returns text that may need quotes. Its ends are not spaces, and it never spells a missing
+  // value.
   std::string awkward_text() {
     std::string text = "x";
     for (size_t left = below(6); left > 0; --left)
@@ -32,7 +33,8 @@ class RandomFiles : public DataTest {
     return cell + '"' + one_of({"", " "});
   }
 
-  // Rows of a label and a text under a header. Returns the text, and adds to `cells` and `lines`.
+  // Returns a file whose rows are a label and a text. Appends each row's text to `cells`, and its
+  // line number to `lines`.
   std::string random_csv(size_t rows, Texts& cells, std::vector<int64_t>& lines) {
     const std::string ending = one_of({"\n", "\r\n", "\r"});
     const std::string delimiter = one_of({",", ";", "\t"});
@@ -144,7 +146,7 @@ TEST_F(RandomFiles, EachRowGoesToExactlyOneTrainerAndKnowsItsLine) {
       Row row;
       for (int rank = 0; rank < trainers; ++rank) {
         ShuffledRows rows(std::make_shared<FileOpener>(files, plan),
-                          pieces_of(index, {rank, trainers}, buffer), buffer, Random(round));
+                          cut_into_pieces(index, {rank, trainers}, buffer), buffer, Random(round));
         const size_t before = found.size();
         while (const std::optional<TextRow> text = rows.next()) {
           parser.parse(*text, row);

@@ -8,7 +8,7 @@ namespace {
 
 using Forms = std::map<std::string, std::string>;
 
-constexpr const char* kMark = "\xEF\xBB\xBF";
+constexpr const char* kByteOrderMark = "\xEF\xBB\xBF";
 
 struct Sample {
   SchemaOptions options;
@@ -29,7 +29,7 @@ std::vector<Sample> one_of_each_format() {
 
 class FileForms : public DataTest {
  protected:
-  // Both when the schema is inferred from the form, and when a model's schema meets it.
+  // Checks each form twice: with a schema inferred from it, and with the clean text's schema.
   void expect_same_rows(const Sample& clean, const Forms& forms) const {
     const DataSchema schema = schema_of(clean.text, clean.options);
     const Texts expected = rows_of(clean.text, schema);
@@ -56,7 +56,7 @@ TEST_F(FileForms, EveryFormatReadsTheSameHoweverItsLinesWereSaved) {
     expect_same_rows(
         clean, {{"CRLF", replaced(text, "\n", "\r\n")},
                 {"CR", replaced(text, "\n", "\r")},
-                {"byte order mark", kMark + text},
+                {"byte order mark", kByteOrderMark + text},
                 {"no last newline", text.substr(0, text.size() - 1)},
                 {"blank lines", "\n" + replaced(text, "\n", "\n\n  \n")},
                 {"spaces at the ends", " " + replaced(text, "\n", " \n ")},
@@ -68,27 +68,27 @@ TEST_F(FileForms, EveryFormatReadsTheSameHoweverItsLinesWereSaved) {
 TEST_F(FileForms, CsvReadsTheSameHoweverItsCellsWereSaved) {
   const std::string& text = csv_.text;
   expect_same_rows(
-      csv_,
-      {{"spaces round cells", replaced(text, ",", " , ")},
-       {"quotes",
-        "\"age\",\"city\",\"label\"\n\"31\", \"Oslo\" ,\"1\"\n\"\",\"Lima\",0\n7.5,\"\",1\n"},
-       {"semicolons", replaced(text, ",", ";")},
-       {"tabs", replaced(text, ",", "\t")},
-       {"bars", replaced(text, ",", "|")},
-       {"another letter case", replaced(text, "age,city,label", "AGE,City,Label")},
-       {"a title", "Visitors, by city\nExported on Monday\n\n" + text},
-       {"a spreadsheet's title", "Visitors,,\n,,\n" + text + ",,\n"},
-       {"Excel's separator line", "sep=;\n" + replaced(text, ",", ";")},
-       {"a spare comma", replaced(text, "\n", ",\n")},
-       {"columns in another order", "label,city,age\n1,Oslo,31\n0,Lima,\n1,,7.5\n"},
-       {"a data frame's index", ",age,city,label\n0,31.0,Oslo,1\n1,,Lima,0\n2,7.5,,1\n"},
-       {"two files joined", replaced(text, "7.5", kMark + std::string("age,city,label\n7.5"))},
-       {"two files joined, one with quotes",
-        replaced(text, "7.5", "\"age\",\"city\",\"label\"\n7.5")},
-       {"missing as ?", "age,city,label\n31,Oslo,1\n?,Lima,0\n7.5,?,1\n"},
-       {"missing as NA", "age,city,label\n31,Oslo,1\nNA,Lima,0\n7.5,null,1\n"},
-       {"labels -1 and +1", "age,city,label\n31,Oslo,+1\n,Lima,-1\n7.5,,1.0\n"},
-       {"labels as words", "age,city,label\n31,Oslo,Yes\n,Lima,FALSE\n7.5,,true\n"}});
+      csv_, {{"spaces round cells", replaced(text, ",", " , ")},
+             {"quotes",
+              "\"age\",\"city\",\"label\"\n\"31\", \"Oslo\" ,\"1\"\n\"\",\"Lima\",0\n7.5,\"\",1\n"},
+             {"semicolons", replaced(text, ",", ";")},
+             {"tabs", replaced(text, ",", "\t")},
+             {"bars", replaced(text, ",", "|")},
+             {"another letter case", replaced(text, "age,city,label", "AGE,City,Label")},
+             {"a title", "Visitors, by city\nExported on Monday\n\n" + text},
+             {"a spreadsheet's title", "Visitors,,\n,,\n" + text + ",,\n"},
+             {"Excel's separator line", "sep=;\n" + replaced(text, ",", ";")},
+             {"a spare comma", replaced(text, "\n", ",\n")},
+             {"columns in another order", "label,city,age\n1,Oslo,31\n0,Lima,\n1,,7.5\n"},
+             {"a data frame's index", ",age,city,label\n0,31.0,Oslo,1\n1,,Lima,0\n2,7.5,,1\n"},
+             {"two files joined",
+              replaced(text, "7.5", kByteOrderMark + std::string("age,city,label\n7.5"))},
+             {"two files joined, one with quotes",
+              replaced(text, "7.5", "\"age\",\"city\",\"label\"\n7.5")},
+             {"missing as ?", "age,city,label\n31,Oslo,1\n?,Lima,0\n7.5,?,1\n"},
+             {"missing as NA", "age,city,label\n31,Oslo,1\nNA,Lima,0\n7.5,null,1\n"},
+             {"labels -1 and +1", "age,city,label\n31,Oslo,+1\n,Lima,-1\n7.5,,1.0\n"},
+             {"labels as words", "age,city,label\n31,Oslo,Yes\n,Lima,FALSE\n7.5,,true\n"}});
 }
 
 TEST_F(FileForms, QuotedCellsHoldSeparatorsQuotesAndLineBreaks) {

@@ -1,4 +1,5 @@
-// Columns' names and roles.
+#include "flotilla/trainer/data/schema/schema.h"
+
 #include <absl/strings/ascii.h>
 #include <fnmatch.h>
 
@@ -8,7 +9,6 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
-#include "flotilla/trainer/data/schema/schema.h"
 
 namespace flotilla {
 namespace {
@@ -19,8 +19,8 @@ std::string column_list(const Schema& schema) {
   return quote_some(names);
 }
 
-void assign(const char* option, const std::vector<std::string>& patterns, Column::Role role,
-            Schema& schema) {
+void assign_role_to_matches(const char* option, const std::vector<std::string>& patterns,
+                            Column::Role role, Schema& schema) {
   for (const std::string& pattern : patterns) {
     const std::vector<int> found = columns_matching(schema, pattern);
     if (found.empty()) {
@@ -54,8 +54,8 @@ std::string column_key(std::string_view name) {
 }
 
 Column& add_column(Schema& schema, std::string_view name, Column::Role role) {
-  if (schema.columns_size() == kMostColumns)
-    fail(ErrorCode::kBadData, "there are more columns than the limit of {}", kMostColumns);
+  if (schema.columns_size() == kMaxColumns)
+    fail(ErrorCode::kBadData, "there are more columns than the limit of {}", kMaxColumns);
   expect_utf8(name);
   Column& column = *schema.add_columns();
   column.set_name(std::string(trim(name)));
@@ -98,13 +98,12 @@ std::vector<std::string> label_names(const SchemaOptions& options) {
   return {options.label};
 }
 
-// Of several that name one column, the last wins.
 void assign_roles(const SchemaOptions& options, Schema& schema) {
   expect_distinct_names(schema);
   const int label = find_label(options, schema);
-  assign("--multi-valued", options.multi_valued, Column::TEXT_LIST, schema);
-  assign("--dense", options.dense, Column::NUMBERS, schema);
-  assign("--ignore", options.ignore, Column::IGNORED, schema);
+  assign_role_to_matches("--multi-valued", options.multi_valued, Column::TEXT_LIST, schema);
+  assign_role_to_matches("--dense", options.dense, Column::NUMBERS, schema);
+  assign_role_to_matches("--ignore", options.ignore, Column::IGNORED, schema);
   schema.mutable_columns(label)->set_role(Column::LABEL);
   if (std::ranges::all_of(schema.columns(),
                           [](const Column& column) { return column.role() <= Column::LABEL; })) {
@@ -114,11 +113,11 @@ void assign_roles(const SchemaOptions& options, Schema& schema) {
 }
 
 std::string quote_some(const std::vector<std::string>& names) {
-  constexpr size_t kMostShown = 20;
+  constexpr size_t kMaxShown = 20;
   std::vector<std::string> shown;
-  for (size_t i = 0; i < std::min(names.size(), kMostShown); ++i) shown.push_back(quote(names[i]));
+  for (size_t i = 0; i < std::min(names.size(), kMaxShown); ++i) shown.push_back(quote(names[i]));
   return join(shown) +
-         (names.size() > kMostShown ? fmt::format(" and {} more", names.size() - kMostShown) : "");
+         (names.size() > kMaxShown ? fmt::format(" and {} more", names.size() - kMaxShown) : "");
 }
 
 }  // namespace flotilla

@@ -1,4 +1,4 @@
-// Making a schema from the options and a sample of the rows.
+// DataSchema::infer, which makes a schema from the options and a sample of the first rows.
 #include <algorithm>
 #include <cmath>
 
@@ -16,9 +16,9 @@ namespace {
 
 constexpr int64_t kClassSampleRows = 1'000'000;
 constexpr int64_t kCategorySampleRows = 2'000;
-constexpr size_t kMostClasses = 10'000;
+constexpr size_t kMaxClasses = 10'000;
 
-// Welford's running mean and variance.
+// Keeps a running mean and variance by Welford's method. It skips missing values, which are NaN.
 class Moments {
  public:
   void add(double x) {
@@ -41,8 +41,14 @@ class Moments {
   double squares_ = 0;
 };
 
-// What a categorical column's first cells are like.
-struct Categories {
+// The moments of one number of a row, and of its signed logarithm.
+struct NumberMoments {
+  Moments plain;
+  Moments logs;
+};
+
+// Describes the first cells of a categorical column, to warn of one that is probably not meant so.
+struct CategoryStats {
   void add(std::string_view text) {
     if (is_missing(text)) return;
     ++cells;
@@ -67,9 +73,11 @@ struct Categories {
   IdIndex distinct;
 };
 
-class Sample {
+// Gathers the scaling, the classes and the warnings from the first rows. The schema must outlive
+// it.
+class RowSample {
  public:
-  explicit Sample(const Schema& schema) : schema_(schema), categories_(schema.columns_size()) {
+  explicit RowSample(const Schema& schema) : schema_(schema), categories_(schema.columns_size()) {
     for (const Column& column : schema.columns()) {
       if (column.role() == Column::NUMBERS) numbers_.resize(numbers_.size() + column.width());
     }
@@ -77,16 +85,18 @@ class Sample {
 
   int64_t rows() const { return rows_; }
 
-  // Throws, and takes nothing from the row, if its label is bad.
+  // Adds a row whose only kept cell is its label. If the label is bad, this throws and adds
+  // nothing.
   void add(const Row& row, std::span<const Cell> cells) {
     add_label(row.kept.front());
     if (++rows_ > kSampleRows) return;
-    values_ += std::ssize(row.numbers) + std::ssize(row.features);
+    value_count_ += std::ssize(row.numbers) + std::ssize(row.features);
     for (size_t i = 0; i < numbers_.size(); ++i) {
-      numbers_[i].first.add(row.numbers[i]);
-      numbers_[i].second.add(signed_log(row.numbers[i]));
+      numbers_[i].plain.add(row.numbers[i]);
+      numbers_[i].logs.add(signed_log(row.numbers[i]));
     }
-    for (const Cell& cell : rows_ <= kCategorySampleRows ? cells : cells.first(0)) {
+    if (rows_ > kCategorySampleRows) return;
+    for (const Cell& cell : cells) {
       if (schema_.columns(cell.column).role() == Column::TEXT)
         categories_[cell.column].add(cell.text);
     }
@@ -95,16 +105,16 @@ class Sample {
   Schema result() const {
     Schema schema = schema_;
     schema.set_sample_rows(std::min(rows_, kSampleRows));
-    schema.set_values_per_row(values_ / std::max<int64_t>(schema.sample_rows(), 1));
+    schema.set_values_per_row(value_count_ / std::max<int64_t>(schema.sample_rows(), 1));
     auto next = numbers_.begin();
     for (Column& column : *schema.mutable_columns()) {
       for (int i = 0; column.role() == Column::NUMBERS && i < column.width(); ++i, ++next) {
-        *column.add_plain() = next->first.scaling();
-        *column.add_logs() = next->second.scaling();
+        *column.add_plain() = next->plain.scaling();
+        *column.add_logs() = next->logs.scaling();
       }
     }
     Schema::Label& label = *schema.mutable_label();
-    if (label.loss() == Schema::Label::SQUARED) *label.mutable_scaling() = target_.scaling();
+    if (label.loss() == Schema::Label::SQUARED) *label.mutable_scaling() = label_moments_.scaling();
     for (const std::string& text : sorted_labels()) label.add_values(text);
     return schema;
   }
@@ -136,17 +146,18 @@ class Sample {
     const Schema::Label& rules = schema_.label();
     if (is_missing(text)) fail(ErrorCode::kBadData, "the label {} is a missing value", quote(text));
     expect_utf8(text);
+    const bool collects_values =
+        rules.loss() == Schema::Label::SOFTMAX ? rules.values().empty() : !rules.positive().empty();
     if (rules.loss() == Schema::Label::SQUARED) {
-      target_.add(parse_value(text));
-    } else if (rules.loss() == Schema::Label::SOFTMAX ? rules.values().empty()
-                                                      : !rules.positive().empty()) {
-      if (labels_.size() <= kMostClasses) labels_.emplace(label_key(text), text);
+      label_moments_.add(parse_value(text));
+    } else if (collects_values) {
+      if (labels_.size() <= kMaxClasses) labels_.emplace(label_key(text), text);
     } else {
       reader_.read(text);
     }
   }
 
-  // Numbers by value, and then words.
+  // Returns the labels that were seen: first the numbers by value, and then the words.
   Names sorted_labels() const {
     Names texts;
     for (const auto& [key, text] : labels_)
@@ -160,15 +171,15 @@ class Sample {
   const Schema& schema_;
   LabelReader reader_{schema_.label()};
   int64_t rows_ = 0;
-  int64_t values_ = 0;
-  std::vector<std::pair<Moments, Moments>> numbers_;
-  std::vector<Categories> categories_;
-  Moments target_;
+  int64_t value_count_ = 0;
+  std::vector<NumberMoments> numbers_;
+  std::vector<CategoryStats> categories_;
+  Moments label_moments_;
   std::map<std::string, std::string> labels_;  // The first spelling of each key.
 };
 
-// Bad rows are left out, and are for training to report, unless no row is good.
-void fill_sample(const DataFiles& files, const Schema& schema, int64_t wanted, Sample& sample) {
+// Skips bad rows, which training reports later. If no row is good, it throws the first row's error.
+void fill_sample(const DataFiles& files, const Schema& schema, int64_t wanted, RowSample& sample) {
   const ReadingPlan plan{schema, false, {label_column(schema).value_or(0)}};
   TextRows rows(files, plan);
   RowParser parser(plan);
@@ -207,11 +218,6 @@ void check_label_options(const SchemaOptions& options) {
 
 }  // namespace
 
-bool inputs_depend_on_data(const SchemaOptions& options) {
-  return format_named(options.format).needs_data(options) ||
-         (options.loss == Loss::kSoftmax && options.classes.empty());
-}
-
 DataSchema DataSchema::infer(const DataFiles& files, const SchemaOptions& options) {
   check_label_options(options);
   const DataFiles listed = list_files(files);
@@ -226,15 +232,15 @@ DataSchema DataSchema::infer(const DataFiles& files, const SchemaOptions& option
   assign_roles(options, schema);
 
   const bool finds_classes = options.loss == Loss::kSoftmax && options.classes.empty();
-  Sample sample(schema);
+  RowSample sample(schema);
   fill_sample(listed, schema, finds_classes ? kClassSampleRows : kSampleRows, sample);
   DataSchema result = SchemaAccess::make(sample.result());
   const size_t classes = result.classes().size();
-  if (options.loss == Loss::kSoftmax && (classes < 2 || classes > kMostClasses)) {
+  if (options.loss == Loss::kSoftmax && (classes < 2 || classes > kMaxClasses)) {
     fail(ErrorCode::kBadData,
          "the softmax loss takes 2 to {} classes, but there are {}; list them with --classes, or "
          "see --loss squared",
-         kMostClasses, classes < 2 ? std::to_string(classes) + " in the first rows" : "more");
+         kMaxClasses, classes < 2 ? std::to_string(classes) + " in the first rows" : "more");
   }
   sample.warn_of_odd_columns();
   return result;

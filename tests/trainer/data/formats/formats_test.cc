@@ -1,4 +1,4 @@
-// What each format's text means.
+// Checks what each format's text means.
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/tests/support/data.h"
 
@@ -8,7 +8,8 @@ namespace {
 using Formats = DataTest;
 using Causes = std::map<std::string, std::string>;
 
-// A criteo row less its label: two numbers and two categories, and the rest missing.
+// Returns a criteo row without its label. It has two numbers and two categories, and the other
+// cells are empty.
 std::string criteo_inputs() {
   return "3\t-1" + std::string(12, '\t') + "ab\tab" + std::string(24, '\t');
 }
