@@ -2,19 +2,22 @@
 
 namespace flotilla {
 
-// How trainers' gradients become updates. docs/modes.md says when to choose each.
+// How trainers' gradients become updates. docs/modes.md says when to choose each mode.
 enum class Mode {
-  // Every step is one update, from all trainers' gradients weighted by their numbers of examples.
+  // The servers make one update for each step. It is the mean of all trainers' gradients, weighted
+  // by their numbers of examples.
   kSync,
-  // Each gradient is applied when it arrives. A trainer does not wait even for its own: it reads
-  // for the next step first, so the servers update while it computes.
+  // The servers apply each gradient when it arrives. A trainer does not wait even for its own
+  // update: it reads the next step's parameters first, so the servers update while it computes.
   kAsync,
-  // Each gradient is applied when it arrives, and a trainer's next step sees its own last one.
+  // The servers apply each gradient when it arrives, and the parameters that a trainer reads for a
+  // step include its own previous update.
   kHalfAsync,
-  // Half-async, but no trainer begins a step more than `staleness` ahead of the slowest one's.
+  // Stale synchronous parallel. This is kHalfAsync, except that no trainer begins a step that is
+  // more than `staleness` steps ahead of the slowest trainer's.
   kSsp,
-  // Trainers update copies of their own. Every `geo_steps`, each adds 1/N of its change to the
-  // servers'.
+  // Each of the N trainers updates its own copy of the parameters. Every `geo_steps` steps, it adds
+  // 1/N of its change to the servers' copy.
   kGeo,
 };
 

@@ -1,35 +1,47 @@
 #include "flotilla/pserver/policy/policies.h"
 
-#include <algorithm>
-
-#include "flotilla/pserver/policy/ssp_policy.h"
-#include "flotilla/pserver/policy/sync_policy.h"
+#include <array>
 
 namespace flotilla {
+namespace {
 
-// The other modes differ in what trainers do.
+struct ModeEntry {
+  Mode mode;
+  std::string_view name;
+  std::unique_ptr<UpdatePolicy> (*make_policy)(const Job&, ApplyPushes);
+};
+
+#define FLOTILLA_MODE_ENTRY(mode, name, factory) ModeEntry{Mode::mode, name, factory},
+constexpr std::array kModeEntries = {FLOTILLA_FOR_EACH_MODE(FLOTILLA_MODE_ENTRY)};
+#undef FLOTILLA_MODE_ENTRY
+
+const ModeEntry& mode_entry(Mode mode) {
+  for (const ModeEntry& entry : kModeEntries) {
+    if (entry.mode == mode) return entry;
+  }
+  fail_argument("there is no mode {}", static_cast<int>(mode));
+}
+
+}  // namespace
+
 std::unique_ptr<UpdatePolicy> make_policy(const Job& job, ApplyPushes apply) {
-  if (job.mode == Mode::kSync)
-    return std::make_unique<SyncPolicy>(job.trainer_count, std::move(apply));
-  if (job.mode == Mode::kSsp)
-    return std::make_unique<SspPolicy>(job.trainer_count, job.staleness, std::move(apply));
-  return std::make_unique<AsyncPolicy>(std::move(apply));
+  return mode_entry(job.mode).make_policy(job, std::move(apply));
 }
 
-std::vector<std::string> mode_names() { return {"sync", "async", "half-async", "ssp", "geo"}; }
-
-std::string mode_name(Mode mode) {
-  const auto number = static_cast<size_t>(mode);
-  if (number >= mode_names().size()) fail_argument("there is no mode {}", static_cast<int>(mode));
-  return mode_names()[number];
+std::vector<std::string> mode_names() {
+  std::vector<std::string> names;
+  names.reserve(kModeEntries.size());
+  for (const ModeEntry& entry : kModeEntries) names.emplace_back(entry.name);
+  return names;
 }
+
+std::string mode_name(Mode mode) { return std::string(mode_entry(mode).name); }
 
 Mode parse_mode(std::string_view name) {
-  const std::vector<std::string> names = mode_names();
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end())
-    fail_argument("the mode is {}; it must be one of {}", quote(name), join(names));
-  return static_cast<Mode>(found - names.begin());
+  for (const ModeEntry& entry : kModeEntries) {
+    if (entry.name == name) return entry.mode;
+  }
+  fail_argument("the mode is {}; it must be one of {}", quote(name), join(mode_names()));
 }
 
 }  // namespace flotilla

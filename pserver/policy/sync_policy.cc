@@ -1,48 +1,82 @@
-#include "flotilla/pserver/policy/sync_policy.h"
+#include <optional>
 
+#include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
+namespace {
 
-bool SyncPolicy::admits(int rank, int64_t step, const AwayRanks& /*away*/) const {
-  expect_step(rank, step, clock_ + (pushes_[rank] ? 1 : 0));
-  return step == clock_;
-}
+// Synchronous updates: the server applies a step once at least one trainer has pushed it, and every
+// other trainer has pushed it too or is inactive. Requests for the next step wait until then. The
+// Pushes are applied in rank order, so the result does not depend on the order of their arrival.
+class SyncPolicy : public UpdatePolicy {
+ public:
+  SyncPolicy(int trainer_count, ApplyPushes apply)
+      : apply_(std::move(apply)), pushes_(trainer_count) {}
 
-void SyncPolicy::push(int rank, Message message) {
-  const int program = message.envelope.push().program();
-  if (senders_ == 0) first_sender_ = {rank, program};
-  if (program != first_sender_.program) {
-    fail(ErrorCode::kFailedPrecondition,
-         "trainer {} ran program {} and trainer {} ran program {} on the same step; in sync mode, "
-         "run the programs "
-         "in the same order, and call barrier_worker before changing program if the trainers' "
-         "steps can differ in number",
-         first_sender_.rank, first_sender_.program, rank, program);
+  bool admits(int rank, int64_t step, const AwayRanks& /*inactive*/) const override {
+    const bool has_pushed = pushes_[rank].has_value();
+    expect_step(rank, step, has_pushed ? current_step_ + 1 : current_step_);
+    return step == current_step_;
   }
-  pushes_[rank] = std::move(message);
-  ++senders_;
-}
 
-bool SyncPolicy::settle(const AwayRanks& away) {
-  if (senders_ == 0 || !awaited(away).empty()) return false;
-  std::vector<Message> step;
-  for (std::optional<Message>& push : pushes_) {
-    if (push) step.push_back(std::move(*push));
-    push.reset();
+  void push(int rank, Message message) override {
+    const int program = message.envelope.push().program();
+    if (push_count_ == 0) first_sender_ = {rank, program};
+    if (program != first_sender_.program) {
+      fail(ErrorCode::kFailedPrecondition,
+           "trainer {} ran program {} and trainer {} ran program {} on the same step; in sync "
+           "mode, run the programs in the same order, and call barrier_worker before changing "
+           "program if the trainers' steps can differ in number",
+           first_sender_.rank, first_sender_.program, rank, program);
+    }
+    pushes_[rank] = std::move(message);
+    ++push_count_;
   }
-  senders_ = 0;
-  apply_(step);
-  ++clock_;
-  return true;
-}
 
-std::vector<int> SyncPolicy::awaited(const AwayRanks& away) const {
-  std::vector<int> ranks;
-  for (int rank = 0; senders_ > 0 && rank < std::ssize(pushes_); ++rank) {
-    if (!pushes_[rank] && !away[rank]) ranks.push_back(rank);
+  bool settle(const AwayRanks& inactive) override {
+    if (push_count_ == 0 || !awaited(inactive).empty()) return false;
+    std::vector<Message> in_rank_order;
+    for (std::optional<Message>& push : pushes_) {
+      if (push) in_rank_order.push_back(std::move(*push));
+      push.reset();
+    }
+    push_count_ = 0;
+    apply_(in_rank_order);
+    ++current_step_;
+    return true;
   }
-  return ranks;
+
+  bool is_gathering() const override { return push_count_ != 0; }
+
+  int64_t regroup() override { return current_step_; }
+
+  std::vector<int> awaited(const AwayRanks& inactive) const override {
+    std::vector<int> ranks;
+    if (push_count_ == 0) return ranks;
+    for (int rank = 0; rank < std::ssize(pushes_); ++rank) {
+      if (!pushes_[rank] && !inactive[rank]) ranks.push_back(rank);
+    }
+    return ranks;
+  }
+
+ private:
+  struct Sender {
+    int rank = 0;
+    int program = 0;
+  };
+
+  ApplyPushes apply_;
+  int64_t current_step_ = 0;                    // The step whose Pushes are being collected.
+  std::vector<std::optional<Message>> pushes_;  // For each rank, its Push for the current step.
+  int push_count_ = 0;                          // How many entries of `pushes_` are set.
+  Sender first_sender_;  // The later Pushes of a step must be for this sender's program.
+};
+
+}  // namespace
+
+std::unique_ptr<UpdatePolicy> make_sync_policy(const Job& job, ApplyPushes apply) {
+  return std::make_unique<SyncPolicy>(job.trainer_count, std::move(apply));
 }
 
 }  // namespace flotilla

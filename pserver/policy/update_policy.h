@@ -9,42 +9,49 @@
 
 namespace flotilla {
 
-// Makes one update from these Pushes.
+// Combines the gradients in these Push messages, in the order given, and applies them to the
+// server's parameters as one update.
 using ApplyPushes = std::function<void(std::span<const Message>)>;
 
-// For each rank, whether it is waiting in a collective or has stopped.
+// For each rank, whether that trainer is inactive: it is waiting in a collective (a barrier or a
+// gather), or it has stopped. An inactive trainer sends no gradients, so nobody may wait for one.
 using AwayRanks = std::vector<bool>;
 
+// Throws kBadData if a trainer's request is for another step than the one that the trainer is on.
 inline void expect_step(int rank, int64_t step, int64_t expected) {
   if (step == expected) return;
   fail(ErrorCode::kBadData, "trainer {} is at step {}, but should be at step {}", rank, step,
        expected);
 }
 
-// Decides when one server applies gradients and when a trainer may go on. It knows neither the
-// network nor the parameters.
+// An UpdatePolicy decides when one server applies gradients, and when a trainer may go on. It knows
+// neither the network nor the parameters, and makes updates through an ApplyPushes callback.
+//
+// The server's Dispatcher owns the policy. A policy is not thread-safe.
 class UpdatePolicy {
  public:
   virtual ~UpdatePolicy() = default;
 
-  // Whether a Read or a Push that a trainer makes for `step` can be handled now. Throws if it never
-  // could.
-  virtual bool admits(int rank, int64_t step, const AwayRanks& away) const = 0;
+  // Returns whether the server may now handle a Read or a Push that trainer `rank` made for `step`.
+  // If not, the caller keeps the request and asks again later. Throws if the request could never be
+  // handled.
+  virtual bool admits(int rank, int64_t step, const AwayRanks& inactive) const = 0;
 
-  // Takes a Push that was admitted.
+  // Takes a Push that the policy has allowed, and either applies it or keeps it for later.
   virtual void push(int rank, Message message) = 0;
 
-  // Applies whatever is due. Returns whether anything was.
-  virtual bool settle(const AwayRanks& away) = 0;
+  // Applies the kept Pushes if they are due, and returns whether it made an update.
+  virtual bool settle(const AwayRanks& /*inactive*/) { return false; }
 
-  // Whether it holds a Push that it has not applied.
+  // Returns whether the policy keeps a Push that it has not yet applied.
   virtual bool is_gathering() const { return false; }
 
-  // Called when a collective is released. Returns the step that all trainers go on from.
+  // Puts all trainers on one step, and returns that step. The server calls this when it releases a
+  // collective.
   virtual int64_t regroup() = 0;
 
-  // The ranks that others are waiting for.
-  virtual std::vector<int> awaited(const AwayRanks& away) const = 0;
+  // Returns the ranks of the trainers that others are waiting for.
+  virtual std::vector<int> awaited(const AwayRanks& inactive) const = 0;
 };
 
 }  // namespace flotilla
