@@ -6,25 +6,34 @@
 
 namespace flotilla {
 
-// How the blocks of dense parameters are dealt out to servers.
+// How the blocks of dense parameters are assigned to servers.
 enum class SplitMethod {
-  kRoundRobin,  // In turn, in the order of the parameters' names.
-  kHashName,    // By a fixed hash of each block's name.
+  kRoundRobin,  // The servers take blocks in turn, in the order of the parameters' names.
+  kHashName,    // A fixed hash of a block's name chooses its server.
 };
 
-// Every process of a job must have the same, but for the timeout.
+// The settings of a distributed job. Every process of the job must use the same values, except for
+// the timeout.
 struct DistributedStrategy {
   Mode mode = Mode::kSync;
-  // How long a peer may be absent or silent: 1 or more. A peer that is only slow is waited for.
+
+  // How long a peer may be absent or silent before the wait for it fails. It must be at least 1. A
+  // peer that is only slow keeps sending heartbeats, and is waited for.
   double timeout_seconds = 120;
 
-  int64_t staleness = 2;    // For kSsp.
-  int64_t geo_steps = 10;   // For kGeo.
-  int64_t merge_steps = 1;  // For kAsync: how many steps' gradients are summed into one update.
+  // In kSsp mode, how many steps a trainer may be ahead of the slowest trainer.
+  int64_t staleness = 2;
+  // In kGeo mode, how many steps a trainer takes between exchanges with the servers.
+  int64_t geo_steps = 10;
+  // In kAsync mode, how many steps' gradients a trainer sums into one update.
+  int64_t merge_steps = 1;
 
-  // Where dense parameters go. It changes no result.
+  // The remaining settings choose which servers hold the dense parameters. They change no result.
+
+  // Whether a large parameter is sliced by rows into blocks, at most one for each server.
   bool slice_var_up = true;
-  int64_t min_block_size = 8192;  // In elements.
+  // A parameter gets at most one block for each this many elements.
+  int64_t min_block_size = 8192;
   SplitMethod split_method = SplitMethod::kRoundRobin;
 };
 

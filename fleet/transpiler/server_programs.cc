@@ -1,3 +1,5 @@
+// The server's half of the transpiler. It copies the optimizer's ops once for each piece of a
+// parameter that the server holds, and builds the startup program for those pieces.
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/ops/optimizers/recipe.h"
 #include "flotilla/pserver/server/listen_and_serv_op.h"
@@ -5,132 +7,174 @@
 namespace flotilla {
 namespace {
 
-VarDesc piece_of(VarDesc var, const ParameterPiece& piece, bool is_cut) {
+// One piece that a server holds, and the variable that it is part of. Both point into a Placement.
+struct PieceOnServer {
+  const PlacedParameter& placed;
+  const ParameterPiece& piece;
+};
+
+// Returns the server's pieces in the order of their positions.
+std::vector<PieceOnServer> pieces_on_server(const Placement& placement, int server_index) {
+  std::vector<PieceOnServer> pieces;
+  for (const auto& [name, placed] : placement) {
+    for (const ParameterPiece& piece : placed.pieces) {
+      if (piece.server == server_index) pieces.push_back({placed, piece});
+    }
+  }
+  return pieces;
+}
+
+// Returns the variable that stands for `var` in one piece. It has only the piece's rows if
+// `is_sliced`, and otherwise the whole shape.
+VarDesc piece_variable(VarDesc var, const ParameterPiece& piece, bool is_sliced) {
   var.name += piece.suffix;
-  if (is_cut && !piece.suffix.empty()) var.shape[0] = piece.rows;
+  if (is_sliced && !piece.suffix.empty()) var.shape[0] = piece.rows;
   return var;
 }
 
-// visit(placed variable, piece) for each piece on the server, in the order of their positions.
-template <typename Visit>
-void for_each_piece(const Placement& placement, int server, Visit visit) {
-  for (const auto& [name, placed] : placement) {
-    for (const ParameterPiece& piece : placed.pieces) {
-      if (piece.server == server) visit(placed, piece);
-    }
-  }
+VarDesc piece_variable(const PlacedParameter& placed, const ParameterPiece& piece) {
+  return piece_variable(placed.var, piece, /*is_sliced=*/!placed.is_replicated);
 }
 
-// Makes the blocks that train one of the job's programs.
-class TrainingBuilder {
+// Returns a name for one program's temporary that no other program of the job uses.
+std::string name_within_program(const std::string& name, size_t program_index) {
+  return program_index == 0 ? name : fmt::format("{}@{}", name, program_index);
+}
+
+// Appends to a server's program the blocks that train one of the job's programs: first the block
+// for the learning rate, and then one for each call of add_update. The builder borrows both
+// programs, and is not thread-safe.
+class UpdateBlockBuilder {
  public:
-  TrainingBuilder(const BlockDesc& local, size_t number, ProgramDesc& server)
+  UpdateBlockBuilder(const BlockDesc& local, size_t program_index, ProgramDesc& server)
       : local_(local), server_(server) {
-    BlockDesc block;
-    for (OpDesc op : local.ops) {
-      if (op.role != OpRole::kLearningRate) continue;
-      for (const std::string& name : all_variables(op)) {
-        VarDesc var = var_in(local, name);
-        // The rate passes to the other blocks through the scope, where each program has its own.
-        if (!var.persistable && number != 0) var.name += fmt::format("@{}", number);
-        var.persistable = true;
-        rates_.emplace(name, var);
-        block.vars.emplace(var.name, var);
-        rename_variable(op, name, var.name);
-      }
-      append_op(block, std::move(op));
-    }
-    training_.rate_block = add(std::move(block));
+    add_rate_block(program_index);
   }
 
+  // Adds a block with the ops that update one piece, unless this program does not train the
+  // parameter.
   void add_update(const VarDesc& parameter, const ParameterPiece& piece) {
     BlockDesc block;
     std::string gradient;
     for (OpDesc op : local_.ops) {
-      const Names pair = attr<Names>(op, kUpdatedPair, {});
-      if (pair.empty() || pair.front() != parameter.name) continue;
-      gradient = pair.back() + piece.suffix;
+      const std::optional<UpdateTarget> target = update_target_of(op);
+      if (!target || target->parameter != parameter.name) continue;
+      gradient = target->gradient + piece.suffix;
       op.attrs.erase(kUpdatedPair);
       for (const std::string& name : all_variables(op)) {
-        const VarDesc& whole = var_in(local_, name);
-        VarDesc var = rates_.contains(name)
-                          ? rates_.at(name)
-                          : piece_of(whole, piece, whole.shape == parameter.shape);
-        var.persistable = var.persistable || var.name == gradient;
+        VarDesc var = variable_on_server(name, parameter, piece);
+        // The server hands the gradient to the block through the scope.
+        if (var.name == gradient) var.persistable = true;
         rename_variable(op, name, var.name);
         block.vars.emplace(var.name, var);
       }
       append_op(block, std::move(op));
     }
-    if (!block.ops.empty())
-      training_.updates.push_back({parameter.name + piece.suffix, gradient, add(std::move(block))});
+    if (block.ops.empty()) return;
+    const int block_index = add_block(std::move(block));
+    training_.updates.push_back({parameter.name + piece.suffix, gradient, block_index});
   }
 
+  // Returns the indices of the blocks that have been added, and what each is for.
   const Hosting::Training& training() const { return training_; }
 
  private:
-  int add(BlockDesc block) {
+  // The learning rate reaches the update blocks through the scope, so this block's temporaries
+  // become persistable. All programs share that scope, so each gives them names of its own.
+  void add_rate_block(size_t program_index) {
+    BlockDesc block;
+    for (OpDesc op : local_.ops) {
+      if (op.role != OpRole::kLearningRate) continue;
+      for (const std::string& name : all_variables(op)) {
+        VarDesc var = var_in(local_, name);
+        if (!var.persistable) var.name = name_within_program(var.name, program_index);
+        var.persistable = true;
+        rate_variables_.emplace(name, var);
+        block.vars.emplace(var.name, var);
+        rename_variable(op, name, var.name);
+      }
+      append_op(block, std::move(op));
+    }
+    training_.rate_block = add_block(std::move(block));
+  }
+
+  // Returns the variable that replaces `local_name` in the update of one piece of `parameter`.
+  VarDesc variable_on_server(const std::string& local_name, const VarDesc& parameter,
+                             const ParameterPiece& piece) const {
+    const auto rate_variable = rate_variables_.find(local_name);
+    if (rate_variable != rate_variables_.end()) return rate_variable->second;
+    const VarDesc& whole = var_in(local_, local_name);
+    return piece_variable(whole, piece, /*is_sliced=*/whole.shape == parameter.shape);
+  }
+
+  // Returns the new block's index.
+  int add_block(BlockDesc block) {
     server_.blocks.push_back(std::move(block));
     return static_cast<int>(server_.blocks.size()) - 1;
   }
 
   const BlockDesc& local_;
   ProgramDesc& server_;
-  std::map<std::string, VarDesc> rates_;  // By their local names.
+  std::map<std::string, VarDesc> rate_variables_;  // The keys are the names in `local_`.
   Hosting::Training training_{};
 };
 
-Program server_main(const JobPlan& plan, int index) {
+Program server_main(const JobPlan& plan, int server_index) {
+  const std::vector<PieceOnServer> pieces = pieces_on_server(plan.placement, server_index);
   ProgramDesc main;
   Hosting hosting;
-  for_each_piece(
-      plan.placement, index, [&](const PlacedParameter& placed, const ParameterPiece& piece) {
-        declare_var(main.blocks.front(), piece_of(placed.var, piece, !placed.is_replicated));
-        hosting.variables.push_back(placed.var.name + piece.suffix);
-      });
+  for (const auto& [placed, piece] : pieces) {
+    declare_var(main.blocks.front(), piece_variable(placed, piece));
+    hosting.variables.push_back(placed.var.name + piece.suffix);
+  }
   for (const ProgramPair& pair : plan.updating) {
-    TrainingBuilder builder(global_block_of(pair.main), hosting.programs.size(), main);
-    for_each_piece(plan.placement, index,
-                   [&](const PlacedParameter& placed, const ParameterPiece& piece) {
-                     builder.add_update(placed.var, piece);
-                   });
+    UpdateBlockBuilder builder(global_block_of(pair.main), hosting.programs.size(), main);
+    for (const auto& [placed, piece] : pieces) builder.add_update(placed.var, piece);
     hosting.programs.push_back(builder.training());
   }
-  append_op(main.blocks.front(), listen_and_serv_op(plan.job, index, hosting));
+  append_op(main.blocks.front(), listen_and_serv_op(plan.job, server_index, hosting));
   return ProgramAccess::make(std::move(main));
 }
 
-// A piece is cut from the whole, so it starts the same however the parameter is placed.
-Program server_startup(const JobPlan& plan, int index) {
-  NameSet hosted;
-  for_each_piece(plan.placement, index, [&](const PlacedParameter& placed, const ParameterPiece&) {
-    hosted.insert(placed.var.name);
-  });
+// Appends the ops of one startup program that are needed to initialise these variables.
+void append_initializers(const Program& startup, const NameSet& variables, BlockDesc& block) {
+  BlockDesc needed = global_block_of(startup);
+  keep_ops(needed, ops_needed(needed, variables));
+  block.vars.merge(needed.vars);
+  for (OpDesc& op : needed.ops) {
+    // The block joins programs whose seeds may differ, so each initializer carries its own.
+    if (op.inputs.empty()) op.attrs.emplace("seed", static_cast<int64_t>(startup.random_seed()));
+    append_op(block, std::move(op));
+  }
+}
+
+// Makes the whole variable a temporary, and appends an op that copies the piece's rows out of it.
+void append_slice(const PlacedParameter& placed, const ParameterPiece& piece, BlockDesc& block) {
+  VarDesc& whole = block.vars.at(placed.var.name);
+  whole.persistable = whole.is_parameter = false;
+  declare_var(block, piece_variable(placed, piece));
+  append_op(block, {"slice",
+                    {{"Input", {placed.var.name}}},
+                    {{"Out", {placed.var.name + piece.suffix}}},
+                    {{"axes", Shape{0}},
+                     {"starts", Shape{piece.first_row}},
+                     {"ends", Shape{piece.first_row + piece.rows}}}});
+}
+
+// The server initialises each whole variable and then slices out its pieces, so a parameter's
+// initial value does not depend on how it is placed.
+Program server_startup(const JobPlan& plan, int server_index) {
+  const std::vector<PieceOnServer> pieces = pieces_on_server(plan.placement, server_index);
+  NameSet whole_variables;
+  for (const auto& [placed, piece] : pieces) whole_variables.insert(placed.var.name);
   ProgramDesc startup;
   BlockDesc& block = startup.blocks.front();
-  for (const Program& part : startups_in_turn(plan.updating)) {
-    BlockDesc own = global_block_of(part);
-    keep_ops(own, ops_needed(own, hosted));
-    block.vars.merge(own.vars);
-    for (OpDesc& op : own.ops) {
-      if (op.inputs.empty()) op.attrs.emplace("seed", static_cast<int64_t>(part.random_seed()));
-      append_op(block, std::move(op));
-    }
-  }
+  for (const Program& local_startup : startups_in_turn(plan.updating))
+    append_initializers(local_startup, whole_variables, block);
   drop_unused_vars(block);
-  for_each_piece(plan.placement, index,
-                 [&](const PlacedParameter& placed, const ParameterPiece& piece) {
-                   if (piece.suffix.empty()) return;
-                   VarDesc& whole = block.vars.at(placed.var.name);
-                   whole.persistable = whole.is_parameter = false;
-                   declare_var(block, piece_of(placed.var, piece, !placed.is_replicated));
-                   append_op(block, {"slice",
-                                     {{"Input", {placed.var.name}}},
-                                     {{"Out", {placed.var.name + piece.suffix}}},
-                                     {{"axes", Shape{0}},
-                                      {"starts", Shape{piece.first_row}},
-                                      {"ends", Shape{piece.first_row + piece.rows}}}});
-                 });
+  for (const auto& [placed, piece] : pieces) {
+    if (!piece.suffix.empty()) append_slice(placed, piece, block);
+  }
   return ProgramAccess::make(std::move(startup));
 }
 

@@ -1,3 +1,5 @@
+// The trainer's half of the transpiler. It takes out of the user's programs what moves to the
+// servers, and adds the ops that exchange parameters and gradients with them.
 #include <algorithm>
 
 #include "flotilla/fleet/transpiler/transpiler.h"
@@ -9,19 +11,25 @@
 namespace flotilla {
 namespace {
 
-// Drops these ops, and the optimizer state that only they used.
+// Removes the ops for which `is_dropped` is true. Of the variables that those ops wrote, it removes
+// the temporaries, and the optimizer state that the servers hold. Parameters stay declared.
 template <typename Predicate>
 void drop_ops(BlockDesc& block, const Placement& placement, Predicate is_dropped) {
-  NameSet gone;
+  NameSet dropped_outputs;
   for (const OpDesc& op : block.ops) {
-    for (const std::string& name : is_dropped(op) ? all_outputs(op) : Names()) gone.insert(name);
+    if (!is_dropped(op)) continue;
+    for (const std::string& name : all_outputs(op)) dropped_outputs.insert(name);
   }
   std::erase_if(block.ops, is_dropped);
   std::erase_if(block.vars, [&](const auto& entry) {
     const VarDesc& var = entry.second;
-    return gone.contains(var.name) && !var.is_parameter &&
-           (!var.persistable || placement.contains(var.name));
+    if (!dropped_outputs.contains(var.name) || var.is_parameter) return false;
+    return !var.persistable || placement.contains(var.name);
   });
+}
+
+bool moves_to_servers(const OpDesc& op) {
+  return op.attrs.contains(kUpdatedPair) || op.role == OpRole::kLearningRate;
 }
 
 Program trainer_main(const JobPlan& plan, int index, uint64_t rank) {
@@ -31,40 +39,41 @@ Program trainer_main(const JobPlan& plan, int index, uint64_t rank) {
   program.random_seed += rank << 32;  // Each trainer has dropout masks of its own.
   BlockDesc& block = program.blocks.front();
   const std::map<std::string, std::string> gradients = trained_parameters(block);
-  if (!trains_locally(plan)) {
-    drop_ops(block, plan.placement, [](const OpDesc& op) {
-      return op.attrs.contains(kUpdatedPair) || op.role == OpRole::kLearningRate;
-    });
-  }
+  if (!trains_locally(plan)) drop_ops(block, plan.placement, moves_to_servers);
   const std::optional<std::string> loss = loss_of(block);
   append_op(block, send_op(index, gradients, loss ? batch_variable(block, *loss) : std::nullopt));
   read_from_servers(block, plan.placement, index);
   return ProgramAccess::make(std::move(program));
 }
 
-Program startup_without_what_servers_keep(const Program& local, const Placement& placement) {
-  Program startup = local.clone();
-  const auto is_kept_away = [&](const std::string& name) {
+// Returns a copy of a startup program that does not initialise tables or optimizer state, which
+// exist only on the servers.
+Program startup_without_server_state(const Program& local_startup, const Placement& placement) {
+  const auto is_only_on_servers = [&](const std::string& name) {
     const auto placed = placement.find(name);
-    return placed != placement.end() &&
-           (placed->second.var.kind == VarKind::kTable || !placed->second.var.is_parameter);
+    if (placed == placement.end()) return false;
+    const VarDesc& var = placed->second.var;
+    return var.kind == VarKind::kTable || !var.is_parameter;
   };
-  drop_ops(ProgramAccess::edit(startup).blocks.front(), placement,
-           [&](const OpDesc& op) { return std::ranges::any_of(all_outputs(op), is_kept_away); });
+  const auto writes_server_state = [&](const OpDesc& op) {
+    return std::ranges::any_of(all_outputs(op), is_only_on_servers);
+  };
+  Program startup = local_startup.clone();
+  drop_ops(ProgramAccess::edit(startup).blocks.front(), placement, writes_server_state);
   return startup;
 }
 
 }  // namespace
 
 std::vector<ProgramPair> trainer_programs(const JobPlan& plan, int rank) {
-  const std::vector<Program> in_turn = startups_in_turn(plan.local);
+  const std::vector<Program> full_startups = startups_in_turn(plan.local);
   std::vector<ProgramPair> pairs;
   pairs.reserve(plan.local.size());
   for (int i = 0; i < std::ssize(plan.local); ++i) {
-    pairs.push_back({trainer_main(plan, i, rank),
-                     trains_locally(plan) ? in_turn[i]
-                                          : startup_without_what_servers_keep(plan.local[i].startup,
-                                                                              plan.placement)});
+    Program startup = trains_locally(plan)
+                          ? full_startups[i]
+                          : startup_without_server_state(plan.local[i].startup, plan.placement);
+    pairs.push_back({trainer_main(plan, i, rank), std::move(startup)});
   }
   return pairs;
 }

@@ -7,49 +7,60 @@
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
-#include "flotilla/runtime/registry/shape_context.h"
-#include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
 namespace {
 
-uint64_t fingerprint_of(const std::vector<ProgramPair>& local, const DistributedStrategy& s) {
-  uint64_t hash = hash_text(fmt::format("{} {} {} {} {} {} {}", mode_name(s.mode), s.staleness,
-                                        s.geo_steps, s.merge_steps, s.slice_var_up,
-                                        s.min_block_size, static_cast<int>(s.split_method)));
-  for (const ProgramPair& pair : local)
-    hash = hash_text(pair.main.serialize(), hash_text(pair.startup.serialize(), hash));
+// Hashes the programs and settings that all processes of a job must agree on.
+uint64_t job_fingerprint(const std::vector<ProgramPair>& local,
+                         const DistributedStrategy& strategy) {
+  const std::string settings =
+      fmt::format("{} {} {} {} {} {} {}", mode_name(strategy.mode), strategy.staleness,
+                  strategy.geo_steps, strategy.merge_steps, strategy.slice_var_up,
+                  strategy.min_block_size, static_cast<int>(strategy.split_method));
+  uint64_t hash = hash_text(settings);
+  for (const ProgramPair& pair : local) {
+    hash = hash_text(pair.startup.serialize(), hash);
+    hash = hash_text(pair.main.serialize(), hash);
+  }
   return hash;
 }
 
-// One startup program may serve several main ones, whose variables must not reach each other's
-// scopes.
-Program startup_for_only(const ProgramPair& pair) {
+bool is_optimizer_or_rate_op(const OpDesc& op) {
+  return op.role == OpRole::kOptimize || op.role == OpRole::kLearningRate;
+}
+
+// Returns a copy of the startup program that initialises only its own main program's variables. One
+// startup program may serve several main ones, whose variables must not reach each other's scopes.
+Program pruned_startup(const ProgramPair& pair) {
   const Program startup = pair.startup.clone();
-  NameSet stored;
+  NameSet persistables;
   for (const auto& [name, var] : global_block_of(pair.main).vars) {
-    if (var.persistable) stored.insert(name);
+    if (var.persistable) persistables.insert(name);
   }
   BlockDesc& block = ProgramAccess::edit(startup).blocks.front();
-  keep_ops(block, ops_needed(block, stored));
+  keep_ops(block, ops_needed(block, persistables));
   drop_unused_vars(block);
   return startup;
 }
 
-// A trainer sends start - end, and w -= (start - end) / N is a step of SGD.
-ProgramPair geo_updates(const ProgramPair& local, int trainer_count) {
+// Returns the name of the variable in which a geo server receives a change to a parameter.
+std::string geo_delta_name(const std::string& parameter) { return parameter + ".delta"; }
+
+// Returns the programs whose updates the servers run in geo mode. Each of the N trainers sends the
+// delta `start - end` of its own copy of a parameter w, and the servers compute `w -= delta / N`.
+// That is a step of SGD at the rate 1 / N, so SGD takes the place of the user's optimizer.
+ProgramPair geo_update_programs(const ProgramPair& local, int trainer_count) {
   ProgramPair pair{local.main.clone(), local.startup.clone()};
-  for (const Program& program : {pair.main, pair.startup}) {
-    std::erase_if(ProgramAccess::edit(program).blocks.front().ops, [](const OpDesc& op) {
-      return op.role == OpRole::kOptimize || op.role == OpRole::kLearningRate;
-    });
-  }
+  for (const Program& program : {pair.main, pair.startup})
+    std::erase_if(ProgramAccess::edit(program).blocks.front().ops, is_optimizer_or_rate_op);
   BlockDesc& block = ProgramAccess::edit(pair.main).blocks.front();
   std::vector<ParameterGradient> deltas;
   for (const auto& [parameter, gradient] : trained_parameters(global_block_of(local.main))) {
+    // The trainers have already applied the parameter's own learning rate and regularisation.
     block.vars.at(parameter).attrs.clear();
     VarDesc delta = var_in(block, gradient);
-    delta.name = parameter + ".delta";
+    delta.name = geo_delta_name(parameter);
     deltas.push_back(
         {pair.main.global_block().var(parameter), pair.main.global_block().create_var(delta)});
   }
@@ -57,62 +68,18 @@ ProgramPair geo_updates(const ProgramPair& local, int trainer_count) {
   return pair;
 }
 
-// State is cut as its parameter is, or else each piece has a copy. Every server counts steps.
-void place_state(const BlockDesc& block, const OpDesc& op, int server_count, Placement& placement) {
-  const Names pair = attr<Names>(op, kUpdatedPair, {});
-  if (pair.empty() && op.role != OpRole::kLearningRate) return;
-  for (const std::string& name : all_outputs(op)) {
-    const VarDesc& var = var_in(block, name);
-    if (!var.persistable || placement.contains(name)) continue;
-    PlacedParameter state{var, std::vector<ParameterPiece>(server_count), true};
-    for (int server = 0; server < server_count; ++server) state.pieces[server].server = server;
-    if (!pair.empty()) {
-      state.pieces = placement.at(pair.front()).pieces;
-      state.is_replicated = var.shape != placement.at(pair.front()).var.shape;
-    }
-    for (ParameterPiece& piece : state.pieces) {
-      if (state.is_replicated) piece = {piece.suffix, piece.server, 0, 0, var.shape[0]};
-    }
-    placement.emplace(name, std::move(state));
-  }
-}
-
-Placement placement_for(const std::vector<ProgramPair>& pairs, int server_count,
-                        const DistributedStrategy& strategy) {
-  Placement placement;
-  for (const ProgramPair& pair : pairs) {
-    for (const auto& [name, var] : global_block_of(pair.main).vars) {
-      if (!var.is_parameter || !placement.try_emplace(name, PlacedParameter{var, {}}).second)
-        continue;
-      expect_var(var.kind == VarKind::kTable || element_count(var.shape) > 0, var,
-                 "of a known size to be held by servers");
-      if (writer_of(global_block_of(pair.startup), name) == nullptr) {
-        fail_argument("the startup program does not initialise {}", quote(name));
-      }
-    }
-  }
-  place_parameters(placement, server_count, strategy);
-  for (const ProgramPair& pair : pairs) {
-    const BlockDesc& block = global_block_of(pair.main);
-    for (const OpDesc& op : block.ops) place_state(block, op, server_count, placement);
-  }
-  std::vector<int> hosted(server_count);
-  for (auto& [name, placed] : placement) {
-    for (ParameterPiece& piece : placed.pieces) piece.position = hosted[piece.server]++;
-  }
-  return placement;
-}
-
-// As "fc_0.w_0" does, where the program has counted "fc".
-bool looks_made_up(const std::string& name, const Program& main) {
-  return name.ends_with("_0") && ProgramAccess::read(main).name_counters.contains(
-                                     name.substr(0, name.rfind('_', name.rfind('.'))));
+// Returns whether a layer seems to have generated the name. "fc_0.w_0" is such a name if the
+// program has a name counter for "fc".
+bool looks_generated(const std::string& name, const Program& main) {
+  const size_t layer_number_start = name.rfind('_', name.rfind('.'));
+  const std::string layer_kind = name.substr(0, layer_number_start);
+  return name.ends_with("_0") && ProgramAccess::read(main).name_counters.contains(layer_kind);
 }
 
 }  // namespace
 
 void check_strategy(const DistributedStrategy& strategy) {
-  mode_name(strategy.mode);
+  mode_name(strategy.mode);  // This throws for a value that is not a Mode.
   expect_option("timeout_seconds", strategy.timeout_seconds, 1);
   expect_option("staleness", static_cast<double>(strategy.staleness), 0);
   expect_option("geo_steps", static_cast<double>(strategy.geo_steps), 1);
@@ -121,51 +88,53 @@ void check_strategy(const DistributedStrategy& strategy) {
 }
 
 void check_shared_parameters(const std::vector<Program>& mains) {
-  std::map<std::string, size_t> first_users;
-  for (size_t p = 0; p < mains.size(); ++p) {
-    for (const auto& [name, var] : global_block_of(mains[p]).vars) {
-      const size_t first = var.is_parameter ? first_users.emplace(name, p).first->second : p;
-      if (first == p) continue;
-      const VarDesc& known = var_in(global_block_of(mains[first]), name);
-      if (describe(known) != describe(var)) {
+  std::map<std::string, size_t> first_programs;  // The first program that has each parameter.
+  for (size_t program = 0; program < mains.size(); ++program) {
+    for (const auto& [name, var] : global_block_of(mains[program]).vars) {
+      if (!var.is_parameter) continue;
+      const auto [entry, is_first_use] = first_programs.emplace(name, program);
+      if (is_first_use) continue;
+      const size_t first_program = entry->second;
+      const VarDesc& first_var = var_in(global_block_of(mains[first_program]), name);
+      if (describe(first_var) != describe(var)) {
         fail_argument(
             "the parameter {} is {} in program {} but {} in program {}; parameters of one name are "
-            "shared, "
-            "so give one of them another with ParamAttr",
-            quote(name), describe(known), first, describe(var), p);
+            "shared, so give one of them another with ParamAttr",
+            quote(name), describe(first_var), first_program, describe(var), program);
       }
-      if (!looks_made_up(name, mains[p])) continue;
+      if (!looks_generated(name, mains[program])) continue;
       log(LogLevel::kWarning,
           "programs {} and {} share {}, whose name was made up by its layer; to keep them apart, "
           "name them with ParamAttr",
-          first, p, quote(name));
+          first_program, program, quote(name));
     }
   }
 }
 
 JobPlan plan_job(const std::vector<ProgramPair>& local, const RoleOptions& cluster,
                  const DistributedStrategy& strategy) {
-  JobPlan plan{{},
-               {},
-               strategy,
-               {cluster.job_id, cluster.worker_num, cluster.server_endpoints,
-                fingerprint_of(local, strategy), strategy.timeout_seconds, strategy.mode,
-                strategy.staleness},
-               {}};
+  JobPlan plan;
+  plan.strategy = strategy;
+  plan.job = {.id = cluster.job_id,
+              .trainer_count = cluster.worker_num,
+              .server_endpoints = cluster.server_endpoints,
+              .fingerprint = job_fingerprint(local, strategy),
+              .timeout_seconds = strategy.timeout_seconds,
+              .mode = strategy.mode,
+              .staleness = strategy.staleness};
   for (const ProgramPair& pair : local) {
     if (trained_parameters(global_block_of(pair.main)).empty()) {
       fail(ErrorCode::kFailedPrecondition,
            "the program trains nothing; call an optimizer's minimize first");
     }
     plan.local.push_back(
-        {pair.main.clone(), local.size() == 1 ? pair.startup.clone() : startup_for_only(pair)});
+        {pair.main.clone(), local.size() == 1 ? pair.startup.clone() : pruned_startup(pair)});
   }
   if (plan.job.server_count() == 0) return plan;
-  for (const ProgramPair& pair : plan.local) {
-    plan.updating.push_back(strategy.mode == Mode::kGeo ? geo_updates(pair, cluster.worker_num)
-                                                        : pair);
-  }
-  plan.placement = placement_for(plan.updating, plan.job.server_count(), strategy);
+  const bool is_geo = strategy.mode == Mode::kGeo;
+  for (const ProgramPair& pair : plan.local)
+    plan.updating.push_back(is_geo ? geo_update_programs(pair, cluster.worker_num) : pair);
+  plan.placement = place_on_servers(plan.updating, plan.job.server_count(), strategy);
   return plan;
 }
 
@@ -178,28 +147,33 @@ NameSet shared_names(const Program& main) {
   NameSet names;
   for (const auto& [name, var] : block.vars) {
     const OpDesc* writer = var.persistable ? writer_of(block, name) : nullptr;
-    if (var.is_parameter || (writer != nullptr && (writer->role == OpRole::kOptimize ||
-                                                   writer->role == OpRole::kLearningRate))) {
-      names.insert(name);
-    }
+    const bool is_optimizer_state = writer != nullptr && is_optimizer_or_rate_op(*writer);
+    if (var.is_parameter || is_optimizer_state) names.insert(name);
   }
   return names;
 }
 
 std::vector<Program> startups_in_turn(const std::vector<ProgramPair>& pairs) {
+  NameSet initialised;
+  // An op that reads the variable too only modifies it, and is kept.
+  const auto initialises_again = [&](const OpDesc& op) {
+    return std::ranges::any_of(all_outputs(op), [&](const std::string& name) {
+      return initialised.contains(name) && std::ranges::count(all_inputs(op), name) == 0;
+    });
+  };
   std::vector<Program> startups;
-  NameSet started;
   for (const ProgramPair& pair : pairs) {
-    std::erase_if(
-        ProgramAccess::edit(startups.emplace_back(pair.startup.clone())).blocks.front().ops,
-        [&](const OpDesc& op) {
-          return std::ranges::any_of(all_outputs(op), [&](const std::string& name) {
-            return started.contains(name) && std::ranges::count(all_inputs(op), name) == 0;
-          });
-        });
-    started.merge(shared_names(pair.main));
+    const Program& startup = startups.emplace_back(pair.startup.clone());
+    std::erase_if(ProgramAccess::edit(startup).blocks.front().ops, initialises_again);
+    initialised.merge(shared_names(pair.main));
   }
   return startups;
+}
+
+std::optional<UpdateTarget> update_target_of(const OpDesc& op) {
+  const Names names = attr<Names>(op, kUpdatedPair, {});
+  if (names.empty()) return std::nullopt;
+  return UpdateTarget{.parameter = names.front(), .gradient = names.back()};
 }
 
 }  // namespace flotilla

@@ -1,6 +1,8 @@
-// Splits single-machine programs. These functions leave their arguments as they are.
+// The transpiler turns the single-machine programs that a user built into programs for trainers and
+// for servers. No function here changes its arguments.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "flotilla/fleet/role_maker.h"
@@ -11,45 +13,65 @@
 
 namespace flotilla {
 
+// A main program, and the startup program that initialises its variables.
 struct ProgramPair {
   Program main;
   Program startup;
 };
 
-// All that every process of a job works out alike.
+// What is decided about a job before it starts. Every process computes the same plan by itself.
 struct JobPlan {
-  std::vector<ProgramPair> local;  // Copies of what the user built.
-  std::vector<ProgramPair>
-      updating;  // Those whose updates run on the servers. Except in geo, the same.
+  // Copies of the single-machine programs that the user built.
+  std::vector<ProgramPair> local;
+  // For each local pair, the pair whose update ops the servers run. In geo mode it adds trainers'
+  // changes to the parameters, and in other modes it is the local pair itself. A job without
+  // servers has none.
+  std::vector<ProgramPair> updating;
   DistributedStrategy strategy;
   Job job;
-  Placement placement;  // Empty for a lone process.
+  // Which servers hold each parameter and its optimizer state. It is empty without servers.
+  Placement placement;
 };
 
+// Throws kInvalidArgument if a setting is out of range.
 void check_strategy(const DistributedStrategy& strategy);
 
-// Throws if one name stands for parameters that differ.
+// Programs share the parameters that have the same name. This throws if two such parameters differ
+// in type or shape, and warns if a layer generated the name, as the sharing may be an accident.
 void check_shared_parameters(const std::vector<Program>& mains);
 
-// Each of `local` has had an optimizer's ops added. Only the cluster's shape is taken from
-// `cluster`.
+// Plans a job. An optimizer must have added its ops to each pair in `local`. The plan takes from
+// `cluster` only what is the same for every process, and not the caller's own role.
 JobPlan plan_job(const std::vector<ProgramPair>& local, const RoleOptions& cluster,
                  const DistributedStrategy& strategy);
 
-// Whether trainers run the optimizer, and so hold every parameter and its state.
+// Returns whether trainers run the optimizer, and so hold every parameter and its state.
 bool trains_locally(const JobPlan& plan);
 
-// The parameters and optimizer state of a main program: what programs share by name.
+// Returns the names of a main program's parameters and optimizer state. These are the variables
+// that the programs of one job share by name.
 NameSet shared_names(const Program& main);
 
-// Each startup program less the ops that start a shared variable which an earlier one starts.
+// Returns copies of the startup programs, to be run in order. Each copy lacks the ops that would
+// initialise a shared variable which an earlier program has initialised.
 std::vector<Program> startups_in_turn(const std::vector<ProgramPair>& pairs);
 
-// One pair for each local one. Parameters come from the servers, and gradients go to them.
+// The parameter that an optimizer's op helps to update, and that parameter's gradient.
+struct UpdateTarget {
+  std::string parameter;
+  std::string gradient;
+};
+
+// Returns nullopt for an op that is not part of one parameter's update.
+std::optional<UpdateTarget> update_target_of(const OpDesc& op);
+
+// Returns a trainer's programs, one pair for each local pair. If the job has servers, each main
+// program reads its parameters from them and sends its gradients to them.
 std::vector<ProgramPair> trainer_programs(const JobPlan& plan, int rank);
 
-// `listen_and_serv`. For each program it has a block for the learning rate, and one of the
-// optimizer's ops for each trained piece on this server.
+// Returns a server's programs. The main program's first block is one `listen_and_serv` op. For each
+// of the job's programs, there follow a block that computes the learning rate, and a block of the
+// optimizer's ops for each trained piece that this server holds.
 ProgramPair server_programs(const JobPlan& plan, int server_index);
 
 }  // namespace flotilla

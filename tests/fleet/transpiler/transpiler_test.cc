@@ -13,12 +13,14 @@ using ::testing::Contains;
 using ::testing::Not;
 using Sizes = std::vector<int64_t>;
 
+// Returns the number of elements in each block of a dense parameter.
 Sizes block_sizes(const Shape& shape, int servers, int64_t min_block_size) {
   Sizes sizes = block_rows(shape, servers, min_block_size);
   for (int64_t& size : sizes) size *= element_count(shape, 1);
   return sizes;
 }
 
+// Returns `count` copies of `size`, followed by `last`.
 Sizes repeated_then(int count, int64_t size, int64_t last) {
   Sizes sizes(count, size);
   sizes.push_back(last);
@@ -37,13 +39,14 @@ TEST(Slicing, GivesFleetsBlocks) {
   EXPECT_EQ(block_sizes({1000, 1000}, 2, 1'048'576), Sizes{1'000'000});
 }
 
+// Transpiles a model with one fully connected layer, for two servers and two trainers.
 class Transpiler : public ProgramTest {
  protected:
   void minimize(const Optimizer& optimizer, const Variable& x,
                 const DistributeTranspilerConfig& config = {}) {
     const Variable y = layers::fc(x, 1000, {.param_attr = {"fc_w"}, .bias_attr = {"fc_b"}});
     optimizer.minimize(layers::mean(layers::square_error_cost(y, layers::data("y", {-1, 1000}))));
-    before_ = local_.main.serialize() + local_.startup.serialize();
+    serialized_before_transpiling_ = local_.main.serialize() + local_.startup.serialize();
     transpile(config);
   }
 
@@ -59,18 +62,18 @@ class Transpiler : public ProgramTest {
     return {transpiler_.get_pserver_program(endpoints_[index]),
             transpiler_.get_startup_program(endpoints_[index])};
   }
-  Names hosted(int index) const { return names_of(server(index).main.all_parameters()); }
+  Names parameters_on(int index) const { return names_of(server(index).main.all_parameters()); }
 
   const Names endpoints_ = {"a:1", "b:1"};
   ProgramPair local_{default_main_program(), default_startup_program()};
-  std::string before_;
+  std::string serialized_before_transpiling_;
   DistributeTranspiler transpiler_;
 };
 
-TEST_F(Transpiler, DealsBlocksRoundRobinUnderFleetsNames) {
+TEST_F(Transpiler, AssignsBlocksRoundRobinUnderFleetsNames) {
   minimize(SGD(), layers::data("x", {-1, 1000}));
-  EXPECT_THAT(hosted(0), ElementsAre("fc_b", "fc_w.block1"));
-  EXPECT_THAT(hosted(1), ElementsAre("fc_w.block0"));
+  EXPECT_THAT(parameters_on(0), ElementsAre("fc_b", "fc_w.block1"));
+  EXPECT_THAT(parameters_on(1), ElementsAre("fc_w.block0"));
   const Program main = server(1).main;
   EXPECT_THAT(op_types(main.global_block()), ElementsAre("listen_and_serv"));
   ASSERT_EQ(main.num_blocks(), 3);
@@ -81,14 +84,14 @@ TEST_F(Transpiler, DealsBlocksRoundRobinUnderFleetsNames) {
 
 TEST_F(Transpiler, FollowsItsConfig) {
   minimize(SGD(), layers::data("x", {-1, 1000}), {.slice_var_up = false});
-  EXPECT_THAT(hosted(1), ElementsAre("fc_w"));
+  EXPECT_THAT(parameters_on(1), ElementsAre("fc_w"));
   transpile({.min_block_size = 1'048'576});
-  EXPECT_THAT(hosted(1), ElementsAre("fc_w"));
+  EXPECT_THAT(parameters_on(1), ElementsAre("fc_w"));
   transpile({.min_block_size = 500, .split_method = SplitMethod::kHashName});
   for (const char* block : {"fc_b.block0", "fc_b.block1", "fc_w.block0", "fc_w.block1"}) {
-    EXPECT_THAT(hosted(static_cast<int>(hash_text(block) % 2)), Contains(block));
+    EXPECT_THAT(parameters_on(static_cast<int>(hash_text(block) % 2)), Contains(block));
   }
-  EXPECT_EQ(hosted(0).size() + hosted(1).size(), 4);
+  EXPECT_EQ(parameters_on(0).size() + parameters_on(1).size(), 4);
 }
 
 TEST_F(Transpiler, NamesWhatIsWrong) {
@@ -134,8 +137,8 @@ TEST_F(Transpiler, TheTrainerReceivesFirstAndSendsLast) {
 TEST_F(Transpiler, ATableIsOnEveryServerAndOnNoTrainer) {
   minimize(Adagrad(),
            layers::sparse_embedding(layers::data("ids", {-1, 1}, kInt64), 8, {{"table"}}));
-  EXPECT_THAT(hosted(0), Contains("table"));
-  EXPECT_THAT(hosted(1), Contains("table"));
+  EXPECT_THAT(parameters_on(0), Contains("table"));
+  EXPECT_THAT(parameters_on(1), Contains("table"));
   EXPECT_THAT(op_types(trainer().main.global_block()), Contains("distributed_lookup_table"));
   EXPECT_THAT(op_types(trainer().main.global_block()), Not(Contains("lookup_table")));
   executor_.run(trainer().startup);
@@ -162,7 +165,7 @@ TEST_F(Transpiler, LeavesItsInputAloneAndGivesProgramsThatCanBeStored) {
       EXPECT_EQ(Program::parse(program.serialize()).to_string(), program.to_string());
     }
   }
-  EXPECT_EQ(local_.main.serialize() + local_.startup.serialize(), before_);
+  EXPECT_EQ(local_.main.serialize() + local_.startup.serialize(), serialized_before_transpiling_);
 }
 
 }  // namespace
