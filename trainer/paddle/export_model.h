@@ -1,14 +1,17 @@
-// Writing a model for other systems. docs/exchange.md gives the files. Both return their paths.
+// Writes a model for other systems to use. docs/exchange.md describes the files. Every file's path
+// starts with `prefix`, and no existing file is replaced until all the new ones are written.
 #pragma once
 
 #include "flotilla/trainer/inference_model.h"
 
 namespace flotilla {
 
-// One error names all that Paddle has no form for.
+// Writes an inference model that Paddle can load, and returns the files' paths. If Paddle cannot
+// express the model, this throws one error that names every cause.
 std::vector<std::string> export_for_paddle(const InferenceModel& model,
                                            const std::filesystem::path& prefix);
 
+// Writes the model's parameters as NumPy arrays, and returns the files' paths.
 std::vector<std::string> export_for_numpy(const InferenceModel& model,
                                           const std::filesystem::path& prefix);
 

@@ -8,6 +8,7 @@
 namespace flotilla::paddle {
 namespace {
 
+// Paddle's numbers for the kinds of attribute.
 enum AttributeKind {
   kInt = 0,
   kFloat = 1,
@@ -21,11 +22,16 @@ enum AttributeKind {
   kDouble = 15,
 };
 
-constexpr std::array<std::pair<DataType, int>, 3> kElements = {
+struct ElementNumber {
+  DataType dtype;
+  int number;
+};
+
+constexpr std::array<ElementNumber, 3> kElementNumbers = {
     {{kInt64, 3}, {kFloat32, 5}, {kFloat64, 6}}};
 
-// What is beyond 32 bits can only be the end of a slice.
-int32_t narrowed(int64_t value) {
+// Clamping loses nothing, because the only attribute that can exceed 32 bits is the end of a slice.
+int32_t clamped_to_int32(int64_t value) {
   return static_cast<int32_t>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX));
 }
 
@@ -37,18 +43,18 @@ std::vector<T> list_of(const List& list) {
 }  // namespace
 
 int element_number(DataType dtype) {
-  return std::ranges::find(kElements, dtype, &std::pair<DataType, int>::first)->second;
+  return std::ranges::find(kElementNumbers, dtype, &ElementNumber::dtype)->number;
 }
 
 DataType element_type(int64_t number) {
-  for (const auto& [dtype, own] : kElements) {
-    if (own == number) return dtype;
+  for (const ElementNumber& entry : kElementNumbers) {
+    if (entry.number == number) return entry.dtype;
   }
-  const std::map<int64_t, std::string> others = {{0, "bool"},     {1, "int16"},  {2, "int32"},
-                                                 {4, "float16"},  {20, "uint8"}, {21, "int8"},
-                                                 {22, "bfloat16"}};
+  const std::map<int64_t, std::string> unsupported = {{0, "bool"},     {1, "int16"},  {2, "int32"},
+                                                      {4, "float16"},  {20, "uint8"}, {21, "int8"},
+                                                      {22, "bfloat16"}};
   fail(ErrorCode::kBadData, "the element type {} is not float32, float64 or int64",
-       others.contains(number) ? others.at(number) : std::to_string(number));
+       unsupported.contains(number) ? unsupported.at(number) : std::to_string(number));
 }
 
 Shape shape_of(const wire::TensorType& type) {
@@ -87,16 +93,18 @@ std::optional<Attribute> value_of(const wire::Op::Attribute& attribute) {
   }
 }
 
-void add_attribute(const std::string& name, const Attribute& value, Width width, wire::Op& op) {
+void add_attribute(const std::string& name, const Attribute& value, IntegerWidth width,
+                   wire::Op& op) {
   wire::Op::Attribute& added = *op.add_attributes();
   added.set_name(name);
-  const bool is_wide = width == Width::kWide;
+  const bool is_64_bits = width == IntegerWidth::k64Bits;
   if (const auto* flag = std::get_if<bool>(&value)) {
     added.set_kind(kBoolean);
     added.set_flag(*flag);
-  } else if (const auto* whole = std::get_if<int64_t>(&value)) {
-    added.set_kind(is_wide ? kLong : kInt);
-    is_wide ? added.set_int64_value(*whole) : added.set_int32_value(narrowed(*whole));
+  } else if (const auto* integer = std::get_if<int64_t>(&value)) {
+    added.set_kind(is_64_bits ? kLong : kInt);
+    is_64_bits ? added.set_int64_value(*integer)
+               : added.set_int32_value(clamped_to_int32(*integer));
   } else if (const auto* number = std::get_if<double>(&value)) {
     added.set_kind(kFloat);
     added.set_float_value(static_cast<float>(*number));
@@ -104,9 +112,9 @@ void add_attribute(const std::string& name, const Attribute& value, Width width,
     added.set_kind(kString);
     added.set_text(*text);
   } else if (const auto* list = std::get_if<Shape>(&value)) {
-    added.set_kind(is_wide ? kLongs : kInts);
+    added.set_kind(is_64_bits ? kLongs : kInts);
     for (const int64_t entry : *list)
-      is_wide ? added.add_int64_values(entry) : added.add_int32_values(narrowed(entry));
+      is_64_bits ? added.add_int64_values(entry) : added.add_int32_values(clamped_to_int32(entry));
   } else {
     fail_argument("the attribute {} has no form in Paddle", quote(name));
   }

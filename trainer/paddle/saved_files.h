@@ -1,4 +1,4 @@
-// Finding what Paddle has saved.
+// Finds the files that Paddle has saved, in any of its layouts.
 #pragma once
 
 #include <filesystem>
@@ -10,34 +10,53 @@
 
 namespace flotilla::paddle {
 
+// Tensors by their variables' names.
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
+// The paths of one saved model or set of parameters: a program, dense parameters and sparse tables,
+// any of which may be absent. An object holds no open file and never changes, so threads may share
+// it.
 class SavedFiles {
  public:
-  // `path` is a model's prefix or one of its files, or a folder with one model, with a file for
-  // each parameter, or as Fleet saves. None if it is none of these, or holds a Flotilla file.
+  // `path` may be a model's prefix, one of a model's files, or a folder. A folder may hold one
+  // model, a file for each parameter, or what Fleet saves. Returns nullopt if `path` is none of
+  // these, or if it holds one of Flotilla's own files. Throws, with advice, for those of Paddle's
+  // formats that cannot be read.
   static std::optional<SavedFiles> find(const std::filesystem::path& path);
 
+  // Returns the folder of the program and the dense parameters.
   const std::filesystem::path& folder() const { return folder_; }
 
-  // Empty if there are only parameters.
+  // Returns the program's file, or an empty path if only parameters were saved.
   const std::filesystem::path& program_path() const { return program_; }
+
+  // Parses the program, which has at least one block. Throws kBadData if it is damaged or too long.
   wire::Program read_program() const;
 
-  // The program's stored tensors by name, or without one, each file's. It reads no elements. A
-  // file that has an `expected` name must be a tensor, and other files may be anything.
+  // Locates the dense parameters without reading their elements. With a program, these are its
+  // persistable tensors. Without one, each tensor file in the folder is a parameter of the file's
+  // name; a file whose name is in `expected` must be a tensor, and other files may be anything.
   StoredTensors list_parameters(const std::vector<std::string>& expected = {}) const;
 
-  // Each has a table, as numbered or as renamed. Fleet's dense tables are among them.
+  // Returns a folder for each table, whether it still has Fleet's number or the user has renamed
+  // it. Fleet's dense tables are included.
   const std::vector<std::filesystem::path>& table_folders() const { return tables_; }
 
-  // All that any of these reads.
+  // Returns every file that loading the program, the parameters and the tables would read.
   std::vector<std::string> all_paths() const;
 
  private:
+  // Looks for a program and tables in a folder. Returns whether it has any of Paddle's files.
+  bool search_folder(const std::filesystem::path& path);
+
+  StoredTensors list_tensor_files(const std::vector<std::string>& expected) const;
+  StoredTensors list_program_parameters() const;
+
+  // Returns the file that holds all these parameters, or an empty path if each has its own file.
+  // `names` must be sorted.
   std::filesystem::path combined_file(const std::vector<std::string>& names) const;
 
-  std::filesystem::path folder_;  // Of the program and the parameters.
+  std::filesystem::path folder_;
   std::filesystem::path program_;
   std::vector<std::filesystem::path> tables_;
 };

@@ -1,4 +1,4 @@
-// The text files in which Paddle's servers save a sparse table.
+// Reads the text files in which Paddle's servers save a sparse table.
 #pragma once
 
 #include <filesystem>
@@ -9,43 +9,56 @@
 
 namespace flotilla::paddle {
 
-// A row is an id, five counters, the first weight, its optimizer's state, and then, unless the id
-// is too rare, the other weights and their state. Nothing names the table, its width or the
-// optimizer.
+// The shard files of one table. Each line of a file is a row:
+//
+//   id, five counters, first weight, its optimizer state, other weights, their optimizer state
+//
+// The row of an id that is too rare ends after the first weight's state. The files name neither the
+// table, its width nor the optimizer, so this class infers the layout from the rows' lengths and
+// from the range of each column.
+//
+// An object keeps those statistics and no open file. It never changes, so threads may share it.
 class TableShards {
  public:
-  // The folder's part-<server>-<shard> files, which may be gzipped. There may be none.
+  // Returns the folder's part-<server>-<shard> files, which may be gzipped. The list may be empty.
   static std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);
 
-  // It checks every row, and throws kBadData at a bad one or a missing shard.
+  // Reads and checks every row. Throws kBadData for a bad row, or a missing or repeated shard.
   explicit TableShards(const std::filesystem::path& folder);
 
   const std::filesystem::path& folder() const { return folder_; }
   int64_t row_count() const { return row_count_; }
 
-  // Whether one of Paddle's optimizers gives such rows for a table of this width.
-  bool fits(int64_t width) const { return !states_before_rest(width).empty(); }
+  // Returns whether Paddle's optimizers could give these rows for a table of this width.
+  bool fits(int64_t width) const { return !first_state_sizes(width).empty(); }
 
-  // Whether they are good evidence of that width, for want of a name.
+  // Returns whether the rows are good evidence of this width. This is stricter than `fits`, and
+  // serves to match a table with a folder that does not have the table's name.
   bool suggests(int64_t width) const;
 
-  // Throws if it fits in two ways.
+  // Throws kBadData unless exactly one layout of the rows has this width.
   void expect_one_reading(int64_t width) const;
 
-  // take(some rows), for all of them. Absent weights are 0. It must fit in one way.
+  // Passes the weights of all rows to `take`, a page at a time. The weights that a rare id lacks
+  // are 0. Exactly one layout must have this width.
   void read(DataType dtype, int64_t width,
             const std::function<void(const SparseRows&)>& take) const;
 
  private:
-  std::vector<size_t> states_before_rest(int64_t width, bool may_mix = true) const;
+  // Returns each size that the first weight's optimizer state could have in a table of this width.
+  // The two parts of a row can have different optimizers. That is considered only if
+  // `allow_mixed_optimizers` is set and no single optimizer fits.
+  std::vector<size_t> first_state_sizes(int64_t width, bool allow_mixed_optimizers = true) const;
 
   std::filesystem::path folder_;
   std::vector<std::filesystem::path> files_;
   int64_t row_count_ = 0;
-  size_t shortest_ = SIZE_MAX;  // Among rows, in numbers after the counters.
-  size_t longest_ = 0;
-  std::vector<double> lowest_;  // In each of those columns.
-  std::vector<double> highest_;
+
+  // Lengths and columns count only the numbers that follow a row's counters.
+  size_t shortest_row_ = SIZE_MAX;
+  size_t longest_row_ = 0;
+  std::vector<double> column_minima_;
+  std::vector<double> column_maxima_;
 };
 
 }  // namespace flotilla::paddle

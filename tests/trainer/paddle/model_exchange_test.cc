@@ -1,4 +1,5 @@
-// Models to and from Paddle's files, without Paddle. tests/interop has it as the judge.
+// Tests of exporting to and importing from Paddle's files that do not need Paddle. The tests in
+// tests/interop compare the results with Paddle's own.
 #include <random>
 
 #include "flotilla/runtime/tensor/buffer_pool.h"
@@ -12,7 +13,8 @@ namespace {
 
 using ::testing::AllOf;
 
-// The table has rows for the ids -7 and 30.
+// Trains a small model for one step, saves it as "ours", and exports it for Paddle with the prefix
+// "m". Its table has rows for the ids -7 and 30, which become the row numbers 1 and 2.
 class PaddleModel : public CommandTest {
  protected:
   PaddleModel() {
@@ -40,6 +42,7 @@ class PaddleModel : public CommandTest {
     return numbers_in(Executor().run(model.program, feed(ids), model.targets, model.scope).at(0));
   }
 
+  // Edits the exported program in its file.
   void change_program(const std::function<void(paddle::wire::Program::Block&)>& change) const {
     paddle::wire::Program program;
     ASSERT_TRUE(program.ParseFromString(read_file(folder_ / "m.pdmodel")));
@@ -83,9 +86,10 @@ TEST_F(PaddleModel, PredictTakesASlotForEachFeed) {
 TEST_F(PaddleModel, WhatIsUnsupportedIsAllNamedAtOnce) {
   change_program([](auto& block) {
     op_in(block, "concat").set_type("hash");
-    paddle::add_attribute("scale_x", 0.5, paddle::Width::kNarrow, op_in(block, "mul"));
-    paddle::add_attribute("use_cudnn", true, paddle::Width::kNarrow, op_in(block, "softmax"));
-    paddle::add_attribute("novel", true, paddle::Width::kNarrow, op_in(block, "softmax"));
+    paddle::add_attribute("scale_x", 0.5, paddle::IntegerWidth::k32Bits, op_in(block, "mul"));
+    paddle::add_attribute("use_cudnn", true, paddle::IntegerWidth::k32Bits,
+                          op_in(block, "softmax"));
+    paddle::add_attribute("novel", true, paddle::IntegerWidth::k32Bits, op_in(block, "softmax"));
   });
   EXPECT_FAILS(kBadData,
                "support: the op 'hash'; the attribute 'scale_x' of 'mul'; the attribute 'novel' of "
@@ -125,7 +129,7 @@ TEST_F(PaddleModel, EveryTruncationOfTheParametersIsAnError) {
   EXPECT_FAILS(kBadData, "1 bytes follow", scores("m"));
 }
 
-// Only the version comes after the block.
+// The last 6 bytes hold only the version, without which the program is still valid.
 TEST_F(PaddleModel, EveryTruncationOfTheProgramIsAnError) {
   const std::string whole = read_file(folder_ / "m.pdmodel");
   for (size_t size = 0; size + 6 < whole.size(); size += 7) {

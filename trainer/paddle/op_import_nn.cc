@@ -1,0 +1,89 @@
+// Import rules for activations, dropout, normalisation, embeddings and pooling.
+#include "flotilla/runtime/tensor/shape.h"
+#include "flotilla/trainer/paddle/op_import.h"
+
+namespace flotilla::paddle {
+namespace {
+
+// Computes relu(x) - alpha * relu(-x).
+ImportedOutputs import_leaky_relu(const ForeignOp& op) {
+  const Variable negative_part = layers::relu(layers::scale(op.input(), -1));
+  const Variable leak = layers::scale(negative_part, attr(op.desc, "alpha", 0.02));
+  return {layers::elementwise_sub(layers::relu(op.input()), leak)};
+}
+
+// In prediction, dropout only scales its input, and not even that if training has scaled it up.
+ImportedOutputs import_dropout(const ForeignOp& op) {
+  if (!attr(op.desc, "is_test", false)) fail_argument("it is set for training");
+  if (attr<std::string>(op.desc, "dropout_implementation", "") == "upscale_in_train")
+    return {op.input()};
+  return {layers::scale(op.input(), 1 - attr(op.desc, "dropout_prob", 0.5))};
+}
+
+// Flotilla's op only normalises, so the scale and the bias become ops of their own.
+ImportedOutputs import_layer_norm(const ForeignOp& op) {
+  Variable out = append_layer("layer_norm", {{"X", {op.input()}}}, op.desc.attrs, {"Y"}).front();
+  const Shape shape = out.shape();
+  const size_t first_axis = resolve_axis(attr<int64_t>(op.desc, "begin_norm_axis", 1), shape);
+  const Shape normalised_shape(shape.begin() + first_axis, shape.end());
+  if (op.inputs.contains("Scale"))
+    out = layers::elementwise_mul(out, layers::reshape(op.input("Scale"), normalised_shape));
+  if (op.inputs.contains("Bias"))
+    out = layers::elementwise_add(out, layers::reshape(op.input("Bias"), normalised_shape));
+  return {out};
+}
+
+// Computes (x - mean) * scale / sqrt(variance + epsilon) + bias from the stored statistics.
+ImportedOutputs import_batch_norm(const ForeignOp& op) {
+  const auto is_set = [&](const char* flag) { return attr(op.desc, flag, false); };
+  if (is_set("trainable_statistics") || !(is_set("is_test") || is_set("use_global_stats")))
+    fail_argument("it is set for training");
+  const int channel_axis = attr<std::string>(op.desc, "data_layout", "NCHW") == "NHWC" ? -1 : 1;
+  const double epsilon = attr(op.desc, "epsilon", 1e-5);
+  const Variable deviation = layers::sqrt(layers::scale(op.input("Variance"), 1, epsilon));
+  const Variable centred = layers::elementwise_sub(op.input(), op.input("Mean"), channel_axis);
+  const Variable factor = layers::elementwise_div(op.input("Scale"), deviation);
+  const Variable& bias = op.input("Bias");
+  const Variable scaled = layers::elementwise_mul(centred, factor, channel_axis);
+  return {layers::elementwise_add(scaled, bias, channel_axis)};
+}
+
+ImportedOutputs import_lookup(const ForeignOp& op) {
+  Variable ids = op.input("Ids");
+  if (op.desc.type == "lookup_table_v2") {
+    // Version 1 wants a last dimension of 1. In a reshape, 0 keeps the input's dimension.
+    Shape with_trailing_one(ids.shape().size(), 0);
+    with_trailing_one.push_back(1);
+    ids = layers::reshape(ids, with_trailing_one);
+  }
+  // A table that came from a dense embedding has a "height" attribute, which bounds its ids.
+  Attributes attrs = op.input("W").desc().attrs;
+  attrs["is_test"] = true;
+  if (const int64_t padding = attr<int64_t>(op.desc, "padding_idx", -1); padding != -1)
+    attrs["padding_idx"] = padding;
+  return {append_layer("lookup_table", {{"W", {op.input("W")}}, {"Ids", {ids}}}, attrs)};
+}
+
+}  // namespace
+
+void add_nn_import_rules(ImportRules& rules) {
+  const Names x = {"X"};
+  rules["batch_norm"] = {.inputs = {"X", "Scale", "Bias", "Mean", "Variance"},
+                         .attributes = {"epsilon", "data_layout", "is_test", "momentum",
+                                        "trainable_statistics", "use_global_stats"},
+                         .convert = import_batch_norm,
+                         .output = "Y"};
+  rules["dropout"] = {x, {"dropout_prob", "dropout_implementation", "is_test"}, import_dropout};
+  rules["layer_norm"] = {.inputs = {"X", "Scale", "Bias"},
+                         .attributes = {"begin_norm_axis", "epsilon"},
+                         .convert = import_layer_norm,
+                         .output = "Y"};
+  rules["leaky_relu"] = {x, {"alpha"}, import_leaky_relu};
+  rules["sequence_pool"] = {x, {"pooltype", "pad_value"}};
+  rules["softmax"] = {x, {"axis"}};
+  for (const char* type : {"relu", "sigmoid", "tanh"}) rules[type] = {x, {}};
+  for (const char* type : {"lookup_table", "lookup_table_v2"})
+    rules[type] = {{"W", "Ids"}, {"padding_idx"}, import_lookup};
+}
+
+}  // namespace flotilla::paddle
