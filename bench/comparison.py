@@ -1,4 +1,4 @@
-"""Flotilla and its peers in turn, on each workload."""
+"""Runs Flotilla and its peers in turn on a workload, and compares their speeds."""
 
 import statistics
 import subprocess
@@ -12,7 +12,7 @@ from workloads import DNN, HAS_BFLOAT16, LIGHT, Workload
 
 CEILING = "Matrix-product ceiling"
 
-# The least that the first's speed should be, over the second's.
+# Each entry names two systems, and the least that the first's speed over the second's should be.
 TARGETS = {
     DNN: [
         (ASYNC.name, CEILING, 0.7),
@@ -29,25 +29,28 @@ TARGETS = {
         (ALONE.name, PYTORCH.name, 3.0),
     ],
 }
-IN_TURN: list[Flotilla | Peer] = [BFLOAT16, ASYNC, SYNC, TENSORFLOW, PADDLE, ALONE, PYTORCH]
+RUN_ORDER: list[Flotilla | Peer] = [BFLOAT16, ASYNC, SYNC, TENSORFLOW, PADDLE, ALONE, PYTORCH]
 
 
 def compare(workload: Workload, rounds: int, with_peers: bool) -> bool:
-    """Returns whether every contestant ran. One that fails is left out, with its reason."""
+    """Prints the speeds and their ratios, and returns whether every system ran.
+
+    A system that fails is left out of the tables, and its error is printed.
+    """
     workload.prepare()
     wanted = {name for first, second, _ in TARGETS[workload] for name in (first, second)}
     if BFLOAT16.name in wanted and not HAS_BFLOAT16:
         print(f"{BFLOAT16.name} is left out: this processor has no bfloat16 products")
         wanted.remove(BFLOAT16.name)
-    entered = [one for one in IN_TURN if one.name in wanted]
-    entered = [one for one in entered if with_peers or isinstance(one, Flotilla)]
-    speeds: dict[str, list[float]] = {one.name: [] for one in entered}
-    aucs: dict[str, list[float]] = {one.name: [] for one in entered}
+    selected = [one for one in RUN_ORDER if one.name in wanted]
+    selected = [one for one in selected if with_peers or isinstance(one, Flotilla)]
+    speeds: dict[str, list[float]] = {one.name: [] for one in selected}
+    aucs: dict[str, list[float]] = {one.name: [] for one in selected}
     for turn in range(rounds):
         if CEILING in wanted:
             flops = parts.measure("multiply/f32")["multiply/f32"]
             speeds.setdefault(CEILING, []).append(flops / workload.flop_per_example)
-        for contestant in (one for one in entered if one.name in speeds):
+        for contestant in (one for one in selected if one.name in speeds):
             print(f"{workload.name}, round {turn + 1}: {contestant.name}", file=sys.stderr)
             try:
                 if turn == 0 and isinstance(contestant, Peer):
@@ -61,15 +64,15 @@ def compare(workload: Workload, rounds: int, with_peers: bool) -> bool:
             aucs[contestant.name].append(result.auc)
 
     rows = [
-        (name, spread(own, ",.0f"), spread(aucs[name], ".4f") if name in aucs else "")
-        for name, own in speeds.items()
+        (name, spread(runs, ",.0f"), spread(aucs[name], ".4f") if name in aucs else "")
+        for name, runs in speeds.items()
     ]
     print_table(workload.name, ("", "Examples/s", "Held-out AUC"), rows)
     verdicts = []
     for first, second, target in TARGETS[workload]:
         if first in speeds and second in speeds:
-            own = ratios(speeds[first], speeds[second])
-            verdict = "met" if statistics.median(own) >= target else "missed"
-            verdicts.append((f"{first} / {second}", spread(own, ".2f"), f"{target}, {verdict}"))
+            ratio = ratios(speeds[first], speeds[second])
+            verdict = "met" if statistics.median(ratio) >= target else "missed"
+            verdicts.append((f"{first} / {second}", spread(ratio, ".2f"), f"{target}, {verdict}"))
     print_table(f"{workload.name}, ratios", ("", "Ratio", "Target"), verdicts)
-    return all(one.name in speeds for one in entered)
+    return all(one.name in speeds for one in selected)

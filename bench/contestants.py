@@ -1,4 +1,4 @@
-"""Flotilla and its peers. Each trains on a workload once, and gives its speed and its quality."""
+"""The systems that the benchmark compares. Each can train on a workload and return a Result."""
 
 import contextlib
 import json
@@ -16,7 +16,7 @@ from peers import setting
 from processes import expect_success, free_ports, started
 from workloads import CACHE, FLOTILLA, Workload
 
-# The flotilla command sets these for itself.
+# The flotilla command sets these allocator options for itself, so the peers get them too.
 KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
@@ -25,6 +25,8 @@ KEEP_FREED_MEMORY = {
 
 @dataclass(frozen=True)
 class Result:
+    """The training speed of one run, and the AUC of its model on the held-out rows."""
+
     examples_per_second: float
     auc: float
 
@@ -39,6 +41,8 @@ def train_command(workload: Workload) -> list[object]:
 
 @dataclass(frozen=True)
 class Flotilla:
+    """One configuration of `flotilla train`."""
+
     name: str
     options: str
 
@@ -55,10 +59,12 @@ class Flotilla:
 
 @dataclass(frozen=True)
 class Peer:
+    """Another system, which a script in peers/ runs from its own virtual environment."""
+
     name: str
     script: str
-    packages: tuple[str, ...]  # Without any, this Python is used as it is.
-    roles: tuple[str, ...]  # One for each process. The last one reports.
+    packages: tuple[str, ...]  # If there are none, the script runs in the current Python.
+    roles: tuple[str, ...]  # Each process's role. The last process writes the result.
     variables: Mapping[str, str] = field(default_factory=dict)
     options: tuple[str, ...] = ()
 
@@ -82,12 +88,12 @@ class Peer:
                 *("--batch-size", workload.batch_size, "--epochs", workload.epochs),
                 *("--ports", *free_ports(1 + self.roles.count("trainer"))),
             ]
-            for at, role in enumerate(self.roles):
-                rank = self.roles[at + 1 :].count(role)
+            for index, role in enumerate(self.roles):
+                rank = self.roles[index + 1 :].count(role)
                 log = Path(folder, f"{self.name} {role} {rank}.log")
-                own = [*command, "--role", role, "--rank", rank]
+                arguments = [*command, "--role", role, "--rank", rank]
                 variables = {**KEEP_FREED_MEMORY, **self.variables}
-                process = stack.enter_context(started(own, log, variables))
+                process = stack.enter_context(started(arguments, log, variables))
             expect_success(process, log)
             result = np.load(Path(folder, "result.npz"))
             auc = roc_auc_score(setting.Rows.load(test).labels, result["scores"])
@@ -104,7 +110,7 @@ PADDLE = Peer(
     "paddle_fleet",
     ("paddlepaddle==2.6.2", "protobuf==4.25.8", "numpy==1.26.4", "setuptools"),
     ("server", "trainer", "trainer"),
-    # Without the second, its MKL uses only SSE2 on AMD processors.
+    # Without MKL_DEBUG_CPU_TYPE, Paddle's MKL uses only SSE2 on AMD processors.
     {"OMP_NUM_THREADS": "1", "MKL_DEBUG_CPU_TYPE": "5"},
 )
 TENSORFLOW = Peer(

@@ -1,4 +1,4 @@
-"""Repeated measurements, and how they are printed."""
+"""Summarises repeated measurements, and prints them as Markdown tables."""
 
 import statistics
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from tabulate import tabulate
 
 
 def spread(values: Sequence[float], style: str) -> str:
-    """The median, and in brackets the lowest and the highest."""
+    """Formats the median, followed in brackets by the lowest and the highest value."""
     return f"{statistics.median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
 
 
 def ratios(values: Sequence[float], others: Sequence[float]) -> list[float]:
-    """Round by round, since a machine's speed drifts."""
+    """Divides the measurements of the same round, because a machine's speed drifts over time."""
     return [value / other for value, other in zip(values, others, strict=True)]
 
 

@@ -11,7 +11,7 @@ from processes import RunFailed
 from workloads import DNN
 
 WORKLOAD = dataclasses.replace(DNN, rows=819_200, batch_size=4096, epochs=3)
-TARGET = 2  # Over PyTorch with its table in host memory.
+TARGET = 2  # The least ratio of Flotilla's speed to that of PyTorch with its table on the host.
 
 
 def contestants(device: str) -> list[Flotilla | Peer]:
@@ -34,10 +34,10 @@ def main() -> None:
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses")
     options = parser.parse_args()
     WORKLOAD.prepare()
-    entered = contestants(options.device)
-    results: dict[str, list[Result]] = {one.name: [] for one in entered}
+    systems = contestants(options.device)
+    results: dict[str, list[Result]] = {one.name: [] for one in systems}
     for turn in range(options.rounds):
-        for one in entered:
+        for one in systems:
             print(f"round {turn + 1}: {one.name}", file=sys.stderr)
             results[one.name].append(one.run(WORKLOAD))
 
@@ -48,11 +48,11 @@ def main() -> None:
     ]
     title = f"{WORKLOAD.name} at batch {WORKLOAD.batch_size} on {options.device}"
     print_table(title, ("", "Examples/s", "Held-out AUC"), rows)
-    over_host, over_card = (ratios(speeds["Flotilla"], speeds[one.name]) for one in entered[1:3])
+    over_host, over_card = (ratios(speeds["Flotilla"], speeds[one.name]) for one in systems[1:3])
     verdict = "met" if statistics.median(over_host) >= TARGET else "missed"
     verdicts = [
-        (entered[1].name, spread(over_host, ".2f"), f"{TARGET}, {verdict}"),
-        (entered[2].name, spread(over_card, ".2f"), ""),
+        (systems[1].name, spread(over_host, ".2f"), f"{TARGET}, {verdict}"),
+        (systems[2].name, spread(over_card, ".2f"), ""),
     ]
     print_table("Flotilla's speed over that of", ("", "Ratio", "Target"), verdicts)
     if verdict == "missed":

@@ -1,4 +1,4 @@
-"""Runs the Google Benchmark program, and sets its figures beside their targets."""
+"""Runs the Google Benchmark program, and prints its figures beside their targets."""
 
 import json
 import subprocess
@@ -10,7 +10,10 @@ from workloads import HAS_BFLOAT16, PROGRAMS
 
 
 def measure(pattern: str) -> dict[str, float]:
-    """Maps each benchmark's name to its rate, and "name.counter" to each of its own counters."""
+    """Runs the benchmarks that match the pattern, and returns their figures.
+
+    The key "name" gives a benchmark's rate, and "name.counter" gives one of its own counters.
+    """
     options = [f"--benchmark_filter={pattern}", "--benchmark_format=json"]
     done = subprocess.run([PROGRAMS / "flotilla_bench", *options], capture_output=True, text=True)
     if done.returncode != 0:
@@ -26,16 +29,16 @@ def measure(pattern: str) -> dict[str, float]:
 
 
 def report(rounds: int) -> None:
-    seen = defaultdict(list)
+    samples = defaultdict(list)
     for _ in range(rounds):
         for name, figure in measure(".").items():
-            seen[name].append(figure)
+            samples[name].append(figure)
 
     def rate(name: str, unit: float, style: str = ".0f") -> str:
-        return spread([figure / unit for figure in seen[name]], style)
+        return spread([figure / unit for figure in samples[name]], style)
 
     def ratio(name: str, other: str) -> str:
-        return spread(ratios(seen[name], seen[other]), ".2f")
+        return spread(ratios(samples[name], samples[other]), ".2f")
 
     large, small = 32 << 20, 2 << 20
     rows = [

@@ -1,4 +1,4 @@
-"""Starting the processes of one run on loopback, and ending them all."""
+"""Starts the processes of one run on loopback, and makes sure that they all end."""
 
 import contextlib
 import os
@@ -15,6 +15,7 @@ class RunFailed(Exception):
 
 
 def free_ports(count: int) -> list[int]:
+    """Returns distinct loopback ports that were free a moment ago."""
     with contextlib.ExitStack() as stack:
         listeners = [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
@@ -26,7 +27,7 @@ def free_ports(count: int) -> list[int]:
 def started(
     command: Sequence[object], log: Path, variables: Mapping[str, str] | None = None
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """The process works in the log's folder, and is killed if it outlasts the block."""
+    """Starts a process in the log's folder, and kills it if it outlasts the `with` block."""
     with log.open("wb") as output:
         process = subprocess.Popen(
             [str(word) for word in command],
@@ -43,6 +44,7 @@ def started(
 
 
 def expect_success(process: "subprocess.Popen[bytes]", log: Path) -> None:
+    """Waits for the process. If it fails, raises RunFailed with the end of every log of the run."""
     try:
         if process.wait(DEADLINE_SECONDS) == 0:
             return
@@ -50,6 +52,6 @@ def expect_success(process: "subprocess.Popen[bytes]", log: Path) -> None:
     except subprocess.TimeoutExpired:
         fault = f"did not end within {DEADLINE_SECONDS} s"
     lines = [f"{log.stem} {fault}"]
-    for one in sorted(log.parent.glob("*.log")):  # The cause may be in another process.
-        lines += [f"--- {one.stem}", *one.read_text(errors="replace").splitlines()[-12:]]
+    for path in sorted(log.parent.glob("*.log")):  # The cause may be in another process.
+        lines += [f"--- {path.stem}", *path.read_text(errors="replace").splitlines()[-12:]]
     raise RunFailed("\n".join(lines))

@@ -1,4 +1,4 @@
-"""What an example costs in bytes and in CPU time, on clusters of several shapes."""
+"""Measures what one example costs in bytes and in CPU time, on clusters of several shapes."""
 
 import contextlib
 import dataclasses
@@ -17,6 +17,7 @@ from figures import print_table
 from processes import expect_success, free_ports, started
 from workloads import DNN, LIGHT, Workload
 
+# Each shape is a number of servers and a number of trainers.
 SHAPES = [(1, 1), (1, 2), (1, 4), (1, 8), (2, 2), (4, 4), (8, 1), (8, 8)]
 WORKLOADS = [dataclasses.replace(DNN, rows=40_960), dataclasses.replace(LIGHT, rows=163_840)]
 LINKS_IN_GIGABITS = (10, 100)
@@ -32,7 +33,7 @@ def loopback_bytes() -> float:
 
 
 def cost_of_job(workload: Workload, shape: tuple[int, int], epochs: int) -> NDArray[np.float64]:
-    """The bytes on loopback, and the CPU seconds of the servers and of the trainers."""
+    """Runs a job, and returns [bytes on loopback, servers' CPU seconds, trainers' CPU seconds]."""
     servers, trainers = shape
     ports = free_ports(servers)
     cluster = {
@@ -53,7 +54,7 @@ def cost_of_job(workload: Workload, shape: tuple[int, int], epochs: int) -> NDAr
             return stack.enter_context(started(command, log, cluster | role)), log
 
         seconds = [cpu_seconds_of_ended_children()]
-        for group in [[start(role) for role in alike] for alike in roles]:
+        for group in [[start(role) for role in same_role] for same_role in roles]:
             for process, log in group:
                 expect_success(process, log)
             seconds.append(cpu_seconds_of_ended_children())
@@ -63,7 +64,7 @@ def cost_of_job(workload: Workload, shape: tuple[int, int], epochs: int) -> NDAr
 def report() -> None:
     for workload in WORKLOADS:
         workload.prepare()
-        # The difference leaves out starting up and saving the model.
+        # Three epochs less one epoch leaves out the cost of starting up and of saving the model.
         costs = {
             shape: (cost_of_job(workload, shape, 3) - cost_of_job(workload, shape, 1))
             / (2 * workload.rows)
@@ -76,8 +77,8 @@ def report() -> None:
         header = ("Servers", "Trainers", "Bytes", "Servers' CPU (µs)", "Trainer's CPU (µs)")
         print_table(f"{workload.name}, async, for each example", header, rows)
 
-        on_one = [cost for (servers, _), cost in costs.items() if servers == 1]
-        size, server, trainer = map(statistics.median, zip(*on_one, strict=True))
+        with_one_server = [cost for (servers, _), cost in costs.items() if servers == 1]
+        size, server, trainer = map(statistics.median, zip(*with_one_server, strict=True))
         limits = [("One server process's CPU", f"{trainer / server:.1f}")]
         for gigabits in LINKS_IN_GIGABITS:
             examples_per_second = gigabits * 1e9 / 8 / (size / 2)

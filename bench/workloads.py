@@ -11,7 +11,8 @@ import pandas as pd
 from peers import setting
 from peers.setting import Rows
 
-CACHE = Path(os.environ["FLOTILLA_BENCH_CACHE"])  # ./run sets these two.
+# ./run sets both of these environment variables.
+CACHE = Path(os.environ["FLOTILLA_BENCH_CACHE"])
 PROGRAMS = Path(os.environ["FLOTILLA_BENCH_PROGRAMS"])
 FLOTILLA = PROGRAMS / "flotilla"
 TEST_ROWS = 51_200
@@ -20,6 +21,8 @@ HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 @dataclass(frozen=True)
 class Workload:
+    """A DNN with these hidden layers, and the generated Criteo rows that it trains on."""
+
     name: str
     hidden: tuple[int, ...]
     rows: int
@@ -36,11 +39,12 @@ class Workload:
 
     @property
     def flop_per_example(self) -> int:
-        """Three products for each layer: its result, and the gradients of both factors."""
+        """Counts three products for each layer: its result, and the gradients of both factors."""
         sizes = [setting.SLOTS * setting.WIDTH + setting.DENSE_INPUTS, *self.hidden, 1]
         return 6 * sum(a * b for a, b in zip(sizes, sizes[1:], strict=False))
 
     def prepare(self) -> None:
+        """Generates the data as text for Flotilla and as arrays for the peers, unless it exists."""
         if self.test.with_suffix(".npz").exists():
             return
         self.train.parent.mkdir(parents=True, exist_ok=True)
@@ -48,19 +52,22 @@ class Workload:
             options = ["--rows", str(rows), "--seed", str(seed), "--output", str(path)]
             subprocess.run([FLOTILLA, "generate", *options], check=True, capture_output=True)
         both = parse([self.train, self.test], self.rows)
-        for path, own in ((self.train, slice(self.rows)), (self.test, slice(self.rows, None))):
-            Rows(both.ids[own], both.dense[own], both.labels[own]).save(path.with_suffix(".npz"))
+        for path, part in ((self.train, slice(self.rows)), (self.test, slice(self.rows, None))):
+            Rows(both.ids[part], both.dense[part], both.labels[part]).save(path.with_suffix(".npz"))
 
 
 def parse(paths: list[Path], training_rows: int) -> Rows:
-    """Numbers the distinct ids, and standardises each number and its logarithm."""
+    """Reads Criteo text. It numbers the distinct ids, and standardises each number and its log.
+
+    Only the first `training_rows` rows count towards the means and the deviations.
+    """
     names = dict.fromkeys(range(14, 14 + setting.SLOTS), "category")
     table = pd.concat(pd.read_csv(path, sep="\t", header=None, dtype=names) for path in paths)
-    ids, known = [], 0
+    ids, id_count = [], 0
     for column in names:
         codes, distinct = pd.factorize(table[column])
-        ids.append(codes + known)
-        known += len(distinct)
+        ids.append(codes + id_count)
+        id_count += len(distinct)
     numbers = table.iloc[:, 1:14].to_numpy(np.float32)
     dense = np.hstack([numbers, np.log1p(numbers)])
     sample = dense[:training_rows].astype(np.float64)

@@ -1,4 +1,4 @@
-"""Paddle's Fleet parameter server in async mode, from an InMemoryDataset that is already loaded."""
+"""Times Paddle's Fleet in async mode, training from an InMemoryDataset that is already loaded."""
 
 import os
 import time
@@ -10,14 +10,14 @@ import setting
 from paddle.distributed import fleet
 from setting import Rows, Task
 
-# Its servers have only SGD and Adam for dense parameters.
+# Paddle's servers have only SGD and Adam for dense parameters.
 DENSE_LEARNING_RATE = 0.001
-# Its sparse Adagrad has another formula, and learns far less at the others' rate.
+# Paddle's sparse Adagrad has another formula, and learns far less at the other systems' rate.
 SPARSE_LEARNING_RATE = 0.5
 
 
 def take_role(task: Task) -> int:
-    """Returns the number of threads for each trainer."""
+    """Initialises Fleet with this process's role, and returns each trainer's number of threads."""
     threads = setting.CORES // task.trainers
     os.environ.update(
         TRAINING_ROLE="PSERVER" if task.role == "server" else "TRAINER",
@@ -65,7 +65,7 @@ def build_model(hidden: list[int]) -> tuple[list[paddle.static.Variable], paddle
 
 
 def write_multislot(rows: Rows, path: Path) -> None:
-    """Paddle takes the id 0 for padding."""
+    """Writes the rows as MultiSlot text. Each id is raised by 1, as Paddle takes 0 for padding."""
     line = f"{setting.SLOTS}{' %d' * setting.SLOTS} "
     line += f"{setting.DENSE_INPUTS}{' %.6g' * setting.DENSE_INPUTS} 1 %d"
     draft = path.with_suffix(".draft")

@@ -1,4 +1,4 @@
-"""PyTorch in one process, with sparse gradients and its batches ready in host memory."""
+"""Times PyTorch in one process, with sparse gradients and its batches ready in host memory."""
 
 import time
 
@@ -22,7 +22,8 @@ def main(task: Task) -> None:
         torch.nn.init.zeros_(layer.bias)
         layers += [layer, torch.nn.ReLU(inplace=True)]
     tower = torch.nn.Sequential(*layers[:-1]).to(task.device)
-    # The fused kernel takes dense gradients only. On a GPU the default updates all at once too.
+    # The fused kernel takes only dense gradients, so the table cannot use it. On a GPU the tower
+    # does not need it, because the default kernel there also updates all parameters at once.
     optimizers = [
         torch.optim.Adagrad(
             part.parameters(),
@@ -42,7 +43,7 @@ def main(task: Task) -> None:
     columns = [torch.from_numpy(part) for part in (train.ids, train.dense, train.labels)]
     columns = [column.pin_memory() if has_gpu else column for column in columns]
     batches = list(zip(*(column.split(task.batch_size) for column in columns), strict=True))
-    if has_gpu:  # Flotilla too starts cuBLAS before its clock.
+    if has_gpu:  # Start cuBLAS before the timing begins, as Flotilla does.
         logits(*batches[0][:2]).sum().backward()
         for optimizer in optimizers:
             optimizer.zero_grad()
@@ -50,10 +51,10 @@ def main(task: Task) -> None:
     start = time.monotonic()
     for step, (ids, dense, labels) in enumerate(batches * task.epochs):
         labels = labels.to(task.device, non_blocking=True)
-        warmth = min(1, (step + 1) / (setting.WARMUP_STEPS + 1))
+        warmup = min(1, (step + 1) / (setting.WARMUP_STEPS + 1))
         torch.nn.functional.binary_cross_entropy_with_logits(logits(ids, dense), labels).backward()
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = warmth * setting.LEARNING_RATE
+            optimizer.param_groups[0]["lr"] = warmup * setting.LEARNING_RATE
             optimizer.step()
             optimizer.zero_grad()
     if has_gpu:

@@ -1,4 +1,4 @@
-"""What the benchmark and each peer's script agree on."""
+"""The constants and types that the benchmark shares with each peer's script."""
 
 import argparse
 import time
@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 SLOTS = 26
-DENSE_INPUTS = 26  # Each of 13 numbers, plain and as a logarithm, as `flotilla train` feeds them.
+# `flotilla train` feeds each of 13 numbers twice: as it is, and as a logarithm.
+DENSE_INPUTS = 26
 WIDTH = 16
 TABLE_ROWS = 1_000_001
 INITIAL_RANGE = 0.01
 BATCH_SIZE = 512
 CORES = 2
-# Adagrad, with the defaults of `flotilla train`.
+# Adagrad's settings are the defaults of `flotilla train`.
 LEARNING_RATE = 0.05
 WARMUP_STEPS = 30
 INITIAL_ACCUMULATOR = 0.25 / BATCH_SIZE**2
@@ -23,6 +24,8 @@ INITIAL_ACCUMULATOR = 0.25 / BATCH_SIZE**2
 
 @dataclass(frozen=True)
 class Rows:
+    """Parsed examples. Each array has a row for each example."""
+
     ids: NDArray[np.int64]
     dense: NDArray[np.float32]
     labels: NDArray[np.float32]
@@ -35,13 +38,13 @@ class Rows:
         np.savez(path, ids=self.ids, dense=self.dense, labels=self.labels)
 
     def share(self, rank: int, trainers: int) -> "Rows":
-        own = slice(rank, None, trainers)
-        return Rows(self.ids[own].copy(), self.dense[own].copy(), self.labels[own].copy())
+        part = slice(rank, None, trainers)
+        return Rows(self.ids[part].copy(), self.dense[part].copy(), self.labels[part].copy())
 
 
 @dataclass(frozen=True)
 class Task:
-    """One process's part in a run. The first port is the server's, and the rest the trainers'."""
+    """One process's part in a run. The first port is the server's, and the others are trainers'."""
 
     train: Path
     test: Path
@@ -50,7 +53,7 @@ class Task:
     rank: int
     ports: list[int]
     folder: Path
-    # Only PyTorch's script heeds these.
+    # Only PyTorch's script uses the remaining fields.
     batch_size: int
     epochs: int
     device: str
@@ -79,7 +82,10 @@ class Task:
         return len(self.ports) - 1
 
     def meet(self, point: str) -> None:
-        """Waits for every trainer. The benchmark ends a run that takes too long."""
+        """Waits until every trainer has reached this point.
+
+        The wait has no limit of its own, because the benchmark ends a run that takes too long.
+        """
         (self.folder / f"{point}.{self.rank}").touch()
         while len(list(self.folder.glob(f"{point}.*"))) < self.trainers:
             time.sleep(0.002)

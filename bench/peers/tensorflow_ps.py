@@ -1,4 +1,4 @@
-"""TensorFlow's ParameterServerStrategy, with many steps in a call and its rows already parsed."""
+"""Times TensorFlow's ParameterServerStrategy, with many steps in a call and rows already parsed."""
 
 import time
 from pathlib import Path
@@ -15,9 +15,9 @@ STEPS_IN_A_CALL = 25
 class Model:
     def __init__(self, hidden: list[int]) -> None:
         sizes = [setting.SLOTS * setting.WIDTH + setting.DENSE_INPUTS, *hidden, 1]
-        reach = setting.INITIAL_RANGE
+        limit = setting.INITIAL_RANGE
         self.table = tf.Variable(
-            tf.random.uniform([setting.TABLE_ROWS, setting.WIDTH], -reach, reach)
+            tf.random.uniform([setting.TABLE_ROWS, setting.WIDTH], -limit, limit)
         )
         self.layers = [
             (tf.Variable(tf.initializers.GlorotUniform()(shape)), tf.Variable(tf.zeros(shape[1])))
@@ -44,24 +44,27 @@ class Model:
             tape.watch(rows)
             logits = self.logits(tf.gather(rows, index), dense)
             loss = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(labels, logits))
-        of_rows, *of_dense = tape.gradient(loss, [rows, *self.dense])
-        of_rows = tf.convert_to_tensor(of_rows)
+        row_grads, *gradients = tape.gradient(loss, [rows, *self.dense])
+        row_grads = tf.convert_to_tensor(row_grads)
         with tf.device(self.table.device):
             tf.raw_ops.ResourceSparseApplyAdagrad(
                 var=self.table.handle,
                 accum=self.moments[0].handle,
                 lr=rate,
-                grad=of_rows,
+                grad=row_grads,
                 indices=distinct,
             )
-            for variable, moment, grad in zip(self.dense, self.moments[1:], of_dense, strict=True):
+            for variable, moment, grad in zip(self.dense, self.moments[1:], gradients, strict=True):
                 tf.raw_ops.ResourceApplyAdagrad(
                     var=variable.handle, accum=moment.handle, lr=rate, grad=grad
                 )
 
 
 def batches_of(column: NDArray[np.generic], path: Path) -> tf.data.Dataset:
-    """Through a file in the page cache, since rows inside the graph would be copied for minutes."""
+    """Returns a column's batches, which it reads from a file in the page cache.
+
+    Rows that were constants in the graph would take minutes to copy.
+    """
     column.tofile(path)
     shape = (setting.BATCH_SIZE, column.shape[1])
     records = tf.data.FixedLengthRecordDataset(str(path), column[: setting.BATCH_SIZE].nbytes)
@@ -69,8 +72,8 @@ def batches_of(column: NDArray[np.generic], path: Path) -> tf.data.Dataset:
 
 
 def rate_at(step: tf.Tensor) -> tf.Tensor:
-    warmth = tf.cast(step + 1, tf.float32) / (setting.WARMUP_STEPS + 1)
-    return setting.LEARNING_RATE * tf.minimum(1.0, warmth)
+    warmup = tf.cast(step + 1, tf.float32) / (setting.WARMUP_STEPS + 1)
+    return setting.LEARNING_RATE * tf.minimum(1.0, warmup)
 
 
 def coordinate(task: Task, cluster: tf.train.ClusterSpec) -> None:

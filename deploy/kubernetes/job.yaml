@@ -1,5 +1,5 @@
 # Each pod runs a launcher, with one server and one trainer. To change the number of pods, change
-# completions, parallelism and PADDLE_NNODES alike.
+# completions, parallelism and PADDLE_NNODES to the same value.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -14,7 +14,7 @@ spec:
       - action: Ignore
         onPodConditions:
           - type: DisruptionTarget
-      # Bad data or options would only fail again.
+      # These exit codes mean bad data or bad options, with which a new pod would only fail again.
       - action: FailJob
         onExitCodes:
           containerName: flotilla
@@ -27,7 +27,7 @@ spec:
     spec:
       subdomain: flotilla
       restartPolicy: Never
-      terminationGracePeriodSeconds: 70  # More than --grace, which is 60.
+      terminationGracePeriodSeconds: 70  # This must exceed --grace, which is 60 by default.
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
@@ -50,7 +50,7 @@ spec:
             - --output=out
             - --start-port=6170
             - --metrics-port=9170
-            - --timeout=600  # Long enough for a pod to be scheduled and to pull its image.
+            - --timeout=600  # This leaves time for a pod to be scheduled and to pull its image.
           env:
             - name: PADDLE_MASTER
               value: flotilla-0.flotilla:6169

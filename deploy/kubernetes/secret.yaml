@@ -1,4 +1,5 @@
-# It has no token, so that none is ever committed. The pods wait until it is given one:
+# This Secret holds the job's token. The manifest leaves it empty, so that no token is ever
+# committed. The pods wait until you add one:
 #
 #   echo "stringData: {token: t$(openssl rand -hex 16)}" |
 #     kubectl patch secret flotilla-token --patch-file /dev/stdin

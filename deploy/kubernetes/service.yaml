@@ -1,11 +1,11 @@
-# It gives each pod the name flotilla-<index>.flotilla.
+# This headless Service gives each pod the DNS name flotilla-<index>.flotilla.
 apiVersion: v1
 kind: Service
 metadata:
   name: flotilla
 spec:
   clusterIP: None
-  publishNotReadyAddresses: true  # No pod is ready until they have found each other.
+  publishNotReadyAddresses: true  # No pod is ready until the pods have found each other.
   selector:
     app.kubernetes.io/name: flotilla
   ports:

@@ -1,4 +1,4 @@
-# For the data, the checkpoints and the model. Every pod mounts it.
+# This volume holds the data, the checkpoints and the model. Every pod mounts it.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs a job under Open MPI's mpirun, and again from its last checkpoint if it loses a process. Even
-# ranks serve and odd ranks train.
+# Runs a job under Open MPI's mpirun, and restarts it from its last checkpoint if it loses a
+# process. Even ranks are servers, and odd ranks are trainers.
 #
 #   train.sh -np 4 --host a:2,b:2 -- flotilla train --role-maker mpi --data ... --output out
 set -euo pipefail
@@ -23,8 +23,9 @@ for argument; do
 done
 
 if [[ -z ${PADDLE_MASTER:-} ]]; then
-  # Options such as --tag-output put more on the line.
-  # shellcheck disable=SC2016  # Rank 0 expands these.
+  # Ask rank 0 for its host, which is loopback if all ranks share one machine. The answer has a
+  # marker, because options such as --tag-output put more text on its line.
+  # shellcheck disable=SC2016  # Rank 0's shell expands these variables.
   first_host=$(mpirun "${options[@]}" sh -c '[ "$OMPI_COMM_WORLD_RANK" = 0 ] || exit 0
     [ "$OMPI_COMM_WORLD_LOCAL_SIZE" = "$OMPI_COMM_WORLD_SIZE" ] && host=127.0.0.1 || host=$(hostname)
     echo "first-host=$host"' </dev/null | sed -nE 's/.*first-host=([[:alnum:]._-]+).*/\1/p')
@@ -32,7 +33,7 @@ if [[ -z ${PADDLE_MASTER:-} ]]; then
 fi
 export FLOTILLA_JOB_TOKEN=${FLOTILLA_JOB_TOKEN:-$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')}
 export FLOTILLA_RESTARTS=0
-# By name, so that no secret is on a command line.
+# Pass the variables to the ranks by name, so that no secret appears on a command line.
 for name in "${!FLOTILLA_@}" "${!PADDLE_@}" "${!CPU_NUM@}"; do options+=(-x "$name"); done
 
 is_stopping=false
@@ -45,7 +46,8 @@ while true; do
     wait
     exit 75
   fi
-  # A rank lost a peer, or was ended by SIGILL, SIGBUS, SIGFPE, SIGKILL, SIGSEGV or SIGTERM.
+  # Restart only if a rank lost a peer (75), or was ended by SIGILL, SIGBUS, SIGFPE, SIGKILL,
+  # SIGSEGV or SIGTERM.
   [[ $code =~ ^(75|132|135|136|137|139|143)$ ]] || exit "$code"
   ((++FLOTILLA_RESTARTS <= ${PADDLE_MAX_RESTART:-3})) || exit "$code"
   echo "Restarting the job ($FLOTILLA_RESTARTS of ${PADDLE_MAX_RESTART:-3})." >&2

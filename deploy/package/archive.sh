@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
-# archive.sh BUILD FOLDER: packs an installation with every shared library but glibc's, so that it
-# runs wherever it is unpacked.
+# Usage: archive.sh BUILD FOLDER
+#
+# Packs an installation of BUILD into an archive in FOLDER. The archive has every shared library
+# that it needs except glibc's, so it runs wherever it is unpacked.
 set -euo pipefail
 build=$1
 folder=$2
@@ -11,7 +13,8 @@ root=$stage/$name
 
 cmake --install "$build" --prefix "$root" --strip >/dev/null
 library=$(find "$root" -name 'libflotilla.so.*' -type f)
-# Not beside libflotilla, where a user's program would find them in place of its own.
+# The bundled libraries get a subfolder. Beside libflotilla, a user's program would load them in
+# place of its own.
 "$(dirname "$0")/bundle.sh" "$(dirname "$library")/flotilla" "$root/share/doc/flotilla/bundled" \
   "$root/bin/flotilla" "$library"
 tar --create --gzip --owner 0 --group 0 --directory "$stage" --file "$folder/$name.tar.gz" "$name"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs one launcher on each node, and goes on from the last checkpoint after pre-emption or the time
-# limit. Options given to sbatch win over those below.
+# Runs one launcher on each node, and resumes from the last checkpoint after pre-emption or the time
+# limit. Options on sbatch's command line override those below.
 #
 #   sbatch --nodes 4 --time 60 train.sbatch flotilla train --data ... --output out
 #   sbatch --nodes 4 --time 60 train.sbatch flotilla launch --worker-num 2 -- ./my_program
@@ -23,7 +23,7 @@ for argument; do
   fi
 done
 
-# A requeued job may be on other nodes, so all this is worked out at each start.
+# A requeued job may be on other nodes, so the master's address is worked out at each start.
 first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 address=$(sinfo --noheader --Node --nodes "$first_node" --Format NodeAddr:255 | awk 'NR == 1 { print $1 }')
 [[ $address != *:* ]] || address=[$address]
@@ -32,12 +32,13 @@ export PADDLE_JOB_ID=slurm-$SLURM_JOB_ID
 export FLOTILLA_JOB_TOKEN=${FLOTILLA_JOB_TOKEN:-$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')}
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
 
-# The shell must outlast a SIGTERM, or the tasks would be killed in their last checkpoint.
+# The shell must outlast a SIGTERM, or the tasks would be killed during their last checkpoint.
 trap : TERM
 code=0
 srun --export=ALL --kill-on-bad-exit=0 --wait=0 "$@" || code=$?
 
-# Slurm itself requeues a job that it pre-empts, and a cancelled one must stay so. Neither is running.
+# Requeue an interrupted job (75) only if Slurm still lists it as running. Slurm itself requeues a
+# job that it pre-empts, and a cancelled job must stay cancelled.
 if ((code == 75 && ${SLURM_RESTART_COUNT:-0} < ${FLOTILLA_MAX_REQUEUES:-20})) &&
   [[ $(squeue --noheader --jobs "$SLURM_JOB_ID" --format %T) == RUNNING ]]; then
   echo "The job was interrupted, and is requeued." >&2

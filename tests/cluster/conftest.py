@@ -1,4 +1,4 @@
-"""./run test-cluster starts these tests in namespaces of their own."""
+"""Fixtures for the cluster tests, which ./run test-cluster starts in namespaces of their own."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from support import REPOSITORY, Network, Processes, libsvm_rows, sh
 
 @pytest.fixture(scope="session", autouse=True)
 def sandbox():
+    """Checks that the tests are in namespaces of their own, and sets up /run and name lookup."""
     if os.getppid() != 1 or len(sh("ip -oneline link show up").splitlines()) != 0:
         pytest.exit("these tests change mounts and networks, so start them with ./run test-cluster")
     sh("mount -t tmpfs tmpfs /run && ip link set lo up")
@@ -23,7 +24,7 @@ def sandbox():
 
 @pytest.fixture(scope="session", autouse=True)
 def installation(sandbox):
-    """The unpacked archive, whose command and scripts the tests use."""
+    """Unpacks the release archive. The tests use the command and the scripts in it."""
     with tempfile.TemporaryDirectory(prefix="flotilla-") as folder:
         os.chmod(folder, 0o755)
         (archive,) = (REPOSITORY / "build/packages").glob("*.tar.gz")
@@ -34,7 +35,10 @@ def installation(sandbox):
 
 @pytest.fixture(autouse=True)
 def folder(monkeypatch):
-    """The current folder, which any user may use. It is kept short for sockets' sake."""
+    """Makes a current folder that any user may write to, with the data file "rows" in it.
+
+    Its path is kept short, because the path of a Unix socket has a limited length.
+    """
     path = Path(tempfile.mkdtemp(prefix="flotilla-"))
     path.chmod(0o777)
     (path / "rows").write_text(libsvm_rows(2000))

@@ -1,4 +1,4 @@
-"""Hosts on one machine, and processes on them."""
+"""Helpers that simulate several hosts on one machine, and run processes on them."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 DEADLINE_SECONDS = 120
 TOKEN = {"FLOTILLA_JOB_TOKEN": "a-secret-for-tests"}
 
-# It is long enough to be disturbed after its first epoch.
+# This job runs long enough for a test to interrupt it after its first epoch.
 JOB = (
     "flotilla train --data rows --format libsvm --model deepfm --min-count 2 --batch-size 16 "
     "--epochs 20 --checkpoint-every 100"
@@ -22,6 +22,7 @@ JOB = (
 
 
 def sh(command, timeout=DEADLINE_SECONDS, **options):
+    """Runs a shell command, checks that it succeeds, and returns its output."""
     result = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", command],
         capture_output=True,
@@ -38,6 +39,7 @@ def succeeds(command):
 
 
 def wait_until(what, holds):
+    """Polls `holds` until its result is true, and returns that. `what` names it in a failure."""
     deadline = time.monotonic() + DEADLINE_SECONDS
     while not (result := holds()):
         assert time.monotonic() < deadline, f"gave up on {what}"
@@ -54,7 +56,7 @@ def wait_for_text(path, words):
 
 
 def member_id(launcher_log, member):
-    """The process id of such as "server 0", which a launcher logs at the debug level."""
+    """Returns the process id of a member such as "server 0", from a launcher's debug log."""
     return int(text_of(launcher_log).split(f"{member} is process ")[1].split()[0])
 
 
@@ -65,16 +67,21 @@ def libsvm_rows(count):
 
 
 def restarts():
+    """Returns how many times the job in the folder "out" was restarted."""
     return json.loads(text_of("out/summary.json"))["restarts"]
 
 
 def expect_bits_of_calm_run(trainers, job=JOB):
+    """Runs the job again with no failures, and checks that "out" has the same model bytes."""
     sh(f"{job} --server-num 1 --worker-num {trainers} --output calm")
     sh("cmp out/model/model.flotilla calm/model/model.flotilla")
 
 
 class Network:
-    """Hosts on a bridge, on which this process is the host "hub"."""
+    """Simulated hosts, which are network namespaces on one bridge. This process is the host "hub".
+
+    The hosts exist for the length of a `with` block.
+    """
 
     def __init__(self, hosts):
         self.hosts = hosts
@@ -105,12 +112,13 @@ class Network:
         return f"fd07::{self.numbers[host]}"
 
     def publish(self, names):
+        """Replaces the entries of /etc/hosts. `names` maps each address to its name."""
         lines = [f"{address} {name}\n" for address, name in names.items()]
         Path("/etc/hosts").write_text("127.0.0.1 localhost\n" + "".join(lines))
 
     @contextlib.contextmanager
     def cut(self, host):
-        """Drops its packets without a word, which is the case in which TCP waits longest."""
+        """Silently drops the host's packets. TCP takes longest to notice this kind of failure."""
         sh(f"ip link set to-{host} nomaster")
         yield
         sh(f"ip link set to-{host} master bridge0")
@@ -129,12 +137,14 @@ class Network:
 
 
 def on_host(host):
-    """What a command starts with, to run there."""
+    """Returns the words to put before a command so that it runs on this host."""
     enter = ["ip", "netns", "exec", host, "unshare", "--uts"]
     return [] if host == "hub" else [*enter, "sh", "-c", 'hostname "$0" && exec "$@"', host]
 
 
 class Process:
+    """A command that runs on one host in its own process group, and writes to a log file."""
+
     def __init__(self, host, command, variables, log):
         self.log = log
         words = shlex.split(command) if isinstance(command, str) else command
@@ -163,7 +173,11 @@ class Process:
 
 
 class Processes(list):
-    """At the end they are killed, and their logs are printed for a test that has failed."""
+    """Owns the processes of one test.
+
+    At the end of a `with` block it kills them and prints their logs, which pytest shows if the test
+    has failed.
+    """
 
     def start(self, host, command, variables=None):
         log = Path(f"{len(self)}-{host}.log").resolve()

@@ -1,4 +1,7 @@
-"""The manifests on a real API server. With no kubelet, the test runs the pods' commands itself."""
+"""Tests the manifests on a real API server.
+
+There is no kubelet, so the test runs the pods' commands itself.
+"""
 
 import base64
 import json
@@ -10,6 +13,7 @@ from support import JOB, TOKEN, expect_bits_of_calm_run, restarts, sh, succeeds,
 
 @pytest.fixture
 def cluster(folder, network, processes, monkeypatch):
+    """Starts a Kubernetes control plane that enforces the restricted pod security standard."""
     sh("openssl genrsa -out accounts.key && echo secret,admin,1,system:masters >tokens.csv")
     monkeypatch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
     sh(
@@ -41,6 +45,7 @@ def get(what):
 
 
 def value_of(variable, pod, address):
+    """Resolves one of a container's environment variables, as a kubelet would."""
     source = variable.get("valueFrom", {})
     if secret := source.get("secretKeyRef"):
         return base64.b64decode(get(f"secret {secret['name']}")["data"][secret["key"]]).decode()
@@ -51,7 +56,7 @@ def value_of(variable, pod, address):
 
 
 def start_pod(processes, network, host, pod):
-    """As its user, with nothing writable but the folder that stands for its volume."""
+    """Runs a pod's command as the pod's user. Only the current folder, its volume, is writable."""
     (container,) = pod["spec"]["containers"]
     assert container["workingDir"] == container["volumeMounts"][0]["mountPath"]
     user = pod["spec"]["securityContext"]

@@ -1,4 +1,4 @@
-"""Other projects' clients, as judges of what servers offer."""
+"""Checks the servers' metrics and health service with Prometheus's and gRPC's own clients."""
 
 import urllib.request
 
@@ -10,7 +10,7 @@ from support import JOB, TOKEN, sh, succeeds, wait_until
 
 @pytest.fixture
 def host(network, processes):
-    """The job uses IPv6, and its metrics IPv4."""
+    """Starts a job on IPv6 whose metrics are on IPv4, and returns its IPv6 host."""
     host = f"[{network.address6('a')}]"
     options = f"--master {host}:6169 --server-num 2 --worker-num 2 --start-port 6170"
     command = f"{JOB} --epochs 1000000 --mode async --output out {options} --metrics-port 9170"

@@ -1,4 +1,4 @@
-"""The shipped script under a real mpirun."""
+"""Tests jobs under a real mpirun, with and without the script that the packages ship."""
 
 import shlex
 from pathlib import Path
@@ -20,7 +20,7 @@ def test_plain_mpirun_on_one_host_needs_no_settings(processes):
 
 
 def test_a_job_on_two_hosts_survives_a_killed_rank(processes, script, folder):
-    # In place of ssh, which also passes on no variables.
+    # This agent stands in for ssh. Like ssh, it passes on no environment variables.
     agent = folder / "agent"
     enter = shlex.join(on_host("HOST")).replace("HOST", '"$host"')
     agent.write_text(

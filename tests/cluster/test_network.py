@@ -1,4 +1,4 @@
-"""Jobs whose machines have addresses of their own."""
+"""Tests jobs on several hosts, each with its own address, and over links that are cut."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from support import (
 
 @pytest.fixture
 def tls():
-    """Each host has its own certificate, for its name alone."""
+    """Returns a function that certifies one host's name, and gives that host's TLS variables."""
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
     sh(f"{request} -subj /CN=authority -keyout ca.key -out ca.pem")
 
@@ -47,7 +47,8 @@ def start_tls_job(processes, tls, timeout):
     return launchers
 
 
-# TCP resends after about 6 s and then 13 s, so it alone would take longer than the timeout.
+# TCP retransmits after about 6 s and then 13 s, so a job that relied on TCP's own retries would
+# exceed the timeout.
 def test_a_cut_shorter_than_the_timeout_is_survived(network, processes, tls):
     launchers = start_tls_job(processes, tls, timeout=12)
     with network.cut("c"):
@@ -98,7 +99,7 @@ def test_each_machine_starts_its_share_of_the_lists_and_restarts_it(network, pro
 
 
 def test_paddle_operators_variables_suffice_though_names_resolve_late(network, processes):
-    """With Services, its PADDLE_PORT is not the port in its lists."""
+    """When paddle-operator uses Services, PADDLE_PORT is not the port in its endpoint lists."""
     pods = {"job-ps-0": "a", "job-ps-1": "b", "job-worker-0": "c", "job-worker-1": "hub"}
     for pod, host in pods.items():
         role = "PSERVER" if "ps" in pod else "TRAINER"

@@ -1,4 +1,4 @@
-"""The shipped script under a real Slurm with two nodes."""
+"""Tests the batch script that the packages ship, under a real Slurm with two nodes."""
 
 import os
 import signal
@@ -41,6 +41,7 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 
 @pytest.fixture
 def submit(folder, processes, installation, monkeypatch):
+    """Starts Slurm, and yields a function that submits the script and returns the job's id."""
     (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
     # Unlike version 2, this plugin touches no control group unless another plugin asks it to.
     (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
@@ -62,6 +63,7 @@ def submit(folder, processes, installation, monkeypatch):
 
 
 def field(job, name):
+    """Returns one field of what scontrol shows about a job."""
     return sh(f"scontrol --oneliner show job {job}").split(f" {name}=")[1].split()[0]
 
 
@@ -77,22 +79,23 @@ def wait_for_end(job):
     [
         "scontrol requeue {job}",
         "sbatch --partition urgent --nodes 2 --exclusive --wrap true",
-        "scancel --signal TERM {job}",  # As before the time limit.
+        "scancel --signal TERM {job}",  # Slurm sends this signal before the time limit.
     ],
     ids=["requeued", "pre-empted", "out-of-time"],
 )
 def test_an_interrupted_job_resumes_and_ends_with_the_same_bits(submit, interruption):
     job = submit("--nodes 2", f"{JOB} --log-level debug --checkpoint-every 0 --output out")
     wait_for_text(f"slurm-{job}.out", "epoch 2 of")
-    # Held like this, the job cannot end before Slurm has got round to interrupting it.
-    held = member_id(f"slurm-{job}.out", "trainer 1")
-    os.kill(held, signal.SIGSTOP)
+    # One trainer is paused, so that the job cannot end before Slurm has interrupted it.
+    paused_pid = member_id(f"slurm-{job}.out", "trainer 1")
+    os.kill(paused_pid, signal.SIGSTOP)
     sh(interruption.format(job=job))
     wait_for_text("out/log/serverlog.0", "asked to stop")
-    os.kill(held, signal.SIGCONT)
+    os.kill(paused_pid, signal.SIGCONT)
     wait_until("the requeue", lambda: field(job, "JobState") == "PENDING")
     assert "and saved step" in text_of("out/log/workerlog.0")
-    # Slurm would hold it back for two minutes, and its nodes refuse it within the same second.
+    # Slurm would delay the requeued job by two minutes. The delay cannot be zero, because the nodes
+    # refuse a job that restarts within the same second.
     sh(f"scontrol update job {job} StartTime=now+3")
     assert wait_for_end(job) == "COMPLETED"
     assert (field(job, "Restarts"), restarts()) == ("1", 1)

@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
-# pack.sh BUILD ARCHIVE: packs the GPU checks with all that they need but glibc and CUDA's libraries.
+# Usage: pack.sh BUILD ARCHIVE
+#
+# Packs the GPU checks with everything that they need, except glibc and CUDA's libraries.
 set -euo pipefail
 build=$1
 archive=$2

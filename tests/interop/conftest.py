@@ -4,7 +4,7 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def fresh_start(tmp_path, monkeypatch):
-    """An empty current folder, and new static programs in Paddle."""
+    """Gives each test an empty current folder, and new static programs in Paddle."""
     monkeypatch.chdir(tmp_path)
     paddle.enable_static()
     paddle.seed(1)

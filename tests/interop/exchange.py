@@ -1,4 +1,4 @@
-"""Giving the same rows to Flotilla and to Paddle."""
+"""Helpers that give the same rows to Flotilla and to Paddle, and compare the results."""
 
 import subprocess
 from pathlib import Path
@@ -11,6 +11,7 @@ PROGRAMS = REPOSITORY / "build/bin"
 
 
 def flotilla(words, code=0):
+    """Runs the command with these arguments, and checks its exit code."""
     done = subprocess.run(
         [PROGRAMS / "flotilla", *words.split()], capture_output=True, text=True, timeout=120
     )
@@ -19,29 +20,31 @@ def flotilla(words, code=0):
 
 
 def write_multislot(path, slots):
-    """Each slot has, for each example, its values."""
+    """Writes a MultiSlot file. slots[s][e] holds the values of slot s for example e."""
     lines = (
-        " ".join(f"{np.size(own)} {' '.join(map(repr, np.ravel(own).tolist()))}" for own in row)
+        " ".join(f"{np.size(cell)} {' '.join(map(repr, np.ravel(cell).tolist()))}" for cell in row)
         for row in zip(*slots, strict=True)
     )
     Path(path).write_text("\n".join(lines) + "\n")
 
 
 def predicted_here(model, slots):
+    """Returns Flotilla's predictions, with a row for each example."""
     write_multislot("rows", slots)
     lines = flotilla(f"predict --model-dir {model} --data rows").stdout.splitlines()
     return np.loadtxt(lines, ndmin=2)
 
 
 def as_feed(slot):
-    """A list of lists is a slot of sequences."""
+    """Converts a slot for Paddle. A list of lists of ids becomes a tensor of sequences."""
     if isinstance(slot, np.ndarray):
         return slot
-    ids = np.array([[one] for own in slot for one in own], np.int64)
-    return paddle.base.create_lod_tensor(ids, [[len(own) for own in slot]], paddle.CPUPlace())
+    ids = np.array([[id_] for row in slot for id_ in row], np.int64)
+    return paddle.base.create_lod_tensor(ids, [[len(row) for row in slot]], paddle.CPUPlace())
 
 
 def predicted_by_paddle(prefix, slots):
+    """Returns Paddle's predictions, with a row for each example and all outputs side by side."""
     executor = paddle.static.Executor(paddle.CPUPlace())
     program, names, targets = paddle.static.load_inference_model(prefix, executor)
     outputs = executor.run(program, dict(zip(names, map(as_feed, slots), strict=True)), targets)
@@ -49,6 +52,7 @@ def predicted_by_paddle(prefix, slots):
 
 
 def sequences(random, count, ids, least=0):
+    """Returns `count` random lists of ids below `ids`. Each has from `least` to 4 ids."""
     return [random.integers(0, ids, random.integers(least, 5)).tolist() for _ in range(count)]
 
 

@@ -1,4 +1,4 @@
-"""A process of a job on Paddle's own servers. It saves what it has learnt, and its scores."""
+"""One process of a job on Paddle's own servers. The trainer saves the model and its scores."""
 
 import sys
 

@@ -1,11 +1,14 @@
-"""Run by Paddle 1.8's Python: saves a model in both layouts, with rows and its scores for them."""
+"""Saves a model in both of Paddle 1.8's layouts, with some rows and the model's scores for them.
+
+test_import.py runs this script with the Python that has Paddle 1.8.
+"""
 
 import sys
 from unittest import mock
 
 import numpy as np
 
-sys.modules["cv2"] = mock.MagicMock()  # Only its image tools use it.
+sys.modules["cv2"] = mock.MagicMock()  # Only Paddle's image tools use OpenCV.
 
 from paddle import fluid  # noqa: E402
 

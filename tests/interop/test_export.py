@@ -1,4 +1,4 @@
-"""What Flotilla exports predicts in Paddle, from raw rows, as it does here."""
+"""Checks that a model which Flotilla exports gives the same scores for raw rows in Paddle."""
 
 import csv
 import json
@@ -21,7 +21,10 @@ CSV = "--format csv --dense price,Age --multi-valued tags --ignore note"
 
 
 def csv_rows(path, count, seed):
-    """With missing cells, wild numbers, and for another seed, unknown categories."""
+    """Writes a CSV file with missing cells, and returns its rows.
+
+    With the seed 1, the file also has extreme numbers, and categories that the seed 0 never gives.
+    """
     random = np.random.default_rng(seed)
     rows = []
     for _ in range(count):
@@ -45,7 +48,10 @@ def csv_rows(path, count, seed):
 
 
 def expect_same_scores(options, rows):
-    """It trains on the file "train", and `rows` are those of the file "test"."""
+    """Trains on the file "train", and checks that Paddle scores the export as Flotilla does.
+
+    `rows` must be the rows of the file "test". Returns Flotilla's scores for them.
+    """
     flotilla(f"train --data train {options} --min-count 2 --batch-size 16 --epochs 2 --output out")
     flotilla("export --model-dir out --format paddle --output serving/model")
     lines = flotilla("predict --model-dir out --data test").stdout.splitlines()

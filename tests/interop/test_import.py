@@ -1,4 +1,4 @@
-"""What Paddle saved predicts here as it does there."""
+"""Checks that a model which Paddle saved gives the same predictions in Flotilla."""
 
 import contextlib
 import os
@@ -62,7 +62,7 @@ def test_a_linear_regression(dtype):
     expect_same_predictions([numbers(13).astype(dtype)])
 
 
-# With over ten layers, the order of their names is not that of their numbers.
+# The model has over ten layers, so sorting the layers' names does not sort their numbers.
 def test_a_click_dnn_with_embeddings_and_pooling():
     pools = ["sum", "average", "sqrt", "max", "first", "last"]
     slots = [static.data(f"slot{i}", [-1, 1], "int64", lod_level=1) for i in range(len(pools))]
@@ -133,6 +133,7 @@ def test_both_layouts_of_paddle_1_8():
 
 
 def run_fleet_job(rule):
+    """Runs fleet_job.py as two servers and one trainer, with this optimizer for the tables."""
     with contextlib.ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
         ports = [listener.getsockname()[1] for listener in listeners]
@@ -146,14 +147,14 @@ def run_fleet_job(rule):
     }
     with contextlib.ExitStack() as stack:
         for role, port in zip(("PSERVER", "PSERVER", "TRAINER"), ports, strict=True):
-            own = {**os.environ, **cluster, "TRAINING_ROLE": role, "PADDLE_PORT": str(port)}
-            process = subprocess.Popen([sys.executable, HERE / "fleet_job.py", rule], env=own)
+            variables = {**os.environ, **cluster, "TRAINING_ROLE": role, "PADDLE_PORT": str(port)}
+            process = subprocess.Popen([sys.executable, HERE / "fleet_job.py", rule], env=variables)
             stack.enter_context(process)
             stack.callback(process.kill)
         assert process.wait(180) == 0
 
 
-# Shards keep six digits of each weight.
+# Fleet's shard files keep only six digits of each weight, so the scores are close and not equal.
 @pytest.mark.parametrize("rule", ["SparseAdamSGDRule", "SparseAdaGradSGDRule"])
 def test_a_model_from_fleets_servers_predicts_and_warm_starts_a_job(rule):
     run_fleet_job(rule)

@@ -1,4 +1,4 @@
-"""From Paddle's initial values and batches, two servers give the parameters that Paddle does."""
+"""Checks that a Flotilla job and Paddle train the same parameters from the same start and data."""
 
 import numpy as np
 import paddle
@@ -7,7 +7,7 @@ from exchange import PROGRAMS, as_feed, flotilla, sequences, write_multislot
 from paddle import optimizer, static
 
 STEPS = 20
-BATCH = 16  # Each of two trainers has half.
+BATCH = 16  # Each of Flotilla's two trainers gets half of a batch.
 IDS = 40
 OPTIMIZERS = {
     "sgd": lambda: optimizer.SGD(0.1),
@@ -21,7 +21,7 @@ CASES = [(name, "dense") for name in OPTIMIZERS] + [
 
 
 def build(name, kind):
-    """It mirrors train_like_paddle.cc."""
+    """Builds in Paddle the model that train_like_paddle.cc builds, and initialises it."""
     ids = static.data("ids", [-1, 1], "int64", lod_level=1)
     x = static.data("x", [-1, 6])
     if kind == "embedding":
@@ -42,7 +42,7 @@ def parameters():
 
 
 def train_in_paddle(executor, seed):
-    """The batches are also written to a file for each trainer."""
+    """Trains on random batches, and writes each Flotilla trainer's half of them to a file."""
     random = np.random.default_rng(seed)
     x = random.standard_normal((STEPS * BATCH, 6)).astype(np.float32)
     slots = [sequences(random, len(x), IDS, least=1), x, np.sin(x[:, :1]) + x[:, 1:2] * x[:, 2:3]]
@@ -56,6 +56,7 @@ def train_in_paddle(executor, seed):
 
 
 def expect_the_same_training(executor, name, kind):
+    """Trains both systems from Paddle's current values, and compares their parameters."""
     paddle.distributed.io.save_persistables(executor, "start", static.default_main_program())
     start = parameters()
     train_in_paddle(executor, seed=1)

@@ -1,5 +1,7 @@
-// train_like_paddle OPTIMIZER dense|embedding
-// Goes on from Paddle's parameters in start/, over rows.<rank>, and saves model/.
+// Usage: train_like_paddle OPTIMIZER dense|embedding
+//
+// This is one process of the job that test_optimizers.py launches. The servers load Paddle's
+// parameters from start/, each trainer reads rows.<rank>, and the first trainer saves model/.
 #include <flotilla/flotilla.h>
 
 #include <iostream>
@@ -27,9 +29,9 @@ void train(const std::string& optimizer, bool has_embedding) {
         fl::layers::sequence_pool(fl::layers::embedding(ids, {40, 4}), "sum");
     input = fl::layers::concat({pooled, x}, 1);
   }
-  const fl::Variable guess = fl::layers::fc(fl::layers::fc(input, 8, {.act = "tanh"}), 1);
+  const fl::Variable prediction = fl::layers::fc(fl::layers::fc(input, 8, {.act = "tanh"}), 1);
   fleet.distributed_optimizer(optimizer_named(optimizer), {.min_block_size = 4})
-      .minimize(fl::layers::mean(fl::layers::square_error_cost(guess, y)));
+      .minimize(fl::layers::mean(fl::layers::square_error_cost(prediction, y)));
   if (fleet.is_server()) {
     fleet.init_server("start");
     fleet.run_server();
@@ -40,7 +42,7 @@ void train(const std::string& optimizer, bool has_embedding) {
       fl::DataSchema::of_variables({ids, x, y}),
       {.files = {{"rows." + std::to_string(fleet.worker_index())}}, .batch_size = 8});
   fl::train_from_dataset(fleet.main_program(), rows);
-  if (fleet.is_first_worker()) fleet.save_inference_model("model", {ids, x}, {guess});
+  if (fleet.is_first_worker()) fleet.save_inference_model("model", {ids, x}, {prediction});
   fleet.stop_worker();
 }
 

@@ -9,15 +9,15 @@ RandomModel::RandomModel(uint64_t seed) : random_(seed), loss_(build()) {
 Optimizer RandomModel::optimizer() {
   const std::vector<LearningRate> rates = {0.05, exponential_decay(0.1, 2, 0.5),
                                            linear_lr_warmup(0.05, 3, 0.01, 0.05)};
-  const LearningRate& rate = rates[below(3)];
-  const Regularizer decay{.l2 = 0.05 * static_cast<double>(below(2))};
-  const GradientClip clip{.max_value = below(2) == 0 ? std::optional(0.05) : std::nullopt};
-  // Large epsilons keep the rounding error of a gradient near zero from being blown up.
+  const LearningRate& rate = rates[random_below(3)];
+  const Regularizer decay{.l2 = 0.05 * static_cast<double>(random_below(2))};
+  const GradientClip clip{.max_value = random_below(2) == 0 ? std::optional(0.05) : std::nullopt};
+  // Large epsilons keep the rounding error of a gradient near zero from being magnified.
   const std::vector<Optimizer> optimizers = {
       SGD({rate, decay, clip}), Momentum({rate, 0.9, true, decay, clip}),
       Adagrad({rate, 1e-3, 0, decay, clip}), Adam({rate, 0.9, 0.99, 1e-3, decay, clip}),
       Ftrl({rate, 0, 0.01, -0.5, decay, clip})};
-  return optimizers[below(5)];
+  return optimizers[random_below(5)];
 }
 
 Feed RandomModel::rows(int first, int count) {
@@ -41,31 +41,34 @@ Feed RandomModel::rows(int first, int count) {
           {"slot1", Tensor::from({std::ssize(ids[1]), 1}, ids[1], offsets[1])}};
 }
 
-ParamAttr RandomModel::parameter() {
+ParamAttr RandomModel::random_parameter_attr() {
   return {.initializer = initializer::uniform(-0.7, 0.7),
-          .learning_rate = below(4) == 0 ? 0.5 : 1,
-          .trainable = below(6) != 0};
+          .learning_rate = random_below(4) == 0 ? 0.5 : 1,
+          .trainable = random_below(6) != 0};
 }
 
-Variable RandomModel::pooled_lookup() {
-  const int64_t table = below(2);
-  const Variable ids = default_main_program().global_block().var("slot" + std::to_string(below(2)));
+Variable RandomModel::add_pooled_lookup() {
+  const int64_t table = random_below(2);
+  const Variable ids =
+      default_main_program().global_block().var("slot" + std::to_string(random_below(2)));
   const EmbeddingOptions options{{"table" + std::to_string(table), initializer::uniform(-1, 1)},
                                  kFloat64,
-                                 below(3) == 0 ? std::optional<int64_t>(0) : std::nullopt};
+                                 random_below(3) == 0 ? std::optional<int64_t>(0) : std::nullopt};
   const std::vector<std::string> pools = {"sum", "average", "sqrt", "max", "first", "last"};
-  return layers::sequence_pool(layers::sparse_embedding(ids, 2 + table, options), pools[below(6)]);
+  return layers::sequence_pool(layers::sparse_embedding(ids, 2 + table, options),
+                               pools[random_below(6)]);
 }
 
-Variable RandomModel::layer_over(const Variable& x) {
+Variable RandomModel::add_random_layer(const Variable& x) {
   const int64_t width = x.shape()[1];
-  switch (below(8)) {
+  switch (random_below(8)) {
     case 0:
-      return layers::concat({x, pooled_lookup()}, 1);
+      return layers::concat({x, add_pooled_lookup()}, 1);
     case 1:
-      return layers::concat({nodes_[below(std::ssize(nodes_))], x}, 1);
+      return layers::concat({activations_[random_below(std::ssize(activations_))], x}, 1);
     case 2:
-      return layers::elementwise_mul(x, layers::create_parameter({width}, kFloat64, parameter()));
+      return layers::elementwise_mul(
+          x, layers::create_parameter({width}, kFloat64, random_parameter_attr()));
     case 3:
       return layers::layer_norm(x, {.epsilon = 0.1});
     case 4:
@@ -75,19 +78,22 @@ Variable RandomModel::layer_over(const Variable& x) {
       return layers::reduce_mean(layers::matmul(layers::transpose(row, {0, 2, 1}), row), {1});
     }
     default: {
-      const int64_t size = 2 + below(9);
+      const int64_t size = 2 + random_below(9);
       return layers::fc(x, size,
-                        {.act = below(2) == 0 ? "tanh" : "sigmoid", .param_attr = parameter()});
+                        {.act = random_below(2) == 0 ? "tanh" : "sigmoid",
+                         .param_attr = random_parameter_attr()});
     }
   }
 }
 
 Variable RandomModel::build() {
-  nodes_.push_back(layers::data("dense", {-1, 3}, kFloat64));
+  activations_.push_back(layers::data("dense", {-1, 3}, kFloat64));
   for (const char* slot : {"slot0", "slot1"}) layers::data(slot, {-1, 1}, kInt64, {.lod_level = 1});
-  if (below(4) != 0) nodes_.push_back(layers::concat({nodes_.back(), pooled_lookup()}, 1));
-  for (int64_t left = 1 + below(6); left > 0; --left) nodes_.push_back(layer_over(nodes_.back()));
-  nodes_.push_back(layers::fc(nodes_.back(), 3));
+  if (random_below(4) != 0)
+    activations_.push_back(layers::concat({activations_.back(), add_pooled_lookup()}, 1));
+  for (int64_t left = 1 + random_below(6); left > 0; --left)
+    activations_.push_back(add_random_layer(activations_.back()));
+  activations_.push_back(layers::fc(activations_.back(), 3));
   return layers::mean(
       layers::softmax_with_cross_entropy(output(), layers::data("class", {-1, 1}, kInt64)));
 }
