@@ -57,9 +57,9 @@ class UpdateBlockBuilder {
     BlockDesc block;
     std::string gradient;
     for (OpDesc op : local_.ops) {
-      const std::optional<UpdateTarget> target = update_target_of(op);
-      if (!target || target->parameter != parameter.name) continue;
-      gradient = target->gradient + piece.suffix;
+      const std::optional<UpdatedPair> updated = updated_pair_of(op);
+      if (!updated || updated->parameter != parameter.name) continue;
+      gradient = updated->gradient + piece.suffix;
       op.attrs.erase(kUpdatedPair);
       for (const std::string& name : all_variables(op)) {
         VarDesc var = variable_on_server(name, parameter, piece);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/ops/optimizers/recipe.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/registry/shape_context.h"
 #include "flotilla/runtime/tensor/shape.h"
@@ -69,15 +70,15 @@ void place_parameters(Placement& parameters, int server_count,
 // its parameter's shape is sliced as the parameter is. Other optimizer state is copied whole beside
 // each piece of the parameter. A learning rate's state, the step count, is copied to every server.
 void place_state(const BlockDesc& block, const OpDesc& op, int server_count, Placement& placement) {
-  const std::optional<UpdateTarget> target = update_target_of(op);
-  if (!target && op.role != OpRole::kLearningRate) return;
+  const std::optional<UpdatedPair> updated = updated_pair_of(op);
+  if (!updated && op.role != OpRole::kLearningRate) return;
   for (const std::string& name : all_outputs(op)) {
     const VarDesc& var = var_in(block, name);
     if (!var.persistable || placement.contains(name)) continue;
     PlacedParameter state{
         .var = var, .pieces = one_piece_on_each_server(server_count), .is_replicated = true};
-    if (target) {
-      const PlacedParameter& parameter = placement.at(target->parameter);
+    if (updated) {
+      const PlacedParameter& parameter = placement.at(updated->parameter);
       state.pieces = parameter.pieces;
       state.is_replicated = var.shape != parameter.var.shape;
     }

@@ -170,10 +170,4 @@ std::vector<Program> startups_in_turn(const std::vector<ProgramPair>& pairs) {
   return startups;
 }
 
-std::optional<UpdateTarget> update_target_of(const OpDesc& op) {
-  const Names names = attr<Names>(op, kUpdatedPair, {});
-  if (names.empty()) return std::nullopt;
-  return UpdateTarget{.parameter = names.front(), .gradient = names.back()};
-}
-
 }  // namespace flotilla

@@ -2,7 +2,6 @@
 // for servers. No function here changes its arguments.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "flotilla/fleet/role_maker.h"
@@ -55,15 +54,6 @@ NameSet shared_names(const Program& main);
 // Returns copies of the startup programs, to be run in order. Each copy lacks the ops that would
 // initialise a shared variable which an earlier program has initialised.
 std::vector<Program> startups_in_turn(const std::vector<ProgramPair>& pairs);
-
-// The parameter that an optimizer's op helps to update, and that parameter's gradient.
-struct UpdateTarget {
-  std::string parameter;
-  std::string gradient;
-};
-
-// Returns nullopt for an op that is not part of one parameter's update.
-std::optional<UpdateTarget> update_target_of(const OpDesc& op);
 
 // Returns a trainer's programs, one pair for each local pair. If the job has servers, each main
 // program reads its parameters from them and sends its gradients to them.
