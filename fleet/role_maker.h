@@ -10,15 +10,20 @@ namespace flotilla {
 enum class Role { kWorker, kServer };
 
 struct RoleOptions {
-  int current_id = 0;  // Among the processes of this role.
+  int current_id = 0;  // This process's index among the processes of its role.
   Role role = Role::kWorker;
-  int worker_num = 0;                              // 0 stands for the length of worker_endpoints.
-  std::vector<std::string> server_endpoints = {};  // "host:port", in the same order everywhere.
-  std::vector<std::string> worker_endpoints = {};  // Optional: trainers listen on nothing.
-  std::string job_id = {};                         // Servers refuse trainers with another.
+  int worker_num = 0;  // The number of trainers. 0 stands for the length of worker_endpoints.
+
+  // Each endpoint is "host:port", and every process must list them in the same order. The trainers'
+  // endpoints are optional, since trainers listen on nothing.
+  std::vector<std::string> server_endpoints = {};
+  std::vector<std::string> worker_endpoints = {};
+
+  std::string job_id = {};  // A server refuses a trainer whose job id differs from its own.
 };
 
-// A cheap value. Copying a derived class to a RoleMaker loses nothing.
+// What Fleet::init takes. It is an immutable value that is cheap to copy. The derived classes add
+// only constructors, so copying one of them to a RoleMaker loses nothing.
 class RoleMaker {
  protected:
   explicit RoleMaker(RoleOptions options) : options_(std::move(options)) {}
@@ -28,9 +33,10 @@ class RoleMaker {
   friend class MPISymetricRoleMaker;
 
   RoleOptions options_;
-  std::shared_ptr<void> port_;  // Keeps it free for this server.
+  std::shared_ptr<void> reserved_port_;  // It keeps the port that this process announced free.
 };
 
+// Takes the role from the program. The constructor throws if the options are inconsistent.
 class UserDefinedRoleMaker : public RoleMaker {
  public:
   explicit UserDefinedRoleMaker(const RoleOptions& options);
@@ -44,14 +50,20 @@ class PaddleCloudRoleMaker : public RoleMaker {
 };
 
 struct MPIRoleOptions {
-  std::string master = {};  // "host:port". By default PADDLE_MASTER, or as docs/mpi.md says.
-  std::string host = {};    // How others reach this process. By default POD_IP, or its own address.
-  std::string job_id = {};  // By default PADDLE_JOB_ID, or the scheduler's.
-  double timeout_seconds = 120;
+  // The "host:port" where the ranks meet. The default is PADDLE_MASTER, or else the endpoint that
+  // docs/mpi.md describes.
+  std::string master = {};
+
+  // The host by which others reach this process. The default is POD_IP, or else its own address.
+  std::string host = {};
+
+  std::string job_id = {};       // The default is PADDLE_JOB_ID, or else the scheduler's job id.
+  double timeout_seconds = 120;  // How long to wait for the other ranks.
 };
 
-// For a program under mpirun or srun: even ranks serve, and odd ranks train. It waits until all the
-// ranks have met at the master. It has Fleet's spelling, and links no MPI.
+// Gives roles to a program under mpirun or srun: even ranks serve, and odd ranks train. The
+// constructor waits until all the ranks have met at the master. It uses no MPI library. The name is
+// spelled as in Paddle's Fleet.
 class MPISymetricRoleMaker : public RoleMaker {
  public:
   explicit MPISymetricRoleMaker(const MPIRoleOptions& options = {});

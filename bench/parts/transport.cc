@@ -24,7 +24,7 @@ LinkEvent next_message(Transport& transport) {
   while (true) {
     std::optional<LinkEvent> event = transport.poll();
     if (event && event->message) return std::move(*event);
-    if (event) fail(ErrorCode::kPeerLost, "the other end {}", event->loss);
+    if (event) fail(ErrorCode::kPeerLost, "the other end {}", event->end_reason);
   }
 }
 

@@ -1,4 +1,4 @@
-// When to start a job's processes again, and when to give up.
+// Decides when to start a job's processes again, and when to give up.
 #include "flotilla/deploy/launcher/launcher.h"
 
 #include <cmath>
@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "flotilla/deploy/launcher/exit_code.h"
-#include "flotilla/deploy/launcher/failure.h"
-#include "flotilla/deploy/launcher/machine_share.h"
+#include "flotilla/deploy/launcher/failure_analysis.h"
+#include "flotilla/deploy/launcher/layout_planner.h"
 #include "flotilla/fleet/rendezvous/rendezvous.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
@@ -15,21 +15,28 @@
 namespace flotilla {
 namespace {
 
-constexpr double kLastWordsSeconds = 1;
-constexpr double kEndingSeconds = 3;
-constexpr double kServersVerdictSeconds = 0.3;
+// After one process has failed, the others get this long to notice and to log why they end.
+constexpr double kFailureSpreadSeconds = 1;
 
-// The processes get their grace, for a last checkpoint. Ctrl-C cuts that short.
+// A process gets this long to exit.
+constexpr double kExitWaitSeconds = 3;
+
+// After a trainer has crashed, a server that cannot take it back exits within this time.
+constexpr double kServerReactionSeconds = 0.3;
+
+// Stops the job after a signal, and returns the exit code. The processes get the grace period to
+// save a last checkpoint, which a further Ctrl-C cuts short.
 int stop_on_request(LocalCluster& cluster, double grace_seconds) {
-  const int number = cluster.interruptions().front();
-  const size_t known = cluster.interruptions().size();
+  const int number = cluster.stop_signals().front();
+  const size_t signals_seen = cluster.stop_signals().size();
   if (number == SIGINT) log(LogLevel::kInfo, "stopping the job; Ctrl-C again kills it");
   cluster.signal_all(SIGTERM);
   cluster.wait_while(
       [&] {
-        return cluster.interruptions().size() == known || cluster.interruptions().back() != SIGINT;
+        return cluster.stop_signals().size() == signals_seen ||
+               cluster.stop_signals().back() != SIGINT;
       },
-      (number == SIGQUIT ? 0 : grace_seconds) + kEndingSeconds);
+      (number == SIGQUIT ? 0 : grace_seconds) + kExitWaitSeconds);
   log(LogLevel::kWarning,
       "the job was stopped by a signal ({}); the same command goes on from its last checkpoint, if "
       "it has one",
@@ -37,46 +44,50 @@ int stop_on_request(LocalCluster& cluster, double grace_seconds) {
   return number == SIGTERM ? kExitRestartable : 128 + number;
 }
 
-// A process that lost a peer may exit before the one that caused it has said why.
-Failure wind_up(LocalCluster& cluster) {
-  const auto is_left_alone = [&] { return cluster.interruptions().empty(); };
-  cluster.wait_while(is_left_alone, kLastWordsSeconds);
-  cluster.wait_while([&] { return is_left_alone() && Failure(cluster).is_unexplained(); },
-                     kEndingSeconds);
-  Failure failure(cluster);
+// Ends all processes after a failure, and returns the state just before that. It waits a little
+// first, since a process that lost a peer may exit before the peer has logged its own error.
+FailureAnalysis stop_after_failure(LocalCluster& cluster) {
+  const auto has_no_stop_signal = [&] { return cluster.stop_signals().empty(); };
+  cluster.wait_while(has_no_stop_signal, kFailureSpreadSeconds);
+  cluster.wait_while(
+      [&] { return has_no_stop_signal() && FailureAnalysis(cluster).is_unexplained(); },
+      kExitWaitSeconds);
+  FailureAnalysis failure(cluster);
   cluster.signal_all(SIGTERM);
   cluster.signal_all(SIGCONT);
-  cluster.wait_while([] { return true; }, kEndingSeconds);
+  cluster.wait_while([] { return true; }, kExitWaitSeconds);
   return failure;
 }
 
-proto::Ending ending_of(proto::Ending::Kind kind, int exit_code, const std::string& cause) {
-  proto::Ending ending;
-  ending.set_kind(kind);
-  ending.set_exit_code(exit_code);
-  ending.set_cause(cause);
-  return ending;
+proto::RoundResult make_result(proto::RoundResult::Kind kind, int exit_code,
+                               const std::string& cause) {
+  proto::RoundResult result;
+  result.set_kind(kind);
+  result.set_exit_code(exit_code);
+  result.set_cause(cause);
+  return result;
 }
 
+// Runs this machine's part of a job in rounds, until the job is done or may not be restarted.
 class Launcher {
  public:
   explicit Launcher(const LaunchOptions& options)
-      : options_(options), cluster_(options), share_(options.cluster) {}
+      : options_(options), cluster_(options), planner_(options.cluster) {}
 
   int run() try {
     if (options_.cluster.master.empty()) {
-      layout_ = share_.layout(wait_limit_);
+      layout_ = planner_.layout(wait_limit_);
     } else {
-      rendezvous_.emplace(options_.cluster.master, share_.offer(), "machine", wait_limit_);
+      rendezvous_.emplace(options_.cluster.master, planner_.join_request(), "machine", wait_limit_);
     }
     for (;; ++restarts_) {
-      const proto::Ending ending = rendezvous_ ? run_round(*rendezvous_) : run_processes();
-      if (ending.kind() == ending.DONE) return kExitDone;
-      if (ending.kind() == ending.ERRED) return ending.exit_code();
+      const proto::RoundResult result = rendezvous_ ? run_round(*rendezvous_) : run_processes();
+      if (result.kind() == result.DONE) return kExitDone;
+      if (result.kind() == result.FAILED) return result.exit_code();
       if (!may_restart()) {
         log(LogLevel::kError, "the job is not restarted, since --max-restarts is {}",
             options_.recovery.max_restarts);
-        return ending.exit_code();
+        return result.exit_code();
       }
       log(LogLevel::kWarning, "restarting the job ({} of {})", restarts_ + 1,
           options_.recovery.max_restarts);
@@ -90,75 +101,78 @@ class Launcher {
   bool may_restart() const { return restarts_ < options_.recovery.max_restarts; }
 
   void check_for_signals() {
-    cluster_.catch_up();
-    if (!cluster_.interruptions().empty()) fail(ErrorCode::kCancelled, "stopped by a signal");
+    cluster_.handle_pending_events();
+    if (!cluster_.stop_signals().empty()) fail(ErrorCode::kCancelled, "stopped by a signal");
   }
 
-  // Returns how the whole job ended.
-  proto::Ending run_round(Rendezvous& rendezvous) {
-    proto::Ending own;
+  // Runs one round with the other machines, and returns the result of the whole job.
+  proto::RoundResult run_round(Rendezvous& rendezvous) {
+    proto::RoundResult local;
     try {
       layout_ = rendezvous.join(restarts_);
       restarts_ = rendezvous.restarts();
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::kPeerLost || cluster_.members().empty()) throw;
+      if (error.code() != ErrorCode::kPeerLost || cluster_.processes().empty()) throw;
       log(LogLevel::kError, "{}", error.what());
-      return ending_of(proto::Ending::CRASHED, kExitRestartable, error.what());
+      return make_result(proto::RoundResult::CRASHED, kExitRestartable, error.what());
     }
     try {
-      own = run_processes();
+      local = run_processes();
     } catch (const Error& error) {
       // The other machines should not wait for this one to come back.
       if (error.code() != ErrorCode::kCancelled)
-        rendezvous.settle(ending_of(proto::Ending::ERRED, exit_code_for(error), error.what()));
+        rendezvous.finish_round(
+            make_result(proto::RoundResult::FAILED, exit_code_for(error), error.what()));
       throw;
     }
-    own.set_restarts(restarts_);
-    proto::Ending whole = rendezvous.settle(own);
-    restarts_ = std::clamp(whole.restarts(), restarts_,
-                           std::max(restarts_, options_.recovery.max_restarts));
-    const bool is_news = whole.kind() != whole.DONE && whole.rank() != rendezvous.rank() &&
-                         (whole.kind() > own.kind() || whole.kind() >= whole.ERRED);
-    if (is_news || own.kind() == own.FOLLOWED)
-      log(LogLevel::kError, "{}", printable(whole.cause()));
-    return whole;
+    local.set_restarts(restarts_);
+    proto::RoundResult job = rendezvous.finish_round(local);
+    restarts_ =
+        std::clamp(job.restarts(), restarts_, std::max(restarts_, options_.recovery.max_restarts));
+    const bool has_remote_cause = job.kind() != job.DONE && job.rank() != rendezvous.rank() &&
+                                  (job.kind() > local.kind() || job.kind() >= job.FAILED);
+    if (has_remote_cause || local.kind() == local.LOST_PEER)
+      log(LogLevel::kError, "{}", printable(job.cause()));
+    return job;
   }
 
-  proto::Ending run_processes() {
-    const bool is_first_start = cluster_.members().empty();
+  // Starts this machine's processes, and returns their result once they have ended.
+  proto::RoundResult run_processes() {
+    const bool is_first_start = cluster_.processes().empty();
     cluster_.start_all(layout_, restarts_);
-    if (is_first_start || rendezvous_) announce();
+    if (is_first_start || rendezvous_) log_start();
     is_training_ = true;
     bool is_halted = false;
     do {
       cluster_.wait_while(
           [&] {
             is_halted = rendezvous_ && rendezvous_->must_halt();
-            return cluster_.interruptions().empty() && !is_halted &&
-                   !Failure(cluster_).has_happened();
+            return cluster_.stop_signals().empty() && !is_halted &&
+                   !FailureAnalysis(cluster_).has_failure();
           },
           HUGE_VAL);
       check_for_signals();
-      if (!is_halted && !Failure(cluster_).has_happened()) return {};
+      if (!is_halted && !FailureAnalysis(cluster_).has_failure()) return {};
     } while (!is_halted && restart_lone_trainer());
 
     is_training_ = false;
-    const Failure failure = wind_up(cluster_);
-    proto::Ending ending = failure.has_happened() ? failure.ending()
-                                                  : ending_of(proto::Ending::HALTED,
-                                                              kExitRestartable, "it was halted");
-    // The master may know why a peer was lost.
-    if (failure.has_happened() && !(rendezvous_ && ending.kind() == ending.FOLLOWED))
+    const FailureAnalysis failure = stop_after_failure(cluster_);
+    proto::RoundResult result =
+        failure.has_failure()
+            ? failure.round_result()
+            : make_result(proto::RoundResult::HALTED, kExitRestartable, "it was halted");
+    // A lost peer is not reported here if there is a master, which may know the real cause.
+    if (failure.has_failure() && !(rendezvous_ && result.kind() == result.LOST_PEER))
       failure.report();
     check_for_signals();
-    return ending;
+    return result;
   }
 
-  void announce() const {
-    const auto count_of = [&](const Layout::Role& role) {
-      return layout_.is_all_here()
-                 ? std::to_string(role.own.size())
-                 : fmt::format("{} of {}", role.own.size(), role.endpoints.size());
+  void log_start() const {
+    const auto count_of = [&](const ProcessGroup& group) {
+      return layout_.is_all_local()
+                 ? std::to_string(group.local_indices.size())
+                 : fmt::format("{} of {}", group.local_indices.size(), group.endpoints.size());
     };
     log(LogLevel::kInfo, "{}started the servers ({}) and trainers ({}); their logs are in {}",
         rendezvous_ ? fmt::format("machine {} ", rendezvous_->rank()) : "",
@@ -167,15 +181,16 @@ class Launcher {
         join(layout_.servers.endpoints, ","));
   }
 
+  // Restarts a crashed trainer if the rest of the job can go on. Returns whether it did.
   bool restart_lone_trainer() {
-    // Servers that cannot take a trainer back exit at once.
-    const auto is_alone = [&] {
-      return options_.rejoin && may_restart() && Failure(cluster_).lone_trainer() != nullptr;
+    const auto can_restart_alone = [&] {
+      return options_.rejoin && may_restart() &&
+             FailureAnalysis(cluster_).lone_crashed_trainer() != nullptr;
     };
-    cluster_.wait_while(is_alone, kServersVerdictSeconds);
-    const Failure failure(cluster_);
-    const Member* trainer = failure.lone_trainer();
-    if (trainer == nullptr || !is_alone()) return false;
+    cluster_.wait_while(can_restart_alone, kServerReactionSeconds);
+    const FailureAnalysis failure(cluster_);
+    const JobProcess* trainer = failure.lone_crashed_trainer();
+    if (trainer == nullptr || !can_restart_alone()) return false;
     failure.report();
     log(LogLevel::kWarning, "restarting {} alone ({} of {})", trainer->name(), ++restarts_,
         options_.recovery.max_restarts);
@@ -185,10 +200,10 @@ class Launcher {
 
   const LaunchOptions& options_;
   LocalCluster cluster_;
-  MachineShare share_;
+  LayoutPlanner planner_;
   const WaitLimit wait_limit_{options_.timeout_seconds, [this] { check_for_signals(); }};
   std::optional<Rendezvous> rendezvous_;
-  Layout layout_;
+  JobLayout layout_;
   int restarts_ = 0;
   bool is_training_ = false;
 };

@@ -21,6 +21,7 @@
 namespace flotilla {
 namespace {
 
+// Removes the progress lines that are redrawn in place on a terminal, which would clutter a log.
 std::string without_status_lines(std::string text) {
   for (size_t start = 0; (start = text.find(kStatusStart, start)) != std::string::npos;) {
     const size_t end = text.find('\r', start);
@@ -30,6 +31,7 @@ std::string without_status_lines(std::string text) {
   return text;
 }
 
+// Blocks the signals that the launcher handles, and returns a descriptor that delivers them.
 int take_over_signals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -48,70 +50,76 @@ int take_over_signals() {
 
 }  // namespace
 
-std::string Member::name() const {
+std::string JobProcess::name() const {
   return fmt::format("{} {}", is_server ? "server" : "trainer", index);
 }
 
 LocalCluster::LocalCluster(const LaunchOptions& options)
     : options_(options),
-      made_up_job_id_(fmt::format("{:08x}", std::random_device()())),
-      made_up_token_(random_secret()),
+      generated_job_id_(fmt::format("{:08x}", std::random_device()())),
+      generated_token_(random_secret()),
       watched_{{{take_over_signals(), POLLIN, 0},
                 {output_.reader, POLLIN, 0},
                 {errors_.reader, POLLIN, 0}}} {}
 
-void LocalCluster::start_all(const Layout& layout, int restarts) {
-  for (Member& member : members_) member.process.reset();
+void LocalCluster::start_all(const JobLayout& layout, int restarts) {
+  for (JobProcess& process : processes_) process.child.reset();
   if (std::exchange(layout_, layout) != layout) {
     if (options_.uses_gpus != false)
-      gpus_ = deal_gpus(options_.cluster, static_cast<int>(layout.trainers.own.size()));
+      gpus_ = deal_gpus(options_.cluster, static_cast<int>(layout.trainers.local_indices.size()));
     if (options_.uses_gpus.value_or(!options_.cluster.gpus.empty())) warn_of_shared_gpus(gpus_);
     open_logs();
   }
-  for (const Member& member : members_) start(member, restarts);
+  for (const JobProcess& process : processes_) start(process, restarts);
 }
 
-// Several machines may share the folder, and one's launcher may be the second of its job.
+// Old logs are cleared only at the first start of a job that runs wholly on this machine. Otherwise
+// other machines may share the folder, or this launcher may have replaced an earlier one of the
+// job.
 void LocalCluster::open_logs() {
   const std::filesystem::path folder = options_.cluster.log_dir;
-  const bool is_afresh = layout_.is_all_here() && members_.empty();
+  const bool clears_old_logs = layout_.is_all_local() && processes_.empty();
   make_folders(folder);
-  members_.clear();
+  processes_.clear();
   for (const bool is_server : {true, false}) {
     const auto log_path = [&](size_t index) {
       return folder / fmt::format("{}log.{}", is_server ? "server" : "worker", index);
     };
-    const std::vector<int>& own = (is_server ? layout_.servers : layout_.trainers).own;
-    for (const int index : own) {
-      members_.push_back(
+    const std::vector<int>& local_indices =
+        (is_server ? layout_.servers : layout_.trainers).local_indices;
+    for (const int index : local_indices) {
+      processes_.push_back(
           {is_server, index,
-           File(log_path(index), O_RDWR | O_CREAT | O_APPEND | (is_afresh ? O_TRUNC : 0))});
+           File(log_path(index), O_RDWR | O_CREAT | O_APPEND | (clears_old_logs ? O_TRUNC : 0))});
     }
-    // Those of an earlier, larger job.
-    for (size_t index = own.size(); is_afresh && std::filesystem::remove(log_path(index));) ++index;
+    // An earlier, larger job may have left logs with higher numbers.
+    for (size_t index = local_indices.size();
+         clears_old_logs && std::filesystem::remove(log_path(index));)
+      ++index;
   }
 }
 
-void LocalCluster::start(const Member& member, int restarts) {
-  std::unique_ptr<ChildProcess>& process =
-      std::ranges::find(members_, member.name(), &Member::name)->process;
-  process.reset();
-  process = std::make_unique<ChildProcess>(
-      ChildOptions{options_.command, variables_for(member, restarts),
-                   is_shown(member) ? output_.writer : member.log.descriptor(),
-                   is_shown(member) ? errors_.writer : member.log.descriptor()});
-  log(LogLevel::kDebug, "{} is process {}", member.name(), process->id());
+void LocalCluster::start(const JobProcess& process, int restarts) {
+  std::unique_ptr<ChildProcess>& child =
+      std::ranges::find(processes_, process.name(), &JobProcess::name)->child;
+  child.reset();
+  child = std::make_unique<ChildProcess>(
+      ChildOptions{options_.command, variables_for(process, restarts),
+                   process.has_forwarded_output() ? output_.writer : process.log.descriptor(),
+                   process.has_forwarded_output() ? errors_.writer : process.log.descriptor()});
+  log(LogLevel::kDebug, "{} is process {}", process.name(), child->id());
 }
 
-std::map<std::string, std::string> LocalCluster::variables_for(const Member& member,
+std::map<std::string, std::string> LocalCluster::variables_for(const JobProcess& process,
                                                                int restarts) const {
   const Endpoints& trainers = layout_.trainers.endpoints;
   const std::string& endpoint =
-      (member.is_server ? layout_.servers.endpoints : trainers)[member.index];
-  const char* role = member.is_server ? "PSERVER" : "TRAINER";
-  const bool is_all_here = layout_.is_all_here();
+      (process.is_server ? layout_.servers.endpoints : trainers)[process.index];
+  const char* role = process.is_server ? "PSERVER" : "TRAINER";
+  const bool is_all_local = layout_.is_all_local();
   const std::string& job_id = options_.cluster.job_id;
-  // Linux refuses to start a program with a variable of 128 KiB, and this one is optional.
+  // Linux refuses to start a program with a variable of 128 KiB. The list of trainers is optional,
+  // so a long one is left out.
   const std::string trainer_list = join(trainers, ",");
   const bool lists_trainers = !trainers.front().empty() && trainer_list.size() < 100'000;
   std::map<std::string, std::string> variables = {
@@ -120,22 +128,23 @@ std::map<std::string, std::string> LocalCluster::variables_for(const Member& mem
       {"PADDLE_PSERVERS_IP_PORT_LIST", join(layout_.servers.endpoints, ",")},
       {"PADDLE_TRAINER_ENDPOINTS", lists_trainers ? trainer_list : ""},
       {"PADDLE_TRAINERS_NUM", std::to_string(trainers.size())},
-      {"PADDLE_TRAINER_ID", member.is_server ? "" : std::to_string(member.index)},
+      {"PADDLE_TRAINER_ID", process.is_server ? "" : std::to_string(process.index)},
       {"PADDLE_PSERVER_ID", ""},
-      {"PADDLE_JOB_ID", job_id.empty() && is_all_here ? made_up_job_id_ : job_id},
+      {"PADDLE_JOB_ID", job_id.empty() && is_all_local ? generated_job_id_ : job_id},
       {kRestartsVariable, std::to_string(restarts)}};
   if (!endpoint.empty())
     variables.insert(
         {{"POD_IP", host_of(endpoint)}, {"PADDLE_PORT", std::to_string(port_of(endpoint))}});
-  const std::vector<int>& own = layout_.trainers.own;
+  const std::vector<int>& local_indices = layout_.trainers.local_indices;
   variables[kSelectedGpusVariable] =
-      member.is_server || gpus_.empty()
+      process.is_server || gpus_.empty()
           ? ""
-          : std::to_string(gpus_[std::ranges::find(own, member.index) - own.begin()]);
+          : std::to_string(
+                gpus_[std::ranges::find(local_indices, process.index) - local_indices.begin()]);
   if (options_.cluster.nnodes)
     variables["PADDLE_NNODES"] = std::to_string(*options_.cluster.nnodes);
-  if (is_all_here && !environment("FLOTILLA_JOB_TOKEN")) {
-    variables["FLOTILLA_JOB_TOKEN"] = made_up_token_;
+  if (is_all_local && !environment("FLOTILLA_JOB_TOKEN")) {
+    variables["FLOTILLA_JOB_TOKEN"] = generated_token_;
     // The user does not know this token, and only this machine can reach these servers.
     if (!options_.cluster.is_spread() && !environment(kBindVariable))
       variables[kOpenStatusVariable] = "1";
@@ -144,35 +153,36 @@ std::map<std::string, std::string> LocalCluster::variables_for(const Member& mem
 }
 
 void LocalCluster::wait_while(const std::function<bool()>& condition, double most_seconds) {
-  const auto is_running = [](const Member& member) {
-    return member.process && !member.process->status();
+  const auto is_running = [](const JobProcess& process) {
+    return process.child && !process.child->status();
   };
   AwakeClock clock;
-  while (std::ranges::any_of(members_, is_running) && condition() && clock.seconds() < most_seconds)
+  while (std::ranges::any_of(processes_, is_running) && condition() &&
+         clock.seconds() < most_seconds)
     handle_events(100);
-  catch_up();
+  handle_pending_events();
 }
 
-void LocalCluster::catch_up() {
+void LocalCluster::handle_pending_events() {
   for (int i = 0; i < 64 && handle_events(0); ++i) {
   }
 }
 
 void LocalCluster::signal_all(int number) const {
-  for (const Member& member : members_) {
-    if (member.process) member.process->signal(number);
+  for (const JobProcess& process : processes_) {
+    if (process.child) process.child->signal(number);
   }
 }
 
-// Returns whether there were any within this time.
+// Waits for output or a signal, and handles it. Returns false if nothing came in time.
 bool LocalCluster::handle_events(int milliseconds) {
   if (poll(watched_.data(), watched_.size(), milliseconds) <= 0) return false;
   signalfd_siginfo received = {};
   if (watched_[0].revents != 0 && read(watched_[0].fd, &received, sizeof received) > 0) {
     on_signal(static_cast<int>(received.ssi_signo));
   }
-  pass_on(watched_[1], stdout);
-  pass_on(watched_[2], stderr);
+  forward_output(watched_[1], stdout);
+  forward_output(watched_[2], stderr);
   return true;
 }
 
@@ -182,18 +192,19 @@ void LocalCluster::on_signal(int number) {
     raise(SIGSTOP);
     signal_all(SIGCONT);
   } else if (number != SIGCHLD) {
-    interruptions_.push_back(number);
+    stop_signals_.push_back(number);
   }
 }
 
-void LocalCluster::pass_on(const pollfd& pipe, std::FILE* stream) const {
+void LocalCluster::forward_output(const pollfd& pipe, std::FILE* stream) const {
   if (pipe.revents == 0) return;
   std::array<char, 65536> buffer;
   const ssize_t count = read(pipe.fd, buffer.data(), buffer.size());
   if (count <= 0) return;
   const std::string logged = without_status_lines({buffer.data(), static_cast<size_t>(count)});
-  if (const auto shown = std::ranges::find_if(members_, is_shown); shown != members_.end())
-    shown->log.write(std::as_bytes(std::span(logged)));
+  if (const auto source = std::ranges::find_if(processes_, &JobProcess::has_forwarded_output);
+      source != processes_.end())
+    source->log.write(std::as_bytes(std::span(logged)));
   const bool written =
       std::fwrite(buffer.data(), 1, count, stream) != 0 && std::fflush(stream) == 0;
   if (!written && stream == stdout) fail_io("cannot write to", "standard output");

@@ -14,59 +14,67 @@
 
 namespace flotilla {
 
-struct Member {
+// A server or a trainer that this machine runs. Its log stays open when it is restarted.
+struct JobProcess {
+  // Returns a name such as "server 0" or "trainer 2".
   std::string name() const;
 
+  // Returns whether the launcher copies this process's output to its own, as it does for trainer 0.
+  bool has_forwarded_output() const { return !is_server && index == 0; }
+
   bool is_server;
-  int index;
+  int index;  // It counts among the processes of the same role in the whole job.
   File log;
-  std::unique_ptr<ChildProcess> process = {};
+  std::unique_ptr<ChildProcess> child = {};
 };
 
-// A job's processes on this machine, with their logs and output.
+// Starts and watches a job's processes on this machine, and keeps their logs. It owns the
+// processes, and kills those that are left when it is destroyed.
+//
+// The options must outlive it. It is not thread-safe.
 class LocalCluster {
  public:
-  // It takes over this process's signals.
+  // Takes over the launcher's signals, so it must be constructed before any thread is started.
   explicit LocalCluster(const LaunchOptions& options);
 
-  // Servers first.
-  const std::deque<Member>& members() const { return members_; }
+  // The servers come first in the list.
+  const std::deque<JobProcess>& processes() const { return processes_; }
 
-  // Whether its output is passed on to ours.
-  static bool is_shown(const Member& member) { return !member.is_server && member.index == 0; }
+  // Each first kills what is left of the processes that it replaces.
+  void start_all(const JobLayout& layout, int restarts);
+  void start(const JobProcess& process, int restarts);
 
-  // These kill what is left of the earlier processes.
-  void start_all(const Layout& layout, int restarts);
-  void start(const Member& member, int restarts);
-
-  // Passes output on, while a process runs and the condition holds.
+  // Forwards output and handles signals, for as long as a process runs and the condition holds.
   void wait_while(const std::function<bool()>& condition, double most_seconds);
 
-  // The same for what has come already, whether or not a process runs.
-  void catch_up();
+  // Handles the output and the signals that have already arrived, whether or not a process runs.
+  void handle_pending_events();
 
   void signal_all(int number) const;
 
-  // Those that asked the launcher to end, in order.
-  const std::vector<int>& interruptions() const { return interruptions_; }
+  // Returns the signals that have asked the launcher to end, in the order in which they came.
+  const std::vector<int>& stop_signals() const { return stop_signals_; }
 
  private:
   void open_logs();
-  std::map<std::string, std::string> variables_for(const Member& member, int restarts) const;
+  std::map<std::string, std::string> variables_for(const JobProcess& process, int restarts) const;
   bool handle_events(int milliseconds);
   void on_signal(int number);
-  void pass_on(const pollfd& pipe, std::FILE* stream) const;
+  void forward_output(const pollfd& pipe, std::FILE* stream) const;
 
   const LaunchOptions& options_;
-  const std::string made_up_job_id_;  // These two serve a job that is all on this machine.
-  const std::string made_up_token_;
-  Layout layout_;
-  std::vector<int> gpus_;  // For each of this machine's trainers.
-  Pipe output_;
-  Pipe errors_;
-  std::array<pollfd, 3> watched_;
-  std::deque<Member> members_;
-  std::vector<int> interruptions_;
+
+  // A job that runs wholly on this machine gets this id and token, unless the user gave them.
+  const std::string generated_job_id_;
+  const std::string generated_token_;
+
+  JobLayout layout_;
+  std::vector<int> gpus_;  // It has one entry for each of this machine's trainers, or none at all.
+  Pipe output_;            // Trainer 0 writes its standard output here.
+  Pipe errors_;            // Trainer 0 writes its standard error here.
+  std::array<pollfd, 3> watched_;  // The signals, `output_` and `errors_`, in that order.
+  std::deque<JobProcess> processes_;
+  std::vector<int> stop_signals_;
 };
 
 }  // namespace flotilla

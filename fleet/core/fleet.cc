@@ -64,7 +64,7 @@ Fleet::~Fleet() {
 void Fleet::init(const RoleMaker& role_maker) {
   state_->expect_stage(Stage::kNew, "init");
   state_->role = role_maker.options_;
-  state_->port = role_maker.port_;
+  state_->port = role_maker.reserved_port_;
   state_->stage = Stage::kInit;
 }
 

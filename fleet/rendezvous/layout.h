@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "flotilla/pserver/net/address/endpoint.h"
 
 namespace flotilla {
@@ -7,24 +9,24 @@ namespace flotilla {
 inline constexpr int kMostTrainers = 65'536;
 inline constexpr int kMostOfEachRoleOnAMachine = 256;
 
-// Where a job's processes are, and which of them are this machine's to start.
-struct Layout {
-  struct Role {
-    bool operator==(const Role&) const = default;
+// All the servers of a job, or all its trainers.
+struct ProcessGroup {
+  bool operator==(const ProcessGroup&) const = default;
 
-    Endpoints endpoints = {};
-    std::vector<int> own = {};  // Places in that list.
-  };
+  bool is_all_local() const { return local_indices.size() == endpoints.size(); }
 
-  bool operator==(const Layout&) const = default;
+  Endpoints endpoints = {};
+  std::vector<int> local_indices = {};  // This machine runs these entries of `endpoints`.
+};
 
-  bool is_all_here() const {
-    return servers.own.size() == servers.endpoints.size() &&
-           trainers.own.size() == trainers.endpoints.size();
-  }
+// Where a job's processes are, and which of them this machine runs.
+struct JobLayout {
+  bool operator==(const JobLayout&) const = default;
 
-  Role servers;
-  Role trainers;
+  bool is_all_local() const { return servers.is_all_local() && trainers.is_all_local(); }
+
+  ProcessGroup servers;
+  ProcessGroup trainers;
 };
 
 }  // namespace flotilla

@@ -8,44 +8,50 @@
 
 namespace flotilla {
 
-// The place where a job's machines meet, by the rules of proto/rendezvous.proto. It works on a
-// thread of its own, and remembers nothing from one round to the next, so any process can replace
-// it.
+// The service at which a job's machines meet, by the rules of proto/rendezvous.proto. It gives each
+// machine its plan, halts all machines when one fails, and tells them how the round ended. It
+// remembers nothing from one round to the next, so any process can replace it.
+//
+// One machine's Rendezvous owns it. It serves on a thread of its own until it is destroyed, and
+// only that thread touches its members.
 class Master {
  public:
-  // `own` is the Join of the process that it lives in, and `noun` what messages call those who
-  // join. Throws kIo if the address is taken.
+  // `own_join` is the Join of the process that runs the master, with which all others must agree.
+  // `participant_noun` is "machine" or "task", for messages. Throws kIo if the port is in use.
   Master(const std::string& address, Credentials credentials, double timeout_seconds,
-         proto::Join own, std::string noun);
+         proto::Join own_join, std::string participant_noun);
 
  private:
-  struct Guest {
+  struct Participant {
     proto::Join join;
     double asked_at;
-    int rank = 0;  // Once the round has begun.
-    std::optional<proto::Ending> ending = {};
+    int rank = 0;  // It is set when the round begins.
+    std::optional<proto::RoundResult> result = {};
     bool is_lost = false;
   };
 
   void run(const std::stop_token& stop);
   void handle(const LinkEvent& event);
-  void lose(int link, const std::string& loss);
-  void seat_or_refuse(int link);
-  void begin_round();
-  void end_round();
+  void handle_link_end(int link, const std::string& reason);
+  void accept_or_refuse(int link);
+  void try_to_begin_round();
+  void try_to_end_round();
   std::vector<proto::Join> joins() const;
-  void send_to_guests(const Message& message);
+  void send_to_participants(const Message& message);
 
   const Credentials credentials_;
-  const proto::Join own_;
-  const std::string noun_;
+  const proto::Join own_join_;
+  const std::string participant_noun_;
   Transport transport_;
   Authenticator authenticator_{credentials_, transport_};
   AwakeClock clock_;
-  std::map<int, Guest> guests_;     // By link.
-  std::map<int, Guest> newcomers_;  // Those for whom there is no room yet.
-  bool has_news_ = false;           // For an Attendance.
-  bool is_running_ = false;
+
+  // The key of both maps is the link. A candidate has sent a valid Join, and has no place yet.
+  std::map<int, Participant> participants_;
+  std::map<int, Participant> candidates_;
+
+  bool is_progress_unsent_ = false;  // The participants have changed since the last JoinProgress.
+  bool is_round_running_ = false;
   bool is_halting_ = false;
   std::jthread thread_;
 };

@@ -1,4 +1,4 @@
-// How the master deals out ranks. It knows no network.
+// The master's decisions: who may join, and who runs what. These functions use no network.
 #pragma once
 
 #include <optional>
@@ -10,14 +10,19 @@
 
 namespace flotilla {
 
-// Why the master that goes with `own` cannot accept this Join, if it cannot.
-std::optional<std::string> reason_to_refuse_join(const proto::Join& join, const proto::Join& own);
+// Returns why the master cannot accept `join`, or nothing if it can. `own_join` is the Join of the
+// master's own process.
+std::optional<std::string> reason_to_refuse_join(const proto::Join& join,
+                                                 const proto::Join& own_join);
 
-// One for each Join, of which no two may ask for the same rank. Those that ask for none get the
-// free ones: the master's host first, and then by host. Throws if the job would lack a role.
+// Returns a plan for each Join, in the same order. No two may ask for the same rank. Those that ask
+// for no rank get the free ranks: first the master's machine, and then the others by host name.
+// Throws kConfiguration if the job could not run, as when it would have no servers or no trainers.
 std::vector<proto::Plan> plans_for(std::span<const proto::Join> joins);
 
-// Who has joined, as in "1 of 3 machines joined, from a; missing: rank 1, 2". There must be one.
-std::string describe_attendance(std::span<const proto::Join> joins, std::string_view noun);
+// Says who has joined, as in "1 of 3 machines joined, from a; missing: rank 1, 2". `joins` must not
+// be empty.
+std::string describe_join_progress(std::span<const proto::Join> joins,
+                                   std::string_view participant_noun);
 
 }  // namespace flotilla

@@ -12,160 +12,179 @@
 namespace flotilla {
 namespace {
 
-constexpr double kSecondsBetweenHostingTries = 1;
+constexpr double kSecondsBetweenJoinAttempts = 1;
 
-Layout::Role role_in(const proto::Plan::Role& planned) {
-  Layout::Role role{{planned.endpoints().begin(), planned.endpoints().end()},
-                    {planned.own().begin(), planned.own().end()}};
-  const auto is_listed = [&](int place) { return place >= 0 && place < planned.endpoints_size(); };
-  if (role.endpoints.empty() || !std::ranges::all_of(role.endpoints, is_endpoint) ||
-      role.own.size() > kMostOfEachRoleOnAMachine || !std::ranges::all_of(role.own, is_listed))
+ProcessGroup checked_group(const proto::Plan::Group& planned) {
+  ProcessGroup group{{planned.endpoints().begin(), planned.endpoints().end()},
+                     {planned.local_indices().begin(), planned.local_indices().end()}};
+  const auto is_listed = [&](int index) { return index >= 0 && index < planned.endpoints_size(); };
+  if (group.endpoints.empty() || !std::ranges::all_of(group.endpoints, is_endpoint) ||
+      group.local_indices.size() > kMostOfEachRoleOnAMachine ||
+      !std::ranges::all_of(group.local_indices, is_listed))
     fail(ErrorCode::kBadData, "the master sent a plan that cannot be used");
-  return role;
+  return group;
 }
 
 }  // namespace
 
-Rendezvous::Rendezvous(std::string master, proto::Join join, std::string noun, WaitLimit wait_limit)
-    : endpoint_(std::move(master)),
-      name_("the master at " + endpoint_),
+Rendezvous::Rendezvous(std::string master_endpoint, proto::Join join, std::string participant_noun,
+                       WaitLimit wait_limit)
+    : master_endpoint_(std::move(master_endpoint)),
+      master_name_("the master at " + master_endpoint_),
       join_(std::move(join)),
-      noun_(std::move(noun)),
+      participant_noun_(std::move(participant_noun)),
       wait_limit_(std::move(wait_limit)) {}
 
-Layout Rendezvous::join(int restarts) {
-  if (!is_located_) locate();
+JobLayout Rendezvous::join(int restarts) {
+  if (!has_resolved_addresses_) resolve_addresses();
   join_.set_restarts(restarts);
   is_halted_ = false;
-  visit_.reset();
-  AwakeClock clock;
-  std::string attendance;
-  if (await_plan(clock, attendance)) return {role_in(plan_.servers()), role_in(plan_.trainers())};
+  client_.reset();
+  std::string progress;
+  if (await_plan(progress))
+    return {checked_group(plan_.servers()), checked_group(plan_.trainers())};
 
-  visit_.reset();
-  if (attendance.empty()) {
+  client_.reset();
+  if (progress.empty()) {
     fail(ErrorCode::kPeerLost, "{}",
-         loss_.empty() ? fmt::format("{} gave no place within {} s", name_, wait_limit_.seconds)
-                       : loss_);
+         link_error_.empty()
+             ? fmt::format("{} gave no place within {} s", master_name_, wait_limit_.seconds)
+             : link_error_);
   }
-  const bool is_hidden = master_ && address_to_host_ && address_to_host_->is_loopback() &&
-                         host_of(endpoint_) != address_to_host_->text() &&
-                         !environment(kBindVariable);
-  fail(ErrorCode::kPeerLost, "at {}, within {} s only {}{}", name_, wait_limit_.seconds, attendance,
-       is_hidden ? fmt::format(". Here that name is {}, which no other machine can reach; see {}",
-                               address_to_host_->text(), kBindVariable)
-                 : "");
+  // Many systems map their own host name to a loopback address.
+  const bool is_master_unreachable =
+      master_ && local_master_address_ && local_master_address_->is_loopback() &&
+      host_of(master_endpoint_) != local_master_address_->text() && !environment(kBindVariable);
+  fail(ErrorCode::kPeerLost, "at {}, within {} s only {}{}", master_name_, wait_limit_.seconds,
+       progress,
+       is_master_unreachable
+           ? fmt::format(". Here that name is {}, which no other machine can reach; see {}",
+                         local_master_address_->text(), kBindVariable)
+           : "");
 }
 
-Layout Rendezvous::meet_once() {
-  Layout layout = join(0);
-  settle({});
+JobLayout Rendezvous::join_once() {
+  JobLayout layout = join(0);
+  finish_round({});
   return layout;
 }
 
-bool Rendezvous::await_plan(AwakeClock& clock, std::string& attendance) {
-  // A visit that nobody answers ends within this, and says why.
+// Returns false if the time runs out. `progress` receives the master's last word on who has joined.
+bool Rendezvous::await_plan(std::string& progress) {
+  // The extra time lets an unanswered link reach its own timeout, whose error says more.
   constexpr double kSpareSeconds = 0.5;
-  loss_.clear();
+  link_error_.clear();
+  AwakeClock clock;
   for (double next_try = 0, next_notice = kSecondsBetweenNotices;
        clock.seconds() < wait_limit_.seconds + kSpareSeconds;) {
-    wait_limit_.check();
+    wait_limit_.check_cancelled();
     if (clock.seconds() >= next_try) {
-      next_try = clock.seconds() + kSecondsBetweenHostingTries;
-      host_if_possible();
+      next_try = clock.seconds() + kSecondsBetweenJoinAttempts;
+      start_master_if_possible();
       Message request;
       *request.envelope.mutable_join() = join_;
-      if (!visit_) visit_.emplace(name_, endpoint_, credentials_, wait_limit_.seconds, request);
+      if (!client_)
+        client_.emplace(master_name_, master_endpoint_, credentials_, wait_limit_.seconds, request);
     }
     if (clock.seconds() >= next_notice) {
-      log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", name_,
-          attendance.empty() ? "" : ", where " + attendance, next_notice);
+      log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", master_name_,
+          progress.empty() ? "" : ", where " + progress, next_notice);
       next_notice *= 2;
     }
-    if (!visit_) std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    const std::optional<Message> message = hear();
+    if (!client_) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    const std::optional<Message> message = poll_master();
     if (!message) continue;
     if (message->envelope.has_plan()) {
       plan_ = message->envelope.plan();
       return true;
     }
-    attendance = printable(message->envelope.attendance().description());
+    progress = printable(message->envelope.join_progress().description());
   }
   return false;
 }
 
 bool Rendezvous::must_halt() {
-  const std::optional<Message> message = hear();
-  is_halted_ = is_halted_ || !visit_ || (message && message->envelope.has_halt());
+  const std::optional<Message> message = poll_master();
+  is_halted_ = is_halted_ || !client_ || (message && message->envelope.has_halt());
   return is_halted_;
 }
 
-proto::Ending Rendezvous::settle(const proto::Ending& own) {
+proto::RoundResult Rendezvous::finish_round(const proto::RoundResult& local_result) {
   Message report;
-  *report.envelope.mutable_ending() = own;
-  if (visit_) visit_->send(std::move(report));
-  while (visit_) {
-    wait_limit_.check();
-    const std::optional<Message> message = hear();
-    if (!message || !message->envelope.has_ending()) continue;
-    visit_.reset();
-    return message->envelope.ending();
+  *report.envelope.mutable_round_result() = local_result;
+  if (client_) client_->send(std::move(report));
+  while (client_) {
+    wait_limit_.check_cancelled();
+    const std::optional<Message> message = poll_master();
+    if (!message || !message->envelope.has_round_result()) continue;
+    client_.reset();
+    return message->envelope.round_result();
   }
-  proto::Ending ending = own;
-  ending.set_rank(rank());
-  if (own.kind() >= proto::Ending::ERRED) return ending;
-  ending.set_kind(proto::Ending::CRASHED);
-  ending.set_exit_code(EX_TEMPFAIL);
-  ending.set_cause(loss_);
-  ending.set_rank(-1);
-  return ending;
+  proto::RoundResult result = local_result;
+  result.set_rank(rank());
+  if (local_result.kind() >= proto::RoundResult::FAILED) return result;
+  result.set_kind(proto::RoundResult::CRASHED);
+  result.set_exit_code(EX_TEMPFAIL);
+  result.set_cause(link_error_);
+  result.set_rank(-1);
+  return result;
 }
 
-void Rendezvous::locate() {
-  const std::vector<Address> addresses = resolve(host_of(endpoint_), wait_limit_);
+// Finds out whether this machine can run the master, and by which host the others reach it.
+void Rendezvous::resolve_addresses() {
+  const std::vector<Address> addresses = resolve(host_of(master_endpoint_), wait_limit_);
   if (!std::ranges::all_of(addresses, &Address::is_loopback))
-    expect_guarded(endpoint_, credentials_);
-  // Of a name's addresses it takes only one, or two processes could each be the master.
-  const auto own = std::ranges::find_if(
-      addresses, [](const Address& one) { return one.is_own() && one.try_to_bind(0) == 0; });
+    expect_access_control(master_endpoint_, credentials_);
+  // The master listens on only one of its name's addresses. Otherwise two processes could each get
+  // one of them, and both be the master.
+  const auto local = std::ranges::find_if(addresses, [](const Address& address) {
+    return address.is_local() && address.try_to_bind(0) == 0;
+  });
   const bool is_forwarded = environment(kBindVariable) && join_.has_rank() && join_.rank() == 0;
-  if (own != addresses.end()) {
-    address_to_host_ = *own;
+  if (local != addresses.end()) {
+    local_master_address_ = *local;
   } else if (is_forwarded) {
-    address_to_host_ = addresses.front();
+    local_master_address_ = addresses.front();
   }
-  join_.set_is_beside_master(address_to_host_.has_value());
-  // The others know that this spelling leads here, which its address here need not.
-  if (join_.host().empty() && address_to_host_) join_.set_host(host_of(endpoint_));
-  wait_limit_.retry("a route to " + name_, [&] {
+  join_.set_is_beside_master(local_master_address_.has_value());
+  // The other machines are known to reach this one by the master's host name. They may not reach
+  // the address that the name has here.
+  if (join_.host().empty() && local_master_address_) join_.set_host(host_of(master_endpoint_));
+  wait_limit_.retry("a route to " + master_name_, [&] {
     for (const Address& address : addresses) {
-      const std::optional<Address> near_end = address.own_towards();
-      if (join_.host().empty() && near_end) join_.set_host(near_end->text());
+      const std::optional<Address> source = address.source_address();
+      if (join_.host().empty() && source) join_.set_host(source->text());
     }
     return !join_.host().empty();
   });
-  is_located_ = true;
+  has_resolved_addresses_ = true;
 }
 
-void Rendezvous::host_if_possible() try {
-  if (master_ || !address_to_host_) return;
-  // Of two that both found the port free, one would be told otherwise in gRPC's own words.
-  const HostLock lock(fmt::format("flotilla-master-{}", port_of(endpoint_)));
-  if (lock.is_anothers()) return;
-  const std::string address = listening_address(
-      endpoint_at(address_to_host_->text(), port_of(endpoint_)), credentials_, wait_limit_);
-  master_ = std::make_unique<Master>(address, credentials_, wait_limit_.seconds, join_, noun_);
-  log(LogLevel::kDebug, "this process is {}", name_);
+void Rendezvous::start_master_if_possible() try {
+  if (master_ || !local_master_address_) return;
+  // Without the lock, two processes could both find the port free, and gRPC would log an error of
+  // its own in the one that then fails to listen.
+  const HostLock lock(fmt::format("flotilla-master-{}", port_of(master_endpoint_)));
+  if (lock.is_held_elsewhere()) return;
+  const std::string address =
+      listening_address(endpoint_at(local_master_address_->text(), port_of(master_endpoint_)),
+                        credentials_, wait_limit_);
+  master_ = std::make_unique<Master>(address, credentials_, wait_limit_.seconds, join_,
+                                     participant_noun_);
+  log(LogLevel::kDebug, "this process is {}", master_name_);
 } catch (const Error& error) {
-  if (error.code() != ErrorCode::kIo) throw;  // Otherwise another on this host was first.
+  // kIo means that another process on this host became the master first.
+  if (error.code() != ErrorCode::kIo) throw;
 }
 
-std::optional<Message> Rendezvous::hear() try {
-  return visit_ ? visit_->poll() : std::nullopt;
+// Returns the master's next message, if one has come. If the link has ended, this notes why and
+// resets `client_`.
+std::optional<Message> Rendezvous::poll_master() try {
+  return client_ ? client_->poll() : std::nullopt;
 } catch (const Error& error) {
   if (error.code() != ErrorCode::kPeerLost) throw;
-  loss_ = error.what();
-  visit_.reset();
+  link_error_ = error.what();
+  client_.reset();
   return std::nullopt;
 }
 

@@ -5,52 +5,61 @@
 #include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/fleet/rendezvous/master.h"
 #include "flotilla/pserver/client/control_client.h"
-#include "flotilla/pserver/net/address/address.h"
+#include "flotilla/pserver/net/address/resolver.h"
 
 namespace flotilla {
 
-// One machine's part in the rounds of a job. It is the master too, if the master's address is this
-// machine's and nobody listens there yet.
+// One machine's side of the protocol in proto/rendezvous.proto. In each round, call `join`, then
+// `must_halt` while the processes run, and then `finish_round`.
+//
+// It also runs the Master, if the master's address belongs to this machine and nobody listens there
+// yet. It is not thread-safe.
 class Rendezvous {
  public:
   // If the Join has no host, it gets this machine's address on the route to the master.
-  Rendezvous(std::string master, proto::Join join, std::string noun, WaitLimit wait_limit);
+  // `participant_noun` is "machine" or "task", for messages.
+  Rendezvous(std::string master_endpoint, proto::Join join, std::string participant_noun,
+             WaitLimit wait_limit);
 
-  // Waits until all have joined. Throws kPeerLost, naming who is missing, if they do not in time.
-  Layout join(int restarts);
+  // Waits until all machines have joined, and returns the job's layout. Throws kPeerLost, naming
+  // the missing machines, if they do not come in time.
+  JobLayout join(int restarts);
 
-  // The same, for processes that will not restart. The master stays until all have their plans.
-  Layout meet_once();
+  // Joins a round and finishes it at once, for processes that will not restart. The process that
+  // runs the master returns only when all the others have their plans.
+  JobLayout join_once();
 
-  // These two are known after `join`. The restarts are the most that any machine has made.
+  // Both are known after `join`. `restarts` is the highest count of any machine.
   int rank() const { return plan_.rank(); }
   int restarts() const { return plan_.restarts(); }
 
-  // Whether another machine has failed or the master is lost. It takes some hundredths of a second.
+  // Returns whether another machine has failed or the master is lost. It takes a few hundredths of
+  // a second.
   bool must_halt();
 
-  // Says how this machine's processes ended, and waits to hear how the whole job did.
-  proto::Ending settle(const proto::Ending& own);
+  // Reports how this machine's processes ended, and waits for the result of the whole job. If the
+  // master is lost, the result is a crash, unless this machine has a failure of its own to report.
+  proto::RoundResult finish_round(const proto::RoundResult& local_result);
 
  private:
-  void locate();
-  void host_if_possible();
-  bool await_plan(AwakeClock& clock, std::string& attendance);
-  std::optional<Message> hear();
+  void resolve_addresses();
+  void start_master_if_possible();
+  bool await_plan(std::string& progress);
+  std::optional<Message> poll_master();
 
-  const std::string endpoint_;
-  const std::string name_;
+  const std::string master_endpoint_;
+  const std::string master_name_;
   proto::Join join_;
-  const std::string noun_;
+  const std::string participant_noun_;
   const WaitLimit wait_limit_;
   const Credentials credentials_ = Credentials::from_environment();
-  bool is_located_ = false;
-  std::optional<Address> address_to_host_;
-  std::unique_ptr<Master> master_;
-  std::optional<ControlClient> visit_;
+  bool has_resolved_addresses_ = false;
+  std::optional<Address> local_master_address_;  // It is set if this machine can run the master.
+  std::unique_ptr<Master> master_;               // It is set if this process runs the master.
+  std::optional<ControlClient> client_;          // This round's link to the master, while it lasts.
+  std::string link_error_;                       // Why the last link to the master ended.
   proto::Plan plan_;
   bool is_halted_ = false;
-  std::string loss_;  // How the last visit ended.
 };
 
 }  // namespace flotilla

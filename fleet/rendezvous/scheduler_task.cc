@@ -22,7 +22,8 @@ bool is_on_one_host(const SchedulerTask& task, const char* local_count_variable)
 
 }  // namespace
 
-// Within a Slurm job, mpirun's tasks also inherit the variables of its daemons' step.
+// MPI's variables come first, because within a Slurm job mpirun's tasks also inherit the variables
+// of the Slurm step that runs mpirun's daemons.
 std::optional<SchedulerTask> SchedulerTask::from_environment() {
   if (std::optional<SchedulerTask> task = task_in("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) {
     task->job_id = environment("PMIX_NAMESPACE").value_or("");
@@ -40,7 +41,7 @@ std::optional<SchedulerTask> SchedulerTask::from_environment() {
   return step;
 }
 
-// The ports are below those that Linux gives to connections.
+// The range lies below the ports that Linux gives to outgoing connections.
 std::string SchedulerTask::default_master() const {
   return first_host.empty() ? "" : endpoint_at(first_host, 20'000 + hash_text(job_id) % 10'000);
 }

@@ -7,8 +7,9 @@
 namespace flotilla {
 namespace {
 
-std::string given_or_in(const std::string& given, const char* variable,
-                        const std::string& otherwise = "") {
+// Returns the option if it is set, or else the variable if that is set, or else `otherwise`.
+std::string option_or_variable(const std::string& given, const char* variable,
+                               const std::string& otherwise = "") {
   return given.empty() ? std::string(trim(environment(variable).value_or(otherwise))) : given;
 }
 
@@ -28,7 +29,7 @@ SchedulerTask symmetric_task() {
 }
 
 std::string master_for(const SchedulerTask& task, const MPIRoleOptions& options) {
-  std::string master = given_or_in(options.master, "PADDLE_MASTER");
+  std::string master = option_or_variable(options.master, "PADDLE_MASTER");
   if (master.empty()) master = task.default_master();
   if (master.empty()) {
     fail(ErrorCode::kConfiguration,
@@ -49,21 +50,21 @@ MPISymetricRoleMaker::MPISymetricRoleMaker(const MPIRoleOptions& options) : Role
   const bool is_server = task.rank % 2 == 0;
   const auto port = std::make_shared<ReservedPort>();
   proto::Join join;
-  join.set_job_id(given_or_in(options.job_id, "PADDLE_JOB_ID", task.job_id));
+  join.set_job_id(option_or_variable(options.job_id, "PADDLE_JOB_ID", task.job_id));
   join.set_size(task.count);
   join.set_rank(task.rank);
-  join.set_host(without_brackets(given_or_in(options.host, "POD_IP")));
+  join.set_host(without_brackets(option_or_variable(options.host, "POD_IP")));
   (is_server ? join.mutable_servers() : join.mutable_trainers())->add_ports(port->number());
-  const Layout layout =
+  const JobLayout layout =
       Rendezvous(master_for(task, options), join, "task", {options.timeout_seconds, [] {}})
-          .meet_once();
+          .join_once();
   options_ = {.current_id = task.rank / 2,
               .role = is_server ? Role::kServer : Role::kWorker,
               .worker_num = task.count / 2,
               .server_endpoints = layout.servers.endpoints,
               .worker_endpoints = layout.trainers.endpoints,
               .job_id = join.job_id()};
-  port_ = port;
+  reserved_port_ = port;
 }
 
 }  // namespace flotilla

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "flotilla/pserver/net/auth/handshake.h"
+#include "flotilla/pserver/net/auth/job_check.h"
+#include "flotilla/pserver/net/auth/token_check.h"
 #include "flotilla/runtime/base/awake_clock.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
@@ -12,19 +13,19 @@
 namespace flotilla {
 namespace {
 
-// Logs a long wait, less and less often.
+// Logs that a wait for a server is still going on, each time that its length has doubled.
 class WaitNotices {
  public:
-  void note(const char* others, const Job& job, int server) {
-    if (clock_.seconds() <= next_) return;
-    log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", others,
-        job.server_name(server), next_);
-    next_ *= 2;
+  void log_if_due(const char* also_awaited, const Job& job, int server) {
+    if (clock_.seconds() <= next_notice_) return;
+    log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", also_awaited,
+        job.server_name(server), next_notice_);
+    next_notice_ *= 2;
   }
 
  private:
   AwakeClock clock_;
-  double next_ = kSecondsBetweenNotices;
+  double next_notice_ = kSecondsBetweenNotices;
 };
 
 bool is_empty(const Message& message) {
@@ -33,27 +34,29 @@ bool is_empty(const Message& message) {
 
 }  // namespace
 
+// If `action` throws, this passes the error on to the servers before the caller sees it.
 template <typename Action>
-void Client::guarded(Action action) {
-  if (ending_) throw Error(*ending_);
+void Client::run_or_fail_job(Action action) {
+  if (final_error_) throw Error(*final_error_);
   const ProfiledSpan span("(waiting for servers, and gRPC)");
   try {
     action();
   } catch (const Error& error) {
-    give_up(error);
+    fail_job(error);
     throw;
   }
 }
 
-// take(server, message) returns whether that server has now said all.
-template <typename Take>
-void Client::await(std::set<int> servers, const char* others, Take take) {
+// Calls `handle(server, message)` for each answer, until it has returned true for every server.
+// `also_awaited` goes before the server's name when a long wait is logged.
+template <typename Handler>
+void Client::await_answers(std::set<int> servers, const char* also_awaited, Handler handle) {
   for (WaitNotices notices; !servers.empty();) {
-    notices.note(others, job_, *servers.begin());
-    std::optional<LinkEvent> event = next_answer();
+    notices.log_if_due(also_awaited, job_, *servers.begin());
+    std::optional<LinkEvent> event = poll_for_answer();
     if (!event || !event->message) continue;
     if (!servers.contains(event->link)) fail_out_of_turn(event->link);
-    if (take(event->link, std::move(*event->message))) servers.erase(event->link);
+    if (handle(event->link, std::move(*event->message))) servers.erase(event->link);
   }
 }
 
@@ -64,10 +67,11 @@ Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellati
       Transport::connect(job_.server_endpoints, credentials, job_.timeout_seconds));
   log(LogLevel::kDebug, "trainer {} is connecting to {}", rank_,
       printable(join(job_.server_endpoints)));
-  guarded([&] { greet(credentials); });
+  run_or_fail_job([&] { join_servers(credentials); });
 }
 
-void Client::greet(const Credentials& credentials) {
+// Runs the token check with every server, and asks each for this rank.
+void Client::join_servers(const Credentials& credentials) {
   std::set<int> servers;
   for (int server = 0; server < server_count(); ++server) {
     Message knock;
@@ -76,52 +80,52 @@ void Client::greet(const Credentials& credentials) {
     servers.insert(server);
   }
   job_.is_loaded = true;
-  std::vector<TokenExchange> exchanges(server_count(), TokenExchange(credentials));
-  await(std::move(servers), "", [&](int server, const Message& answer) {
-    TokenExchange& exchange = exchanges[server];
-    if (answer.envelope.has_challenge() && !exchange.has_begun()) {
-      Message hello = exchange.hello(answer.envelope.challenge());
+  std::vector<TokenCheck> token_checks(server_count(), TokenCheck(credentials));
+  await_answers(std::move(servers), "", [&](int server, const Message& answer) {
+    TokenCheck& check = token_checks[server];
+    if (answer.envelope.has_challenge() && !check.has_challenge()) {
+      Message hello = check.hello(answer.envelope.challenge());
       describe_trainer(job_, rank_, server, *hello.envelope.mutable_hello());
       transport_->send(server, std::move(hello));
       return false;
     }
-    if (!answer.envelope.has_welcome() || !exchange.has_begun()) fail_out_of_turn(server);
+    if (!answer.envelope.has_welcome() || !check.has_challenge()) fail_out_of_turn(server);
     const proto::Welcome& welcome = answer.envelope.welcome();
-    if (!exchange.trusts(welcome))
+    if (!check.server_has_token(welcome))
       fail(ErrorCode::kConfiguration, "{} does not have the job's token", job_.server_name(server));
     transport_->trust(server);
     job_.is_loaded = job_.is_loaded && welcome.is_loaded();
-    lives_ += hash_text(std::to_string(server), welcome.life());
+    server_instances_hash_ += hash_text(std::to_string(server), welcome.life());
     return true;
   });
 }
 
 std::vector<Message> Client::exchange(std::vector<Message> requests,
                                       proto::Envelope::BodyCase answer,
-                                      std::vector<Message> followers) {
+                                      std::vector<Message> posts) {
   std::vector<Message> answers(requests.size());
-  guarded([&] {
+  run_or_fail_job([&] {
     std::set<int> asked;
     for (int server = 0; server < server_count(); ++server) {
       if (!is_empty(requests[server])) asked.insert(server);
     }
-    const bool is_followed = !followers.empty();
+    const bool has_posts = !posts.empty();
     send_each(std::move(requests));
-    send_each(std::move(followers));
+    send_each(std::move(posts));
     SpareCoreUse::offer();
-    await(std::move(asked), "other trainers or for ", [&](int server, Message message) {
+    await_answers(std::move(asked), "other trainers or for ", [&](int server, Message message) {
       if (message.envelope.body_case() != answer) fail_out_of_turn(server);
       answers[server] = std::move(message);
       if (answer == proto::Envelope::kStopped) transport_->close(server);
       return true;
     });
-    if (is_followed) finish_sending();
+    if (has_posts) finish_sending();
   });
-  take_news(answers);
+  update_news(answers);
   return answers;
 }
 
-void Client::take_news(const std::vector<Message>& answers) {
+void Client::update_news(const std::vector<Message>& answers) {
   if (answers.front().envelope.has_news()) {
     news_.set_is_wanted(answers.front().envelope.news().is_wanted());
     news_.set_saved(answers.front().envelope.news().saved());
@@ -136,7 +140,7 @@ void Client::fail_out_of_turn(int server) const {
 }
 
 void Client::post(std::vector<Message> requests) {
-  guarded([&] {
+  run_or_fail_job([&] {
     send_each(std::move(requests));
     finish_sending();
   });
@@ -146,16 +150,16 @@ void Client::stop() {
   Message request;
   request.envelope.mutable_stop();
   exchange(std::vector(server_count(), request), proto::Envelope::kStopped);
-  ending_.emplace(ErrorCode::kFailedPrecondition, "this trainer has called stop_worker");
+  final_error_.emplace(ErrorCode::kFailedPrecondition, "this trainer has called stop_worker");
   transport_.reset();
 }
 
 void Client::abort(const std::string& reason) {
-  if (!ending_) give_up(Error(ErrorCode::kFailedPrecondition, reason));
+  if (!final_error_) fail_job(Error(ErrorCode::kFailedPrecondition, reason));
 }
 
-// An event that it returns has a message.
-std::optional<LinkEvent> Client::next_answer() {
+// Returns an event with an answer, if one has come. Throws if a link has ended or brings a Failure.
+std::optional<LinkEvent> Client::poll_for_answer() {
   cancellation_->check();
   std::optional<LinkEvent> event = transport_->poll();
   if (!event || (event->message && !event->message->envelope.has_failure())) return event;
@@ -163,7 +167,7 @@ std::optional<LinkEvent> Client::next_answer() {
   const std::string server = job_.server_name(event->link);
   if (!event->message)
     fail(event->is_refusal ? ErrorCode::kConfiguration : ErrorCode::kPeerLost, "{} {}", server,
-         event->loss);
+         event->end_reason);
   const proto::Failure& failure = event->message->envelope.failure();
   if (failure.refused()) {
     fail(ErrorCode::kConfiguration, "{} refused trainer {}: {}", server, rank_,
@@ -180,17 +184,17 @@ void Client::send_each(std::vector<Message> messages) {
 
 void Client::finish_sending() {
   for (WaitNotices notices; const std::optional<int> server = transport_->sending_link();) {
-    notices.note("", job_, *server);
-    if (const std::optional<LinkEvent> event = next_answer()) fail_out_of_turn(event->link);
+    notices.log_if_due("", job_, *server);
+    if (const std::optional<LinkEvent> event = poll_for_answer()) fail_out_of_turn(event->link);
   }
 }
 
-void Client::give_up(const Error& error) {
-  // A loss is passed on as it is, so that every process names the first cause.
+void Client::fail_job(const Error& error) {
+  // The error for a lost peer is passed on unchanged, so that every process names the first cause.
   const std::string reason = error.code() == ErrorCode::kPeerLost
                                  ? error.what()
                                  : fmt::format("trainer {} failed: {}", rank_, error.what());
-  ending_ = error;
+  final_error_ = error;
   for (int server = 0; server < server_count(); ++server) {
     transport_->send(server, failure_message(reason));
   }

@@ -13,55 +13,59 @@ namespace flotilla {
 
 // One trainer's links to all of a job's servers. Use it from one thread at a time.
 //
-// If a call fails, the servers are told why, the links end, and every later call throws the same.
+// If a call fails, the client tells the servers why and ends the links. Every later call then
+// throws the same error.
 class Client {
  public:
-  // Returns when every server has welcomed this rank.
+  // Connects, and returns when every server has accepted this rank.
   Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
 
   const Job& job() const { return job_; }
   int server_count() const { return job_.server_count(); }
 
-  // Differs once any server has been started again.
-  uint64_t lives() const { return lives_; }
+  // Returns a hash of the random ids that the servers drew when they started. Two trainers get
+  // different hashes if a server was restarted between their connections.
+  uint64_t server_instances_hash() const { return server_instances_hash_; }
 
-  // From the last answers that had any, over all servers.
+  // Returns what server 0 last said about checkpoints, and whether any server has been pre-empted.
   const proto::CheckpointNews& news() const { return news_; }
 
-  // Sends requests[i] to server i, unless it is empty, and waits for the answers. Any `followers`
-  // are posted right behind the requests.
+  // Sends requests[i] to server i, and returns the answers, which must be of the kind `answer`. An
+  // empty request is not sent, and gets an empty answer. `posts` are sent right behind the
+  // requests, as `post` would send them.
   std::vector<Message> exchange(std::vector<Message> requests, proto::Envelope::BodyCase answer,
-                                std::vector<Message> followers = {});
+                                std::vector<Message> posts = {});
 
-  // Sends requests that have no answer, likewise, and waits until they are on their way.
+  // Sends requests[i] to server i unless it is empty, and waits until all have been written. These
+  // must be requests that have no answer.
   void post(std::vector<Message> requests);
 
-  // Tells the servers that this trainer is done.
+  // Tells the servers that this trainer is done, and ends the links.
   void stop();
 
-  // Ends the job. It does nothing if this trainer has stopped or failed already.
+  // Makes the job fail for this reason. It does nothing if this trainer has stopped or failed.
   void abort(const std::string& reason);
 
  private:
   template <typename Action>
-  void guarded(Action action);
-  template <typename Take>
-  void await(std::set<int> servers, const char* others, Take take);
-  void greet(const Credentials& credentials);
-  void take_news(const std::vector<Message>& answers);
+  void run_or_fail_job(Action action);
+  template <typename Handler>
+  void await_answers(std::set<int> servers, const char* also_awaited, Handler handle);
+  void join_servers(const Credentials& credentials);
+  void update_news(const std::vector<Message>& answers);
   [[noreturn]] void fail_out_of_turn(int server) const;
-  std::optional<LinkEvent> next_answer();
+  std::optional<LinkEvent> poll_for_answer();
   void send_each(std::vector<Message> messages);
   void finish_sending();
-  void give_up(const Error& error);
+  void fail_job(const Error& error);
 
   Job job_;
   int rank_;
   std::shared_ptr<const Cancellation> cancellation_;
-  std::unique_ptr<Transport> transport_;
-  uint64_t lives_ = 0;
+  std::unique_ptr<Transport> transport_;  // Link i leads to server i.
+  uint64_t server_instances_hash_ = 0;
   proto::CheckpointNews news_;
-  std::optional<Error> ending_;  // What calls throw once there is no transport.
+  std::optional<Error> final_error_;  // Every call throws it once the links have ended.
 };
 
 }  // namespace flotilla

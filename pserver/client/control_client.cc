@@ -1,14 +1,16 @@
 #include "flotilla/pserver/client/control_client.h"
 
+#include "flotilla/runtime/base/fail.h"
+
 namespace flotilla {
 
-ControlClient::ControlClient(std::string name, const std::string& endpoint,
+ControlClient::ControlClient(std::string peer_name, const std::string& endpoint,
                              const Credentials& credentials, double timeout_seconds,
                              Message request)
-    : name_(std::move(name)),
-      exchange_(credentials),
+    : peer_name_(std::move(peer_name)),
+      token_check_(credentials),
       transport_(Transport::connect({endpoint}, credentials, timeout_seconds)),
-      request_(std::move(request)) {
+      unsent_request_(std::move(request)) {
   Message knock;
   knock.envelope.mutable_knock()->set_is_visitor(true);
   send(std::move(knock));
@@ -18,23 +20,23 @@ std::optional<Message> ControlClient::poll() {
   std::optional<LinkEvent> event = transport_.poll();
   if (!event) return std::nullopt;
   if (!event->message)
-    fail(event->is_refusal ? ErrorCode::kConfiguration : ErrorCode::kPeerLost, "{} {}", name_,
-         event->loss);
+    fail(event->is_refusal ? ErrorCode::kConfiguration : ErrorCode::kPeerLost, "{} {}", peer_name_,
+         event->end_reason);
   const proto::Envelope& envelope = event->message->envelope;
   if (envelope.has_failure()) {
     fail(envelope.failure().refused() ? ErrorCode::kConfiguration : ErrorCode::kPeerLost,
-         "{} refused this process: {}", name_, printable(envelope.failure().reason()));
+         "{} refused this process: {}", peer_name_, printable(envelope.failure().reason()));
   }
-  if (!request_) return std::move(event->message);
+  if (!unsent_request_) return std::move(event->message);
 
-  if (!exchange_.has_begun() && envelope.has_challenge()) {
-    send(exchange_.hello(envelope.challenge()));
-  } else if (exchange_.has_begun() && exchange_.trusts(envelope.welcome())) {
+  if (!token_check_.has_challenge() && envelope.has_challenge()) {
+    send(token_check_.hello(envelope.challenge()));
+  } else if (token_check_.has_challenge() && token_check_.server_has_token(envelope.welcome())) {
     transport_.trust(0);
-    send(std::move(*request_));
-    request_.reset();
+    send(std::move(*unsent_request_));
+    unsent_request_.reset();
   } else {
-    fail(ErrorCode::kConfiguration, "{} does not have the job's token", name_);
+    fail(ErrorCode::kConfiguration, "{} does not have the job's token", peer_name_);
   }
   return std::nullopt;
 }

@@ -1,29 +1,34 @@
 #pragma once
 
-#include "flotilla/pserver/net/auth/handshake.h"
+#include "flotilla/pserver/net/auth/token_check.h"
 #include "flotilla/pserver/net/rpc/transport.h"
 
 namespace flotilla {
 
-// A link to a server or a master from a process that is not a trainer.
+// A link to a server or a master from a process that is not a trainer, such as a launcher or
+// `flotilla status`. An Authenticator is at the other end.
+//
+// The credentials must outlive it. Use it from one thread at a time.
 class ControlClient {
  public:
-  // It sends `request` once it is let in. `name` is what errors call the other end.
-  ControlClient(std::string name, const std::string& endpoint, const Credentials& credentials,
+  // Starts to connect. `request` is sent once the token check has passed. Errors call the other end
+  // `peer_name`.
+  ControlClient(std::string peer_name, const std::string& endpoint, const Credentials& credentials,
                 double timeout_seconds, Message request);
 
-  // Returns within a few hundredths of a second. Throws kConfiguration if it is refused, and
-  // kPeerLost if the link ends.
+  // Makes progress, and returns the peer's next message if one has come. It returns within a few
+  // hundredths of a second. Throws kConfiguration if the peer refuses this process, and kPeerLost
+  // if the link ends.
   std::optional<Message> poll();
 
-  // Only after the request has had an answer.
+  // Sends a further message. Call it only after the first request has been answered.
   void send(Message message) { transport_.send(0, std::move(message)); }
 
  private:
-  std::string name_;
-  TokenExchange exchange_;
+  std::string peer_name_;
+  TokenCheck token_check_;
   Transport transport_;
-  std::optional<Message> request_;  // Until it is sent.
+  std::optional<Message> unsent_request_;
 };
 
 }  // namespace flotilla

@@ -15,22 +15,25 @@ namespace flotilla {
 inline constexpr const char* kMetricsPortVariable = "FLOTILLA_METRICS_PORT";
 inline constexpr const char* kMetricsHostVariable = "FLOTILLA_METRICS_HOST";
 
-// The variable's port, plus one for each earlier server on the same host. None if it is unset.
+// Returns the port in FLOTILLA_METRICS_PORT, plus one for each earlier server on the same host.
+// Returns nothing if the variable is not set.
 std::optional<int> metrics_port(const Job& job, int server_index);
 
-// Serves the latest status to Prometheus at /metrics, from a thread of its own.
+// Serves a server's latest status to Prometheus at /metrics. The web server has threads of its own,
+// which read only a copy of the status, so a scrape never waits for training.
 class MetricsPage {
  public:
-  // Throws if it cannot listen there.
+  // Throws kIo if it cannot listen on the endpoint.
   MetricsPage(const std::string& endpoint, proto::ServerStatus status);
   ~MetricsPage();
 
-  void show(proto::ServerStatus status);
+  // Replaces the status that the page shows. It is thread-safe.
+  void update(proto::ServerStatus status);
 
  private:
-  class Latest;
+  class Collector;
 
-  std::shared_ptr<Latest> latest_;
+  std::shared_ptr<Collector> collector_;
   std::unique_ptr<prometheus::Exposer> exposer_;
 };
 

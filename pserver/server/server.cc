@@ -38,7 +38,7 @@ class Server {
       while (!dispatcher_.all_stopped()) {
         setting_.cancellation->check();
         if (std::optional<LinkEvent> event = next_event()) handle(std::move(*event));
-        if (const auto loss = roster_.settle_claims(clock_.seconds())) replace(*loss);
+        if (const auto loss = roster_.assign_ranks(clock_.seconds())) replace(*loss);
         watch_the_time();
         status_service_.refresh(uptime());
       }
@@ -122,8 +122,8 @@ class Server {
   void handle(LinkEvent event) {
     const std::optional<int> rank = roster_.rank_of(event.link);
     if (!rank) {
-      if (roster_.is_newcomer(event.link) || !status_service_.attend(event, uptime()))
-        roster_.greet(event, clock_.seconds());
+      if (roster_.is_candidate(event.link) || !status_service_.handle_control_event(event, uptime()))
+        roster_.handle_candidate_event(event, clock_.seconds());
     } else if (!event.message || event.message->envelope.has_failure()) {
       lose(*rank, event);
     } else {
@@ -156,13 +156,13 @@ class Server {
   void lose(int rank, const LinkEvent& event) {
     activity_.note_loss(rank, uptime(), event.seconds_silent);
     if (dispatcher_.has_stopped(rank)) {
-      roster_.retire(rank);
+      roster_.disconnect_stopped(rank);
       return;
     }
     const std::string cause = event.message ? printable(event.message->envelope.failure().reason())
-                                            : roster_.name_of(rank) + " " + event.loss;
-    const bool had_begun = roster_.has_begun(rank);
-    roster_.vacate(rank, clock_.seconds() - event.seconds_silent);
+                                            : roster_.name_of(rank) + " " + event.end_reason;
+    const bool had_begun = roster_.has_sent_request(rank);
+    roster_.disconnect(rank, clock_.seconds() - event.seconds_silent);
     losses_[rank] = cause;
     if (!had_begun) {
       log(LogLevel::kWarning, "trainer {} left before it began: {}", rank, cause);
@@ -178,7 +178,7 @@ class Server {
 
   void watch_the_time() {
     const double now = clock_.seconds();
-    if (const std::vector<int> ranks = roster_.overdue(now); !ranks.empty()) {
+    if (const std::vector<int> ranks = roster_.overdue_ranks(now); !ranks.empty()) {
       const std::string& loss = losses_[ranks.front()];
       fail(ErrorCode::kPeerLost, "{}{} did not join {} within {} s",
            loss.empty() ? "" : loss + ", and then ", roster_.names_of(ranks),
@@ -190,7 +190,7 @@ class Server {
     }
     if (now < std::max(last_progress_, last_notice_) + kSecondsBetweenNotices) return;
     last_notice_ = now;
-    const std::vector<int> absent = roster_.vacant();
+    const std::vector<int> absent = roster_.absent_ranks();
     const std::vector<int> awaited = absent.empty() ? dispatcher_.awaited() : absent;
     if (awaited.empty()) return;
     log(LogLevel::kWarning, "waiting for {} {}, for {:.0f} s so far", roster_.names_of(awaited),

@@ -15,25 +15,26 @@ constexpr double kSecondsBetweenRefreshes = 0.25;
 
 int64_t resident_bytes() {
   int64_t pages = 0;
+  // The second number in this file is the resident size.
   std::ifstream("/proc/self/statm") >> pages >> pages;
   return pages * sysconf(_SC_PAGESIZE);
 }
 
-// Debian builds prometheus-cpp's web server without IPv6.
+// Prefers an IPv4 address, since Debian builds prometheus-cpp's web server without IPv6.
 Address metrics_address(const std::string& servers_host, const WaitLimit& wait_limit) {
-  const std::vector<Address> addresses = resolve(
-      without_brackets(trim(environment(kMetricsHostVariable).value_or(servers_host))), wait_limit);
+  const std::string host = environment(kMetricsHostVariable).value_or(servers_host);
+  const std::vector<Address> addresses = resolve(without_brackets(trim(host)), wait_limit);
   const auto ipv4 = std::ranges::find(addresses, false, &Address::is_ipv6);
   return ipv4 == addresses.end() ? addresses.front() : *ipv4;
 }
 
 }  // namespace
 
-StatusService::StatusService(const Subject& subject, Credentials credentials, Transport& transport,
+StatusService::StatusService(const Sources& sources, Credentials credentials, Transport& transport,
                              const std::string& address, const WaitLimit& wait_limit)
-    : subject_(subject), credentials_(std::move(credentials)), transport_(transport) {
+    : sources_(sources), credentials_(std::move(credentials)), transport_(transport) {
   if (environment(kOpenStatusVariable) == "1") credentials_.token.clear();
-  const std::optional<int> port = metrics_port(subject.job, subject.server_index);
+  const std::optional<int> port = metrics_port(sources.job, sources.server_index);
   if (!port) return;
   const std::string endpoint =
       endpoint_at(metrics_address(host_of(address), wait_limit).text(), *port);
@@ -41,14 +42,14 @@ StatusService::StatusService(const Subject& subject, Credentials credentials, Tr
   log(LogLevel::kInfo, "its metrics are at http://{}/metrics", endpoint);
 }
 
-bool StatusService::attend(const LinkEvent& event, double now) {
-  if (!authenticator_.is_visitors(event)) return false;
-  if (!authenticator_.admits(event) || !event.message) return true;
+bool StatusService::handle_control_event(const LinkEvent& event, double now) {
+  if (!authenticator_.is_from_control_client(event)) return false;
+  if (!authenticator_.authenticate(event) || !event.message) return true;
   if (event.message->envelope.has_status_request()) {
     Message answer;
     *answer.envelope.mutable_status() = status(now);
     transport_.send(event.link, std::move(answer));
-    authenticator_.dismiss(event.link);
+    authenticator_.ignore_from_now_on(event.link);
   } else {
     authenticator_.refuse(event.link, "this is the port of a server, not of a job's master");
   }
@@ -58,12 +59,12 @@ bool StatusService::attend(const LinkEvent& event, double now) {
 void StatusService::refresh(double now) {
   if (!page_ || now < last_refresh_ + kSecondsBetweenRefreshes) return;
   last_refresh_ = now;
-  page_->show(status(now));
+  page_->update(status(now));
 }
 
 proto::ServerStatus StatusService::status(double now) const {
-  const auto& [job, index, activity, roster, dispatcher, store] = subject_;
-  proto::ServerStatus status = activity.status(now);
+  const auto& [job, index, traffic, trainers, dispatcher, store] = sources_;
+  proto::ServerStatus status = traffic.status(now);
   status.set_index(index);
   status.set_resident_bytes(resident_bytes());
   if (index != 0 || !job.keeps_checkpoints) status.clear_checkpoint_age_seconds();
@@ -79,8 +80,8 @@ proto::ServerStatus StatusService::status(double now) const {
     status.mutable_trainers(rank)->set_state(proto::TrainerStatus::AWAITED);
   for (int rank = 0; rank < job.trainer_count; ++rank) {
     proto::TrainerStatus& trainer = *status.mutable_trainers(rank);
-    trainer.set_address(roster.address_of(rank));
-    const std::optional<double> silence = roster.seconds_silent(rank);
+    trainer.set_address(trainers.address_of(rank));
+    const std::optional<double> silence = trainers.seconds_silent(rank);
     if (silence) trainer.set_seconds_since_heard(*silence);
     if (!silence) trainer.set_state(trainer.ABSENT);
     if (dispatcher.has_stopped(rank)) trainer.set_state(trainer.STOPPED);

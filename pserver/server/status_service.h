@@ -2,7 +2,7 @@
 
 #include "flotilla/pserver/monitoring/metrics_page.h"
 #include "flotilla/pserver/monitoring/traffic_stats.h"
-#include "flotilla/pserver/net/address/address.h"
+#include "flotilla/pserver/net/address/resolver.h"
 #include "flotilla/pserver/net/rpc/authenticator.h"
 #include "flotilla/pserver/server/dispatcher.h"
 #include "flotilla/pserver/server/trainer_registry.h"
@@ -10,35 +10,38 @@
 
 namespace flotilla {
 
-// Set to 1, it lets `flotilla status` in without the token.
+// If this variable is 1, a server answers `flotilla status` without checking the token.
 inline constexpr const char* kOpenStatusVariable = "FLOTILLA_OPEN_STATUS";
 
 // Tells `flotilla status` and Prometheus how one server is doing. It changes nothing in the job.
+// Only the server's thread uses it. `now` is in seconds since the server started.
 class StatusService {
  public:
-  struct Subject {
+  // The parts of the server that the status is read from. They must outlive the service.
+  struct Sources {
     const Job& job;
     int server_index;
-    const TrafficStats& activity;
-    const TrainerRegistry& roster;
+    const TrafficStats& traffic;
+    const TrainerRegistry& trainers;
     const Dispatcher& dispatcher;
     const ParameterStore& store;
   };
 
-  // `address` is where the transport listens.
-  StatusService(const Subject& subject, Credentials credentials, Transport& transport,
+  // `address` is where the transport listens. The metrics page, if the user asked for one, is
+  // served on the same host unless FLOTILLA_METRICS_HOST gives another.
+  StatusService(const Sources& sources, Credentials credentials, Transport& transport,
                 const std::string& address, const WaitLimit& wait_limit);
 
-  // Returns whether the event was a visitor's.
-  bool attend(const LinkEvent& event, double now);
+  // Handles the event and returns true if it comes from a control client. Otherwise returns false.
+  bool handle_control_event(const LinkEvent& event, double now);
 
-  // Call it often.
+  // Updates the metrics page, at most four times a second. Call it often.
   void refresh(double now);
 
  private:
   proto::ServerStatus status(double now) const;
 
-  Subject subject_;
+  Sources sources_;
   Credentials credentials_;
   Transport& transport_;
   Authenticator authenticator_{credentials_, transport_};

@@ -1,5 +1,6 @@
 #include "flotilla/pserver/server/trainer_registry.h"
 
+#include "flotilla/pserver/net/auth/job_check.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
 
@@ -16,21 +17,21 @@ TrainerRegistry::TrainerRegistry(const Job& job, int server_index, const Credent
       server_index_(server_index),
       credentials_(credentials),
       transport_(transport),
-      life_(hash_text(random_secret())),
-      seats_(job.trainer_count) {}
+      instance_id_(hash_text(random_secret())),
+      trainers_(job.trainer_count) {}
 
 std::optional<int> TrainerRegistry::rank_of(int link) const {
-  const auto found = ranks_.find(link);
-  return found == ranks_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = rank_by_link_.find(link);
+  return found == rank_by_link_.end() ? std::nullopt : std::optional(found->second);
 }
 
 const std::string& TrainerRegistry::address_of(int rank) const {
   return rank < std::ssize(job_.trainer_endpoints) ? job_.trainer_endpoints[rank]
-                                                   : seats_[rank].address;
+                                                   : trainers_[rank].address;
 }
 
 std::optional<double> TrainerRegistry::seconds_silent(int rank) const {
-  const std::optional<int> link = seats_[rank].link;
+  const std::optional<int> link = trainers_[rank].link;
   return link ? std::optional(transport_.seconds_silent(*link)) : std::nullopt;
 }
 
@@ -48,102 +49,106 @@ std::string TrainerRegistry::names_of(const std::vector<int>& ranks) const {
 }
 
 void TrainerRegistry::send(int rank, Message message) const {
-  if (const std::optional<int> link = seats_[rank].link) transport_.send(*link, std::move(message));
+  if (const std::optional<int> link = trainers_[rank].link)
+    transport_.send(*link, std::move(message));
 }
 
 void TrainerRegistry::send_to_all(const Message& message) const {
-  for (const auto& [link, rank] : ranks_) transport_.send(link, message);
-  for (const auto& [link, newcomer] : newcomers_) {
-    if (newcomer.rank && !newcomer.is_refused) transport_.send(link, message);
+  for (const auto& [link, rank] : rank_by_link_) transport_.send(link, message);
+  for (const auto& [link, candidate] : candidates_) {
+    if (candidate.rank && !candidate.is_refused) transport_.send(link, message);
   }
 }
 
-void TrainerRegistry::greet(const LinkEvent& event, double now) {
+void TrainerRegistry::handle_candidate_event(const LinkEvent& event, double now) {
   if (!event.message || event.message->envelope.has_failure()) {
     transport_.close(event.link);
-    newcomers_.erase(event.link);
+    candidates_.erase(event.link);
     return;
   }
-  Newcomer& newcomer =
-      newcomers_.try_emplace(event.link, Newcomer{TokenExchange(credentials_)}).first->second;
-  if (newcomer.is_refused || newcomer.rank) return;
-  if (event.message->envelope.has_knock() && !newcomer.exchange.has_begun()) {
-    transport_.send(event.link, newcomer.exchange.challenge());
+  Candidate& candidate =
+      candidates_.try_emplace(event.link, Candidate{TokenCheck(credentials_)}).first->second;
+  if (candidate.is_refused || candidate.rank) return;
+  if (event.message->envelope.has_knock() && !candidate.token_check.has_challenge()) {
+    transport_.send(event.link, candidate.token_check.challenge());
     return;
   }
-  // A stranger learns nothing of the job.
-  std::optional<std::string> reason = newcomer.exchange.reason_to_refuse(*event.message);
+  // The token is checked first, so that a caller without it learns nothing about the job.
+  std::optional<std::string> reason = candidate.token_check.reason_to_refuse(*event.message);
   if (!reason)
     reason = reason_to_refuse_trainer(job_, server_index_, event.message->envelope.hello());
   if (reason) {
     refuse(event.link, *reason);
   } else {
-    newcomer.rank = event.message->envelope.hello().rank();
-    newcomer.asked_at = now;
+    candidate.rank = event.message->envelope.hello().rank();
+    candidate.asked_at = now;
   }
 }
 
-std::optional<LinkEvent> TrainerRegistry::settle_claims(double now) {
-  for (auto next = newcomers_.begin(); next != newcomers_.end();) {
-    const auto& [link, newcomer] = *next++;
-    if (!newcomer.rank || newcomer.is_refused) continue;
-    const int rank = *newcomer.rank;
-    const std::optional<int> holder = seats_[rank].link;
-    if (seats_[rank].is_retired) {
+std::optional<LinkEvent> TrainerRegistry::assign_ranks(double now) {
+  for (auto next = candidates_.begin(); next != candidates_.end();) {
+    const auto& [link, candidate] = *next++;
+    if (!candidate.rank || candidate.is_refused) continue;
+    const int rank = *candidate.rank;
+    const std::optional<int> current_link = trainers_[rank].link;
+    if (trainers_[rank].has_stopped) {
       refuse(link, fmt::format("trainer {} has stopped already", rank), !job_.allows_rejoining);
-    } else if (!holder) {
-      seat(link, rank);
-    } else if (const double silent = transport_.seconds_silent(*holder); silent > kSilenceSeconds) {
-      return LinkEvent{*holder, std::nullopt,
+    } else if (!current_link) {
+      accept(link, rank);
+    } else if (const double silent = transport_.seconds_silent(*current_link);
+               silent > kReplaceAfterSeconds) {
+      return LinkEvent{*current_link, std::nullopt,
                        "fell silent, and another process asked for its rank"};
-    } else if (now - silent > newcomer.asked_at + kEchoSeconds &&
-               (server_index_ == 0 || has_begun(rank))) {
-      // Between two that start together server 0 decides, or each might be refused by one server.
+    } else if (const double heard_at = now - silent;
+               heard_at > candidate.asked_at + kInFlightSeconds &&
+               (server_index_ == 0 || has_sent_request(rank))) {
+      // Only server 0 decides between two processes that start together. Otherwise each of them
+      // might be refused by a different server.
       refuse(link, fmt::format("another process is already {}", name_of(rank)));
     }
   }
   return std::nullopt;
 }
 
-void TrainerRegistry::vacate(int rank, double since) {
-  Seat& left = seats_[rank];
-  if (const std::optional<int> link = std::exchange(left.link, std::nullopt)) {
+void TrainerRegistry::disconnect(int rank, double absent_since) {
+  TrainerState& trainer = trainers_[rank];
+  if (const std::optional<int> link = std::exchange(trainer.link, std::nullopt)) {
     transport_.close(*link);
-    ranks_.erase(*link);
+    rank_by_link_.erase(*link);
   }
-  if (std::exchange(left.has_begun, false)) left.vacant_since = since;
+  if (std::exchange(trainer.has_sent_request, false)) trainer.absent_since = absent_since;
 }
 
-void TrainerRegistry::retire(int rank) {
-  vacate(rank, 0);
-  seats_[rank].is_retired = true;
+void TrainerRegistry::disconnect_stopped(int rank) {
+  disconnect(rank, 0);
+  trainers_[rank].has_stopped = true;
 }
 
-std::vector<int> TrainerRegistry::vacant() const {
+std::vector<int> TrainerRegistry::absent_ranks() const {
   std::vector<int> ranks;
   for (int rank = 0; rank < job_.trainer_count; ++rank) {
-    if (!seats_[rank].link && !seats_[rank].is_retired) ranks.push_back(rank);
+    if (!trainers_[rank].link && !trainers_[rank].has_stopped) ranks.push_back(rank);
   }
   return ranks;
 }
 
-std::vector<int> TrainerRegistry::overdue(double now) const {
-  std::vector<int> ranks = vacant();
-  std::erase_if(ranks,
-                [&](int rank) { return now - seats_[rank].vacant_since <= job_.timeout_seconds; });
+std::vector<int> TrainerRegistry::overdue_ranks(double now) const {
+  std::vector<int> ranks = absent_ranks();
+  std::erase_if(
+      ranks, [&](int rank) { return now - trainers_[rank].absent_since <= job_.timeout_seconds; });
   return ranks;
 }
 
-void TrainerRegistry::seat(int link, int rank) {
-  seats_[rank].link = link;
-  seats_[rank].address = transport_.peer(link);
-  ranks_[link] = rank;
+void TrainerRegistry::accept(int link, int rank) {
+  trainers_[rank].link = link;
+  trainers_[rank].address = transport_.peer(link);
+  rank_by_link_[link] = rank;
   transport_.trust(link);
-  Message welcome = newcomers_.at(link).exchange.welcome();
+  Message welcome = candidates_.at(link).token_check.welcome();
   welcome.envelope.mutable_welcome()->set_is_loaded(job_.is_loaded);
-  welcome.envelope.mutable_welcome()->set_life(life_);
+  welcome.envelope.mutable_welcome()->set_life(instance_id_);
   transport_.send(link, std::move(welcome));
-  newcomers_.erase(link);
+  candidates_.erase(link);
   log(LogLevel::kInfo, "trainer {} has joined", rank);
 }
 
@@ -151,7 +156,7 @@ void TrainerRegistry::refuse(int link, const std::string& reason, bool is_final)
   log(LogLevel::kWarning, "refused a trainer from {}: {}", printable(transport_.peer(link)),
       reason);
   transport_.send(link, failure_message(reason, is_final));
-  newcomers_.at(link).is_refused = true;
+  candidates_.at(link).is_refused = true;
 }
 
 }  // namespace flotilla

@@ -3,7 +3,8 @@
 #include <google/protobuf/text_format.h>
 
 #include "flotilla/flotilla.h"
-#include "flotilla/pserver/net/auth/handshake.h"
+#include "flotilla/pserver/net/auth/job_check.h"
+#include "flotilla/pserver/net/auth/token_check.h"
 #include "flotilla/pserver/net/rpc/framing.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/server/dispatcher.h"
@@ -82,7 +83,7 @@ void try_input(std::string_view input) {
     rank = 1 - rank;
     if (message->envelope.has_hello()) {
       const Credentials none;
-      TokenExchange exchange(none);
+      TokenCheck exchange(none);
       exchange.challenge();
       exchange.reason_to_refuse(*message);
       reason_to_refuse_trainer(job, 0, message->envelope.hello());

@@ -1,4 +1,4 @@
-// Who is let into a job, and what the others are told.
+// Tests which processes may join a job, and what a refused process is told.
 #include <arpa/inet.h>
 #include <unistd.h>
 
@@ -29,7 +29,7 @@ class Access : public ByHand {
     processes_.at("t0").wait_for_log("epoch 2 of");
   }
 
-  // That the job is still training shows in its saving a last checkpoint.
+  // A job that saves a last checkpoint on SIGTERM must still have been training.
   void expect_undisturbed_job() {
     processes_.at("t1").signal(SIGTERM);
     expect_exits(75, "the job was pre-empted, and saved step");
@@ -37,8 +37,8 @@ class Access : public ByHand {
 
   void expect_refusal(const std::string& words, const std::string& options,
                       const Environment& environment = {}) {
-    start("t1-stranger", endless(options), environment);
-    expect_exit("t1-stranger", 2, words);
+    start("t1-refused", endless(options), environment);
+    expect_exit("t1-refused", 2, words);
   }
 
   void openssl(const std::string& words) const {
@@ -46,7 +46,7 @@ class Access : public ByHand {
     ASSERT_EQ(outcome.code, 0) << outcome.errors;
   }
 
-  // Makes the authority too, if it is new.
+  // Makes a certificate, and its authority if that is new. Returns the variables that select them.
   Environment certificate(const std::string& name, const std::string& authority,
                           const std::string& subject = "IP:127.0.0.1") const {
     const auto make = [&](const std::string& owner, const std::string& more) {
@@ -65,7 +65,7 @@ class Access : public ByHand {
   }
 };
 
-TEST_F(Access, StrangersAreRefusedByNameAndTheJobGoesOn) {
+TEST_F(Access, ProcessesThatDoNotBelongAreRefusedByNameAndTheJobGoesOn) {
   common_ = {{"FLOTILLA_JOB_TOKEN", "the-right-secret"}, {"PADDLE_JOB_ID", "ours"}};
   start("t1", endless(), {{"FLOTILLA_JOB_TOKEN", "the-right-secret\n"}});
   start_job();
@@ -103,6 +103,12 @@ TEST_F(Access, MutualTlsLetsInOnlyTheTrusted) {
   expect_undisturbed_job();
 }
 
+TEST_F(Access, ATrainerWithTlsIsToldThatTheServersHaveNone) {
+  start_job();
+  expect_refusal("or it does not use TLS", "", certificate("member", "ours"));
+  expect_undisturbed_job();
+}
+
 TEST_F(Access, OneCertificateCanServeEveryHost) {
   common_ = certificate("member", "ours", "DNS:job");
   common_["FLOTILLA_TLS_SERVER_NAME"] = "job";
@@ -130,17 +136,17 @@ TEST_F(Access, AServerListensOnItsOwnAddressUnlessToldOtherwise) {
   EXPECT_TRUE(takes_connections("127.0.0.2", ports_[1].number()));
 }
 
-TEST_F(Access, BeyondLoopbackAServerNeedsAGuardOrAnExplicitWaiver) {
+TEST_F(Access, BeyondLoopbackAServerNeedsAccessControlOrAnExplicitWaiver) {
   for (const char* everywhere : {"0.0.0.0", "::"}) {
     start("s0", endless(), {{"FLOTILLA_BIND_ADDRESS", everywhere}, {"FLOTILLA_INSECURE", "0"}});
     expect_exits(2, "the same secret in FLOTILLA_JOB_TOKEN");
   }
-  // No machine has this address, so a server that gets past the guard listens nowhere.
+  // No machine has this address, so a server that passes the access check listens nowhere.
   common_ = {{"FLOTILLA_BIND_ADDRESS", "192.0.2.1"}};
-  for (const Environment& guard :
+  for (const Environment& access :
        {Environment{{"FLOTILLA_JOB_TOKEN", "secret"}}, Environment{{"FLOTILLA_INSECURE", "1"}},
         certificate("member", "ours")}) {
-    start("s0", endless(), guard);
+    start("s0", endless(), access);
     expect_exits(2, "not an address of this machine");
   }
 }

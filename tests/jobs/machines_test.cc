@@ -1,4 +1,4 @@
-// Several launchers, which here share one host, as one job.
+// Tests jobs of several launchers, which here all run on one host.
 #include <csignal>
 #include <deque>
 
@@ -39,7 +39,7 @@ class Machines : public CommandTest {
     EXPECT_THAT(outcome.errors, HasSubstr(words));
   }
 
-  void expect_calm_bits(int restarts) {
+  void expect_bits_of_undisturbed_run(int restarts) {
     succeed(fmt::format("{} --worker-num 2 --output calm", kTraining));
     EXPECT_TRUE(read_file(folder_ / "out/model/model.flotilla") ==
                 read_file(folder_ / "calm/model/model.flotilla"));
@@ -77,7 +77,7 @@ TEST_F(Machines, RestartTogetherWithoutOverwritingAgain) {
   expect_exit(second, 0, "restarting the job (1 of 3)");
   expect_exit(first, 0, "machine 1 at 127.0.0.1: trainer 1 was ended by a signal (Killed)");
   EXPECT_EQ(first.log().find("epoch 1 of"), first.log().rfind("epoch 1 of"));
-  expect_calm_bits(1);
+  expect_bits_of_undisturbed_run(1);
 }
 
 TEST_F(Machines, AKilledLauncherIsWaitedForEvenIfItWasTheMaster) {
@@ -93,10 +93,10 @@ TEST_F(Machines, AKilledLauncherIsWaitedForEvenIfItWasTheMaster) {
   third.signal(SIGKILL);
   expect_exit(start_training(0), 0);
   expect_exit(second, 0, "machine 0 at 127.0.0.1: its launcher broke the connection");
-  expect_calm_bits(2);
+  expect_bits_of_undisturbed_run(2);
 }
 
-TEST_F(Machines, AFrozenLauncherMakesWayForItsReplacement) {
+TEST_F(Machines, AFrozenLauncherIsReplaced) {
   const char* script = "[ $FLOTILLA_RESTARTS = 1 ] || exec sleep 999";
   Process& first = start_shell("--nnodes 2 --log-level debug", script);
   first.wait_for_log("this process is the master");
@@ -122,10 +122,10 @@ TEST_F(Machines, OnesErrorEndsAllWithItsCodeAndCause) {
 }
 
 TEST_F(Machines, OneThatOnlyLostAPeerGivesTheCauseAlone) {
-  Process& follower = start_shell("--nnodes 2 --rank 0", "exit 75");
+  Process& lost_peer = start_shell("--nnodes 2 --rank 0", "exit 75");
   start_shell("--nnodes 2 --rank 1", "echo the cause; exit 7");
-  EXPECT_THAT(follower.wait().errors, ::testing::AllOf(HasSubstr("status 7: the cause"),
-                                                       ::testing::Not(HasSubstr("lost a peer"))));
+  EXPECT_THAT(lost_peer.wait().errors, ::testing::AllOf(HasSubstr("status 7: the cause"),
+                                                        ::testing::Not(HasSubstr("lost a peer"))));
 }
 
 TEST_F(Machines, NoneSucceedsBeforeAllHaveAndAllGiveUpTogether) {
@@ -144,7 +144,7 @@ TEST_F(Machines, ThoseThatNeverComeAreNamed) {
   expect_exit(waiting, 75, "stopped by a signal");
 }
 
-TEST_F(Machines, StrangersAreRefusedAndTheJobGoesOn) {
+TEST_F(Machines, LaunchersThatDoNotBelongAreRefusedAndTheJobGoesOn) {
   const Environment ours = {{"FLOTILLA_JOB_TOKEN", "right"}, {"PADDLE_JOB_ID", "ours"}};
   const char* script = "until [ -e finish ]; do sleep 0.1; done";
   Process& first = start_shell("--nnodes 2 --rank 0 --log-level debug", script, ours);
@@ -175,7 +175,7 @@ TEST_F(Machines, EvenRanksServeAndOddRanksTrain) {
   expect_exit(launchers_[1], 0, "server 1 at 127.0.0.1:");
   expect_exit(launchers_[2], 0, "epoch 20 of");
   expect_exit(launchers_[3], 0, "server 0 at 127.0.0.1:");
-  expect_calm_bits(0);
+  expect_bits_of_undisturbed_run(0);
 }
 
 }  // namespace

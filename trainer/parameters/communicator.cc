@@ -57,7 +57,7 @@ Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation
     : client_(std::move(job), rank, std::move(cancellation)) {
   // A first request tells every server that this rank has begun, so that its loss ends the job.
   Message first;
-  read_request(first).set_lives(client_.lives());
+  read_request(first).set_lives(client_.server_instances_hash());
   client_.exchange(std::vector(client_.server_count(), first), proto::Envelope::kValues);
 }
 

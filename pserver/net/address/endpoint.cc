@@ -14,19 +14,19 @@ bool is_host(std::string_view text) {
   constexpr size_t kLongestHost = 255;
   const std::string host = without_brackets(text);
   const bool is_ipv6 = std::ranges::count(host, ':') > 1;
-  const auto fits = [&](unsigned char c) {
+  const auto is_allowed = [&](unsigned char c) {
     return std::isalnum(c) != 0 ||
            std::string_view(is_ipv6 ? ":.%" : "-._").find(c) != std::string_view::npos;
   };
-  return !host.empty() && host.size() <= kLongestHost && std::ranges::all_of(host, fits);
+  return !host.empty() && host.size() <= kLongestHost && std::ranges::all_of(host, is_allowed);
 }
 
 bool is_endpoint(std::string_view text) {
   const size_t colon = text.rfind(':');
   if (colon == std::string_view::npos) return false;
   const std::string_view host = text.substr(0, colon);
-  return is_host(host) && host.starts_with('[') == (host.find(':') != std::string_view::npos) &&
-         port_of(text) != 0;
+  const bool is_ipv6 = host.find(':') != std::string_view::npos;
+  return is_host(host) && host.starts_with('[') == is_ipv6 && port_of(text) != 0;
 }
 
 std::string without_brackets(std::string_view host) {

@@ -9,22 +9,29 @@ namespace flotilla {
 
 using Endpoints = std::vector<std::string>;
 
-// A name or an address, with or without brackets.
+// Returns whether the text has the form of a name or an address, with or without brackets.
 bool is_host(std::string_view text);
+
+// Returns whether the text is a host and a port from 1 to 65535.
 bool is_endpoint(std::string_view text);
 
 std::string without_brackets(std::string_view host);
+
+// Joins a host and a port, and puts an IPv6 address in brackets.
 std::string endpoint_at(std::string_view host, int port);
 
-// These need an endpoint. The host has no brackets.
+// Both take a valid endpoint. The host is returned without brackets.
 std::string host_of(std::string_view endpoint);
 int port_of(std::string_view endpoint);
 
-// Leaves out spaces and empty entries.
+// Splits a list at its commas. It trims each entry, and leaves out the empty ones.
 Endpoints split_endpoints(const std::string& list);
 
-// These throw kConfiguration, with `source` as the name of what was given.
+// Throws kConfiguration unless the text is an endpoint. `source` names the option or variable that
+// the text came from.
 void expect_endpoint(std::string_view text, std::string_view source);
+
+// Throws kConfiguration unless the list has at least one endpoint, and all are valid and distinct.
 void expect_distinct_endpoints(const Endpoints& endpoints, std::string_view source);
 
 }  // namespace flotilla

@@ -10,15 +10,16 @@
 
 namespace flotilla {
 
-// An abstract socket's name, which begins with a zero byte, belongs to the network namespace.
+// The lock is the name of an abstract socket, which begins with a zero byte. Like a port, such a
+// name belongs to the network namespace.
 HostLock::HostLock(const std::string& name)
     : socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   if (socket_ < 0) fail_io("cannot take", "the lock " + name);
   sockaddr_un address = {};
   address.sun_family = AF_UNIX;
   name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
-  is_anothers_ = bind(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 &&
-                 errno == EADDRINUSE;
+  is_held_elsewhere_ = bind(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 &&
+                       errno == EADDRINUSE;
 }
 
 HostLock::~HostLock() { close(socket_); }

@@ -2,8 +2,8 @@
 
 namespace flotilla {
 
-// A free port that the system gives to nobody else while this lives. A server that asks
-// for it by number can still listen on it.
+// Reserves a free TCP port. While the object lives, the system gives that port to nobody who asks
+// for any free port. A server that asks for it by number can still listen on it.
 class ReservedPort {
  public:
   ReservedPort();

@@ -1,36 +1,39 @@
-// Who may join a job. docs/environment.md lists the variables.
+// The secrets that a process needs to join a job. docs/environment.md lists their variables.
 #pragma once
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 namespace flotilla {
 
+// The settings for mutual TLS. The authority, the certificate and the key are PEM text, not paths.
 struct TlsFiles {
-  std::string authority;  // These three are PEM text.
+  // Returns the name that the server at `endpoint` must have in its certificate. A port in the
+  // result does not count.
+  std::string expected_name(const std::string& endpoint) const {
+    return server_name.empty() ? endpoint : server_name;
+  }
+
+  std::string authority;
   std::string certificate;
   std::string key;
-  std::string server_name;  // What servers' certificates are for, if not their hosts.
+  std::string server_name;  // If it is empty, each server's certificate must name its own host.
 };
 
 // Secrets come from the environment alone, so no program, log or command line holds them.
 struct Credentials {
-  // Throws if the variables or their files cannot be used.
+  // Throws kConfiguration if the variables or their files cannot be used.
   static Credentials from_environment();
 
-  // Shows that the token is known, and reveals nothing of it. Empty if there is no token.
-  std::string proof_for(std::string_view text) const;
-  bool accepts(std::string_view proof, std::string_view text) const;
+  // Returns whether a caller needs a secret to get in.
+  bool restricts_access() const { return !token.empty() || tls; }
 
-  bool is_guard() const { return !token.empty() || tls; }
-
-  std::string token = {};
+  std::string token = {};  // TokenCheck checks it.
   std::optional<TlsFiles> tls = {};
-  bool may_be_open = false;  // Beyond loopback, with neither of those.
+  bool allows_insecure = false;  // A server may listen beyond loopback with no token and no TLS.
 };
 
-// 16 bytes that nobody can guess, in hexadecimal.
+// Returns 16 bytes that nobody can guess, in hexadecimal.
 std::string random_secret();
 
 }  // namespace flotilla

@@ -1,21 +1,25 @@
+// Decides where a server may listen.
 #pragma once
 
 #include <string>
 
-#include "flotilla/pserver/net/address/address.h"
+#include "flotilla/pserver/net/address/resolver.h"
 #include "flotilla/pserver/net/auth/credentials.h"
 
 namespace flotilla {
 
 inline constexpr const char* kBindVariable = "FLOTILLA_BIND_ADDRESS";
 
-// The "host:port" that the server of this endpoint listens on: its own, unless
-// FLOTILLA_BIND_ADDRESS gives another host. Throws if that is not this machine's, or if it is
-// beyond loopback and anybody could join, and kIo if it is taken.
+// Returns the "host:port" on which the server of this endpoint listens. That is the endpoint
+// itself, unless FLOTILLA_BIND_ADDRESS gives another host.
+//
+// Throws kConfiguration if the host is not this machine, or if it is beyond loopback and anybody
+// could join. Throws kIo if the port is in use.
 std::string listening_address(const std::string& endpoint, const Credentials& credentials,
                               const WaitLimit& wait_limit);
 
-// For an endpoint beyond loopback. Throws if anybody could join there, unless that is allowed.
-void expect_guarded(const std::string& endpoint, const Credentials& credentials);
+// Throws kConfiguration unless the credentials have a token or TLS, or explicitly allow neither.
+// Call it for an endpoint beyond loopback.
+void expect_access_control(const std::string& endpoint, const Credentials& credentials);
 
 }  // namespace flotilla

@@ -3,36 +3,44 @@
 #include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
+namespace {
 
-bool Authenticator::is_visitors(const LinkEvent& event) const {
-  return visitors_.contains(event.link) ||
-         (event.message && event.message->envelope.knock().is_visitor());
+bool opens_control_link(const LinkEvent& event) {
+  return event.message && event.message->envelope.knock().is_visitor();
 }
 
-bool Authenticator::admits(const LinkEvent& event) {
-  Visitor& visitor =
-      visitors_.try_emplace(event.link, Visitor{TokenExchange(credentials_)}).first->second;
-  const Stage stage = visitor.stage;
-  if (!event.message) visitors_.erase(event.link);
-  if (!event.message || stage != Stage::kAtTheDoor) return stage == Stage::kIn;
+}  // namespace
 
-  if (!event.message->envelope.knock().is_visitor() && !visitor.exchange.has_begun()) {
+bool Authenticator::is_from_control_client(const LinkEvent& event) const {
+  return clients_.contains(event.link) || opens_control_link(event);
+}
+
+bool Authenticator::authenticate(const LinkEvent& event) {
+  ClientState& client =
+      clients_.try_emplace(event.link, ClientState{TokenCheck(credentials_)}).first->second;
+  const Stage stage = client.stage;
+  if (!event.message) clients_.erase(event.link);
+  if (!event.message || stage != Stage::kCheckingToken) return stage == Stage::kAuthenticated;
+
+  TokenCheck& check = client.token_check;
+  if (!check.has_challenge() && !opens_control_link(event)) {
+    // The caller is a trainer. A server never passes a trainer's events here, so this is a master.
     refuse(event.link, "this is the port of a job's master, not of a server");
-  } else if (!visitor.exchange.has_begun()) {
-    transport_.send(event.link, visitor.exchange.challenge());
-  } else if (const auto reason = visitor.exchange.reason_to_refuse(*event.message)) {
+  } else if (!check.has_challenge()) {
+    transport_.send(event.link, check.challenge());
+  } else if (const auto reason = check.reason_to_refuse(*event.message)) {
     refuse(event.link, *reason);
   } else {
-    visitor.stage = Stage::kIn;
-    transport_.send(event.link, visitor.exchange.welcome());
+    client.stage = Stage::kAuthenticated;
+    transport_.send(event.link, check.welcome());
   }
   return false;
 }
 
 void Authenticator::refuse(int link, const std::string& reason) {
   log(LogLevel::kWarning, "refused a caller from {}: {}", printable(transport_.peer(link)), reason);
-  transport_.send(link, failure_message(reason, true));
-  dismiss(link);
+  transport_.send(link, failure_message(reason, /*refused=*/true));
+  ignore_from_now_on(link);
 }
 
 }  // namespace flotilla

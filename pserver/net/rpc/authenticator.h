@@ -2,36 +2,43 @@
 
 #include <map>
 
-#include "flotilla/pserver/net/auth/handshake.h"
+#include "flotilla/pserver/net/auth/token_check.h"
 #include "flotilla/pserver/net/rpc/transport.h"
 
 namespace flotilla {
 
-// Lets in the visitors that have the token. ControlClient is the other end.
+// Runs the listening side of a TokenCheck on each link from a ControlClient, such as a launcher or
+// `flotilla status`. TrainerRegistry does that for the links from trainers.
+//
+// The credentials and the transport must outlive it. It is not thread-safe.
 class Authenticator {
  public:
   Authenticator(const Credentials& credentials, Transport& transport)
       : credentials_(credentials), transport_(transport) {}
 
-  bool is_visitors(const LinkEvent& event) const;
+  // Returns whether the event is on a control client's link, or is the first message of one.
+  bool is_from_control_client(const LinkEvent& event) const;
 
-  // Returns whether the event is from one that is in. It handles all others itself.
-  bool admits(const LinkEvent& event);
+  // Returns true if the event comes from an authenticated client, and the caller must handle it.
+  // Any other event is consumed here: it advances the token check, or is dropped.
+  bool authenticate(const LinkEvent& event);
 
-  // After either, nothing more of this visitor's is admitted.
-  void dismiss(int link) { visitors_.at(link).stage = Stage::kOut; }
+  // Drops every later event of the link. The link stays open, so the client can read its answer.
+  void ignore_from_now_on(int link) { clients_.at(link).stage = Stage::kIgnored; }
+
+  // Logs the reason, sends it to the client, and drops every later event of the link.
   void refuse(int link, const std::string& reason);
 
  private:
-  enum class Stage { kAtTheDoor, kIn, kOut };
-  struct Visitor {
-    TokenExchange exchange;
-    Stage stage = Stage::kAtTheDoor;
+  enum class Stage { kCheckingToken, kAuthenticated, kIgnored };
+  struct ClientState {
+    TokenCheck token_check;
+    Stage stage = Stage::kCheckingToken;
   };
 
   const Credentials& credentials_;
   Transport& transport_;
-  std::map<int, Visitor> visitors_;  // By link.
+  std::map<int, ClientState> clients_;  // The key is the link.
 };
 
 }  // namespace flotilla

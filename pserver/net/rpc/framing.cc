@@ -12,9 +12,10 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr uint32_t kLongestEnvelope = 16 << 20;
-constexpr uint32_t kLongestGreeting = 16 << 10;
+constexpr uint32_t kLongestUntrustedEnvelope = 16 << 10;
 constexpr int kMostTensors = 1 << 18;
 
+// The memory that a message's frames point into.
 struct Outgoing {
   uint32_t length = 0;
   std::string envelope;
@@ -69,10 +70,11 @@ std::optional<Message> MessageAssembler::consume(std::span<const std::byte>& byt
   return std::exchange(message_, {});
 }
 
-// Returns false if the message is whole.
+// Points `missing_` at the memory for the next part. Returns false if the message has no more
+// parts.
 bool MessageAssembler::begin_next_part() {
   if (part_ == Part::kLength) {
-    if (length_ > (is_trusting() ? kLongestEnvelope : kLongestGreeting))
+    if (length_ > (is_trusting() ? kLongestEnvelope : kLongestUntrustedEnvelope))
       fail(ErrorCode::kBadData, "an envelope of {} bytes", length_);
     envelope_bytes_.resize(length_);
     missing_ = std::as_writable_bytes(std::span(envelope_bytes_));
@@ -98,8 +100,9 @@ void MessageAssembler::check_sizes() const {
   if (count > kMostTensors) fail(ErrorCode::kBadData, "a message of {} tensors", count);
   uint64_t total = 0;
   for (const proto::TensorDesc& desc : message_.envelope.tensors()) total += byte_size_of(desc);
-  if (total > allowance_)
-    fail(ErrorCode::kBadData, "a message of {} bytes, where the limit is {}", total, allowance_);
+  if (total > most_tensor_bytes_)
+    fail(ErrorCode::kBadData, "a message of {} bytes, where the limit is {}", total,
+         most_tensor_bytes_);
 }
 
 }  // namespace flotilla

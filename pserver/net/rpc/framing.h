@@ -1,4 +1,4 @@
-// Messages as the bytes of a stream. proto/rpc.proto gives the layout.
+// Converts between messages and the bytes of a stream. proto/rpc.proto gives the layout.
 #pragma once
 
 #include <memory>
@@ -12,26 +12,33 @@
 namespace flotilla {
 
 inline constexpr size_t kFrameBytes = size_t{1} << 20;
-inline constexpr uint64_t kMostTensorBytes = uint64_t{64} << 30;  // In one message.
 
-// Runs of bytes that are sent together. They point into tensors, which `owner` keeps alive.
+// The tensors of one message may have this many bytes in all.
+inline constexpr uint64_t kMostTensorBytes = uint64_t{64} << 30;
+
+// Runs of bytes that travel as one gRPC message. They point into memory that `owner` keeps alive.
+// A frame with no bytes is a heartbeat.
 struct Frame {
   std::vector<std::span<const std::byte>> runs;
   std::shared_ptr<const void> owner;
 };
 
+// Cuts a message into frames of at most kFrameBytes, without copying its tensors.
 std::vector<Frame> to_frames(Message message);
 
-// Puts one stream's messages together again, however its bytes were cut.
+// Puts one stream's messages together again, however its bytes were cut. It is not thread-safe.
 class MessageAssembler {
  public:
-  // Takes bytes from the front of `bytes`, up to the end of a message. Throws if they are
-  // malformed.
+  // Takes bytes from the front of `bytes`, up to the end of a message, and returns that message if
+  // it is now whole. Throws kBadData if the bytes are malformed.
   std::optional<Message> consume(std::span<const std::byte>& bytes);
 
-  // Until then only short messages without tensors are taken, so a stranger gets no memory.
-  void trust(uint64_t most_tensor_bytes = kMostTensorBytes) { allowance_ = most_tensor_bytes; }
-  bool is_trusting() const { return allowance_ != 0; }
+  // Allows long messages and tensors. Until this is called only short messages without tensors are
+  // accepted, so that an unauthenticated peer cannot make this process allocate much memory.
+  void trust(uint64_t most_tensor_bytes = kMostTensorBytes) {
+    most_tensor_bytes_ = most_tensor_bytes;
+  }
+  bool is_trusting() const { return most_tensor_bytes_ != 0; }
 
  private:
   enum class Part { kLength, kEnvelope, kTensor };
@@ -40,9 +47,9 @@ class MessageAssembler {
   void check_sizes() const;
 
   Part part_ = Part::kLength;
-  std::span<std::byte> missing_;  // What is left to fill of the current part.
+  std::span<std::byte> missing_;  // The bytes of the current part that have yet to arrive.
   bool between_messages_ = true;
-  uint64_t allowance_ = 0;
+  uint64_t most_tensor_bytes_ = 0;
   uint32_t length_ = 0;
   std::string envelope_bytes_;
   Message message_;

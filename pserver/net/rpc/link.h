@@ -1,126 +1,88 @@
 #pragma once
 
-#include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/generic/generic_stub.h>
-
-#include <deque>
 #include <memory>
+#include <optional>
+#include <string>
 
-#include "flotilla/pserver/net/rpc/framing.h"
-#include "flotilla/pserver/net/rpc/route.h"
+#include "flotilla/pserver/net/rpc/dialer.h"
+#include "flotilla/pserver/net/rpc/grpc_stream.h"
+#include "flotilla/pserver/net/rpc/listener.h"
+#include "flotilla/pserver/net/rpc/liveness.h"
+#include "flotilla/pserver/net/rpc/message_queues.h"
 #include "flotilla/pserver/net/rpc/transport.h"
 
 namespace flotilla {
 
-// One end of one gRPC stream. It is driven by the completions of the operations that it starts,
-// and may be destroyed only when `is_spent`. Not thread-safe.
-class Link {
+// One end of one call to or from a peer. It connects the parts that do the work: a Listener or a
+// Dialer starts its GrpcStream, frames pass between that stream and the two queues, and Liveness
+// says when to send a heartbeat or to give up.
+//
+// Only a session produces events. A liveness call or a health check is handled entirely in here.
+//
+// The Transport owns its links and calls them under its mutex. It may destroy a link only when
+// `can_be_destroyed`.
+class Link final : private GrpcStream::Observer {
  public:
-  // The tag of each operation.
-  struct Completion {
-    void operator()(bool ok) const;
-
-    Link* link;
-    void (Link::*handler)(bool);
-  };
-
   // Waits for a peer to call.
-  Link(int id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue);
+  Link(int id, Listener& listener);
 
-  // Calls a peer, as soon as it listens.
-  Link(int id, Route route, grpc::CompletionQueue& queue);
+  // Opens a session with the dialer's peer, as soon as that peer listens.
+  Link(int id, std::unique_ptr<Dialer> dialer);
 
-  // A pulse of a session that this end has called.
+  // Opens a liveness call for a session that this end has dialed.
   Link(int id, const Link& session);
 
-  bool awaits_caller() const { return accepted_ && !started_; }
-  bool is_open_session() const { return is_open() && purpose_ == Purpose::kSession; }
-  bool is_sending() const { return is_open_session() && !outbox_.empty(); }
-  bool is_spent() const { return ended_ && operations_ == 0 && inbox_.empty(); }
+  bool awaits_caller() const { return !dialer_ && !stream_.is_started(); }
+  bool is_open_session() const { return is_open() && method_ == RpcMethod::kSession; }
+  bool is_sending() const { return is_open_session() && !outgoing_.is_empty(); }
+  bool is_quiet_session() const { return is_open_session() && liveness_.is_quiet(); }
+  bool is_liveness_call_of(const Link& session) const;
+  bool can_be_destroyed() const;
 
-  double seconds_silent() const { return seconds_since_sign_; }
+  // The functions in this group do what Transport's functions of the same names describe.
+  void trust() { incoming_.trust(); }
   std::string peer() const;
-
-  // Whether it is a session whose heartbeats have stopped coming.
-  bool is_quiet() const;
-
-  // Returns whether `other` is an open pulse of this session. What it has heard then counts here.
-  bool heed(const Link& other);
-
-  void trust() { assembler_.trust(); }
+  double seconds_silent() const { return liveness_.seconds_silent(); }
   void send(Message message);
-  std::optional<LinkEvent> take_event();
-
-  // Sends a heartbeat if one is due, and ends the link if the peer has been silent too long.
-  void keep_alive(double seconds_passed, double timeout_seconds);
-
-  // Ends the link and drops its events.
   void close();
 
+  // Returns the next message, or the end of the link once every message has been taken.
+  std::optional<LinkEvent> take_event();
+
+  // Advances the timers, and then ends the link, dials again or sends a heartbeat if that is due.
+  void advance_time(double seconds, double timeout_seconds);
+
+  // Counts what `liveness_call` has heard as a sign of life for this session.
+  void count_reads_of(const Link& liveness_call) {
+    liveness_.count_reads_of(liveness_call.liveness_);
+  }
+
  private:
-  // Only a session has events. proto/rpc.proto says what a pulse is for.
-  enum class Purpose { kSession, kPulse, kHealthCheck };
+  bool is_open() const { return !has_ended_ && !awaits_caller(); }
 
-  struct Accepted {
-    grpc::GenericServerContext context;
-    grpc::GenericServerAsyncReaderWriter stream{&context};
-  };
-  struct Dialled {
-    grpc::ClientContext context;
-    std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
-    grpc::Status status;
-  };
-  // What outlasts the calls that fail while the peer is not there.
-  struct Dialler {
-    Route route;
-    grpc::CompletionQueue* queue;
-    std::optional<double> next_try = {};  // These two count as seconds_since_read_ does.
-    std::optional<double> first_rebuff = {};
-    std::string hint = {};
-  };
+  // No frame is read before a dial succeeds, so until then this is the age of the link.
+  double seconds_dialing() const { return liveness_.seconds_since_read(); }
 
-  bool is_open() const { return !ended_ && !awaits_caller(); }
-  void* begin(Completion& completion);
-  void take_call();
-  void finish_call(const grpc::Status& status);
-  void answer_health_check();
-  void dial();
-  void read();
-  void write();
-  void unpack();
-  void end(std::string loss, bool is_refusal = false);
+  void read_if_possible();
+  void write_if_possible();
+  void receive_frame();
+  void end(std::string reason, bool is_refusal = false);
 
-  void on_started(bool ok);
-  void on_dial_failed(bool ok);
-  void on_read(bool ok);
-  void on_written(bool ok);
-  void on_finished(bool /*ok*/) { ended_ = true; }
+  void on_started(bool ok) override;
+  void on_read(bool ok) override;
+  void on_written() override;
+  void on_finished() override { has_ended_ = true; }
 
-  int id_;
-  Purpose purpose_ = Purpose::kSession;
-  std::string key_;                     // A session and its pulses have the same.
-  std::unique_ptr<Accepted> accepted_;  // One of these two is set.
-  std::unique_ptr<Dialler> dialler_;
-  std::unique_ptr<Dialled> dialled_;
-  Completion dial_failed_{this, &Link::on_dial_failed};
-  Completion start_done_{this, &Link::on_started};
-  Completion read_done_{this, &Link::on_read};
-  Completion write_done_{this, &Link::on_written};
-  Completion finished_{this, &Link::on_finished};
-  int operations_ = 0;
-  bool started_ = false;
-  bool reading_ = false;
-  bool writing_ = false;
-  bool heard_ = false;
-  bool ended_ = false;
-  double seconds_since_read_ = 0;
-  double seconds_since_sign_ = 0;  // Of life, here or on a pulse.
-  double seconds_since_write_ = 0;
-  double seconds_as_stranger_ = 0;
-  grpc::ByteBuffer incoming_;
-  MessageAssembler assembler_;
-  std::deque<LinkEvent> inbox_;
-  std::deque<Frame> outbox_;  // The front is being written, if `writing_`.
+  const int id_;
+  RpcMethod method_ = RpcMethod::kSession;
+  std::string key_;                 // A random key that a session shares with its liveness calls.
+  std::unique_ptr<Dialer> dialer_;  // It is null on the end that accepts the call.
+  GrpcStream stream_{*this};
+  Liveness liveness_;
+  SendQueue outgoing_;
+  ReceiveQueue incoming_;
+  bool has_ended_ = false;
+  std::optional<LinkEvent> end_event_;  // It is set from the end of a session until it is taken.
 };
 
 }  // namespace flotilla

@@ -1,18 +1,15 @@
 #include "flotilla/pserver/net/rpc/transport.h"
 
-#include <grpcpp/grpcpp.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <future>
 #include <map>
-#include <mutex>
 #include <thread>
+#include <utility>
 
-#include "flotilla/pserver/net/rpc/channels.h"
 #include "flotilla/pserver/net/rpc/link.h"
 #include "flotilla/runtime/base/awake_clock.h"
-#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/mutex.h"
 
 namespace flotilla {
 namespace {
@@ -20,44 +17,44 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kLongestPoll{20};
-constexpr milliseconds kKeeperPeriod{50};
+constexpr milliseconds kHeartbeatThreadPeriod{50};
 constexpr double kLingerSeconds = 2;
+
+// The heartbeat thread handles at most this many completions each time that it wakes, so that a
+// busy peer cannot keep the owner's thread from the mutex.
+constexpr int kMostBackgroundCompletions = 64;
 
 }  // namespace
 
+// The links and their event loop. The owner's thread and the heartbeat thread take turns at running
+// the loop, under the mutex.
 class Transport::State {
  public:
   State(const std::string& address, const Credentials& credentials, double timeout_seconds)
-      : timeout_seconds_(timeout_seconds) {
-    grpc::ServerBuilder builder;
-    add_listening_port(builder, address, credentials.tls);
-    builder.RegisterAsyncGenericService(&service_);
-    queue_ = builder.AddCompletionQueue();
-    server_ = builder.BuildAndStart();
-    if (!server_) {
-      drain_queue();
-      fail(ErrorCode::kIo, "cannot listen on {}: the port is in use", printable(address));
-    }
-    accept_another();
-    start_keeper();
+      : timeout_seconds_(timeout_seconds),
+        listener_(std::make_unique<Listener>(address, credentials.tls)),
+        queue_(listener_->queue()) {
+    const MutexLock lock(mutex_);
+    add_link(*listener_);
+    heartbeat_thread_ = std::jthread([this](const std::stop_token& stop) { run_heartbeats(stop); });
   }
 
   State(const std::vector<std::string>& endpoints, const Credentials& credentials,
         double timeout_seconds)
-      : timeout_seconds_(timeout_seconds), queue_(std::make_unique<grpc::CompletionQueue>()) {
-    for (const std::string& endpoint : endpoints) {
-      links_.try_emplace(next_id_, next_id_, Route(endpoint, credentials.tls), *queue_);
-      ++next_id_;
-    }
-    start_keeper();
+      : timeout_seconds_(timeout_seconds), queue_(new_completion_queue()) {
+    const MutexLock lock(mutex_);
+    for (const std::string& endpoint : endpoints)
+      add_link(std::make_unique<Dialer>(endpoint, credentials.tls, *queue_));
+    heartbeat_thread_ = std::jthread([this](const std::stop_token& stop) { run_heartbeats(stop); });
   }
 
   ~State() {
-    keeper_ = {};
-    closing_ = true;
-    // Shutdown waits for the calls to be destroyed, which happens on this thread.
+    heartbeat_thread_ = {};
+    const MutexLock lock(mutex_);
+    is_closing_ = true;
+    // The listener waits for its calls to be destroyed, which happens on this thread.
     const std::future<void> shutdown = std::async(std::launch::async, [this] {
-      if (server_) server_->Shutdown(std::chrono::system_clock::now());
+      if (listener_) listener_->shut_down();
     });
     while (!links_.empty()) {
       for (auto& [id, link] : links_) link.close();
@@ -65,115 +62,108 @@ class Transport::State {
     }
     while (shutdown.wait_for(milliseconds(0)) != std::future_status::ready)
       advance(milliseconds(1));
-    drain_queue();
+    drain_completion_queue(*queue_);
   }
 
+  // Calls `action` on the link, unless the link no longer exists.
   template <typename Action>
-  void with_link(int id, Action action) {
-    const std::lock_guard lock(mutex_);
+  void with_link(int id, Action action) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
     if (const auto found = links_.find(id); found != links_.end()) action(found->second);
   }
 
-  std::optional<int> find_link(bool (Link::*holds)() const) {
-    const std::lock_guard lock(mutex_);
-    const auto found =
-        std::ranges::find_if(links_, [&](const auto& entry) { return (entry.second.*holds)(); });
-    return found == links_.end() ? std::nullopt : std::optional(found->first);
+  std::optional<int> find_link(bool (Link::*predicate)() const) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
+    for (const auto& [id, link] : links_) {
+      if ((link.*predicate)()) return id;
+    }
+    return std::nullopt;
   }
 
-  std::optional<LinkEvent> poll() {
-    const std::lock_guard lock(mutex_);
+  std::optional<LinkEvent> poll() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
     if (std::optional<LinkEvent> event = take_event()) return event;
     advance(kLongestPoll);
     return take_event();
   }
 
  private:
-  void start_keeper() {
-    keeper_ = std::jthread([this](const std::stop_token& stop) {
-      std::mutex sleep_mutex;
-      std::unique_lock sleep_lock(sleep_mutex);
-      std::condition_variable_any alarm;
-      while (
-          !alarm.wait_for(sleep_lock, stop, kKeeperPeriod, [&] { return stop.stop_requested(); })) {
-        const std::unique_lock lock(mutex_, std::try_to_lock);
-        // Bounded, so that a busy peer cannot keep the owner out.
-        for (int i = 0; lock && i < 64 && advance(milliseconds(0)); ++i) {
-        }
+  // Runs the event loop now and then, whenever the owner's thread is not running it.
+  void run_heartbeats(const std::stop_token& stop) ABSL_LOCKS_EXCLUDED(mutex_) {
+    Mutex sleep_mutex;  // It guards nothing, but a wait that a stop can end needs a mutex.
+    const MutexLock sleep_lock(sleep_mutex);
+    std::condition_variable_any sleep;
+    const auto is_stopped = [&] { return stop.stop_requested(); };
+    while (!sleep.wait_for(sleep_mutex, stop, kHeartbeatThreadPeriod, is_stopped)) {
+      if (!mutex_.try_lock()) continue;
+      for (int i = 0; i < kMostBackgroundCompletions && advance(milliseconds(0)); ++i) {
       }
-    });
+      mutex_.unlock();
+    }
   }
 
-  // Handles one completion, if one comes in time.
-  bool advance(milliseconds wait) {
-    void* tag = nullptr;
-    bool ok = false;
-    const gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                                               gpr_time_from_millis(wait.count(), GPR_TIMESPAN));
-    const bool completed =
-        queue_->AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT;
-    if (completed) (*static_cast<Link::Completion*>(tag))(ok);
-    if (server_ && !closing_ && !links_.rbegin()->second.awaits_caller()) accept_another();
+  // Handles one completion, if one comes in time, and then every link's timers. Returns whether a
+  // completion came.
+  bool advance(milliseconds wait) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const bool has_completed = run_next_completion(*queue_, wait);
+    // A listening transport keeps one link waiting for the next caller. It is the newest link.
+    if (listener_ && !is_closing_ && !links_.rbegin()->second.awaits_caller()) add_link(*listener_);
 
     const double now = clock_.seconds();
-    const double passed = now - std::exchange(last_advance_, now);
+    const double seconds_passed = now - std::exchange(last_advance_, now);
     for (auto& [id, link] : links_) {
-      link.keep_alive(passed, timeout_seconds_);
-      if (link.is_quiet()) take_pulse(link);
+      link.advance_time(seconds_passed, timeout_seconds_);
+      if (link.is_quiet_session()) check_liveness(link);
     }
-    std::erase_if(links_, [](const auto& entry) { return entry.second.is_spent(); });
-    return completed;
+    std::erase_if(links_, [](const auto& entry) { return entry.second.can_be_destroyed(); });
+    return has_completed;
   }
 
-  // Finds out, on a new connection, whether the peer of a quiet link can be reached.
-  void take_pulse(Link& quiet) {
-    bool has_pulse_link = false;
-    for (const auto& [id, link] : links_) has_pulse_link = quiet.heed(link) || has_pulse_link;
-    if (has_pulse_link || server_) return;
-    links_.try_emplace(next_id_, next_id_, quiet);
-    ++next_id_;
+  // Finds out, on a new connection, whether the peer of a quiet session can be reached. The end
+  // that dialed the session opens the liveness call, and both ends count its heartbeats.
+  void check_liveness(Link& session) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    bool has_liveness_call = false;
+    for (const auto& [id, link] : links_) {
+      if (!link.is_liveness_call_of(session)) continue;
+      has_liveness_call = true;
+      session.count_reads_of(link);
+    }
+    if (!has_liveness_call && !listener_) add_link(session);
   }
 
-  // The links take turns.
-  std::optional<LinkEvent> take_event() {
-    auto at = links_.upper_bound(last_served_);
-    for (size_t tried = 0; tried < links_.size(); ++tried, ++at) {
-      if (at == links_.end()) at = links_.begin();
-      if (std::optional<LinkEvent> event = at->second.take_event()) {
-        last_served_ = at->first;
+  // The links take turns, so that a busy one cannot starve the others.
+  std::optional<LinkEvent> take_event() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    auto next = links_.upper_bound(last_served_);
+    for (size_t tried = 0; tried < links_.size(); ++tried, ++next) {
+      if (next == links_.end()) next = links_.begin();
+      if (std::optional<LinkEvent> event = next->second.take_event()) {
+        last_served_ = next->first;
         return event;
       }
     }
     return std::nullopt;
   }
 
-  void accept_another() {
-    links_.try_emplace(next_id_, next_id_, service_,
-                       static_cast<grpc::ServerCompletionQueue&>(*queue_));
-    ++next_id_;
-  }
-
-  void drain_queue() {
-    queue_->Shutdown();
-    void* tag = nullptr;
-    bool ok = false;
-    while (queue_->Next(&tag, &ok)) {
-    }
+  // `origin` is the second argument of one of Link's constructors.
+  template <typename Origin>
+  void add_link(Origin&& origin) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const int id = next_id_++;
+    links_.try_emplace(id, id, std::forward<Origin>(origin));
   }
 
   const double timeout_seconds_;
-  grpc::AsyncGenericService service_;
-  std::unique_ptr<grpc::CompletionQueue> queue_;
-  std::unique_ptr<grpc::Server> server_;
+  const std::unique_ptr<Listener> listener_;  // It is null in a transport that connects.
+  const std::shared_ptr<grpc::CompletionQueue> queue_;
 
-  std::mutex mutex_;  // Guards all below it.
-  std::map<int, Link> links_;
-  int next_id_ = 0;
-  int last_served_ = -1;
-  bool closing_ = false;
-  AwakeClock clock_;
-  double last_advance_ = 0;
-  std::jthread keeper_;
+  Mutex mutex_;
+  std::map<int, Link> links_ ABSL_GUARDED_BY(mutex_);
+  int next_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  int last_served_ ABSL_GUARDED_BY(mutex_) = -1;
+  bool is_closing_ ABSL_GUARDED_BY(mutex_) = false;
+  AwakeClock clock_ ABSL_GUARDED_BY(mutex_);
+  double last_advance_ ABSL_GUARDED_BY(mutex_) = 0;
+
+  std::jthread heartbeat_thread_;
 };
 
 Transport Transport::listen(const std::string& address, const Credentials& credentials,
@@ -225,6 +215,13 @@ void Transport::linger() {
     const std::optional<LinkEvent> event = poll();
     if (event && event->message && event->message->envelope.has_failure()) close(event->link);
   }
+}
+
+Message failure_message(const std::string& reason, bool refused) {
+  Message message;
+  message.envelope.mutable_failure()->set_reason(reason);
+  message.envelope.mutable_failure()->set_refused(refused);
+  return message;
 }
 
 }  // namespace flotilla

@@ -10,35 +10,37 @@
 
 namespace flotilla {
 
-// For when a newcomer asks for a peer's place. A peer that is heard this long afterwards is alive;
-// before that, it may be what a killed process had on the way.
-inline constexpr double kEchoSeconds = 0.5;
+// When a second process asks for the rank of a connected peer, these two limits decide between
+// them. The connected peer is alive if it is heard kInFlightSeconds after the request; an earlier
+// frame may have been on its way when the peer was killed. It is replaced once it has been silent
+// for kReplaceAfterSeconds.
+inline constexpr double kInFlightSeconds = 0.5;
+inline constexpr double kReplaceAfterSeconds = 3;
 
-// One that has missed its heartbeats for this long makes way.
-inline constexpr double kSilenceSeconds = 3;
-
-// Either a message, or the end of its link. Nothing follows the end.
+// A message that arrived on a link, or else the end of that link. The end is a link's last event.
 struct LinkEvent {
   int link = 0;
   std::optional<Message> message;
-  std::string loss = {};  // Why it ended, as in "server 0 <loss>".
-  double seconds_silent = 0;
-  bool is_refusal = false;  // The peer is there, and trying again cannot help.
+
+  // The fields below describe the end.
+  std::string end_reason = {};  // It reads as in "server 0 <end_reason>".
+  double seconds_silent = 0;    // How long nothing had arrived on the link.
+  bool is_refusal = false;      // The peer rejects this process, so trying again cannot help.
 };
 
-// Ordered, two-way links to other processes, over gRPC streams.
+// Ordered, two-way links to other processes, over gRPC streams. A number identifies each link.
 //
 // The owner's thread does the work when it calls `poll`, so a step passes through no other thread.
-// While the owner is busy, a background thread keeps heartbeats going. A link on which nothing is
-// heard for `timeout_seconds` ends.
+// While the owner is busy, a background thread keeps heartbeats going. A link ends when its peer
+// has been silent for `timeout_seconds`. Use a Transport from one thread at a time.
 class Transport {
  public:
-  // Each peer that connects gets a new link, and gRPC's health check is answered. The address is
-  // one that `listening_address` gave. Throws kIo if it is taken.
+  // Listens on an address that `listening_address` returned. Each peer that connects gets a new
+  // link, and gRPC's health check is answered. Throws kIo if the port is in use.
   static Transport listen(const std::string& address, const Credentials& credentials,
                           double timeout_seconds);
 
-  // Link i leads to endpoints[i], which need not be listening yet.
+  // Opens link i to endpoints[i], which need not be listening yet.
   static Transport connect(const std::vector<std::string>& endpoints,
                            const Credentials& credentials, double timeout_seconds);
 
@@ -46,27 +48,31 @@ class Transport {
   Transport& operator=(Transport&&) noexcept;
   ~Transport();
 
-  // Until then a link takes only short messages, and one that a peer opened does not last.
+  // Marks the link's peer as authenticated. Until then the link accepts only short messages without
+  // tensors, and if the peer opened it, it ends after a time limit.
   void trust(int link);
 
-  // The address of the peer that opened the link.
+  // Returns the address of the peer that opened the link, without a port.
   std::string peer(int link) const;
+
+  // Returns the time since the link's peer last showed that it is alive.
   double seconds_silent(int link) const;
 
-  // Queues the message. It is dropped if the link has ended.
+  // Queues the message, or drops it if the link has ended.
   void send(int link, Message message);
 
-  // One that has yet to send all that was queued.
+  // Returns a link that has not yet sent all that was queued, if there is such a link.
   std::optional<int> sending_link() const;
 
-  // Makes progress, and returns within a few hundredths of a second.
+  // Sends and receives, and returns the next event if there is one. It returns within a few
+  // hundredths of a second.
   std::optional<LinkEvent> poll();
 
-  // Ends a link at once, without an event.
+  // Ends a link at once. The link produces no more events, not even one for its end.
   void close(int link);
 
   // Waits a moment for the peers to end every link, which shows that they have read all that was
-  // sent. Events are dropped, and a link that brings a Failure is closed.
+  // sent. It drops all events, and closes any link on which a Failure arrives.
   void linger();
 
  private:
@@ -75,5 +81,9 @@ class Transport {
 
   std::unique_ptr<State> state_;
 };
+
+// Returns a Failure, which is a sender's last message on a link. `refused` tells the peer that
+// trying again cannot help.
+Message failure_message(const std::string& reason, bool refused = false);
 
 }  // namespace flotilla

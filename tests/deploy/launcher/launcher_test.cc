@@ -14,7 +14,7 @@ class Launch : public CommandTest {
     return command;
   }
 
-  // The process that wrote its id to this file.
+  // Returns whether the process that wrote its id to this file is still alive.
   bool is_running(const std::string& name) const {
     return is_alive(std::stoi(read_file(folder_ / name)));
   }
@@ -76,7 +76,7 @@ TEST_F(Launch, TakesTheFlagsAndVariablesOfFleetsLaunchers) {
   EXPECT_TRUE(std::filesystem::exists(folder_ / "logs/workerlog.0"));
 }
 
-TEST_F(Launch, StartsOnlyThisMachinesShareWithNoTokenOfItsOwn) {
+TEST_F(Launch, StartsOnlyThisMachinesProcessesWithNoTokenOfItsOwn) {
   folder_.write("show",
                 "echo $PADDLE_TRAINER_ID $POD_IP:$PADDLE_PORT $FLOTILLA_JOB_TOKEN $PADDLE_JOB_ID");
   succeed("launch --servers 0.0.0.1:1,127.0.0.1:2 --trainers 0.0.0.1:3,127.0.0.1:4 sh show");
@@ -188,7 +188,7 @@ TEST_F(Launch, AProgramThatCannotRunIsWrongUsage) {
 TEST_F(Launch, NoProcessOutlivesTheLauncher) {
   for (const auto& [signal, code] :
        {std::pair{SIGTERM, 75}, {SIGINT, 130}, {SIGHUP, 129}, {SIGKILL, 137}}) {
-    // What a wrapper starts is ended too.
+    // The processes that a wrapper script starts must end too.
     const char* script = "sleep 999 & echo $! > pid$PADDLE_TRAINER_ID; echo ready >&2; wait";
     Arguments command = shell(script);
     command.insert(command.begin(), {"env", "--default-signal"});

@@ -8,7 +8,7 @@
 namespace flotilla {
 namespace {
 
-// With one server on port 1 and one trainer on port 2.
+// Returns a Join that offers one server on port 1 and one trainer on port 2.
 proto::Join join_from(const std::string& host, int size) {
   proto::Join join;
   join.set_host(host);
@@ -33,7 +33,7 @@ TEST(Plans, GoByRankThenTheMastersHostThenByNameInAnyOrderOfArrival) {
       const proto::Plan& plan = plans[i];
       EXPECT_THAT(plan.servers().endpoints(),
                   ElementsAre("master:1", "ranked:1", "[::1]:1", "a:1", "b:1"));
-      EXPECT_THAT(plan.trainers().own(), ElementsAre(plan.rank()));
+      EXPECT_THAT(plan.trainers().local_indices(), ElementsAre(plan.rank()));
       EXPECT_THAT(plan.trainers().endpoints(plan.rank()), HasSubstr(joins[i].host()));
       EXPECT_EQ(plan.restarts(), 2);
     }
@@ -44,7 +44,7 @@ TEST(Plans, UseSpareProcessesOnlyForARoleThatNobodyAskedFor) {
   std::vector<proto::Join> joins = {join_from("a", 2), join_from("b", 2)};
   joins[1].mutable_servers()->set_is_spare(true);
   EXPECT_THAT(plans_for(joins)[1].servers().endpoints(), ElementsAre("a:1"));
-  EXPECT_THAT(plans_for(joins)[1].servers().own(), IsEmpty());
+  EXPECT_THAT(plans_for(joins)[1].servers().local_indices(), IsEmpty());
   joins[0].mutable_servers()->set_is_spare(true);
   EXPECT_THAT(plans_for(joins)[1].servers().endpoints(), ElementsAre("a:1", "b:1"));
 }
@@ -55,15 +55,15 @@ TEST(Plans, RefuseAJobThatCouldNotRun) {
   for (proto::Join& join : joins) join.clear_servers();
   EXPECT_FAILS(kConfiguration, "0 servers and 2 trainers", plans_for(joins));
 
-  const proto::Join sound = join_from("a", 2);
-  EXPECT_EQ(reason_to_refuse_join(sound, sound), std::nullopt);
-  std::vector<proto::Join> unsound(4, sound);
-  unsound[0].set_rank(2);
-  unsound[1].set_host("a,b");
-  unsound[2].mutable_trainers()->add_ports(65'536);
-  unsound[3].set_restarts(-1);
-  for (const proto::Join& join : unsound)
-    EXPECT_NE(reason_to_refuse_join(join, sound), std::nullopt);
+  const proto::Join valid = join_from("a", 2);
+  EXPECT_EQ(reason_to_refuse_join(valid, valid), std::nullopt);
+  std::vector<proto::Join> invalid(4, valid);
+  invalid[0].set_rank(2);
+  invalid[1].set_host("a,b");
+  invalid[2].mutable_trainers()->add_ports(65'536);
+  invalid[3].set_restarts(-1);
+  for (const proto::Join& join : invalid)
+    EXPECT_NE(reason_to_refuse_join(join, valid), std::nullopt);
 }
 
 TEST(SlurmsHostList, GivesItsFirstName) {

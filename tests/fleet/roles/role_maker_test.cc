@@ -5,7 +5,7 @@ namespace {
 
 using Variables = std::map<std::string, std::string>;
 
-// A trainer's variables, with some changed. An empty one counts as unset.
+// Makes a role from a trainer's usual variables, overridden by these. An empty one counts as unset.
 RoleMaker from_environment(Variables variables) {
   variables.insert({{"TRAINING_ROLE", "TRAINER"},
                     {"PADDLE_PSERVERS_IP_PORT_LIST", "a:1,b:2"},

@@ -22,10 +22,10 @@ Bytes stream_of(const std::vector<Message>& messages) {
 }
 
 std::vector<Message> assemble(const Bytes& stream, size_t longest_cut,
-                              uint64_t allowance = kMostTensorBytes) {
+                              uint64_t most_tensor_bytes = kMostTensorBytes) {
   std::mt19937 random(1);
   MessageAssembler assembler;
-  assembler.trust(allowance);
+  assembler.trust(most_tensor_bytes);
   std::vector<Message> messages;
   for (std::span<const std::byte> rest = stream; !rest.empty();) {
     std::span<const std::byte> cut = rest.first(std::min(rest.size(), 1 + random() % longest_cut));

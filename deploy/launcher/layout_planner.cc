@@ -1,4 +1,4 @@
-#include "flotilla/deploy/launcher/machine_share.h"
+#include "flotilla/deploy/launcher/layout_planner.h"
 
 #include <algorithm>
 #include <map>
@@ -13,9 +13,10 @@ namespace flotilla {
 namespace {
 
 constexpr const char* kLoopback = "127.0.0.1";
-constexpr int kFleetsFirstPort = 6170;
+constexpr int kPaddleFirstPort = 6170;
 
-// Trainers listen on nothing, so their ports only tell them apart.
+// Gives a port to each trainer that is listed as a bare host. Trainers listen on nothing, so their
+// ports only tell them apart.
 Endpoints with_ports(Endpoints trainers, int first_port) {
   for (int i = 0; i < std::ssize(trainers); ++i) {
     if (parse_number<int>(trainers[i]))
@@ -27,13 +28,13 @@ Endpoints with_ports(Endpoints trainers, int first_port) {
   return trainers;
 }
 
-// An operator has dealt out the roles already, so this machine has one process.
-Layout layout_of_given_role() {
+// A scheduler's operator has already assigned this machine one process, through the environment.
+JobLayout layout_of_given_role() {
   Fleet fleet;
   fleet.init(PaddleCloudRoleMaker());
-  Layout layout{{fleet.server_endpoints()}, {fleet.worker_endpoints()}};
+  JobLayout layout{{fleet.server_endpoints()}, {fleet.worker_endpoints()}};
   if (layout.trainers.endpoints.empty()) layout.trainers.endpoints.resize(fleet.worker_num());
-  (fleet.is_server() ? layout.servers : layout.trainers).own = {fleet.worker_index()};
+  (fleet.is_server() ? layout.servers : layout.trainers).local_indices = {fleet.worker_index()};
   return layout;
 }
 
@@ -43,13 +44,14 @@ bool share_an_address(const std::vector<Address>& some, const std::vector<Addres
 
 }  // namespace
 
-proto::Join MachineShare::offer() {
+proto::Join LayoutPlanner::join_request() {
   proto::Join join;
   join.set_job_id(options_.job_id);
   join.set_size(options_.nnodes.value_or(1));
   if (options_.rank) join.set_rank(*options_.rank);
   join.set_host(options_.host);
-  // Kubeflow gives a pod only the count of its own role, and means none of the other.
+  // Kubeflow gives a pod only the count of its own role, and means that it runs none of the other
+  // role. So the default process of a role without a count is only a spare.
   const auto fill = [&](proto::Join::Offer& role, std::optional<int> count,
                         std::optional<int> other) {
     for (int i = 0; i < count.value_or(1); ++i) role.add_ports(next_port());
@@ -60,64 +62,71 @@ proto::Join MachineShare::offer() {
   return join;
 }
 
-Layout MachineShare::layout(const WaitLimit& wait_limit) {
+JobLayout LayoutPlanner::layout(const WaitLimit& wait_limit) {
   if (!options_.is_given() && environment("TRAINING_ROLE")) return layout_of_given_role();
-  Layout layout{
+  JobLayout layout{
       {options_.servers},
-      {with_ports(options_.workers, kFleetsFirstPort + static_cast<int>(options_.servers.size()))}};
+      {with_ports(options_.workers, kPaddleFirstPort + static_cast<int>(options_.servers.size()))}};
   if (!options_.servers.empty()) expect_distinct_endpoints(options_.servers, "--servers");
-  for (Layout::Role* role : {&layout.servers, &layout.trainers})
-    role->own = own_among(role->endpoints, wait_limit);
+  for (ProcessGroup* group : {&layout.servers, &layout.trainers})
+    group->local_indices = local_indices_in(group->endpoints, wait_limit);
   if (options_.servers.empty() || options_.workers.empty()) {
-    if (!layout.is_all_here())
+    if (!layout.is_all_local())
       fail(ErrorCode::kConfiguration,
            "a job on several machines needs both --servers and --workers");
-    if (options_.servers.empty()) layout.servers = counted(options_.server_num.value_or(1));
-    if (options_.workers.empty()) layout.trainers = counted(options_.worker_num.value_or(1));
+    if (options_.servers.empty())
+      layout.servers = group_on_loopback(options_.server_num.value_or(1));
+    if (options_.workers.empty())
+      layout.trainers = group_on_loopback(options_.worker_num.value_or(1));
   }
-  const size_t share = std::max(layout.servers.own.size(), layout.trainers.own.size());
-  if (share == 0 || share > kMostOfEachRoleOnAMachine) {
+  const size_t most_local =
+      std::max(layout.servers.local_indices.size(), layout.trainers.local_indices.size());
+  if (most_local == 0 || most_local > kMostOfEachRoleOnAMachine) {
     fail(ErrorCode::kConfiguration, "{} of --servers and --workers is on {}",
-         share == 0 ? "none" : "too much",
+         most_local == 0 ? "none" : "too much",
          options_.host.empty() ? "this machine; --host says which are"
                                : quote(options_.host) + ", which --host or POD_IP gives");
   }
   return layout;
 }
 
-int MachineShare::next_port() {
+int LayoutPlanner::next_port() {
   return options_.start_port ? *options_.start_port + ports_taken_++
                              : reserved_.emplace_back().number();
 }
 
-Layout::Role MachineShare::counted(int count) {
-  Layout::Role role;
+ProcessGroup LayoutPlanner::group_on_loopback(int count) {
+  ProcessGroup group;
   for (int i = 0; i < count; ++i) {
-    role.endpoints.push_back(endpoint_at(kLoopback, next_port()));
-    role.own.push_back(i);
+    group.endpoints.push_back(endpoint_at(kLoopback, next_port()));
+    group.local_indices.push_back(i);
   }
-  return role;
+  return group;
 }
 
-std::vector<int> MachineShare::own_among(const Endpoints& list, const WaitLimit& wait_limit) const {
+// A host is local if --host spells it the same. If --host spells no listed host, their addresses
+// are compared. Without --host, or if the job has one host, this machine's own addresses are used.
+std::vector<int> LayoutPlanner::local_indices_in(const Endpoints& list,
+                                                 const WaitLimit& wait_limit) const {
   std::set<std::string> hosts;
   for (const Endpoints& all : {options_.servers, with_ports(options_.workers, 1)})
     std::ranges::transform(all, std::inserter(hosts, hosts.end()), host_of);
   const std::string& given = options_.host;
-  const auto is_here = [&](const std::string& host) {
+  const auto is_local = [&](const std::string& host) {
     if (hosts.contains(given)) return host == given;
     const std::vector<Address> addresses = resolve(host, wait_limit);
-    if (given.empty() || hosts.size() == 1) return std::ranges::any_of(addresses, &Address::is_own);
+    if (given.empty() || hosts.size() == 1)
+      return std::ranges::any_of(addresses, &Address::is_local);
     return share_an_address(addresses, resolve(given, wait_limit));
   };
-  std::map<std::string, bool> verdicts;
-  std::vector<int> own;
+  std::map<std::string, bool> is_local_by_host;
+  std::vector<int> indices;
   for (int i = 0; i < std::ssize(list); ++i) {
-    const auto [verdict, is_new] = verdicts.try_emplace(host_of(list[i]));
-    if (is_new) verdict->second = is_here(verdict->first);
-    if (verdict->second) own.push_back(i);
+    const auto [entry, is_new] = is_local_by_host.try_emplace(host_of(list[i]));
+    if (is_new) entry->second = is_local(entry->first);
+    if (entry->second) indices.push_back(i);
   }
-  return own;
+  return indices;
 }
 
 }  // namespace flotilla

@@ -1,0 +1,47 @@
+#include "flotilla/pserver/net/auth/job_check.h"
+
+namespace flotilla {
+
+void describe_trainer(const Job& job, int rank, int server_index, proto::Hello& hello) {
+  hello.set_job_id(job.id);
+  hello.set_rank(rank);
+  hello.set_trainer_count(job.trainer_count);
+  hello.set_server_index(server_index);
+  hello.set_server_count(job.server_count());
+  hello.set_fingerprint(job.fingerprint);
+  hello.set_keeps_checkpoints(job.keeps_checkpoints);
+}
+
+std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_index,
+                                                    const proto::Hello& hello) {
+  const auto differs = [](const char* what, const auto& theirs, const auto& ours) {
+    return fmt::format("{} is {} on the trainer and {} on the server", what, theirs, ours);
+  };
+  if (hello.job_id() != job.id) {
+    return fmt::format("the server's job id is not {}", quote(hello.job_id()));
+  }
+  if (hello.trainer_count() != job.trainer_count) {
+    return differs("the number of trainers", hello.trainer_count(), job.trainer_count);
+  }
+  if (hello.server_count() != job.server_count()) {
+    return differs("the number of servers", hello.server_count(), job.server_count());
+  }
+  if (hello.server_index() != server_index) {
+    return differs("this server's place in the list of servers", hello.server_index(),
+                   server_index);
+  }
+  if (hello.rank() < 0 || hello.rank() >= job.trainer_count) {
+    return fmt::format("there is no rank {} among {} trainers", hello.rank(), job.trainer_count);
+  }
+  if (hello.fingerprint() != job.fingerprint) {
+    return "their programs differ; every process must build the same model, optimizer and "
+           "strategy, with the same seed and options";
+  }
+  if (hello.keeps_checkpoints() != job.keeps_checkpoints) {
+    return fmt::format("only the {} keeps checkpoints; every process must have the same options",
+                       job.keeps_checkpoints ? "server" : "trainer");
+  }
+  return std::nullopt;
+}
+
+}  // namespace flotilla
