@@ -3,10 +3,9 @@ flotilla_add_folder(ops
   SUBFOLDERS support math shape nn embedding optimizers passes
 )
 
-# The files that have kernels are compiled for every device.
-file(GLOB_RECURSE families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER families EXCLUDE REGEX "passes/|initializer|layer_builder|/optimizer.cc|update.cc")
-set_property(GLOBAL PROPERTY FLOTILLA_OP_FAMILIES ${families})
+# Op files are found by their names, so a new op needs no line here.
+include(${PROJECT_SOURCE_DIR}/cmake/op_families.cmake)
+flotilla_register_op_families(flotilla_ops)
 
 if(FLOTILLA_HAS_CUDA)
   flotilla_compile_kernels(flotilla_ops cuda_kernels.cu CudaDevice

@@ -1,12 +1,14 @@
-// How parameters start. Random values depend on the startup program's seed, the parameter's name
-// and the element or id, so they are the same in every process.
+// Initializers give parameters their initial values. A random value depends only on the startup
+// program's seed, the parameter's name and the element or id, so every process gets the same one.
 #pragma once
 
 #include "flotilla/runtime/tensor.h"
 
 namespace flotilla {
 
-// Made by the functions below. A default one leaves the choice to the layer.
+// Describes the initial values of a parameter. The functions of namespace `initializer` make one,
+// and a default-constructed one leaves the choice to the layer. It is an immutable value that is
+// cheap to copy and safe to share between threads.
 class Initializer {
  public:
   Initializer() = default;
@@ -16,23 +18,30 @@ class Initializer {
   enum class Kind { kDefault, kConstant, kUniform, kNormal, kXavierUniform, kXavierNormal, kGiven };
 
   Kind kind_ = Kind::kDefault;
-  double first_ = 0;
-  double second_ = 0;
-  Tensor given_;
+  double first_ = 0;  // The constant, the low bound or the mean.
+  double second_ = 0;  // The high bound or the standard deviation.
+  Tensor given_;  // The values of kGiven.
 };
 
 namespace initializer {
 
+// Sets every element to `value`.
 Initializer constant(double value);
+
+// Draws each element uniformly between `low` and `high`.
 Initializer uniform(double low, double high);
+
+// Draws each element from a normal distribution.
 Initializer normal(double mean, double standard_deviation);
 
-// Uniform in ±sqrt(6 / (fan_in + fan_out)), or normal with the same variance. Not for hash tables,
-// which have no fan_in.
+// xavier_uniform draws each element uniformly from ±sqrt(6 / (fan_in + fan_out)), and xavier_normal
+// from a normal distribution of the same variance. A table over unbounded ids has no fan_in, so
+// sparse_embedding refuses both.
 Initializer xavier_uniform();
 Initializer xavier_normal();
 
-// These very values, which must have the parameter's shape and type. Not for tables.
+// Starts a dense parameter as a copy of `tensor`, which must have the parameter's shape and type. A
+// table cannot start this way.
 Initializer values(Tensor tensor);
 
 }  // namespace initializer

@@ -1,5 +1,7 @@
-// Layers add ops to the default main program, and their parameters' initialisers to the default
-// startup program. They check shapes and types at once.
+// Layers are the functions that build a model. Each appends ops to the default main program and
+// returns their result. A layer with parameters also appends the ops that initialise them to the
+// default startup program. A layer checks shapes and types at once, and throws an Error if they do
+// not fit.
 #pragma once
 
 #include <map>
@@ -14,105 +16,117 @@
 namespace flotilla {
 
 struct DataOptions {
-  int lod_level = 0;  // 1 for a slot with any number of rows for each example.
+  // 0 means that each example has one row. 1 means that each has a sequence of any number of rows,
+  // which the offsets of the fed tensor delimit.
+  int lod_level = 0;
 };
 
 struct FcOptions {
-  std::string act = {};       // The name of an activation, such as "relu".
-  ParamAttr param_attr = {};  // Xavier uniform by default.
-  ParamAttr bias_attr = {};   // Zeros by default.
-  bool bias = true;
-  int num_flatten_dims = 1;  // How many leading dimensions the output keeps.
+  std::string act = {};  // "relu", "sigmoid", "tanh", "softmax", or empty for no activation.
+  ParamAttr param_attr = {};  // For the weights, which start Xavier uniform by default.
+  ParamAttr bias_attr = {};  // For the bias, which starts as zeros by default.
+  bool bias = true;  // Whether the layer has a bias.
+  int num_flatten_dims = 1;  // How many of the input's leading dimensions the output keeps.
 };
 
 struct EmbeddingOptions {
   ParamAttr param_attr = {};
   DataType dtype = kFloat32;
-  // An id that reads as zeros and is never trained. If ids have a bound, -1 is the last.
+  // This id reads as zeros and is never trained. If the number of ids is bounded, a negative value
+  // counts from the end, so -1 is the last id.
   std::optional<int64_t> padding_idx = {};
-  TableLimits limits = {};  // Those of the first layer that names the table hold.
+  // If several layers share a table, the first layer's limits apply.
+  TableLimits limits = {};
 };
 
 struct MatmulOptions {
   bool transpose_x = false;
   bool transpose_y = false;
-  double alpha = 1;
+  double alpha = 1;  // Multiplies the product.
 };
 
 struct DropoutOptions {
-  // By default, as in Fleet, kept elements are unchanged and testing multiplies by 1 - p. With
-  // this, kept elements are divided by 1 - p and testing changes nothing.
+  // If false, as in Fleet, training leaves the kept elements unchanged and testing multiplies by
+  // 1 - probability. If true, training divides them by 1 - probability and testing changes nothing.
   bool upscale_in_train = false;
 };
 
 struct LayerNormOptions {
   int begin_norm_axis = 1;  // The dimensions from this one on are normalised together.
   double epsilon = 1e-5;
-  bool scale = true;  // A parameter that starts as ones.
-  bool shift = true;  // A parameter that starts as zeros.
-  ParamAttr param_attr = {};
-  ParamAttr bias_attr = {};
+  bool scale = true;  // Whether to multiply by a parameter, which starts as ones.
+  bool shift = true;  // Whether to add a parameter, which starts as zeros.
+  ParamAttr param_attr = {};  // For the scale.
+  ParamAttr bias_attr = {};  // For the shift.
 };
 
 struct SigmoidCrossEntropyOptions {
   int64_t ignore_index = -100;  // An element with this label has no loss.
-  bool normalize = false;       // Whether to divide by the number of other elements.
+  bool normalize = false;       // Whether to divide by the number of elements not ignored.
 };
 
 struct CrossEntropyOptions {
-  bool soft_label = false;  // A label is a distribution like x, instead of an int64 class [..., 1].
+  // If false, the label holds int64 classes, as [..., 1]. If true, it holds a distribution over the
+  // classes for each row, and has the input's shape and type.
+  bool soft_label = false;
   int64_t ignore_index = -100;  // A row of this class has no loss.
 };
 
 namespace layers {
 
-// An input, to be fed under this name.
+// Declares an input, which is fed under this name. A first dimension of -1 is the batch size.
 Variable data(const std::string& name, Shape shape, DataType dtype = kFloat32,
               const DataOptions& options = {});
 
-// A dense parameter, Xavier uniform by default.
+// Declares a dense parameter, which starts Xavier uniform by default.
 Variable create_parameter(Shape shape, DataType dtype = kFloat32, const ParamAttr& attr = {});
 
+// Returns a tensor whose elements all equal `value`. Every dimension must be known.
 Variable fill_constant(const Shape& shape, DataType dtype, double value);
 
-// act(x w + b), with w of [inputs, size].
+// A fully connected layer. Returns act(x * w + b), where the parameter w is [inputs, size] and the
+// parameter b is [size].
 Variable fc(const Variable& x, int64_t size, const FcOptions& options = {});
 
-// Ids [..., 1] to rows [..., width] of a hash table over any 64-bit id. Offsets carry over. Rows
-// are made when they are first trained, and start uniform in ±0.01 by default.
+// Looks up ids of shape [..., 1] in a hash table over all 64-bit ids, and returns rows of shape
+// [..., width] with the ids' offsets. A row is created when it is first trained, and starts uniform
+// in ±0.01 by default.
 Variable sparse_embedding(const Variable& ids, int64_t width, const EmbeddingOptions& options = {});
 
-// The same for a `size` of {number of ids, width}. An id outside [0, number) is an error, and rows
-// start Xavier uniform by default.
+// Looks up ids as sparse_embedding does, in a table whose `size` is {number of ids, width}. An id
+// outside [0, number of ids) is an error. Rows start Xavier uniform by default.
 Variable embedding(const Variable& ids, const Shape& size, const EmbeddingOptions& options = {});
 
-// The same for ids of any shape [...], giving [..., width].
+// Looks up ids as `embedding` does, but takes ids of any shape [...] and returns [..., width].
 Variable embedding_v2(const Variable& ids, const Shape& size, const EmbeddingOptions& options = {});
 
-// One row for each sequence: its "sum", "average", "sqrt" (the sum over the root of the length),
-// "max", "first" or "last". An empty sequence gives `pad_value`.
+// Reduces each sequence of rows to one row. `pool_type` is "sum", "average", "sqrt" (the sum divided
+// by the square root of the length), "max", "first" or "last". An empty sequence gives `pad_value`.
 Variable sequence_pool(const Variable& x, const std::string& pool_type, double pad_value = 0);
 
-// alpha x y, over the last two dimensions. The dimensions before those are the same in both, unless
-// one is a plain matrix, which then serves for every product.
+// Returns alpha times the matrix product of x and y over their last two dimensions. The dimensions
+// before those must be the same in both, unless one is a plain matrix, which every product then uses.
 Variable matmul(const Variable& x, const Variable& y, const MatmulOptions& options = {});
 
-// The product of x and y, each flattened to a matrix with that many dimensions as its rows.
+// Returns the matrix product of x and y, after flattening each to a matrix. The first x_num_col_dims
+// dimensions of x make its rows, and the first y_num_col_dims dimensions of y make its rows.
 Variable mul(const Variable& x, const Variable& y, int x_num_col_dims = 1, int y_num_col_dims = 1);
 
-// y lines up with x from `axis`, or with its end for -1, and is repeated over x's other dimensions
-// and over its own leading and trailing 1s.
+// These combine x and y element by element, and return the shape of x. The dimensions of y line up
+// with those of x from `axis` on, or with x's last dimensions if `axis` is -1. y is repeated along
+// x's other dimensions, and along its own leading and trailing dimensions of 1.
 Variable elementwise_add(const Variable& x, const Variable& y, int axis = -1);
 Variable elementwise_sub(const Variable& x, const Variable& y, int axis = -1);
 Variable elementwise_mul(const Variable& x, const Variable& y, int axis = -1);
 Variable elementwise_div(const Variable& x, const Variable& y, int axis = -1);
 
-// The element-wise sum of tensors of one shape.
+// Returns the element-wise sum of tensors that have the same shape.
 Variable sum(const std::vector<Variable>& terms);
 
-// scale x + bias
+// Returns scale * x + bias.
 Variable scale(const Variable& x, double scale, double bias = 0);
 
+// These apply a function to each element.
 Variable relu(const Variable& x);
 Variable sigmoid(const Variable& x);
 Variable tanh(const Variable& x);
@@ -120,61 +134,74 @@ Variable square(const Variable& x);
 Variable exp(const Variable& x);
 Variable log(const Variable& x);
 Variable sqrt(const Variable& x);
+
+// Bounds each element to [min, max].
 Variable clip(const Variable& x, double min, double max);
+
+// Turns scores into probabilities that add up to 1 along `axis`.
 Variable softmax(const Variable& x, int axis = -1);
 
-// To int64 it rounds towards zero, and a NaN becomes 0.
+// Converts each element to `dtype`. A conversion to int64 rounds towards zero, and turns a NaN into 0.
 Variable cast(const Variable& x, DataType dtype);
 
-// Zeroes each element with this probability. Masks follow the main program's seed and the step.
+// Sets each element to zero with this probability. The main program's seed and the step determine
+// which elements those are.
 Variable dropout(const Variable& x, double probability, const DropoutOptions& options = {});
 
-// (x - mean) / sqrt(variance + epsilon) scale + shift
+// Returns (x - mean) / sqrt(variance + epsilon) * scale + shift. The mean and the variance are taken
+// over the dimensions from begin_norm_axis on.
 Variable layer_norm(const Variable& x, const LayerNormOptions& options = {});
 
-// Over these dimensions, or over all if none is given. A mean of nothing is 0.
+// These return the sum or the mean over `dims`, or over all dimensions if `dims` is empty. With
+// `keep_dim`, each reduced dimension stays, with a size of 1. The mean of no elements is 0.
 Variable reduce_sum(const Variable& x, std::vector<int64_t> dims = {}, bool keep_dim = false);
 Variable reduce_mean(const Variable& x, std::vector<int64_t> dims = {}, bool keep_dim = false);
 
-// The mean of all elements, as [1]. It is 0 if there are none.
+// Returns the mean of all elements, with the shape [1]. The mean of no elements is 0.
 Variable mean(const Variable& x);
 
+// Joins tensors along `axis`. Their other dimensions must agree.
 Variable concat(const std::vector<Variable>& parts, int axis = 0);
 
-// Parts of these sizes along `axis`.
+// Cuts x along `axis` into parts whose sizes are `sections`.
 std::vector<Variable> split(const Variable& x, const std::vector<int64_t>& sections, int axis = -1);
 
-// Dimension i of the result is dimension perm[i] of x. A batch's dimension must stay first.
+// Reorders dimensions: dimension i of the result is dimension perm[i] of x. The batch dimension
+// must stay first.
 Variable transpose(const Variable& x, std::vector<int64_t> perm);
 
-// In `shape`, a 0 copies that dimension of x and one -1 takes what is left.
+// Gives the elements of x another shape. A 0 in `shape` copies that dimension of x, and one
+// dimension may be -1, which takes the size that is left.
 Variable reshape(const Variable& x, Shape shape);
 
-// [starts[i], ends[i]) along each of `axes`. Negative positions count from the end. The axes in
-// `decrease_axis`, which must be cut to 1, are then dropped.
+// Keeps the range [starts[i], ends[i]) along each axes[i]. A negative position counts from the end.
+// The axes in `decrease_axis` must be cut to a size of 1, and are dropped from the result.
 Variable slice(const Variable& x, std::vector<int64_t> axes, std::vector<int64_t> starts,
                std::vector<int64_t> ends, std::vector<int64_t> decrease_axis = {});
 
-// max(x, 0) - x label + ln(1 + e^-|x|), for each element. The label has x's shape and type.
+// Returns the logistic loss of each logit x: max(x, 0) - x * label + ln(1 + e^-|x|). The label has
+// the shape and type of x.
 Variable sigmoid_cross_entropy_with_logits(const Variable& x, const Variable& label,
                                            const SigmoidCrossEntropyOptions& options = {});
 
-// -label ln(p + epsilon) - (1 - label) ln(1 - p + epsilon), for each element.
+// Returns the logistic loss of each probability p:
+//   -label * ln(p + epsilon) - (1 - label) * ln(1 - p + epsilon)
 Variable log_loss(const Variable& p, const Variable& label, double epsilon = 1e-4);
 
-// -ln(x[label]) as [..., 1], for probabilities x along the last dimension.
+// Returns -ln(x[label]) for each row, with the shape [..., 1]. The last dimension of x holds the
+// probabilities of the classes.
 Variable cross_entropy(const Variable& x, const Variable& label,
                        const CrossEntropyOptions& options = {});
 
-// cross_entropy(softmax(logits), label), in a form that cannot overflow.
+// Returns cross_entropy(softmax(logits), label), computed in a form that cannot overflow.
 Variable softmax_with_cross_entropy(const Variable& logits, const Variable& label,
                                     const CrossEntropyOptions& options = {});
 
-// (x - label)^2, for each element.
+// Returns (x - label)^2 for each element.
 Variable square_error_cost(const Variable& x, const Variable& label);
 
-// Appends an op by its type, such as one from register_op. It returns a new variable for each entry
-// of `output_slots`.
+// Appends any registered op, such as one that was added with register_op. Returns a new variable for
+// each entry of `output_slots`.
 std::vector<Variable> custom(const std::string& type,
                              const std::map<std::string, std::vector<Variable>>& inputs,
                              Attributes attrs = {},

@@ -1,5 +1,7 @@
-// Optimizers append the ops that update parameters. A table's update touches only the rows of the
-// step's ids, and leaves other rows and their state as they are.
+// Optimizers append the ops that update parameters. The update of a table touches only the rows of
+// the step's ids, and leaves the other rows and their state as they are.
+//
+// In the formulas, w is a weight, g is its gradient and `rate` is the step's learning rate.
 #pragma once
 
 #include <memory>
@@ -12,37 +14,42 @@
 
 namespace flotilla {
 
-// Gradients are clipped by norm, then by value, and then regularised. By default none is clipped.
+// Limits on gradients. By default there are none. Gradients are clipped by norm first, then by value,
+// and are regularised last.
 struct GradientClip {
-  // Scales all gradients down if the norm of them all together is more. Each trainer does this to
-  // its own.
+  // If the norm of all the gradients together exceeds this, they are scaled down to it. Each trainer
+  // clips its own gradients, before they are combined.
   std::optional<double> global_norm = {};
-  // The same for each parameter's gradient by itself.
+  // If the norm of one parameter's gradient exceeds this, each trainer scales that gradient down to
+  // it.
   std::optional<double> norm = {};
-  // Bounds each element, after the trainers' gradients are combined. min_value defaults to
-  // -max_value.
+  // These bound each element, after the trainers' gradients are combined. min_value needs a
+  // max_value, and defaults to -max_value.
   std::optional<double> max_value = {};
   std::optional<double> min_value = {};
 };
 
-// A cheap, immutable value. Copying a derived class to an Optimizer loses nothing.
+// The base of the optimizers below. An optimizer only describes an update; its state, such as
+// momentum, lives with the parameters. It is an immutable value that is cheap to copy and safe to
+// share between threads. Copying a derived class to an Optimizer loses nothing.
 class Optimizer {
  public:
-  // `backward` and then `apply_gradients`. Returns the parameters that are trained.
+  // Calls `backward` on the loss, and then `apply_gradients`. Returns the parameters that are
+  // trained, with their gradients.
   std::vector<ParameterGradient> minimize(const Variable& loss,
                                           std::optional<Program> startup = std::nullopt) const;
 
-  // Appends the updates to the parameters' program, and what their state needs to `startup`, which
-  // is the default startup program unless one is given.
+  // Appends the update ops to the parameters' program. The ops that initialise the optimizer's state
+  // go to `startup`, or to the default startup program if none is given.
   void apply_gradients(const std::vector<ParameterGradient>& gradients,
                        std::optional<Program> startup = std::nullopt) const;
 
  protected:
-  struct Recipe;
-  explicit Optimizer(Recipe recipe);
+  struct Spec;
+  explicit Optimizer(Spec spec);
 
  private:
-  std::shared_ptr<const Recipe> recipe_;
+  std::shared_ptr<const Spec> spec_;
 };
 
 struct SGDOptions {
@@ -51,7 +58,8 @@ struct SGDOptions {
   GradientClip grad_clip = {};
 };
 
-// w -= rate g
+// Stochastic gradient descent:
+//   w -= rate * g
 class SGD : public Optimizer {
  public:
   explicit SGD(const SGDOptions& options = {});
@@ -65,7 +73,9 @@ struct MomentumOptions {
   GradientClip grad_clip = {};
 };
 
-// v = momentum v + g; w -= rate v, or with Nesterov's rule, w -= rate (g + momentum v)
+// Gradient descent with a velocity v for each weight:
+//   v = momentum * v + g
+//   w -= rate * v, or with use_nesterov, w -= rate * (g + momentum * v)
 class Momentum : public Optimizer {
  public:
   explicit Momentum(const MomentumOptions& options = {});
@@ -79,7 +89,9 @@ struct AdagradOptions {
   GradientClip grad_clip = {};
 };
 
-// m += g^2; w -= rate g / (sqrt(m) + epsilon)
+// Adagrad keeps the sum m of each weight's squared gradients, from initial_accumulator_value on:
+//   m += g^2
+//   w -= rate * g / (sqrt(m) + epsilon)
 class Adagrad : public Optimizer {
  public:
   explicit Adagrad(const AdagradOptions& options = {});
@@ -94,9 +106,12 @@ struct AdamOptions {
   GradientClip grad_clip = {};
 };
 
-// m = beta1 m + (1 - beta1) g; v = beta2 v + (1 - beta2) g^2;
-// w -= rate sqrt(1 - beta2^t) / (1 - beta1^t) m / (sqrt(v) + epsilon), at the parameter's step t.
-// For a table t is one higher, as in Paddle's sparse Adam on the CPU.
+// Adam keeps moving averages m and v of each weight's gradient and of its square:
+//   m = beta1 * m + (1 - beta1) * g
+//   v = beta2 * v + (1 - beta2) * g^2
+//   w -= rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon)
+// t counts the parameter's steps from 1. For a table it is one higher, as in Paddle's sparse Adam on
+// the CPU.
 class Adam : public Optimizer {
  public:
   explicit Adam(const AdamOptions& options = {});
@@ -111,9 +126,11 @@ struct FtrlOptions {
   GradientClip grad_clip = {};
 };
 
-// With a = -lr_power: n' = n + g^2; z += g - w (n'^a - n^a) / rate;
-// w = (l1 sign(z) - z) / (n'^a / rate + 2 l2) if |z| > l1, and otherwise 0. At a rate of 0 nothing
-// changes.
+// Follow-the-regularised-leader keeps two sums, n and z, for each weight. With a = -lr_power:
+//   n' = n + g^2
+//   z += g - w * (n'^a - n^a) / rate
+//   w = (l1 * sign(z) - z) / (n'^a / rate + 2 * l2) if |z| > l1, and 0 otherwise
+// A step whose rate is 0 changes nothing.
 class Ftrl : public Optimizer {
  public:
   explicit Ftrl(const FtrlOptions& options = {});

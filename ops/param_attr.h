@@ -1,3 +1,4 @@
+// The options that a layer takes for each of its parameters.
 #pragma once
 
 #include <optional>
@@ -7,17 +8,25 @@
 
 namespace flotilla {
 
-// Adds l1 sign(w) + l2 w to a parameter's gradient. In a table, only for the step's rows.
+// Adds l1 * sign(w) + l2 * w to the gradient of each weight w. In a table, it applies only to the
+// rows that the step trains.
 struct Regularizer {
   double l1 = 0;
   double l2 = 0;
 };
 
+// Says how one parameter is named, initialised and trained.
 struct ParamAttr {
-  std::string name = {};  // Parameters of one name are one parameter. By default it is made up.
+  // Layers that give the same name share one parameter. If the name is empty, the layer generates
+  // one, such as "fc_0.w_0".
+  std::string name = {};
+  // Replaces the layer's default initializer.
   Initializer initializer = {};
-  double learning_rate = 1;                     // Multiplies the optimizer's.
-  std::optional<Regularizer> regularizer = {};  // Replaces the optimizer's.
+  // Multiplies the optimizer's learning rate for this parameter.
+  double learning_rate = 1;
+  // Replaces the optimizer's regularizer for this parameter.
+  std::optional<Regularizer> regularizer = {};
+  // If false, the parameter gets no gradient and is never updated.
   bool trainable = true;
 };
 

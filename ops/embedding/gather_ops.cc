@@ -1,10 +1,10 @@
-// Between the rows of a batch's distinct ids and the examples that have those ids.
+// The ops that move data between the rows of a batch's distinct ids and the examples that have those
+// ids. No layer appends them: the passes in ops/passes/ put them in the place of look-ups.
 #include "flotilla/ops/embedding/gather_ops.h"
 
 #include <algorithm>
 
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
@@ -15,10 +15,12 @@ Shape rows_shape(const Tensor& ids, int64_t width) {
   return shape;
 }
 
-// Places among some rows. Its examples are its sequences, or else its single places.
-class Index {
+// A view of an int64 tensor of row numbers, in which a negative number stands for padding. If the
+// tensor has sequences and `by_sequence` is set, each sequence is one example. Otherwise each
+// number is one example.
+class RowIndex {
  public:
-  Index(const KernelContext& context, const std::string& name, bool by_sequence)
+  RowIndex(const KernelContext& context, const std::string& name, bool by_sequence)
       : tensor_(&context.value(name).tensor),
         has_sequences_(by_sequence && var_in(context.block, name).lod_level != 0 &&
                        var_in(context.block, name).shape.size() == 2) {}
@@ -32,7 +34,8 @@ class Index {
     return std::ssize(tensor_->offsets()) - 1;
   }
 
-  Bags among(int64_t rows) const {
+  // Returns each example's row numbers. Throws unless all of them are below `rows`.
+  Bags bags(int64_t rows) const {
     int64_t highest = -1;
     for (const int64_t at : tensor_->values<int64_t>()) highest = std::max(highest, at);
     if (highest >= rows) fail_argument("there is no row {} among {}", highest, rows);
@@ -51,6 +54,7 @@ void infer_gather_rows(ShapeContext& context) {
   infer_rows(context, rows, context.input("Index"));
 }
 
+// Row i of Out is row Index[i] of X, or zeros for padding.
 template <typename Device, typename T>
 struct GatherRowsKernel : Kernel {
   explicit GatherRowsKernel(const KernelContext& context)
@@ -59,25 +63,25 @@ struct GatherRowsKernel : Kernel {
         out(context.output("Out")) {}
 
   void run() override {
-    const BaggedRows<T> part{data<T>(rows), rows.shape()[1], index.among(row_count(rows))};
+    const BaggedRows<T> part{data<T>(rows), rows.shape()[1], index.bags(row_count(rows))};
     Device::pool(std::span(&part, 1), index.examples(),
                  overwrite<T>(out, rows_shape(index.tensor(), part.width)));
     share_offsets(out, index.tensor());
   }
 
   const Tensor& rows;
-  Index index;
+  RowIndex index;
   Tensor& out;
 };
 
-// Out = side by side, for each X, the sum of the rows that its Index gives each example. An X
-// without an Index is copied.
+// Pools and concatenates in one pass. For each X, an example gets the sum of the rows that the
+// matching Index gives it, and Out holds those sums side by side. An X without an Index is copied.
 template <typename Device, typename T>
 struct PoolRowsKernel : Kernel {
   explicit PoolRowsKernel(const KernelContext& context)
       : sources(context.inputs("X")), out(context.output("Out")) {
     for (const std::string& name : names_in(context.op.inputs, "Index"))
-      indices.push_back(name.empty() ? std::nullopt : std::optional(Index(context, name, true)));
+      indices.push_back(name.empty() ? std::nullopt : std::optional(RowIndex(context, name, true)));
     indices.resize(sources.size());
   }
 
@@ -87,26 +91,27 @@ struct PoolRowsKernel : Kernel {
     int64_t columns = 0;
     for (size_t i = 0; i < sources.size(); ++i) {
       const Tensor& rows = *sources[i];
-      const std::optional<Index>& index = indices[i];
-      const int64_t own = index ? index->examples() : row_count(rows);
-      if (i != 0 && own != examples)
-        fail_argument("{} examples cannot be joined to {}", own, examples);
-      examples = own;
+      const std::optional<RowIndex>& index = indices[i];
+      const int64_t part_examples = index ? index->examples() : row_count(rows);
+      if (i != 0 && part_examples != examples)
+        fail_argument("{} examples cannot be joined to {}", part_examples, examples);
+      examples = part_examples;
       parts.push_back({data<T>(rows), element_count(rows.shape(), 1),
-                       index ? index->among(row_count(rows)) : Bags()});
+                       index ? index->bags(row_count(rows)) : Bags()});
       columns += parts.back().width;
     }
     Device::template pool<T>(parts, examples, overwrite<T>(out, {examples, columns}));
   }
 
   std::vector<const Tensor*> sources;
-  std::vector<std::optional<Index>> indices;
+  std::vector<std::optional<RowIndex>> indices;
   Tensor& out;
   std::vector<BaggedRows<T>> parts;
 };
 
-// A table's gradient: for each of the distinct Ids, the sum of the rows of X that Index sends
-// there. The gradient of pool_rows has a row for each example, in which `columns` gives the start.
+// Computes a table's gradient. Each of the distinct Ids gets the sum of the rows of the gradients X
+// that the matching Index sends to it. A gradient that comes from pool_rows has a row for each
+// example, and the attribute "columns" says at which column this table's part of the row starts.
 template <typename Device, typename T>
 struct ScatterRowsKernel : Kernel {
   explicit ScatterRowsKernel(const KernelContext& context)
@@ -127,7 +132,7 @@ struct ScatterRowsKernel : Kernel {
     std::fill_n(counts, ids.size(), 0);
     parts.clear();
     for (size_t i = 0; i < indices.size(); ++i) {
-      const Index& index = indices[i];
+      const RowIndex& index = indices[i];
       const int64_t examples = index.examples();
       const bool is_pooled = columns[i] != kNotPooled;
       const T* from =
@@ -137,7 +142,7 @@ struct ScatterRowsKernel : Kernel {
       const int64_t column = is_pooled ? columns[i] : 0;
       if (column < 0 || column > stride - width)
         fail_argument("{} has no {} columns from {} on", describe(*gradients[i]), width, column);
-      parts.push_back({from + column, stride, is_pooled, index.among(ids.size()), examples});
+      parts.push_back({from + column, stride, is_pooled, index.bags(ids.size()), examples});
       for (const int64_t at : index.tensor().values<int64_t>()) {
         if (at >= 0) ++counts[at];
       }
@@ -149,7 +154,7 @@ struct ScatterRowsKernel : Kernel {
   const Tensor& ids;
   std::vector<const Tensor*> gradients;
   Shape columns;
-  std::vector<Index> indices;
+  std::vector<RowIndex> indices;
   SparseRows& out;
   int64_t width;
   std::vector<ScatteredRows<T>> parts;

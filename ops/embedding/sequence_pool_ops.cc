@@ -1,11 +1,9 @@
-// Reducing each sequence of rows to one row.
+// The sequence_pool op, which reduces each sequence of rows to one row.
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
@@ -13,8 +11,8 @@ namespace {
 enum class Pooling { kSum, kAverage, kSqrt, kMax, kFirst, kLast };
 
 Pooling pooling_of(const OpDesc& op) {
-  const Names types = {"SUM", "AVERAGE", "SQRT",
-                       "MAX", "FIRST",   "LAST"};  // In the order of Pooling.
+  // The names are in the order of Pooling.
+  const Names types = {"SUM", "AVERAGE", "SQRT", "MAX", "FIRST", "LAST"};
   const auto type = attr<std::string>(op, "pooltype", "AVERAGE");
   const auto found = std::ranges::find(types, type);
   if (found == types.end()) {
@@ -23,7 +21,7 @@ Pooling pooling_of(const OpDesc& op) {
   return static_cast<Pooling>(found - types.begin());
 }
 
-// What each of a sequence's rows is multiplied by.
+// Returns the factor that a sum, an average or a sqrt pooling applies to each row of a sequence.
 template <typename T>
 FLOTILLA_HOST_DEVICE T row_weight(Pooling pooling, int64_t length) {
   if (pooling == Pooling::kSum || length == 0) return 1;
@@ -31,9 +29,11 @@ FLOTILLA_HOST_DEVICE T row_weight(Pooling pooling, int64_t length) {
   return 1 / (pooling == Pooling::kSqrt ? std::sqrt(count) : count);
 }
 
+// Returns whether each element of the result is taken from one row, and is not a sum of rows.
 bool picks_a_row(Pooling pooling) { return pooling >= Pooling::kMax; }
 
-// The row, among one or more in [first, end), whose element stands for a column.
+// Returns the row in [first, end) whose element the pooling picks for this column. The range must
+// not be empty.
 template <typename T>
 FLOTILLA_HOST_DEVICE int64_t picked_row(Pooling pooling, const T* column, int64_t width,
                                         int64_t first, int64_t end) {
@@ -79,8 +79,8 @@ struct SequencePoolKernel : Kernel {
     const BaggedRows<T> sequences{from, width, {.offsets = x.offsets().data()}};
     if (!picks) Device::pool(std::span(&sequences, 1), row_count(out), to);
     if (how == Pooling::kSum && pad == 0) return;
-    const std::shared_ptr<const int64_t> sent = Device::upload(std::span(x.offsets()));
-    const int64_t* offsets = sent.get();
+    const std::shared_ptr<const int64_t> uploaded_offsets = Device::upload(std::span(x.offsets()));
+    const int64_t* offsets = uploaded_offsets.get();
     Device::for_each(row_count(out), width, [=] FLOTILLA_DEVICE(int64_t s, int64_t c) {
       T& result = to[s * width + c];
       if (offsets[s] == offsets[s + 1]) {
@@ -111,8 +111,8 @@ struct SequencePoolGradKernel : Kernel {
     const T* d = gradient_data<T>(out_gradient, pooled_shape(x));
     T* to = overwrite_like<T>(x_gradient, x);
     const int64_t width = element_count(x.shape(), 1);
-    const std::shared_ptr<const int64_t> sent = Device::upload(std::span(x.offsets()));
-    const int64_t* offsets = sent.get();
+    const std::shared_ptr<const int64_t> uploaded_offsets = Device::upload(std::span(x.offsets()));
+    const int64_t* offsets = uploaded_offsets.get();
     const Pooling how = pooling;
     if (picks_a_row(how)) {
       const T* from = data<T>(x);

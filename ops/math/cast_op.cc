@@ -1,9 +1,7 @@
-// Changing the type of elements.
+// The cast op, which converts each element to another type.
 #include <cmath>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
@@ -17,6 +15,7 @@ void infer_cast(ShapeContext& context) {
   context.set_output("Out", out);
 }
 
+// The gradient is the output's gradient, cast back to the input's type.
 std::vector<OpDesc> cast_gradient(const GradientContext& context) {
   const Attributes& attrs = context.op.attrs;
   return {{"cast",
@@ -25,6 +24,7 @@ std::vector<OpDesc> cast_gradient(const GradientContext& context) {
            {{"in_dtype", attrs.at("out_dtype")}, {"out_dtype", attrs.at("in_dtype")}}}};
 }
 
+// Converts one element. A float that int64 cannot hold saturates, and a NaN becomes 0.
 template <typename To, typename From>
 FLOTILLA_HOST_DEVICE To converted(From x) {
   if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
@@ -35,6 +35,7 @@ FLOTILLA_HOST_DEVICE To converted(From x) {
   return static_cast<To>(x);
 }
 
+// T is the output's type.
 template <typename Device, typename T>
 struct CastKernel : Kernel {
   explicit CastKernel(const KernelContext& context)

@@ -1,13 +1,12 @@
-// Arithmetic on two tensors, of which the second may be repeated to fit the first.
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+// Element-wise arithmetic on two tensors. The second, Y, is broadcast to fit the first, X.
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-// An operation has `value(x, y)`, and the gradients `dx(y, d)` and `dy(x, y, d)` for an output
-// gradient d. For a linear one dx is d and dy ignores x, so x need not be kept.
+// Each operation below defines its result, `value(x, y)`, and its gradients with respect to x and
+// y, `dx(y, d)` and `dy(x, y, d)`, where d is the result's gradient. For a linear operation, dx is
+// d and dy ignores x, so the backward pass does not keep X.
 
 struct Add {
   static constexpr bool kLinear = true;
@@ -35,18 +34,18 @@ struct Divide {
   FLOTILLA_HOST_DEVICE static auto dy(auto x, auto y, auto d) { return -d * x / (y * y); }
 };
 
-// X seen as [outer, kept, inner], where Y has the `kept` elements.
-struct Extents {
+// The shape of X seen as [outer, kept, inner]. Y has `kept` elements, and is repeated along the rest.
+struct BroadcastExtents {
   int64_t outer;
   int64_t kept;
   int64_t inner;
 };
 
-// Which of X's dimensions Y runs along. It is settled from the declared shapes, so that a batch
-// of one is never taken for a dimension to repeat.
-class Alignment {
+// Records which of X's dimensions Y runs along. The declared shapes decide this, and not a batch's
+// shapes, so that a batch of one example is never mistaken for a dimension to broadcast.
+class Broadcast {
  public:
-  Alignment(const OpDesc& op, const Shape& x, const Shape& y) : end_(y.size()) {
+  Broadcast(const OpDesc& op, const Shape& x, const Shape& y) : end_(y.size()) {
     const int64_t axis = attr<int64_t>(op, "axis", -1);
     const int64_t start = axis == -1 ? std::ssize(x) - std::ssize(y) : axis;
     while (end_ > 0 && y[end_ - 1] == 1) --end_;
@@ -55,7 +54,8 @@ class Alignment {
     start_ = start;
   }
 
-  Extents extents(const Shape& x, const Shape& y) const {
+  // Throws unless Y fits X.
+  BroadcastExtents extents(const Shape& x, const Shape& y) const {
     for (size_t i = begin_; i < end_; ++i) {
       if (!dims_agree(x.at(start_ + i), y.at(i))) fail_to_fit(x, y);
     }
@@ -76,9 +76,10 @@ class Alignment {
   size_t end_;
 };
 
-// body(element of X, element of Y), with whichever inner loop is contiguous.
+// Calls body(i, k) for each element i of X and the element k of Y that pairs with it. The inner loop
+// runs over contiguous elements.
 template <typename Device, typename Body>
-void for_each_pair(Extents extents, Body body) {
+void for_each_pair(BroadcastExtents extents, Body body) {
   const int64_t kept = extents.kept;
   const int64_t inner = extents.inner;
   if (inner == 1) {
@@ -93,22 +94,63 @@ void for_each_pair(Extents extents, Body body) {
 void infer_elementwise(ShapeContext& context) {
   const VarDesc& x = context.float_input("X");
   const VarDesc& y = context.input_typed_as("Y", x);
-  Alignment(context.op(), x.shape, y.shape).extents(x.shape, y.shape);
+  Broadcast(context.op(), x.shape, y.shape).extents(x.shape, y.shape);
   context.set_output("Out", x);
 }
 
+// Registers an op and its gradient op.
+void register_elementwise_op(OpRegistry& registry, const std::string& type, bool is_linear,
+                             KernelFactory forward, KernelFactory backward) {
+  registry.add({.type = type,
+                .infer = infer_elementwise,
+                .gradient = gradient_op(is_linear ? Names{"Y"} : Names{"X", "Y"}, {"X", "Y"}),
+                .kernel = std::move(forward)});
+  registry.add({.type = type + "_grad", .kernel = std::move(backward)});
+}
+
+// The variables of a forward kernel, which are the same for every operation and type.
+struct ElementwiseKernel : Kernel {
+  explicit ElementwiseKernel(const KernelContext& context)
+      : x(context.input("X")),
+        y(context.input("Y")),
+        out(context.output("Out")),
+        broadcast(context.op, context.input_desc("X").shape, context.input_desc("Y").shape) {}
+
+  const Tensor& x;
+  const Tensor& y;
+  Tensor& out;
+  Broadcast broadcast;
+};
+
+// The variables of a backward kernel. A linear operation needs only the shape of X, so the output's
+// gradient stands in for X.
+struct ElementwiseGradKernel : Kernel {
+  ElementwiseGradKernel(const KernelContext& context, bool is_linear)
+      : out_gradient(context.input("Out@GRAD")),
+        x(is_linear ? out_gradient : context.input("X")),
+        y(context.input("Y")),
+        x_gradient(context.optional_output("X@GRAD")),
+        y_gradient(context.optional_output("Y@GRAD")),
+        broadcast(context.op, context.input_desc("Out@GRAD").shape,
+                  context.input_desc("Y").shape) {}
+
+  const Tensor& out_gradient;
+  const Tensor& x;
+  const Tensor& y;
+  Tensor* x_gradient;
+  Tensor* y_gradient;
+  Broadcast broadcast;
+};
+
+// The kernels of one operation.
 template <typename Operation>
 struct Elementwise {
   template <typename Device, typename T>
-  struct Forward : Kernel {
-    explicit Forward(const KernelContext& context)
-        : x(context.input("X")),
-          y(context.input("Y")),
-          out(context.output("Out")),
-          alignment(context.op, context.input_desc("X").shape, context.input_desc("Y").shape) {}
+  struct Forward : ElementwiseKernel {
+    explicit Forward(const KernelContext& context) : ElementwiseKernel(context) {}
 
     void run() override {
-      const Extents extents = alignment.extents(x.shape(), y.shape());
+      const BroadcastExtents extents = broadcast.extents(x.shape(), y.shape());
       const T* left = data<T>(x);
       const T* right = data<T>(y);
       T* to = overwrite_like<T>(out, x);
@@ -116,26 +158,14 @@ struct Elementwise {
         to[i] = Operation::value(left[i], right[k]);
       });
     }
-
-    const Tensor& x;
-    const Tensor& y;
-    Tensor& out;
-    Alignment alignment;
   };
 
   template <typename Device, typename T>
-  struct Backward : Kernel {
-    explicit Backward(const KernelContext& context)
-        : out_gradient(context.input("Out@GRAD")),
-          x(Operation::kLinear ? out_gradient : context.input("X")),
-          y(context.input("Y")),
-          x_gradient(context.optional_output("X@GRAD")),
-          y_gradient(context.optional_output("Y@GRAD")),
-          alignment(context.op, context.input_desc("Out@GRAD").shape,
-                    context.input_desc("Y").shape) {}
+  struct Backward : ElementwiseGradKernel {
+    explicit Backward(const KernelContext& context) : ElementwiseGradKernel(context, Operation::kLinear) {}
 
     void run() override {
-      const Extents extents = alignment.extents(x.shape(), y.shape());
+      const BroadcastExtents extents = broadcast.extents(x.shape(), y.shape());
       const T* left = data<T>(x);
       const T* right = data<T>(y);
       const T* d = gradient_data<T>(out_gradient, x.shape());
@@ -153,28 +183,12 @@ struct Elementwise {
                        return Operation::dy(left[i], right[k], d[i]);
                      });
     }
-
-    const Tensor& out_gradient;
-    const Tensor& x;
-    const Tensor& y;
-    Tensor* x_gradient;
-    Tensor* y_gradient;
-    Alignment alignment;
   };
 
   static void add(OpRegistry& registry, const std::string& type) {
-    registry.add(
-        {.type = type,
-         .infer = infer_elementwise,
-         .gradient = gradient_op(Operation::kLinear ? Names{"Y"} : Names{"X", "Y"}, {"X", "Y"}),
-         .kernel = float_kernel<Forward>});
-    registry.add({.type = type + "_grad", .kernel = float_kernel<Backward>});
+    register_elementwise_op(registry, type, Operation::kLinear, float_kernel<Forward>, float_kernel<Backward>);
   }
 };
-
-Variable elementwise(const std::string& type, const Variable& x, const Variable& y, int64_t axis) {
-  return append_layer(type, {{"X", {x}}, {"Y", {y}}}, {{"axis", axis}});
-}
 
 }  // namespace
 
@@ -186,22 +200,30 @@ void register_elementwise_ops(TargetRegistry& registry) {
 }
 
 #ifndef FLOTILLA_OTHER_DEVICE
+namespace {
+
+Variable append_elementwise(const std::string& type, const Variable& x, const Variable& y, int64_t axis) {
+  return append_layer(type, {{"X", {x}}, {"Y", {y}}}, {{"axis", axis}});
+}
+
+}  // namespace
+
 namespace layers {
 
 Variable elementwise_add(const Variable& x, const Variable& y, int axis) {
-  return elementwise("elementwise_add", x, y, axis);
+  return append_elementwise("elementwise_add", x, y, axis);
 }
 
 Variable elementwise_sub(const Variable& x, const Variable& y, int axis) {
-  return elementwise("elementwise_sub", x, y, axis);
+  return append_elementwise("elementwise_sub", x, y, axis);
 }
 
 Variable elementwise_mul(const Variable& x, const Variable& y, int axis) {
-  return elementwise("elementwise_mul", x, y, axis);
+  return append_elementwise("elementwise_mul", x, y, axis);
 }
 
 Variable elementwise_div(const Variable& x, const Variable& y, int axis) {
-  return elementwise("elementwise_div", x, y, axis);
+  return append_elementwise("elementwise_div", x, y, axis);
 }
 
 Variable square_error_cost(const Variable& x, const Variable& label) {

@@ -1,37 +1,17 @@
-// Ops that make values from nothing: constants, random numbers and empty tables.
+// Ops without inputs, which fill a tensor with a constant, random numbers or given values.
+#include "flotilla/ops/math/fill_ops.h"
+
 #include <cmath>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 #include "flotilla/runtime/base/hash.h"
-#include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
 namespace {
 
-Distribution distribution_of(const OpDesc& op, std::string_view type) {
-  using Kind = Distribution::Kind;
-  if (type == "fill_constant") return {Kind::kConstant, attr(op, "value", 0.0)};
-  if (type == "gaussian_random")
-    return {Kind::kNormal, attr(op, "mean", 0.0), attr(op, "std", 1.0)};
-  if (type != "uniform_random") fail_argument("{} is not a way to fill a table", quote(type));
-  const double low = attr(op, "min", -1.0);
-  return {Kind::kUniform, low, attr(op, "max", 1.0) - low};
-}
-
-Random random_of(const KernelContext& context) {
-  const auto seed = attr(context.op, "seed", static_cast<int64_t>(context.program.random_seed()));
-  return Random(hash_text(name_in(context.op.outputs, "Out"), seed));
-}
-
-VarDesc described_by_attrs(const OpDesc& op) {
-  return {.dtype = parse_dtype(attr<std::string>(op, "dtype")), .shape = attr<Shape>(op, "shape")};
-}
-
 void infer_fill(ShapeContext& context) {
   const OpDesc& op = context.op();
-  const VarDesc out = described_by_attrs(op);
+  const VarDesc out = fill_output_desc(op);
   if (element_count(out.shape) == kUnknownDim) {
     fail_argument("every dimension must be known, but the shape is {}", shape_text(out.shape));
   }
@@ -46,8 +26,8 @@ struct FillKernel : Kernel {
   explicit FillKernel(const KernelContext& context)
       : out(context.output("Out")),
         shape(attr<Shape>(context.op, "shape")),
-        distribution(distribution_of(context.op, context.op.type)),
-        random(random_of(context)) {}
+        distribution(fill_distribution(context.op, context.op.type)),
+        random(fill_random(context)) {}
 
   void run() override {
     T* to = overwrite<T>(out, shape);
@@ -61,6 +41,7 @@ struct FillKernel : Kernel {
   Random random;
 };
 
+// Outputs the values in the op's attributes. They move to the device once, on the first run.
 template <typename Device, typename T>
 struct AssignValueKernel : Kernel {
   explicit AssignValueKernel(const KernelContext& context) : out(context.output("Out")) {
@@ -73,48 +54,6 @@ struct AssignValueKernel : Kernel {
 
   Tensor& out;
   Tensor value;
-};
-
-void infer_create_table(ShapeContext& context) {
-  VarDesc table = described_by_attrs(context.op());
-  table.kind = VarKind::kTable;
-  context.set_output("Out", table);
-}
-
-// Makes an empty table whose rows start as the fill op named by "initializer" would make them.
-struct CreateTableKernel : Kernel {
-  explicit CreateTableKernel(const KernelContext& context)
-      : var(context.output_desc("Out")),
-        out(context.value(var.name, VarKind::kTable)),
-        distribution(distribution_of(context.op, attr<std::string>(context.op, "initializer"))),
-        random(random_of(context)) {}
-
-  void run() override {
-    const OpDesc own{.attrs = var.attrs};
-    out.table = std::make_unique<SparseTable>(
-        var.dtype, var.shape[1], distribution, random,
-        TableLimits{attr<int64_t>(own, "min_count", 1), attr(own, "probability", 1.0),
-                    attr<int64_t>(own, "max_rows", 0)});
-  }
-
-  VarDesc var;
-  Value& out;
-  Distribution distribution;
-  Random random;
-};
-
-// Gives every row of a table room for one of an optimizer's states.
-struct AddTableStateKernel : Kernel {
-  explicit AddTableStateKernel(const KernelContext& context)
-      : value(context.value(name_in(context.op.inputs, "W"), VarKind::kTable)),
-        state(attr<std::string>(context.op, "state")),
-        initial_value(attr(context.op, "value", 0.0)) {}
-
-  void run() override { value.table->add_state(state, initial_value); }
-
-  Value& value;
-  std::string state;
-  double initial_value;
 };
 
 OpDesc fill_constant_op(const Shape& shape, DataType dtype, double value) {
@@ -132,15 +71,7 @@ void register_fill_ops(TargetRegistry& registry) {
   }
   registry.add(
       {.type = "assign_value", .infer = infer_fill, .kernel = any_type_kernel<AssignValueKernel>});
-  registry.add({.type = "create_table",
-                .infer = infer_create_table,
-                .kernel = make_kernel<CreateTableKernel>,
-                .on_host = true});
-  registry.add({.type = "add_table_state",
-                .infer = [](ShapeContext& context) { context.set_output_in_place("Out", "W"); },
-                .kernel = make_kernel<AddTableStateKernel>,
-                .in_place = true,
-                .on_host = true});
+  // The backward pass starts from this op, which sets the loss's own gradient to 1.
   registry.backward_ops.ones = [](const VarDesc& gradient) {
     OpDesc op = fill_constant_op(gradient.shape, gradient.dtype, 1);
     op.outputs["Out"] = {gradient.name};
@@ -149,6 +80,25 @@ void register_fill_ops(TargetRegistry& registry) {
 }
 
 #ifndef FLOTILLA_OTHER_DEVICE
+Distribution fill_distribution(const OpDesc& op, std::string_view type) {
+  using Kind = Distribution::Kind;
+  if (type == "fill_constant") return {Kind::kConstant, attr(op, "value", 0.0)};
+  if (type == "gaussian_random")
+    return {Kind::kNormal, attr(op, "mean", 0.0), attr(op, "std", 1.0)};
+  if (type != "uniform_random") fail_argument("{} is not a way to fill a table", quote(type));
+  const double low = attr(op, "min", -1.0);
+  return {Kind::kUniform, low, attr(op, "max", 1.0) - low};
+}
+
+Random fill_random(const KernelContext& context) {
+  const auto seed = attr(context.op, "seed", static_cast<int64_t>(context.program.random_seed()));
+  return Random(hash_text(name_in(context.op.outputs, "Out"), seed));
+}
+
+VarDesc fill_output_desc(const OpDesc& op) {
+  return {.dtype = parse_dtype(attr<std::string>(op, "dtype")), .shape = attr<Shape>(op, "shape")};
+}
+
 Variable layers::fill_constant(const Shape& shape, DataType dtype, double value) {
   return append_layer("fill_constant", {}, fill_constant_op(shape, dtype, value).attrs);
 }

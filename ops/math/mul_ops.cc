@@ -1,15 +1,16 @@
-// Matrix products, and the fully connected layer that the executor fuses from them.
+// The mul op, which multiplies two tensors as matrices, and the fully connected layer.
+//
+// The layer appends mul, a bias and an activation as separate ops. Before they run,
+// passes/fuse_fully_connected.cc replaces them with the fc op, whose kernel is also here.
 #include <algorithm>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
 #include "flotilla/ops/support/scalar_math.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-// X as [m, k] and Y as [k, n].
+// The sizes of a product of X as [m, k] by Y as [k, n], and the shape of its result.
 struct ProductShape {
   int64_t m;
   int64_t n;
@@ -17,35 +18,37 @@ struct ProductShape {
   Shape out;
 };
 
+// Says how many leading dimensions of X and of Y make the rows of their matrices.
 class Flattening {
  public:
   explicit Flattening(const OpDesc& op)
-      : x_rows_(attr<int64_t>(op, "x_num_col_dims", 1)),
-        y_rows_(attr<int64_t>(op, "y_num_col_dims", 1)) {}
+      : x_row_dims_(attr<int64_t>(op, "x_num_col_dims", 1)),
+        y_row_dims_(attr<int64_t>(op, "y_num_col_dims", 1)) {}
 
-  ProductShape of(const Shape& x, const Shape& y) const {
-    if (x_rows_ < 1 || x_rows_ >= std::ssize(x) || y_rows_ < 1 || y_rows_ >= std::ssize(y)) {
+  // Throws unless these shapes can be multiplied.
+  ProductShape product_shape(const Shape& x, const Shape& y) const {
+    if (x_row_dims_ < 1 || x_row_dims_ >= std::ssize(x) || y_row_dims_ < 1 || y_row_dims_ >= std::ssize(y)) {
       fail_argument("{} and {} cannot be made matrices with {} and {} dimensions as their rows",
-                    shape_text(x), shape_text(y), x_rows_, y_rows_);
+                    shape_text(x), shape_text(y), x_row_dims_, y_row_dims_);
     }
-    const int64_t k = element_count(x, x_rows_);
-    if (!dims_agree(k, element_count(y, 0, y_rows_))) {
+    const int64_t k = element_count(x, x_row_dims_);
+    if (!dims_agree(k, element_count(y, 0, y_row_dims_))) {
       fail_argument("X of {} has {} columns, but Y of {} has {} rows", shape_text(x), k,
-                    shape_text(y), element_count(y, 0, y_rows_));
+                    shape_text(y), element_count(y, 0, y_row_dims_));
     }
-    Shape out(x.begin(), x.begin() + x_rows_);
-    out.insert(out.end(), y.begin() + y_rows_, y.end());
-    return {element_count(x, 0, x_rows_), element_count(y, y_rows_), k, std::move(out)};
+    Shape out(x.begin(), x.begin() + x_row_dims_);
+    out.insert(out.end(), y.begin() + y_row_dims_, y.end());
+    return {element_count(x, 0, x_row_dims_), element_count(y, y_row_dims_), k, std::move(out)};
   }
 
  private:
-  int64_t x_rows_;
-  int64_t y_rows_;
+  int64_t x_row_dims_;
+  int64_t y_row_dims_;
 };
 
 void infer_mul(ShapeContext& context) {
   VarDesc out = context.float_input("X");
-  out.shape = Flattening(context.op()).of(out.shape, context.input_typed_as("Y", out).shape).out;
+  out.shape = Flattening(context.op()).product_shape(out.shape, context.input_typed_as("Y", out).shape).out;
   context.set_output("Out", out);
 }
 
@@ -61,7 +64,7 @@ struct MulKernel : Kernel {
   void run() override { multiply(); }
 
   ProductShape multiply() {
-    ProductShape shape = flattening.of(x.shape(), y.shape());
+    ProductShape shape = flattening.product_shape(x.shape(), y.shape());
     Device::product(precision, shape.m, shape.n, shape.k, {data<T>(x)}, {data<T>(y)},
                     overwrite<T>(out, shape.out));
     share_offsets(out, x);
@@ -75,7 +78,7 @@ struct MulKernel : Kernel {
   Precision precision;
 };
 
-// The product, and then bias and relu in one pass over it.
+// Computes the product, and then adds the bias and applies any ReLU in one pass over it.
 template <typename Device, typename T>
 struct FcKernel : MulKernel<Device, T> {
   explicit FcKernel(const KernelContext& context)
@@ -112,7 +115,7 @@ struct MulGradKernel : Kernel {
         precision(context.precision) {}
 
   void run() override {
-    const auto [m, n, k, out_shape] = flattening.of(x.shape(), y.shape());
+    const auto [m, n, k, out_shape] = flattening.product_shape(x.shape(), y.shape());
     const T* d = gradient_data<T>(out_gradient, out_shape);
     if (x_gradient != nullptr) {
       Device::product(precision, m, k, n, {d}, {data<T>(y), true},
@@ -133,44 +136,6 @@ struct MulGradKernel : Kernel {
   Precision precision;
 };
 
-// Whether the op after `at` is of this type, and is all that reads the output of the op at `at`.
-bool feeds_only_next(const BlockDesc& block, size_t at, std::string_view type) {
-  if (at + 1 == block.ops.size() || block.ops[at + 1].type != type) return false;
-  const std::string& link = name_in(block.ops[at].outputs, "Out");
-  int64_t readers = 0;
-  for (const OpDesc& op : block.ops) readers += std::ranges::count(all_inputs(op), link);
-  return readers == 1 && !var_in(block, link).persistable &&
-         name_in(block.ops[at + 1].inputs, "X") == link;
-}
-
-bool adds_bias(const BlockDesc& block, const OpDesc& product, const OpDesc& add) {
-  const Shape& out = var_in(block, name_in(product.outputs, "Out")).shape;
-  const int64_t axis = attr<int64_t>(add, "axis", -1);
-  return (axis == -1 || axis == std::ssize(out) - 1) &&
-         attr<int64_t>(product, "x_num_col_dims", 1) == std::ssize(out) - 1 &&
-         var_in(block, name_in(add.inputs, "Y")).shape == Shape{out.back()};
-}
-
-void fuse_fc(BlockDesc& block) {
-  for (size_t at = 0; at < block.ops.size(); ++at) {
-    OpDesc& op = block.ops[at];
-    const auto absorb_next = [&] {
-      op.outputs = block.ops[at + 1].outputs;
-      block.ops.erase(block.ops.begin() + static_cast<ptrdiff_t>(at) + 1);
-    };
-    if (op.type != "mul" || !feeds_only_next(block, at, "elementwise_add") ||
-        !adds_bias(block, op, block.ops[at + 1])) {
-      continue;
-    }
-    op.type = "fc";
-    op.inputs["Bias"] = names_in(block.ops[at + 1].inputs, "Y");
-    absorb_next();
-    if (!feeds_only_next(block, at, "relu")) continue;
-    op.attrs["activation_type"].emplace<std::string>("relu");
-    absorb_next();
-  }
-}
-
 }  // namespace
 
 void register_mul_ops(TargetRegistry& registry) {
@@ -180,7 +145,6 @@ void register_mul_ops(TargetRegistry& registry) {
                 .kernel = float_kernel<MulKernel>});
   registry.add({.type = "mul_grad", .kernel = float_kernel<MulGradKernel>});
   registry.add({.type = "fc", .infer = infer_mul, .kernel = float_kernel<FcKernel>});
-  registry.rewrites.emplace_back(fuse_fc);
 }
 
 #ifndef FLOTILLA_OTHER_DEVICE
@@ -205,15 +169,15 @@ Variable fc(const Variable& x, int64_t size, const FcOptions& options) {
              input,
              fmt::format("float32 or float64, with more than {} dimensions, for fc",
                          options.num_flatten_dims));
-  const std::string name = layer_name("fc");
+  const std::string layer = layer_name("fc");
   const Shape shape = {element_count(input.shape, options.num_flatten_dims), size};
   const Variable weights =
-      declare_parameter({.name = name + ".w_0", .dtype = input.dtype, .shape = shape},
+      declare_parameter({.name = weights_name(layer), .dtype = input.dtype, .shape = shape},
                         options.param_attr, initializer::xavier_uniform());
   Variable out = mul(x, weights, options.num_flatten_dims);
   if (options.bias) {
     out = elementwise_add(
-        out, declare_parameter({.name = name + ".b_0", .dtype = input.dtype, .shape = {size}},
+        out, declare_parameter({.name = bias_name(layer), .dtype = input.dtype, .shape = {size}},
                                options.bias_attr, initializer::constant(0)));
   }
   return options.act.empty() ? out : append_layer(options.act, {{"X", {out}}});

@@ -1,8 +1,7 @@
-// Finding bad numbers in a tensor without bringing it from its device.
+// The non_finite op, which finds NaNs and infinities without copying a tensor from its device.
 #include <cmath>
 
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
@@ -11,7 +10,8 @@ void infer_non_finite(ShapeContext& context) {
   context.set_output("Out", {.dtype = context.float_input("X").dtype, .shape = {1}});
 }
 
-// Out is NaN if an element is, or else infinite if one is, or else 0.
+// Out is NaN if any element is NaN. Otherwise it is infinite if any element is infinite, and 0 if all
+// are finite.
 template <typename Device, typename T>
 struct NonFiniteKernel : Kernel {
   explicit NonFiniteKernel(const KernelContext& context)

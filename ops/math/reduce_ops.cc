@@ -1,9 +1,8 @@
-// Sums and means. A mean of nothing is 0, so an empty batch is harmless.
+// Sums and means over a tensor's dimensions. The mean of no elements is 0, so an empty batch is
+// harmless.
 #include <algorithm>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
@@ -47,6 +46,7 @@ struct MeanGradKernel : Kernel {
   Tensor& x_gradient;
 };
 
+// The attributes of a reduce_sum or reduce_mean op, or of its gradient op.
 class Reduction {
  public:
   Reduction(const OpDesc& op, const Shape& shape)
@@ -56,6 +56,7 @@ class Reduction {
     for (const int64_t dim : attr<Shape>(op, "dim", {0})) reduced_[resolve_axis(dim, shape)] = true;
   }
 
+  // Returns whether the first dimension survives, so that the input's offsets still apply.
   bool keeps_rows() const { return !reduced_[0]; }
 
   Shape result_shape(const Shape& shape) const {
@@ -66,9 +67,9 @@ class Reduction {
     return result.empty() ? Shape{1} : result;
   }
 
-  // One for each run of neighbouring reduced dimensions. Each works on the result of the one
-  // before.
-  std::vector<AxisView> passes(Shape shape) const {
+  // Splits the reduction into stages, one for each run of adjacent reduced dimensions. Each stage
+  // reduces the result of the stage before it.
+  std::vector<AxisView> stages(Shape shape) const {
     std::vector<AxisView> views;
     for (size_t first = 0, end = 0; first < shape.size(); first = std::max(end, first + 1)) {
       for (end = first; end < shape.size() && reduced_[end];) ++end;
@@ -79,8 +80,9 @@ class Reduction {
     return views;
   }
 
-  double divisor(const AxisView& pass) const {
-    return is_mean_ ? static_cast<double>(std::max<int64_t>(pass.length, 1)) : 1;
+  // Returns the number that divides this stage's sums.
+  double divisor(const AxisView& stage) const {
+    return is_mean_ ? static_cast<double>(std::max<int64_t>(stage.length, 1)) : 1;
   }
 
  private:
@@ -106,16 +108,16 @@ struct ReductionKernel : Kernel {
 
   void run() override {
     out = x;
-    for (const AxisView pass : reduction.passes(x.shape())) {
+    for (const AxisView stage : reduction.stages(x.shape())) {
       const Tensor source = out;
       const T* from = data<T>(source);
-      T* to = overwrite<T>(out, {pass.outer, pass.inner});
-      const double divisor = reduction.divisor(pass);
-      Device::for_each(pass.outer, pass.inner, [=] FLOTILLA_DEVICE(int64_t o, int64_t i) {
+      T* to = overwrite<T>(out, {stage.outer, stage.inner});
+      const double divisor = reduction.divisor(stage);
+      Device::for_each(stage.outer, stage.inner, [=] FLOTILLA_DEVICE(int64_t o, int64_t i) {
         double sum = 0;
-        for (int64_t k = 0; k < pass.length; ++k)
-          sum += from[(o * pass.length + k) * pass.inner + i];
-        to[o * pass.inner + i] = static_cast<T>(sum / divisor);
+        for (int64_t k = 0; k < stage.length; ++k)
+          sum += from[(o * stage.length + k) * stage.inner + i];
+        to[o * stage.inner + i] = static_cast<T>(sum / divisor);
       });
     }
     out = reshaped(out, reduction.result_shape(x.shape()));
@@ -138,16 +140,16 @@ struct ReductionGradKernel : Kernel {
   void run() override {
     gradient_data<T>(out_gradient, reduction.result_shape(x.shape()));
     x_gradient = out_gradient;
-    std::vector<AxisView> passes = reduction.passes(x.shape());
-    std::ranges::reverse(passes);
-    for (const AxisView pass : passes) {
+    std::vector<AxisView> stages = reduction.stages(x.shape());
+    std::ranges::reverse(stages);
+    for (const AxisView stage : stages) {
       const Tensor source = x_gradient;
       const T* from = data<T>(source);
-      T* to = overwrite<T>(x_gradient, {pass.outer, pass.length, pass.inner});
-      const auto divisor = static_cast<T>(reduction.divisor(pass));
-      Device::for_each(pass.outer * pass.length, pass.inner,
+      T* to = overwrite<T>(x_gradient, {stage.outer, stage.length, stage.inner});
+      const auto divisor = static_cast<T>(reduction.divisor(stage));
+      Device::for_each(stage.outer * stage.length, stage.inner,
                        [=] FLOTILLA_DEVICE(int64_t r, int64_t i) {
-                         to[r * pass.inner + i] = from[r / pass.length * pass.inner + i] / divisor;
+                         to[r * stage.inner + i] = from[r / stage.length * stage.inner + i] / divisor;
                        });
     }
     x_gradient = reshaped(x_gradient, x.shape());
@@ -158,12 +160,6 @@ struct ReductionGradKernel : Kernel {
   Tensor& x_gradient;
   Reduction reduction;
 };
-
-Variable append_reduction(const std::string& type, const Variable& x, Shape dims, bool keep_dim) {
-  const bool all = dims.empty();
-  return append_layer(type, {{"X", {x}}},
-                      {{"dim", std::move(dims)}, {"keep_dim", keep_dim}, {"reduce_all", all}});
-}
 
 }  // namespace
 
@@ -183,6 +179,16 @@ void register_reduce_ops(TargetRegistry& registry) {
 }
 
 #ifndef FLOTILLA_OTHER_DEVICE
+namespace {
+
+Variable append_reduction(const std::string& type, const Variable& x, Shape dims, bool keep_dim) {
+  const bool all = dims.empty();
+  return append_layer(type, {{"X", {x}}},
+                      {{"dim", std::move(dims)}, {"keep_dim", keep_dim}, {"reduce_all", all}});
+}
+
+}  // namespace
+
 Variable layers::reduce_sum(const Variable& x, std::vector<int64_t> dims, bool keep_dim) {
   return append_reduction("reduce_sum", x, std::move(dims), keep_dim);
 }

@@ -1,7 +1,6 @@
-// The sum of several dense tensors or several sets of sparse rows, in the order given.
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+// The sum op, which adds dense tensors or sets of sparse rows, in the order given.
+#include "flotilla/ops/support/define_op.h"
+#include "flotilla/runtime/table/id_index.h"
 
 namespace flotilla {
 namespace {
@@ -17,12 +16,12 @@ void infer_sum(ShapeContext& context) {
   context.set_output("Out", first);
 }
 
-// Each term's gradient is the output's own, which a sum of one term passes on without a copy.
+// Each term's gradient equals the output's gradient. A sum of one term passes it on without a copy.
 std::vector<OpDesc> sum_gradient(const GradientContext& context) {
   const std::string out_gradient = gradient_name(name_in(context.op.outputs, "Out"));
   std::vector<OpDesc> ops;
-  for (const std::string& share : context.input_gradients("X")) {
-    if (!share.empty()) ops.push_back({"sum", {{"X", {out_gradient}}}, {{"Out", {share}}}});
+  for (const std::string& gradient : context.input_gradients("X")) {
+    if (!gradient.empty()) ops.push_back({"sum", {{"X", {out_gradient}}}, {{"Out", {gradient}}}});
   }
   return ops;
 }
@@ -38,14 +37,14 @@ struct DenseSumKernel : Kernel {
       out = first;
       return;
     }
-    const T* so_far = data<T>(first);
+    const T* partial_sum = data<T>(first);
     T* to = overwrite_like<T>(out, first);
     for (const Tensor* term : std::span(terms).subspan(1)) {
       expect_tensor(*term, kDataTypeOf<T>, first.shape(), "each term");
       const T* next = data<T>(*term);
       Device::for_each(first.size(),
-                       [=] FLOTILLA_DEVICE(int64_t i) { to[i] = so_far[i] + next[i]; });
-      so_far = to;
+                       [=] FLOTILLA_DEVICE(int64_t i) { to[i] = partial_sum[i] + next[i]; });
+      partial_sum = to;
     }
   }
 
@@ -53,46 +52,64 @@ struct DenseSumKernel : Kernel {
   Tensor& out;
 };
 
-// The host joins the lists of ids, and the device adds the rows.
-template <typename Device, typename T>
-struct SparseSumKernel : Kernel {
-  explicit SparseSumKernel(const KernelContext& context)
+// The part of a sum of sparse rows that runs on the host and does not depend on the type.
+struct SparseSumBase : Kernel {
+  explicit SparseSumBase(const KernelContext& context)
       : out(context.value(name_in(context.op.outputs, "Out"), VarKind::kSparseRows).rows),
         width(context.output_desc("Out").shape[1]) {
     for (const std::string& name : names_in(context.op.inputs, "X"))
       terms.push_back(&context.value(name, VarKind::kSparseRows).rows);
   }
 
-  void run() override {
-    if (terms.size() == 1) {
-      out = *terms.front();
-      return;
-    }
-    seen.clear();
-    places.clear();
+  // Writes the output's ids and counts, and fills `out_rows`. Returns the number of distinct ids.
+  int64_t merge_ids() {
+    distinct_ids.clear();
+    out_rows.clear();
     for (const SparseRows* term : terms) {
-      for (const int64_t id : term->ids.values<int64_t>()) places.push_back(seen.insert(id));
+      for (const int64_t id : term->ids.values<int64_t>())
+        out_rows.push_back(distinct_ids.insert(id));
     }
-    const int64_t rows = std::ssize(seen);
-    seen.copy_ids(0, rows, overwrite_on_host<int64_t>(out.ids, {rows}));
+    const int64_t rows = std::ssize(distinct_ids);
+    distinct_ids.copy_ids(0, rows, overwrite_on_host<int64_t>(out.ids, {rows}));
     int64_t* counts = overwrite_on_host<int64_t>(out.counts, {rows});
     std::fill_n(counts, rows, 0);
-    std::vector<ScatteredRows<T>> parts;
-    std::vector<std::array<int64_t, 2>> extents(terms.size());  // As one bag each, they keep order.
-    const int64_t* place = places.data();
+    const int64_t* out_row = out_rows.data();
     for (const SparseRows* term : terms) {
-      const int64_t* offsets = (extents[parts.size()] = {0, term->ids.size()}).data();
-      parts.push_back({data<T>(term->values), width, false, {place, offsets}, 1});
-      for (const int64_t count : term->counts.values<int64_t>()) counts[*place++] += count;
+      for (const int64_t count : term->counts.values<int64_t>()) counts[*out_row++] += count;
     }
-    Device::template scatter<T>(parts, rows, width, overwrite<T>(out.values, {rows, width}));
+    return rows;
   }
 
   SparseRows& out;
   int64_t width;
   std::vector<const SparseRows*> terms;
-  IdIndex seen;
-  std::vector<int64_t> places;
+  IdIndex distinct_ids;
+  std::vector<int64_t> out_rows;  // The output row of each row of each term, in order.
+};
+
+// Adds sets of sparse rows. The host merges the lists of ids, and the device adds the rows.
+template <typename Device, typename T>
+struct SparseSumKernel : SparseSumBase {
+  explicit SparseSumKernel(const KernelContext& context) : SparseSumBase(context) {}
+
+  void run() override {
+    if (terms.size() == 1) {
+      out = *terms.front();
+      return;
+    }
+    const int64_t rows = merge_ids();
+    // Each term is one bag of all its rows, so that scatter adds the terms in their order.
+    std::vector<std::array<int64_t, 2>> offsets(terms.size());
+    std::vector<ScatteredRows<T>> parts;
+    const int64_t* index = out_rows.data();
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const int64_t term_rows = terms[i]->ids.size();
+      offsets[i] = {0, term_rows};
+      parts.push_back({data<T>(terms[i]->values), width, false, {index, offsets[i].data()}, 1});
+      index += term_rows;
+    }
+    Device::template scatter<T>(parts, rows, width, overwrite<T>(out.values, {rows, width}));
+  }
 };
 
 std::unique_ptr<Kernel> sum_kernel(const KernelContext& context) {
@@ -104,6 +121,7 @@ std::unique_ptr<Kernel> sum_kernel(const KernelContext& context) {
 
 void register_sum_op(TargetRegistry& registry) {
   registry.add({.type = "sum", .infer = infer_sum, .gradient = sum_gradient, .kernel = sum_kernel});
+  // The backward pass uses this op to add the gradients of a variable that several ops read.
   registry.backward_ops.sum = [](const Names& terms, const std::string& total) {
     return OpDesc{"sum", {{"X", terms}}, {{"Out", {total}}}};
   };

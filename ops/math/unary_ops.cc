@@ -1,69 +1,68 @@
-// Ops that map each element by itself: activations and the like.
+// Ops that apply a function to each element, such as the activations.
 #include <cmath>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
 #include "flotilla/ops/support/scalar_math.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-// A function has `value(x)` and `gradient(seen, dy)`, where `seen` is the element of the slot
-// kSlopeFrom. One with attributes is constructed from its op.
+// Each function below defines its result, `value(x)`, and its gradient, `gradient(saved, dy)`. dy is
+// the result's gradient, and `saved` is the element of the forward op's slot kSavedSlot: either its
+// input or its output. A function that has attributes is constructed from its op.
 
 template <typename T>
 struct Relu {
-  static constexpr const char* kSlopeFrom = "Out";
+  static constexpr const char* kSavedSlot = "Out";
   FLOTILLA_HOST_DEVICE T value(T x) const { return rectified(x); }
   FLOTILLA_HOST_DEVICE T gradient(T y, T dy) const { return y > 0 ? dy : T{0}; }
 };
 
 template <typename T>
 struct Sigmoid {
-  static constexpr const char* kSlopeFrom = "Out";
+  static constexpr const char* kSavedSlot = "Out";
   FLOTILLA_HOST_DEVICE T value(T x) const { return logistic(x); }
   FLOTILLA_HOST_DEVICE T gradient(T y, T dy) const { return dy * y * (1 - y); }
 };
 
 template <typename T>
 struct Tanh {
-  static constexpr const char* kSlopeFrom = "Out";
+  static constexpr const char* kSavedSlot = "Out";
   FLOTILLA_HOST_DEVICE T value(T x) const { return std::tanh(x); }
   FLOTILLA_HOST_DEVICE T gradient(T y, T dy) const { return dy * (1 - y * y); }
 };
 
 template <typename T>
 struct Square {
-  static constexpr const char* kSlopeFrom = "X";
+  static constexpr const char* kSavedSlot = "X";
   FLOTILLA_HOST_DEVICE T value(T x) const { return x * x; }
   FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const { return 2 * x * dy; }
 };
 
 template <typename T>
 struct Exp {
-  static constexpr const char* kSlopeFrom = "Out";
+  static constexpr const char* kSavedSlot = "Out";
   FLOTILLA_HOST_DEVICE T value(T x) const { return std::exp(x); }
   FLOTILLA_HOST_DEVICE T gradient(T y, T dy) const { return dy * y; }
 };
 
 template <typename T>
 struct Log {
-  static constexpr const char* kSlopeFrom = "X";
+  static constexpr const char* kSavedSlot = "X";
   FLOTILLA_HOST_DEVICE T value(T x) const { return std::log(x); }
   FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const { return dy / x; }
 };
 
 template <typename T>
 struct Sqrt {
-  static constexpr const char* kSlopeFrom = "Out";
+  static constexpr const char* kSavedSlot = "Out";
   FLOTILLA_HOST_DEVICE T value(T x) const { return std::sqrt(x); }
   FLOTILLA_HOST_DEVICE T gradient(T y, T dy) const { return dy / (2 * y); }
 };
 
 template <typename T>
 struct Clip {
-  static constexpr const char* kSlopeFrom = "X";
+  static constexpr const char* kSavedSlot = "X";
   explicit Clip(const OpDesc& op)
       : low(static_cast<T>(attr<double>(op, "min"))),
         high(static_cast<T>(attr<double>(op, "max"))) {}
@@ -76,7 +75,7 @@ struct Clip {
 
 template <typename T>
 struct Scale {
-  static constexpr const char* kSlopeFrom = "Out";
+  static constexpr const char* kSavedSlot = "Out";
   explicit Scale(const OpDesc& op)
       : factor(static_cast<T>(attr(op, "scale", 1.0))),
         bias(static_cast<T>(attr(op, "bias", 0.0))) {
@@ -98,14 +97,46 @@ Function function_of(const OpDesc& op) {
   }
 }
 
+void infer_unary(ShapeContext& context) { context.set_output("Out", context.float_input("X")); }
+
+// Registers an op and its gradient op.
+void register_unary_op(OpRegistry& registry, const std::string& type, const char* saved_slot,
+                       KernelFactory forward, KernelFactory backward) {
+  registry.add({.type = type,
+                .infer = infer_unary,
+                .gradient = gradient_op({saved_slot}, {"X"}),
+                .kernel = std::move(forward)});
+  registry.add({.type = type + "_grad", .kernel = std::move(backward)});
+}
+
+// The variables of a forward kernel, which are the same for every function and type.
+struct UnaryKernel : Kernel {
+  explicit UnaryKernel(const KernelContext& context)
+      : x(context.input("X")), out(context.output("Out")) {}
+
+  const Tensor& x;
+  Tensor& out;
+};
+
+// The variables of a backward kernel.
+struct UnaryGradKernel : Kernel {
+  UnaryGradKernel(const KernelContext& context, const char* saved_slot)
+      : saved(context.input(saved_slot)),
+        out_gradient(context.input("Out@GRAD")),
+        x_gradient(context.output("X@GRAD")) {}
+
+  const Tensor& saved;
+  const Tensor& out_gradient;
+  Tensor& x_gradient;
+};
+
+// The kernels of one function.
 template <template <typename> typename Function>
 struct Unary {
   template <typename Device, typename T>
-  struct Forward : Kernel {
+  struct Forward : UnaryKernel {
     explicit Forward(const KernelContext& context)
-        : x(context.input("X")),
-          out(context.output("Out")),
-          function(function_of<Function<T>>(context.op)) {}
+        : UnaryKernel(context), function(function_of<Function<T>>(context.op)) {}
 
     void run() override {
       const T* from = data<T>(x);
@@ -114,42 +145,30 @@ struct Unary {
       Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = f.value(from[i]); });
     }
 
-    const Tensor& x;
-    Tensor& out;
     Function<T> function;
   };
 
   template <typename Device, typename T>
-  struct Backward : Kernel {
+  struct Backward : UnaryGradKernel {
     explicit Backward(const KernelContext& context)
-        : seen(context.input(Function<T>::kSlopeFrom)),
-          out_gradient(context.input("Out@GRAD")),
-          x_gradient(context.output("X@GRAD")),
+        : UnaryGradKernel(context, Function<T>::kSavedSlot),
           function(function_of<Function<T>>(context.op)) {}
 
     void run() override {
-      const T* at = data<T>(seen);
-      const T* dy = gradient_data<T>(out_gradient, seen.shape());
-      T* dx = overwrite_like<T>(x_gradient, seen);
+      const T* at = data<T>(saved);
+      const T* dy = gradient_data<T>(out_gradient, saved.shape());
+      T* dx = overwrite_like<T>(x_gradient, saved);
       const Function<T> f = function;
-      Device::for_each(seen.size(),
+      Device::for_each(saved.size(),
                        [=] FLOTILLA_DEVICE(int64_t i) { dx[i] = f.gradient(at[i], dy[i]); });
     }
 
-    const Tensor& seen;
-    const Tensor& out_gradient;
-    Tensor& x_gradient;
     Function<T> function;
   };
 
   static void add(OpRegistry& registry, const std::string& type) {
-    registry.add(
-        {.type = type,
-         .infer =
-             [](ShapeContext& context) { context.set_output("Out", context.float_input("X")); },
-         .gradient = gradient_op({Function<float>::kSlopeFrom}, {"X"}),
-         .kernel = float_kernel<Forward>});
-    registry.add({.type = type + "_grad", .kernel = float_kernel<Backward>});
+    register_unary_op(registry, type, Function<float>::kSavedSlot, float_kernel<Forward>,
+                      float_kernel<Backward>);
   }
 };
 

@@ -1,33 +1,33 @@
-// Losses over classes that run along the last dimension.
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
+// The cross-entropy losses over several classes, which run along the input's last dimension.
 #include "flotilla/ops/support/scalar_math.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-Shape one_for_each_row(Shape shape) {
+Shape row_loss_shape(Shape shape) {
   shape.back() = 1;
   return shape;
 }
 
-// Each row's wanted distribution, whether it was given whole or as a class.
+// The target distribution of each row. A soft label gives the probabilities, and a hard label gives
+// the class whose probability is 1. It points into device memory that it does not own.
 template <typename T>
 struct Targets {
   FLOTILLA_HOST_DEVICE T at(int64_t row, int64_t k) const {
-    if (is_soft) return shares[row * classes + k];
-    return chosen[row] == k && k != ignored ? T{1} : T{0};
+    if (is_soft) return soft_labels[row * classes + k];
+    return hard_labels[row] == k && k != ignored ? T{1} : T{0};
   }
 
   int64_t classes;
   int64_t ignored;
   bool is_soft;
-  const T* shares = nullptr;
-  const int64_t* chosen = nullptr;
+  const T* soft_labels = nullptr;
+  const int64_t* hard_labels = nullptr;
 };
 
-// The two ops differ in their slots, and in whether the input is logits or probabilities.
+// Defines softmax_with_cross_entropy, whose input is logits, or cross_entropy, whose input is
+// probabilities. The two also differ in the names of their slots.
 template <bool FromLogits>
 struct CrossEntropy {
   static constexpr const char* kInput = FromLogits ? "Logits" : "X";
@@ -37,13 +37,13 @@ struct CrossEntropy {
     VarDesc out = context.float_input(kInput);
     expect_var(out.shape.size() >= 2, out, "[..., classes]");
     const bool soft = attr(context.op(), "soft_label", false);
-    const VarDesc wanted{.dtype = soft ? out.dtype : kInt64,
-                         .shape = soft ? out.shape : one_for_each_row(out.shape)};
+    const VarDesc expected{.dtype = soft ? out.dtype : kInt64,
+                         .shape = soft ? out.shape : row_loss_shape(out.shape)};
     const VarDesc& label = context.input("Label");
-    expect_var(label.kind == VarKind::kTensor && label.dtype == wanted.dtype &&
-                   shapes_agree(label.shape, wanted.shape),
-               label, describe(wanted));
-    out.shape = one_for_each_row(out.shape);
+    expect_var(label.kind == VarKind::kTensor && label.dtype == expected.dtype &&
+                   shapes_agree(label.shape, expected.shape),
+               label, describe(expected));
+    out.shape = row_loss_shape(out.shape);
     context.set_output(kOutput, out);
   }
 
@@ -56,44 +56,46 @@ struct CrossEntropy {
           ignored(attr<int64_t>(context.op, "ignore_index", -100)) {}
 
     void run() override {
-      const Targets<T> wanted = targets();
+      const Targets<T> targets = read_targets();
       const T* from = data<T>(x);
-      T* to = overwrite<T>(out, one_for_each_row(x.shape()));
+      T* to = overwrite<T>(out, row_loss_shape(x.shape()));
       share_offsets(out, x);
       Device::for_each(out.size(), [=] FLOTILLA_DEVICE(int64_t r) {
-        const T* row = from + r * wanted.classes;
-        const LogSumExp<T> total(row, FromLogits ? wanted.classes : 1, 1);
+        const T* row = from + r * targets.classes;
+        const LogSumExp<T> total(row, FromLogits ? targets.classes : 1, 1);
         to[r] = 0;
-        for (int64_t k = 0; k < wanted.classes; ++k) {
-          const T share = wanted.at(r, k);
-          if (share != 0)
-            to[r] -= share * (FromLogits ? total.log_softmax(row[k]) : std::log(row[k]));
+        for (int64_t k = 0; k < targets.classes; ++k) {
+          const T target = targets.at(r, k);
+          if (target != 0)
+            to[r] -= target * (FromLogits ? total.log_softmax(row[k]) : std::log(row[k]));
         }
       });
     }
 
-    Targets<T> targets() {
+    // Checks the batch's labels, and makes them readable on the device.
+    Targets<T> read_targets() {
       const int64_t classes = x.shape().back();
       if (label.dtype() != kInt64) {
         expect_tensor(label, kDataTypeOf<T>, x.shape(), "the label");
         return {classes, ignored, true, data<T>(label)};
       }
-      expect_tensor(label, kInt64, one_for_each_row(x.shape()), "the label");
-      for (const int64_t chosen : label.values<int64_t>()) {
-        if (chosen == ignored || (chosen >= 0 && chosen < classes)) continue;
-        fail_argument("a label is {}, but the classes are 0 to {}", chosen, classes - 1);
+      expect_tensor(label, kInt64, row_loss_shape(x.shape()), "the label");
+      for (const int64_t given : label.values<int64_t>()) {
+        if (given == ignored || (given >= 0 && given < classes)) continue;
+        fail_argument("a label is {}, but the classes are 0 to {}", given, classes - 1);
       }
-      classes_chosen = Device::upload(label.values<int64_t>());
-      return {classes, ignored, false, nullptr, classes_chosen.get()};
+      uploaded_labels = Device::upload(label.values<int64_t>());
+      return {classes, ignored, false, nullptr, uploaded_labels.get()};
     }
 
     const Tensor& x;
     const Tensor& label;
     Tensor& out;
     int64_t ignored;
-    std::shared_ptr<const int64_t> classes_chosen;
+    std::shared_ptr<const int64_t> uploaded_labels;
   };
 
+  // The inherited `out` is the input's gradient.
   template <typename Device, typename T>
   struct Backward : Forward<Device, T> {
     explicit Backward(const KernelContext& context)
@@ -101,20 +103,20 @@ struct CrossEntropy {
           out_gradient(context.input(gradient_name(kOutput))) {}
 
     void run() override {
-      const Targets<T> wanted = this->targets();
+      const Targets<T> targets = this->read_targets();
       const T* from = data<T>(this->x);
-      const T* d = gradient_data<T>(out_gradient, one_for_each_row(this->x.shape()));
+      const T* d = gradient_data<T>(out_gradient, row_loss_shape(this->x.shape()));
       T* to = overwrite_like<T>(this->out, this->x);
       Device::for_each(out_gradient.size(), [=] FLOTILLA_DEVICE(int64_t r) {
-        const T* row = from + r * wanted.classes;
-        const LogSumExp<T> total(row, FromLogits ? wanted.classes : 1, 1);
-        T mass = 0;
-        for (int64_t k = 0; k < wanted.classes; ++k) mass += wanted.at(r, k);
-        for (int64_t k = 0; k < wanted.classes; ++k) {
-          const T share = wanted.at(r, k);
-          const T slope = FromLogits ? mass * std::exp(total.log_softmax(row[k])) - share
-                                     : (share == 0 ? T{0} : -share / row[k]);
-          to[r * wanted.classes + k] = d[r] * slope;
+        const T* row = from + r * targets.classes;
+        const LogSumExp<T> total(row, FromLogits ? targets.classes : 1, 1);
+        T target_sum = 0;
+        for (int64_t k = 0; k < targets.classes; ++k) target_sum += targets.at(r, k);
+        for (int64_t k = 0; k < targets.classes; ++k) {
+          const T target = targets.at(r, k);
+          const T derivative = FromLogits ? target_sum * std::exp(total.log_softmax(row[k])) - target
+                                     : (target == 0 ? T{0} : -target / row[k]);
+          to[r * targets.classes + k] = d[r] * derivative;
         }
       });
     }
@@ -131,15 +133,6 @@ struct CrossEntropy {
                   .kernel = float_kernel<Forward>});
     registry.add({.type = std::string(type()) + "_grad", .kernel = float_kernel<Backward>});
   }
-
-  static Variable layer(const Variable& x, const Variable& label,
-                        const CrossEntropyOptions& options) {
-    return append_layer(
-               type(), {{kInput, {x}}, {"Label", {label}}},
-               {{"soft_label", options.soft_label}, {"ignore_index", options.ignore_index}},
-               {kOutput})
-        .front();
-  }
 };
 
 }  // namespace
@@ -150,14 +143,27 @@ void register_cross_entropy_ops(TargetRegistry& registry) {
 }
 
 #ifndef FLOTILLA_OTHER_DEVICE
+namespace {
+
+template <typename Op>
+Variable append_cross_entropy(const Variable& x, const Variable& label,
+                              const CrossEntropyOptions& options) {
+  const Attributes attrs = {{"soft_label", options.soft_label},
+                            {"ignore_index", options.ignore_index}};
+  return append_layer(Op::type(), {{Op::kInput, {x}}, {"Label", {label}}}, attrs, {Op::kOutput})
+      .front();
+}
+
+}  // namespace
+
 Variable layers::cross_entropy(const Variable& x, const Variable& label,
                                const CrossEntropyOptions& options) {
-  return CrossEntropy<false>::layer(x, label, options);
+  return append_cross_entropy<CrossEntropy<false>>(x, label, options);
 }
 
 Variable layers::softmax_with_cross_entropy(const Variable& logits, const Variable& label,
                                             const CrossEntropyOptions& options) {
-  return CrossEntropy<true>::layer(logits, label, options);
+  return append_cross_entropy<CrossEntropy<true>>(logits, label, options);
 }
 #endif
 

@@ -1,26 +1,22 @@
-// Dropout, and the count of steps that gives each its own mask.
-#include "flotilla/ops/support/initializer_access.h"
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+// The dropout op, and the increment op that counts its steps so that each step has a new mask.
+#include "flotilla/ops/support/define_op.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/random.h"
-#include "flotilla/runtime/defaults.h"
 
 namespace flotilla {
 namespace {
 
-const VarDesc& step_input(const ShapeContext& context, std::string_view slot) {
+void expect_step_counter(const ShapeContext& context, std::string_view slot) {
   const VarDesc& step = context.input(slot);
   expect_var(step.dtype == kInt64 && step.shape == Shape{1}, step, "one int64");
-  return step;
 }
 
 void infer_increment(ShapeContext& context) {
-  step_input(context, "X");
+  expect_step_counter(context, "X");
   context.set_output_in_place("Out", "X");
 }
 
+// Adds 1 to a counter, unless the program is a copy for testing.
 struct IncrementKernel : Kernel {
   explicit IncrementKernel(const KernelContext& context)
       : count(context.output("Out")), is_test(attr(context.op, "is_test", false)) {}
@@ -39,7 +35,7 @@ void check_probability(double probability) {
 }
 
 void infer_dropout(ShapeContext& context) {
-  step_input(context, "Step");
+  expect_step_counter(context, "Step");
   check_probability(attr<double>(context.op(), "dropout_prob"));
   context.set_output("Out", context.float_input("X"));
   context.set_output("Mask", context.float_input("X"));
@@ -51,7 +47,7 @@ std::vector<OpDesc> dropout_gradient(const GradientContext& context) {
            {{"Out", context.input_gradients("X")}}}};
 }
 
-// Mask is what each element was multiplied by.
+// The output Mask holds the number that each element was multiplied by, for the backward pass.
 template <typename Device, typename T>
 struct DropoutKernel : Kernel {
   explicit DropoutKernel(const KernelContext& context)
@@ -77,8 +73,8 @@ struct DropoutKernel : Kernel {
     T* kept = overwrite_like<T>(mask, x);
     const Random draws = random.fork(step.values<int64_t>()[0]);
     Device::for_each(x.size(),
-                     [=, p = probability, by = static_cast<T>(factor)] FLOTILLA_DEVICE(int64_t i) {
-                       kept[i] = draws.uniform(i) < p ? T{0} : by;
+                     [=, p = probability, multiplier = static_cast<T>(factor)] FLOTILLA_DEVICE(int64_t i) {
+                       kept[i] = draws.uniform(i) < p ? T{0} : multiplier;
                        to[i] = from[i] * kept[i];
                      });
   }
@@ -89,7 +85,7 @@ struct DropoutKernel : Kernel {
   Tensor& mask;
   Random random;
   double probability;
-  double factor = 1;
+  double factor = 1;  // Multiplies the elements that are kept.
 };
 
 }  // namespace
@@ -108,11 +104,11 @@ void register_dropout_ops(TargetRegistry& registry) {
 
 #ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::dropout(const Variable& x, double probability, const DropoutOptions& options) {
-  check_probability(probability);  // Before the counter is added to both programs.
+  // The shape rule checks this too, but only after the counter has been added to both programs.
+  check_probability(probability);
   const VarDesc counter{.name = layer_name("dropout_step"), .dtype = kInt64, .shape = {1}};
   const Variable step =
-      declare_stored(default_main_program(), default_startup_program(), counter,
-                     InitializerAccess::op_for(counter, initializer::constant(0), {}));
+      declare_state(default_main_program(), default_startup_program(), counter, 0, OpRole::kForward);
   step.block().append_op(
       {"increment", {{"X", {step.name()}}}, {{"Out", {step.name()}}}, {{"is_test", false}}});
   const std::string implementation =

@@ -1,27 +1,27 @@
-// Giving each example's elements a mean of 0 and a variance of 1.
+// The layer_norm op, which gives each example's elements a mean of 0 and a variance of 1. The layer
+// applies the learned scale and shift with separate element-wise ops.
 #include <cmath>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-size_t first_axis(const OpDesc& op, const Shape& shape) {
+size_t first_normalised_axis(const OpDesc& op, const Shape& shape) {
   const size_t axis = resolve_axis(attr<int64_t>(op, "begin_norm_axis", 1), shape);
   if (axis == 0) fail_argument("begin_norm_axis must come after the first dimension");
   return axis;
 }
 
 void infer_layer_norm(ShapeContext& context) {
-  first_axis(context.op(), context.float_input("X").shape);
+  first_normalised_axis(context.op(), context.float_input("X").shape);
   context.set_output("Y", context.float_input("X"));
 }
 
+// The mean of a row, and the scale 1 / sqrt(variance + epsilon). Both are computed in float64.
 template <typename T>
-struct Moments {
-  FLOTILLA_HOST_DEVICE Moments(const T* row, int64_t width, double epsilon) {
+struct RowMoments {
+  FLOTILLA_HOST_DEVICE RowMoments(const T* row, int64_t width, double epsilon) {
     for (int64_t c = 0; c < width; ++c) mean += row[c];
     mean /= static_cast<double>(width);
     double squares = 0;
@@ -41,14 +41,14 @@ struct LayerNormKernel : Kernel {
       : x(context.input("X")),
         out(context.output(result)),
         width(element_count(context.input_desc("X").shape,
-                            first_axis(context.op, context.input_desc("X").shape))),
+                            first_normalised_axis(context.op, context.input_desc("X").shape))),
         epsilon(attr(context.op, "epsilon", 1e-5)) {}
 
   void run() override {
     const T* from = data<T>(x);
     T* to = overwrite_like<T>(out, x);
-    Device::for_each(x.size() / width, [=, n = width, floor = epsilon] FLOTILLA_DEVICE(int64_t r) {
-      const Moments<T> moments(from + r * n, n, floor);
+    Device::for_each(x.size() / width, [=, n = width, eps = epsilon] FLOTILLA_DEVICE(int64_t r) {
+      const RowMoments<T> moments(from + r * n, n, eps);
       for (int64_t at = r * n; at < (r + 1) * n; ++at)
         to[at] = static_cast<T>(moments.normalised(from[at]));
     });
@@ -60,6 +60,7 @@ struct LayerNormKernel : Kernel {
   double epsilon;
 };
 
+// The inherited `out` is the gradient of X.
 template <typename Device, typename T>
 struct LayerNormGradKernel : LayerNormKernel<Device, T> {
   explicit LayerNormGradKernel(const KernelContext& context)
@@ -70,18 +71,18 @@ struct LayerNormGradKernel : LayerNormKernel<Device, T> {
     const T* d = gradient_data<T>(out_gradient, this->x.shape());
     T* to = overwrite_like<T>(this->out, this->x);
     const int64_t n = this->width;
-    Device::for_each(this->x.size() / n, [=, floor = this->epsilon] FLOTILLA_DEVICE(int64_t r) {
-      const Moments<T> moments(from + r * n, n, floor);
+    Device::for_each(this->x.size() / n, [=, eps = this->epsilon] FLOTILLA_DEVICE(int64_t r) {
+      const RowMoments<T> moments(from + r * n, n, eps);
       double sum = 0;
-      double along = 0;
+      double dot = 0;
       for (int64_t at = r * n; at < (r + 1) * n; ++at) {
         sum += d[at];
-        along += d[at] * moments.normalised(from[at]);
+        dot += d[at] * moments.normalised(from[at]);
       }
       for (int64_t at = r * n; at < (r + 1) * n; ++at) {
-        const double explained =
-            (sum + along * moments.normalised(from[at])) / static_cast<double>(n);
-        to[at] = static_cast<T>(moments.scale * (d[at] - explained));
+        const double projection =
+            (sum + dot * moments.normalised(from[at])) / static_cast<double>(n);
+        to[at] = static_cast<T>(moments.scale * (d[at] - projection));
       }
     });
   }
@@ -104,17 +105,17 @@ Variable layers::layer_norm(const Variable& x, const LayerNormOptions& options) 
   const Attributes attrs = {{"begin_norm_axis", int64_t{options.begin_norm_axis}},
                             {"epsilon", options.epsilon}};
   Variable out = append_layer("layer_norm", {{"X", {x}}}, attrs, {"Y"}).front();
-  const Shape whole = x.shape();
-  const Shape shape(whole.begin() + first_axis({.attrs = attrs}, whole), whole.end());
-  const std::string name = out.name().substr(0, out.name().find('.'));
+  const Shape input_shape = x.shape();
+  const Shape shape(input_shape.begin() + first_normalised_axis({.attrs = attrs}, input_shape), input_shape.end());
+  const std::string layer = layer_name_of(out);
   if (options.scale) {
     out = elementwise_mul(
-        out, declare_parameter({.name = name + ".w_0", .dtype = x.dtype(), .shape = shape},
+        out, declare_parameter({.name = weights_name(layer), .dtype = x.dtype(), .shape = shape},
                                options.param_attr, initializer::constant(1)));
   }
   if (!options.shift) return out;
   return elementwise_add(
-      out, declare_parameter({.name = name + ".b_0", .dtype = x.dtype(), .shape = shape},
+      out, declare_parameter({.name = bias_name(layer), .dtype = x.dtype(), .shape = shape},
                              options.bias_attr, initializer::constant(0)));
 }
 #endif

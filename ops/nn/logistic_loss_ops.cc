@@ -1,72 +1,72 @@
-// Losses for labels between 0 and 1.
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
+// The two logistic losses, for labels between 0 and 1. One takes logits, and the other probabilities.
 #include "flotilla/ops/support/scalar_math.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-// A loss names its op's slots, and has `value(x, label)` and `slope(x, label)`. It sees each
-// batch's labels before they are used.
+// Each loss below names its op's slots, and defines `value(x, label)` and `derivative(x, label)`. The
+// kernel calls `prepare` with each batch's labels before it calls either.
 
 template <typename T>
-struct WithLogits {
+struct LossOfLogits {
   static constexpr const char* kInput = "X";
   static constexpr const char* kLabel = "Label";
   static constexpr const char* kOutput = "Out";
 
-  explicit WithLogits(const OpDesc& op)
+  explicit LossOfLogits(const OpDesc& op)
       : ignored(static_cast<T>(attr<int64_t>(op, "ignore_index", -100))),
         normalize(attr(op, "normalize", false)) {}
 
+  // Counts the labels that are not ignored. The count stays on the device, in `scratch`.
   template <typename Device>
-  void see(const T* labels, int64_t count, Tensor& scratch) {
+  void prepare(const T* labels, int64_t count, Tensor& scratch) {
     if (!normalize) return;
     T* total = overwrite<T>(scratch, {1});
     Device::reduce(1, 1, count, total,
                    [labels, skip = ignored] FLOTILLA_DEVICE(int64_t i, int64_t) {
                      return labels[i] == skip ? T{0} : T{1};
                    });
-    counted = total;
+    label_count = total;
   }
 
-  FLOTILLA_HOST_DEVICE T weight() const { return normalize ? 1 / *counted : T{1}; }
+  FLOTILLA_HOST_DEVICE T weight() const { return normalize ? 1 / *label_count : T{1}; }
 
   FLOTILLA_HOST_DEVICE T value(T x, T y) const {
     return y == ignored ? T{0} : weight() * logistic_loss(x, y);
   }
-  FLOTILLA_HOST_DEVICE T slope(T x, T y) const {
+  FLOTILLA_HOST_DEVICE T derivative(T x, T y) const {
     return y == ignored ? T{0} : weight() * (logistic(x) - y);
   }
 
   T ignored;
   bool normalize;
-  const T* counted = nullptr;  // How many labels are not ignored.
+  const T* label_count = nullptr;  // How many labels are not ignored.
 };
 
 template <typename T>
-struct OfProbabilities {
+struct LossOfProbabilities {
   static constexpr const char* kInput = "Predicted";
   static constexpr const char* kLabel = "Labels";
   static constexpr const char* kOutput = "Loss";
 
-  explicit OfProbabilities(const OpDesc& op)
+  explicit LossOfProbabilities(const OpDesc& op)
       : epsilon(static_cast<T>(attr<double>(op, "epsilon"))) {}
 
   template <typename Device>
-  void see(const T* /*labels*/, int64_t /*count*/, Tensor& /*scratch*/) {}
+  void prepare(const T* /*labels*/, int64_t /*count*/, Tensor& /*scratch*/) {}
 
   FLOTILLA_HOST_DEVICE T value(T p, T y) const {
     return -y * std::log(p + epsilon) - (1 - y) * std::log(1 - p + epsilon);
   }
-  FLOTILLA_HOST_DEVICE T slope(T p, T y) const {
+  FLOTILLA_HOST_DEVICE T derivative(T p, T y) const {
     return (1 - y) / (1 - p + epsilon) - y / (p + epsilon);
   }
 
   T epsilon;
 };
 
+// Defines the op of one loss, and its gradient op.
 template <template <typename> typename Loss>
 struct LossOps {
   using Slot = Loss<float>;
@@ -85,13 +85,14 @@ struct LossOps {
       });
     }
 
+    // Sets each element i of `out` to rule(loss, x[i], label[i], i).
     template <typename Rule>
     void map(Rule rule) {
       expect_tensor(label, kDataTypeOf<T>, x.shape(), "the label");
       const T* from = data<T>(x);
       const T* y = data<T>(label);
       T* to = overwrite_like<T>(out, x);
-      loss.template see<Device>(y, x.size(), scratch);
+      loss.template prepare<Device>(y, x.size(), scratch);
       Device::for_each(x.size(), [=, f = loss] FLOTILLA_DEVICE(int64_t i) {
         to[i] = rule(f, from[i], y[i], i);
       });
@@ -104,6 +105,7 @@ struct LossOps {
     Tensor scratch;
   };
 
+  // The inherited `out` is the input's gradient.
   template <typename Device, typename T>
   struct Backward : Forward<Device, T> {
     explicit Backward(const KernelContext& context)
@@ -113,7 +115,7 @@ struct LossOps {
     void run() override {
       const T* d = gradient_data<T>(out_gradient, this->x.shape());
       this->map([d] FLOTILLA_DEVICE(const Loss<T>& f, T input, T y, int64_t i) {
-        return d[i] * f.slope(input, y);
+        return d[i] * f.derivative(input, y);
       });
     }
 
@@ -141,8 +143,8 @@ struct LossOps {
 }  // namespace
 
 void register_logistic_loss_ops(TargetRegistry& registry) {
-  LossOps<WithLogits>::add(registry, "sigmoid_cross_entropy_with_logits");
-  LossOps<OfProbabilities>::add(registry, "log_loss");
+  LossOps<LossOfLogits>::add(registry, "sigmoid_cross_entropy_with_logits");
+  LossOps<LossOfProbabilities>::add(registry, "log_loss");
 }
 
 #ifndef FLOTILLA_OTHER_DEVICE

@@ -1,8 +1,6 @@
-// Turning scores into probabilities along one dimension.
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
+// The softmax op, which turns scores into probabilities along one dimension.
 #include "flotilla/ops/support/scalar_math.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {

@@ -1,18 +1,19 @@
-// Clipping and regularisation. A gradient is a dense tensor or some rows of a table, and stays so.
+// The ops that clip and regularise gradients. A gradient is either a dense tensor or some rows of a
+// table, and each result is of the same kind as its input.
 #include <cmath>
 
-#include "flotilla/ops/support/op_families.h"
 #include "flotilla/ops/support/scalar_math.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 #include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
 namespace {
 
-// A gradient and what it is changed into.
-class Change {
+// One gradient of the op's slot X and the matching result in its slot Out. It lets a kernel treat
+// dense and sparse gradients alike.
+class GradientTransform {
  public:
-  Change(const KernelContext& context, size_t position = 0)
+  GradientTransform(const KernelContext& context, size_t position = 0)
       : kind_(var_in(context.block, names_in(context.op.inputs, "X").at(position)).kind),
         from_(context.value(names_in(context.op.inputs, "X").at(position), kind_)),
         to_(context.value(names_in(context.op.outputs, "Out").at(position), kind_)) {}
@@ -21,7 +22,7 @@ class Change {
   const Tensor& ids() const { return from_.rows.ids; }
   const Tensor& elements() const { return is_sparse() ? from_.rows.values : from_.tensor; }
 
-  // The result's element i is rule(the gradient's element i, i).
+  // Sets each element i of the result to rule(element i of the gradient, i).
   template <typename Device, typename T, typename Rule>
   void apply(Rule rule) const {
     if (is_sparse()) {
@@ -40,7 +41,7 @@ class Change {
   Value& to_;
 };
 
-void infer_changes(ShapeContext& context) {
+void infer_gradient_transform(ShapeContext& context) {
   std::vector<VarDesc> gradients;
   for (const std::string& name : names_in(context.op().inputs, "X")) {
     const VarDesc& gradient = gradients.emplace_back(context.var(name));
@@ -54,44 +55,45 @@ void infer_changes(ShapeContext& context) {
 template <typename Device, typename T>
 struct ClipByValueKernel : Kernel {
   explicit ClipByValueKernel(const KernelContext& context)
-      : change(context),
+      : transform(context),
         min(static_cast<T>(attr<double>(context.op, "min"))),
         max(static_cast<T>(attr<double>(context.op, "max"))) {}
 
   void run() override {
-    change.apply<Device, T>(
+    transform.apply<Device, T>(
         [low = min, high = max] FLOTILLA_DEVICE(T g, int64_t) { return clipped(g, low, high); });
   }
 
-  Change change;
+  GradientTransform transform;
   T min;
   T max;
 };
 
-// Its gradients may differ in type.
+// Scales gradients down so that their joint norm is at limit max_norm. They may differ in type.
 template <typename Device>
 struct ClipByNormKernel : Kernel {
   explicit ClipByNormKernel(const KernelContext& context)
       : max_norm(attr<double>(context.op, "max_norm")) {
     for (size_t i = 0; i < names_in(context.op.inputs, "X").size(); ++i)
-      changes.emplace_back(context, i);
+      transforms.emplace_back(context, i);
   }
 
-  // The norm stays on the device, where the factor takes the place of the first sum.
+  // The host never waits for the norm. The device computes the scale factor, and stores it over the
+  // first sum of squares.
   void run() override {
-    const int64_t count = std::ssize(changes);
+    const int64_t count = std::ssize(transforms);
     double* sums = overwrite<double>(squares, {count});
     for (int64_t i = 0; i < count; ++i) {
-      const Tensor& gradient = changes[i].elements();
+      const Tensor& gradient = transforms[i].elements();
       with_float_type(gradient.dtype(), [&]<typename T>(T) { sum_squares<T>(gradient, sums + i); });
     }
-    Device::for_each(1, [=, most = max_norm] FLOTILLA_DEVICE(int64_t) {
+    Device::for_each(1, [=, limit = max_norm] FLOTILLA_DEVICE(int64_t) {
       for (int64_t i = 1; i < count; ++i) sums[0] += sums[i];
       const double norm = std::sqrt(sums[0]);
-      sums[0] = most / (norm < most ? most : norm);
+      sums[0] = limit / (norm < limit ? limit : norm);
     });
-    for (const Change& change : changes)
-      with_float_type(change.elements().dtype(), [&]<typename T>(T) { scale<T>(change, sums); });
+    for (const GradientTransform& transform : transforms)
+      with_float_type(transform.elements().dtype(), [&]<typename T>(T) { scale<T>(transform, sums); });
   }
 
   template <typename T>
@@ -102,54 +104,55 @@ struct ClipByNormKernel : Kernel {
   }
 
   template <typename T>
-  static void scale(const Change& change, const double* factor) {
-    change.apply<Device, T>(
+  static void scale(const GradientTransform& transform, const double* factor) {
+    transform.apply<Device, T>(
         [=] FLOTILLA_DEVICE(T g, int64_t) { return g * static_cast<T>(*factor); });
   }
 
-  std::vector<Change> changes;
+  std::vector<GradientTransform> transforms;
   double max_norm;
   Tensor squares;
 };
 
+// Adds l1 * sign(w) + l2 * w to the gradient of each weight w.
 template <typename Device, typename T>
 struct RegularizeKernel : Kernel {
   explicit RegularizeKernel(const KernelContext& context)
-      : change(context),
+      : transform(context),
         parameter(context.value(name_in(context.op.inputs, "Param"),
-                                change.is_sparse() ? VarKind::kTable : VarKind::kTensor)),
+                                transform.is_sparse() ? VarKind::kTable : VarKind::kTensor)),
         l1(static_cast<T>(attr<double>(context.op, "l1"))),
         l2(static_cast<T>(attr<double>(context.op, "l2"))) {}
 
   void run() override {
-    if (change.is_sparse()) {
-      parameter.table->read(change.ids().template values<int64_t>(),
+    if (transform.is_sparse()) {
+      parameter.table->read(transform.ids().template values<int64_t>(),
                             SparseTable::Absent::kInitialValue, rows);
     }
-    const Tensor& weights = change.is_sparse() ? rows : parameter.tensor;
-    expect_tensor(change.elements(), kDataTypeOf<T>, weights.shape(), "the gradient");
-    change.apply<Device, T>([w = data<T>(weights), a = l1, b = l2] FLOTILLA_DEVICE(T g, int64_t i) {
+    const Tensor& weights = transform.is_sparse() ? rows : parameter.tensor;
+    expect_tensor(transform.elements(), kDataTypeOf<T>, weights.shape(), "the gradient");
+    transform.apply<Device, T>([w = data<T>(weights), a = l1, b = l2] FLOTILLA_DEVICE(T g, int64_t i) {
       return g + a * sign_of(w[i]) + b * w[i];
     });
   }
 
-  Change change;
+  GradientTransform transform;
   const Value& parameter;
   T l1;
   T l2;
-  Tensor rows;
+  Tensor rows;  // The weights of the gradient's ids, if the parameter is a table.
 };
 
 }  // namespace
 
 void register_gradient_ops(TargetRegistry& registry) {
   registry.add(
-      {.type = "clip_by_value", .infer = infer_changes, .kernel = float_kernel<ClipByValueKernel>});
+      {.type = "clip_by_value", .infer = infer_gradient_transform, .kernel = float_kernel<ClipByValueKernel>});
   registry.add({.type = "clip_by_norm",
-                .infer = infer_changes,
+                .infer = infer_gradient_transform,
                 .kernel = make_kernel<ClipByNormKernel<TargetDevice>>});
   registry.add(
-      {.type = "regularize", .infer = infer_changes, .kernel = float_kernel<RegularizeKernel>});
+      {.type = "regularize", .infer = infer_gradient_transform, .kernel = float_kernel<RegularizeKernel>});
 }
 
 }  // namespace flotilla

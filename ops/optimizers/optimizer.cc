@@ -1,21 +1,14 @@
-#include "flotilla/ops/optimizers/learning_rate_access.h"
-#include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/ops/support/initializer_access.h"
+// The part that all optimizers share: it appends clipping, the learning rate, regularisation and each
+// parameter's update op to a program.
+#include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/registry/shape_context.h"
 #include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
 namespace {
 
-std::string declare_constant(const Program& main, const Program& startup, const VarDesc& var,
-                             double value) {
-  OpDesc fill = InitializerAccess::op_for(var, initializer::constant(value), {});
-  fill.role = OpRole::kOptimize;
-  return declare_stored(main, startup, var, std::move(fill)).name();
-}
-
+// Throws unless `main` can train this parameter, and does not update it yet.
 void check_pair(const ParameterGradient& pair, const Program& main, const Program& startup) {
   const VarDesc parameter = pair.parameter.desc();
   expect_var(parameter.is_parameter, parameter, "a parameter");
@@ -34,11 +27,12 @@ void check_pair(const ParameterGradient& pair, const Program& main, const Progra
   }
 }
 
+// Appends the op that computes each step's rate, and returns the name of its result.
 std::string append_learning_rate(Program main, const Program& startup, const LearningRate& rate,
                                  DataType dtype) {
   std::string name = main.unique_name("learning_rate");
-  const std::string step =
-      declare_constant(main, startup, {.name = name + ".step", .dtype = kInt64, .shape = {1}}, 0);
+  const VarDesc counter{.name = name + ".step", .dtype = kInt64, .shape = {1}};
+  const std::string step = declare_state(main, startup, counter, 0, OpRole::kOptimize).name();
   Attributes attrs = LearningRateAccess::schedule(rate);
   attrs["dtype"] = std::string(dtype_name(dtype));
   main.global_block().append_op({"learning_rate",
@@ -49,7 +43,8 @@ std::string append_learning_rate(Program main, const Program& startup, const Lea
   return name;
 }
 
-// Returns the names of the results.
+// Appends an op that clips these gradients by their joint norm. Returns the names of its results,
+// which end in `suffix`.
 Names append_clip_by_norm(const Program& main, const Names& gradients, double max_norm,
                           const char* suffix) {
   Names clipped = gradients;
@@ -62,66 +57,81 @@ Names append_clip_by_norm(const Program& main, const Names& gradients, double ma
   return clipped;
 }
 
-// Appends the ops of one parameter's update.
+// Appends the ops of one parameter's update. The caller calls `clip`, `regularize` and `update`, in
+// that order.
 class UpdateBuilder {
  public:
-  UpdateBuilder(const Variable& parameter, std::string gradient, std::string rate)
+  // `gradient` and `rate` are the names of variables. `regularizer` is the optimizer's.
+  UpdateBuilder(const Variable& parameter, std::string gradient, std::string rate,
+                const Regularizer& regularizer)
       : block_(parameter.block()),
         parameter_(parameter.desc()),
+        overrides_(overrides_of(parameter_, regularizer)),
         pair_{parameter.name(), gradient},
         gradient_(std::move(gradient)),
         rate_(std::move(rate)) {}
 
   void clip(const GradientClip& bounds) {
     if (!bounds.max_value) return;
-    gradient_ = derive(
+    gradient_ = append_input_op(
         "clip_by_value", {{"X", {gradient_}}},
         {{"min", bounds.min_value.value_or(-*bounds.max_value)}, {"max", *bounds.max_value}});
   }
 
-  void regularize(const Regularizer& fallback) {
-    const OpDesc own{.attrs = parameter_.attrs};
-    const Regularizer used{attr(own, "l1", fallback.l1), attr(own, "l2", fallback.l2)};
-    if (used.l1 == 0 && used.l2 == 0) return;
-    gradient_ = derive("regularize", {{"X", {gradient_}}, {"Param", {parameter_.name}}},
-                       attributes_of(used));
+  void regularize() {
+    const Regularizer& regularizer = overrides_.regularizer;
+    if (regularizer.l1 == 0 && regularizer.l2 == 0) return;
+    check_regularizer(regularizer);
+    gradient_ = append_input_op("regularize", {{"X", {gradient_}}, {"Param", {parameter_.name}}},
+                       {{"l1", regularizer.l1}, {"l2", regularizer.l2}});
   }
 
+  // Appends the update op itself, and has `startup` initialise its states.
   void update(const std::string& type, const Attributes& attrs,
-              const std::vector<std::pair<OptimizerState, double>>& states,
-              const Program& startup) {
+              const std::vector<InitialState>& states, const Program& startup) {
+    if (overrides_.learning_rate_factor != 1)
+      rate_ = append_input_op("scale", {{"X", {rate_}}}, {{"scale", overrides_.learning_rate_factor}});
     const std::string& name = parameter_.name;
-    if (const double factor = attr({.attrs = parameter_.attrs}, "learning_rate", 1.0);
-        factor != 1) {
-      rate_ = derive("scale", {{"X", {rate_}}}, {{"scale", factor}});
-    }
     OpDesc op{type,
               {{"Param", {name}}, {"Grad", {gradient_}}, {"LearningRate", {rate_}}},
               {{"ParamOut", {name}}},
               attrs};
-    for (const auto& [state, initial_value] : states) {
-      if (state.per_element && parameter_.kind == VarKind::kTable) {
-        startup.global_block().append_op({"add_table_state",
-                                          {{"W", {name}}},
-                                          {{"Out", {name}}},
-                                          {{"state", state.name}, {"value", initial_value}},
-                                          OpRole::kOptimize});
-        continue;
+    for (const InitialState& initial : states) {
+      if (initial.state.per_element && is_table()) {
+        add_state_to_rows(initial, startup);
+      } else {
+        const std::string variable = declare_state_variable(initial, startup);
+        op.inputs[initial.state.slot] = {variable};
+        op.outputs[initial.state.output_slot()] = {variable};
       }
-      VarDesc var{.name = fmt::format("{}_{}_0", name, state.name),
-                  .dtype = parameter_.dtype,
-                  .shape = state.per_element ? parameter_.shape : Shape{1}};
-      const double lead = parameter_.kind == VarKind::kTable ? initial_value : 1;
-      if (parameter_.kind == VarKind::kTable) var.attrs[kLeadOverPaddle] = lead;
-      op.inputs[state.slot] = {
-          declare_constant(block_.program(), startup, var, lead * initial_value)};
-      op.outputs[fmt::format("{}Out", state.slot)] = {var.name};
     }
     append(std::move(op));
   }
 
  private:
-  std::string derive(const std::string& type, Slots inputs, Attributes attrs) {
+  bool is_table() const { return parameter_.kind == VarKind::kTable; }
+
+  void add_state_to_rows(const InitialState& initial, const Program& startup) const {
+    startup.global_block().append_op({"add_table_state",
+                                      {{"W", {parameter_.name}}},
+                                      {{"Out", {parameter_.name}}},
+                                      {{"state", initial.state.name}, {"value", initial.value}},
+                                      OpRole::kOptimize});
+  }
+
+  // Declares a tensor that holds the state, and returns its name.
+  std::string declare_state_variable(const InitialState& initial, const Program& startup) const {
+    VarDesc var{.name = fmt::format("{}_{}_0", parameter_.name, initial.state.name),
+                .dtype = parameter_.dtype,
+                .shape = initial.state.per_element ? parameter_.shape : Shape{1}};
+    const double lead = is_table() ? initial.value : 1;
+    if (is_table()) var.attrs[kLeadOverPaddle] = lead;
+    return declare_state(block_.program(), startup, var, lead * initial.value, OpRole::kOptimize)
+        .name();
+  }
+
+  // Appends an op that prepares an input of the update op, and returns the name of its result.
+  std::string append_input_op(const std::string& type, Slots inputs, Attributes attrs) {
     std::string name = fmt::format("{}@{}", parameter_.name, type);
     append({type, std::move(inputs), {{"Out", {name}}}, std::move(attrs)});
     return name;
@@ -129,43 +139,38 @@ class UpdateBuilder {
 
   void append(OpDesc op) {
     op.role = OpRole::kOptimize;
-    op.attrs[kUpdatedPair] = pair_;
+    op.attrs[kUpdatedPair] = Names{pair_.parameter, pair_.gradient};
     block_.append_op(std::move(op));
   }
 
   Block block_;
   VarDesc parameter_;
-  Names pair_;
-  std::string gradient_;
+  ParameterOverrides overrides_;
+  UpdatedPair pair_;
+  std::string gradient_;  // The gradient as the ops appended so far leave it.
   std::string rate_;
 };
 
 }  // namespace
 
+std::optional<UpdatedPair> updated_pair_of(const OpDesc& op) {
+  const Names names = attr<Names>(op, kUpdatedPair, {});
+  if (names.empty()) return std::nullopt;
+  return UpdatedPair{names.front(), names.back()};
+}
+
 std::map<std::string, std::string> trained_parameters(const BlockDesc& block) {
   std::map<std::string, std::string> gradients;
   for (const OpDesc& op : block.ops) {
-    const Names pair = attr<Names>(op, kUpdatedPair, {});
-    if (!pair.empty()) gradients[pair.front()] = pair.back();
+    if (const std::optional<UpdatedPair> pair = updated_pair_of(op))
+      gradients[pair->parameter] = pair->gradient;
   }
   return gradients;
 }
 
-Attributes attributes_of(const Regularizer& regularizer) {
-  expect_option("a regularizer's l1", regularizer.l1, 0);
-  expect_option("a regularizer's l2", regularizer.l2, 0);
-  return {{"l1", regularizer.l1}, {"l2", regularizer.l2}};
-}
-
-void expect_option(const char* name, double value, double low, double high) {
-  if (value >= low && value < high) return;
-  fail_argument("{} is {}; it must be at least {} and {}", name, value, low,
-                std::isinf(high) ? "finite" : fmt::format("less than {}", high));
-}
-
-Optimizer::Optimizer(Recipe recipe) : recipe_(std::make_shared<const Recipe>(std::move(recipe))) {
-  attributes_of(recipe_->regularization);
-  const GradientClip& clip = recipe_->grad_clip;
+Optimizer::Optimizer(Spec spec) : spec_(std::make_shared<const Spec>(std::move(spec))) {
+  check_regularizer(spec_->regularization);
+  const GradientClip& clip = spec_->grad_clip;
   expect_option("global_norm", clip.global_norm.value_or(1), kLeastEpsilon);
   expect_option("norm", clip.norm.value_or(1), kLeastEpsilon);
   if (clip.max_value) expect_option("max_value", *clip.max_value, clip.min_value.value_or(0));
@@ -189,18 +194,18 @@ void Optimizer::apply_gradients(const std::vector<ParameterGradient>& gradients,
 
   Names names;
   for (const ParameterGradient& pair : gradients) names.push_back(pair.gradient.name());
-  const GradientClip& clip = recipe_->grad_clip;
+  const GradientClip& clip = spec_->grad_clip;
   if (clip.global_norm) names = append_clip_by_norm(main, names, *clip.global_norm, "@global_norm");
   for (std::string& name : names) {
     if (clip.norm) name = append_clip_by_norm(main, {name}, *clip.norm, "@norm").front();
   }
-  const std::string rate = append_learning_rate(main, startup, recipe_->learning_rate,
+  const std::string rate = append_learning_rate(main, startup, spec_->learning_rate,
                                                 gradients.front().gradient.dtype());
   for (size_t i = 0; i < gradients.size(); ++i) {
-    UpdateBuilder builder(gradients[i].parameter, names[i], rate);
+    UpdateBuilder builder(gradients[i].parameter, names[i], rate, spec_->regularization);
     builder.clip(clip);
-    builder.regularize(recipe_->regularization);
-    builder.update(recipe_->op_type, recipe_->attrs, recipe_->states, startup);
+    builder.regularize();
+    builder.update(spec_->op_type, spec_->attrs, spec_->states, startup);
   }
 }
 

@@ -19,20 +19,56 @@ void register_update_op(OpRegistry& registry, const std::string& type,
     for (const OptimizerState& state : states) {
       if (is_table && state.per_element) continue;
       expect_like(state.slot, VarKind::kTensor, state.per_element ? parameter.shape : Shape{1});
-      context.set_output_in_place(fmt::format("{}Out", state.slot), state.slot);
+      context.set_output_in_place(state.output_slot(), state.slot);
     }
   };
-  // Single numbers go into a kernel as its arguments.
+  // Single numbers stay on the host, which passes them to a device's loop by value.
   Names on_host = {"LearningRate"};
   for (const OptimizerState& state : states) {
     if (!state.per_element)
-      on_host.insert(on_host.end(), {state.slot, fmt::format("{}Out", state.slot)});
+      on_host.insert(on_host.end(), {state.slot, state.output_slot()});
   }
   registry.add({.type = type,
                 .infer = infer,
                 .kernel = std::move(kernel),
                 .in_place = true,
                 .host_slots = on_host});
+}
+
+UpdateVariables::UpdateVariables(const KernelContext& context,
+                                 std::span<const OptimizerState> states)
+    : is_table_(context.input_desc("Param").kind == VarKind::kTable),
+      parameter_(context.value(name_in(context.op.inputs, "Param"),
+                               is_table_ ? VarKind::kTable : VarKind::kTensor)),
+      gradient_(context.value(name_in(context.op.inputs, "Grad"),
+                              is_table_ ? VarKind::kSparseRows : VarKind::kTensor)),
+      rate_(context.input("LearningRate")),
+      states_(states.begin(), states.end()) {
+  if (is_table_) return;
+  for (const OptimizerState& state : states)
+    dense_states_.push_back(&context.value(name_in(context.op.inputs, state.slot)).tensor);
+}
+
+int64_t UpdateVariables::begin_table_update(DataType dtype, std::span<int64_t> offsets) {
+  const SparseTable& table = *parameter_.table;
+  const int64_t id_count = std::ssize(gradient_.rows.ids.values<int64_t>());
+  expect_tensor(gradient_.rows.values, dtype, {id_count, table.width()}, "the gradient");
+  int64_t last_offset = 0;
+  for (size_t s = 0; s < states_.size(); ++s) {
+    offsets[s] = table.state_offset(states_[s].name);
+    last_offset = std::max(last_offset, offsets[s]);
+  }
+  spare_row_.assign((last_offset + table.width()) * element_size(dtype), std::byte{0});
+  return id_count;
+}
+
+std::byte* const* UpdateVariables::find_rows(int64_t first, int64_t count) {
+  const std::span<const int64_t> ids = gradient_.rows.ids.values<int64_t>();
+  const std::span<const int64_t> counts = gradient_.rows.counts.values<int64_t>();
+  SparseTable& table = *parameter_.table;
+  table.visit(ids.subspan(first, count), counts.subspan(first, count), rows_);
+  std::ranges::replace(rows_, nullptr, spare_row_.data());
+  return rows_.data();
 }
 
 }  // namespace flotilla

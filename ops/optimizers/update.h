@@ -1,52 +1,82 @@
-// Applies an optimizer's scalar formula to a dense tensor or to rows of a table.
+// Applies an optimizer's scalar formula to a dense tensor or to rows of a table. This is where a
+// step changes the weights, both in a single process and on a server.
+//
+// To add an optimizer, write ops/optimizers/<name>_op.cc after the pattern of momentum_op.cc, declare
+// its options and its class in ops/optimizer.h, and add a case under tests/ops/cases/optimizers/.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
+#include <vector>
 
-#include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
+#include "flotilla/ops/support/define_op.h"
 #include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
 
-// Registers an op that updates Param from Grad, LearningRate and these states, in place.
+// Registers an update op. The op reads Grad and LearningRate, and changes Param and these states in
+// place.
 void register_update_op(OpRegistry& registry, const std::string& type,
                         const std::vector<OptimizerState>& states, KernelFactory kernel);
 
+// The variables of one update op, and the work that does not depend on the formula or the type. A
+// kernel owns one through its ParameterUpdate. It is not thread-safe.
+class UpdateVariables {
+ protected:
+  // Few enough rows to stay in the cache between being found and being updated.
+  static constexpr int64_t kRowsAtOnce = 256;
+
+  // `states` are the per-element states, in the order in which the formula takes them.
+  UpdateVariables(const KernelContext& context, std::span<const OptimizerState> states);
+
+  // Checks a table's gradient, and returns its number of rows. Sets offsets[s] to the distance in
+  // elements from the start of a row to state s.
+  int64_t begin_table_update(DataType dtype, std::span<int64_t> offsets);
+
+  // Returns the address of the table's row for each of `count` ids of the gradient, from its `first`
+  // on. An id that the table does not admit gets a spare row, whose contents are never used. The
+  // list is valid until the next call.
+  std::byte* const* find_rows(int64_t first, int64_t count);
+
+  bool is_table_;
+  Value& parameter_;
+  const Value& gradient_;
+  const Tensor& rate_;
+  std::vector<Tensor*> dense_states_;  // Empty for a table, which keeps the states in its rows.
+
+ private:
+  std::vector<OptimizerState> states_;
+  std::vector<std::byte*> rows_;
+  std::vector<std::byte> spare_row_;
+};
+
+// The loop body that applies a formula to element i of a dense parameter.
 template <typename T, typename Rule, size_t... S>
 struct DenseUpdate {
   FLOTILLA_DEVICE void operator()(int64_t i) const {
-    rule(arrays[0][i], g[i], arrays[S + 1][i]...);
+    rule(arrays[0][i], gradient[i], arrays[S + 1][i]...);
   }
 
   Rule rule;
-  const T* g;
-  T* arrays[sizeof...(S) + 1];  // The weights, and then the states.
+  const T* gradient;
+  T* arrays[sizeof...(S) + 1];  // The weights come first, and then each state.
 };
 
-// The variables of one update op that has N per-element states.
+// Applies the formula of an optimizer that has N per-element states.
 template <typename Device, typename T, size_t N>
-class Update {
+class ParameterUpdate : UpdateVariables {
  public:
-  Update(const KernelContext& context, const std::array<OptimizerState, N>& states)
-      : states_(states),
-        is_table_(context.input_desc("Param").kind == VarKind::kTable),
-        parameter_(context.value(name_in(context.op.inputs, "Param"),
-                                 is_table_ ? VarKind::kTable : VarKind::kTensor)),
-        gradient_(context.value(name_in(context.op.inputs, "Grad"),
-                                is_table_ ? VarKind::kSparseRows : VarKind::kTensor)),
-        rate_(context.input("LearningRate")) {
-    for (size_t s = 0; !is_table_ && s != N; ++s) {
-      dense_states_[s] = &context.value(name_in(context.op.inputs, states[s].slot)).tensor;
-    }
-  }
+  ParameterUpdate(const KernelContext& context, const std::array<OptimizerState, N>& states)
+      : UpdateVariables(context, states) {}
 
   T learning_rate() const { return static_cast<T>(rate_.item()); }
 
-  // rule(weight&, gradient, each state&...) for each element that has a gradient. A rule may use
-  // correctly rounded arithmetic only, so that how a parameter is sliced changes no bit.
+  // Calls rule(weight, gradient, state...) for each element that has a gradient. The rule changes
+  // the weight and the states through references. It may use only correctly rounded arithmetic, so
+  // that how a parameter is sliced changes no bit.
   template <typename Rule>
   void apply(Rule rule) {
     if (!is_table_) {
@@ -68,39 +98,24 @@ class Update {
                          {mutable_data<T>(weights), mutable_data<T>(*dense_states_[S])...}});
   }
 
-  // Tables live in host memory, so only the host is given their updates.
+  // Tables live in host memory, so their updates always run on the CPU.
   template <typename Rule, size_t... S>
   void apply_to_rows(Rule rule, std::index_sequence<S...> /*states*/) {
-    constexpr int64_t kRowsAtOnce = 256;  // Few enough to stay cached between finding and updating.
     SparseTable& table = *parameter_.table;
     const int64_t width = table.width();
-    const std::span<const int64_t> ids = gradient_.rows.ids.template values<int64_t>();
-    expect_tensor(gradient_.rows.values, kDataTypeOf<T>, {std::ssize(ids), width}, "the gradient");
-    const std::span<const int64_t> counts = gradient_.rows.counts.template values<int64_t>();
-    const std::array<int64_t, N> offset = {table.state_offset(states_[S].name)...};
-    spare_row_.assign(width + std::ranges::max({int64_t{0}, offset[S]...}), 0);
-    for (int64_t first = 0; first < std::ssize(ids); first += kRowsAtOnce) {
-      const int64_t count = std::min(kRowsAtOnce, std::ssize(ids) - first);
-      table.visit(ids.subspan(first, count), counts.subspan(first, count), rows_);
-      std::ranges::replace(rows_, nullptr, reinterpret_cast<std::byte*>(spare_row_.data()));
-      std::byte* const* rows = rows_.data();
+    std::array<int64_t, N> offsets = {};
+    const int64_t total = begin_table_update(kDataTypeOf<T>, offsets);
+    for (int64_t first = 0; first < total; first += kRowsAtOnce) {
+      const int64_t count = std::min(kRowsAtOnce, total - first);
+      std::byte* const* rows = find_rows(first, count);
       const T* g = data<T>(gradient_.rows.values) + first * width;
       CpuDevice::for_each(count, width, [=](int64_t r, int64_t c) {
         T* row = reinterpret_cast<T*>(rows[r]);
-        rule(row[c], g[r * width + c], row[offset[S] + c]...);
+        rule(row[c], g[r * width + c], row[offsets[S] + c]...);
       });
     }
     table.end_step();
   }
-
-  std::array<OptimizerState, N> states_;
-  bool is_table_;
-  Value& parameter_;
-  const Value& gradient_;
-  const Tensor& rate_;
-  std::array<Tensor*, N> dense_states_ = {};
-  std::vector<std::byte*> rows_;
-  std::vector<T> spare_row_;  // Takes the updates of ids that are not admitted.
 };
 
 }  // namespace flotilla

@@ -8,19 +8,22 @@
 namespace flotilla {
 namespace {
 
-// Look-ups that can be served as one.
-struct Group {
+// Look-ups that can be merged into one. Ops are named by their positions in the original block.
+struct LookupGroup {
   std::string table;
   Attributes attrs;
-  bool trained;                     // Ids that get no gradient must not reach the optimizer.
-  std::optional<size_t> pinned_at;  // Set for a look-up that cannot move to the front.
+  // Look-ups without a gradient form their own group, since their ids must not reach the optimizer.
+  bool trained;
+  // A look-up that cannot move to the front is a group by itself, and stays at this position.
+  std::optional<size_t> pinned_at;
   std::vector<size_t> lookups = {};
-  std::vector<size_t> gradients = {};  // For each look-up, if trained.
+  std::vector<size_t> gradients = {};  // The gradient op of each look-up, if the group is trained.
 };
 
-class Merger {
+// One run of the pass. The constructor groups the look-ups, and `merge` rewrites the block.
+class LookupMerger {
  public:
-  explicit Merger(BlockDesc& block) : block_(block), original_(block) {
+  explicit LookupMerger(BlockDesc& block) : block_(block), original_(block) {
     for (size_t at = 0; at < original_.ops.size(); ++at) {
       const OpDesc& op = original_.ops[at];
       replacements_.push_back({op});
@@ -32,8 +35,9 @@ class Merger {
     }
   }
 
+  // The new order is: the ops that compute ids, the unique_ids ops, the look-ups, and all the rest.
   void merge() {
-    for (const Group& group : groups_) merge_group(group);
+    for (const LookupGroup& group : groups_) merge_group(group);
     const std::vector<bool> computes_ids = ops_needed(original_, front_ids_);
     block_.ops.clear();
     for (size_t at = 0; at < replacements_.size(); ++at) {
@@ -52,9 +56,9 @@ class Merger {
       return other.type == "lookup_table_grad" &&
              names_in(other.inputs, "Out@GRAD") == out_gradient;
     });
-    const Group wanted{name_in(op.inputs, "W"), op.attrs, gradient != original_.ops.end(),
+    const LookupGroup wanted{name_in(op.inputs, "W"), op.attrs, gradient != original_.ops.end(),
                        can_move_to_front(at) ? std::nullopt : std::optional(at)};
-    auto group = std::ranges::find_if(groups_, [&](const Group& g) {
+    auto group = std::ranges::find_if(groups_, [&](const LookupGroup& g) {
       return std::tie(g.table, g.attrs, g.trained, g.pinned_at) ==
              std::tie(wanted.table, wanted.attrs, wanted.trained, wanted.pinned_at);
     });
@@ -63,23 +67,24 @@ class Merger {
     if (group->trained) group->gradients.push_back(gradient - original_.ops.begin());
   }
 
-  // It can unless its ids depend on something stored, or an earlier op changes its table.
+  // A look-up can move unless its ids depend on a persistable variable, or an earlier op changes
+  // its table.
   bool can_move_to_front(size_t at) const {
     const OpDesc& lookup = original_.ops[at];
-    const auto is_stored = [&](const std::string& name) {
+    const auto is_persistable = [&](const std::string& name) {
       return var_in(block_, name).persistable;
     };
-    if (is_stored(name_in(lookup.inputs, "Ids"))) return false;
+    if (is_persistable(name_in(lookup.inputs, "Ids"))) return false;
     const std::vector<bool> needed = ops_needed(original_, {name_in(lookup.inputs, "Ids")});
     for (size_t i = 0; i < at; ++i) {
       const OpDesc& op = original_.ops[i];
-      if (needed[i] && std::ranges::any_of(all_variables(op), is_stored)) return false;
+      if (needed[i] && std::ranges::any_of(all_variables(op), is_persistable)) return false;
       if (std::ranges::count(all_outputs(op), name_in(lookup.inputs, "W")) != 0) return false;
     }
     return true;
   }
 
-  void merge_group(const Group& group) {
+  void merge_group(const LookupGroup& group) {
     const std::string prefix = name_in(original_.ops[group.lookups.front()].outputs, "Out");
     const OpDesc unique = unique_op_for(group, prefix);
     const Names& indices = names_in(unique.outputs, "Index");
@@ -102,8 +107,8 @@ class Merger {
     if (group.trained) merge_gradients(group, unique);
   }
 
-  // Tables that are read with the same ids share one op.
-  OpDesc unique_op_for(const Group& group, const std::string& prefix) {
+  // Returns the group's unique_ids op. Tables that are read with the same ids share one.
+  OpDesc unique_op_for(const LookupGroup& group, const std::string& prefix) {
     OpDesc unique{
         .type = "unique_ids", .outputs = {{"Out", {prefix + "@IDS"}}}, .attrs = group.attrs};
     unique.attrs.erase("is_test");
@@ -119,8 +124,9 @@ class Merger {
     return front_uniques_.emplace_back(declare(unique));
   }
 
-  // The last of the gradient ops does the work of all, and their shares leave the sum.
-  void merge_gradients(const Group& group, const OpDesc& unique) {
+  // Replaces the group's last gradient op with one scatter_rows, which does the work of them all. The
+  // others are dropped, and so are their terms in the sum that makes the table's gradient.
+  void merge_gradients(const LookupGroup& group, const OpDesc& unique) {
     const size_t last = std::ranges::max(group.gradients);
     OpDesc scatter{
         .type = "scatter_rows",
@@ -130,38 +136,39 @@ class Merger {
     for (const size_t at : group.gradients) {
       scatter.inputs["X"].push_back(name_in(original_.ops[at].inputs, "Out@GRAD"));
       replacements_[at].clear();
-      if (at != last) dropped_shares_.insert(name_in(original_.ops[at].outputs, "W@GRAD"));
+      if (at != last) dropped_gradients_.insert(name_in(original_.ops[at].outputs, "W@GRAD"));
     }
     replacements_[last] = {scatter};
   }
 
-  // Declares a new op's outputs.
+  // Declares a new op's outputs by appending it to the block. `merge` then rebuilds the list of ops.
   OpDesc declare(OpDesc op) {
     append_op(block_, op);
     return op;
   }
 
+  // Appends ops to the rewritten block, and removes the dropped gradients from any sum.
   void append(const std::vector<OpDesc>& ops) {
     for (const OpDesc& op : ops) {
       OpDesc& added = block_.ops.emplace_back(op);
       if (op.type != "sum") continue;
       std::erase_if(added.inputs["X"],
-                    [&](const std::string& name) { return dropped_shares_.contains(name); });
+                    [&](const std::string& name) { return dropped_gradients_.contains(name); });
     }
   }
 
   BlockDesc& block_;
   const BlockDesc original_;
-  std::vector<Group> groups_;
-  std::vector<std::vector<OpDesc>> replacements_;  // What each original op becomes.
-  NameSet front_ids_;
+  std::vector<LookupGroup> groups_;
+  std::vector<std::vector<OpDesc>> replacements_;  // The ops that take each original op's place.
+  NameSet front_ids_;  // The ids that the look-ups at the front read.
   std::vector<OpDesc> front_uniques_;
   std::vector<OpDesc> front_lookups_;
-  NameSet dropped_shares_;
+  NameSet dropped_gradients_;
 };
 
 }  // namespace
 
-void merge_lookups(BlockDesc& block) { Merger(block).merge(); }
+void merge_lookups(BlockDesc& block) { LookupMerger(block).merge(); }
 
 }  // namespace flotilla

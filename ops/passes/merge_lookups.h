@@ -4,15 +4,16 @@
 
 namespace flotilla {
 
-// Makes the look-ups of each table one look-up of a batch's distinct ids:
+// Replaces all the look-ups in each table with one look-up of the batch's distinct ids:
 //
 //   ids, index... = unique_ids(each slot's ids)
 //   rows = lookup_table(table, ids)
 //   each slot's result = gather_rows(rows, index)
 //   table@GRAD = scatter_rows(ids, index..., the results' gradients)
 //
-// Look-ups whose ids come from the feed alone move to the front, side by side, so that one round
-// trip to the servers can serve them all. Merging twice changes nothing.
+// A look-up whose ids come from the feed alone moves to the front of the block. Such look-ups end up
+// next to each other, so one round trip to the servers can serve them all. Running the pass a second
+// time changes nothing.
 void merge_lookups(BlockDesc& block);
 
 }  // namespace flotilla

@@ -1,13 +1,11 @@
-// Joining and splitting tensors along a dimension.
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+// The concat and split ops, which join and cut tensors along one dimension.
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-// Extends `whole` along `axis` by a part whose other dimensions agree.
-void extend(Shape& whole, const Shape& part, size_t axis) {
+// Extends the shape `whole` along `axis` by a part. Throws unless their other dimensions agree.
+void extend_shape(Shape& whole, const Shape& part, size_t axis) {
   bool fits = part.size() == whole.size();
   for (size_t i = 0; fits && i < part.size(); ++i)
     fits = i == axis || dims_agree(part[i], whole[i]);
@@ -21,7 +19,7 @@ void extend(Shape& whole, const Shape& part, size_t axis) {
 
 Shape joined_shape(const std::vector<const Tensor*>& parts, size_t axis) {
   Shape whole = parts.at(0)->shape();
-  for (const Tensor* part : std::span(parts).subspan(1)) extend(whole, part->shape(), axis);
+  for (const Tensor* part : std::span(parts).subspan(1)) extend_shape(whole, part->shape(), axis);
   return whole;
 }
 
@@ -43,7 +41,7 @@ void infer_concat(ShapeContext& context) {
   VarDesc out = parts.front();
   expect_var(out.kind == VarKind::kTensor, out, "a dense tensor");
   const size_t axis = axis_of(context.op(), out.shape);
-  for (const VarDesc& part : std::span(parts).subspan(1)) extend(out.shape, part.shape, axis);
+  for (const VarDesc& part : std::span(parts).subspan(1)) extend_shape(out.shape, part.shape, axis);
   if (axis == 0) out.lod_level = 0;
   context.set_output("Out", out);
 }
@@ -99,6 +97,7 @@ struct ConcatGradKernel : Kernel {
   size_t axis;
 };
 
+// Returns the shape of each part. Throws unless the sections are positive and cover the axis.
 std::vector<Shape> split_shapes(const Shape& whole, size_t axis, const Shape& sections) {
   std::vector<Shape> parts;
   int64_t left = whole[axis];
@@ -169,7 +168,7 @@ struct SplitGradKernel : Kernel {
 
   void run() override {
     T* to = overwrite_like<T>(x_gradient, x);
-    Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = 0; });
+    fill_with_zeros<Device>(to, x.size());
     auto part = gradients.begin();
     for (const Shape& shape : split_shapes(x.shape(), axis, sections)) {
       const int64_t width = element_count(shape, axis);

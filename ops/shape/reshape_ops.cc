@@ -1,24 +1,23 @@
-// Giving elements another shape, without a copy.
+// The reshape2 op, which gives a tensor's elements another shape without copying them.
 #include <algorithm>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-// `wanted` with its 0s and its -1 filled in, as far as `from` is known.
+// Returns `wanted` with its 0s and its -1 filled in from the shape `from`. The -1 stays if the number
+// of elements is not known yet.
 Shape resolve_shape(const Shape& from, const Shape& wanted) {
-  const auto refuse = [&] {
+  const auto fail_to_fit = [&] {
     fail_argument("{} cannot take the shape {}", shape_text(from), shape_text(wanted));
   };
-  if (wanted.empty() || std::ranges::count(wanted, kUnknownDim) > 1) refuse();
+  if (wanted.empty() || std::ranges::count(wanted, kUnknownDim) > 1) fail_to_fit();
   // A copied first dimension is left out of both sides, since it may be unknown or zero.
   const size_t first = wanted[0] == 0 ? 1 : 0;
   Shape shape = wanted;
   for (size_t i = 0; i < shape.size(); ++i) {
-    if (shape[i] == 0 && i >= from.size()) refuse();
+    if (shape[i] == 0 && i >= from.size()) fail_to_fit();
     if (shape[i] == 0) shape[i] = from[i];
   }
   const int64_t elements = element_count(from, first);
@@ -29,7 +28,7 @@ Shape resolve_shape(const Shape& from, const Shape& wanted) {
     *free = 1;
     *free = elements / element_count(shape, first);
   }
-  if (element_count(shape, first) != elements) refuse();
+  if (element_count(shape, first) != elements) fail_to_fit();
   return shape;
 }
 

@@ -1,15 +1,14 @@
-// Copying a box out of a tensor.
+// The slice op, which copies a range of each of some dimensions out of a tensor.
 #include <algorithm>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
 #include "flotilla/ops/support/strided_view.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-struct Box {
+// The part of a tensor that a slice selects: its shape, and the position of its first element.
+struct SliceRegion {
   Shape shape;
   int64_t first_element = 0;
 
@@ -18,16 +17,17 @@ struct Box {
   }
 };
 
-class Ranges {
+// A slice op's attributes, checked against the declared shape of its input.
+class SliceRanges {
  public:
-  Ranges(const OpDesc& op, const Shape& shape)
+  SliceRanges(const OpDesc& op, const Shape& shape)
       : starts_(attr<Shape>(op, "starts")), ends_(attr<Shape>(op, "ends")) {
     for (const int64_t axis : attr<Shape>(op, "axes")) {
-      if (cuts(resolve_axis(axis, shape))) fail_argument("axis {} is named twice", axis);
+      if (slices(resolve_axis(axis, shape))) fail_argument("axis {} is named twice", axis);
       axes_.push_back(resolve_axis(axis, shape));
     }
     for (const int64_t axis : attr<Shape>(op, "decrease_axis", {})) {
-      if (!cuts(resolve_axis(axis, shape)))
+      if (!slices(resolve_axis(axis, shape)))
         fail_argument("axis {} is dropped but not sliced", axis);
       dropped_.push_back(static_cast<int64_t>(resolve_axis(axis, shape)));
     }
@@ -37,34 +37,36 @@ class Ranges {
     }
   }
 
-  bool cuts(size_t axis) const { return std::ranges::count(axes_, axis) != 0; }
+  bool slices(size_t axis) const { return std::ranges::count(axes_, axis) != 0; }
 
-  // The box's shape less the dimensions of 1 that are to be dropped.
-  Shape result_shape(const Box& box) const {
+  // Returns the region's shape without the axes in decrease_axis, which must have a size of 1.
+  Shape result_shape(const SliceRegion& region) const {
     Shape shape;
-    for (int64_t axis = 0; axis < std::ssize(box.shape); ++axis) {
+    for (int64_t axis = 0; axis < std::ssize(region.shape); ++axis) {
       if (std::ranges::count(dropped_, axis) == 0) {
-        shape.push_back(box.shape[axis]);
-      } else if (!dims_agree(box.shape[axis], 1)) {
+        shape.push_back(region.shape[axis]);
+      } else if (!dims_agree(region.shape[axis], 1)) {
         fail_argument("axis {} of {} cannot be dropped, as it is not 1", axis,
-                      shape_text(box.shape));
+                      shape_text(region.shape));
       }
     }
     return shape.empty() ? Shape{1} : shape;
   }
 
-  Box within(const Shape& whole) const {
-    Box box{whole};
+  // Returns the region that the ranges select in a tensor of this shape. Positions beyond either end
+  // are clamped.
+  SliceRegion within(const Shape& whole) const {
+    SliceRegion region{whole};
     for (size_t i = 0; i < axes_.size(); ++i) {
       const int64_t size = whole.at(axes_[i]);
       if (size == kUnknownDim) continue;
-      const auto place = [size](int64_t at) {
+      const auto position = [size](int64_t at) {
         return std::clamp<int64_t>(at < 0 ? at + size : at, 0, size);
       };
-      box.shape[axes_[i]] = std::max<int64_t>(place(ends_[i]) - place(starts_[i]), 0);
-      box.first_element += place(starts_[i]) * element_count(whole, axes_[i] + 1);
+      region.shape[axes_[i]] = std::max<int64_t>(position(ends_[i]) - position(starts_[i]), 0);
+      region.first_element += position(starts_[i]) * element_count(whole, axes_[i] + 1);
     }
-    return box;
+    return region;
   }
 
  private:
@@ -77,9 +79,9 @@ class Ranges {
 void infer_slice(ShapeContext& context) {
   VarDesc out = context.input("Input");
   expect_var(out.kind == VarKind::kTensor, out, "a dense tensor");
-  const Ranges ranges(context.op(), out.shape);
+  const SliceRanges ranges(context.op(), out.shape);
   out.shape = ranges.result_shape(ranges.within(out.shape));
-  if (ranges.cuts(0)) out.lod_level = 0;
+  if (ranges.slices(0)) out.lod_level = 0;
   context.set_output("Out", out);
 }
 
@@ -91,17 +93,16 @@ struct SliceKernel : Kernel {
         ranges(context.op, context.input_desc("Input").shape) {}
 
   void run() override {
-    const Box box = ranges.within(x.shape());
+    const SliceRegion region = ranges.within(x.shape());
     const T* from = data<T>(x);
-    T* to = overwrite<T>(out, ranges.result_shape(box));
-    if (!ranges.cuts(0)) share_offsets(out, x);
-    box.view_into(x.shape()).for_each<Device>(
-        [=] FLOTILLA_DEVICE(int64_t i, int64_t at) { to[i] = from[at]; });
+    T* to = overwrite<T>(out, ranges.result_shape(region));
+    if (!ranges.slices(0)) share_offsets(out, x);
+    copy_from_view<Device>(region.view_into(x.shape()), from, to);
   }
 
   const Tensor& x;
   Tensor& out;
-  Ranges ranges;
+  SliceRanges ranges;
 };
 
 template <typename Device, typename T>
@@ -113,18 +114,18 @@ struct SliceGradKernel : Kernel {
         ranges(context.op, context.input_desc("Input").shape) {}
 
   void run() override {
-    const Box box = ranges.within(x.shape());
-    const T* from = gradient_data<T>(out_gradient, ranges.result_shape(box));
+    const SliceRegion region = ranges.within(x.shape());
+    const T* from = gradient_data<T>(out_gradient, ranges.result_shape(region));
     T* to = overwrite_like<T>(x_gradient, x);
-    Device::for_each(x.size(), [=] FLOTILLA_DEVICE(int64_t i) { to[i] = 0; });
-    box.view_into(x.shape()).for_each<Device>(
+    fill_with_zeros<Device>(to, x.size());
+    region.view_into(x.shape()).for_each<Device>(
         [=] FLOTILLA_DEVICE(int64_t i, int64_t at) { to[at] = from[i]; });
   }
 
   const Tensor& x;
   const Tensor& out_gradient;
   Tensor& x_gradient;
-  Ranges ranges;
+  SliceRanges ranges;
 };
 
 }  // namespace

@@ -1,15 +1,14 @@
-// Reordering dimensions.
+// The transpose2 op, which reorders a tensor's dimensions.
 #include <algorithm>
 #include <numeric>
 
-#include "flotilla/ops/support/layer_builder.h"
-#include "flotilla/ops/support/op_families.h"
 #include "flotilla/ops/support/strided_view.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
+// Returns dims[order[i]] for each i. Throws unless `order` names each dimension once.
 Shape permuted(const Shape& dims, const Shape& order) {
   Shape each_once(dims.size());
   std::iota(each_once.begin(), each_once.end(), 0);
@@ -31,6 +30,7 @@ void infer_transpose(ShapeContext& context) {
   context.set_output("Out", out);
 }
 
+// The gradient is the output's gradient, transposed by the inverse order.
 std::vector<OpDesc> transpose_gradient(const GradientContext& context) {
   const auto order = attr<Shape>(context.op, "axis");
   Shape inverse(order.size());
@@ -50,8 +50,8 @@ struct TransposeKernel : Kernel {
     const T* from = data<T>(x);
     T* to = overwrite<T>(out, permuted(x.shape(), order));
     if (order[0] == 0) share_offsets(out, x);
-    StridedView(out.shape(), permuted(StridedView::strides_of(x.shape()), order), 0)
-        .for_each<Device>([=] FLOTILLA_DEVICE(int64_t i, int64_t at) { to[i] = from[at]; });
+    const Shape strides = permuted(StridedView::strides_of(x.shape()), order);
+    copy_from_view<Device>(StridedView(out.shape(), strides, 0), from, to);
   }
 
   const Tensor& x;

@@ -1,3 +1,4 @@
+// Initializers, and the startup ops that they stand for.
 #include <cmath>
 
 #include "flotilla/ops/support/initializer_access.h"
@@ -17,13 +18,14 @@ OpDesc normal_op(double mean, double deviation) {
   return {.type = "gaussian_random", .attrs = {{"mean", mean}, {"std", deviation}}};
 }
 
+// Returns 2 / (fan_in + fan_out). A vector counts its length as both.
 double xavier_variance(const VarDesc& var) {
   expect_var(var.shape[0] != kUnknownDim, var, "of a known size for Xavier initialisation");
   const int64_t fan_out = var.shape.size() == 1 ? var.shape[0] : element_count(var.shape, 1);
   return 2.0 / static_cast<double>(var.shape[0] + fan_out);
 }
 
-OpDesc given_op(const VarDesc& var, const Tensor& given) {
+OpDesc assign_value_op(const VarDesc& var, const Tensor& given) {
   expect_var(var.kind == VarKind::kTensor, var, "a dense tensor to start from given values");
   expect_tensor(given, var.dtype, var.shape, "the initial value of " + quote(var.name));
   OpDesc op{.type = "assign_value"};
@@ -66,7 +68,7 @@ OpDesc InitializerAccess::op_for(const VarDesc& var, const Initializer& chosen,
       case Kind::kXavierNormal:
         return normal_op(0, std::sqrt(xavier_variance(var)));
       case Kind::kGiven:
-        return given_op(var, used.given_);
+        return assign_value_op(var, used.given_);
       default:
         return {.type = "fill_constant", .attrs = {{"value", used.first_}}};
     }
@@ -74,6 +76,7 @@ OpDesc InitializerAccess::op_for(const VarDesc& var, const Initializer& chosen,
   op.outputs["Out"] = {var.name};
   op.attrs["dtype"] = std::string(dtype_name(var.dtype));
   op.attrs["shape"] = var.shape;
+  // A table starts empty. It remembers the fill op, and applies it to each new row.
   if (var.kind == VarKind::kTable) op.attrs["initializer"] = std::exchange(op.type, "create_table");
   return op;
 }

@@ -1,16 +1,15 @@
 #include "flotilla/ops/support/layer_builder.h"
 
-#include "flotilla/ops/optimizers/recipe.h"
 #include "flotilla/ops/support/initializer_access.h"
-#include "flotilla/runtime/defaults.h"
+#include "flotilla/ops/support/option_checks.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
 namespace {
 
-// Whether the block has the variable already.
-bool has_alike(const Block& block, const VarDesc& var) {
+// Returns whether the block already has `var`. Throws if the name stands for something else there.
+bool has_matching_var(const Block& block, const VarDesc& var) {
   if (!block.has_var(var.name)) return false;
   const VarDesc known = block.var(var.name).desc();
   if (!known.persistable || known.kind != var.kind || known.dtype != var.dtype ||
@@ -19,6 +18,23 @@ bool has_alike(const Block& block, const VarDesc& var) {
                   describe(var), describe(known));
   }
   return true;
+}
+
+// Declares `var` in both programs, and has `startup` run `initialize` for it.
+Variable declare_persistable(const Program& main, const Program& startup, VarDesc var,
+                        OpDesc initialize) {
+  var.persistable = true;
+  if (main == startup) fail_argument("the main program cannot be its own startup program");
+  if (var.kind == VarKind::kTensor && element_count(var.shape) < 1) {
+    fail_argument("{} needs a shape of known, positive dimensions, not {}", quote(var.name),
+                  shape_text(var.shape));
+  }
+  const bool in_main = has_matching_var(main.global_block(), var);
+  if (!has_matching_var(startup.global_block(), var)) {
+    startup.global_block().create_var(var);
+    startup.global_block().append_op(std::move(initialize));
+  }
+  return in_main ? main.global_block().var(var.name) : main.global_block().create_var(var);
 }
 
 }  // namespace
@@ -53,40 +69,44 @@ Variable append_layer(const std::string& type, const LayerInputs& inputs, Attrib
   return append_layer(type, inputs, std::move(attrs), {"Out"}).front();
 }
 
-Variable declare_stored(const Program& main, const Program& startup, VarDesc var,
-                        OpDesc initialize) {
-  var.persistable = true;
-  if (main == startup) fail_argument("the main program cannot be its own startup program");
-  if (var.kind == VarKind::kTensor && element_count(var.shape) < 1) {
-    fail_argument("{} needs a shape of known, positive dimensions, not {}", quote(var.name),
-                  shape_text(var.shape));
-  }
-  const bool in_main = has_alike(main.global_block(), var);
-  if (!has_alike(startup.global_block(), var)) {
-    startup.global_block().create_var(var);
-    startup.global_block().append_op(std::move(initialize));
-  }
-  return in_main ? main.global_block().var(var.name) : main.global_block().create_var(var);
-}
-
-Variable declare_parameter(VarDesc model, const ParamAttr& attr, const Initializer& fallback,
-                           int64_t height) {
-  if (!attr.name.empty()) model.name = attr.name;
-  if (model.dtype == kInt64) {
-    fail_argument("the parameter {} must be float32 or float64, not int64", quote(model.name));
-  }
-  model.is_parameter = true;
-  model.stop_gradient = !attr.trainable;
-  expect_option("a parameter's learning_rate", attr.learning_rate, 0);
-  if (attr.learning_rate != 1) model.attrs["learning_rate"] = attr.learning_rate;
-  if (attr.regularizer) model.attrs.merge(attributes_of(*attr.regularizer));
-  VarDesc sized = model;
-  if (model.kind == VarKind::kTable) sized.shape[0] = height;
-  return declare_stored(default_main_program(), default_startup_program(), model,
-                        InitializerAccess::op_for(sized, attr.initializer, fallback));
-}
-
 std::string layer_name(const std::string& kind) { return default_main_program().unique_name(kind); }
+
+std::string layer_name_of(const Variable& output) {
+  return output.name().substr(0, output.name().find('.'));
+}
+
+Variable declare_parameter(VarDesc var, const ParamAttr& attr, const Initializer& fallback,
+                           int64_t height) {
+  if (!attr.name.empty()) var.name = attr.name;
+  if (var.dtype == kInt64) {
+    fail_argument("the parameter {} must be float32 or float64, not int64", quote(var.name));
+  }
+  var.is_parameter = true;
+  var.stop_gradient = !attr.trainable;
+  expect_option("a parameter's learning_rate", attr.learning_rate, 0);
+  if (attr.learning_rate != 1) var.attrs["learning_rate"] = attr.learning_rate;
+  if (attr.regularizer) {
+    check_regularizer(*attr.regularizer);
+    var.attrs.insert({{"l1", attr.regularizer->l1}, {"l2", attr.regularizer->l2}});
+  }
+  VarDesc sized = var;
+  if (var.kind == VarKind::kTable) sized.shape[0] = height;
+  return declare_persistable(default_main_program(), default_startup_program(), var,
+                             InitializerAccess::op_for(sized, attr.initializer, fallback));
+}
+
+Variable declare_state(const Program& main, const Program& startup, const VarDesc& var,
+                       double initial_value, OpRole role) {
+  OpDesc fill = InitializerAccess::op_for(var, initializer::constant(initial_value), {});
+  fill.role = role;
+  return declare_persistable(main, startup, var, std::move(fill));
+}
+
+ParameterOverrides overrides_of(const VarDesc& parameter, const Regularizer& fallback) {
+  const OpDesc overrides{.attrs = parameter.attrs};
+  return {attr(overrides, "learning_rate", 1.0),
+          {attr(overrides, "l1", fallback.l1), attr(overrides, "l2", fallback.l2)}};
+}
 
 namespace layers {
 
@@ -105,7 +125,7 @@ std::vector<Variable> custom(const std::string& type, const LayerInputs& inputs,
 
 Variable create_parameter(Shape shape, DataType dtype, const ParamAttr& attr) {
   return declare_parameter(
-      {.name = layer_name("create_parameter") + ".w_0", .dtype = dtype, .shape = std::move(shape)},
+      {.name = weights_name(layer_name("create_parameter")), .dtype = dtype, .shape = std::move(shape)},
       attr, initializer::xavier_uniform());
 }
 

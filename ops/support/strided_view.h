@@ -6,14 +6,15 @@
 
 namespace flotilla {
 
-// Says where each element of a row-major array lies in another one.
+// Maps each element of a row-major array to a position in another array, as a slice or a transpose
+// does. It is an immutable value without pointers, so a kernel can copy it to a device.
 class StridedView {
  public:
   // Element (i, j, ...) of `shape` lies at start + i strides[0] + j strides[1] + ...
   StridedView(const Shape& shape, const Shape& strides, int64_t start)
       : rank_(static_cast<int>(shape.size())), start_(start) {
-    if (rank_ > kMostDims) {
-      fail_argument("the shape {} has more than {} dimensions", shape_text(shape), kMostDims);
+    if (rank_ > kMaxRank) {
+      fail_argument("the shape {} has more than {} dimensions", shape_text(shape), kMaxRank);
     }
     for (int i = 0; i < rank_; ++i) {
       dims_[i] = shape[i];
@@ -21,14 +22,15 @@ class StridedView {
     }
   }
 
-  // The strides of a whole row-major array.
+  // Returns the strides of a whole row-major array.
   static Shape strides_of(const Shape& shape) {
     Shape strides(shape.size());
     for (size_t i = 0; i < shape.size(); ++i) strides[i] = element_count(shape, i + 1);
     return strides;
   }
 
-  // body(the element's own position, its position in the other array)
+  // Calls body(i, at) for each element, in any order. `i` is the element's row-major position in
+  // the view, and `at` is its position in the other array.
   template <typename Device, typename Body>
   void for_each(Body body) const {
     int64_t rows = 1;
@@ -41,7 +43,7 @@ class StridedView {
   }
 
  private:
-  static constexpr int kMostDims = 6;
+  static constexpr int kMaxRank = 6;
 
   FLOTILLA_HOST_DEVICE int64_t row_start(int64_t row) const {
     int64_t at = start_;
@@ -54,8 +56,14 @@ class StridedView {
 
   int rank_;
   int64_t start_;
-  int64_t dims_[kMostDims] = {};
-  int64_t strides_[kMostDims] = {};
+  int64_t dims_[kMaxRank] = {};
+  int64_t strides_[kMaxRank] = {};
 };
+
+// Copies the elements that `view` selects in `from` to the row-major array `to`.
+template <typename Device, typename T>
+void copy_from_view(const StridedView& view, const T* from, T* to) {
+  view.for_each<Device>([=] FLOTILLA_DEVICE(int64_t i, int64_t at) { to[i] = from[at]; });
+}
 
 }  // namespace flotilla

@@ -1,7 +1,7 @@
+// The Adagrad optimizer and its update op. ops/optimizer.h gives the formula.
 #include <cmath>
 
 #include "flotilla/ops/optimizers/update.h"
-#include "flotilla/ops/support/op_families.h"
 
 namespace flotilla {
 namespace {
@@ -15,13 +15,13 @@ struct AdagradKernel : Kernel {
 
   void run() override {
     update.apply(
-        [rate = update.learning_rate(), floor = epsilon] FLOTILLA_DEVICE(T & w, T g, T & m) {
+        [rate = update.learning_rate(), eps = epsilon] FLOTILLA_DEVICE(T & w, T g, T & m) {
           m += g * g;
-          w -= rate * g / (std::sqrt(m) + floor);
+          w -= rate * g / (std::sqrt(m) + eps);
         });
   }
 
-  Update<Device, T, 1> update;
+  ParameterUpdate<Device, T, 1> update;
   T epsilon;
 };
 

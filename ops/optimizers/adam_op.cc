@@ -1,7 +1,7 @@
+// The Adam optimizer and its update op. ops/optimizer.h gives the formula.
 #include <cmath>
 
 #include "flotilla/ops/optimizers/update.h"
-#include "flotilla/ops/support/op_families.h"
 
 namespace flotilla {
 namespace {
@@ -22,15 +22,15 @@ struct AdamRule {
   T beta1;
   T beta2;
   T epsilon;
-  T rate = 0;  // With this step's bias correction.
+  T rate = 0;  // The learning rate times this step's bias correction.
 };
 
 template <typename Device, typename T>
 struct AdamKernel : Kernel {
   explicit AdamKernel(const KernelContext& context)
       : update(context, {kMoment1, kMoment2}),
-        beta1_power(context.output("Beta1PowOut")),
-        beta2_power(context.output("Beta2PowOut")),
+        beta1_power(context.output(kBeta1Power.output_slot())),
+        beta2_power(context.output(kBeta2Power.output_slot())),
         rule{static_cast<T>(attr<double>(context.op, "beta1")),
              static_cast<T>(attr<double>(context.op, "beta2")),
              static_cast<T>(attr<double>(context.op, "epsilon"))} {}
@@ -44,7 +44,7 @@ struct AdamKernel : Kernel {
     power2 *= rule.beta2;
   }
 
-  Update<Device, T, 2> update;
+  ParameterUpdate<Device, T, 2> update;
   Tensor& beta1_power;
   Tensor& beta2_power;
   AdamRule<T> rule;

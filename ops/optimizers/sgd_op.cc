@@ -1,5 +1,5 @@
+// The SGD optimizer and its update op. ops/optimizer.h gives the formula.
 #include "flotilla/ops/optimizers/update.h"
-#include "flotilla/ops/support/op_families.h"
 
 namespace flotilla {
 namespace {
@@ -13,7 +13,7 @@ struct SgdKernel : Kernel {
     update.apply([=] FLOTILLA_DEVICE(T & w, T g) { w -= rate * g; });
   }
 
-  Update<Device, T, 0> update;
+  ParameterUpdate<Device, T, 0> update;
 };
 
 }  // namespace

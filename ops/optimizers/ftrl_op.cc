@@ -1,7 +1,7 @@
+// The FTRL optimizer and its update op. ops/optimizer.h gives the formula.
 #include <cmath>
 
 #include "flotilla/ops/optimizers/update.h"
-#include "flotilla/ops/support/op_families.h"
 #include "flotilla/ops/support/scalar_math.h"
 
 namespace flotilla {
@@ -10,7 +10,7 @@ namespace {
 constexpr OptimizerState kSquared = {"SquaredAccumulator", "squared", true};
 constexpr OptimizerState kLinear = {"LinearAccumulator", "linear", true};
 
-// The usual power has a rule of its own, which can be vectorised.
+// The default power, 0.5, has its own instantiation, because a square root can be vectorised.
 template <typename T, bool IsSquareRoot>
 struct FtrlRule {
   FLOTILLA_HOST_DEVICE void operator()(T& w, T g, T& n, T& z) const {
@@ -51,7 +51,7 @@ struct FtrlKernel : Kernel {
     }
   }
 
-  Update<Device, T, 2> update;
+  ParameterUpdate<Device, T, 2> update;
   FtrlRule<T, false> rule;
 };
 

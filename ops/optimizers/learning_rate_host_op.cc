@@ -1,19 +1,21 @@
-// The schedules, and the op that gives a step's rate and counts the step.
+// The learning rate schedules, and the learning_rate op, which computes a step's rate and counts the
+// step.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
-#include "flotilla/ops/optimizers/learning_rate_access.h"
-#include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/ops/support/op_families.h"
-#include "flotilla/ops/support/typed_kernel.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
+#include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
-using Formula = std::function<double(double t)>;
+// Computes the rate of step t.
+using RateFormula = std::function<double(double t)>;
 
-Formula decay_formula(const OpDesc& op) {
+// Returns the schedule without its warm-up. The attribute "factor" is the decay rate of the first
+// three kinds below, the power of "polynomial", the d_model of "noam" and the epochs of "cosine".
+RateFormula decay_formula(const OpDesc& op) {
   const auto kind = attr<std::string>(op, "schedule");
   if (kind == "piecewise") {
     return [boundaries = attr<Shape>(op, "boundaries"),
@@ -51,14 +53,16 @@ Formula decay_formula(const OpDesc& op) {
   };
 }
 
-Formula formula_of(const OpDesc& op) {
+// Returns the whole schedule, with its warm-up if it has one.
+RateFormula formula_of(const OpDesc& op) {
   return [decay = decay_formula(op), steps = attr(op, "warmup_steps", 0.0),
           start = attr(op, "warmup_start", 0.0), end = attr(op, "warmup_end", 0.0)](double t) {
     return t < steps ? start + (end - start) * t / steps : decay(t);
   };
 }
 
-LearningRate schedule(const std::string& kind, double rate, int64_t steps, double factor,
+// Checks the numbers that most schedules share, and adds them to the attributes in `more`.
+LearningRate make_schedule(const std::string& kind, double rate, int64_t steps, double factor,
                       Attributes more) {
   expect_option("learning_rate", rate, 0);
   expect_option("a schedule's number of steps", static_cast<double>(steps), 1);
@@ -83,18 +87,18 @@ struct LearningRateKernel : Kernel {
         formula(formula_of(context.op)) {}
 
   void run() override {
-    *overwrite<T>(out, {1}) =
-        static_cast<T>(formula(static_cast<double>(step.mutable_values<int64_t>()[0]++)));
+    const int64_t t = step.mutable_values<int64_t>()[0]++;
+    *overwrite<T>(out, {1}) = static_cast<T>(formula(static_cast<double>(t)));
   }
 
   Tensor& step;
   Tensor& out;
-  Formula formula;
+  RateFormula formula;
 };
 
 }  // namespace
 
-void register_learning_rate_op(TargetRegistry& registry) {
+void register_learning_rate_host_op(OpRegistry& registry) {
   registry.add({.type = "learning_rate",
                 .infer = infer_learning_rate,
                 .kernel = float_kernel<LearningRateKernel>,
@@ -102,7 +106,6 @@ void register_learning_rate_op(TargetRegistry& registry) {
                 .on_host = true});
 }
 
-#ifndef FLOTILLA_OTHER_DEVICE
 LearningRate::LearningRate(double constant)
     : schedule_{{"schedule", std::string("constant")}, {"rate", constant}} {
   expect_option("learning_rate", constant, 0);
@@ -114,22 +117,22 @@ double LearningRate::at(int64_t step) const {
 
 LearningRate exponential_decay(double rate, int64_t decay_steps, double decay_rate,
                                bool staircase) {
-  return schedule("exponential", rate, decay_steps, decay_rate, {{"staircase", staircase}});
+  return make_schedule("exponential", rate, decay_steps, decay_rate, {{"staircase", staircase}});
 }
 
 LearningRate natural_exp_decay(double rate, int64_t decay_steps, double decay_rate,
                                bool staircase) {
-  return schedule("natural_exp", rate, decay_steps, decay_rate, {{"staircase", staircase}});
+  return make_schedule("natural_exp", rate, decay_steps, decay_rate, {{"staircase", staircase}});
 }
 
 LearningRate inverse_time_decay(double rate, int64_t decay_steps, double decay_rate,
                                 bool staircase) {
-  return schedule("inverse_time", rate, decay_steps, decay_rate, {{"staircase", staircase}});
+  return make_schedule("inverse_time", rate, decay_steps, decay_rate, {{"staircase", staircase}});
 }
 
 LearningRate polynomial_decay(double rate, int64_t decay_steps, double end_rate, double power) {
   expect_option("end_rate", end_rate, 0);
-  return schedule("polynomial", rate, decay_steps, power, {{"end_rate", end_rate}});
+  return make_schedule("polynomial", rate, decay_steps, power, {{"end_rate", end_rate}});
 }
 
 LearningRate piecewise_decay(const std::vector<int64_t>& boundaries,
@@ -146,11 +149,11 @@ LearningRate piecewise_decay(const std::vector<int64_t>& boundaries,
 }
 
 LearningRate noam_decay(int64_t d_model, int64_t warmup_steps, double rate) {
-  return schedule("noam", rate, warmup_steps, static_cast<double>(d_model), {});
+  return make_schedule("noam", rate, warmup_steps, static_cast<double>(d_model), {});
 }
 
 LearningRate cosine_decay(double rate, int64_t steps_each_epoch, int64_t epochs) {
-  return schedule("cosine", rate, steps_each_epoch, static_cast<double>(epochs),
+  return make_schedule("cosine", rate, steps_each_epoch, static_cast<double>(epochs),
                   {{"staircase", true}});
 }
 
@@ -165,6 +168,5 @@ LearningRate linear_lr_warmup(const LearningRate& after, int64_t warmup_steps, d
       {{"warmup_steps", warmup_steps}, {"warmup_start", start_rate}, {"warmup_end", end_rate}});
   return LearningRateAccess::make(std::move(attrs));
 }
-#endif
 
 }  // namespace flotilla

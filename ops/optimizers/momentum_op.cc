@@ -1,5 +1,5 @@
+// The momentum optimizer and its update op. ops/optimizer.h gives the formula.
 #include "flotilla/ops/optimizers/update.h"
-#include "flotilla/ops/support/op_families.h"
 
 namespace flotilla {
 namespace {
@@ -14,14 +14,14 @@ struct MomentumKernel : Kernel {
         nesterov(attr(context.op, "use_nesterov", false)) {}
 
   void run() override {
-    update.apply([rate = update.learning_rate(), mu = momentum, ahead = nesterov] FLOTILLA_DEVICE(
+    update.apply([rate = update.learning_rate(), mu = momentum, is_nesterov = nesterov] FLOTILLA_DEVICE(
                      T & w, T g, T & v) {
       v = mu * v + g;
-      w -= rate * (ahead ? g + mu * v : v);
+      w -= rate * (is_nesterov ? g + mu * v : v);
     });
   }
 
-  Update<Device, T, 1> update;
+  ParameterUpdate<Device, T, 1> update;
   T momentum;
   bool nesterov;
 };
