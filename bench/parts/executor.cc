@@ -62,7 +62,7 @@ class Stepper {
     SparseTable& table = table_in(executor_.scope(), "embedding");
     for (int64_t slot = 0; slot < kSlots; ++slot) {
       std::iota(ids.begin(), ids.end(), slot * rows_per_slot);
-      table.visit(ids, std::vector<int64_t>(ids.size(), 1), rows);
+      table.find_for_update(ids, std::vector<int64_t>(ids.size(), 1), rows);
     }
     QueueDataset dataset(clicks.schema, {.files = clicks.files, .batch_size = kBatchSize});
     while (batches_.size() < steps)

@@ -1,12 +1,16 @@
 #include "flotilla/ops/support/op_families.h"
 #include "flotilla/pserver/server/listen_and_serv_op.h"
 #include "flotilla/runtime/cuda/cuda_backend.h"
+#include "flotilla/runtime/device/copy_ops.h"
+#include "flotilla/runtime/execution/feed_fetch_ops.h"
 #include "flotilla/trainer/parameters/check_step_op.h"
 #include "flotilla/trainer/parameters/remote_ops.h"
 
 namespace flotilla {
 
 void register_builtin_ops(OpRegistry& registry) {
+  register_feed_fetch_ops(registry);
+  register_copy_ops(registry);
   register_op_families(registry);
 #if FLOTILLA_HAS_CUDA
   add_cuda_kernels(registry, kCudaBackend);

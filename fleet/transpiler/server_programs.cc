@@ -1,7 +1,7 @@
 // The server's half of the transpiler. It copies the optimizer's ops once for each piece of a
 // parameter that the server holds, and builds the startup program for those pieces.
 #include "flotilla/fleet/transpiler/transpiler.h"
-#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/pserver/server/listen_and_serv_op.h"
 
 namespace flotilla {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/registry/shape_context.h"
 #include "flotilla/runtime/tensor/shape.h"

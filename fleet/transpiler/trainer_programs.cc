@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "flotilla/fleet/transpiler/transpiler.h"
-#include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/runtime/program/training_pass.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
+#include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/trainer/parameters/check_step_op.h"
 #include "flotilla/trainer/parameters/remote_ops.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "flotilla/fleet/transpiler/slicing.h"
-#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"

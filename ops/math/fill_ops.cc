@@ -50,7 +50,7 @@ struct AssignValueKernel : Kernel {
     value = Tensor::from<T>(attr<Shape>(context.op, "shape"), {stored.begin(), stored.end()});
   }
 
-  void run() override { out = value = moved(value, current_accelerator); }
+  void run() override { out = value = transfer_to(value, current_device); }
 
   Tensor& out;
   Tensor value;

@@ -25,8 +25,7 @@ void register_update_op(OpRegistry& registry, const std::string& type,
   // Single numbers stay on the host, which passes them to a device's loop by value.
   Names on_host = {"LearningRate"};
   for (const OptimizerState& state : states) {
-    if (!state.per_element)
-      on_host.insert(on_host.end(), {state.slot, state.output_slot()});
+    if (!state.per_element) on_host.insert(on_host.end(), {state.slot, state.output_slot()});
   }
   registry.add({.type = type,
                 .infer = infer,
@@ -66,7 +65,7 @@ std::byte* const* UpdateVariables::find_rows(int64_t first, int64_t count) {
   const std::span<const int64_t> ids = gradient_.rows.ids.values<int64_t>();
   const std::span<const int64_t> counts = gradient_.rows.counts.values<int64_t>();
   SparseTable& table = *parameter_.table;
-  table.visit(ids.subspan(first, count), counts.subspan(first, count), rows_);
+  table.find_for_update(ids.subspan(first, count), counts.subspan(first, count), rows_);
   std::ranges::replace(rows_, nullptr, spare_row_.data());
   return rows_.data();
 }

@@ -6,9 +6,9 @@
 #include "flotilla/pserver/net/auth/token_check.h"
 #include "flotilla/runtime/base/awake_clock.h"
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/idle_core.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/base/profiled_span.h"
-#include "flotilla/runtime/base/spare_core.h"
 
 namespace flotilla {
 namespace {
@@ -112,7 +112,7 @@ std::vector<Message> Client::exchange(std::vector<Message> requests,
     const bool has_posts = !posts.empty();
     send_each(std::move(requests));
     send_each(std::move(posts));
-    SpareCoreUse::offer();
+    IdleCoreListener::notify();
     await_answers(std::move(asked), "other trainers or for ", [&](int server, Message message) {
       if (message.envelope.body_case() != answer) fail_out_of_turn(server);
       answers[server] = std::move(message);

@@ -27,7 +27,7 @@ std::span<std::byte> bytes_in(T& number) {
 
 // Each checksum seeds the next, so a lost or moved record shows too.
 uint64_t extend_checksum(uint64_t checksum, std::span<const std::byte> bytes) {
-  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), checksum);
+  return hash_bytes(bytes.data(), bytes.size(), checksum);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/program/value.h"
 #include "flotilla/runtime/table/sparse_table.h"
-#include "flotilla/runtime/tensor/finite.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {
@@ -70,7 +70,7 @@ bool owns_rows(const Partition& partition, const proto::ModelRecord::Rows& rows)
 
 void read_rows(const Record& record, const Partition& partition) {
   const proto::ModelRecord::Rows& head = record.head.rows();
-  check_page_place(head.shard(), head.clock());
+  check_shard_and_clock(head.shard(), head.clock());
   SparseTable& table = table_in(partition.scope, head.name());
   table.set_clock(head.clock());
   if (!owns_rows(partition, head)) return;

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "flotilla/runtime/cpu/instruction_set.h"
-#include "flotilla/runtime/tensor/buffer_pool.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 
 namespace flotilla {
 namespace {

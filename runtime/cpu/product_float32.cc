@@ -7,7 +7,7 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/cpu/batch_invariant_product.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
-#include "flotilla/runtime/tensor/buffer_pool.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 
 namespace flotilla {
 namespace {

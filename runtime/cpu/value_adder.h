@@ -3,6 +3,7 @@
 #include <span>
 
 #include "flotilla/runtime/program/value.h"
+#include "flotilla/runtime/table/sparse_rows_adder.h"
 
 namespace flotilla {
 

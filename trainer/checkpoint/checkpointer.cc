@@ -1,6 +1,6 @@
 #include "flotilla/trainer/checkpoint/checkpointer.h"
 
-#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 

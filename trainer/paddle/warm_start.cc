@@ -4,13 +4,12 @@
 #include <list>
 #include <numeric>
 
-#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/program/value.h"
 #include "flotilla/runtime/table/sparse_table.h"
-#include "flotilla/runtime/tensor/finite.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/paddle/table_shards.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "flotilla/ops/optimizers/recipe.h"
-#include "flotilla/runtime/program/training_pass.h"
-#include "flotilla/runtime/tensor/finite.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
 namespace {

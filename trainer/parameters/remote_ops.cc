@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "flotilla/ops/optimizers/recipe.h"
+#include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/ops/passes/merge_lookups.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/parameters/session.h"
@@ -182,7 +182,7 @@ void register_remote_ops(OpRegistry& registry) {
                 .has_side_effect = true,
                 .on_host = true,
                 .shape_slots = {"Batch"}});
-  registry.adaptations.emplace_back(redirect_local_program);
+  registry.scope_rewrites.emplace_back(redirect_local_program);
   registry.rewrites.emplace_back(join_round_trips);
 }
 

@@ -1,4 +1,6 @@
 // Ops whose values come from tables, constants or random numbers.
+#include <xxhash.h>
+
 #include <cmath>
 #include <numbers>
 

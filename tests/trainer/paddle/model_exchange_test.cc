@@ -2,7 +2,7 @@
 // tests/interop compare the results with Paddle's own.
 #include <random>
 
-#include "flotilla/runtime/tensor/buffer_pool.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 #include "flotilla/tests/support/process.h"
 #include "flotilla/trainer/paddle/export_model.h"
 #include "flotilla/trainer/paddle/paddle_types.h"

@@ -2,9 +2,9 @@
 #include <thread>
 
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/idle_core.h"
 #include "flotilla/runtime/base/profiled_span.h"
 #include "flotilla/runtime/base/random.h"
-#include "flotilla/runtime/base/spare_core.h"
 #include "flotilla/trainer/data/datasets/batch_queue.h"
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/data/files/input_files.h"
@@ -83,7 +83,7 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
       queue.close(std::current_exception());
     }
   };
-  const SpareCoreUse read_meanwhile([&] { queue.top_up(); });
+  const IdleCoreListener read_meanwhile([&] { queue.top_up(); });
   // If `use` throws, the thread's destructor requests the stop, and then waits for the thread.
   for (const std::jthread reader(read_ahead); const std::optional<Batch> batch = queue.pop();) {
     state_->rows_used += batch->rows;

@@ -99,9 +99,9 @@ uint64_t fingerprint_of(const DataFiles& files, double budget_bytes) {
     }
     const File file(path, O_RDONLY);
     const uint64_t size = file.size();
-    hash = XXH3_64bits_withSeed(&size, sizeof size, hash);
+    hash = hash_bytes(&size, sizeof size, hash);
     for (uint64_t offset = 0; offset < size; offset += stride) {
-      hash = XXH3_64bits_withSeed(sample.data(), file.read_at(offset, sample), hash);
+      hash = hash_bytes(sample.data(), file.read_at(offset, sample), hash);
     }
   }
   return hash;

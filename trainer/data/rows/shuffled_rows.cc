@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "flotilla/runtime/base/random.h"
-#include "flotilla/runtime/tensor/aligned_memory.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 
 namespace flotilla {
 

@@ -1,4 +1,6 @@
 // Checks what each format's text means.
+#include <xxhash.h>
+
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/tests/support/data.h"
 

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "flotilla/ops/optimizers/optimizer_spec.h"
