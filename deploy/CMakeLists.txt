@@ -1,7 +1,7 @@
 flotilla_add_folder(deploy
-  SUBFOLDERS launcher cli cli/commands cli/train
+  SUBFOLDERS launcher cli
   EXCLUDE "/cli/main\\.cc$"
-  LIBRARIES absl::cleanup absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
+  LIBRARIES absl::cleanup absl::strings CLI11::CLI11 tomlplusplus::tomlplusplus
 )
 
 add_executable(flotilla_command cli/main.cc)

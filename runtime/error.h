@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace flotilla {
 
@@ -28,5 +29,11 @@ class Error : public std::runtime_error {
  private:
   ErrorCode code_;
 };
+
+// Makes text from outside fit for a message, by escaping control characters and broken UTF-8.
+std::string printable(std::string_view text);
+
+// Returns the printable form of `text` in single quotes, cut short if it is long.
+std::string quote(std::string_view text);
 
 }  // namespace flotilla

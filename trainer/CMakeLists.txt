@@ -5,6 +5,7 @@ flotilla_add_folder(trainer
     data/data_schema.h
     data/dataset.h
     inference_model.h
+    model_options.h
     persistables.h
     predictor.h
     train_from_dataset.h

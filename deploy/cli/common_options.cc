@@ -4,15 +4,17 @@
 
 #include "flotilla/runtime/log_level.h"
 
-namespace flotilla {
+namespace flotilla::cli {
 
 void add_log_level(OptionParser& parser) {
   parser.one(
       {"--log-level", "LEVEL", "trace (each op), debug, info (default), warning, error or off"},
       [](const std::string& text) {
-        const std::string level = absl::AsciiStrToLower(text);  // Fleet's are in capitals.
+        const std::string level =
+            absl::AsciiStrToLower(text);  // Fleet spells its levels in capitals.
         set_log_level(level);
-        setenv("FLOTILLA_LOG_LEVEL", level.c_str(), 1);  // For the processes that we start.
+        setenv("FLOTILLA_LOG_LEVEL", level.c_str(),
+               1);  // The processes that are launched inherit it.
       });
 }
 
@@ -48,10 +50,9 @@ void add_reading_options(OptionParser& parser, std::string& pipe_command, int64_
              [&layout](const std::string& text) {
                const bool is_tab = text == "tab" || text == "\\t";
                if (!is_tab && text.size() != 1)
-                 fail(ErrorCode::kConfiguration, "{} is not one ASCII character, or tab",
-                      quote(text));
+                 fail_usage("{} is not one ASCII character, or tab", quote(text));
                layout.delimiter = is_tab ? '\t' : text.front();
              });
 }
 
-}  // namespace flotilla
+}  // namespace flotilla::cli

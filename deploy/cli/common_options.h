@@ -5,7 +5,7 @@
 #include "flotilla/deploy/launcher/launch_options.h"
 #include "flotilla/trainer/data/data_schema.h"
 
-namespace flotilla {
+namespace flotilla::cli {
 
 void add_log_level(OptionParser& parser);
 void add_recovery_options(OptionParser& parser, RecoveryOptions& options);
@@ -14,4 +14,4 @@ void add_paths(OptionParser& parser, const OptionSpec& spec, std::vector<std::st
 void add_reading_options(OptionParser& parser, std::string& pipe_command, int64_t& max_bad_rows,
                          FileLayout& layout);
 
-}  // namespace flotilla
+}  // namespace flotilla::cli

@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
-#include "flotilla/runtime/base/fail.h"
+#include "flotilla/deploy/cli/output.h"
 
-namespace flotilla {
+namespace flotilla::cli {
 namespace {
 
 std::string place(const std::string& path, const toml::source_region& region) {
@@ -18,9 +18,9 @@ std::string typed_text(const toml::node& value, const ConfigEntry& entry) {
   if (const auto* whole = value.as_integer()) return fmt::format("{}", whole->get());
   if (const auto* real = value.as_floating_point()) return fmt::format("{}", real->get());
   if (const auto* flag = value.as_boolean()) return fmt::format("{}", flag->get());
-  fail(ErrorCode::kConfiguration,
-       "{}: {} must be text, a number, true, false or a list of these; the file has no sections",
-       entry.where, quote(entry.key));
+  fail_usage(
+      "{}: {} must be text, a number, true, false or a list of these; the file has no sections",
+      entry.where, quote(entry.key));
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ std::string typed_text(const toml::node& value, const ConfigEntry& entry) {
 std::vector<ConfigEntry> read_config_file(const std::string& path) try {
   // Each process of a local cluster reads it again, so a pipe will not do.
   if (!std::filesystem::is_regular_file(path)) {
-    fail(ErrorCode::kConfiguration, "--config is {}, which is not a regular file", quote(path));
+    fail_usage("--config is {}, which is not a regular file", quote(path));
   }
   std::vector<ConfigEntry> entries;
   for (const auto& [key, value] : toml::parse_file(path)) {
@@ -42,8 +42,8 @@ std::vector<ConfigEntry> read_config_file(const std::string& path) try {
   }
   return entries;
 } catch (const toml::parse_error& error) {
-  fail(ErrorCode::kConfiguration, "{}: this is not TOML in UTF-8: {}", place(path, error.source()),
-       printable(error.description()));
+  fail_usage("{}: this is not TOML in UTF-8: {}", place(path, error.source()),
+             printable(error.description()));
 }
 
-}  // namespace flotilla
+}  // namespace flotilla::cli

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace flotilla {
+namespace flotilla::cli {
 
 // One `key = value` of a TOML file, as it would be typed on the command line.
 struct ConfigEntry {
@@ -14,4 +14,4 @@ struct ConfigEntry {
 
 std::vector<ConfigEntry> read_config_file(const std::string& path);
 
-}  // namespace flotilla
+}  // namespace flotilla::cli

@@ -1,14 +1,16 @@
 #include "flotilla/deploy/cli/option_parser.h"
 
+#include <fmt/format.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <sstream>
 
-#include "flotilla/deploy/cli/results.h"
+#include "flotilla/deploy/cli/output.h"
 
-namespace flotilla {
+namespace flotilla::cli {
 namespace {
 
 std::string with_dashes(std::string option) {
@@ -17,18 +19,28 @@ std::string with_dashes(std::string option) {
 }
 
 template <typename Value>
-CLI::Option* add(CLI::App& app, const OptionSpec& spec, std::function<void(const Value&)> set) {
+CLI::Option* add_checked_option(CLI::App& app, const OptionSpec& spec,
+                                std::function<void(const Value&)> set) {
   const auto checked = [name = spec.names.substr(0, spec.names.find(',')),
                         set = std::move(set)](const Value& value) {
     try {
       set(value);
     } catch (const Error& error) {
-      fail(ErrorCode::kConfiguration, "{}: {}", name, error.what());
+      fail_usage("{}: {}", name, error.what());
     }
   };
   return app.add_option_function<Value>(spec.names, checked, spec.help)
       ->required(spec.required)
       ->option_text(spec.value + (spec.required ? " (required)" : ""));
+}
+
+// An option takes the next argument as its value, whatever that is. So only the last argument can
+// lack one. Returns its option if it does, and otherwise null.
+const CLI::Option* option_without_value(const CLI::App& app, std::string last_argument) {
+  if (last_argument.ends_with('=')) last_argument.pop_back();
+  if (!last_argument.starts_with("--")) return nullptr;
+  const CLI::Option* option = app.get_option_no_throw(last_argument);
+  return option != nullptr && option->get_items_expected_min() > 0 ? option : nullptr;
 }
 
 }  // namespace
@@ -54,22 +66,23 @@ void OptionParser::flag(const std::string& name, const std::string& help, bool& 
 }
 
 void OptionParser::one(const OptionSpec& spec, const Setter& set) {
-  add<std::string>(*app_, spec, set)->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  add_checked_option<std::string>(*app_, spec, set)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
 
 void OptionParser::many(const OptionSpec& spec,
                         const std::function<void(const std::vector<std::string>&)>& set) {
-  add<std::vector<std::string>>(*app_, spec, set);
+  add_checked_option<std::vector<std::string>>(*app_, spec, set);
 }
 
 void OptionParser::list(const OptionSpec& spec, std::vector<std::string>& target) {
   many(spec, [&target](const std::vector<std::string>& values) {
     target.clear();
-    std::istringstream items(join(values, ","));
+    std::istringstream items(fmt::to_string(fmt::join(values, ",")));
     for (std::string item; std::getline(items, item, ',');) {
-      if (!trim(item).empty()) target.emplace_back(trim(item));
+      if (!without_spaces(item).empty()) target.emplace_back(without_spaces(item));
     }
-    if (target.empty()) fail(ErrorCode::kConfiguration, "it cannot be empty");
+    if (target.empty()) fail_usage("it cannot be empty");
   });
 }
 
@@ -86,26 +99,32 @@ void OptionParser::allow_config_file() {
       ->each([this](const std::string& path) { fill_in(read_config_file(path)); });
 }
 
+void OptionParser::reapply() {
+  for (CLI::Option* option : app_->get_options()) {
+    if (option->count() != 0) option->run_callback();
+  }
+}
+
 void OptionParser::fill_in(const std::vector<ConfigEntry>& entries) {
   std::vector<CLI::Option*> set_here;
   for (const ConfigEntry& entry : entries) {
     CLI::Option* option = app_->get_option_no_throw("--" + with_dashes(entry.key));
     if (option == nullptr || entry.key == "config" || entry.key == "help") {
-      fail(ErrorCode::kConfiguration, "{}: there is no option {}; {} --help lists them",
-           entry.where, quote(entry.key), app_->get_name());
+      fail_usage("{}: there is no option {}; {} --help lists them", entry.where, quote(entry.key),
+                 app_->get_name());
     }
     if (std::ranges::count(set_here, option) != 0) {
-      fail(ErrorCode::kConfiguration, "{}: {} is set twice", entry.where, option->get_name());
+      fail_usage("{}: {} is set twice", entry.where, option->get_name());
     }
     if (option->count() != 0 || entry.values.empty()) continue;
     if (entry.values.size() > 1 && option->get_items_expected_max() <= 1) {
-      fail(ErrorCode::kConfiguration, "{}: {} takes one value", entry.where, option->get_name());
+      fail_usage("{}: {} takes one value", entry.where, option->get_name());
     }
     set_here.push_back(option);
     try {
       option->add_result(entry.values)->run_callback();
     } catch (const std::runtime_error& error) {
-      fail(ErrorCode::kConfiguration, "{}: {}", entry.where, error.what());
+      fail_usage("{}: {}", entry.where, error.what());
     }
   }
 }
@@ -114,6 +133,7 @@ bool OptionParser::parse(std::vector<std::string> arguments) {
   for (std::string& argument : arguments) {
     if (argument.starts_with("--")) argument = with_dashes(argument);
   }
+  const std::string last_argument = arguments.empty() ? "" : arguments.back();
   std::ranges::reverse(arguments);
   std::string complaint;
   try {
@@ -121,32 +141,46 @@ bool OptionParser::parse(std::vector<std::string> arguments) {
   } catch (const CLI::CallForHelp&) {
     print_result(app_->help());
     return false;
+  } catch (const CLI::ArgumentMismatch& error) {
+    const CLI::Option* option = option_without_value(*app_, last_argument);
+    complaint = option != nullptr ? option->get_name() + " needs a value" : printable(error.what());
   } catch (const CLI::ParseError& error) {
     complaint = printable(error.what());
-    if (complaint.ends_with(" missing"))
-      complaint = complaint.substr(0, complaint.find(':')) + " needs a value";
   }
   // A misspelt option comes first, since it is often why a required one is missing.
   const std::vector<std::string> extras = app_->remaining();
   if (!extras.empty()) complaint = quote(extras.front()) + " is not an option of this command";
   if (complaint.empty()) return true;
-  fail(ErrorCode::kConfiguration, "{}; see {} --help", complaint, app_->get_name());
+  fail_usage("{}; see {} --help", complaint, app_->get_name());
+}
+
+std::string_view without_spaces(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\n\v\f\r";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+std::string listed(const std::vector<std::string>& items) {
+  return fmt::to_string(fmt::join(items, ", "));
+}
+
+size_t position_among(const std::vector<std::string>& choices, const std::string& text) {
+  const auto found = std::ranges::find(choices, text);
+  if (found == choices.end()) fail_usage("{} is not one of {}", quote(text), listed(choices));
+  return found - choices.begin();
 }
 
 OptionParser::Setter set_text(std::string& target) {
   return [&target](const std::string& text) {
-    if (text.empty()) fail(ErrorCode::kConfiguration, "it cannot be empty");
+    if (text.empty()) fail_usage("it cannot be empty");
     target = text;
   };
 }
 
 OptionParser::Setter set_choice(std::string& target, const std::vector<std::string>& choices) {
   return [&target, choices](const std::string& text) {
-    if (std::ranges::count(choices, text) == 0) {
-      fail(ErrorCode::kConfiguration, "{} is not one of {}", quote(text), join(choices));
-    }
-    target = text;
+    target = choices[position_among(choices, text)];
   };
 }
 
-}  // namespace flotilla
+}  // namespace flotilla::cli

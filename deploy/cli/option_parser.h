@@ -2,20 +2,20 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "flotilla/deploy/cli/config_file.h"
-#include "flotilla/runtime/base/fail.h"
-#include "flotilla/runtime/base/text.h"
+#include "flotilla/deploy/cli/output.h"
 
 namespace CLI {
 class App;
 }
 
-namespace flotilla {
+namespace flotilla::cli {
 
 struct OptionSpec {
   std::string names;  // Such as "--worker-num,--trainer-num".
@@ -43,13 +43,16 @@ class OptionParser {
   void many(const OptionSpec& spec,
             const std::function<void(const std::vector<std::string>&)>& set);
 
-  // Its values may also have commas between them.
+  // Adds an option with several values, which may also have commas between them.
   void list(const OptionSpec& spec, std::vector<std::string>& target);
 
   // Adds the one argument that is not an option.
   void operand(const std::string& name, const std::string& help, std::string& target);
 
-  // After `parse`: sets those of these options that have not been given.
+  // Sets the targets of all the options that were given once more. Call it after `parse`.
+  void reapply();
+
+  // Sets those of these options that have not been given. Call it after `parse`.
   void fill_in(const std::vector<ConfigEntry>& entries);
 
   // Adds --config, a TOML file for the options that the command line leaves out. Call it first.
@@ -62,12 +65,23 @@ class OptionParser {
   std::unique_ptr<CLI::App> app_;
 };
 
+// Returns the text without the white space at its ends.
+std::string_view without_spaces(std::string_view text);
+
+// Returns the items with a comma and a space between them.
+std::string listed(const std::vector<std::string>& items);
+
+// Parses a number, and throws unless it is from `low` to `high`.
 template <typename T>
 T number_within(std::string_view text, T low, T high) {
-  const std::optional<T> number = parse_number<T>(trim(text));
-  if (number && *number >= low && *number <= high) return *number;
-  fail(ErrorCode::kConfiguration, "{} is not {} from {} to {}", quote(text),
-       std::is_integral_v<T> ? "a whole number" : "a number", low, high);
+  std::string_view digits = without_spaces(text);
+  if (digits.starts_with('+') && !digits.starts_with("+-")) digits.remove_prefix(1);
+  T number{};
+  const char* end = std::to_address(digits.end());
+  const auto [stop, error] = std::from_chars(std::to_address(digits.begin()), end, number);
+  if (error == std::errc() && stop == end && number >= low && number <= high) return number;
+  fail_usage("{} is not {} from {} to {}", quote(text),
+             std::is_integral_v<T> ? "a whole number" : "a number", low, high);
 }
 
 template <typename T, typename Target>
@@ -75,7 +89,18 @@ OptionParser::Setter set_number(Target& target, T low, T high) {
   return [&target, low, high](const std::string& text) { target = number_within(text, low, high); };
 }
 
+// Returns the position of `text`, or throws if it is not one of the choices.
+size_t position_among(const std::vector<std::string>& choices, const std::string& text);
+
 OptionParser::Setter set_text(std::string& target);
 OptionParser::Setter set_choice(std::string& target, const std::vector<std::string>& choices);
 
-}  // namespace flotilla
+// Sets an enum or a bool to the position of the value among `names`.
+template <typename Enum>
+OptionParser::Setter set_enum(Enum& target, const std::vector<std::string>& names) {
+  return [&target, names](const std::string& text) {
+    target = static_cast<Enum>(position_among(names, text));
+  };
+}
+
+}  // namespace flotilla::cli

@@ -4,13 +4,14 @@
 
 namespace flotilla {
 
-// A GPU for each of this machine's trainers, numbered among the visible ones. If too few are on
-// offer, they are shared. The driver is not asked, so a trainer may find its absent.
+// Returns a GPU for each of this machine's trainers, numbered among the visible ones. If there are
+// too few, trainers share them. The driver is not asked, so a GPU may turn out to be absent.
 std::vector<int> deal_gpus(const ClusterOptions& options, int trainers);
 
 void warn_of_shared_gpus(const std::vector<int>& dealt);
 
-// Throws as a trainer would if one is absent, or cuBLAS is. It takes no GPU's memory.
+// Throws the error that a trainer would if one of the GPUs or cuBLAS is absent. It allocates no GPU
+// memory.
 void expect_gpus(const std::vector<int>& dealt);
 
 }  // namespace flotilla

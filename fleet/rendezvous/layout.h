@@ -9,6 +9,9 @@ namespace flotilla {
 inline constexpr int kMostTrainers = 65'536;
 inline constexpr int kMostOfEachRoleOnAMachine = 256;
 
+// A launcher sets this to the number of times that it has restarted the job or one of its trainers.
+inline constexpr const char* kRestartsVariable = "FLOTILLA_RESTARTS";
+
 // All the servers of a job, or all its trainers.
 struct ProcessGroup {
   bool operator==(const ProcessGroup&) const = default;

@@ -32,12 +32,6 @@ template <typename... Args>
 // Throws kIo with `action` ("cannot read"), the path and the text of errno.
 [[noreturn]] void fail_io(std::string_view action, std::string_view path);
 
-// Makes text from outside fit for a message, by escaping control characters and broken UTF-8.
-std::string printable(std::string_view text);
-
-// Returns the printable form of `text` in single quotes, cut short if it is long.
-std::string quote(std::string_view text);
-
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
 }  // namespace flotilla

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/tests/support/json.h"
 
 namespace flotilla {
 namespace {

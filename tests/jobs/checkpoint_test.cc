@@ -2,10 +2,10 @@
 #include <csignal>
 #include <random>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

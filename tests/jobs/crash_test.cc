@@ -3,10 +3,10 @@
 #include <random>
 #include <thread>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/os/file.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

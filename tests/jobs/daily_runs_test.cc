@@ -1,9 +1,9 @@
 // Tables that manage their size, and going on from yesterday.
 #include <random>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

@@ -1,5 +1,5 @@
 // `flotilla train --device cuda`, with a GPU and without.
-#include "flotilla/deploy/cli/results.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/on_each_device.h"
 #include "flotilla/tests/support/process.h"
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

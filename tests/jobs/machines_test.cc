@@ -2,9 +2,9 @@
 #include <csignal>
 #include <deque>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/pserver/net/address/reserved_port.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

@@ -1,6 +1,6 @@
 // What each update mode reaches on 2 servers and 3 trainers.
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/pserver/policy/policies.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

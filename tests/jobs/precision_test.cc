@@ -1,5 +1,5 @@
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

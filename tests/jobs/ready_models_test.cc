@@ -3,8 +3,8 @@
 #include <cmath>
 #include <random>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 #include "flotilla/trainer/models/ready_model.h"
 

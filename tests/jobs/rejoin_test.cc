@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <csignal>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/pserver/snapshot/record_file.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/by_hand.h"
 #include "flotilla/tests/support/data.h"
+#include "flotilla/tests/support/json.h"
 
 namespace flotilla {
 namespace {

@@ -1,9 +1,9 @@
 // Watching a running job: `flotilla status` and the metrics.
 #include <csignal>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/by_hand.h"
+#include "flotilla/tests/support/json.h"
 
 namespace flotilla {
 namespace {

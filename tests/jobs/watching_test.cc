@@ -1,7 +1,7 @@
 // What a job tells its user, while it runs and afterwards.
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

@@ -5,20 +5,11 @@
 #include <vector>
 
 #include "flotilla/trainer/data/data_schema.h"
+#include "flotilla/trainer/model_options.h"
 
 namespace flotilla {
 
-struct ModelOptions {
-  std::string name;
-  int64_t embedding_dim = 16;
-  std::vector<int64_t> hidden = {128, 64};
-
-  // For every table. By default only embeddings wait for several sightings.
-  std::optional<int64_t> min_count = {};
-  double admit_probability = 1;
-  int64_t max_rows = 0;
-};
-
+// The parts that a model adds up to make its logits.
 struct ModelParts {
   bool linear;        // A weight for each id and number.
   bool interactions;  // The products of all pairs of embeddings.
@@ -26,7 +17,7 @@ struct ModelParts {
 };
 
 struct ReadyModel {
-  std::vector<Variable> inputs;  // All but the label.
+  std::vector<Variable> inputs;  // Every input except the label.
   Variable label;
   Variable logits;
   Variable loss;

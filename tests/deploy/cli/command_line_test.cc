@@ -1,5 +1,6 @@
 // Options, configuration files and the output folder, in one process.
-#include "flotilla/deploy/cli/train/output_folder.h"
+#include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {
@@ -31,6 +32,8 @@ TEST_F(CommandLine, WrongUsageNamesTheOptionAndExitsWith2) {
   expect_failure(2, "--epochs: '0' is not a whole number from 1", train_ + "--epochs 0");
   expect_failure(2, "--learning-rate: 'nan'", train_ + "--learning-rate nan");
   expect_failure(2, "--hidden: 'x'", train_ + "--hidden 4,x");
+  expect_failure(2, "--epochs needs a value", train_ + "--epochs");
+  expect_failure(2, "--worker-num needs a value", train_ + "--trainer_num=");
   expect_failure(2, "--log-level", train_ + "--log-level loud");
   expect_failure(2, "no file at 'absent'", train_ + "--eval-data absent --server-num 1");
   expect_failure(2, "holds no model", "predict --model-dir absent --data rows");
@@ -123,7 +126,7 @@ TEST_F(CommandLine, AFailedSaveLeavesTheOldJobFinished) {
 }
 
 TEST_F(CommandLine, AFolderInUseIsRefused) {
-  OutputFolder holder(folder_ / "out");
+  job::OutputFolder holder(folder_ / "out");
   holder.claim(Json::object(), false);
   expect_failure(2, "another job is using 'out'", train_ + "--overwrite");
 }

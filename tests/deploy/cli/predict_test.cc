@@ -1,9 +1,9 @@
 // Scoring rows with the command and with a Predictor.
 #include <future>
 
-#include "flotilla/deploy/cli/results.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
+#include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
 namespace flotilla {

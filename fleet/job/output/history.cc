@@ -1,0 +1,154 @@
+#include "flotilla/fleet/job/output/history.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "flotilla/fleet/job/records/records.h"
+
+namespace flotilla::job {
+namespace {
+
+constexpr double kPointsPerJob = 100;
+constexpr double kMostSecondsBetweenPoints = 10;
+constexpr std::chrono::seconds kReportPeriod{30};
+constexpr int kStepsToHearFromAll = 3;
+
+bool has_numbers(const Json& record, std::initializer_list<const char*> keys) {
+  return std::ranges::all_of(
+      keys, [&](const char* key) { return record.contains(key) && record[key].is_number(); });
+}
+
+// A line of metrics.jsonl may have been cut short or edited, which must not stop the job.
+bool is_valid_line(const Json& record) {
+  if (!has_numbers(record, {"epoch", "examples", "seconds", "loss"}) || !record.contains("kind"))
+    return false;
+  if (record["kind"] == "progress") return has_numbers(record, {"examples_per_second"});
+  return record["kind"] == "epoch" && record.contains("trainers") && record.contains("tables") &&
+         std::ranges::all_of(
+             record["trainers"],
+             [](const Json& one) { return has_numbers(one, {"rows", "seconds"}); }) &&
+         std::ranges::all_of(record["tables"], &Json::is_number);
+}
+
+}  // namespace
+
+History::History(OutputFolder folder, ReportSubject subject, int64_t epochs, int64_t epoch_rows,
+                 std::function<void(const Progress&)> on_progress)
+    : folder_(std::move(folder)),
+      subject_(std::move(subject)),
+      epochs_(epochs),
+      job_rows_(static_cast<double>(epochs) * static_cast<double>(epoch_rows)),
+      on_progress_(std::move(on_progress)) {
+  report_progress(Progress::Event::kBaseline, {});
+}
+
+void History::resume(const ResumePoint& point, const OutputFolder& fallback) {
+  const proto::TrainingTotals& saved = point.state.totals();
+  last_point_ = earlier_ = {saved.examples(), saved.loss_sum(), saved.seconds()};
+  epoch_ = point.finished_epochs + 1;
+  report_progress(Progress::Event::kBaseline, earlier_);
+  const bool is_within_pass = point.rows != 0 && !point.state.has_trained();
+  const double latest = earlier_.seconds + (is_within_pass ? point.state.seconds() : 0);
+  std::ifstream lines((exists(folder_.history_path()) ? folder_ : fallback).history_path());
+  for (std::string line; std::getline(lines, line);) {
+    Json record = Json::parse(line, nullptr, false);
+    if (!is_valid_line(record)) continue;
+    if (record["kind"] == "progress" ? record["seconds"] <= latest : record["epoch"] < epoch_)
+      records_.push_back(std::move(record));
+  }
+  steps_to_settle_ = is_within_pass ? kStepsToHearFromAll : 0;
+  open_file();
+}
+
+void History::begin_epoch(int64_t epoch, double seconds) {
+  epoch_ = epoch;
+  epoch_start_ = Clock::now() - std::chrono::duration_cast<Clock::duration>(
+                                    std::chrono::duration<double>(seconds));
+}
+
+void History::record_step(double rows, double loss_sum) {
+  const Totals now = totals_with(rows, loss_sum);
+  if (steps_to_settle_ != 0) {
+    --steps_to_settle_;
+    last_point_ = now;
+    report_progress(Progress::Event::kBaseline, now);
+    return;
+  }
+  if (records_.empty() || now.examples - last_point_.examples >= job_rows_ / kPointsPerJob ||
+      now.seconds - last_point_.seconds >= kMostSecondsBetweenPoints)
+    record_point(now);
+  report_progress(Progress::Event::kStep, now);
+}
+
+void History::end_training(double rows, double loss_sum) {
+  const bool has_own_point = last_point_.examples > earlier_.examples;
+  earlier_ = totals_with(rows, loss_sum);
+  if (std::exchange(steps_to_settle_, 0) != 0) {
+    last_point_ = earlier_;
+    report_progress(Progress::Event::kBaseline, earlier_);
+  } else if (earlier_.examples - last_point_.examples >= job_rows_ / kPointsPerJob / 2) {
+    record_point(earlier_);
+  } else if (has_own_point) {
+    last_point_ = earlier_;  // Only whole epochs may share a point.
+  }
+  report_progress(Progress::Event::kPassEnd, earlier_);
+}
+
+void History::record_epoch(const proto::EpochRecord& record) {
+  Json whole = {{"kind", "epoch"},
+                {"epoch", epoch_},
+                {"examples", static_cast<int64_t>(earlier_.examples)},
+                {"seconds", earlier_.seconds}};
+  whole.update(epoch_json(record));
+  append(std::move(whole));
+}
+
+void History::finish() {
+  write_report();
+  report_progress(Progress::Event::kJobEnd, earlier_);
+}
+
+void History::report_progress(Progress::Event event, const Totals& done) const {
+  if (on_progress_) on_progress_({event, std::min(epoch_, epochs_), epochs_, job_rows_, done});
+}
+
+void History::write_report() {
+  write_whole_file(folder_.report_path(), report_html(subject_, records_));
+  last_report_ = Clock::now();
+}
+
+Totals History::totals_with(double rows, double loss_sum) const {
+  return {earlier_.examples + rows, earlier_.loss_sum + loss_sum,
+          earlier_.seconds + std::chrono::duration<double>(Clock::now() - epoch_start_).count()};
+}
+
+void History::record_point(const Totals& now) {
+  const double rows = now.examples - last_point_.examples;
+  if (rows <= 0) return;
+  const Totals last = std::exchange(last_point_, now);
+  append({{"kind", "progress"},
+          {"epoch", epoch_},
+          {"examples", static_cast<int64_t>(now.examples)},
+          {"seconds", now.seconds},
+          {"loss", (now.loss_sum - last.loss_sum) / rows},
+          {"examples_per_second", rows / (now.seconds - last.seconds)}});
+}
+
+void History::open_file() {
+  std::string text;
+  for (const Json& record : records_) text += json_text(record, -1);
+  write_whole_file(folder_.history_path(), text);
+  file_ = std::make_unique<File>(folder_.history_path(), O_WRONLY | O_APPEND);
+}
+
+void History::append(Json record) {
+  if (!file_) open_file();
+  const std::string line = json_text(record, -1);
+  file_->write(std::as_bytes(std::span(line)));
+  records_.push_back(std::move(record));
+  if (Clock::now() - last_report_ >= kReportPeriod) write_report();
+}
+
+}  // namespace flotilla::job

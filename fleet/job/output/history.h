@@ -1,0 +1,67 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/output/report.h"
+#include "flotilla/fleet/job/records/resume_point.h"
+#include "flotilla/fleet/progress.h"
+
+namespace flotilla::job {
+
+// Trainer 0's account of the whole job. It reports progress, and writes metrics.jsonl and
+// report.html.
+class History {
+ public:
+  // The files go into `folder`. `epoch_rows` counts the rows of all trainers. `on_progress` may be
+  // empty.
+  History(OutputFolder folder, ReportSubject subject, int64_t epochs, int64_t epoch_rows,
+          std::function<void(const Progress&)> on_progress);
+
+  // Takes up an earlier run's metrics.jsonl, from this history's folder or else from `fallback`.
+  // Records that are later than `point` are dropped.
+  void resume(const ResumePoint& point, const OutputFolder& fallback);
+
+  // Starts the clock. An earlier run has already spent `seconds` on this epoch.
+  void begin_epoch(int64_t epoch, double seconds);
+
+  // Both take the epoch's sums so far, over all trainers. The second stops the clock.
+  void record_step(double rows, double loss_sum);
+  void end_training(double rows, double loss_sum);
+
+  void record_epoch(const proto::EpochRecord& record);
+
+  // Writes the final report.
+  void finish();
+
+  // Returns the sums of the training passes that have ended.
+  const Totals& totals() const { return earlier_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Totals totals_with(double rows, double loss_sum) const;
+  void report_progress(Progress::Event event, const Totals& done) const;
+  void record_point(const Totals& now);
+  void append(Json record);
+  void open_file();
+  void write_report();
+
+  OutputFolder folder_;
+  ReportSubject subject_;
+  int64_t epochs_;
+  double job_rows_;
+  std::function<void(const Progress&)> on_progress_;
+  std::unique_ptr<File> file_;
+  std::vector<Json> records_;  // The lines of metrics.jsonl.
+  int64_t epoch_ = 1;
+  Clock::time_point epoch_start_;
+  Clock::time_point last_report_ = Clock::now();
+  Totals earlier_;     // The totals at the end of the last training pass.
+  Totals last_point_;  // The totals at the last "progress" record.
+  // After resuming, the totals are too low for this many steps, until all trainers have reported.
+  int steps_to_settle_ = 0;
+};
+
+}  // namespace flotilla::job

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/proto/job.pb.h"
+
+namespace flotilla::job {
+
+// The model that an unfinished job will leave, with the record of its epoch. It waits in the output
+// folder's draft, where a crash at any moment leaves either the old model or the new one.
+class KeptModel {
+ public:
+  // If the draft has no model, the output folder's own model is adopted, with `adopted` as its
+  // record. Pass null to adopt none.
+  KeptModel(const OutputFolder& output, const proto::EpochRecord* adopted);
+
+  bool exists() const { return number_ != 0; }
+
+  // The record is empty if there is no model.
+  const proto::EpochRecord& record() const { return record_; }
+
+  // `save` writes the model and the training state into the folder that it is given.
+  void replace(const proto::EpochRecord& record,
+               const std::function<void(const OutputFolder&)>& save);
+
+  // Returns the folder with the model's files. An adopted model's files stay in the output folder.
+  OutputFolder folder() const { return folder_for(number_); }
+
+ private:
+  OutputFolder folder_for(int64_t number) const;
+
+  std::filesystem::path draft_;
+  int64_t number_ = 0;  // The name of the model's folder in the draft. It counts from 1.
+  proto::EpochRecord record_;
+};
+
+}  // namespace flotilla::job

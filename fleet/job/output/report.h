@@ -1,0 +1,20 @@
+#pragma once
+
+#include "flotilla/fleet/job/records/text.h"
+#include "flotilla/trainer/data/data_schema.h"
+
+namespace flotilla::job {
+
+// The job that a report describes.
+struct ReportSubject {
+  Json job;  // The contents of job.json.
+  DataSchema schema;
+  DataFiles data;
+  DataFiles eval_data;
+};
+
+// Returns one page that needs no script and no other file. `records` are the lines of
+// metrics.jsonl.
+std::string report_html(const ReportSubject& subject, const std::vector<Json>& records);
+
+}  // namespace flotilla::job

@@ -1,0 +1,218 @@
+// Describes saved files. It verifies every record, and holds only one in memory at a time.
+#include "flotilla/fleet/job/records/schema_text.h"
+#include "flotilla/fleet/job/records/text.h"
+#include "flotilla/fleet/tools.h"
+#include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
+#include "flotilla/trainer/paddle/import_model.h"
+#include "flotilla/trainer/paddle/table_shards.h"
+#include "flotilla/trainer/predictor.h"
+#include "flotilla/trainer/saving/variable_records.h"
+
+namespace flotilla::job {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Contents {
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  int64_t pending = 0;
+  Names states = {};
+};
+
+std::string size_text(double bytes) {
+  if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
+  return bytes < 1 << 20 ? fmt::format("{:.1f} KiB", bytes / 1024)
+                         : fmt::format("{:.1f} MiB", bytes / (1 << 20));
+}
+
+// An id is listed once for each generation that has it, and with a count of 0 once it has a row.
+int64_t count_pending(const Tensor& list) {
+  expect_tensor(list, kInt64, {kUnknownDim, PendingIds::kListColumns},
+                "the ids that wait for a row");
+  IdIndex ids;
+  for (auto rest = list.values<int64_t>(); !rest.empty();
+       rest = rest.subspan(PendingIds::kListColumns)) {
+    if (rest[1] != 0) ids.insert(rest[0]);
+  }
+  return std::ssize(ids);
+}
+
+void add_contents(RecordReader& reader, std::map<std::string, Contents>& variables) {
+  for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
+    expect_variable(record, reader);
+    Contents& contents =
+        variables[record.head.has_dense() ? record.head.dense().name() : record.head.rows().name()];
+    for (const Tensor& tensor : record.tensors) contents.bytes += std::ssize(bytes_of(tensor));
+    if (record.head.has_dense()) continue;
+    contents.rows += record.tensors.front().size();
+    contents.states.assign(record.head.rows().states().begin(), record.head.rows().states().end());
+    if (record.tensors.size() > 2) contents.pending += count_pending(record.tensors.back());
+  }
+}
+
+std::string describe_table(const VarDesc& var, const Contents& contents) {
+  std::string text = fmt::format("{} rows of {} {}", with_commas(contents.rows), var.shape.back(),
+                                 dtype_name(var.dtype));
+  if (!contents.states.empty()) text += ", with " + printable(join(contents.states, " and "));
+  if (contents.pending != 0)
+    text += fmt::format(", {} waiting for a row", with_commas(contents.pending));
+  for (const char* limit : {"min_count", "probability", "max_rows"}) {
+    if (var.attrs.contains(limit))
+      text += fmt::format(", {} {}", limit, attr<double>({.attrs = var.attrs}, limit));
+  }
+  return text;
+}
+
+std::string section(const char* title,
+                    const std::vector<std::pair<std::string, std::string>>& lines) {
+  size_t width = 0;
+  for (const auto& [name, text] : lines)
+    width = std::max(width, std::min<size_t>(printable(name).size(), 40));
+  std::string all = lines.empty() ? "" : fmt::format("\n{}\n", title);
+  for (const auto& [name, text] : lines)
+    all += fmt::format("  {:<{}}  {}\n", printable(name), width, text);
+  return all;
+}
+
+std::string describe_variables(const Program& program, std::map<std::string, Contents>& contents) {
+  std::vector<std::pair<std::string, std::string>> tables;
+  std::vector<std::pair<std::string, std::string>> dense;
+  for (const auto& [name, var] : global_block_of(program).vars) {
+    if (!var.persistable) continue;
+    const bool is_table = var.kind == VarKind::kTable;
+    (is_table ? tables : dense)
+        .emplace_back(
+            name,
+            fmt::format("{}, {}", is_table ? describe_table(var, contents[name]) : describe(var),
+                        size_text(contents[name].bytes)));
+  }
+  return section("Tables", tables) + section("Dense variables", dense);
+}
+
+std::string describe_checkpoint(const fs::path& path) {
+  const CheckpointManifest manifest = read_checkpoint_manifest(path);
+  std::map<std::string, Contents> contents;
+  double bytes = 0;
+  for (int index = 0; index < manifest.head.parts_size(); ++index) {
+    RecordReader reader = open_checkpoint_file(part_path(path, index));
+    add_contents(reader, contents);
+    reader.expect_to_be(manifest.head.parts(index));
+    bytes += static_cast<double>(manifest.head.parts(index).bytes());
+  }
+  std::vector<std::pair<std::string, std::string>> trainers;
+  trainers.reserve(manifest.trainers.size());
+  for (const SavedPosition& trainer : manifest.trainers) {
+    trainers.emplace_back(std::to_string(trainers.size()),
+                          fmt::format("epochs finished: {}; rows of the next: {}",
+                                      trainer.head.epoch(), trainer.head.rows()));
+  }
+  return fmt::format("{}: a checkpoint of step {}, {}\n", printable(path.native()),
+                     manifest.steps(), size_text(bytes)) +
+         section("Trainers", trainers) +
+         describe_variables(Program::parse(manifest.head.program()), contents);
+}
+
+// Describes the newest checkpoint in full. The others are verified, and get one line each.
+std::string describe_checkpoints(const fs::path& folder) {
+  std::string text;
+  Names earlier;
+  for (const int64_t number : checkpoints_in(folder)) {
+    const std::string whole = describe_checkpoint(checkpoint_path(folder, number));
+    if (text.empty()) {
+      text = whole;
+    } else {
+      earlier.push_back(whole.substr(0, whole.find('\n') + 1));
+    }
+  }
+  return earlier.empty() ? text : text + "\n" + join(earlier, "");
+}
+
+std::string describe_file(const fs::path& path) {
+  RecordReader reader(path);
+  const proto::ModelRecord::Manifest manifest = read_manifest(reader);
+  const Program program = Program::parse(manifest.program());
+  std::map<std::string, Contents> contents;
+  add_contents(reader, contents);
+  const bool is_model = !manifest.fetch_names().empty();
+  std::string text =
+      fmt::format("{}: {}, {}\n", printable(path.native()), is_model ? "a model" : "training state",
+                  size_text(file_size(path)));
+  for (const auto& note : manifest.metadata()) {
+    if (note.key() == kSchemaKey)
+      text += section("Columns", describe_columns(DataSchema::parse(note.value())));
+  }
+  text += describe_variables(program, contents);
+  return is_model ? text + "\nProgram\n" + program.to_string() : text;
+}
+
+std::string describe_paddle_model(const paddle::SavedFiles& files) {
+  const InferenceModel model = paddle::import_model(files);
+  const BlockDesc& block = global_block_of(model.program);
+  std::map<std::string, Contents> contents;
+  for (const auto& [name, var] : block.vars) {
+    if (!var.persistable) continue;
+    const int64_t rows = var.kind == VarKind::kTable ? model.scope.table_size(name) : var.shape[0];
+    contents[name] = {
+        rows, rows * element_count(var.shape, 1) * static_cast<int64_t>(element_size(var.dtype))};
+  }
+  const auto listing = [&](const Names& names) {
+    std::vector<std::pair<std::string, std::string>> lines;
+    lines.reserve(names.size());
+    for (const std::string& name : names) lines.emplace_back(name, describe(var_in(block, name)));
+    return lines;
+  };
+  return fmt::format("{}: a model of Paddle's\n", printable(files.program_path().native())) +
+         section("Inputs, in the order of their slots", listing(model.feed_names)) +
+         section("Outputs", listing(names_of(model.targets))) +
+         describe_variables(model.program, contents) + "\nProgram, as converted\n" +
+         model.program.to_string();
+}
+
+std::string describe_paddle_parameters(const paddle::SavedFiles& files, const fs::path& path) {
+  std::vector<std::pair<std::string, std::string>> tensors;
+  for (const auto& [name, stored] : files.list_parameters())
+    tensors.emplace_back(name, describe(VarDesc{.dtype = stored.dtype, .shape = stored.shape}));
+  std::vector<std::pair<std::string, std::string>> tables;
+  for (const fs::path& folder : files.table_folders()) {
+    const size_t shards = paddle::TableShards::files_in(folder).size();
+    tables.emplace_back(
+        folder, shards == 0
+                    ? "dense values with no names"
+                    : fmt::format("{} rows in {} shards",
+                                  with_commas(paddle::TableShards(folder).row_count()), shards));
+  }
+  return fmt::format("{}: parameters of Paddle's\n", printable(path.native())) +
+         section("Tables", tables) + section("Dense variables", tensors);
+}
+
+}  // namespace
+
+std::string inspect(const std::string& path) {
+  const fs::path given = path;
+  std::vector<std::string> parts;
+  const fs::path folder = is_regular_file(given) ? absolute(given).parent_path() : given;
+  if (exists(folder / kManifestFile) || exists(part_path(folder, 0)))
+    return describe_checkpoint(folder);
+  for (const fs::path& inside : {given / "checkpoints", given}) {
+    if (is_directory(inside) && !checkpoints_in(inside).empty())
+      parts.push_back(describe_checkpoints(inside));
+  }
+  for (const fs::path& file :
+       {given, given / kPersistablesFile, given / "state" / kPersistablesFile, given / kModelFile,
+        given / "model" / kModelFile}) {
+    if (is_regular_file(file) && (file != given || !paddle::SavedFiles::find(given)))
+      parts.push_back(describe_file(file));
+  }
+  if (const auto files = parts.empty() ? paddle::SavedFiles::find(given) : std::nullopt) {
+    parts.push_back(files->program_path().empty() ? describe_paddle_parameters(*files, given)
+                                                  : describe_paddle_model(*files));
+  }
+  if (parts.empty())
+    fail(ErrorCode::kConfiguration, "{} holds no model, checkpoint or training state{}",
+         quote(path), exists(given) ? "" : ", and does not exist");
+  return join(parts, "\n");
+}
+
+}  // namespace flotilla::job

@@ -1,0 +1,99 @@
+#include "flotilla/fleet/job/train/advice.h"
+
+#include <cmath>
+
+#include "flotilla/fleet/job/train/settings.h"
+#include "flotilla/pserver/monitoring/metrics_page.h"
+#include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/cpu/cpu_device.h"
+#include "flotilla/runtime/device/accelerator.h"
+#include "flotilla/trainer/data/schema/schema.h"
+#include "flotilla/trainer/models/ready_model.h"
+
+namespace flotilla::job {
+namespace {
+
+// Each id's weight takes a step of its own, and a row's score takes them all. The rate cannot
+// simply follow the data, because servers apply it and need not see any.
+void warn_of_wide_rows(const TrainOptions& options, const Schema& schema) {
+  constexpr double kUsualIds = 64;
+  int64_t ids = schema.values_per_row();
+  for (const Column& column : schema.columns()) {
+    if (column.role() == Column::NUMBERS) ids -= column.width();
+  }
+  if (options.learning_rate || ids < 4 * kUsualIds) return;
+  log(LogLevel::kWarning,
+      "a row has about {} ids, and for so many the default rate may be too high; try "
+      "--learning-rate {:.1g}",
+      ids, learning_rate_for(options) * std::sqrt(kUsualIds / ids));
+}
+
+void warn_of_small_cap(int64_t max_rows) {
+  constexpr int64_t kEvenRowsPerShard = 16;
+  if (max_rows == 0 || max_rows >= kEvenRowsPerShard * kShardCount) return;
+  log(LogLevel::kWarning,
+      "--max-rows is divided among {} shards, so with only {} some ids lose their rows long before "
+      "the table is full",
+      kShardCount, max_rows);
+}
+
+void warn_of_foreign_ids(const TrainOptions& options, const Schema& schema) {
+  const auto is_hashed = [](const Column& column) {
+    return column.role() == Column::TEXT || column.role() == Column::TEXT_LIST;
+  };
+  if (options.init_from.empty() || continues_a_job(options) ||
+      std::ranges::none_of(schema.columns(), is_hashed))
+    return;
+  log(LogLevel::kWarning,
+      "categories are hashed to other ids than Paddle's tables have; to use those rows, give the "
+      "ids themselves, as multislot, slot or libsvm text");
+}
+
+void warn_of_idle_options(const TrainOptions& options) {
+  const auto warn_if = [](bool is_idle, const char* option, const char* needs) {
+    if (is_idle) log(LogLevel::kWarning, "{} has no effect without {}", option, needs);
+  };
+  const TrainOptions usual;
+  const DistributedStrategy& strategy = options.strategy;
+  const ModelParts parts = parts_of(options.model.name);
+  warn_if(strategy.mode != Mode::kSsp && strategy.staleness != usual.strategy.staleness,
+          "--staleness", "--mode ssp");
+  warn_if(strategy.mode != Mode::kGeo && strategy.geo_steps != usual.strategy.geo_steps,
+          "--geo-steps", "--mode geo");
+  warn_if(strategy.mode != Mode::kAsync && strategy.merge_steps != usual.strategy.merge_steps,
+          "--merge-steps", "--mode async");
+  warn_if(!parts.deep && options.model.hidden != usual.model.hidden, "--hidden", "a deep model");
+  warn_if(!parts.deep && !parts.interactions &&
+              options.model.embedding_dim != usual.model.embedding_dim,
+          "--embedding-dim", "a model that has embeddings");
+  warn_if(options.optimizer != "adagrad" && options.initial_accumulator, "--initial-accumulator",
+          "--optimizer adagrad");
+  for (const Place& place : places_for(options)) {
+    warn_if(options.precision != Precision::kFull &&
+                !Accelerator::at(place)->driver().multiplies_bfloat16(),
+            "--precision", "a GPU of compute capability 8.0 or later");
+  }
+  warn_if(options.precision == Precision::kBfloat16 && !options.uses_gpu &&
+              !CpuDevice::multiplies_bfloat16(),
+          "--precision bf16", "a processor that has bfloat16 instructions");
+}
+
+}  // namespace
+
+void warn_of_odd_options(const TrainOptions& options, const DataSchema& schema) {
+  warn_of_wide_rows(options, SchemaAccess::of(schema));
+  warn_of_small_cap(options.model.max_rows);
+  warn_of_foreign_ids(options, SchemaAccess::of(schema));
+  warn_of_idle_options(options);
+}
+
+void warn_of_options_that_need_servers(const TrainOptions& options) {
+  if (options.strategy.mode != Mode::kSync)
+    log(LogLevel::kWarning, "--mode has no effect without servers; see --server-num");
+  if (environment(kMetricsPortVariable))
+    log(LogLevel::kWarning, "only servers offer metrics; see --server-num");
+}
+
+}  // namespace flotilla::job

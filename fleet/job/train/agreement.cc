@@ -1,0 +1,63 @@
+#include "flotilla/fleet/job/train/agreement.h"
+
+#include "flotilla/fleet/job/train/identity.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/schema/schema.h"
+
+namespace flotilla::job {
+
+std::vector<Json> gather_json(const Json& own, TrainerGroup& trainers) {
+  const std::string text = json_text(own, -1);
+  std::vector<Json> all;
+  for (const Tensor& given :
+       trainers.all_gather(Tensor::from<int64_t>({std::ssize(text)}, {text.begin(), text.end()}))) {
+    const std::span<const int64_t> characters = given.values<int64_t>();
+    all.push_back(Json::parse(std::string(characters.begin(), characters.end())));
+  }
+  return all;
+}
+
+Json agree_on_job(const TrainOptions& options, TrainerGroup& trainers) {
+  const uint64_t fingerprint = fingerprint_of(list_files(options.data));
+  Json own = job_identity(options, fingerprint);
+  own["data_sharded"] = options.data_sharded;
+  own["max_bad_rows"] = options.max_bad_rows;
+  own["eval_data"] = options.data_sharded ? Json(options.eval_data.paths.empty())
+                                          : Json(fingerprint_of(list_files(options.eval_data)));
+  const std::vector<Json> all = gather_json(own, trainers);
+  // A trainer that rejoins is told what was gathered at the start.
+  if (all.at(trainers.worker_index()) != Json::parse(json_text(own))) {
+    fail(ErrorCode::kConfiguration,
+         "trainer {} cannot rejoin the running job with other data or options than it had",
+         trainers.worker_index());
+  }
+  std::string shards;
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    shards += all[rank].at("data").dump();
+    for (const auto& [key, value] : all.front().items()) {
+      if (value == all[rank].value(key, Json()) || (key == "data" && options.data_sharded))
+        continue;
+      if (key == "data")
+        fail(ErrorCode::kConfiguration,
+             "trainers 0 and {} see different files under --data; if each has its own, pass "
+             "--data-sharded",
+             rank);
+      fail(ErrorCode::kConfiguration, "trainers 0 and {} {}", rank,
+           key == "eval_data" ? "see different files under --eval-data"
+                              : "differ in the option " + key);
+    }
+  }
+  return job_identity(options, options.data_sharded ? hash_text(shards) : fingerprint);
+}
+
+DataSchema agree_on_schema(const DataSchema& own, TrainerGroup& trainers) {
+  const std::vector<Json> samples = gather_json(SchemaAccess::of(own).sample_rows() != 0, trainers);
+  const size_t chosen = (std::ranges::find(samples, Json(true)) - samples.begin()) % samples.size();
+  const bool is_chosen = std::cmp_equal(chosen, trainers.worker_index());
+  return DataSchema::parse(
+      gather_json(is_chosen ? own.serialize() : "", trainers).at(chosen).get<std::string>());
+}
+
+}  // namespace flotilla::job

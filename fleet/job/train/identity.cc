@@ -1,0 +1,170 @@
+#include "flotilla/fleet/job/train/identity.h"
+
+#include <algorithm>
+#include <array>
+
+#include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/train/settings.h"
+#include "flotilla/pserver/policy/policies.h"
+#include "flotilla/pserver/snapshot/record_file.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/tensor/shape.h"
+#include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/models/ready_model.h"
+#include "flotilla/trainer/paddle/saved_files.h"
+
+namespace flotilla::job {
+namespace {
+
+// A job that continues another must have the same values for these keys of job.json.
+constexpr std::array kFixedOptions = {
+    "model", "loss",     "dtype",   "format", "embedding_dim", "hidden", "optimizer",
+    "label", "positive", "classes", "dense",  "multi_valued",  "ignore"};
+
+Json earlier_job(const std::string& folder) {
+  const OutputFolder earlier(folder);
+  Json job = earlier.job();
+  if (job.is_object() && exists(earlier.state_path() / kPersistablesFile)) return job;
+  fail(ErrorCode::kConfiguration,
+       "--init-from is {}, which is not the --output of a finished job, nor saved by Paddle: it "
+       "has no {}",
+       quote(folder), job.is_object() ? "state/" : "readable job.json");
+}
+
+std::vector<std::string> initial_files(const TrainOptions& options) {
+  if (const auto files = paddle::SavedFiles::find(options.init_from)) return files->all_paths();
+  return {initial_state(options) / kPersistablesFile};
+}
+
+// Copies the options that a job passes on. One that job.json lacks keeps its default.
+void inherit_options(const Json& job, TrainOptions& options) {
+  const auto inherit = [&]<typename T>(const char* key, T& target) {
+    if (const Json value = job.value(key, Json()); !value.is_null()) target = value.get<T>();
+  };
+  const auto inherit_optional = [&]<typename T>(const char* key, std::optional<T>& target) {
+    if (const Json value = job.value(key, Json()); !value.is_null()) target = value.get<T>();
+  };
+  SchemaOptions& schema = options.schema;
+  const std::vector<std::string> losses = train_choices().losses;
+  const auto loss = std::ranges::find(losses, job.value("loss", losses.front()));
+  if (loss != losses.end()) schema.loss = static_cast<Loss>(loss - losses.begin());
+  if (job.value("dtype", "") == dtype_name(kFloat64)) schema.dtype = kFloat64;
+  inherit("format", schema.format);
+  inherit("label", schema.label);
+  inherit("positive", schema.positive);
+  inherit("classes", schema.classes);
+  inherit("dense", schema.dense);
+  inherit("multi_valued", schema.multi_valued);
+  inherit("ignore", schema.ignore);
+
+  inherit("model", options.model.name);
+  inherit("embedding_dim", options.model.embedding_dim);
+  inherit("hidden", options.model.hidden);
+  inherit_optional("min_count", options.model.min_count);
+  inherit("admit_probability", options.model.admit_probability);
+  inherit("max_rows", options.model.max_rows);
+  inherit_optional("shrink_after", options.shrink_after);
+
+  inherit("optimizer", options.optimizer);
+  inherit_optional("learning_rate", options.learning_rate);
+  inherit_optional("warmup_steps", options.warmup_steps);
+  inherit_optional("initial_accumulator", options.initial_accumulator);
+  inherit("l2", options.l2);
+  inherit("batch_size", options.batch_size);
+  inherit("seed", options.seed);
+}
+
+}  // namespace
+
+Json job_identity(const TrainOptions& options, uint64_t data_fingerprint) {
+  const SchemaOptions& schema = options.schema;
+  const auto hex = [](uint64_t hash) { return fmt::format("{:016x}", hash); };
+  Json job = {
+      {"model", options.model.name},
+      {"loss", train_choices().losses.at(static_cast<size_t>(schema.loss))},
+      {"dtype", dtype_name(schema.dtype)},
+      {"format", schema.format},
+      {"data", hex(data_fingerprint)},
+      {"label", schema.label},
+      {"positive", schema.positive},
+      {"classes", schema.classes},
+      {"dense", schema.dense},
+      {"multi_valued", schema.multi_valued},
+      {"ignore", schema.ignore},
+      {"columns", schema.layout.columns},
+      {"no_header", schema.layout.no_header},
+      {"delimiter", schema.layout.delimiter ? std::string(1, *schema.layout.delimiter) : ""},
+      {"slots",
+       schema.slots_file.empty() ? "" : hex(fingerprint_of(list_files({{schema.slots_file}})))},
+      {"init_from", options.init_from.empty() ? "" : hex(fingerprint_of({initial_files(options)}))},
+      {"optimizer", options.optimizer},
+      {"learning_rate", learning_rate_for(options)},
+      {"warmup_steps", warmup_steps_for(options)},
+      {"initial_accumulator", or_null(options.initial_accumulator)},
+      {"l2", options.l2},
+      {"min_count", or_null(options.model.min_count)},
+      {"admit_probability", options.model.admit_probability},
+      {"max_rows", options.model.max_rows},
+      {"shrink_after", or_null(options.shrink_after)},
+      {"mode", mode_name(options.strategy.mode)},
+      {"batch_size", options.batch_size},
+      {"seed", options.seed},
+      {"shuffle", !options.no_shuffle},
+      {"shuffle_buffer", or_null(options.shuffle_buffer)},
+      {"keep_best", options.keep_best},
+      {"epochs", options.epochs}};
+  const ModelParts parts = parts_of(options.model.name);
+  if (parts.interactions || parts.deep) job["embedding_dim"] = options.model.embedding_dim;
+  if (parts.deep) job["hidden"] = options.model.hidden;
+  if (options.strategy.mode == Mode::kSsp) job["staleness"] = options.strategy.staleness;
+  if (options.strategy.mode == Mode::kGeo) job["geo_steps"] = options.strategy.geo_steps;
+  if (options.strategy.mode == Mode::kAsync) job["merge_steps"] = options.strategy.merge_steps;
+  return Json::parse(json_text(job));  // This is how it will be read back.
+}
+
+TrainOptions options_to_continue(const std::string& init_from) try {
+  TrainOptions options{.init_from = init_from};
+  if (continues_a_job(options)) inherit_options(earlier_job(init_from), options);
+  return options;
+} catch (const Json::type_error&) {
+  fail(ErrorCode::kConfiguration, "the job in {}: job.json has a value of the wrong type",
+       quote(init_from));
+}
+
+void expect_same_model(const TrainOptions& options) {
+  const Json earlier = earlier_job(options.init_from);
+  TrainOptions compared = options;
+  compared.init_from.clear();  // Its files need not be read for a fingerprint.
+  const Json job = job_identity(compared, 0);
+  for (std::string key : kFixedOptions) {
+    const Json before = earlier.value(key, Json());
+    if (before == job.value(key, Json())) continue;
+    std::ranges::replace(key, '_', '-');
+    fail(ErrorCode::kConfiguration,
+         "--init-from keeps the schema, model and optimizer of {}, where --{} is {}; leave that "
+         "option out",
+         quote(options.init_from), key, before.dump());
+  }
+  std::error_code absent;
+  if (std::filesystem::equivalent(options.init_from, options.output, absent))
+    fail(ErrorCode::kConfiguration,
+         "--output cannot be the folder of --init-from, or the job could not be run again; give "
+         "each day its own");
+}
+
+TrainSummary refresh_finished_job(const TrainOptions& options, TrainSummary summary,
+                                  const std::stop_token& stop) {
+  if (!options.data.pipe_command.empty())
+    log(LogLevel::kWarning,
+        "what the pipe command prints is not compared; if that has changed, pass --overwrite");
+  if (!options.eval_data.paths.empty() && !options.data_sharded) {
+    const OutputFolder output(options.output);
+    summary.eval =
+        evaluate({output.model_path(), options.eval_data, {}, options.max_bad_rows}, stop);
+    output.record_summary(summary);
+  }
+  return summary;
+}
+
+}  // namespace flotilla::job

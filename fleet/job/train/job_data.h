@@ -1,0 +1,36 @@
+#pragma once
+
+#include "flotilla/fleet/train.h"
+#include "flotilla/trainer/data/dataset.h"
+
+namespace flotilla::job {
+
+// The training rows or the held-out rows, as all trainers share them. Every trainer must make each
+// call.
+class JobData {
+ public:
+  enum class Use { kTraining, kEvaluation };
+
+  JobData(Use use, const TrainOptions& options, const DataSchema& schema, TrainerGroup& trainers);
+
+  Dataset& dataset() { return *dataset_; }
+
+  // Returns the number of rows over all trainers, with the bad ones.
+  int64_t rows() const { return rows_; }
+
+  // Adds up the trainers' first passes and logs their labels. Throws if too many rows were bad.
+  void check_first_pass(const PassSummary& own);
+
+  int64_t bad_rows() const { return bad_rows_; }
+
+ private:
+  std::string option_;
+  int64_t max_bad_rows_;
+  DataSchema schema_;
+  TrainerGroup& trainers_;
+  std::unique_ptr<Dataset> dataset_;
+  int64_t rows_ = 0;
+  int64_t bad_rows_ = 0;
+};
+
+}  // namespace flotilla::job

@@ -1,0 +1,22 @@
+#include "flotilla/fleet/job/train/profile.h"
+
+#include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/runtime/profiler.h"
+
+namespace flotilla::job {
+
+void run_profiled(const TrainOptions& options, const TrainControl& control,
+                  const std::string& process, const std::function<void()>& work) {
+  if (!options.profile) return work();
+  const std::filesystem::path folder = OutputFolder(options.output).profile_path();
+  make_folders(folder);
+  const Profiler profiler;
+  work();
+  const std::string summary = profiler.summary();
+  const std::filesystem::path trace = folder / (process + ".json");
+  write_whole_file(trace, profiler.trace());
+  write_whole_file(folder / (process + ".txt"), summary);
+  if (control.on_profile) control.on_profile({process, summary, trace});
+}
+
+}  // namespace flotilla::job

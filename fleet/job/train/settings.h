@@ -1,0 +1,26 @@
+// What a job's options stand for, once their defaults are filled in.
+#pragma once
+
+#include "flotilla/fleet/train.h"
+#include "flotilla/ops/optimizer.h"
+
+namespace flotilla::job {
+
+double learning_rate_for(const TrainOptions& options);
+int64_t warmup_steps_for(const TrainOptions& options);
+Optimizer optimizer_for(const TrainOptions& options, int trainers);
+
+// Returns where a trainer computes. An empty list stands for CPU threads.
+std::vector<Place> places_for(const TrainOptions& options);
+
+// Returns whether `init_from` is an earlier job's output folder. Parameters that Paddle saved come
+// with no schema and no options.
+bool continues_a_job(const TrainOptions& options);
+
+// Returns the folder of the values that `init_from` gives, or an empty path if there is none.
+std::filesystem::path initial_state(const TrainOptions& options);
+
+// Returns the schema of the job that this one continues, or else infers one from the data.
+DataSchema schema_for(const TrainOptions& options);
+
+}  // namespace flotilla::job

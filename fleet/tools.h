@@ -1,0 +1,111 @@
+// What the `flotilla` command does besides training, as library calls. docs/jobs.md shows how to
+// use them. None prints a result, and each throws an Error if it fails.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "flotilla/runtime/error.h"
+#include "flotilla/trainer/data/data_schema.h"
+#include "flotilla/trainer/predictor.h"
+
+namespace flotilla::job {
+
+// A model's quality on labelled rows. Only the metrics that suit the loss have values.
+struct Metrics {
+  bool operator==(const Metrics&) const = default;
+
+  Loss loss = Loss::kLogistic;
+  int64_t rows = 0;      // The rows that were scored.
+  int64_t bad_rows = 0;  // The rows that were skipped.
+
+  std::optional<double> auc = {};       // For kLogistic, if the rows have both labels.
+  std::optional<double> accuracy = {};  // For kSoftmax.
+  std::optional<double> rmse = {};      // For kSquared, in the label's own units.
+  std::optional<double> mae = {};       // For kSquared, in the label's own units.
+  std::optional<double> log_loss = {};  // For kLogistic and kSoftmax.
+};
+
+// Returns the text that `flotilla evaluate` prints.
+std::string to_json(const Metrics& metrics);
+
+struct ScoreOptions {
+  // The output folder of `train`, the model/ folder in it, or a model of Paddle's.
+  std::string model_dir = {};
+  DataFiles data = {};  // The path "-" stands for standard input.
+  FileLayout layout = {};
+  int64_t max_bad_rows = 0;            // How many bad rows are skipped before the call fails.
+  std::vector<std::string> keep = {};  // Names or globs of the columns for ScoredRow::kept.
+};
+
+// One row's result. The references are valid only during the callback.
+struct ScoredRow {
+  const std::vector<std::string>& kept;  // The row's text in the columns of ScoreOptions::keep.
+  const Prediction& prediction;          // For a bad row, every number is NaN.
+  bool is_bad;
+
+  // These two are the same for every row.
+  bool has_label;  // Whether the model chooses among classes, so that `prediction.label` is set.
+  DataType dtype;  // kFloat32 if that type holds the prediction's numbers exactly.
+};
+
+// Scores every row of the files, and calls `on_row` for each in order, on the calling thread. A
+// stop request makes it throw kCancelled.
+void predict(const ScoreOptions& options, const std::function<void(const ScoredRow&)>& on_row,
+             const std::stop_token& stop = {});
+
+// Scores labelled rows, and returns the model's metrics. A stop request makes it throw kCancelled.
+Metrics evaluate(const ScoreOptions& options, const std::stop_token& stop = {});
+
+// Verifies an output folder, a model, a checkpoint or saved persistables, and returns a description
+// for people to read.
+std::string inspect(const std::string& path);
+
+enum class ExportFormat { kPaddle, kNumpy };
+
+struct ExportOptions {
+  std::string model_dir = {};  // The output folder of `train`, or any saved model.
+  ExportFormat format = ExportFormat::kPaddle;
+  std::string output = {};  // The paths of the new files start with this.
+};
+
+// Writes a model for Paddle or for NumPy, and returns the paths of the files.
+std::vector<std::string> export_model(const ExportOptions& options);
+
+struct GenerateOptions {
+  int64_t rows = 0;
+  std::string output = {};  // The file to write.
+  uint64_t seed = 0;        // It picks the rows. The hidden model is always the same.
+};
+
+struct GenerateSummary {
+  int64_t clicks = 0;
+  Metrics best = {};  // The hidden model's own metrics, which no trained model can expect to beat.
+};
+
+// Writes synthetic clicks in the criteo format. A stop request makes it throw kCancelled.
+GenerateSummary generate(const GenerateOptions& options, const std::stop_token& stop = {});
+
+// Returns the text that `flotilla generate` prints.
+std::string to_json(const GenerateSummary& summary);
+
+struct StatusOptions {
+  std::vector<std::string> servers = {};  // The default is PADDLE_PSERVERS_IP_PORT_LIST.
+  double timeout_seconds = 5;
+};
+
+struct StatusReport {
+  std::string tables = {};  // A line for each server and trainer. It is empty if none answered.
+  std::string json = {};    // Each server's whole answer.
+  std::vector<Error> errors = {};  // One for each server that did not answer.
+};
+
+// Asks a running job's servers who is at which step. It does not throw for a server that is silent
+// or that refuses.
+StatusReport status(const StatusOptions& options);
+
+}  // namespace flotilla::job
