@@ -13,7 +13,7 @@ flotilla_add_folder(trainer
     data/files data/text data/schema data/formats data/rows data/schema_factory data/datasets
     data/synthetic
 
-    parameters/modes parameters loop checkpoint
+    parameters parameters/grpc loop checkpoint
 
     paddle saving models scoring
   LIBRARIES ZLIB::ZLIB absl::strings

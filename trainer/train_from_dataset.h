@@ -12,27 +12,29 @@ namespace flotilla {
 
 // How far one trainer is in a pass.
 struct PassProgress {
-  int64_t rows = 0;     // With any that `seek` left out.
+  int64_t rows = 0;     // It includes any rows that `seek` left out.
   double loss_sum = 0;  // The first fetch, if it is one number, times its batch's rows.
 };
 
+// What a `fetch_handler` is told after each batch.
 struct PassStep {
   const Batch& batch;
   const std::vector<Tensor>& fetched;
-  // On trainer 0, every trainer's, with the others' a step or so old. Elsewhere only its own.
+  // On trainer 0 it has every trainer's progress, with the others' a step or so old. On another
+  // trainer it has only that trainer's own.
   const std::vector<PassProgress>& progress;
 };
 
 struct PassOptions {
-  std::vector<Variable> fetch_list =
-      {};  // Merged as by ParallelExecutor, so fetch a mean and not a sum.
+  // The threads' results are merged as by ParallelExecutor, so fetch a mean and not a sum.
+  std::vector<Variable> fetch_list = {};
   std::vector<std::string> fetch_info = {};  // If given, a name for each fetch, to be logged under.
   int64_t print_period = 100;                // In batches.
   std::function<void(const PassStep&)> fetch_handler = {};  // Called after every batch.
   std::optional<Scope> scope = {};                          // The global one by default.
   int thread = 0;  // Threads that share each batch. 0 stands for CPU_NUM, or 1 if that is unset.
   bool barrier = true;  // Turn it off for a pass that not every trainer makes.
-  double loss_sum = 0;  // Of the rows that `seek` leaves out, for `progress` to count on from.
+  double loss_sum = 0;  // The loss sum of the rows that `seek` leaves out, to count on from.
   Precision precision = Precision::kFull;
   std::vector<Place> places = {};  // Instead of `thread`, such as {CUDAPlace()}.
 };

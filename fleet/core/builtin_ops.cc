@@ -4,7 +4,7 @@
 #include "flotilla/runtime/device/copy_ops.h"
 #include "flotilla/runtime/execution/feed_fetch_ops.h"
 #include "flotilla/trainer/parameters/check_step_op.h"
-#include "flotilla/trainer/parameters/remote_ops.h"
+#include "flotilla/trainer/parameters/service_ops.h"
 
 namespace flotilla {
 
@@ -16,7 +16,7 @@ void register_builtin_ops(OpRegistry& registry) {
   add_cuda_kernels(registry, kCudaBackend);
 #endif
   register_listen_and_serv_op(registry);
-  register_remote_ops(registry);
+  register_service_ops(registry);
   register_check_step_op(registry);
 }
 

@@ -24,8 +24,8 @@ void make_programs(FleetState& fleet, const std::vector<ProgramPair>& local,
   for (const ProgramPair& pair : local) fleet.originals.push_back(pair.main);
   if (fleet.role.role == Role::kServer) {
     fleet.programs.assign(local.size(), server_programs(plan, fleet.role.current_id));
-    fleet.server_holds = {std::move(plan.placement), scopes.front(), fleet.role.current_id,
-                          plan.job.server_count()};
+    fleet.server_partition = {std::move(plan.placement), scopes.front(), fleet.role.current_id,
+                              plan.job.server_count()};
   } else {
     fleet.worker = std::make_unique<Worker>(std::move(plan), fleet.role.current_id, scopes);
     fleet.programs = fleet.worker->programs();
@@ -85,8 +85,9 @@ void DistributedOptimizer::apply_gradients(
     const std::vector<std::vector<ParameterGradient>>& gradients, const std::vector<Scope>& scopes,
     const std::vector<Program>& startups) const {
   fleet_->expect_stage(FleetState::Stage::kInit, "apply_gradients");
-  const std::vector<Scope> homes = one_for_each(scopes, global_scope(), gradients.size(), "scopes");
-  const std::vector<Program> starts =
+  const std::vector<Scope> program_scopes =
+      one_for_each(scopes, global_scope(), gradients.size(), "scopes");
+  const std::vector<Program> program_startups =
       one_for_each(startups, default_startup_program(), gradients.size(), "startup programs");
   std::vector<Program> mains;
   for (const std::vector<ParameterGradient>& pairs : gradients) {
@@ -97,10 +98,10 @@ void DistributedOptimizer::apply_gradients(
   check_shared_parameters(mains);
   std::vector<ProgramPair> local;
   for (size_t i = 0; i < mains.size(); ++i) {
-    optimizer_.apply_gradients(gradients[i], starts[i]);
-    local.push_back({mains[i], starts[i]});
+    optimizer_.apply_gradients(gradients[i], program_startups[i]);
+    local.push_back({mains[i], program_startups[i]});
   }
-  make_programs(*fleet_, local, homes, strategy_);
+  make_programs(*fleet_, local, program_scopes, strategy_);
 }
 
 }  // namespace flotilla

@@ -9,6 +9,7 @@
 #include "flotilla/runtime/base/share.h"
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
+#include "flotilla/trainer/saving/saved_file.h"
 
 namespace flotilla {
 namespace {
@@ -29,12 +30,12 @@ const ProgramPair& programs_for(const FleetState& fleet, int index, std::string_
   return fleet.programs[index];
 }
 
-Worker& working(const FleetState& fleet, std::string_view call) {
+Worker& joined_worker(const FleetState& fleet, std::string_view call) {
   fleet.expect(Role::kWorker, Stage::kInitRole, call);
   return *fleet.worker;
 }
 
-Tensor fit_to_send(Tensor tensor) {
+Tensor without_offsets(Tensor tensor) {
   if (!tensor.defined()) fail_argument("a collective was given a tensor with no value");
   tensor.set_offsets({});
   return tensor;
@@ -125,9 +126,9 @@ void Fleet::keep_checkpoints(const CheckpointOptions& options) {
 
 void Fleet::init_server(const std::filesystem::path& folder) {
   state_->expect(Role::kServer, Stage::kMinimize, "init_server");
-  Executor(CPUPlace(), state_->server_holds.scope).run(startup_program());
+  Executor(CPUPlace(), state_->server_partition.scope).run(startup_program());
   if (!folder.empty()) {
-    load_variables(folder, state_->server_holds);
+    load_saved_values(folder, state_->server_partition);
     state_->is_loaded = true;
   }
   state_->stage = Stage::kInitRole;
@@ -136,14 +137,14 @@ void Fleet::init_server(const std::filesystem::path& folder) {
 void Fleet::run_server() {
   state_->expect(Role::kServer, Stage::kInitRole, "run_server");
   state_->stage = Stage::kEnd;
-  const Scope scope = state_->server_holds.scope.new_scope();
-  auto setting = std::make_shared<ServerSetting>();
-  setting->cancellation = state_->cancellation;
-  setting->is_loaded = state_->is_loaded;
-  setting->trainer_endpoints = state_->role.worker_endpoints;
-  setting->checkpoints = state_->checkpoints;
-  setting->holds = state_->server_holds;
-  attach_resource(scope, std::move(setting));
+  const Scope scope = state_->server_partition.scope.new_scope();
+  auto options = std::make_shared<ServerOptions>();
+  options->cancellation = state_->cancellation;
+  options->is_loaded = state_->is_loaded;
+  options->trainer_endpoints = state_->role.worker_endpoints;
+  options->checkpoints = state_->checkpoints;
+  options->partition = state_->server_partition;
+  attach_resource(scope, std::move(options));
   Executor(CPUPlace(), scope).run(main_program());
 }
 
@@ -154,43 +155,45 @@ void Fleet::init_worker() {
 }
 
 std::optional<Position> Fleet::resume(const ResumeOptions& options) {
-  return working(*state_, "resume").resume(options);
+  return joined_worker(*state_, "resume").resume(options);
 }
 
 void Fleet::set_position(const Position& position) {
-  working(*state_, "set_position").set_position(position);
+  joined_worker(*state_, "set_position").set_position(position);
   state_->cancellation->check();
 }
 
 void Fleet::save_checkpoint(const Position& position) {
-  working(*state_, "save_checkpoint").save_checkpoint(position);
+  joined_worker(*state_, "save_checkpoint").save_checkpoint(position);
 }
 
-void Fleet::barrier_worker() { working(*state_, "barrier_worker").barrier(); }
+void Fleet::barrier_worker() { joined_worker(*state_, "barrier_worker").barrier(); }
 
 std::vector<Tensor> Fleet::all_gather(const Tensor& own) {
-  Worker& worker = working(*state_, "all_gather");
-  return worker.all_gather(fit_to_send(own));
+  Worker& worker = joined_worker(*state_, "all_gather");
+  return worker.service().all_gather(without_offsets(own));
 }
 
 std::vector<Tensor> Fleet::all_to_all(const std::vector<Tensor>& for_each_rank) {
-  Worker& worker = working(*state_, "all_to_all");
+  Worker& worker = joined_worker(*state_, "all_to_all");
   if (std::ssize(for_each_rank) != worker_num())
     fail_argument("all_to_all was given {} tensors for {} trainers", for_each_rank.size(),
                   worker_num());
   std::vector<Tensor> tensors(for_each_rank.size());
-  std::ranges::transform(for_each_rank, tensors.begin(), fit_to_send);
-  return worker.all_to_all(std::move(tensors));
+  std::ranges::transform(for_each_rank, tensors.begin(), without_offsets);
+  return worker.service().all_to_all(std::move(tensors));
 }
 
-void Fleet::shrink(const ShrinkOptions& options) { working(*state_, "shrink").shrink(options); }
+void Fleet::shrink(const ShrinkOptions& options) {
+  joined_worker(*state_, "shrink").shrink(options);
+}
 
 std::map<std::string, int64_t> Fleet::table_sizes() {
-  return working(*state_, "table_sizes").table_sizes();
+  return joined_worker(*state_, "table_sizes").table_sizes();
 }
 
 Tensor Fleet::all_reduce(const Tensor& own, ReduceOp op) {
-  working(*state_, "all_reduce");
+  joined_worker(*state_, "all_reduce");
   const std::vector<Tensor> all = all_gather(own);
   Tensor result = all.at(0);
   for (const Tensor& other : std::span(all).subspan(1)) {
@@ -204,25 +207,25 @@ Tensor Fleet::all_reduce(const Tensor& own, ReduceOp op) {
 }
 
 void Fleet::save_persistables(const std::filesystem::path& folder) {
-  working(*state_, "save_persistables").save_persistables(folder);
+  joined_worker(*state_, "save_persistables").save_persistables(folder);
 }
 
 void Fleet::load_persistables(const std::filesystem::path& folder) {
-  working(*state_, "load_persistables").load_persistables(folder);
+  joined_worker(*state_, "load_persistables").load_persistables(folder);
 }
 
 void Fleet::save_inference_model(const std::filesystem::path& folder,
                                  const std::vector<Variable>& feeds,
                                  const std::vector<Variable>& targets, const SaveOptions& options) {
-  const Worker& worker = working(*state_, "save_inference_model");
-  SaveOptions settled = options;
-  if (!settled.scope && !targets.empty())
-    settled.scope = worker.scope_of(targets.front(), state_->originals);
-  flotilla::save_inference_model(folder, feeds, targets, settled);
+  const Worker& worker = joined_worker(*state_, "save_inference_model");
+  SaveOptions with_scope = options;
+  if (!with_scope.scope && !targets.empty())
+    with_scope.scope = worker.scope_of(targets.front(), state_->originals);
+  flotilla::save_inference_model(folder, feeds, targets, with_scope);
 }
 
 void Fleet::stop_worker() {
-  working(*state_, "stop_worker").stop();
+  joined_worker(*state_, "stop_worker").stop();
   state_->stage = Stage::kEnd;
 }
 

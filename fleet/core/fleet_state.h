@@ -2,13 +2,12 @@
 
 #include "flotilla/fleet/core/worker.h"
 #include "flotilla/fleet/role_maker.h"
-#include "flotilla/trainer/saving/variable_records.h"
 
 namespace flotilla {
 
 // What a Fleet and its DistributedOptimizer share.
 struct FleetState {
-  // Each is named for the call that begins it.
+  // Each stage is named for the call that begins it.
   enum class Stage { kNew, kInit, kMinimize, kInitRole, kEnd };
 
   // These throw a message about `call` that says what is valid.
@@ -18,13 +17,13 @@ struct FleetState {
 
   Stage stage = Stage::kNew;
   RoleOptions role;
-  std::shared_ptr<void> port;         // The role maker's.
+  std::shared_ptr<void> port;         // Keeps the port that the role maker reserved.
   std::vector<Program> originals;     // The losses' own programs.
-  std::vector<ProgramPair> programs;  // This process's.
+  std::vector<ProgramPair> programs;  // The programs that this process runs.
   std::optional<CheckpointOptions> checkpoints;
-  bool is_loaded = false;          // From the folder that init_server was given.
-  Partition server_holds;          // On a server.
-  std::unique_ptr<Worker> worker;  // On a trainer.
+  bool is_loaded = false;          // Whether init_server was given a folder to load.
+  Partition server_partition;      // It is set on a server.
+  std::unique_ptr<Worker> worker;  // It is set on a trainer.
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
 };
 

@@ -4,12 +4,12 @@
 
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/trainer/checkpoint/checkpointer.h"
-#include "flotilla/trainer/parameters/session.h"
+#include "flotilla/trainer/parameters/scope_binding.h"
 
 namespace flotilla {
 
-// A trainer's programs and scopes, and its membership of the job. With no servers it is the whole
-// job.
+// One trainer: its programs, their scopes, and its ParameterService. Fleet checks the order of the
+// calls, and documents those that it has too.
 class Worker {
  public:
   // Program i is to run in scopes[i].
@@ -20,26 +20,25 @@ class Worker {
 
   const std::vector<ProgramPair>& programs() const { return programs_; }
 
-  // The scope of the program that has this variable, as the layers made it or in a clone.
+  // Returns the scope of the program that has this variable, as the layers made it or in a clone.
   Scope scope_of(const Variable& variable, const std::vector<Program>& originals) const;
 
-  // Runs whatever of the startup programs has not been run, and waits for the servers.
+  // Runs whatever of the startup programs has not been run, and starts the service. The calls below
+  // are for the time between this and `stop` or `abort`.
   void join(const std::shared_ptr<Cancellation>& cancellation,
             const std::optional<CheckpointOptions>& checkpoints = {});
+
+  ParameterService& service() const;
 
   std::optional<Position> resume(const ResumeOptions& options);
   void set_position(const Position& position);
   void save_checkpoint(const Position& position);
 
   void barrier();
-  std::vector<Tensor> all_gather(const Tensor& own);
-  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank);
   void shrink(const ShrinkOptions& options);
   std::map<std::string, int64_t> table_sizes() const;
 
   void save_persistables(const std::filesystem::path& folder) const;
-
-  // Loads the variables that the servers do not hold.
   void load_persistables(const std::filesystem::path& folder) const;
 
   void stop();
@@ -48,24 +47,23 @@ class Worker {
   void abort(const std::string& reason);
 
  private:
-  void connect(const std::shared_ptr<Cancellation>& cancellation);
+  Partition shared_values() const;
+  std::unique_ptr<ParameterService> make_service(std::shared_ptr<Cancellation> cancellation) const;
+  void bind_scopes();
   void begin_checkpoints(const CheckpointOptions& options,
-                         const std::shared_ptr<Cancellation>& cancellation);
-  std::map<std::string, Scope> table_scopes() const;
-  void share_stored_values() const;
+                         std::shared_ptr<Cancellation> cancellation);
   void refresh_dense_parameters() const;
-  std::shared_ptr<Session> leave();
+  std::shared_ptr<ParameterService> detach_service();
 
   JobPlan plan_;
   int rank_;
   std::vector<Scope> scopes_;
   std::vector<ProgramPair> programs_;
   std::shared_ptr<StepCount> steps_ = std::make_shared<StepCount>();
-  int64_t shrinks_ = 0;
-  std::shared_ptr<Session> session_;
-  std::unique_ptr<Checkpointer> checkpointer_;
-  std::vector<std::pair<Scope, std::shared_ptr<RemoteScope>>>
-      remotes_;  // One for each distinct scope.
+  std::shared_ptr<ParameterService> service_;
+  std::unique_ptr<Checkpointer> checkpointer_;  // It is null without checkpoints.
+  // There is one for each distinct scope that has variables outside it.
+  std::vector<std::pair<Scope, std::shared_ptr<ScopeBinding>>> bindings_;
 };
 
 }  // namespace flotilla

@@ -76,7 +76,7 @@ class UpdateBlockBuilder {
   }
 
   // Returns the indices of the blocks that have been added, and what each is for.
-  const Hosting::Training& training() const { return training_; }
+  const StoreSpec::ProgramUpdates& training() const { return training_; }
 
  private:
   // The learning rate reaches the update blocks through the scope, so this block's temporaries
@@ -116,23 +116,23 @@ class UpdateBlockBuilder {
   const BlockDesc& local_;
   ProgramDesc& server_;
   std::map<std::string, VarDesc> rate_variables_;  // The keys are the names in `local_`.
-  Hosting::Training training_{};
+  StoreSpec::ProgramUpdates training_{};
 };
 
 Program server_main(const JobPlan& plan, int server_index) {
   const std::vector<PieceOnServer> pieces = pieces_on_server(plan.placement, server_index);
   ProgramDesc main;
-  Hosting hosting;
+  StoreSpec spec;
   for (const auto& [placed, piece] : pieces) {
     declare_var(main.blocks.front(), piece_variable(placed, piece));
-    hosting.variables.push_back(placed.var.name + piece.suffix);
+    spec.variables.push_back(placed.var.name + piece.suffix);
   }
   for (const ProgramPair& pair : plan.updating) {
-    UpdateBlockBuilder builder(global_block_of(pair.main), hosting.programs.size(), main);
+    UpdateBlockBuilder builder(global_block_of(pair.main), spec.programs.size(), main);
     for (const auto& [placed, piece] : pieces) builder.add_update(placed.var, piece);
-    hosting.programs.push_back(builder.training());
+    spec.programs.push_back(builder.training());
   }
-  append_op(main.blocks.front(), listen_and_serv_op(plan.job, server_index, hosting));
+  append_op(main.blocks.front(), listen_and_serv_op(plan.job, server_index, spec));
   return ProgramAccess::make(std::move(main));
 }
 

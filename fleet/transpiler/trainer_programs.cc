@@ -6,7 +6,7 @@
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/trainer/parameters/check_step_op.h"
-#include "flotilla/trainer/parameters/remote_ops.h"
+#include "flotilla/trainer/parameters/service_ops.h"
 
 namespace flotilla {
 namespace {
@@ -42,7 +42,7 @@ Program trainer_main(const JobPlan& plan, int index, uint64_t rank) {
   if (!trains_locally(plan)) drop_ops(block, plan.placement, moves_to_servers);
   const std::optional<std::string> loss = loss_of(block);
   append_op(block, send_op(index, gradients, loss ? batch_variable(block, *loss) : std::nullopt));
-  read_from_servers(block, plan.placement, index);
+  read_from_service(block, plan.placement, index);
   return ProgramAccess::make(std::move(program));
 }
 

@@ -153,6 +153,10 @@ NameSet shared_names(const Program& main) {
   return names;
 }
 
+NameSet service_held_names(const JobPlan& plan, size_t index) {
+  return shared_names((plan.updating.empty() ? plan.local : plan.updating)[index].main);
+}
+
 std::vector<Program> startups_in_turn(const std::vector<ProgramPair>& pairs) {
   NameSet initialised;
   // An op that reads the variable too only modifies it, and is kept.

@@ -51,6 +51,10 @@ bool trains_locally(const JobPlan& plan);
 // that the programs of one job share by name.
 NameSet shared_names(const Program& main);
 
+// Returns the names of the variables of program `index` that the job's ParameterService holds. The
+// trainer holds the program's other persistable variables itself.
+NameSet service_held_names(const JobPlan& plan, size_t index);
+
 // Returns copies of the startup programs, to be run in order. Each copy lacks the ops that would
 // initialise a shared variable which an earlier program has initialised.
 std::vector<Program> startups_in_turn(const std::vector<ProgramPair>& pairs);

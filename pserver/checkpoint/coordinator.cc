@@ -3,159 +3,229 @@
 #include <algorithm>
 
 namespace flotilla {
+namespace {
 
-CheckpointCoordinator::CheckpointCoordinator(const std::vector<RequestCounts>& standings,
-                                             Callbacks callbacks, Reply reply)
-    : standings_(standings),
-      callbacks_(std::move(callbacks)),
-      reply_(std::move(reply)),
-      trainers_(standings.size()),
-      saved_pushes_(standings.size()) {
-  save_.mutable_pushes()->Resize(count(), 0);
+// If the checkpoint had another number of trainers, all start the earliest one's epoch again, with
+// the state of trainer 0.
+SavedPosition position_to_restore(const std::vector<SavedPosition>& saved, int rank,
+                                  int trainer_count) {
+  if (std::ssize(saved) == trainer_count) return saved[rank];
+  SavedPosition shared = saved.front();
+  for (const SavedPosition& position : saved)
+    shared.head.set_epoch(std::min(shared.head.epoch(), position.head.epoch()));
+  shared.head.set_rows(0);
+  return shared;
 }
 
-void CheckpointCoordinator::take_mark(int rank, Message mark) {
-  check_position({mark.envelope.mark().position(), mark.tensors});
-  trainers_[rank].mark = std::move(mark);
-  trainers_[rank].is_present = true;
+}  // namespace
+
+CheckpointCoordinator::CheckpointCoordinator(const std::vector<RequestCounts>& counts,
+                                             CheckpointStorage& storage, Callbacks callbacks)
+    : counts_(counts),
+      storage_(storage),
+      callbacks_(std::move(callbacks)),
+      machine_(static_cast<int>(counts.size())),
+      trainers_(counts.size()) {
+  write_order_.mutable_pushes()->Resize(trainer_count(), 0);
+  follow_storage();
+}
+
+Message CheckpointCoordinator::load(int rank, const proto::LoadCheckpoint& request) {
+  Message answer;
+  proto::LoadResult& result = *answer.envelope.mutable_load_result();
+  result.set_damage(storage_.load(request).value_or(""));
+  follow_storage();
+  const std::vector<SavedPosition>& saved = storage_.restored_positions();
+  result.set_saved_trainer_count(static_cast<int>(saved.size()));
+  if (report_of(rank).number() != 0) {
+    *result.mutable_position_report() = report_of(rank);
+    answer.tensors = trainers_[rank].report.tensors;
+  } else if (!saved.empty()) {
+    SavedPosition position = position_to_restore(saved, rank, trainer_count());
+    *result.mutable_position_report()->mutable_position() = std::move(position.head);
+    answer.tensors = std::move(position.variables);
+  }
+  return answer;
+}
+
+void CheckpointCoordinator::record_position(int rank, Message report) {
+  check_position({report.envelope.position_report().position(), report.tensors});
+  machine_.apply(rank, TrainerEvent::kReportsPosition);
+  trainers_[rank].report = std::move(report);
 }
 
 void CheckpointCoordinator::pause(int rank, proto::Pause::Reason reason) {
-  if (is_paused(rank)) fail(ErrorCode::kBadData, "trainer {} paused twice", rank);
-  trainers_[rank].pause = reason;
-  if (reason != proto::Pause::LEAVING) {
-    is_wanted_ = true;
-    is_last_ = is_last_ || reason == proto::Pause::PREEMPTED;
+  trainers_[rank].reason = reason;
+  if (reason == proto::Pause::LEAVING) {
+    leave(rank);
     return;
   }
-  trainers_[rank].is_leaving = true;
-  for (int other = 0; other < count(); ++other) {
-    if (trainers_[other].is_leaving || standings_[other].stopped) continue;
-    unpause(rank, proto::Unpaused::DECLINED);
-    return;
+  machine_.apply(rank, TrainerEvent::kPauses);
+  machine_.apply(reason == proto::Pause::PREEMPTED ? Event::kPreempted : Event::kRequested);
+}
+
+std::optional<proto::CheckpointPart> CheckpointCoordinator::write_part(
+    const proto::WritePart& request, bool has_unapplied_pushes) {
+  if (!is_restored()) fail(ErrorCode::kBadData, "nothing has been resumed");
+  if (request.pushes_size() != trainer_count())
+    fail(ErrorCode::kBadData, "a checkpoint's leader counts {} trainers", request.pushes_size());
+  if (request.number() <= written_number_) return written_part_;
+  bool has_every_push = true;
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    if (counts_[rank].pushes >= request.pushes(rank)) continue;
+    if (!is_lost(rank)) return std::nullopt;
+    // Waiting would be in vain, as server 0 holds the trainer's successor back meanwhile.
+    has_every_push = false;
   }
-  is_last_ = false;  // The job is done, so it need not end as pre-empted.
-  if (!has_changed()) unpause(rank, proto::Unpaused::DECLINED);
+  if (has_unapplied_pushes) return std::nullopt;
+  written_part_ = has_every_push ? storage_.write() : proto::CheckpointPart();
+  written_number_ = request.number();
+  return written_part_;
 }
 
 void CheckpointCoordinator::commit(int rank, const proto::Commit& request) {
-  if (leader_ != rank) fail(ErrorCode::kBadData, "trainer {} committed out of turn", rank);
-  leader_.reset();
+  if (!machine_.is_writing() || rank != leader_)
+    fail(ErrorCode::kBadData, "trainer {} committed out of turn", rank);
   if (std::ranges::count(request.parts(), 0U, &proto::CheckpointPart::bytes) != 0) {
-    for (int other = 0; other < count(); ++other) {
-      if (is_given_up(other)) {
-        fail(ErrorCode::kPeerLost,
-             "the job was pre-empted, and no checkpoint was saved: trainer {} was lost in "
-             "mid-update",
-             other);
-      }
-    }
-    for (int other = 0; other < count(); ++other) {
-      if (can_postpone(other)) unpause(other, proto::Unpaused::POSTPONED);
-    }
+    give_up_writing();
     return;
   }
+  // No report has been handled since writing began, as only the leader's requests are.
+  std::vector<SavedPosition> positions;
+  positions.reserve(trainers_.size());
+  for (int other = 0; other < trainer_count(); ++other)
+    positions.push_back({report_of(other).position(), trainers_[other].report.tensors});
   const std::string note =
-      callbacks_.commit({request.parts().begin(), request.parts().end()}, positions_);
-  if (is_last_) fail(ErrorCode::kPeerLost, "the job was pre-empted, and {}", note);
+      storage_.commit({request.parts().begin(), request.parts().end()}, positions);
 
-  is_wanted_ = has_unsaved_shrink_ = false;
-  saved_pushes_.assign(save_.pushes().begin(), save_.pushes().end());
-  ++saved_;
-  unpause_all(proto::Unpaused::SAVED, note);
+  machine_.apply(Event::kCommitted);
+  ++commits_;
+  last_saved_shrink_ = last_shrink_;
+  for (int other = 0; other < trainer_count(); ++other)
+    trainers_[other].saved_pushes = write_order_.pushes(other);
+  if (callbacks_.on_commit) callbacks_.on_commit(note);
+  if (machine_.phase() == Phase::kEnded)
+    fail(ErrorCode::kPeerLost, "the job was pre-empted, and {}", note);
+  release_all(proto::PauseResult::SAVED, note);
 }
 
-void CheckpointCoordinator::note_shrink(int64_t collective) {
-  last_shrink_ = collective;
-  has_unsaved_shrink_ = true;
-}
-
-bool CheckpointCoordinator::settle(const AwayRanks& away, const UpdatePolicy& policy) {
-  if (leader_ || !any_paused()) return false;
-  bool all_at_rest = !policy.is_gathering();
-  bool is_one_missing = false;
-  bool moved = false;
-  for (int rank = 0; rank < count(); ++rank) {
-    const bool is_at_rest = away[rank] || is_paused(rank) || is_given_up(rank);
+bool CheckpointCoordinator::advance(const StepState& step) {
+  if (!machine_.is_gathering() || !any_paused()) return false;
+  bool all_at_rest = !step.has_unapplied_pushes;
+  bool is_one_absent = false;
+  bool has_released = false;
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    const bool is_at_rest = step.inactive[rank] || is_paused(rank) || is_saved_in_absence(rank);
+    const bool is_absent = is_lost(rank) || machine_.state_of(rank) == TrainerState::kStarting;
     all_at_rest = all_at_rest && is_at_rest;
-    is_one_missing = is_one_missing || (!is_at_rest && !is_present(rank));
-    if (is_paused(rank) && is_catching_up(rank)) {
-      unpause(rank, proto::Unpaused::POSTPONED);
-      moved = true;
+    is_one_absent = is_one_absent || (is_absent && !is_at_rest);
+    if (machine_.state_of(rank) == TrainerState::kPaused && is_repeating_work(rank)) {
+      release(rank, proto::PauseResult::POSTPONED);
+      has_released = true;
     }
   }
-  if (moved) return true;
+  if (has_released) return true;
   if (all_at_rest) {
-    cut();
+    begin_writing();
     return true;
   }
-  // One that others need for their next step takes it, and so all come to rest at the same one.
-  const std::vector<int> needed = policy.awaited(away);
-  for (int rank = 0; rank < count(); ++rank) {
-    if (!can_postpone(rank)) continue;
-    if (!is_one_missing && std::ranges::count(needed, rank) == 0) continue;
-    unpause(rank, proto::Unpaused::POSTPONED);
-    moved = true;
+  // A trainer that others need for their next step takes it, so all come to rest at the same one.
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    const bool is_awaited = std::ranges::count(step.awaited, rank) != 0;
+    if (!can_postpone(rank) || !(is_one_absent || is_awaited)) continue;
+    release(rank, proto::PauseResult::POSTPONED);
+    has_released = true;
   }
-  return moved;
+  return has_released;
 }
 
-bool CheckpointCoordinator::forget(int rank) {
-  Trainer& trainer = trainers_[rank];
-  trainer.pause.reset();
-  trainer.is_present = false;
-  return !trainer.is_leaving && (leader_ != rank || appoint_leader());
+void CheckpointCoordinator::note_shrink(int64_t collective) { last_shrink_ = collective; }
+
+bool CheckpointCoordinator::note_loss(int rank) {
+  if (machine_.has_asked_to_leave(rank)) return false;
+  machine_.apply(rank, TrainerEvent::kIsLost);
+  const bool was_leading = machine_.is_writing() && rank == leader_;
+  return !was_leading || appoint_leader();
 }
 
 bool CheckpointCoordinator::any_paused() const {
-  return std::ranges::any_of(trainers_, [](const Trainer& one) { return one.pause.has_value(); });
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    if (is_paused(rank)) return true;
+  }
+  return false;
 }
 
-void CheckpointCoordinator::add_news(proto::CheckpointNews& news) const {
-  news.set_is_wanted(is_wanted_);
-  news.set_saved(saved_);
+proto::CheckpointStatus CheckpointCoordinator::status() const {
+  proto::CheckpointStatus status;
+  status.set_is_wanted(machine_.is_gathering() || machine_.is_writing());
+  status.set_saved(commits_);
+  return status;
 }
 
-// The other pauses may have no later mark to try again at.
+const proto::PositionReport& CheckpointCoordinator::report_of(int rank) const {
+  return trainers_[rank].report.envelope.position_report();
+}
+
+void CheckpointCoordinator::follow_storage() {
+  if (storage_.is_restored() == is_restored()) return;
+  machine_.apply(storage_.is_restored() ? Event::kRestored : Event::kRestoreFailed);
+}
+
+// Only the last trainer to leave waits for a checkpoint, and only if there is something to save.
+void CheckpointCoordinator::leave(int rank) {
+  machine_.apply(rank, TrainerEvent::kAsksToLeave);
+  for (int other = 0; other < trainer_count(); ++other) {
+    if (machine_.has_asked_to_leave(other) || counts_[other].stopped) continue;
+    release(rank, proto::PauseResult::DECLINED);
+    return;
+  }
+  machine_.apply(Event::kLastTrainerLeaves);
+  if (has_unsaved_changes()) return;
+  machine_.apply(Event::kDeclined);
+  release(rank, proto::PauseResult::DECLINED);
+}
+
+bool CheckpointCoordinator::has_unsaved_changes() const {
+  return last_shrink_ != last_saved_shrink_ ||
+         !std::ranges::equal(counts_, trainers_, {}, &RequestCounts::pushes,
+                             &Trainer::saved_pushes);
+}
+
+// A trainer that requires a checkpoint, or is leaving, may have no later position to try again at.
 bool CheckpointCoordinator::can_postpone(int rank) const {
-  const std::optional<proto::Pause::Reason> reason = trainers_[rank].pause;
-  return reason == proto::Pause::DUE || reason == proto::Pause::PREEMPTED;
+  return machine_.state_of(rank) == TrainerState::kPaused &&
+         trainers_[rank].reason != proto::Pause::REQUIRED;
 }
 
-bool CheckpointCoordinator::has_changed() const {
-  return has_unsaved_shrink_ ||
-         !std::ranges::equal(standings_, saved_pushes_, {}, &RequestCounts::pushes);
+// A pre-empted job cannot wait for a lost trainer, so it saves that trainer's last report.
+bool CheckpointCoordinator::is_saved_in_absence(int rank) const {
+  return machine_.is_last() && is_lost(rank) && report_of(rank).number() != 0;
 }
 
-// The last checkpoint cannot wait for a lost trainer, so it takes that one's last mark.
-bool CheckpointCoordinator::is_given_up(int rank) const {
-  return is_last_ && !is_present(rank) && mark_of(rank).envelope.has_mark();
+// A trainer that has rejoined first repeats what the servers have already handled.
+bool CheckpointCoordinator::is_repeating_work(int rank) const {
+  return report_of(rank).pushes() < counts_[rank].pushes ||
+         report_of(rank).collectives() < counts_[rank].collectives;
 }
 
-bool CheckpointCoordinator::is_catching_up(int rank) const {
-  const proto::Mark& mark = mark_of(rank).envelope.mark();
-  return trainers_[rank].pause != proto::Pause::LEAVING &&
-         (mark.pushes() < standings_[rank].pushes ||
-          mark.collectives() < standings_[rank].collectives);
-}
-
-// Going on from the marks must neither repeat an update nor set trainers in different collectives.
-std::optional<std::string> CheckpointCoordinator::reason_against_cut() const {
-  int64_t latest = 0;
-  for (const Trainer& trainer : trainers_)
-    latest = std::max(latest, trainer.mark.envelope.mark().collectives());
-  for (int rank = 0; rank < count(); ++rank) {
-    const proto::Mark& mark = mark_of(rank).envelope.mark();
-    const RequestCounts& standing = standings_[rank];
-    const bool is_done = standing.stopped && mark.collectives() == standing.collectives;
+// Going on from the reports must neither repeat an update nor put trainers in different
+// collectives.
+std::optional<std::string> CheckpointCoordinator::reason_to_decline() const {
+  int64_t most_collectives = 0;
+  for (int rank = 0; rank < trainer_count(); ++rank)
+    most_collectives = std::max(most_collectives, report_of(rank).collectives());
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    const proto::PositionReport& report = report_of(rank);
+    const RequestCounts& handled = counts_[rank];
+    const bool is_done = handled.stopped && report.collectives() == handled.collectives;
     const char* since = nullptr;
-    if (mark.number() == 0) {
+    if (report.number() == 0) {
       since = "it began";
-    } else if (mark.pushes() != standing.pushes && !is_given_up(rank)) {
+    } else if (report.pushes() != handled.pushes && !is_saved_in_absence(rank)) {
       since = "its last step";
-    } else if (!is_done && last_shrink_ >= mark.collectives()) {
+    } else if (!is_done && last_shrink_ >= report.collectives()) {
       since = "the last shrink";
-    } else if (!is_done && mark.collectives() != latest) {
+    } else if (!is_done && report.collectives() != most_collectives) {
       since = "its last collective call, and another trainer has";
     }
     if (since != nullptr)
@@ -164,47 +234,60 @@ std::optional<std::string> CheckpointCoordinator::reason_against_cut() const {
   return std::nullopt;
 }
 
-void CheckpointCoordinator::cut() {
-  if (const std::optional<std::string> reason = reason_against_cut()) {
-    is_wanted_ = is_last_;
-    unpause_all(proto::Unpaused::DECLINED, *reason);
+void CheckpointCoordinator::begin_writing() {
+  if (const std::optional<std::string> reason = reason_to_decline()) {
+    machine_.apply(Event::kDeclined);
+    release_all(proto::PauseResult::DECLINED, *reason);
     return;
   }
-  callbacks_.begin();
-  save_.set_number(save_.number() + 1);
-  positions_.clear();
-  for (int rank = 0; rank < count(); ++rank) {
-    save_.set_pushes(rank, mark_of(rank).envelope.mark().pushes());
-    positions_.push_back({mark_of(rank).envelope.mark().position(), mark_of(rank).tensors});
-  }
+  storage_.begin();
+  machine_.apply(Event::kAllAtRest);
+  write_order_.set_number(write_order_.number() + 1);
+  for (int rank = 0; rank < trainer_count(); ++rank)
+    write_order_.set_pushes(rank, report_of(rank).pushes());
   appoint_leader();
 }
 
+void CheckpointCoordinator::give_up_writing() {
+  machine_.apply(Event::kPartMissing);
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    if (!is_saved_in_absence(rank)) continue;
+    fail(ErrorCode::kPeerLost,
+         "the job was pre-empted, and no checkpoint was saved: trainer {} was lost in mid-update",
+         rank);
+  }
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    if (can_postpone(rank)) release(rank, proto::PauseResult::POSTPONED);
+  }
+}
+
+// Servers do not talk to each other, so a paused trainer carries the order to write to all of them.
 bool CheckpointCoordinator::appoint_leader() {
-  for (int rank = 0; rank < count(); ++rank) {
+  for (int rank = 0; rank < trainer_count(); ++rank) {
     if (!is_paused(rank)) continue;
     leader_ = rank;
-    Message order;
-    order.envelope.mutable_unpaused()->set_outcome(proto::Unpaused::LEAD);
-    *order.envelope.mutable_unpaused()->mutable_save() = save_;
-    reply_(rank, std::move(order));
+    proto::PauseResult order;
+    order.set_outcome(proto::PauseResult::LEAD);
+    *order.mutable_write_part() = write_order_;
+    callbacks_.answer(rank, order);
     return true;
   }
   return false;
 }
 
-void CheckpointCoordinator::unpause(int rank, proto::Unpaused::Outcome outcome,
+void CheckpointCoordinator::release(int rank, proto::PauseResult::Outcome outcome,
                                     const std::string& note) {
-  trainers_[rank].pause.reset();
-  Message answer;
-  answer.envelope.mutable_unpaused()->set_outcome(outcome);
-  answer.envelope.mutable_unpaused()->set_note(note);
-  reply_(rank, std::move(answer));
+  machine_.apply(rank, TrainerEvent::kIsReleased);
+  proto::PauseResult result;
+  result.set_outcome(outcome);
+  result.set_note(note);
+  callbacks_.answer(rank, result);
 }
 
-void CheckpointCoordinator::unpause_all(proto::Unpaused::Outcome outcome, const std::string& note) {
-  for (int rank = 0; rank < count(); ++rank) {
-    if (is_paused(rank)) unpause(rank, outcome, note);
+void CheckpointCoordinator::release_all(proto::PauseResult::Outcome outcome,
+                                        const std::string& note) {
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    if (is_paused(rank)) release(rank, outcome, note);
   }
 }
 

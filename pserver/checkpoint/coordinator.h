@@ -3,92 +3,127 @@
 #include <functional>
 #include <optional>
 
-#include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/pserver/checkpoint/state_machine.h"
+#include "flotilla/pserver/checkpoint/storage.h"
 #include "flotilla/pserver/policy/update_policy.h"
 
 namespace flotilla {
 
-// What a server has handled of one trainer's requests.
+// How many of one trainer's requests a server has handled.
 struct RequestCounts {
   int64_t pushes = 0;
   int64_t collectives = 0;
   bool stopped = false;
 };
 
-// Keeps the trainers' marks, and on server 0 finds the moments at which they and the parameters
-// make one consistent cut. It knows neither the network nor the disk.
+// Runs one partition's side of the checkpoint protocol, on a server or in a lone process. It keeps
+// the trainers' reported positions. On partition 0 it also finds a moment at which those positions
+// and the parameters agree, and commits the checkpoint of that moment.
+//
+// It knows no network, and is not thread-safe. Its methods throw kBadData for a request that breaks
+// the protocol.
 class CheckpointCoordinator {
  public:
   struct Callbacks {
-    std::function<void()> begin;
-    // Returns a line for the log.
-    std::function<std::string(std::vector<proto::CheckpointPart>, std::vector<SavedPosition>)>
-        commit;
+    // Answers a trainer's Pause or Commit.
+    std::function<void(int rank, const proto::PauseResult&)> answer;
+    // Receives the storage's line for the log after each commit. It may be empty.
+    std::function<void(const std::string& note)> on_commit = {};
   };
-  using Reply = std::function<void(int rank, Message)>;
 
-  CheckpointCoordinator(const std::vector<RequestCounts>& standings, Callbacks callbacks,
-                        Reply reply);
+  // What the update policy says about the current step.
+  struct StepState {
+    const InactiveRanks& inactive;
+    bool has_unapplied_pushes = false;
+    std::vector<int> awaited = {};  // The trainers that others need for their next step.
+  };
 
-  void take_mark(int rank, Message mark);
-  const Message& mark_of(int rank) const { return trainers_[rank].mark; }
+  // The caller keeps `counts` up to date, with one entry for each rank. It and the storage must
+  // outlive the coordinator.
+  CheckpointCoordinator(const std::vector<RequestCounts>& counts, CheckpointStorage& storage,
+                        Callbacks callbacks);
 
+  // These handle the requests of proto/rpc.proto.
+  proto::Candidates claim(const proto::ClaimFolder& request) { return storage_.claim(request); }
+  Message load(int rank, const proto::LoadCheckpoint& request);
+  void record_position(int rank, Message report);
   void pause(int rank, proto::Pause::Reason reason);
 
-  // With an empty part it gives this try up, and those who require a checkpoint wait for the next.
-  // It throws kPeerLost once a pre-empted job has saved, or has lost a trainer and cannot.
+  // Returns nothing if the request must wait until the partition has applied more pushes.
+  std::optional<proto::CheckpointPart> write_part(const proto::WritePart& request,
+                                                  bool has_unapplied_pushes);
+
+  // If a part is empty, this gives the checkpoint up, and trainers that require one wait for the
+  // next. It throws kPeerLost once a pre-empted job has saved, or has lost a trainer and cannot.
   void commit(int rank, const proto::Commit& request);
 
-  // The tables were changed in this collective.
+  // Begins to write a checkpoint if the trainers are at rest, or releases those that would wait for
+  // one in vain. Returns whether it did either. Call it after every change while `any_paused`.
+  bool advance(const StepState& step);
+
+  // Notes that the collective of this number has shrunk the tables.
   void note_shrink(int64_t collective);
 
-  // Starts a checkpoint, or lets go those who would wait for one in vain. Returns whether it did.
-  bool settle(const AwayRanks& away, const UpdatePolicy& policy);
+  // Notes that a trainer's process is gone. Returns whether the job can go on until it is back.
+  bool note_loss(int rank);
 
-  // For a trainer that is lost. Returns whether the job can go on until it is back.
-  bool forget(int rank);
+  // Lets a lone process go on after a call has thrown. On a server, an error ends the job.
+  void abandon_checkpoint() { machine_.abandon_checkpoint(); }
 
-  bool is_paused(int rank) const { return trainers_[rank].pause.has_value(); }
-  bool is_present(int rank) const { return trainers_[rank].is_present; }
+  bool is_restored() const { return machine_.phase() != Phase::kRestoring; }
+  bool is_lost(int rank) const { return machine_.state_of(rank) == TrainerState::kLost; }
+  bool is_paused(int rank) const { return machine_.is_waiting(rank); }
   bool any_paused() const;
 
   // While a checkpoint is being written, only its leader's requests may be handled.
-  bool holds_back(int rank) const { return leader_ && leader_ != rank; }
+  bool holds_back(int rank) const { return machine_.is_writing() && rank != leader_; }
 
-  void add_news(proto::CheckpointNews& news) const;
+  proto::CheckpointStatus status() const;
 
  private:
+  using Phase = CheckpointStateMachine::Phase;
+  using Event = CheckpointStateMachine::Event;
+  using TrainerState = CheckpointStateMachine::TrainerState;
+  using TrainerEvent = CheckpointStateMachine::TrainerEvent;
+
   struct Trainer {
-    Message mark;
-    std::optional<proto::Pause::Reason> pause;
-    bool is_present = false;  // It has sent a mark since it last joined.
-    bool is_leaving = false;
+    Message report;                                   // Its last PositionReport.
+    proto::Pause::Reason reason = proto::Pause::DUE;  // Why it is paused, if it is.
+    int64_t saved_pushes = 0;                         // Its pushes in the last checkpoint.
   };
 
-  int count() const { return static_cast<int>(trainers_.size()); }
+  int trainer_count() const { return static_cast<int>(trainers_.size()); }
+  const proto::PositionReport& report_of(int rank) const;
+  void follow_storage();
+  void leave(int rank);
+  bool has_unsaved_changes() const;
   bool can_postpone(int rank) const;
-  bool has_changed() const;
-  bool is_given_up(int rank) const;
-  bool is_catching_up(int rank) const;
-  std::optional<std::string> reason_against_cut() const;
-  void cut();
+  bool is_saved_in_absence(int rank) const;
+  bool is_repeating_work(int rank) const;
+  std::optional<std::string> reason_to_decline() const;
+  void begin_writing();
+  void give_up_writing();
   bool appoint_leader();
-  void unpause(int rank, proto::Unpaused::Outcome outcome, const std::string& note = {});
-  void unpause_all(proto::Unpaused::Outcome outcome, const std::string& note = {});
+  void release(int rank, proto::PauseResult::Outcome outcome, const std::string& note = {});
+  void release_all(proto::PauseResult::Outcome outcome, const std::string& note);
 
-  const std::vector<RequestCounts>& standings_;
+  const std::vector<RequestCounts>& counts_;
+  CheckpointStorage& storage_;
   Callbacks callbacks_;
-  Reply reply_;
+  CheckpointStateMachine machine_;
   std::vector<Trainer> trainers_;
-  std::vector<int64_t> saved_pushes_;
-  bool is_wanted_ = false;
-  bool is_last_ = false;
-  std::optional<int64_t> last_shrink_;
-  bool has_unsaved_shrink_ = false;
-  proto::Save save_;  // The one under way, or else the last.
-  std::vector<SavedPosition> positions_;
-  std::optional<int> leader_;
-  int64_t saved_ = 0;
+
+  // The checkpoint that is being written, or else the last one that was.
+  proto::WritePart write_order_;
+  int leader_ = 0;
+
+  // The number of the last WritePart that this partition answered, and that answer.
+  int64_t written_number_ = 0;
+  proto::CheckpointPart written_part_;
+
+  std::optional<int64_t> last_shrink_;  // These two are numbers of collectives.
+  std::optional<int64_t> last_saved_shrink_;
+  int64_t commits_ = 0;
 };
 
 }  // namespace flotilla

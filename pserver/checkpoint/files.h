@@ -10,29 +10,30 @@ namespace flotilla {
 
 inline constexpr const char* kManifestFile = "manifest.flotilla";
 
+// Where one trainer goes on from, with the values of the variables that it holds itself.
 struct SavedPosition {
   proto::TrainerPosition head;
   std::vector<Tensor> variables;
 };
 
 struct CheckpointManifest {
-  // The most steps that a trainer had taken.
+  // Returns the most steps that a trainer had taken.
   int64_t steps() const;
 
   proto::Checkpoint head;
-  std::vector<SavedPosition> trainers;  // By rank.
+  std::vector<SavedPosition> trainers;  // The index is the rank.
 };
 
 std::filesystem::path checkpoint_path(const std::filesystem::path& folder, int64_t number);
 std::filesystem::path part_path(const std::filesystem::path& checkpoint, int index);
 
-// The numbers of those that are committed, newest first.
+// Returns the numbers of the committed checkpoints, newest first.
 std::vector<int64_t> checkpoints_in(const std::filesystem::path& folder);
 
 // Throws unless the numbers are in range, and there is a tensor for each variable.
 void check_position(const SavedPosition& position);
 
-// The folder must exist.
+// The checkpoint's folder must exist.
 void write_checkpoint_manifest(const std::filesystem::path& checkpoint,
                                CheckpointManifest manifest);
 
@@ -40,7 +41,7 @@ void write_checkpoint_manifest(const std::filesystem::path& checkpoint,
 CheckpointManifest read_checkpoint_manifest(const std::filesystem::path& checkpoint);
 RecordReader open_checkpoint_file(const std::filesystem::path& path);
 
-// Of the newest checkpoint whose manifest is whole.
+// Returns the manifest of the newest checkpoint whose manifest is undamaged.
 std::optional<CheckpointManifest> newest_manifest(const std::filesystem::path& folder);
 
 }  // namespace flotilla

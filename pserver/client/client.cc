@@ -74,9 +74,9 @@ Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellati
 void Client::join_servers(const Credentials& credentials) {
   std::set<int> servers;
   for (int server = 0; server < server_count(); ++server) {
-    Message knock;
-    knock.envelope.mutable_knock();
-    transport_->send(server, std::move(knock));
+    Message request;
+    request.envelope.mutable_challenge_request();
+    transport_->send(server, std::move(request));
     servers.insert(server);
   }
   job_.is_loaded = true;
@@ -95,7 +95,7 @@ void Client::join_servers(const Credentials& credentials) {
       fail(ErrorCode::kConfiguration, "{} does not have the job's token", job_.server_name(server));
     transport_->trust(server);
     job_.is_loaded = job_.is_loaded && welcome.is_loaded();
-    server_instances_hash_ += hash_text(std::to_string(server), welcome.life());
+    server_instances_hash_ += hash_text(std::to_string(server), welcome.instance_id());
     return true;
   });
 }
@@ -121,17 +121,18 @@ std::vector<Message> Client::exchange(std::vector<Message> requests,
     });
     if (has_posts) finish_sending();
   });
-  update_news(answers);
+  update_checkpoint_status(answers);
   return answers;
 }
 
-void Client::update_news(const std::vector<Message>& answers) {
-  if (answers.front().envelope.has_news()) {
-    news_.set_is_wanted(answers.front().envelope.news().is_wanted());
-    news_.set_saved(answers.front().envelope.news().saved());
+void Client::update_checkpoint_status(const std::vector<Message>& answers) {
+  if (answers.front().envelope.has_checkpoint_status()) {
+    checkpoint_status_.set_is_wanted(answers.front().envelope.checkpoint_status().is_wanted());
+    checkpoint_status_.set_saved(answers.front().envelope.checkpoint_status().saved());
   }
   for (const Message& answer : answers) {
-    if (answer.envelope.news().is_preempted()) news_.set_is_preempted(true);
+    if (answer.envelope.checkpoint_status().is_preempted())
+      checkpoint_status_.set_is_preempted(true);
   }
 }
 

@@ -28,7 +28,7 @@ class Client {
   uint64_t server_instances_hash() const { return server_instances_hash_; }
 
   // Returns what server 0 last said about checkpoints, and whether any server has been pre-empted.
-  const proto::CheckpointNews& news() const { return news_; }
+  const proto::CheckpointStatus& checkpoint_status() const { return checkpoint_status_; }
 
   // Sends requests[i] to server i, and returns the answers, which must be of the kind `answer`. An
   // empty request is not sent, and gets an empty answer. `posts` are sent right behind the
@@ -52,7 +52,7 @@ class Client {
   template <typename Handler>
   void await_answers(std::set<int> servers, const char* also_awaited, Handler handle);
   void join_servers(const Credentials& credentials);
-  void update_news(const std::vector<Message>& answers);
+  void update_checkpoint_status(const std::vector<Message>& answers);
   [[noreturn]] void fail_out_of_turn(int server) const;
   std::optional<LinkEvent> poll_for_answer();
   void send_each(std::vector<Message> messages);
@@ -64,7 +64,7 @@ class Client {
   std::shared_ptr<const Cancellation> cancellation_;
   std::unique_ptr<Transport> transport_;  // Link i leads to server i.
   uint64_t server_instances_hash_ = 0;
-  proto::CheckpointNews news_;
+  proto::CheckpointStatus checkpoint_status_;
   std::optional<Error> final_error_;  // Every call throws it once the links have ended.
 };
 

@@ -11,9 +11,9 @@ ControlClient::ControlClient(std::string peer_name, const std::string& endpoint,
       token_check_(credentials),
       transport_(Transport::connect({endpoint}, credentials, timeout_seconds)),
       unsent_request_(std::move(request)) {
-  Message knock;
-  knock.envelope.mutable_knock()->set_is_visitor(true);
-  send(std::move(knock));
+  Message opening;
+  opening.envelope.mutable_challenge_request()->set_is_control_client(true);
+  send(std::move(opening));
 }
 
 std::optional<Message> ControlClient::poll() {

@@ -22,7 +22,7 @@ void TrafficStats::note_request(int rank, const Message& request, double now) {
   Trainer& trainer = trainers_[rank];
   proto::TrainerStatus& sums = trainer.sums;
   sums.set_bytes_received(sums.bytes_received() + tensor_bytes_in(request));
-  if (request.envelope.has_mark()) return;
+  if (request.envelope.has_position_report()) return;
   if (!request.envelope.has_push()) {
     trainer.waiting_since = now;
     trainer.step_to_read = request.envelope.read().step();
@@ -34,8 +34,8 @@ void TrafficStats::note_request(int rank, const Message& request, double now) {
   sums.set_steps(wrapping_sum(sums.steps(), steps));
   sums.set_examples(wrapping_sum(sums.examples(), push.examples()));
   trainer.last_step = now;
-  const auto* basis = std::ranges::find(trainer.readings, push.step(), &Reading::step);
-  if (basis == trainer.readings.end()) return;
+  const auto* basis = std::ranges::find(trainer.recent_reads, push.step(), &StepRead::step);
+  if (basis == trainer.recent_reads.end()) return;
   sums.set_pushes(sums.pushes() + 1);
   sums.set_staleness(sums.staleness() + updates_ - basis->updates);
 }
@@ -46,10 +46,10 @@ void TrafficStats::note_answer(int rank, const Message& answer, double now) {
   sums.set_bytes_sent(sums.bytes_sent() + tensor_bytes_in(answer));
   sums.set_seconds_waited(sums.seconds_waited() + now - trainer.waiting_since.value_or(now));
   trainer.waiting_since.reset();
-  if (answer.envelope.has_loaded())
-    sums.set_step(answer.envelope.loaded().mark().position().steps());
-  if (answer.envelope.has_values() && trainer.readings[0].step != trainer.step_to_read)
-    trainer.readings = {Reading{trainer.step_to_read, updates_}, trainer.readings[0]};
+  if (answer.envelope.has_load_result())
+    sums.set_step(answer.envelope.load_result().position_report().position().steps());
+  if (answer.envelope.has_values() && trainer.recent_reads[0].step != trainer.step_to_read)
+    trainer.recent_reads = {StepRead{trainer.step_to_read, updates_}, trainer.recent_reads[0]};
 }
 
 void TrafficStats::note_loss(int rank, double now, double seconds_silent) {

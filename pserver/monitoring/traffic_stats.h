@@ -19,11 +19,13 @@ class TrafficStats {
   void note_update() { ++updates_; }
   void note_checkpoint(double now);
 
-  // It knows only whether a trainer is working or waiting, and when one that is lost was heard.
+  // Returns the figures so far. Of a trainer's state it knows only whether it is working or
+  // waiting, and when a lost one was last heard.
   proto::ServerStatus status(double now) const;
 
  private:
-  struct Reading {
+  // A step that a trainer read for, and how many updates the server had made by then.
+  struct StepRead {
     int64_t step = -1;
     int64_t updates = 0;
   };
@@ -33,8 +35,8 @@ class TrafficStats {
     std::optional<double> last_step;
     std::optional<double> lost_at;
     int64_t step_to_read = 0;
-    std::array<Reading, 2>
-        readings;  // The latest first. A Push may come after the next step's Read.
+    // The latest comes first. Two are kept, since a Push may follow the next step's Read.
+    std::array<StepRead, 2> recent_reads;
   };
 
   std::vector<Trainer> trainers_;

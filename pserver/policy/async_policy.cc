@@ -9,7 +9,7 @@ class AsyncPolicy : public UpdatePolicy {
  public:
   explicit AsyncPolicy(ApplyPushes apply) : apply_(std::move(apply)) {}
 
-  bool admits(int /*rank*/, int64_t /*step*/, const AwayRanks& /*inactive*/) const override {
+  bool admits(int /*rank*/, int64_t /*step*/, const InactiveRanks& /*inactive*/) const override {
     return true;
   }
 
@@ -17,7 +17,7 @@ class AsyncPolicy : public UpdatePolicy {
 
   int64_t regroup() override { return 0; }
 
-  std::vector<int> awaited(const AwayRanks& /*inactive*/) const override { return {}; }
+  std::vector<int> awaited(const InactiveRanks& /*inactive*/) const override { return {}; }
 
  private:
   ApplyPushes apply_;

@@ -13,7 +13,7 @@ class SspPolicy : public UpdatePolicy {
   SspPolicy(int trainer_count, int64_t staleness, ApplyPushes apply)
       : apply_(std::move(apply)), staleness_(staleness), steps_(trainer_count) {}
 
-  bool admits(int rank, int64_t step, const AwayRanks& inactive) const override {
+  bool admits(int rank, int64_t step, const InactiveRanks& inactive) const override {
     // A trainer that has rejoined the job repeats steps that it pushed before it was lost.
     if (step < steps_[rank]) return true;
     expect_step(rank, step, steps_[rank]);
@@ -31,7 +31,7 @@ class SspPolicy : public UpdatePolicy {
     return highest_step;
   }
 
-  std::vector<int> awaited(const AwayRanks& inactive) const override {
+  std::vector<int> awaited(const InactiveRanks& inactive) const override {
     int64_t highest_active_step = 0;
     for (size_t rank = 0; rank < steps_.size(); ++rank) {
       if (!inactive[rank]) highest_active_step = std::max(highest_active_step, steps_[rank]);
@@ -41,7 +41,7 @@ class SspPolicy : public UpdatePolicy {
 
  private:
   // Returns the active trainers that must advance before any trainer may begin `step`.
-  std::vector<int> ranks_too_far_behind(int64_t step, const AwayRanks& inactive) const {
+  std::vector<int> ranks_too_far_behind(int64_t step, const InactiveRanks& inactive) const {
     std::vector<int> ranks;
     for (int rank = 0; rank < std::ssize(steps_); ++rank) {
       if (!inactive[rank] && step - steps_[rank] > staleness_) ranks.push_back(rank);

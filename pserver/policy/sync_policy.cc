@@ -14,7 +14,7 @@ class SyncPolicy : public UpdatePolicy {
   SyncPolicy(int trainer_count, ApplyPushes apply)
       : apply_(std::move(apply)), pushes_(trainer_count) {}
 
-  bool admits(int rank, int64_t step, const AwayRanks& /*inactive*/) const override {
+  bool admits(int rank, int64_t step, const InactiveRanks& /*inactive*/) const override {
     const bool has_pushed = pushes_[rank].has_value();
     expect_step(rank, step, has_pushed ? current_step_ + 1 : current_step_);
     return step == current_step_;
@@ -34,7 +34,7 @@ class SyncPolicy : public UpdatePolicy {
     ++push_count_;
   }
 
-  bool settle(const AwayRanks& inactive) override {
+  bool settle(const InactiveRanks& inactive) override {
     if (push_count_ == 0 || !awaited(inactive).empty()) return false;
     std::vector<Message> in_rank_order;
     for (std::optional<Message>& push : pushes_) {
@@ -51,7 +51,7 @@ class SyncPolicy : public UpdatePolicy {
 
   int64_t regroup() override { return current_step_; }
 
-  std::vector<int> awaited(const AwayRanks& inactive) const override {
+  std::vector<int> awaited(const InactiveRanks& inactive) const override {
     std::vector<int> ranks;
     if (push_count_ == 0) return ranks;
     for (int rank = 0; rank < std::ssize(pushes_); ++rank) {

@@ -15,7 +15,7 @@ using ApplyPushes = std::function<void(std::span<const Message>)>;
 
 // For each rank, whether that trainer is inactive: it is waiting in a collective (a barrier or a
 // gather), or it has stopped. An inactive trainer sends no gradients, so nobody may wait for one.
-using AwayRanks = std::vector<bool>;
+using InactiveRanks = std::vector<bool>;
 
 // Throws kBadData if a trainer's request is for another step than the one that the trainer is on.
 inline void expect_step(int rank, int64_t step, int64_t expected) {
@@ -35,13 +35,13 @@ class UpdatePolicy {
   // Returns whether the server may now handle a Read or a Push that trainer `rank` made for `step`.
   // If not, the caller keeps the request and asks again later. Throws if the request could never be
   // handled.
-  virtual bool admits(int rank, int64_t step, const AwayRanks& inactive) const = 0;
+  virtual bool admits(int rank, int64_t step, const InactiveRanks& inactive) const = 0;
 
   // Takes a Push that the policy has allowed, and either applies it or keeps it for later.
   virtual void push(int rank, Message message) = 0;
 
   // Applies the kept Pushes if they are due, and returns whether it made an update.
-  virtual bool settle(const AwayRanks& /*inactive*/) { return false; }
+  virtual bool settle(const InactiveRanks& /*inactive*/) { return false; }
 
   // Returns whether the policy keeps a Push that it has not yet applied.
   virtual bool is_gathering() const { return false; }
@@ -51,7 +51,7 @@ class UpdatePolicy {
   virtual int64_t regroup() = 0;
 
   // Returns the ranks of the trainers that others are waiting for.
-  virtual std::vector<int> awaited(const AwayRanks& inactive) const = 0;
+  virtual std::vector<int> awaited(const InactiveRanks& inactive) const = 0;
 };
 
 }  // namespace flotilla

@@ -15,16 +15,16 @@ struct Job {
   std::string id = {};
   int trainer_count = 1;
   std::vector<std::string> server_endpoints = {};
-  uint64_t fingerprint = 0;      // Of the programs.
+  uint64_t fingerprint = 0;      // A hash of the programs.
   double timeout_seconds = 120;  // How long a peer may be absent or silent.
 
   Mode mode = Mode::kSync;
   int64_t staleness = 0;
 
-  bool is_loaded = false;  // The servers started from saved values. Trainers learn it as they join.
+  bool is_loaded = false;  // Whether the servers started from saved values, as Welcome tells.
   bool keeps_checkpoints = false;
   bool allows_rejoining = false;
-  std::vector<std::string> trainer_endpoints = {};  // If known. They serve only to name trainers.
+  std::vector<std::string> trainer_endpoints = {};  // They may be unknown. Only messages use them.
 
   void set_checkpoints(const std::optional<CheckpointOptions>& options) {
     keeps_checkpoints = options.has_value();

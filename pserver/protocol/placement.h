@@ -11,35 +11,50 @@
 
 namespace flotilla {
 
+struct BlockDesc;
+
 // A run of a dense parameter's rows, or the virtual shards of a table that one server owns.
 struct ParameterPiece {
-  std::string suffix = {};  // ".block<i>" if a dense parameter is cut. It ends the piece's name.
+  bool is_whole() const { return suffix.empty(); }
+
+  std::string suffix = {};  // It is ".block<i>" if a dense parameter is cut, and otherwise empty.
   int server = 0;
-  int position = 0;  // Among what that server hosts.
+  int position = 0;  // The piece's index among all that its server hosts.
   int64_t first_row = 0;
   int64_t rows = 0;
 };
 
-// A parameter, or some of the optimizer's state.
+// A parameter, or some of the optimizer's state, and the pieces that it is cut into.
 struct PlacedParameter {
   VarDesc var;
-  std::vector<ParameterPiece> pieces;  // In row order. A table's piece i is on server i.
+  std::vector<ParameterPiece> pieces;  // They are in row order. A table's piece i is on server i.
   bool is_replicated = false;          // Whether every piece is a whole copy, as of a step count.
 };
 
-// The pieces that make up the whole once.
-inline std::span<const ParameterPiece> distinct_pieces(const PlacedParameter& parameter) {
-  return std::span(parameter.pieces).first(parameter.is_replicated ? 1 : parameter.pieces.size());
-}
-
 using Placement = std::map<std::string, PlacedParameter, std::less<>>;
 
-// What one process holds of the placed variables: the pieces on server `index` of `count`.
+// What one process holds of the placed variables: the pieces of server `index` of `count`, whose
+// values are in `scope`. A lone process is server 0 of 1.
 struct Partition {
+  // Returns whether a virtual shard of every table belongs to this partition.
+  bool owns_shard(int shard) const;
+
   Placement placement;
   Scope scope;
   int index = 0;
   int count = 1;
 };
+
+// Returns the pieces that make up the whole once, which leaves out the copies of a replicated one.
+inline std::span<const ParameterPiece> distinct_pieces(const PlacedParameter& parameter) {
+  return std::span(parameter.pieces).first(parameter.is_replicated ? 1 : parameter.pieces.size());
+}
+
+// Returns the name and shape under which a server's scope holds a piece of a dense variable.
+VarDesc piece_var(const PlacedParameter& parameter, const ParameterPiece& piece);
+
+// These place a variable, or all of a block's persistable variables, in one piece on server 0.
+PlacedParameter placed_whole(const VarDesc& var);
+Placement whole_placement(const BlockDesc& block);
 
 }  // namespace flotilla

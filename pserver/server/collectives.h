@@ -12,7 +12,7 @@ namespace flotilla {
 // Gathers the trainers' arrivals at one collective after another.
 class Collectives {
  public:
-  // With `remembers`, a trainer that has rejoined can go through some earlier ones again.
+  // With `remembers`, a trainer that has rejoined can go through some earlier collectives again.
   Collectives(int trainer_count, bool remembers)
       : remembers_(remembers), current_{std::vector<Message>(trainer_count)} {}
 
@@ -23,20 +23,21 @@ class Collectives {
   void join(int rank, Message request);
   void withdraw(int rank) { current_.arrivals[rank] = {}; }
 
-  // What the one being gathered asks for, if it is a shrink.
+  // Returns the options of the current collective, if it is a shrink.
   std::optional<ShrinkOptions> shrink() const;
 
-  // Ends it. Returns each rank's answer, which is empty unless it has arrived.
+  // Ends the current collective. Returns an answer for each rank, which is empty for a trainer
+  // that has not arrived.
   std::vector<Message> release(int64_t clock);
 
-  // The answer that an earlier one gave. Throws kPeerLost if that is forgotten.
+  // Returns the answer that an earlier collective gave. Throws kPeerLost if it is forgotten.
   Message repeat(int rank, const Message& request) const;
 
  private:
   struct Round {
     Message answer_for(int rank) const;
 
-    std::vector<Message> arrivals;  // By rank.
+    std::vector<Message> arrivals;  // The index is the rank.
     int64_t clock = 0;
     size_t bytes = 0;
   };

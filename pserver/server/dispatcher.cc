@@ -7,7 +7,8 @@
 namespace flotilla {
 namespace {
 
-// A trainer waits for the answer to all but a Push and a Mark, so it never comes near this.
+// A trainer waits for the answer to all but a Push and a PositionReport, so it never comes near
+// this.
 constexpr size_t kMostQueuedRequests = 16;
 
 [[noreturn]] void fail_not_a_request(int rank) {
@@ -16,46 +17,59 @@ constexpr size_t kMostQueuedRequests = 16;
 
 }  // namespace
 
-Dispatcher::Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, Callbacks callbacks)
+Dispatcher::Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, Callbacks callbacks,
+                       std::optional<Checkpoints> checkpoints)
     : policy_(std::move(policy)),
       callbacks_(std::move(callbacks)),
-      allows_rejoining_(callbacks_.checkpoints && callbacks_.checkpoints->allows_rejoining),
+      allows_rejoining_(checkpoints && checkpoints->allows_rejoining),
       trainers_(trainer_count),
-      standings_(trainer_count),
-      away_(trainer_count),
-      collectives_(trainer_count, allows_rejoining_),
-      cuts_(standings_, callbacks_.checkpoints.value_or(Checkpointing()).coordinate,
-            [this](int rank, Message answer) { reply(rank, std::move(answer)); }) {}
+      counts_(trainer_count),
+      inactive_(trainer_count),
+      collectives_(trainer_count, allows_rejoining_) {
+  if (!checkpoints) return;
+  const auto answer_pause = [this](int rank, const proto::PauseResult& result) {
+    Message answer;
+    *answer.envelope.mutable_pause_result() = result;
+    reply(rank, std::move(answer));
+  };
+  coordinator_ = std::make_unique<CheckpointCoordinator>(
+      counts_, *checkpoints->storage,
+      CheckpointCoordinator::Callbacks{answer_pause, callbacks_.on_commit});
+}
 
 void Dispatcher::receive(int rank, Message request) {
   Trainer& trainer = trainers_[rank];
-  if (away_[rank] || trainer.requests.size() == kMostQueuedRequests) {
+  if (inactive_[rank] || trainer.requests.size() == kMostQueuedRequests) {
     fail(ErrorCode::kBadData, "trainer {} sent a request out of turn", rank);
   }
+  if (request.envelope.has_push() && coordinator_ && !coordinator_->is_restored())
+    fail(ErrorCode::kBadData, "trainer {} took a step before it resumed", rank);
   trainer.requests.push_back(std::move(request));
   advance();
 }
 
-bool Dispatcher::forget(int rank) {
-  if (!allows_rejoining_ || !cuts_.forget(rank)) return false;
+bool Dispatcher::note_loss(int rank) {
+  if (!allows_rejoining_ || !coordinator_->note_loss(rank)) return false;
   trainers_[rank].requests.clear();
-  trainers_[rank].was_lost = true;
+  trainers_[rank].may_repeat_requests = true;
   collectives_.withdraw(rank);
-  standings_[rank].collectives = collectives_.number();
-  away_[rank] = false;
+  counts_[rank].collectives = collectives_.number();
+  inactive_[rank] = false;
   advance();
   return true;
 }
 
 bool Dispatcher::all_stopped() const {
-  return std::ranges::all_of(standings_, &RequestCounts::stopped);
+  return std::ranges::all_of(counts_, &RequestCounts::stopped);
 }
 
 std::vector<int> Dispatcher::awaited() const {
-  std::vector<int> ranks = policy_->awaited(away_);
-  if (!ranks.empty() || (!collectives_.is_gathering() && !cuts_.any_paused())) return ranks;
+  std::vector<int> ranks = policy_->awaited(inactive_);
+  const bool is_anyone_waiting =
+      collectives_.is_gathering() || (coordinator_ && coordinator_->any_paused());
+  if (!ranks.empty() || !is_anyone_waiting) return ranks;
   for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
-    if (!away_[rank] && !cuts_.is_paused(rank)) ranks.push_back(rank);
+    if (!inactive_[rank] && !is_paused(rank)) ranks.push_back(rank);
   }
   return ranks;
 }
@@ -67,24 +81,27 @@ void Dispatcher::advance() {
       while (handle_next(rank)) moved = true;
     }
     // A step comes before a release, so that every server reports the same clock.
-    moved =
-        moved || policy_->settle(away_) || release_collective() || cuts_.settle(away_, *policy_);
+    moved = moved || policy_->settle(inactive_) || release_collective() || advance_checkpoint();
   }
+}
+
+bool Dispatcher::advance_checkpoint() {
+  if (!coordinator_ || !coordinator_->any_paused()) return false;
+  return coordinator_->advance({inactive_, policy_->is_gathering(), policy_->awaited(inactive_)});
 }
 
 bool Dispatcher::handle_next(int rank) {
   std::deque<Message>& requests = trainers_[rank].requests;
-  if (requests.empty() || away_[rank] || cuts_.holds_back(rank) || !handle(rank, requests.front()))
-    return false;
+  const bool is_held_back = inactive_[rank] || (coordinator_ && coordinator_->holds_back(rank));
+  if (requests.empty() || is_held_back || !handle(rank, requests.front())) return false;
   requests.pop_front();
   return true;
 }
 
-// These return false if the request has to wait.
 bool Dispatcher::handle(int rank, Message& request) {
   switch (request.envelope.body_case()) {
     case proto::Envelope::kRead:
-      if (!policy_->admits(rank, request.envelope.read().step(), away_)) return false;
+      if (!policy_->admits(rank, request.envelope.read().step(), inactive_)) return false;
       answer_read(rank, request);
       return true;
     case proto::Envelope::kPush:
@@ -93,45 +110,54 @@ bool Dispatcher::handle(int rank, Message& request) {
       join_collective(rank, std::move(request));
       return true;
     case proto::Envelope::kStop: {
-      standings_[rank].stopped = true;
-      away_[rank] = true;
+      counts_[rank].stopped = true;
+      inactive_[rank] = true;
       Message stopped;
       stopped.envelope.mutable_stopped();
       reply(rank, std::move(stopped));
       return true;
     }
     default:
-      return handle_checkpointing(rank, request);
+      return handle_checkpoint_request(rank, request);
   }
 }
 
-bool Dispatcher::handle_checkpointing(int rank, Message& request) {
+bool Dispatcher::handle_checkpoint_request(int rank, Message& request) {
+  if (!coordinator_) fail_not_a_request(rank);
   const proto::Envelope& envelope = request.envelope;
-  const std::optional<Checkpointing>& checkpoints = callbacks_.checkpoints;
-  if (!checkpoints) fail_not_a_request(rank);
-  if (envelope.has_save()) return write_part(rank, envelope.save(), *checkpoints);
-  if (envelope.has_claim() || envelope.has_load()) {
-    Message answer = checkpoints->restore(rank, request);
-    if (const Message& mark = cuts_.mark_of(rank);
-        envelope.has_load() && mark.envelope.has_mark()) {
-      *answer.envelope.mutable_loaded()->mutable_mark() = mark.envelope.mark();
-      answer.tensors = mark.tensors;
+  Message answer;
+  switch (envelope.body_case()) {
+    case proto::Envelope::kClaimFolder:
+      *answer.envelope.mutable_candidates() = coordinator_->claim(envelope.claim_folder());
+      reply(rank, std::move(answer));
+      return true;
+    case proto::Envelope::kLoadCheckpoint:
+      reply(rank, coordinator_->load(rank, envelope.load_checkpoint()));
+      return true;
+    case proto::Envelope::kPositionReport:
+      coordinator_->record_position(rank, std::move(request));
+      return true;
+    case proto::Envelope::kPause:
+      coordinator_->pause(rank, envelope.pause().reason());
+      return true;
+    case proto::Envelope::kWritePart: {
+      const std::optional<proto::CheckpointPart> part =
+          coordinator_->write_part(envelope.write_part(), policy_->is_gathering());
+      if (!part) return false;
+      *answer.envelope.mutable_written_part() = *part;
+      reply(rank, std::move(answer));
+      return true;
     }
-    reply(rank, std::move(answer));
-  } else if (envelope.has_mark()) {
-    cuts_.take_mark(rank, std::move(request));
-  } else if (envelope.has_pause()) {
-    cuts_.pause(rank, envelope.pause().reason());
-  } else if (envelope.has_commit()) {
-    cuts_.commit(rank, envelope.commit());
-  } else {
-    fail_not_a_request(rank);
+    case proto::Envelope::kCommit:
+      coordinator_->commit(rank, envelope.commit());
+      return true;
+    default:
+      fail_not_a_request(rank);
   }
-  return true;
 }
 
 void Dispatcher::reply(int rank, Message answer) const {
-  if (callbacks_.checkpoints) cuts_.add_news(*answer.envelope.mutable_news());
+  if (coordinator_) *answer.envelope.mutable_checkpoint_status() = coordinator_->status();
   callbacks_.reply(rank, std::move(answer));
 }
 
@@ -147,62 +173,43 @@ void Dispatcher::answer_read(int rank, const Message& request) {
 
 bool Dispatcher::take_push(int rank, Message& request) {
   const proto::Push& push = request.envelope.push();
-  if (trainers_[rank].was_lost && push.number() < standings_[rank].pushes) return true;
-  if (!policy_->admits(rank, push.step(), away_)) return false;
+  if (trainers_[rank].may_repeat_requests && push.number() < counts_[rank].pushes) return true;
+  if (!policy_->admits(rank, push.step(), inactive_)) return false;
   policy_->push(rank, std::move(request));
-  ++standings_[rank].pushes;
+  ++counts_[rank].pushes;
   return true;
 }
 
 void Dispatcher::join_collective(int rank, Message request) {
-  if (trainers_[rank].was_lost && request.envelope.collective().number() < collectives_.number()) {
+  if (trainers_[rank].may_repeat_requests &&
+      request.envelope.collective().number() < collectives_.number()) {
     reply(rank, collectives_.repeat(rank, request));
     return;
   }
   try {
     collectives_.join(rank, std::move(request));
   } catch (const Error& error) {
-    if (std::ranges::none_of(trainers_, &Trainer::was_lost)) throw;
+    if (std::ranges::none_of(trainers_, &Trainer::may_repeat_requests)) throw;
     fail(ErrorCode::kPeerLost,
          "a trainer that rejoined is out of step, so the whole job must restart: {}", error.what());
   }
-  ++standings_[rank].collectives;
-  away_[rank] = true;
+  ++counts_[rank].collectives;
+  inactive_[rank] = true;
 }
 
 bool Dispatcher::release_collective() {
-  if (std::ranges::count(away_, false) != 0 || !collectives_.is_gathering()) return false;
+  if (std::ranges::count(inactive_, false) != 0 || !collectives_.is_gathering()) return false;
   if (const std::optional<ShrinkOptions> options = collectives_.shrink()) {
     callbacks_.shrink(*options);
-    cuts_.note_shrink(collectives_.number());
+    if (coordinator_) coordinator_->note_shrink(collectives_.number());
   }
   std::vector<Message> answers = collectives_.release(policy_->regroup());
   for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
     trainers_[rank].progress.Clear();
     if (has_stopped(rank)) continue;
-    away_[rank] = false;
+    inactive_[rank] = false;
     reply(rank, std::move(answers[rank]));
   }
-  return true;
-}
-
-bool Dispatcher::write_part(int rank, const proto::Save& save, const Checkpointing& checkpoints) {
-  if (save.pushes_size() != std::ssize(standings_))
-    fail(ErrorCode::kBadData, "trainer {} counts {} trainers", rank, save.pushes_size());
-  if (save.number() > last_save_) {
-    bool is_whole = true;
-    for (int other = 0; other < save.pushes_size(); ++other) {
-      if (standings_[other].pushes >= save.pushes(other)) continue;
-      if (!is_returning(other)) return false;
-      is_whole = false;  // The rest went with the trainer, which server 0 holds back meanwhile.
-    }
-    if (policy_->is_gathering()) return false;
-    last_part_ = is_whole ? checkpoints.write() : proto::CheckpointPart();
-    last_save_ = save.number();
-  }
-  Message saved;
-  *saved.envelope.mutable_saved() = last_part_;
-  reply(rank, std::move(saved));
   return true;
 }
 

@@ -10,23 +10,22 @@
 namespace flotilla {
 
 // Handles each trainer's requests to one server in the order they were sent, as the policy allows.
-// It knows no network, so tests can try any schedule.
+// It knows no network, so tests can try any schedule. It is not thread-safe.
 class Dispatcher {
  public:
-  struct Checkpointing {
-    std::function<Message(int rank, const Message& claim_or_load)> restore;
-    std::function<proto::CheckpointPart()> write;
-    CheckpointCoordinator::Callbacks coordinate;
-    bool allows_rejoining = false;
-  };
   struct Callbacks {
     std::function<Message(const Message& read)> read;
     std::function<void(int rank, Message)> reply;
     std::function<void(const ShrinkOptions&)> shrink = {};
-    std::optional<Checkpointing> checkpoints = {};
+    std::function<void(const std::string& note)> on_commit = {};
+  };
+  struct Checkpoints {
+    CheckpointStorage* storage;  // It must outlive the dispatcher.
+    bool allows_rejoining;
   };
 
-  Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, Callbacks callbacks);
+  Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, Callbacks callbacks,
+             std::optional<Checkpoints> checkpoints = std::nullopt);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
 
@@ -34,46 +33,48 @@ class Dispatcher {
   // after which the job cannot go on.
   void receive(int rank, Message request);
 
-  // Drops what a lost trainer was waiting for. Returns whether it may come back.
-  bool forget(int rank);
+  // Drops the requests of a trainer whose process is gone. Returns whether it may rejoin.
+  bool note_loss(int rank);
 
-  // Whether it was lost, and has not resumed since.
-  bool is_returning(int rank) const { return trainers_[rank].was_lost && !cuts_.is_present(rank); }
+  // Returns whether the trainer was lost, and no process has resumed in its place.
+  bool is_lost(int rank) const { return coordinator_ && coordinator_->is_lost(rank); }
 
-  bool has_stopped(int rank) const { return standings_[rank].stopped; }
+  bool has_stopped(int rank) const { return counts_[rank].stopped; }
   bool all_stopped() const;
 
-  // The ranks that others are waiting for.
+  // Returns the ranks that others are waiting for.
   std::vector<int> awaited() const;
 
  private:
   struct Trainer {
     std::deque<Message> requests;
     proto::Progress progress;
-    bool was_lost = false;
+    bool may_repeat_requests = false;  // It has been lost, so it goes on from an earlier position.
   };
 
+  bool is_paused(int rank) const { return coordinator_ && coordinator_->is_paused(rank); }
   void advance();
+  bool advance_checkpoint();
   bool handle_next(int rank);
+
+  // These three return false if the request has to wait.
   bool handle(int rank, Message& request);
-  bool handle_checkpointing(int rank, Message& request);
-  void reply(int rank, Message answer) const;
-  void answer_read(int rank, const Message& request);
+  bool handle_checkpoint_request(int rank, Message& request);
   bool take_push(int rank, Message& request);
+
+  void answer_read(int rank, const Message& request);
   void join_collective(int rank, Message request);
   bool release_collective();
-  bool write_part(int rank, const proto::Save& save, const Checkpointing& checkpoints);
+  void reply(int rank, Message answer) const;
 
   std::unique_ptr<UpdatePolicy> policy_;
   Callbacks callbacks_;
   bool allows_rejoining_;
   std::vector<Trainer> trainers_;
-  std::vector<RequestCounts> standings_;
-  AwayRanks away_;
+  std::vector<RequestCounts> counts_;
+  InactiveRanks inactive_;
   Collectives collectives_;
-  CheckpointCoordinator cuts_;
-  int64_t last_save_ = 0;
-  proto::CheckpointPart last_part_;
+  std::unique_ptr<CheckpointCoordinator> coordinator_;  // It is null without checkpoints.
 };
 
 }  // namespace flotilla

@@ -28,54 +28,54 @@ class ListenAndServKernel : public Kernel {
   explicit ListenAndServKernel(const KernelContext& context)
       : job_(job_of(context.op)),
         index_(static_cast<int>(attr<int64_t>(context.op, "pserver_id"))),
-        hosted_(hosted_by(context.op)),
+        spec_(store_spec_of(context.op)),
         program_(context.program),
         scope_(context.scope) {}
 
   void run() override {
-    ParameterStore store(program_, scope_, hosted_);
-    const auto setting = find_resource<ServerSetting>(scope_);
-    serve(job_, index_, store, setting ? *setting : ServerSetting());
+    ParameterStore store(program_, scope_, spec_);
+    const auto options = find_resource<ServerOptions>(scope_);
+    serve(job_, index_, store, options ? *options : ServerOptions());
   }
 
  private:
   Job job_;
   int index_;
-  Hosting hosted_;
+  StoreSpec spec_;
   Program program_;
   Scope scope_;
 };
 
 }  // namespace
 
-Hosting hosted_by(const OpDesc& op) {
+StoreSpec store_spec_of(const OpDesc& op) {
   using Numbers = std::vector<int64_t>;
-  Hosting hosting{attr<Names>(op, "variables")};
+  StoreSpec spec{attr<Names>(op, "variables")};
   for (const int64_t block : attr<Numbers>(op, "lr_blocks"))
-    hosting.programs.push_back({static_cast<int>(block)});
+    spec.programs.push_back({static_cast<int>(block)});
   const auto blocks = attr<Numbers>(op, "optimize_blocks");
   const auto programs = attr<Numbers>(op, "optimize_programs");
   const auto parameters = attr<Names>(op, "optimize_parameters");
   const auto gradients = attr<Names>(op, "optimize_gradients");
   for (size_t i = 0; i < blocks.size(); ++i) {
     if (i >= std::min({programs.size(), parameters.size(), gradients.size()}) || programs[i] < 0 ||
-        programs[i] >= std::ssize(hosting.programs)) {
+        programs[i] >= std::ssize(spec.programs)) {
       fail_argument("each optimize block needs a program, a parameter and a gradient");
     }
-    hosting.programs[programs[i]].updates.push_back(
+    spec.programs[programs[i]].updates.push_back(
         {parameters[i], gradients[i], static_cast<int>(blocks[i])});
   }
-  return hosting;
+  return spec;
 }
 
-OpDesc listen_and_serv_op(const Job& job, int server_index, const Hosting& hosting) {
+OpDesc listen_and_serv_op(const Job& job, int server_index, const StoreSpec& spec) {
   std::vector<int64_t> rate_blocks;
   std::vector<int64_t> blocks;
   std::vector<int64_t> programs;
   Names parameters;
   Names gradients;
-  for (const Hosting::Training& training : hosting.programs) {
-    for (const Hosting::Update& update : training.updates) {
+  for (const StoreSpec::ProgramUpdates& training : spec.programs) {
+    for (const StoreSpec::Update& update : training.updates) {
       blocks.push_back(update.block);
       programs.push_back(std::ssize(rate_blocks));
       parameters.push_back(update.parameter);
@@ -92,7 +92,7 @@ OpDesc listen_and_serv_op(const Job& job, int server_index, const Hosting& hosti
                     {"timeout_seconds", job.timeout_seconds},
                     {"distributed_mode", mode_name(job.mode)},
                     {"staleness", job.staleness},
-                    {"variables", hosting.variables},
+                    {"variables", spec.variables},
                     {"lr_blocks", rate_blocks},
                     {"optimize_blocks", blocks},
                     {"optimize_programs", programs},

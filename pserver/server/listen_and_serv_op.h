@@ -7,9 +7,10 @@
 namespace flotilla {
 
 // The op that is all of a server's first block. It returns when every trainer has stopped.
-OpDesc listen_and_serv_op(const Job& job, int server_index, const Hosting& hosting);
+OpDesc listen_and_serv_op(const Job& job, int server_index, const StoreSpec& spec);
 
-Hosting hosted_by(const OpDesc& op);
+// Reads the StoreSpec back from such an op.
+StoreSpec store_spec_of(const OpDesc& op);
 
 void register_listen_and_serv_op(OpRegistry& registry);
 

@@ -1,23 +1,24 @@
 #pragma once
 
-#include "flotilla/pserver/checkpoint/store.h"
+#include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/pserver/protocol/job.h"
+#include "flotilla/pserver/protocol/placement.h"
 #include "flotilla/pserver/store/parameter_store.h"
 #include "flotilla/runtime/base/cancellation.h"
 
 namespace flotilla {
 
 // What a server is told beyond its program. `listen_and_serv` finds it in its scope.
-struct ServerSetting {
+struct ServerOptions {
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
-  bool is_loaded = false;
+  bool is_loaded = false;  // Whether the server started from saved values.
   std::vector<std::string> trainer_endpoints;
   std::optional<CheckpointOptions> checkpoints;
-  Partition holds;
+  Partition partition;  // The values that its checkpoints save and restore.
 };
 
 // Serves `store` as the job's server of this index, until every trainer has stopped. If the job
 // cannot go on, it tells the trainers why and throws.
-void serve(Job job, int index, ParameterStore& store, const ServerSetting& setting);
+void serve(Job job, int index, ParameterStore& store, const ServerOptions& options);
 
 }  // namespace flotilla

@@ -69,7 +69,7 @@ void TrainerRegistry::handle_candidate_event(const LinkEvent& event, double now)
   Candidate& candidate =
       candidates_.try_emplace(event.link, Candidate{TokenCheck(credentials_)}).first->second;
   if (candidate.is_refused || candidate.rank) return;
-  if (event.message->envelope.has_knock() && !candidate.token_check.has_challenge()) {
+  if (event.message->envelope.has_challenge_request() && !candidate.token_check.has_challenge()) {
     transport_.send(event.link, candidate.token_check.challenge());
     return;
   }
@@ -146,7 +146,7 @@ void TrainerRegistry::accept(int link, int rank) {
   transport_.trust(link);
   Message welcome = candidates_.at(link).token_check.welcome();
   welcome.envelope.mutable_welcome()->set_is_loaded(job_.is_loaded);
-  welcome.envelope.mutable_welcome()->set_life(instance_id_);
+  welcome.envelope.mutable_welcome()->set_instance_id(instance_id_);
   transport_.send(link, std::move(welcome));
   candidates_.erase(link);
   log(LogLevel::kInfo, "trainer {} has joined", rank);

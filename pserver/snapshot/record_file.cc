@@ -15,9 +15,9 @@ constexpr size_t kBufferBytes = 128 << 10;
 
 // A fuzzer could never get past a checksum.
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-constexpr bool kHeedsChecksums = false;
+constexpr bool kVerifiesChecksums = false;
 #else
-constexpr bool kHeedsChecksums = true;
+constexpr bool kVerifiesChecksums = true;
 #endif
 
 template <typename T>
@@ -118,7 +118,7 @@ Record RecordReader::next(const Filter& is_wanted) {
 }
 
 void RecordReader::expect_to_be(const proto::CheckpointPart& part) const {
-  if (kHeedsChecksums && (part.bytes() != size_ || part.checksum() != checksum_))
+  if (kVerifiesChecksums && (part.bytes() != size_ || part.checksum() != checksum_))
     fail_damaged("it is not the file that the checkpoint's manifest lists");
 }
 
@@ -140,7 +140,7 @@ void RecordReader::read_checked(std::span<std::byte> bytes) {
   checksum_ = extend_checksum(checksum_, bytes);
   uint64_t stored = 0;
   read(bytes_in(stored));
-  if (kHeedsChecksums && stored != checksum_)
+  if (kVerifiesChecksums && stored != checksum_)
     fail_damaged(fmt::format("the checksum before byte {} is wrong", offset_));
 }
 

@@ -14,11 +14,13 @@ namespace flotilla {
 inline constexpr const char* kModelFile = "model.flotilla";
 inline constexpr const char* kPersistablesFile = "persistables.flotilla";
 
+// A head, and the tensors that it describes.
 struct Record {
   proto::ModelRecord head;
   std::vector<Tensor> tensors;
 };
 
+// Writes a new file, which replaces any old one only at `commit`.
 class RecordWriter {
  public:
   explicit RecordWriter(const std::filesystem::path& path,
@@ -38,6 +40,7 @@ class RecordWriter {
   uint64_t checksum_ = 0;
 };
 
+// Reads a file from its start, and checks each record as it goes.
 class RecordReader {
  public:
   using Filter = std::function<bool(const proto::ModelRecord&)>;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/pserver/protocol/payload.h"
 #include "flotilla/runtime/base/profiled_span.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -17,19 +18,21 @@ void expect_tensor_count(const Message& message, size_t count) {
        count);
 }
 
-void expect_counts(const Tensor& counts, int64_t rows) {
-  expect_tensor(counts, kInt64, {rows}, "a gradient's counts");
-  if (std::ranges::all_of(counts.values<int64_t>(),
-                          [](int64_t count) { return count >= 0 && count <= UINT32_MAX; }))
-    return;
-  fail(ErrorCode::kBadData, "a gradient has a count outside 0 to {}", UINT32_MAX);
+void expect_sparse_gradient(const SparseRows& gradient, const VarDesc& table) {
+  expect_tensor(gradient.ids, kInt64, {kUnknownDim}, "a gradient's ids");
+  const int64_t rows = gradient.ids.size();
+  expect_tensor(gradient.values, table.dtype, {rows, table.shape[1]}, "a gradient");
+  expect_tensor(gradient.counts, kInt64, {rows}, "a gradient's counts");
+  const auto is_in_range = [](int64_t count) { return count >= 0 && count <= UINT32_MAX; };
+  if (!std::ranges::all_of(gradient.counts.values<int64_t>(), is_in_range))
+    fail(ErrorCode::kBadData, "a gradient has a count outside 0 to {}", UINT32_MAX);
 }
 
 }  // namespace
 
-ParameterStore::ParameterStore(const Program& program, const Scope& scope, const Hosting& hosting)
-    : names_(hosting.variables) {
-  for (const std::string& name : hosting.variables) {
+ParameterStore::ParameterStore(const Program& program, const Scope& scope, const StoreSpec& spec)
+    : names_(spec.variables) {
+  for (const std::string& name : spec.variables) {
     const std::shared_ptr<Value>& value = variables_.emplace_back(ScopeAccess::find(scope, name));
     // The startup program may have run on a device.
     if (value) value->tensor = on_host(value->tensor);
@@ -37,11 +40,11 @@ ParameterStore::ParameterStore(const Program& program, const Scope& scope, const
     fail(ErrorCode::kFailedPrecondition, "{} has no value; run the server's startup program first",
          quote(name));
   }
-  for (const Hosting::Training& hosted : hosting.programs) {
-    Training& training =
-        programs_.emplace_back(Training{PreparedBlock(program, hosted.rate_block, scope)});
-    for (const Hosting::Update& update : hosted.updates) {
-      training.updates.push_back({var_in(global_block_of(program), update.parameter),
+  for (const StoreSpec::ProgramUpdates& hosted : spec.programs) {
+    PreparedProgram& prepared =
+        programs_.emplace_back(PreparedProgram{PreparedBlock(program, hosted.rate_block, scope)});
+    for (const StoreSpec::Update& update : hosted.updates) {
+      prepared.updates.push_back({var_in(global_block_of(program), update.parameter),
                                   ScopeAccess::local(scope, update.gradient),
                                   PreparedBlock(program, update.block, scope)});
     }
@@ -68,8 +71,7 @@ Message ParameterStore::read(const Message& request) const {
     const proto::Read::Page& asked = read.page();
     const TablePage page = variable(asked.parameter(), true)
                                .table->page(asked.shard(), asked.first_row(), asked.for_training());
-    reply.tensors.insert(reply.tensors.end(), {page.rows.ids, page.rows.values});
-    if (asked.for_training()) reply.tensors.insert(reply.tensors.end(), {page.usage, page.pending});
+    append_page(page, reply.tensors);
     values.mutable_states()->Assign(page.states.begin(), page.states.end());
     values.set_table_clock(page.clock);
   }
@@ -79,19 +81,19 @@ Message ParameterStore::read(const Message& request) const {
 void ParameterStore::apply(std::span<const Message> pushes) {
   const ProfiledSpan span("(combining gradients)");
   count_profiled_step();
-  Training& training = training_for(pushes);
+  PreparedProgram& prepared = program_of(pushes);
   std::vector<std::vector<Value>> gradients;
-  for (const Message& push : pushes) gradients.push_back(gradients_in(push, training));
+  for (const Message& push : pushes) gradients.push_back(gradients_in(push, prepared));
 
   for (int64_t batch = 0; batch <= pushes.front().envelope.push().merged(); ++batch)
-    training.rate.run();
+    prepared.rate.run();
   std::vector<ValueAdder::Term> terms(pushes.size());
-  for (size_t u = 0; u < training.updates.size(); ++u) {
+  for (size_t u = 0; u < prepared.updates.size(); ++u) {
     for (size_t p = 0; p < pushes.size(); ++p) {
       terms[p] = {&gradients[p][u], static_cast<double>(pushes[p].envelope.push().examples())};
     }
-    adder_.average(terms, *training.updates[u].gradient);
-    training.updates[u].block.run();
+    adder_.average(terms, *prepared.updates[u].gradient);
+    prepared.updates[u].block.run();
   }
 }
 
@@ -118,37 +120,38 @@ const Value& ParameterStore::variable(int position, bool is_table) const {
   return *variables_[position];
 }
 
-ParameterStore::Training& ParameterStore::training_for(std::span<const Message> pushes) {
+ParameterStore::PreparedProgram& ParameterStore::program_of(std::span<const Message> pushes) {
   const int program = pushes.front().envelope.push().program();
   if (program < 0 || program >= std::ssize(programs_))
     fail(ErrorCode::kBadData, "there is no program {}", program);
   return programs_[program];
 }
 
-std::vector<Value> ParameterStore::gradients_in(const Message& push, const Training& training) {
+std::vector<Value> ParameterStore::gradients_in(const Message& push,
+                                                const PreparedProgram& prepared) {
   const proto::Push& head = push.envelope.push();
   if (head.examples() < 0 || head.merged() < 0 || head.merged() > kMostMerged) {
     fail(ErrorCode::kBadData, "a push has {} examples and {} merged batches", head.examples(),
          head.merged());
   }
   size_t count = 0;
-  for (const Update& update : training.updates)
-    count += update.parameter.kind == VarKind::kTable ? 3 : 1;
+  for (const Update& update : prepared.updates)
+    count += update.parameter.kind == VarKind::kTable ? kSparseGradientTensors : 1;
   expect_tensor_count(push, count);
   std::vector<Value> gradients;
-  auto tensor = push.tensors.begin();
-  for (const Update& update : training.updates) {
-    const bool is_table = update.parameter.kind == VarKind::kTable;
+  std::span<const Tensor> unread = push.tensors;
+  for (const Update& update : prepared.updates) {
+    const VarDesc& parameter = update.parameter;
     Value& gradient = gradients.emplace_back();
-    Shape shape = update.parameter.shape;
-    if (is_table) {
-      gradient.rows.ids = *tensor++;
-      expect_tensor(gradient.rows.ids, kInt64, {kUnknownDim}, "a gradient's ids");
-      shape[0] = gradient.rows.ids.size();
+    if (parameter.kind == VarKind::kTable) {
+      gradient.rows = sparse_gradient_in(unread);
+      expect_sparse_gradient(gradient.rows, parameter);
+      unread = unread.subspan(kSparseGradientTensors);
+    } else {
+      gradient.tensor = unread.front();
+      expect_tensor(gradient.tensor, parameter.dtype, parameter.shape, "a gradient");
+      unread = unread.subspan(1);
     }
-    expect_tensor(*tensor, update.parameter.dtype, shape, "a gradient");
-    (is_table ? gradient.rows.values : gradient.tensor) = *tensor++;
-    if (is_table) expect_counts(gradient.rows.counts = *tensor++, shape[0]);
   }
   return gradients;
 }

@@ -13,19 +13,19 @@
 namespace flotilla {
 
 // What one server holds, and which blocks of its program change that.
-struct Hosting {
+struct StoreSpec {
   struct Update {
     std::string parameter;
     std::string gradient;
     int block;
   };
-  struct Training {
+  struct ProgramUpdates {
     int rate_block;
-    std::vector<Update> updates = {};  // In the order of a Push's gradients.
+    std::vector<Update> updates = {};  // They are in the order of a Push's gradients.
   };
 
-  Names variables;                      // Pieces of parameters and of optimizer state, by position.
-  std::vector<Training> programs = {};  // One for each program that trainers run.
+  Names variables;  // Pieces of parameters and of optimizer state, by position.
+  std::vector<ProgramUpdates> programs = {};  // One for each program that trainers run.
 };
 
 // A server's parameters, and the blocks of its program that update them. It checks all that a
@@ -33,9 +33,9 @@ struct Hosting {
 class ParameterStore {
  public:
   // The program's first block declares the variables, and `scope` holds their values.
-  ParameterStore(const Program& program, const Scope& scope, const Hosting& hosting);
+  ParameterStore(const Program& program, const Scope& scope, const StoreSpec& spec);
 
-  // The Values that answer a Read.
+  // Returns the Values that answer a Read.
   Message read(const Message& request) const;
 
   // Makes one update from these Pushes, averaged in this order and weighted by their examples.
@@ -51,18 +51,18 @@ class ParameterStore {
     std::shared_ptr<Value> gradient;
     PreparedBlock block;
   };
-  struct Training {
+  struct PreparedProgram {
     PreparedBlock rate;
     std::vector<Update> updates = {};
   };
 
   const Value& variable(int position, bool is_table) const;
-  Training& training_for(std::span<const Message> pushes);
-  static std::vector<Value> gradients_in(const Message& push, const Training& training);
+  PreparedProgram& program_of(std::span<const Message> pushes);
+  static std::vector<Value> gradients_in(const Message& push, const PreparedProgram& prepared);
 
   Names names_;
   std::vector<std::shared_ptr<Value>> variables_;
-  std::vector<Training> programs_;
+  std::vector<PreparedProgram> programs_;
   ValueAdder adder_;
 };
 

@@ -18,4 +18,8 @@ std::string device_copy_name(std::string_view name) { return std::string(name) +
 
 std::string place_result_name(std::string_view name) { return std::string(name) + "@PIECE"; }
 
+std::string non_finite_summary_name(std::string_view name) {
+  return std::string(name) + "@NON_FINITE";
+}
+
 }  // namespace flotilla

@@ -31,4 +31,7 @@ std::string device_copy_name(std::string_view name);
 // Names the variable that receives one place's value of `name` in a ParallelExecutor.
 std::string place_result_name(std::string_view name);
 
+// Names the one number that shows whether all elements of `name` are finite.
+std::string non_finite_summary_name(std::string_view name);
+
 }  // namespace flotilla

@@ -1,10 +1,10 @@
 // The reader of checkpoints. An input is the manifest and the parts, each behind a separator.
 #include "flotilla/pserver/checkpoint/parts.h"
+#include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/program/value.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/tests/fuzz/harness.h"
-#include "flotilla/trainer/saving/variable_records.h"
 
 namespace flotilla::fuzz {
 namespace {
@@ -18,9 +18,9 @@ std::vector<std::filesystem::path> files_in(const std::filesystem::path& checkpo
 }
 
 // Server 1 of 2, which has the last row of each dense variable.
-Partition make_holder() {
+Partition make_partition() {
   const Program listing = Program::parse(read_checkpoint_manifest(kStored).head.program());
-  Partition partition{held_whole(global_block_of(listing)), Scope(), 1, 2};
+  Partition partition{whole_placement(global_block_of(listing)), Scope(), 1, 2};
   for (auto& [name, placed] : partition.placement) {
     Shape shape = placed.var.shape;
     if (placed.var.kind == VarKind::kTable) {
@@ -45,7 +45,7 @@ std::vector<std::string> seeds() {
 }
 
 void try_input(std::string_view input) {
-  static Partition partition = make_holder();
+  static Partition partition = make_partition();
   for (const std::filesystem::path& file : files_in(scratch())) {
     const std::string_view bytes = input.substr(0, input.find(kSeparator));
     write_whole(file, bytes);

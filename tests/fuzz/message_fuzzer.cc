@@ -11,6 +11,7 @@
 #include "flotilla/pserver/server/listen_and_serv_op.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/tests/fuzz/harness.h"
+#include "flotilla/tests/support/fake_storage.h"
 
 namespace flotilla::fuzz {
 namespace {
@@ -50,9 +51,10 @@ std::vector<std::string> seeds() {
                {Tensor(kFloat32, {2}), ids, Tensor(kFloat32, {2, 2}), ids}) +
       bytes_of("collective { kind: ALL_TO_ALL }", {ids, ids}) +
       bytes_of("collective { number: 1 kind: SHRINK shrink { unseen_periods: 1 } }") +
-      bytes_of("mark { number: 1 pushes: 1 collectives: 2 position { variables: 'a' } }", {ids}) +
+      bytes_of("position_report { number: 1 pushes: 1 collectives: 2 position { variables: 'a' } }",
+               {ids}) +
       bytes_of("read { step: 1 page { parameter: 1 shard: 3 for_training: true } }") +
-      bytes_of("pause {}") + bytes_of("save { number: 1 pushes: [1, 1] }") +
+      bytes_of("pause {}") + bytes_of("write_part { number: 1 pushes: [1, 1] }") +
       bytes_of("commit { parts { bytes: 1 } }") + bytes_of("stop {}");
   return {'\0' + stream, '\1' + stream, '\3' + stream};
 }
@@ -64,16 +66,13 @@ void try_input(std::string_view input) {
   const Scope scope;
   Executor(CPUPlace(), scope).run(programs.second);
   ParameterStore store(programs.first, scope,
-                       hosted_by(global_block_of(programs.first).ops.front()));
-  Dispatcher dispatcher(
-      2, make_policy(job, std::bind_front(&ParameterStore::apply, &store)),
-      {std::bind_front(&ParameterStore::read, &store),
-       [](int, const Message& answer) { to_frames(answer); },
-       std::bind_front(&ParameterStore::shrink, &store),
-       Dispatcher::Checkpointing{[](int, const Message&) { return Message(); },
-                                 [] { return proto::CheckpointPart(); },
-                                 {[] {}, [](const auto&, const auto&) { return ""; }},
-                                 job.mode != Mode::kSync}});
+                       store_spec_of(global_block_of(programs.first).ops.front()));
+  FakeStorage storage;
+  Dispatcher dispatcher(2, make_policy(job, std::bind_front(&ParameterStore::apply, &store)),
+                        {std::bind_front(&ParameterStore::read, &store),
+                         [](int, const Message& answer) { to_frames(answer); },
+                         std::bind_front(&ParameterStore::shrink, &store)},
+                        Dispatcher::Checkpoints{&storage, job.mode != Mode::kSync});
   MessageAssembler assembler;
   assembler.trust(1 << 20);
   int rank = 1;
@@ -89,7 +88,7 @@ void try_input(std::string_view input) {
       reason_to_refuse_trainer(job, 0, message->envelope.hello());
     } else if (!message->envelope.has_failure()) {
       dispatcher.receive(rank, *std::move(message));
-    } else if (dispatcher.has_stopped(rank) || !dispatcher.forget(rank)) {
+    } else if (dispatcher.has_stopped(rank) || !dispatcher.note_loss(rank)) {
       return;
     }
   }

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kLongestText = 1 << 20;
 
 // A trainer that rejoins repeats about this much work, which the servers drop.
-constexpr double kSecondsBetweenMarks = 0.5;
+constexpr double kSecondsBetweenReports = 0.5;
 
 void expect_short(const char* name, const std::string& text) {
   if (text.size() > kLongestText)
@@ -31,9 +31,10 @@ void check_checkpoint_options(const CheckpointOptions& options) {
   expect_option("grace_seconds", options.grace_seconds, 0);
 }
 
-Checkpointer::Checkpointer(CheckpointOptions options, Trainer trainer,
-                           std::unique_ptr<CheckpointSite> site)
-    : options_(std::move(options)), trainer_(std::move(trainer)), site_(std::move(site)) {
+Checkpointer::Checkpointer(CheckpointOptions options, Trainer trainer, ParameterService& service)
+    : options_(std::move(options)),
+      trainer_(std::move(trainer)),
+      channel_(service.open_checkpoints(options_, [this] { report_position(); })) {
   trainer_.steps->awaits_resume = true;
 }
 
@@ -46,28 +47,28 @@ std::optional<Position> Checkpointer::resume(const ResumeOptions& options) {
   if (const std::optional<SavedPosition>& saved = restored.position) {
     check_position(*saved);
     restore_variables(*saved);
-    trainer_.steps->steps = saved->head.steps();
+    trainer_.steps->total = saved->head.steps();
     position = {saved->head.epoch(), saved->head.rows(), saved->head.state()};
   }
   trainer_.steps->awaits_resume = false;
   trainer_.cancellation->set_grace(options_.grace_seconds);
   restart_intervals();
-  keep(position.value_or(Position()));
-  send_position();
+  remember(position.value_or(Position()));
+  report_position();
   return position;
 }
 
 Restored Checkpointer::restore(const ResumeOptions& options) {
-  proto::Claim claim;
+  proto::ClaimFolder claim;
   claim.set_inputs(options.inputs);
   claim.set_afresh(options.afresh);
-  proto::Candidates candidates = site_->claim(claim);
+  proto::Candidates candidates = channel_.claim(claim);
   if (candidates.checkpoints().empty()) candidates.add_checkpoints(0);
-  proto::Load load;
-  *load.mutable_attempt() = candidates.attempt();
+  proto::LoadCheckpoint load;
+  *load.mutable_lease() = candidates.lease();
   for (const int64_t number : candidates.checkpoints()) {
     load.set_checkpoint(number);
-    Restored restored = site_->load(load);
+    Restored restored = channel_.load(load);
     const std::string name = printable(checkpoint_path(options_.folder, number).native());
     if (restored.damage) {
       log(LogLevel::kWarning, "{} cannot be used: {}", name, *restored.damage);
@@ -102,72 +103,77 @@ void Checkpointer::restore_variables(const SavedPosition& saved) const {
 }
 
 void Checkpointer::set_position(const Position& position) {
-  keep(position);
-  if (!site_->is_between_pushes()) return;
+  remember(position);
+  if (!channel_.is_between_pushes()) return;
   if (const std::optional<proto::Pause::Reason> reason = reason_to_pause()) {
     pause(*reason);
-  } else if (trainer_.can_rejoin && seconds_since(last_sent_) > kSecondsBetweenMarks) {
-    send_position();
+  } else if (trainer_.can_rejoin && seconds_since(last_report_) > kSecondsBetweenReports) {
+    report_position();
   }
 }
 
 void Checkpointer::save(const Position& position) {
-  keep(position);
-  const proto::Unpaused answer = pause(proto::Pause::REQUIRED);
-  if (answer.outcome() == proto::Unpaused::DECLINED)
+  remember(position);
+  const proto::PauseResult answer = pause(proto::Pause::REQUIRED);
+  if (answer.outcome() == proto::PauseResult::DECLINED)
     fail(ErrorCode::kFailedPrecondition, "no checkpoint was saved: {}", printable(answer.note()));
 }
 
-void Checkpointer::send_position() {
-  if (std::exchange(unsent_at_, std::nullopt) != trainer_.steps->steps) return;
+// This does nothing if the position has been reported, or if a step has been taken since it was
+// set.
+void Checkpointer::report_position() {
+  if (std::exchange(unreported_step_, std::nullopt) != trainer_.steps->total) return;
   SavedPosition saved;
   saved.head.set_epoch(position_.epoch);
   saved.head.set_rows(position_.rows);
   saved.head.set_state(position_.state);
-  saved.head.set_steps(trainer_.steps->steps);
+  saved.head.set_steps(trainer_.steps->total);
   for (const auto& [name, value] : trainer_.variables) {
     if (!value->tensor.defined()) continue;
     saved.head.add_variables(name);
     saved.variables.push_back(on_host(value->tensor));
   }
-  site_->mark(std::move(saved));
-  last_sent_ = Clock::now();
+  channel_.report_position(std::move(saved));
+  last_report_ = Clock::now();
 }
 
 void Checkpointer::leave() {
   if (!trainer_.steps->awaits_resume) pause(proto::Pause::LEAVING);
 }
 
-void Checkpointer::keep(const Position& position) {
+void Checkpointer::remember(const Position& position) {
   if (trainer_.steps->awaits_resume)
     fail(ErrorCode::kFailedPrecondition, "call resume before giving a position");
   expect_option("a position's epoch", static_cast<double>(position.epoch), 0, 1e18);
   expect_option("a position's rows", static_cast<double>(position.rows), 0, 1e18);
   expect_short("a position's state", position.state);
   position_ = position;
-  unsent_at_ = trainer_.steps->steps;
+  unreported_step_ = trainer_.steps->total;
 }
 
 std::optional<proto::Pause::Reason> Checkpointer::reason_to_pause() {
-  const proto::CheckpointNews news = site_->news();
-  if (news.saved() != checkpoints_seen_) restart_intervals();
-  if (news.is_preempted() || trainer_.cancellation->is_preempted()) return proto::Pause::PREEMPTED;
-  const int64_t steps = trainer_.steps->steps - interval_first_step_;
+  const proto::CheckpointStatus status = channel_.status();
+  if (status.saved() != commits_seen_) restart_intervals();
+  if (status.is_preempted() || trainer_.cancellation->is_preempted())
+    return proto::Pause::PREEMPTED;
+  const int64_t steps = trainer_.steps->total - interval_first_step_;
   const bool is_due = (options_.every_steps != 0 && steps >= options_.every_steps) ||
                       (options_.every_seconds != 0 && steps != 0 &&
                        seconds_since(interval_start_) >= options_.every_seconds);
-  return is_due || news.is_wanted() ? std::optional(proto::Pause::DUE) : std::nullopt;
+  return is_due || status.is_wanted() ? std::optional(proto::Pause::DUE) : std::nullopt;
 }
 
-proto::Unpaused Checkpointer::pause(proto::Pause::Reason reason) {
-  send_position();
-  proto::Unpaused answer = site_->pause(reason);
-  if (answer.outcome() == proto::Unpaused::POSTPONED) return answer;
+proto::PauseResult Checkpointer::pause(proto::Pause::Reason reason) {
+  report_position();
+  proto::PauseResult answer = channel_.pause(reason);
+  while (answer.outcome() == proto::PauseResult::LEAD)
+    answer = channel_.commit(channel_.write_parts(answer.write_part()));
+  if (answer.outcome() == proto::PauseResult::POSTPONED) return answer;
   restart_intervals();
-  if (answer.outcome() == proto::Unpaused::SAVED) {
+  if (answer.outcome() == proto::PauseResult::SAVED) {
     log(LogLevel::kInfo, "{}", printable(answer.note()));
-  } else if (!answer.note().empty() && answer.note() != last_complaint_) {
-    last_complaint_ = answer.note();
+  } else if (!answer.note().empty() && answer.note() != last_warning_) {
+    last_warning_ = answer.note();
     log(LogLevel::kWarning, "no checkpoint was saved: {}", printable(answer.note()));
   }
   return answer;
@@ -175,8 +181,8 @@ proto::Unpaused Checkpointer::pause(proto::Pause::Reason reason) {
 
 void Checkpointer::restart_intervals() {
   interval_start_ = Clock::now();
-  interval_first_step_ = trainer_.steps->steps;
-  checkpoints_seen_ = site_->news().saved();
+  interval_first_step_ = trainer_.steps->total;
+  commits_seen_ = channel_.status().saved();
 }
 
 }  // namespace flotilla

@@ -4,37 +4,41 @@
 #include <map>
 
 #include "flotilla/runtime/base/cancellation.h"
-#include "flotilla/trainer/checkpoint/site.h"
 #include "flotilla/trainer/parameters/check_step_op.h"
+#include "flotilla/trainer/parameters/parameter_service.h"
 
 namespace flotilla {
 
 // Throws if an option is out of range.
 void check_checkpoint_options(const CheckpointOptions& options);
 
-// A trainer's part in checkpoints: it keeps the position, and asks for one when it is due.
+// A trainer's side of the checkpoint protocol. It keeps the trainer's position, asks for a
+// checkpoint when one is due, and leads the writing when it is told to. The protocol's states are
+// in pserver/checkpoint/state_machine.h.
 class Checkpointer {
  public:
   struct Trainer {
-    int count;
+    int count;  // How many trainers the job has.
     bool can_rejoin;
     std::shared_ptr<StepCount> steps;
     std::shared_ptr<Cancellation> cancellation;
-    std::map<std::string, std::shared_ptr<Value>> variables;  // Those that it holds itself.
+    // The variables that the trainer holds itself, which are saved with its position.
+    std::map<std::string, std::shared_ptr<Value>> variables;
   };
 
-  Checkpointer(CheckpointOptions options, Trainer trainer, std::unique_ptr<CheckpointSite> site);
+  // The service must outlive the checkpointer, and make no collective call once that is gone.
+  Checkpointer(CheckpointOptions options, Trainer trainer, ParameterService& service);
+  Checkpointer(const Checkpointer&) = delete;
+  Checkpointer& operator=(const Checkpointer&) = delete;
 
+  // See Fleet for these two.
   std::optional<Position> resume(const ResumeOptions& options);
   void set_position(const Position& position);
 
-  // Every trainer must call it, straight after a barrier.
+  // Saves a checkpoint now. Every trainer must call it, straight after a barrier.
   void save(const Position& position);
 
-  // Tells the site of the position, unless it knows, or a step has been taken since.
-  void send_position();
-
-  // The last trainer to leave saves what is unsaved.
+  // Call it before the trainer stops. The last trainer to leave saves what is unsaved.
   void leave();
 
  private:
@@ -42,21 +46,26 @@ class Checkpointer {
 
   Restored restore(const ResumeOptions& options);
   void restore_variables(const SavedPosition& saved) const;
-  void keep(const Position& position);
+  void remember(const Position& position);
+  void report_position();
   std::optional<proto::Pause::Reason> reason_to_pause();
-  proto::Unpaused pause(proto::Pause::Reason reason);
+  proto::PauseResult pause(proto::Pause::Reason reason);
   void restart_intervals();
 
   CheckpointOptions options_;
   Trainer trainer_;
-  std::unique_ptr<CheckpointSite> site_;
+  CheckpointChannel& channel_;
+
   Position position_;
-  std::optional<int64_t> unsent_at_;  // The step of the position.
-  Clock::time_point last_sent_;
+  std::optional<int64_t> unreported_step_;  // The step of `position_`, until that is reported.
+  Clock::time_point last_report_;
+
+  // The intervals between checkpoints count from these, and restart when any trainer causes one.
   Clock::time_point interval_start_;
   int64_t interval_first_step_ = 0;
-  int64_t checkpoints_seen_ = 0;
-  std::string last_complaint_;
+  int64_t commits_seen_ = 0;
+
+  std::string last_warning_;
 };
 
 }  // namespace flotilla

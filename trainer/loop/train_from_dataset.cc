@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/parallel_executor.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
-#include "flotilla/trainer/parameters/session.h"
+#include "flotilla/trainer/parameters/scope_binding.h"
 
 namespace flotilla {
 namespace {
@@ -31,17 +32,6 @@ void log_fetches(int64_t batches, const std::vector<std::string>& names,
   log(LogLevel::kInfo, "batch {}: {}", batches, join(parts));
 }
 
-// Tells the other trainers of this one's progress, and returns what is known of all.
-std::vector<PassProgress> share_progress(const PassProgress& own, Communicator* servers) {
-  std::vector<PassProgress> all = {own};
-  if (servers == nullptr) return all;
-  servers->set_progress(own.rows, own.loss_sum);
-  const std::vector<proto::Progress>& heard = servers->progress_by_rank();
-  for (size_t rank = 1; rank < heard.size(); ++rank)
-    all.push_back({heard[rank].rows(), heard[rank].loss_sum()});
-  return all;
-}
-
 }  // namespace
 
 PassSummary train_from_dataset(const Program& program, Dataset& dataset,
@@ -52,7 +42,7 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
                              .num_places = options.thread,
                              .precision = options.precision,
                              .places = options.places});
-  const std::shared_ptr<RemoteScope> remote = RemoteScope::of(executor.scope());
+  const std::shared_ptr<ParameterService> service = service_of(executor.scope());
   const Block block = program.global_block();
   const auto is_unused = [&](const Feed::value_type& input) { return !block.has_var(input.first); };
   std::optional<bool> has_unused;
@@ -70,11 +60,10 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
       own.loss_sum += fetched.front().item() * static_cast<double>(batch.rows);
     if (++batches % options.print_period == 0 && !options.fetch_info.empty())
       log_fetches(batches, options.fetch_info, fetched);
-    const std::vector<PassProgress> progress =
-        share_progress(own, remote ? &remote->session->servers() : nullptr);
+    const std::vector<PassProgress> progress = service->share_progress(own);
     if (options.fetch_handler) options.fetch_handler({batch, fetched, progress});
   });
-  if (remote && options.barrier) remote->session->flushed().barrier();
+  if (options.barrier) service->barrier();
   return summary;
 }
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/tensor/shape.h"
 #include "flotilla/trainer/paddle/op_import.h"
 #include "flotilla/trainer/paddle/warm_start.h"
-#include "flotilla/trainer/saving/variable_records.h"
 
 namespace flotilla::paddle {
 namespace {
@@ -22,7 +22,8 @@ Slots slots_of(const WireSlots& slots) {
   return filled;
 }
 
-// It goes on past what it refuses, so as to find all of that.
+// Converts a block of Paddle's op by op. It goes on past what it cannot convert, so that one error
+// lists all of that.
 class ProgramImporter {
  public:
   explicit ProgramImporter(const wire::Program::Block& block) : block_(block) {
@@ -102,7 +103,8 @@ class ProgramImporter {
     }
   }
 
-  // Returns whether the rule knows all of them, and all inputs.
+  // Copies the op's attributes into `desc`. Returns whether the rule knows all its attributes and
+  // inputs.
   bool take_attributes(const wire::Op& op, const ImportRule& rule, OpDesc& desc) {
     bool is_known = true;
     const auto refuse_part = [&](const char* kind, const std::string& name) {
@@ -150,7 +152,8 @@ class ProgramImporter {
       fail_argument("two have the same column");
   }
 
-  // None if it comes from something that was refused. A table is made for a `lookup`.
+  // Returns nothing if the value comes from an op that was refused. A parameter that `lookup` reads
+  // becomes a table.
   std::optional<Variable> value_named(const std::string& name, const OpDesc* lookup) {
     if (const auto side = side_outputs_.find(name); side != side_outputs_.end())
       refuse(fmt::format("the side output {} of {}", quote(name), quote(side->second)));
@@ -175,7 +178,7 @@ class ProgramImporter {
   const wire::Program::Block& block_;
   std::map<std::string, const wire::Variable*> declared_;
   std::map<std::string, std::optional<Variable>> values_;  // What each of Paddle's names now is.
-  std::map<std::string, std::string> side_outputs_;        // With the types of their ops.
+  std::map<std::string, std::string> side_outputs_;        // Each maps to the type of its op.
   std::map<int64_t, std::string> feeds_;
   std::multimap<int64_t, Variable> targets_;
   Names refusals_;
@@ -194,8 +197,8 @@ InferenceModel import_model(const SavedFiles& files) {
   }
   InferenceModel model = ProgramImporter(files.read_program().blocks(0)).run(path);
   const BlockDesc& block = global_block_of(model.program);
-  make_tables(block, model.scope);
-  const Matches matches = load_matching(files, {held_whole(block), model.scope});
+  create_empty_tables(block, model.scope);
+  const Matches matches = load_matching(files, {whole_placement(block), model.scope});
   if (!matches.missing.empty()) {
     fail(ErrorCode::kBadData, "there are no values for {}, which {} needs{}", join(matches.missing),
          quote(path.native()),

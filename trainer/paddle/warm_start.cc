@@ -16,7 +16,7 @@
 namespace flotilla::paddle {
 namespace {
 
-// Those rows whose shards the partition owns.
+// Gives the table those of the rows whose shards the partition owns.
 void assign_owned(const SparseRows& rows, const Names& states, const Partition& partition,
                   SparseTable& table) {
   const std::span<const std::byte> all = bytes_of(rows.values);
@@ -26,7 +26,7 @@ void assign_owned(const SparseRows& rows, const Names& states, const Partition& 
   auto to = overwrite_bytes(values, table.dtype(), rows.values.shape()).begin();
   for (size_t r = 0; const int64_t id : rows.ids.values<int64_t>()) {
     const std::span<const std::byte> row = all.subspan(r++ * row_bytes, row_bytes);
-    if (server_of_shard(shard_of_id(id), partition.count) != partition.index) continue;
+    if (!partition.owns_shard(shard_of_id(id))) continue;
     ids.push_back(id);
     to = std::ranges::copy(row, to).out;
   }
@@ -34,7 +34,7 @@ void assign_owned(const SparseRows& rows, const Names& states, const Partition& 
   table.assign({0, {Tensor::from({count}, ids), slice_rows(values, 0, count)}, states});
 }
 
-// visit(first row, count) for runs of a few MiB.
+// Calls visit(first row, count) for runs of rows that hold a few MiB each.
 template <typename Visit>
 void in_pages(const StoredTensor& stored, Visit visit) {
   const int64_t page = std::max<int64_t>((1 << 20) / element_count(stored.shape, 1), 1);
@@ -51,6 +51,7 @@ void expect_finite_elements(const std::string& name, const StoredTensor& stored)
   });
 }
 
+// Pairs a partition's variables with Paddle's saved values. It loads nothing until all are checked.
 class Matcher {
  public:
   Matcher(const SavedFiles& files, const Partition& partition) : partition_(partition) {
@@ -71,7 +72,7 @@ class Matcher {
       if (placed.var.kind != VarKind::kTable) {
         match_dense(placed);
       } else if (!match_embedding(placed.var)) {
-        waiting_.push_back(&placed.var);
+        unmatched_tables_.push_back(&placed.var);
       }
     }
     match_shards();
@@ -113,7 +114,7 @@ class Matcher {
         if (piece.server != partition_.index) continue;
         Tensor& held =
             ScopeAccess::find_or_create(partition_.scope, placed.var.name + piece.suffix)->tensor;
-        held = piece.suffix.empty() ? source.whole() : source.rows(piece.first_row, piece.rows);
+        held = piece.is_whole() ? source.whole() : source.rows(piece.first_row, piece.rows);
         if (!placed.var.attrs.contains(kLeadOverPaddle)) continue;
         const auto lead = attr<double>({.attrs = placed.var.attrs}, kLeadOverPaddle);
         with_float_type(held.dtype(), [&]<typename T>(T) { *mutable_data<T>(held) *= lead; });
@@ -121,7 +122,8 @@ class Matcher {
     });
   }
 
-  // Its optimizer's states come too, which Paddle names as we do a dense parameter's.
+  // Matches a table with a dense embedding, and with the optimizer's states for it, which Paddle
+  // names as we do those of a dense parameter. Returns whether there is such an embedding.
   bool match_embedding(const VarDesc& var) {
     const std::optional<StoredTensor> weights = take(var.name, var.dtype, var.shape);
     if (!weights) return false;
@@ -143,6 +145,7 @@ class Matcher {
     return true;
   }
 
+  // Returns rows that hold the same row of each part in turn, with the row numbers as their ids.
   static SparseRows side_by_side(const std::vector<StoredTensor>& parts, int64_t first,
                                  int64_t count) {
     const int64_t width = parts.front().shape[1];
@@ -160,8 +163,9 @@ class Matcher {
     return rows;
   }
 
+  // Matches the remaining tables with folders of shards, first by name and then by width.
   void match_shards() {
-    std::erase_if(waiting_, [&](const VarDesc* var) {
+    std::erase_if(unmatched_tables_, [&](const VarDesc* var) {
       const auto named = std::ranges::find_if(shards_, [&](const TableShards& shards) {
         return (shards.folder() / "").parent_path().filename() == var->name;
       });
@@ -173,7 +177,7 @@ class Matcher {
       fail(ErrorCode::kBadData, "the rows in {} are not those of a table of width {}",
            quote(named->folder().native()), var->shape[1]);
     });
-    for (const VarDesc* var : waiting_) {
+    for (const VarDesc* var : unmatched_tables_) {
       const int64_t width = var->shape[1];
       const auto suits_this = [&](const TableShards& shards) { return shards.suggests(width); };
       const auto could_suit = [&](const TableShards& shards) { return shards.fits(width); };
@@ -182,7 +186,7 @@ class Matcher {
         return found->suggests(other->shape[1]);
       };
       if (std::ranges::count_if(shards_, suits_this) == 1 &&
-          std::ranges::count_if(waiting_, suits_found) == 1) {
+          std::ranges::count_if(unmatched_tables_, suits_found) == 1) {
         use_shards(found, *var);
       } else if (std::ranges::any_of(shards_, could_suit)) {
         note_missing(*var, "; widths do not tell which folder is its own, so give that its name");
@@ -208,12 +212,12 @@ class Matcher {
   const Partition& partition_;
   StoredTensors tensors_;  // These three are not matched yet.
   std::list<TableShards> shards_;
-  std::vector<const VarDesc*> waiting_;
+  std::vector<const VarDesc*> unmatched_tables_;
   std::vector<std::function<void()>> loads_;
   Matches matches_;
 };
 
-std::string some_of(const Names& entries) {
+std::string abridged(const Names& entries) {
   constexpr ptrdiff_t kMostShown = 40;
   if (entries.empty()) return "nothing";
   if (std::ssize(entries) <= kMostShown) return join(entries);
@@ -238,15 +242,15 @@ void warm_start(const SavedFiles& files, const Partition& partition,
     fail(ErrorCode::kConfiguration,
          "{} has none of the program's parameters, by name, type and shape: it has {}, and the "
          "program has {}",
-         quote(path.native()), some_of(matches.unused), some_of(matches.missing));
+         quote(path.native()), abridged(matches.unused), abridged(matches.missing));
   }
   log(LogLevel::kInfo, "loaded from Paddle's {}: {}", quote(path.native()),
-      some_of(matches.loaded));
+      abridged(matches.loaded));
   if (!matches.missing.empty())
     log(LogLevel::kWarning, "not found there, and left as they start: {}",
-        some_of(matches.missing));
+        abridged(matches.missing));
   if (!matches.unused.empty())
-    log(LogLevel::kWarning, "there, but not used: {}", some_of(matches.unused));
+    log(LogLevel::kWarning, "there, but not used: {}", abridged(matches.unused));
 }
 
 }  // namespace flotilla::paddle

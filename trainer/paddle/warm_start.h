@@ -16,7 +16,7 @@ struct Matches {
 // ones of its width. All is checked before anything changes.
 Matches load_matching(const SavedFiles& files, const Partition& partition);
 
-// The same, and it logs what was and was not matched. Throws if no parameter is.
+// Calls load_matching, and logs what was and was not matched. Throws if no parameter is.
 void warm_start(const SavedFiles& files, const Partition& partition,
                 const std::filesystem::path& path);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "flotilla/ops/optimizers/optimizer_spec.h"
+#include "flotilla/runtime/program/derived_names.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
@@ -38,9 +39,10 @@ class CheckStepKernel : public Kernel {
       fail(ErrorCode::kBadData,
            "{} became {} at step {}, which was not applied; lower the learning rate, or scale the "
            "data's values down",
-           name, std::isnan(*bad) ? "NaN" : "infinite", count_->steps + 1);
+           name, std::isnan(*bad) ? "NaN" : "infinite", count_->total + 1);
     }
-    ++count_->steps;
+    ++count_->total;
+    ++count_->in_this_run;
   }
 
  private:
@@ -48,7 +50,8 @@ class CheckStepKernel : public Kernel {
   std::vector<std::pair<std::string, const Tensor*>> watched_;
 };
 
-// Dense gradients that are not sent have no other reason to leave the device.
+// Dense gradients that are not sent have no other reason to leave the device. So each is reduced
+// there to one number, which is non-finite if any of its elements is.
 void check_on_device(BlockDesc& block) {
   const auto find = [&](const char* type) {
     return std::ranges::find(block.ops, type, &OpDesc::type);
@@ -59,7 +62,7 @@ void check_on_device(BlockDesc& block) {
   for (std::string& name : block.ops[at].inputs["X"]) {
     const VarDesc gradient = var_in(block, name);
     if (gradient.kind != VarKind::kTensor) continue;
-    name += "@NON_FINITE";
+    name = non_finite_summary_name(name);
     declare_var(block, {.name = name, .dtype = gradient.dtype, .shape = {1}});
     summaries.push_back({"non_finite", {{"X", {gradient.name}}}, {{"Out", {name}}}});
   }
@@ -77,7 +80,8 @@ void insert_step_check(BlockDesc& block) {
     op.inputs["X"].push_back(gradient);
   }
   op.attrs["parameters"] = std::move(parameters);
-  // After the last op that makes a gradient, which with several optimizers follows some updates.
+  // It goes after the last op that makes a gradient. With several optimizers, that op follows some
+  // updates.
   const auto writes_gradient = [&](const OpDesc& other) {
     const Names written = all_outputs(other);
     return std::ranges::find_first_of(written, op.inputs["X"]) != written.end();

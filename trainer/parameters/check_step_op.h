@@ -6,10 +6,11 @@
 
 namespace flotilla {
 
-// The steps that a trainer has taken since its job began. The op finds it in its scope.
+// Counts a trainer's steps. The op finds it as a resource of its scope.
 struct StepCount {
-  int64_t steps = 0;
-  bool awaits_resume = false;
+  int64_t total = 0;           // Since the job began, so a checkpoint restores it.
+  int64_t in_this_run = 0;     // Since this process began.
+  bool awaits_resume = false;  // While it is set, a step is refused.
 };
 
 // Puts `check_step` before the block's updates. It counts the step, and throws if the loss or a

@@ -1,14 +1,16 @@
 #include "flotilla/trainer/inference_model.h"
 
+#include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/registry/op_registry.h"
 #include "flotilla/trainer/paddle/import_model.h"
-#include "flotilla/trainer/saving/variable_records.h"
+#include "flotilla/trainer/saving/saved_file.h"
 
 namespace flotilla {
 namespace {
 
+// Returns a copy of the targets' program with only the ops that compute them from the feeds.
 Program inference_program(const std::vector<Variable>& feeds,
                           const std::vector<Variable>& targets) {
   if (targets.empty()) fail_argument("a model to save needs at least one target");
@@ -59,7 +61,7 @@ InferenceModel model_from(const proto::ModelRecord::Manifest& manifest) {
     model.targets.push_back(model.program.global_block().var(name));
   }
   for (const auto& note : manifest.metadata()) model.metadata[note.key()] = note.value();
-  make_tables(global_block_of(model.program), model.scope);
+  create_empty_tables(global_block_of(model.program), model.scope);
   return model;
 }
 
@@ -68,8 +70,7 @@ InferenceModel model_from(const proto::ModelRecord::Manifest& manifest) {
 void save_inference_model(const std::filesystem::path& folder, const std::vector<Variable>& feeds,
                           const std::vector<Variable>& targets, const SaveOptions& options) {
   const Program program = inference_program(feeds, targets);
-  Record first;
-  proto::ModelRecord::Manifest& manifest = *first.head.mutable_manifest();
+  proto::ModelRecord::Manifest manifest;
   manifest.set_program(program.serialize());
   for (const Variable& feed : feeds) manifest.add_feed_names(feed.name());
   for (const Variable& target : targets) manifest.add_fetch_names(target.name());
@@ -78,21 +79,18 @@ void save_inference_model(const std::filesystem::path& folder, const std::vector
     note.set_key(key);
     note.set_value(value);
   }
-  RecordWriter writer(folder / kModelFile);
-  writer.write(std::move(first));
-
-  for (const auto& [name, var] : global_block_of(program).vars) {
-    if (var.persistable)
-      write_variable(var, options.scope.value_or(global_scope()), Purpose::kPrediction, writer);
-  }
-  writer.commit();
+  SavedVariables variables;
+  variables.add(program, options.scope.value_or(global_scope()));
+  save_file(folder / kModelFile, std::move(manifest), variables, TableContents::kWeights);
 }
 
 InferenceModel load_inference_model(const std::filesystem::path& folder) {
   if (const auto files = paddle::SavedFiles::find(folder)) return paddle::import_model(*files);
   RecordReader reader(folder / kModelFile);
   InferenceModel model = model_from(read_manifest(reader));
-  read_variables(reader, {held_whole(global_block_of(model.program)), model.scope});
+  ValueLoader loader({whole_placement(global_block_of(model.program)), model.scope});
+  loader.load(reader);
+  loader.expect_complete();
   return model;
 }
 

@@ -1,27 +1,31 @@
 #include "flotilla/trainer/persistables.h"
 
-#include "flotilla/trainer/parameters/session.h"
-#include "flotilla/trainer/saving/variable_records.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/trainer/parameters/scope_binding.h"
+#include "flotilla/trainer/saving/saved_file.h"
 
 namespace flotilla {
 
 void save_persistables(const std::filesystem::path& folder, const Program& program,
                        const Scope& scope) {
-  if (RemoteScope::of(scope)) {
+  if (ScopeBinding::of(scope)) {
     fail(ErrorCode::kFailedPrecondition,
          "the servers hold this scope's optimizer state; save it with the Fleet's "
          "save_persistables");
   }
-  save_variables(folder, {{program, scope}});
+  SavedVariables variables;
+  variables.add(program, scope);
+  save_training_state(folder, variables);
 }
 
 void load_persistables(const std::filesystem::path& folder, const Program& program,
                        const Scope& scope) {
-  if (RemoteScope::of(scope)) {
+  if (ScopeBinding::of(scope)) {
     fail(ErrorCode::kFailedPrecondition,
          "the servers hold this scope's parameters; load them with init_server(folder)");
   }
-  load_variables(folder, {held_whole(global_block_of(program)), scope});
+  load_saved_values(folder, {whole_placement(global_block_of(program)), scope});
 }
 
 }  // namespace flotilla

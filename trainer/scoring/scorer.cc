@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/paddle/import_model.h"
-#include "flotilla/trainer/saving/variable_records.h"
 
 namespace flotilla {
 namespace {

@@ -2,11 +2,11 @@
 #include "flotilla/deploy/cli/column_text.h"
 #include "flotilla/deploy/cli/commands/commands.h"
 #include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/paddle/import_model.h"
 #include "flotilla/trainer/paddle/table_shards.h"
 #include "flotilla/trainer/predictor.h"
-#include "flotilla/trainer/saving/variable_records.h"
 
 namespace flotilla {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "flotilla/pserver/checkpoint/store.h"
+#include "flotilla/pserver/checkpoint/folder_storage.h"
 #include "flotilla/pserver/snapshot/record_file.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
@@ -112,9 +112,7 @@ std::optional<Json> OutputFolder::claim(const Json& job, bool overwrite) {
 
 void OutputFolder::discard_checkpoints() const {
   if (!exists(checkpoints_path())) return;
-  proto::Claim claim;
-  claim.set_afresh(true);
-  CheckpointStore({checkpoints_path()}, {}).claim(claim);
+  delete_checkpoints(checkpoints_path());
 }
 
 void OutputFolder::finish(const Json& job, const OutputFolder& kept, const Json& summary) const {

@@ -6,7 +6,7 @@ namespace flotilla {
 namespace {
 
 bool opens_control_link(const LinkEvent& event) {
-  return event.message && event.message->envelope.knock().is_visitor();
+  return event.message && event.message->envelope.challenge_request().is_control_client();
 }
 
 }  // namespace

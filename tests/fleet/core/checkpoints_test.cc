@@ -1,8 +1,8 @@
 // Checkpoints through the API.
 #include <cmath>
 
-#include "flotilla/pserver/checkpoint/attempt.h"
 #include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/pserver/checkpoint/folder_lease.h"
 #include "flotilla/tests/support/random_model.h"
 #include "flotilla/tests/support/thread_cluster.h"
 
@@ -153,13 +153,27 @@ TEST_F(FleetCheckpoints, ARunThatWasTakenOverNeitherCommitsNorDeletes) {
     const auto superseded = [&](Fleet& fleet, const auto& take_step) {
       three_steps(fleet, take_step);
       take_step(3);
-      Attempt::claim(folder_.path());
+      FolderLease::claim(folder_.path());
       fleet.save_checkpoint({});
     };
     EXPECT_TRUE(fails_with(servers == 0 ? ErrorCode::kConfiguration : ErrorCode::kPeerLost,
                            "a newer run has taken over", [&] { run(servers, 1, superseded); }));
     EXPECT_THAT(checkpoints_in(folder_.path()), ElementsAre(1));
   }
+}
+
+TEST_F(FleetCheckpoints, ALoneProcessCanSaveAfterASaveHasFailed) {
+  run(0, 1, [&](Fleet& fleet, const auto& take_step) {
+    three_steps(fleet, take_step);
+    const std::string obstacle = folder_.write("checkpoint-000001/in-the-way", "");
+    EXPECT_FAILS(kIo, "could not be saved", fleet.save_checkpoint({.rows = 3}));
+    std::filesystem::remove_all(std::filesystem::path(obstacle).parent_path());
+    take_step(3);
+    fleet.save_checkpoint({.rows = 4});
+  });
+  run(0, 1, [](Fleet& fleet, const auto&) {
+    EXPECT_EQ(fleet.resume({"the data"}).value_or(Position()).rows, 4);
+  });
 }
 
 TEST_F(FleetCheckpoints, EveryFlippedByteAndEveryTruncationIsDetected) {

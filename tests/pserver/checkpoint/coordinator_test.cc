@@ -5,6 +5,7 @@
 
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/server/dispatcher.h"
+#include "flotilla/tests/support/fake_storage.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla {
@@ -14,17 +15,17 @@ namespace {
 using Update = std::vector<std::pair<int64_t, int64_t>>;
 
 struct SimulatedServer {
-  SimulatedServer(const Job& job, const CheckpointCoordinator::Callbacks& coordinate)
+  explicit SimulatedServer(const Job& job)
       : requests(job.trainer_count),
         answers(job.trainer_count),
         dispatcher(
             job.trainer_count,
             make_policy(job, [this](std::span<const Message> pushes) { apply(pushes); }),
             {.read = [](const Message&) { return Message(); },
-             .reply = [this](int rank, const Message& answer) { answers[rank] = answer.envelope; },
-             .checkpoints = Dispatcher::Checkpointing{[](int, const Message&) { return Message(); },
-                                                      [this] { return write(); }, coordinate,
-                                                      job.mode != Mode::kSync}}) {}
+             .reply = [this](int rank, const Message& answer) { answers[rank] = answer.envelope; }},
+            Dispatcher::Checkpoints{&storage, job.mode != Mode::kSync}) {
+    storage.on_write = [this] { return write(); };
+  }
 
   void apply(std::span<const Message> pushes) {
     Update& update = history.emplace_back();
@@ -50,13 +51,14 @@ struct SimulatedServer {
   std::vector<Update> history;
   std::vector<std::deque<std::optional<proto::Envelope>>> requests;  // Nothing stands for a loss.
   std::vector<std::optional<proto::Envelope>> answers;
+  FakeStorage storage;
   Dispatcher dispatcher;
 };
 
 // Each trainer follows a script, in which 's' is a step and 'b' a barrier.
-class CutSimulation {
+class CheckpointSimulation {
  public:
-  CutSimulation(Mode mode, uint32_t seed, int pause_percent)
+  CheckpointSimulation(Mode mode, uint32_t seed, int pause_percent)
       : scripts_(1 + seed % 4),
         trainers_(scripts_.size()),
         random_(seed),
@@ -67,11 +69,12 @@ class CutSimulation {
     }
     const Job job{
         .trainer_count = static_cast<int>(scripts_.size()), .mode = mode, .staleness = seed % 3};
-    for (uint32_t s = 0; s <= seed % 3; ++s)
-      servers.emplace_back(
-          job, CheckpointCoordinator::Callbacks{[this] { is_saving_ = true; },
-                                                std::bind_front(&CutSimulation::commit, this)});
-    for (int rank = 0; rank < job.trainer_count; ++rank) mark(rank, true);
+    for (uint32_t s = 0; s <= seed % 3; ++s) {
+      FakeStorage& storage = servers.emplace_back(job).storage;
+      storage.on_begin = [this] { is_saving_ = true; };
+      storage.on_commit = std::bind_front(&CheckpointSimulation::commit, this);
+    }
+    for (int rank = 0; rank < job.trainer_count; ++rank) report_position(rank, true);
   }
 
   // Until nothing can move. Returns false if a loss ended the job.
@@ -115,15 +118,15 @@ class CutSimulation {
   using Answers = std::vector<proto::Envelope>;
 
   struct Trainer {
-    proto::Mark at;
+    proto::PositionReport at;
     size_t asked = 0;  // How many servers, from the first.
     std::function<void(const Answers&)> then;
     bool is_wanted = false;
     bool is_stopping = false;
   };
 
-  std::string commit(const std::vector<proto::CheckpointPart>& parts,
-                     const std::vector<SavedPosition>& positions) {
+  void commit(const std::vector<proto::CheckpointPart>& parts,
+              const std::vector<SavedPosition>& positions) {
     std::vector<int64_t> places;
     std::set<int64_t> barriers_passed;
     for (size_t rank = 0; rank < positions.size(); ++rank) {
@@ -139,7 +142,6 @@ class CutSimulation {
                               : std::ranges::includes(saved, pushes_before(places)));
     }
     ++checkpoints;
-    return "";
   }
 
   void add_moves(int rank, size_t moving_servers, std::vector<std::function<void()>>& moves) {
@@ -159,7 +161,7 @@ class CutSimulation {
     if (request) {
       server.dispatcher.receive(rank, {*request, {}});
     } else {
-      has_ended_ = !server.dispatcher.forget(rank);
+      has_ended_ = !server.dispatcher.note_loss(rank);
       server.answers[rank].reset();
     }
   }
@@ -174,7 +176,7 @@ class CutSimulation {
       answers.push_back(servers[s].answers[rank].value_or(proto::Envelope()));
     }
     for (SimulatedServer& server : servers) server.answers[rank].reset();
-    trainer.is_wanted = answers.front().news().is_wanted();
+    trainer.is_wanted = answers.front().checkpoint_status().is_wanted();
     std::exchange(trainer.then, nullptr)(answers);
   }
 
@@ -185,7 +187,7 @@ class CutSimulation {
     trainers_[rank].then = std::move(then);
   }
 
-  // Each server gets some of what was on the way. The new process goes on from the earliest mark.
+  // Each server gets some of what was on the way. The new process goes on from the earliest report.
   bool kill(int rank) {
     Trainer& trainer = trainers_[rank];
     if (trainer.is_stopping) return false;
@@ -198,20 +200,21 @@ class CutSimulation {
     }
     ++losses;
     proto::Envelope load;
-    load.mutable_load();
+    load.mutable_load_checkpoint();
     ask(rank, servers.size(), load, [this, rank](const Answers& answers) {
-      trainers_[rank].at = std::ranges::min(answers, {},
-                                            [](const proto::Envelope& answer) {
-                                              return answer.loaded().mark().position().rows();
-                                            })
-                               .loaded()
-                               .mark();
-      mark(rank, true);
+      trainers_[rank].at =
+          std::ranges::min(answers, {},
+                           [](const proto::Envelope& answer) {
+                             return answer.load_result().position_report().position().rows();
+                           })
+              .load_result()
+              .position_report();
+      report_position(rank, true);
     });
     return true;
   }
 
-  void mark(int rank, bool is_first = false) {
+  void report_position(int rank, bool is_first = false) {
     Trainer& trainer = trainers_[rank];
     const int64_t place = trainer.at.position().rows();
     const bool is_done = place == std::ssize(scripts_[rank]);
@@ -219,25 +222,26 @@ class CutSimulation {
     if (is_first || is_done || pauses || scripts_[rank][place] == 'b' || place % 3 == 0) {
       proto::Envelope message;
       trainer.at.set_number(trainer.at.number() + 1);
-      *message.mutable_mark() = trainer.at;
+      *message.mutable_position_report() = trainer.at;
       ask(rank, servers.size(), message);
     }
     if (!pauses) return go_on(rank);
     proto::Envelope pause;
     pause.mutable_pause();
-    ask(rank, 1, pause,
-        [this, rank](const Answers& answers) { unpause(rank, answers[0].unpaused()); });
+    ask(rank, 1, pause, [this, rank](const Answers& answers) {
+      handle_pause_result(rank, answers[0].pause_result());
+    });
   }
 
-  void unpause(int rank, const proto::Unpaused& answer) {
-    EXPECT_TRUE(losses != 0 || answer.outcome() != proto::Unpaused::DECLINED) << answer.note();
-    if (answer.outcome() != proto::Unpaused::LEAD) return go_on(rank);
+  void handle_pause_result(int rank, const proto::PauseResult& answer) {
+    EXPECT_TRUE(losses != 0 || answer.outcome() != proto::PauseResult::DECLINED) << answer.note();
+    if (answer.outcome() != proto::PauseResult::LEAD) return go_on(rank);
     proto::Envelope save;
-    *save.mutable_save() = answer.save();
+    *save.mutable_write_part() = answer.write_part();
     ask(rank, servers.size(), save, [this, rank](const Answers& parts) {
       proto::Envelope commit;
       for (const proto::Envelope& part : parts)
-        *commit.mutable_commit()->add_parts() = part.saved();
+        *commit.mutable_commit()->add_parts() = part.written_part();
       ask(rank, 1, commit, [this, rank](const Answers&) {
         is_saving_ = false;
         go_on(rank);
@@ -246,7 +250,7 @@ class CutSimulation {
   }
 
   void go_on(int rank) {
-    proto::Mark& at = trainers_[rank].at;
+    proto::PositionReport& at = trainers_[rank].at;
     const int64_t place = at.position().rows();
     at.mutable_position()->set_rows(place + 1);
     proto::Envelope request;
@@ -259,7 +263,7 @@ class CutSimulation {
       ask(rank, servers.size(), request, [this, rank, &at](const Answers& answers) {
         at.set_collectives(at.collectives() + 1);
         at.set_step(answers[0].released().clock());
-        mark(rank);
+        report_position(rank);
       });
     } else {
       request.mutable_read()->set_step(at.step());
@@ -269,7 +273,7 @@ class CutSimulation {
   }
 
   void push(int rank, int64_t place) {
-    proto::Mark& at = trainers_[rank].at;
+    proto::PositionReport& at = trainers_[rank].at;
     proto::Envelope request;
     proto::Push& body = *request.mutable_push();
     body.set_step(at.step());
@@ -279,7 +283,7 @@ class CutSimulation {
     ask(rank, servers.size(), request);
     at.set_step(at.step() + 1);
     at.set_pushes(at.pushes() + 1);
-    mark(rank);
+    report_position(rank);
   }
 
   std::vector<std::string> scripts_;
@@ -292,24 +296,24 @@ class CutSimulation {
   bool is_saving_ = false;
 };
 
-void expect_each_push_once(const CutSimulation& simulation) {
+void expect_each_push_once(const CheckpointSimulation& simulation) {
   for (const SimulatedServer& server : simulation.servers) {
     ASSERT_TRUE(server.dispatcher.all_stopped());
     ASSERT_EQ(server.first_pushes(server.history.size()), simulation.pushes_before({}));
   }
 }
 
-TEST(CutPolicy, EveryCutIsConsistentAndNoneChangesASyncJob) {
+TEST(CheckpointProtocol, EveryCheckpointIsConsistentAndNoneChangesASyncJob) {
   for (const Mode mode : {Mode::kSync, Mode::kSsp, Mode::kAsync}) {
     int checkpoints = 0;
     for (uint32_t seed = 0; seed < 120; ++seed) {
       SCOPED_TRACE(seed);
-      CutSimulation simulation(mode, seed, 10);
+      CheckpointSimulation simulation(mode, seed, 10);
       ASSERT_TRUE(simulation.run(0));
       ASSERT_NO_FATAL_FAILURE(expect_each_push_once(simulation));
       checkpoints += simulation.checkpoints;
       if (mode != Mode::kSync) continue;
-      CutSimulation calm(mode, seed, 0);
+      CheckpointSimulation calm(mode, seed, 0);
       calm.run(0);
       ASSERT_EQ(simulation.servers.back().history, calm.servers.front().history);
     }
@@ -317,66 +321,66 @@ TEST(CutPolicy, EveryCutIsConsistentAndNoneChangesASyncJob) {
   }
 }
 
-TEST(CutPolicy, ATrainerThatRejoinsOutOfStepCostsARestartAndNotTheJob) {
-  SimulatedServer server({.trainer_count = 2, .mode = Mode::kAsync}, {});
+TEST(CheckpointProtocol, ATrainerThatRejoinsOutOfStepCostsARestartAndNotTheJob) {
+  SimulatedServer server({.trainer_count = 2, .mode = Mode::kAsync});
   Message request;
   request.envelope.mutable_collective();
   server.dispatcher.receive(0, request);
-  ASSERT_TRUE(server.dispatcher.forget(1));
+  ASSERT_TRUE(server.dispatcher.note_loss(1));
   request.envelope.mutable_collective()->set_kind(proto::Collective::ALL_GATHER);
   EXPECT_FAILS(kPeerLost, "out of step", server.dispatcher.receive(1, request));
 }
 
-TEST(CutPolicy, ARequiredCheckpointOutlastsATryThatIsGivenUp) {
-  const std::vector<RequestCounts> standings(2);
-  std::vector<std::vector<proto::Unpaused::Outcome>> told(2);
-  CheckpointCoordinator cuts(standings,
-                             {[] {}, [](const auto&, const auto&) { return std::string(); }},
-                             [&](int rank, const Message& answer) {
-                               told[rank].push_back(answer.envelope.unpaused().outcome());
-                             });
-  const auto policy = make_policy({.trainer_count = 2, .mode = Mode::kAsync}, [](auto) {});
+TEST(CheckpointProtocol, ARequiredCheckpointOutlastsATryThatIsGivenUp) {
+  const std::vector<RequestCounts> counts(2);
+  std::vector<std::vector<proto::PauseResult::Outcome>> told(2);
+  FakeStorage storage;
+  CheckpointCoordinator coordinator(counts, storage,
+                                    {[&](int rank, const proto::PauseResult& answer) {
+                                      told[rank].push_back(answer.outcome());
+                                    }});
   const auto lead = [&](uint64_t bytes) {
-    ASSERT_TRUE(cuts.settle(AwayRanks(2), *policy));
+    ASSERT_TRUE(coordinator.advance({InactiveRanks(2)}));
     proto::Commit commit;
     commit.add_parts()->set_bytes(bytes);
-    cuts.commit(0, commit);
+    coordinator.commit(0, commit);
   };
-  Message mark;
-  mark.envelope.mutable_mark()->set_number(1);
-  cuts.take_mark(0, mark);
-  cuts.take_mark(1, mark);
-  cuts.pause(0, proto::Pause::REQUIRED);
-  cuts.pause(1, proto::Pause::DUE);
+  Message report;
+  report.envelope.mutable_position_report()->set_number(1);
+  coordinator.record_position(0, report);
+  coordinator.record_position(1, report);
+  coordinator.pause(0, proto::Pause::REQUIRED);
+  coordinator.pause(1, proto::Pause::DUE);
   lead(0);
-  cuts.pause(1, proto::Pause::DUE);
+  coordinator.pause(1, proto::Pause::DUE);
   lead(1);
-  using Told = proto::Unpaused;
+  using Told = proto::PauseResult;
   EXPECT_THAT(told[0], testing::ElementsAre(Told::LEAD, Told::LEAD, Told::SAVED));
   EXPECT_THAT(told[1], testing::ElementsAre(Told::POSTPONED, Told::SAVED));
 }
 
-TEST(CutPolicy, APreemptedJobEndsWhenALostTrainerLeftNoWholeCut) {
-  const std::vector<RequestCounts> standings(2);
-  CheckpointCoordinator cuts(standings, {[] {}, {}}, [](int, const Message&) {});
-  const auto policy = make_policy({.trainer_count = 2, .mode = Mode::kAsync}, [](auto) {});
-  Message mark;
-  mark.envelope.mutable_mark()->set_number(1);
-  cuts.take_mark(0, mark);
-  cuts.take_mark(1, mark);
-  cuts.pause(0, proto::Pause::PREEMPTED);
-  ASSERT_TRUE(cuts.forget(1));
-  ASSERT_TRUE(cuts.settle(AwayRanks(2), *policy));
+TEST(CheckpointProtocol, APreemptedJobEndsWhenALostTrainerLeftNoWholeCheckpoint) {
+  const std::vector<RequestCounts> counts(2);
+  FakeStorage storage;
+  CheckpointCoordinator coordinator(counts, storage, {[](int, const proto::PauseResult&) {}});
+  Message report;
+  report.envelope.mutable_position_report()->set_number(1);
+  coordinator.record_position(0, report);
+  coordinator.record_position(1, report);
+  coordinator.pause(0, proto::Pause::PREEMPTED);
+  ASSERT_TRUE(coordinator.note_loss(1));
+  ASSERT_TRUE(coordinator.advance({InactiveRanks(2)}));
   proto::Commit with_an_empty_part;
   with_an_empty_part.add_parts();
-  EXPECT_FAILS(kPeerLost, "no checkpoint was saved: trainer 1", cuts.commit(0, with_an_empty_part));
+  EXPECT_FAILS(kPeerLost, "no checkpoint was saved: trainer 1",
+               coordinator.commit(0, with_an_empty_part));
 }
 
-TEST(CutPolicy, AKilledTrainerRejoinsAndEveryPushIsAppliedOnce) {
+TEST(CheckpointProtocol, AKilledTrainerRejoinsAndEveryPushIsAppliedOnce) {
   int survived = 0;
   for (uint32_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
-    CutSimulation simulation(seed % 5 < 2 ? Mode::kSsp : Mode::kAsync, seed, 25);
+    CheckpointSimulation simulation(seed % 5 < 2 ? Mode::kSsp : Mode::kAsync, seed, 25);
     if (!simulation.run(3)) continue;
     ASSERT_NO_FATAL_FAILURE(expect_each_push_once(simulation));
     survived += simulation.losses;

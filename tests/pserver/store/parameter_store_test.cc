@@ -21,8 +21,8 @@ class Store : public ProgramTest {
     executor_.run(transpiler.get_startup_program("a:1"));
     store_ = std::make_unique<ParameterStore>(
         transpiler.get_pserver_program("a:1"), global_scope(),
-        Hosting{{"dense", "table"},
-                {{1, {{"dense", "dense@GRAD", 2}, {"table", "table@GRAD", 3}}}}});
+        StoreSpec{{"dense", "table"},
+                  {{1, {{"dense", "dense@GRAD", 2}, {"table", "table@GRAD", 3}}}}});
   }
 
   static Message push(int64_t examples, float gradient, int64_t id) {

@@ -1,10 +1,10 @@
 #include "flotilla/trainer/paddle/warm_start.h"
 
+#include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/tests/support/data.h"
 #include "flotilla/tests/support/process.h"
-#include "flotilla/trainer/saving/variable_records.h"
 
 namespace flotilla {
 namespace {
@@ -32,8 +32,9 @@ class WarmStart : public CommandTest {
 
   paddle::Matches load() const {
     Executor().run(default_startup_program());
-    return load_matching(paddle::SavedFiles::find(folder_ / "saved").value_or(paddle::SavedFiles()),
-                         {held_whole(global_block_of(default_main_program())), global_scope()});
+    return load_matching(
+        paddle::SavedFiles::find(folder_ / "saved").value_or(paddle::SavedFiles()),
+        {whole_placement(global_block_of(default_main_program())), global_scope()});
   }
 
   static Numbers rows(const std::string& table, const std::vector<int64_t>& ids) {

@@ -7,13 +7,14 @@
 #include "flotilla/runtime/cpu/value_adder.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
-#include "flotilla/trainer/parameters/modes/step_exchange.h"
+#include "flotilla/trainer/parameters/grpc/step_exchange.h"
+#include "flotilla/trainer/parameters/in_process_service.h"
 
 namespace flotilla {
 namespace {
 
 // A parameter as the round first saw it.
-struct Start {
+struct RoundStart {
   Tensor dense;
   IdIndex seen;
   std::vector<int64_t> ids;
@@ -23,11 +24,10 @@ struct Start {
 
 class GeoExchange : public StepExchange {
  public:
-  GeoExchange(Communicator& servers, int64_t geo_steps, std::vector<Scope> scopes)
-      : StepExchange(servers), geo_steps_(geo_steps), scopes_(std::move(scopes)) {}
+  GeoExchange(Communicator& servers, int64_t geo_steps, Partition local_copies)
+      : StepExchange(servers), geo_steps_(geo_steps), local_copies_(std::move(local_copies)) {}
 
-  void read(int program, std::span<const DenseRead> dense,
-            std::span<const RowsRead> lookups) override {
+  void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) override {
     if (steps_ != 0) dense = {};
     std::vector<SparseRows> fresh(lookups.size());
     std::vector<RowsRead> fetches;
@@ -41,7 +41,7 @@ class GeoExchange : public StepExchange {
     for (const DenseRead& read : dense) starts_[read.parameter->var.name].dense = *read.value;
     for (size_t i = 0; i < lookups.size(); ++i) {
       const std::string& name = lookups[i].table->var.name;
-      SparseTable& table = table_in(scopes_.at(program), name);
+      SparseTable& table = table_in(local_copies_.scope, name);
       table.defer_eviction();
       if (fresh[i].ids.size() != 0) {
         table.assign({.rows = fresh[i]});
@@ -77,8 +77,13 @@ class GeoExchange : public StepExchange {
     starts_.clear();
   }
 
+  void shrink_local_copies(const ShrinkOptions& options) override {
+    shrink_tables(local_copies_, options);
+  }
+
  private:
-  static Tensor first_touched(const Tensor& ids, Start& start) {
+  // Returns those of the ids that the round has not seen before, and notes them in `start`.
+  static Tensor first_touched(const Tensor& ids, RoundStart& start) {
     std::vector<int64_t> fresh;
     for (const int64_t id : ids.values<int64_t>()) {
       if (start.seen.insert(id) != start.ids.size()) continue;
@@ -90,15 +95,15 @@ class GeoExchange : public StepExchange {
   }
 
   void count_sightings(const Gradient& gradient) {
-    Start& start = starts_[gradient.parameter->var.name];
+    RoundStart& start = starts_[gradient.parameter->var.name];
     const int64_t* count = data<int64_t>(gradient.value->rows.counts);
     for (const int64_t id : gradient.value->rows.ids.values<int64_t>())
       start.counts.at(start.seen.find(id)) += *count++;
   }
 
   Value start_minus_end(const VarDesc& var) {
-    const Scope& scope = scopes_.at(round_.program);
-    const Start& start = starts_[var.name];
+    const Scope& scope = local_copies_.scope;
+    const RoundStart& start = starts_[var.name];
     Value before;
     Value after;
     if (var.kind == VarKind::kTable) {
@@ -121,18 +126,18 @@ class GeoExchange : public StepExchange {
   }
 
   int64_t geo_steps_;
-  std::vector<Scope> scopes_;
-  int64_t steps_ = 0;  // In this round.
+  Partition local_copies_;
+  int64_t steps_ = 0;  // The steps of this round.
   StepResult round_;
-  std::map<std::string, Start> starts_;
+  std::map<std::string, RoundStart> starts_;
   ValueAdder adder_;
 };
 
 }  // namespace
 
 std::unique_ptr<StepExchange> make_geo_exchange(Communicator& servers, int64_t geo_steps,
-                                                std::vector<Scope> scopes) {
-  return std::make_unique<GeoExchange>(servers, geo_steps, std::move(scopes));
+                                                Partition local_copies) {
+  return std::make_unique<GeoExchange>(servers, geo_steps, std::move(local_copies));
 }
 
 }  // namespace flotilla

@@ -1,7 +1,7 @@
 // Sums the gradients of `merge_steps` steps, and pushes them behind the next step's read. Dense
 // parameters are read once for each such group of steps.
 #include "flotilla/runtime/cpu/value_adder.h"
-#include "flotilla/trainer/parameters/modes/step_exchange.h"
+#include "flotilla/trainer/parameters/grpc/step_exchange.h"
 
 namespace flotilla {
 namespace {
@@ -11,8 +11,7 @@ class AsyncExchange : public StepExchange {
   AsyncExchange(Communicator& servers, int64_t merge_steps)
       : StepExchange(servers), merge_steps_(merge_steps) {}
 
-  void read(int /*program*/, std::span<const DenseRead> dense,
-            std::span<const RowsRead> lookups) override {
+  void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) override {
     if (merged_.batches != 0) dense = {};
     if (!dense.empty() || !lookups.empty()) servers().read(dense, lookups);
   }
@@ -28,18 +27,18 @@ class AsyncExchange : public StepExchange {
       merged_.gradients[i].value = &sums_[i];
     }
     merged_.examples += result.examples;
-    if (++merged_.batches == merge_steps_) hand_over();
+    if (++merged_.batches == merge_steps_) push_merged();
   }
 
   bool is_between_pushes() const override { return merged_.batches == 0; }
 
   void flush() override {
-    if (merged_.batches != 0) hand_over();
+    if (merged_.batches != 0) push_merged();
     servers().send_held_push();
   }
 
  private:
-  void hand_over() { servers().push_later(std::exchange(merged_, {.batches = 0})); }
+  void push_merged() { servers().push_later(std::exchange(merged_, {.batches = 0})); }
 
   int64_t merge_steps_;
   StepResult merged_{.batches = 0};

@@ -1,8 +1,9 @@
-#include "flotilla/trainer/parameters/communicator.h"
+#include "flotilla/trainer/parameters/grpc/communicator.h"
 
 #include <algorithm>
 #include <cstring>
 
+#include "flotilla/pserver/protocol/payload.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -57,7 +58,7 @@ Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation
     : client_(std::move(job), rank, std::move(cancellation)) {
   // A first request tells every server that this rank has begun, so that its loss ends the job.
   Message first;
-  read_request(first).set_lives(client_.server_instances_hash());
+  read_request(first).set_server_instances_hash(client_.server_instances_hash());
   client_.exchange(std::vector(client_.server_count(), first), proto::Envelope::kValues);
 }
 
@@ -72,15 +73,15 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
       read_request(requests[piece.server]).add_dense(piece.position);
     }
   }
-  lookup_routes_.resize(std::max(lookup_routes_.size(), lookups.size()));
+  lookup_groups_.resize(std::max(lookup_groups_.size(), lookups.size()));
   for (size_t i = 0; i < lookups.size(); ++i) {
-    route(*lookups[i].ids, lookup_routes_[i]);
+    group_by_server(*lookups[i].ids, lookup_groups_[i]);
     for (const ParameterPiece& piece : lookups[i].table->pieces) {
       proto::Read::Lookup& lookup = *read_request(requests[piece.server]).add_lookups();
       lookup.set_parameter(piece.position);
       lookup.set_absent_is_zero(lookups[i].absent_is_zero);
       requests[piece.server].tensors.push_back(
-          share_of(*lookups[i].ids, lookup_routes_[i], piece.server));
+          rows_for_server(*lookups[i].ids, lookup_groups_[i], piece.server));
     }
   }
 
@@ -99,7 +100,7 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
         overwrite_bytes(rows, table.dtype, {lookups[i].ids->size(), table.shape[1]}).data();
     const size_t bytes = row_bytes(rows);
     for (int server = 0; server < servers; ++server) {
-      const std::vector<int64_t>& positions = lookup_routes_[i][server];
+      const std::vector<int64_t>& positions = lookup_groups_[i][server];
       const Tensor part = answers.next(server, table, std::ssize(positions));
       const std::byte* from = bytes_of(part).data();
       for (size_t r = 0; r < positions.size(); ++r) {
@@ -110,25 +111,21 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
 }
 
 TablePage Communicator::read_page(const PlacedParameter& table, int shard, int64_t first_row,
-                                  bool for_training) {
+                                  TableContents contents) {
   const int server = server_of_shard(shard, client_.server_count());
   std::vector<Message> requests(client_.server_count());
   proto::Read::Page& page = *read_request(requests[server]).mutable_page();
   page.set_parameter(table.pieces[server].position);
   page.set_shard(shard);
   page.set_first_row(first_row);
-  page.set_for_training(for_training);
+  page.set_for_training(contents == TableContents::kTrainingState);
   const std::vector<Message> answers =
       client_.exchange(std::move(requests), proto::Envelope::kValues);
   const proto::Values& head = answers[server].envelope.values();
-  std::vector<Tensor> tensors = answers[server].tensors;
-  tensors.resize(4);
-  TablePage result{shard,
-                   {tensors[0], tensors[1]},
-                   {head.states().begin(), head.states().end()},
-                   tensors[2],
-                   tensors[3],
-                   head.table_clock()};
+  TablePage result{.shard = shard,
+                   .states = {head.states().begin(), head.states().end()},
+                   .clock = head.table_clock()};
+  read_page_tensors(answers[server].tensors, result);
   check_page(result, table.var.dtype, table.var.shape[1]);
   return result;
 }
@@ -163,17 +160,18 @@ void Communicator::push_later(const StepResult& result) {
   std::vector<Message> requests(client_.server_count(), head);
   for (const auto& [parameter, value] : result.gradients) {
     const bool is_table = parameter->var.kind == VarKind::kTable;
-    if (is_table) route(value->rows.ids, push_routes_);
+    if (is_table) group_by_server(value->rows.ids, push_groups_);
     for (const ParameterPiece& piece : parameter->pieces) {
-      Message& request = requests[piece.server];
-
-      if (is_table) {
-        request.tensors.push_back(share_of(value->rows.ids, push_routes_, piece.server));
-        request.tensors.push_back(share_of(value->rows.values, push_routes_, piece.server));
-        request.tensors.push_back(share_of(value->rows.counts, push_routes_, piece.server));
-      } else {
-        request.tensors.push_back(slice_rows(value->tensor, piece.first_row, piece.rows));
+      std::vector<Tensor>& payload = requests[piece.server].tensors;
+      if (!is_table) {
+        payload.push_back(slice_rows(value->tensor, piece.first_row, piece.rows));
+        continue;
       }
+      const auto own = [&](const Tensor& all) {
+        return rows_for_server(all, push_groups_, piece.server);
+      };
+      const SparseRows& rows = value->rows;
+      append_sparse_gradient({own(rows.ids), own(rows.values), own(rows.counts)}, payload);
     }
   }
   held_push_ = std::move(requests);
@@ -202,21 +200,22 @@ void Communicator::shrink(const ShrinkOptions& options) {
   collective(proto::Collective::SHRINK, {}, request);
 }
 
-// With one server there is nothing to work out.
-void Communicator::route(const Tensor& ids, Routes& routes) const {
+// With one server it does nothing, as rows_for_server then needs no groups.
+void Communicator::group_by_server(const Tensor& ids, IdsByServer& groups) const {
   const int servers = client_.server_count();
   if (servers == 1) return;
-  routes.resize(servers);
-  for (std::vector<int64_t>& positions : routes) positions.clear();
+  groups.resize(servers);
+  for (std::vector<int64_t>& positions : groups) positions.clear();
   int64_t position = 0;
   for (const int64_t id : ids.values<int64_t>()) {
-    routes[server_of_shard(shard_of_id(id), servers)].push_back(position++);
+    groups[server_of_shard(shard_of_id(id), servers)].push_back(position++);
   }
 }
 
-Tensor Communicator::share_of(const Tensor& rows, const Routes& routes, int server) const {
+Tensor Communicator::rows_for_server(const Tensor& rows, const IdsByServer& groups,
+                                     int server) const {
   if (client_.server_count() == 1) return rows;
-  const std::vector<int64_t>& positions = routes[server];
+  const std::vector<int64_t>& positions = groups[server];
   Shape shape = rows.shape();
   shape[0] = std::ssize(positions);
   Tensor share;
@@ -236,7 +235,6 @@ proto::Read& Communicator::read_request(Message& message) const {
 
 std::vector<Tensor> Communicator::collective(proto::Collective::Kind kind, std::vector<Tensor> own,
                                              const proto::Collective::Shrink& shrink) {
-  if (before_collective_) before_collective_();
   progress_.reset();
   progress_by_rank_.clear();
   Message request;

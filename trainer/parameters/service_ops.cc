@@ -1,36 +1,36 @@
-#include "flotilla/trainer/parameters/remote_ops.h"
+#include "flotilla/trainer/parameters/service_ops.h"
 
 #include <algorithm>
 
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/ops/passes/merge_lookups.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
-#include "flotilla/trainer/parameters/session.h"
+#include "flotilla/trainer/parameters/scope_binding.h"
 
 namespace flotilla {
 namespace {
 
-constexpr const char* kRemoteLookup = "distributed_lookup_table";
+constexpr const char* kServiceLookup = "distributed_lookup_table";
 
-bool is_remote_read(const OpDesc& op) { return op.type == "recv" || op.type == kRemoteLookup; }
+bool is_service_read(const OpDesc& op) { return op.type == "recv" || op.type == kServiceLookup; }
 
-std::shared_ptr<RemoteScope> remote_of(const Scope& scope) {
-  if (std::shared_ptr<RemoteScope> remote = RemoteScope::of(scope)) return remote;
+std::shared_ptr<ScopeBinding> binding_of(const Scope& scope) {
+  if (std::shared_ptr<ScopeBinding> binding = ScopeBinding::of(scope)) return binding;
   throw Error(ErrorCode::kFailedPrecondition,
               "a trainer's program runs only between init_worker and stop_worker, in the scope "
-              "that minimize "
-              "was given for it, which by default was the global one");
+              "that minimize was given for it, which by default was the global one");
 }
 
-// Out = dense parameters. Outputs[i] = the rows of table_names[i] for the distinct Ids[i].
-class RemoteReadKernel : public Kernel {
+// Runs `recv` and `distributed_lookup_table`. It sets Out to the dense parameters of those names,
+// and Outputs[i] to the rows of table_names[i] for the distinct Ids[i].
+class ServiceReadKernel : public Kernel {
  public:
-  explicit RemoteReadKernel(const KernelContext& context) : remote_(remote_of(context.scope)) {
+  explicit ServiceReadKernel(const KernelContext& context) : binding_(binding_of(context.scope)) {
     const OpDesc& op = context.op;
     if (op.attrs.contains("program") && !attr(op, "is_test", false))
       program_ = static_cast<int>(attr<int64_t>(op, "program"));
     for (const std::string& name : names_in(op.outputs, "Out")) {
-      dense_.push_back({&remote_->placed(name, VarKind::kTensor), &context.value(name).tensor});
+      dense_.push_back({&binding_->placed(name, VarKind::kTensor), &context.value(name).tensor});
     }
     const Names tables = attr<Names>(op, "table_names", {});
     const std::vector<const Tensor*> ids = context.inputs("Ids");
@@ -39,30 +39,31 @@ class RemoteReadKernel : public Kernel {
       fail_argument("each table needs one list of ids and one output");
     }
     for (size_t i = 0; i < tables.size(); ++i) {
-      lookups_.push_back({&remote_->placed(tables[i], VarKind::kTable), ids[i],
+      lookups_.push_back({&binding_->placed(tables[i], VarKind::kTable), ids[i],
                           &context.value(outputs[i]).tensor, attr(op, "is_test", false)});
     }
   }
 
-  void run() override { remote_->session->read(program_, dense_, lookups_); }
+  void run() override { binding_->service->read(program_, dense_, lookups_); }
 
  private:
-  std::shared_ptr<RemoteScope> remote_;
+  std::shared_ptr<ScopeBinding> binding_;
   std::vector<DenseRead> dense_;
   std::optional<int> program_;
   std::vector<RowsRead> lookups_;
 };
 
+// Runs `send`, which pushes the gradients X of the attribute "parameters".
 class SendKernel : public Kernel {
  public:
   explicit SendKernel(const KernelContext& context)
-      : remote_(remote_of(context.scope)), batch_(context.inputs("Batch")) {
+      : binding_(binding_of(context.scope)), batch_(context.inputs("Batch")) {
     result_.program = static_cast<int>(attr<int64_t>(context.op, "program"));
     const Names parameters = attr<Names>(context.op, "parameters");
     const Names& gradients = names_in(context.op.inputs, "X");
     if (gradients.size() != parameters.size()) fail_argument("each parameter needs one gradient");
     for (size_t i = 0; i < parameters.size(); ++i) {
-      const PlacedParameter& parameter = remote_->placed(parameters[i]);
+      const PlacedParameter& parameter = binding_->placed(parameters[i]);
       const bool is_table = parameter.var.kind == VarKind::kTable;
       const VarDesc& gradient = var_in(context.block, gradients[i]);
       expect_var(gradient.shape == parameter.var.shape, gradient, "shaped like its parameter");
@@ -74,11 +75,11 @@ class SendKernel : public Kernel {
 
   void run() override {
     result_.examples = batch_.empty() ? 1 : row_count(*batch_.front());
-    remote_->session->finish_step(result_);
+    binding_->service->push(result_);
   }
 
  private:
-  std::shared_ptr<RemoteScope> remote_;
+  std::shared_ptr<ScopeBinding> binding_;
   std::vector<const Tensor*> batch_;
   StepResult result_;
 };
@@ -86,22 +87,22 @@ class SendKernel : public Kernel {
 // On a trainer, a program that was never transpiled, such as a clone for testing, must not quietly
 // use the stale or missing local values.
 void redirect_local_program(BlockDesc& block, const Scope& scope) {
-  const std::shared_ptr<RemoteScope> remote = RemoteScope::of(scope);
-  if (!remote || std::ranges::any_of(block.ops, is_remote_read)) return;
+  const std::shared_ptr<ScopeBinding> binding = ScopeBinding::of(scope);
+  if (!binding || std::ranges::any_of(block.ops, is_service_read)) return;
   for (const auto& [parameter, gradient] : trained_parameters(block)) {
-    if (!remote->placement.contains(parameter)) continue;
+    if (!binding->placement.contains(parameter)) continue;
     fail(ErrorCode::kFailedPrecondition,
          "this program would update {} locally, but the servers hold it; run the Fleet's "
          "main_program() instead",
          quote(parameter));
   }
-  read_from_servers(block, remote->placement, std::nullopt);
+  read_from_service(block, binding->placement, std::nullopt);
 }
 
-// Whether `next` can share the round trip of `op`, which comes just before it.
+// Returns whether `next` can share the round trip of `op`, which comes just before it.
 bool can_join(const OpDesc& op, const OpDesc& next) {
   const Names written = all_outputs(op);
-  return is_remote_read(op) && next.type == kRemoteLookup &&
+  return is_service_read(op) && next.type == kServiceLookup &&
          std::ranges::find_first_of(written, all_inputs(next)) == written.end() &&
          (op.type == "recv" || attr(op, "is_test", false) == attr(next, "is_test", false));
 }
@@ -128,7 +129,7 @@ void join_round_trips(BlockDesc& block) {
 
 }  // namespace
 
-void read_from_servers(BlockDesc& block, const Placement& placement, std::optional<int> program) {
+void read_from_service(BlockDesc& block, const Placement& placement, std::optional<int> program) {
   Attributes attrs = {{"is_test", false}};
   if (program) attrs["program"] = int64_t{*program};
   merge_lookups(block);
@@ -148,8 +149,10 @@ void read_from_servers(BlockDesc& block, const Placement& placement, std::option
       } else if (op.type == "lookup_table") {
         op.attrs["table_names"] = Names{name};
         op.attrs.insert(attrs.begin(), attrs.end());
-        op = {
-            kRemoteLookup, {{"Ids", op.inputs["Ids"]}}, {{"Outputs", op.outputs["Out"]}}, op.attrs};
+        op = {kServiceLookup,
+              {{"Ids", op.inputs["Ids"]}},
+              {{"Outputs", op.outputs["Out"]}},
+              op.attrs};
       }
       if (!first_use) first_use = &op - block.ops.data();
     }
@@ -174,9 +177,9 @@ OpDesc send_op(int program, const std::map<std::string, std::string>& gradients,
   return op;
 }
 
-void register_remote_ops(OpRegistry& registry) {
-  registry.add({.type = "recv", .kernel = make_kernel<RemoteReadKernel>, .on_host = true});
-  registry.add({.type = kRemoteLookup, .kernel = make_kernel<RemoteReadKernel>, .on_host = true});
+void register_service_ops(OpRegistry& registry) {
+  registry.add({.type = "recv", .kernel = make_kernel<ServiceReadKernel>, .on_host = true});
+  registry.add({.type = kServiceLookup, .kernel = make_kernel<ServiceReadKernel>, .on_host = true});
   registry.add({.type = "send",
                 .kernel = make_kernel<SendKernel>,
                 .has_side_effect = true,

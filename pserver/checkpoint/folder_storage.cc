@@ -1,24 +1,27 @@
-#include "flotilla/pserver/checkpoint/store.h"
+#include "flotilla/pserver/checkpoint/folder_storage.h"
 
 #include <algorithm>
 
 #include "flotilla/pserver/checkpoint/parts.h"
+#include "flotilla/pserver/snapshot/value_writer.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
 
-CheckpointStore::CheckpointStore(CheckpointOptions options, Partition partition)
+FolderStorage::FolderStorage(CheckpointOptions options, Partition partition)
     : options_(std::move(options)), partition_(std::move(partition)) {}
 
-CheckpointStore::~CheckpointStore() {
+FolderStorage::~FolderStorage() {
   std::error_code ignored;
-  if (attempt_ && partition_.index == 0) std::filesystem::remove_all(attempt_->draft(), ignored);
+  if (lease_ && partition_.index == 0) std::filesystem::remove_all(lease_->draft(), ignored);
 }
 
-proto::Candidates CheckpointStore::claim(const proto::Claim& request) {
+proto::Candidates FolderStorage::claim(const proto::ClaimFolder& request) {
+  if (partition_.index != 0)
+    fail(ErrorCode::kBadData, "only server 0 can claim the checkpoint folder");
   const std::filesystem::path& folder = options_.folder;
-  if (attempt_) {
+  if (lease_) {
     if (request.inputs() == inputs_) return candidates_;
     fail(ErrorCode::kConfiguration, "the trainers gave different inputs to resume");
   }
@@ -31,9 +34,9 @@ proto::Candidates CheckpointStore::claim(const proto::Claim& request) {
          "that one",
          quote(folder.native()), quote(newest->head.inputs()));
   }
-  const Attempt& claimed = attempt_.emplace(Attempt::claim(folder));
-  candidates_.mutable_attempt()->set_number(claimed.number());
-  candidates_.mutable_attempt()->set_key(claimed.key());
+  const FolderLease& claimed = lease_.emplace(FolderLease::claim(folder));
+  candidates_.mutable_lease()->set_number(claimed.number());
+  candidates_.mutable_lease()->set_key(claimed.key());
   for (const int64_t number : checkpoints_in(folder)) {
     next_number_ = std::max(next_number_, number + 1);
     if (request.afresh()) {
@@ -45,19 +48,20 @@ proto::Candidates CheckpointStore::claim(const proto::Claim& request) {
   return candidates_;
 }
 
-std::optional<std::string> CheckpointStore::load(const proto::Load& request) {
+std::optional<std::string> FolderStorage::load(const proto::LoadCheckpoint& request) {
   const int64_t number = request.checkpoint();
-  const Attempt claimed(options_.folder, request.attempt().number(), request.attempt().key());
+  const FolderLease claimed(options_.folder, request.lease().number(), request.lease().key());
   if (!claimed.is_current()) {
     fail(ErrorCode::kConfiguration,
          "the checkpoint folder {} is not the one that server 0 sees; it must be on a file system "
          "that all servers share",
          quote(options_.folder.native()));
   }
-  attempt_ = claimed;
+  lease_ = claimed;
   // Every trainer goes down the same list, each at its own pace.
-  if (const auto known = damages_.find(number); known != damages_.end()) return known->second;
-  std::optional<std::string>& damage = damages_[number];
+  if (const auto known = damage_by_number_.find(number); known != damage_by_number_.end())
+    return known->second;
+  std::optional<std::string>& damage = damage_by_number_[number];
   if (number == 0) return damage;
   try {
     const std::filesystem::path path = checkpoint_path(options_.folder, number);
@@ -71,71 +75,73 @@ std::optional<std::string> CheckpointStore::load(const proto::Load& request) {
   return damage;
 }
 
-std::optional<SavedPosition> CheckpointStore::position_of(int rank, int trainer_count) const {
-  if (positions_.empty()) return std::nullopt;
-  if (std::ssize(positions_) == trainer_count) return positions_[rank];
-  SavedPosition shared = positions_.front();
-  for (const SavedPosition& position : positions_)
-    shared.head.set_epoch(std::min(shared.head.epoch(), position.head.epoch()));
-  shared.head.set_rows(0);
-  return shared;
+bool FolderStorage::is_restored() const {
+  if (damage_by_number_.empty()) return false;
+  const auto& [last_tried, damage] = *damage_by_number_.begin();
+  return !damage;
 }
 
 template <typename Action>
-auto CheckpointStore::saving(Action action) const {
+auto FolderStorage::explaining_errors(Action action) const {
   try {
     return action();
   } catch (const Error& error) {
-    expect_current();
+    expect_lease_is_current();
     fail(error.code(), "a checkpoint could not be saved, and the earlier ones are whole: {}",
          error.what());
   }
 }
 
-void CheckpointStore::begin() {
-  saving([&] { attempt().begin_draft(); });
+void FolderStorage::begin() {
+  explaining_errors([&] { lease().begin_draft(); });
 }
 
-proto::CheckpointPart CheckpointStore::write() {
-  return saving([&] { return write_part(attempt().draft(), partition_); });
+proto::CheckpointPart FolderStorage::write() {
+  return explaining_errors([&] { return write_part(lease().draft(), partition_); });
 }
 
-std::string CheckpointStore::commit(std::vector<proto::CheckpointPart> parts,
-                                    std::vector<SavedPosition> trainers) {
+std::string FolderStorage::commit(const std::vector<proto::CheckpointPart>& parts,
+                                  const std::vector<SavedPosition>& positions) {
   if (std::ssize(parts) != partition_.count)
     fail(ErrorCode::kBadData, "a checkpoint has {} parts for {} servers", parts.size(),
          partition_.count);
-  CheckpointManifest manifest{{}, std::move(trainers)};
+  CheckpointManifest manifest{{}, positions};
   manifest.head.set_inputs(inputs_);
   manifest.head.set_program(listing_of(partition_.placement));
   manifest.head.mutable_parts()->Assign(parts.begin(), parts.end());
   const int64_t number = next_number_++;
   std::string saved = fmt::format("saved step {} in {}", manifest.steps(),
                                   printable(checkpoint_path(options_.folder, number).native()));
-  saving([&] {
-    write_checkpoint_manifest(attempt().draft(), std::move(manifest));
-    attempt().commit_draft(number);
+  explaining_errors([&] {
+    write_checkpoint_manifest(lease().draft(), std::move(manifest));
+    lease().commit_draft(number);
     remove_old_checkpoints();
   });
   return saved;
 }
 
-void CheckpointStore::expect_current() const {
-  if (attempt_) attempt_->expect_current();
+void FolderStorage::expect_lease_is_current() const {
+  if (lease_) lease_->expect_current();
 }
 
-const Attempt& CheckpointStore::attempt() const {
-  if (!attempt_ || !is_ready()) fail(ErrorCode::kBadData, "nothing has been resumed");
-  return *attempt_;
+const FolderLease& FolderStorage::lease() const {
+  if (!lease_) fail(ErrorCode::kBadData, "nothing has been resumed");
+  return *lease_;
 }
 
-// Those that were passed over as damaged go too.
-void CheckpointStore::remove_old_checkpoints() const {
+// The checkpoints that were passed over as damaged are removed too.
+void FolderStorage::remove_old_checkpoints() const {
   int kept = 0;
   for (const int64_t number : checkpoints_in(options_.folder)) {
-    const bool is_damaged = damages_.contains(number) && number != damages_.begin()->first;
-    if (is_damaged || ++kept > options_.keep) attempt().remove_checkpoint(number);
+    const bool is_damaged =
+        damage_by_number_.contains(number) && number != damage_by_number_.begin()->first;
+    if (is_damaged || ++kept > options_.keep) lease().remove_checkpoint(number);
   }
+}
+
+void delete_checkpoints(const std::filesystem::path& folder) {
+  const FolderLease lease = FolderLease::claim(folder);
+  for (const int64_t number : checkpoints_in(folder)) lease.remove_checkpoint(number);
 }
 
 }  // namespace flotilla

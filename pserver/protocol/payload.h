@@ -1,0 +1,29 @@
+// Messages and stored records carry their tensors as a flat list. This is the only code that knows
+// the order in which a table's gradient, or a page of its rows, is listed.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "flotilla/runtime/table/sparse_rows.h"
+
+namespace flotilla {
+
+struct TablePage;
+
+// A table's gradient is its distinct ids, their rows, and how often each id occurred.
+inline constexpr size_t kSparseGradientTensors = 3;
+void append_sparse_gradient(SparseRows gradient, std::vector<Tensor>& payload);
+
+// Reads the first kSparseGradientTensors tensors, which must be there.
+SparseRows sparse_gradient_in(std::span<const Tensor> payload);
+
+// A page is its ids and their rows. If training is to go on from it, the rows' usage and the
+// pending ids follow.
+void append_page(const TablePage& page, std::vector<Tensor>& payload);
+bool is_page_tensor_count(size_t count);
+
+// Sets the tensors of `page`. Those that the payload lacks are left undefined.
+void read_page_tensors(std::span<const Tensor> payload, TablePage& page);
+
+}  // namespace flotilla

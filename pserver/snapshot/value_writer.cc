@@ -1,0 +1,109 @@
+#include "flotilla/pserver/snapshot/value_writer.h"
+
+#include <algorithm>
+
+#include "flotilla/pserver/protocol/payload.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/program/value.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
+
+namespace flotilla {
+namespace {
+
+constexpr int64_t kSplitRecordElements = 1 << 20;
+
+void expect_finite(const Tensor& values, const VarDesc& var) {
+  if (!var.is_parameter || !first_non_finite(values)) return;
+  fail(ErrorCode::kBadData,
+       "{} has values that are not finite, so the model was not saved; lower the learning rate, "
+       "or scale the data down",
+       quote(var.name));
+}
+
+void write_dense_record(const VarDesc& var, const Tensor& rows, int64_t first_row,
+                        RecordWriter& writer) {
+  expect_finite(rows, var);
+  Record record{{}, {rows}};
+  record.head.mutable_dense()->set_name(var.name);
+  record.head.mutable_dense()->set_first_row(first_row);
+  writer.write(std::move(record));
+}
+
+void write_dense(const PlacedParameter& placed, const Selection& selection, ValueSource& source,
+                 RecordWriter& writer) {
+  const VarDesc& var = placed.var;
+  for (const ParameterPiece& piece : distinct_pieces(placed)) {
+    if (piece.server != selection.index) continue;
+    const VarDesc held = piece_var(placed, piece);
+    const Tensor value = source.read_dense(held);
+    expect_tensor(value, held.dtype, held.shape, quote(var.name));
+    if (!selection.splits_dense_values) {
+      write_dense_record(var, value, piece.first_row, writer);
+      continue;
+    }
+    const int64_t row_elements = std::max<int64_t>(element_count(var.shape, 1), 1);
+    const int64_t record_rows = std::max<int64_t>(kSplitRecordElements / row_elements, 1);
+    for (int64_t row = 0; row < row_count(value); row += record_rows) {
+      const Tensor rows = slice_rows(value, row, std::min(record_rows, row_count(value) - row));
+      write_dense_record(var, rows, piece.first_row + row, writer);
+    }
+  }
+}
+
+void write_page_record(const VarDesc& table, const TablePage& page, RecordWriter& writer) {
+  Record record;
+  append_page(page, record.tensors);
+  proto::ModelRecord::Rows& head = *record.head.mutable_rows();
+  head.set_name(table.name);
+  head.mutable_states()->Assign(page.states.begin(), page.states.end());
+  head.set_shard(page.shard);
+  head.set_clock(page.clock);
+  writer.write(std::move(record));
+}
+
+void write_table(const VarDesc& table, const Selection& selection, ValueSource& source,
+                 RecordWriter& writer) {
+  const int64_t full_page = SparseTable::page_rows(table.dtype, table.shape[1]);
+  for (int shard = 0; shard < kShardCount; ++shard) {
+    if (server_of_shard(shard, selection.count) != selection.index) continue;
+    for (int64_t first_row = 0;; first_row += full_page) {
+      const TablePage page = source.read_page(table, shard, first_row, selection.contents);
+      check_page(page, table.dtype, table.shape[1]);
+      expect_finite(page.rows.values, table);
+      const bool is_empty = page.rows.ids.size() == 0 && page.pending.size() == 0;
+      // The first page is always written, as it carries the clock of a table that has no rows.
+      if (!is_empty || (shard == 0 && first_row == 0)) write_page_record(table, page, writer);
+      if (page.rows.ids.size() < full_page) break;
+    }
+  }
+}
+
+}  // namespace
+
+Tensor ScopeValues::read_dense(const VarDesc& var) { return scope_.get(var.name); }
+
+TablePage ScopeValues::read_page(const VarDesc& table, int shard, int64_t first_row,
+                                 TableContents contents) {
+  return table_in(scope_, table.name)
+      .page(shard, first_row, contents == TableContents::kTrainingState);
+}
+
+void write_values(const Selection& selection, ValueSource& source, RecordWriter& writer) {
+  for (const auto& [name, placed] : selection.placement) {
+    if (placed.var.kind == VarKind::kTable) {
+      write_table(placed.var, selection, source, writer);
+    } else {
+      write_dense(placed, selection, source, writer);
+    }
+  }
+}
+
+std::string listing_of(const Placement& placement) {
+  ProgramDesc listing;
+  for (const auto& [name, placed] : placement) declare_var(listing.blocks.front(), placed.var);
+  return ProgramAccess::make(std::move(listing)).serialize();
+}
+
+}  // namespace flotilla

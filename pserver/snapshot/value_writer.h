@@ -1,0 +1,61 @@
+// The one writer of stored values. A model, saved training state and a checkpoint's part are each a
+// selection that is written with it. value_loader.h reads them all.
+#pragma once
+
+#include "flotilla/pserver/protocol/placement.h"
+#include "flotilla/pserver/snapshot/record_file.h"
+#include "flotilla/runtime/table/sparse_table.h"
+
+namespace flotilla {
+
+// How much of a table is stored.
+enum class TableContents {
+  kWeights,        // What prediction needs.
+  kTrainingState,  // The optimizer's state and the admission counts too.
+};
+
+// Supplies the writer with values, wherever they live.
+class ValueSource {
+ public:
+  virtual ~ValueSource() = default;
+
+  // Returns a dense variable, or a piece of one, in host memory.
+  virtual Tensor read_dense(const VarDesc& var) = 0;
+
+  // Returns a page as SparseTable::page does.
+  virtual TablePage read_page(const VarDesc& table, int shard, int64_t first_row,
+                              TableContents contents) = 0;
+};
+
+// Reads values from a scope, and throws if it lacks one.
+class ScopeValues final : public ValueSource {
+ public:
+  explicit ScopeValues(Scope scope) : scope_(std::move(scope)) {}
+
+  Tensor read_dense(const VarDesc& var) override;
+  TablePage read_page(const VarDesc& table, int shard, int64_t first_row,
+                      TableContents contents) override;
+
+ private:
+  Scope scope_;
+};
+
+// What goes into a file: the pieces and the virtual shards of server `index` of `count`.
+struct Selection {
+  const Placement& placement;
+  TableContents contents;
+  int index = 0;
+  int count = 1;
+  // Whether a large dense value becomes several records, so that a loader holds little at a time.
+  bool splits_dense_values = false;
+};
+
+// Appends the selected values to a file, a page of a table at a time. It throws kBadData for a
+// parameter that is not finite, so that such a value cannot replace one that works.
+void write_values(const Selection& selection, ValueSource& source, RecordWriter& writer);
+
+// Returns a serialised program that only declares the placed variables. Files describe their values
+// with such a listing.
+std::string listing_of(const Placement& placement);
+
+}  // namespace flotilla

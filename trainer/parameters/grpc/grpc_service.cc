@@ -1,0 +1,131 @@
+#include "flotilla/trainer/parameters/grpc/grpc_service.h"
+
+#include "flotilla/runtime/base/mutex.h"
+#include "flotilla/trainer/parameters/grpc/grpc_checkpoints.h"
+#include "flotilla/trainer/parameters/grpc/step_exchange.h"
+
+namespace flotilla {
+namespace {
+
+std::unique_ptr<StepExchange> make_exchange(const GrpcServiceOptions& options,
+                                            Communicator& servers) {
+  if (options.job.mode == Mode::kAsync) return make_async_exchange(servers, options.merge_steps);
+  if (options.job.mode == Mode::kGeo)
+    return make_geo_exchange(servers, options.geo_steps, options.local_copies);
+  return std::make_unique<StepExchange>(servers);
+}
+
+class GrpcService final : public ParameterService {
+ public:
+  explicit GrpcService(GrpcServiceOptions options)
+      : placement_(std::move(options.placement)),
+        servers_(options.job, options.rank, options.cancellation),
+        exchange_(make_exchange(options, servers_)) {}
+
+  void read(std::optional<int> program, std::span<const DenseRead> dense,
+            std::span<const RowsRead> lookups) override {
+    const MutexLock lock(read_mutex_);
+    if (!program) {
+      flushed_servers().read(dense, lookups);
+      return;
+    }
+    switch_to(*program);
+    exchange_->read(dense, lookups);
+  }
+
+  void push(const StepResult& result) override {
+    switch_to(result.program);
+    exchange_->finish_step(result);
+  }
+
+  TablePage read_page(const PlacedParameter& table, int shard, int64_t first_row,
+                      TableContents contents) override {
+    return flushed_servers().read_page(table, shard, first_row, contents);
+  }
+
+  int64_t table_size(const std::string& name) override {
+    return flushed_servers().table_size(placement_.at(name));
+  }
+
+  void expect_loaded(const std::filesystem::path& folder) const override {
+    if (servers_.job().is_loaded) return;
+    fail(ErrorCode::kFailedPrecondition,
+         "the servers hold the parameters, and started afresh; give {} to their init_server too",
+         quote(folder.native()));
+  }
+
+  void barrier() override { servers_for_collective().barrier(); }
+
+  std::vector<Tensor> all_gather(const Tensor& own) override {
+    return servers_for_collective().all_gather(own);
+  }
+
+  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank) override {
+    return servers_for_collective().all_to_all(std::move(for_each_rank));
+  }
+
+  void shrink(const ShrinkOptions& options) override {
+    servers_for_collective().shrink(options);
+    exchange_->shrink_local_copies(options);
+  }
+
+  std::vector<PassProgress> share_progress(const PassProgress& own) override {
+    servers_.set_progress(own.rows, own.loss_sum);
+    std::vector<PassProgress> all = {own};
+    const std::vector<proto::Progress>& heard = servers_.progress_by_rank();
+    for (size_t rank = 1; rank < heard.size(); ++rank)
+      all.push_back({heard[rank].rows(), heard[rank].loss_sum()});
+    return all;
+  }
+
+  // The servers have the options already.
+  CheckpointChannel& open_checkpoints(const CheckpointOptions& /*options*/,
+                                      std::function<void()> before_collective) override {
+    before_collective_ = std::move(before_collective);
+    checkpoints_ = make_grpc_checkpoints(servers_, *exchange_);
+    return *checkpoints_;
+  }
+
+  void stop() override {
+    before_collective_ = nullptr;
+    flushed_servers().client().stop();
+  }
+
+  void abort(const std::string& reason) override {
+    before_collective_ = nullptr;
+    servers_.client().abort(reason);
+  }
+
+ private:
+  Communicator& flushed_servers() {
+    exchange_->flush();
+    return servers_;
+  }
+
+  Communicator& servers_for_collective() {
+    exchange_->flush();
+    if (before_collective_) before_collective_();
+    return servers_;
+  }
+
+  // An exchange may merge several steps, which must all be of one program.
+  void switch_to(int program) {
+    if (std::exchange(current_program_, program) != program) exchange_->flush();
+  }
+
+  Placement placement_;
+  Mutex read_mutex_;  // Lets threads read in turn. No other call runs at the same time as a read.
+  Communicator servers_;
+  std::unique_ptr<StepExchange> exchange_;
+  int current_program_ = 0;
+  std::unique_ptr<CheckpointChannel> checkpoints_;
+  std::function<void()> before_collective_;
+};
+
+}  // namespace
+
+std::unique_ptr<ParameterService> connect_grpc_service(GrpcServiceOptions options) {
+  return std::make_unique<GrpcService>(std::move(options));
+}
+
+}  // namespace flotilla

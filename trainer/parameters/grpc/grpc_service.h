@@ -1,0 +1,23 @@
+#pragma once
+
+#include "flotilla/pserver/protocol/job.h"
+#include "flotilla/runtime/base/cancellation.h"
+#include "flotilla/trainer/parameters/parameter_service.h"
+
+namespace flotilla {
+
+struct GrpcServiceOptions {
+  Job job;
+  int rank;
+  Placement placement;  // Which servers hold each variable.
+  std::shared_ptr<const Cancellation> cancellation;
+  int64_t merge_steps;  // See DistributedStrategy for these two.
+  int64_t geo_steps;
+  Partition local_copies = {};  // In geo mode, the trainer's own copies of the parameters.
+};
+
+// Makes the service of a trainer whose job has servers. It returns when every server has accepted
+// the trainer.
+std::unique_ptr<ParameterService> connect_grpc_service(GrpcServiceOptions options);
+
+}  // namespace flotilla

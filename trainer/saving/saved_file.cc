@@ -1,0 +1,118 @@
+#include "flotilla/trainer/saving/saved_file.h"
+
+#include "flotilla/pserver/snapshot/value_loader.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/trainer/paddle/warm_start.h"
+#include "flotilla/trainer/parameters/scope_binding.h"
+
+namespace flotilla {
+namespace {
+
+// Reads each variable through the ParameterService that holds it.
+class ServiceValues final : public ValueSource {
+ public:
+  explicit ServiceValues(const SavedVariables& variables) {
+    for (const auto& [name, placed] : variables.placement)
+      held_.emplace(name, find_held_variable(variables.scopes.at(name), placed.var));
+  }
+
+  Tensor read_dense(const VarDesc& var) override {
+    const HeldVariable& held = held_.at(var.name);
+    Tensor value;
+    const DenseRead read{&held.placed, &value};
+    held.service->read(std::nullopt, {&read, 1}, {});
+    return value;
+  }
+
+  TablePage read_page(const VarDesc& table, int shard, int64_t first_row,
+                      TableContents contents) override {
+    const HeldVariable& held = held_.at(table.name);
+    return held.service->read_page(held.placed, shard, first_row, contents);
+  }
+
+ private:
+  std::map<std::string, HeldVariable> held_;
+};
+
+// Returns those of `wanted` that the saved program declares. Throws if one differs in type or
+// shape, or if no parameter is among them.
+Placement variables_in_file(const Program& saved, const Placement& wanted,
+                            const std::filesystem::path& path) {
+  const auto& declared = global_block_of(saved).vars;
+  Placement matched;
+  Names missing;
+  size_t parameters = 0;
+  for (const auto& [name, placed] : wanted) {
+    if (placed.var.is_parameter) ++parameters;
+    const auto found = declared.find(name);
+    if (found == declared.end() || !found->second.persistable) {
+      if (placed.var.is_parameter) missing.push_back(quote(name));
+    } else if (describe(found->second) != describe(placed.var)) {
+      fail_argument("{} is {} in {}, but {} in the program", quote(name), describe(found->second),
+                    quote(path.native()), describe(placed.var));
+    } else {
+      matched.emplace(name, placed);
+    }
+  }
+  if (missing.empty()) return matched;
+  if (missing.size() == parameters) {
+    fail_argument("{} has none of the program's parameters, such as {}", quote(path.native()),
+                  missing.front());
+  }
+  log(LogLevel::kWarning, "these are not in {}, and keep their values: {}", quote(path.native()),
+      join(missing));
+  return matched;
+}
+
+}  // namespace
+
+void SavedVariables::add(const Program& program, const Scope& scope) {
+  for (const auto& [name, placed] : whole_placement(global_block_of(program))) {
+    placement.emplace(name, placed);
+    scopes.emplace(name, scope);
+  }
+}
+
+void save_file(const std::filesystem::path& path, proto::ModelRecord::Manifest manifest,
+               const SavedVariables& variables, TableContents contents) {
+  Record first;
+  *first.head.mutable_manifest() = std::move(manifest);
+  RecordWriter writer(path);
+  writer.write(std::move(first));
+  ServiceValues values(variables);
+  write_values({variables.placement, contents}, values, writer);
+  writer.commit();
+}
+
+void save_training_state(const std::filesystem::path& folder, const SavedVariables& variables) {
+  proto::ModelRecord::Manifest manifest;
+  manifest.set_program(listing_of(variables.placement));
+  save_file(folder / kPersistablesFile, std::move(manifest), variables,
+            TableContents::kTrainingState);
+}
+
+void load_saved_values(const std::filesystem::path& folder, const Partition& partition) {
+  if (const auto files = paddle::SavedFiles::find(folder)) {
+    paddle::warm_start(*files, partition, folder);
+    return;
+  }
+  const std::filesystem::path path =
+      folder / (exists(folder / kPersistablesFile) ? kPersistablesFile : kModelFile);
+  if (!exists(path))
+    fail(ErrorCode::kIo, "{} holds neither saved persistables nor a model", quote(folder.native()));
+
+  RecordReader first_pass(path);
+  const Program saved = Program::parse(read_manifest(first_pass).program());
+  Placement matched = variables_in_file(saved, partition.placement, path);
+  verify_values(first_pass);
+
+  RecordReader second_pass(path);
+  read_manifest(second_pass);
+  ValueLoader loader({std::move(matched), partition.scope, partition.index, partition.count});
+  loader.load(second_pass);
+  loader.expect_complete();
+}
+
+}  // namespace flotilla

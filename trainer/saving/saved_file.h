@@ -1,0 +1,32 @@
+// The one file of a saved model, or of saved training state: a manifest, and then the values.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "flotilla/pserver/snapshot/value_writer.h"
+
+namespace flotilla {
+
+// Variables to save, each with the scope through which it is read.
+struct SavedVariables {
+  // Adds the program's persistable variables. Of several with one name, the first is kept.
+  void add(const Program& program, const Scope& scope);
+
+  Placement placement;
+  std::map<std::string, Scope> scopes;
+};
+
+// Writes the file. One that is already at `path` stays whole until the new one replaces it.
+void save_file(const std::filesystem::path& path, proto::ModelRecord::Manifest manifest,
+               const SavedVariables& variables, TableContents contents);
+
+// Saves the variables in the folder, with all that training needs to go on from them.
+void save_training_state(const std::filesystem::path& folder, const SavedVariables& variables);
+
+// Gives the partition its share of the folder's training state, or else of its model. The folder
+// may be one of Paddle's. Variables are matched by name, and parameters that the folder lacks keep
+// their values and are logged. The partition's tables must exist. A damaged file changes nothing.
+void load_saved_values(const std::filesystem::path& folder, const Partition& partition);
+
+}  // namespace flotilla
