@@ -5,5 +5,5 @@ set(sources parts/clicks.cc parts/executor.cc parts/main.cc parts/parsers.cc par
     parts/transport.cc)
 add_executable(flotilla_bench ${sources})
 flotilla_compile_together(flotilla_bench bench ${sources})
-flotilla_internal_target(flotilla_bench)
+flotilla_internal_target(flotilla_bench hot)
 target_link_libraries(flotilla_bench PRIVATE flotilla_deploy flotilla_static benchmark::benchmark)

@@ -15,6 +15,25 @@ if(FLOTILLA_FUZZ)
   add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()
 
+# Code is of one of three kinds, each with its own optimisation and its own precompiled header.
+#   hot   runs for every row or step. It gets the build type's optimisation.
+#   cold  runs a few times in a job, so optimising it fully would only slow the build.
+#   test  is not optimised.
+set(FLOTILLA_hot_OPTIONS "")
+set(FLOTILLA_cold_OPTIONS $<$<CONFIG:Release>:-O1>)
+set(FLOTILLA_test_OPTIONS -O0)
+if(FLOTILLA_SANITIZE OR FLOTILLA_SANITIZE_THREADS)
+  set(FLOTILLA_cold_OPTIONS -O0)
+endif()
+
+# Nearly every unit reads these headers.
+set(FLOTILLA_hot_HEADERS
+    algorithm chrono cmath deque filesystem functional map memory mutex optional set span string
+    thread variant vector fmt/format.h google/protobuf/generated_message_reflection.h
+    google/protobuf/message.h)
+set(FLOTILLA_cold_HEADERS ${FLOTILLA_hot_HEADERS})
+set(FLOTILLA_test_HEADERS ${FLOTILLA_hot_HEADERS} fstream future random gmock/gmock.h)
+
 # Under nvcc, these go to its host compiler.
 function(flotilla_compiler_options target)
   foreach(option IN LISTS ARGN)
@@ -32,8 +51,7 @@ function(flotilla_enable_warnings target)
   endif()
 endfunction()
 
-# Settings for all code that sees the library's private headers.
-function(flotilla_internal_target target)
+function(flotilla_internal_options target kind)
   flotilla_enable_warnings(${target})
   # Without contraction a vector loop and its scalar tail round alike, so slicing changes no bit.
   # The other two let loops with square roots and comparisons be vectorised.
@@ -42,8 +60,30 @@ function(flotilla_internal_target target)
                          "$<$<COMPILE_LANGUAGE:CUDA>:--std=c++20;--fmad=false;--extended-lambda>")
   # Otherwise position-independent code inlines no function that another file could call.
   flotilla_compiler_options(${target} -fno-semantic-interposition)
+  # A precompiled header fits only units with its options, so these two must not vary by target.
+  flotilla_compiler_options(${target} -pthread)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  flotilla_compiler_options(${target} -fPIC)
+  target_compile_options(${target} PRIVATE ${FLOTILLA_${kind}_OPTIONS})
   target_include_directories(${target} PRIVATE ${FLOTILLA_INCLUDE_DIR})
   target_link_libraries(${target} PRIVATE fmt::fmt PkgConfig::xxhash protobuf::libprotobuf
                         Threads::Threads)
+endfunction()
+
+# flotilla_internal_target(<target> hot|cold|test)
+# Sets up a target whose code sees the library's private headers.
+function(flotilla_internal_target target kind)
+  set(headers_target flotilla_${kind}_headers)
+  if(NOT TARGET ${headers_target})
+    set(empty_source ${PROJECT_BINARY_DIR}/${kind}_headers.cc)
+    file(CONFIGURE OUTPUT ${empty_source} CONTENT "")
+    add_library(${headers_target} OBJECT EXCLUDE_FROM_ALL ${empty_source})
+    flotilla_internal_options(${headers_target} ${kind})
+    list(TRANSFORM FLOTILLA_${kind}_HEADERS REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>"
+         OUTPUT_VARIABLE headers)
+    target_precompile_headers(${headers_target} PRIVATE ${headers})
+  endif()
+  flotilla_internal_options(${target} ${kind})
+  target_precompile_headers(${target} REUSE_FROM ${headers_target})
   add_dependencies(${target} flotilla_proto_sources)
 endfunction()

@@ -20,7 +20,7 @@ install(DIRECTORY deploy/kubernetes deploy/mpi deploy/slurm examples
         DESTINATION ${CMAKE_INSTALL_DATADIR}/flotilla USE_SOURCE_PERMISSIONS
         REGEX examples/CMakeLists.txt EXCLUDE)
 install(DIRECTORY docs TYPE DOC)
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)

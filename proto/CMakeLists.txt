@@ -17,6 +17,4 @@ add_custom_command(
 add_custom_target(flotilla_proto_sources DEPENDS ${sources} ${headers})
 
 add_library(flotilla_proto OBJECT ${sources})
-add_dependencies(flotilla_proto flotilla_proto_sources)
-target_include_directories(flotilla_proto PRIVATE ${FLOTILLA_INCLUDE_DIR})
-target_link_libraries(flotilla_proto PRIVATE protobuf::libprotobuf)
+flotilla_internal_target(flotilla_proto cold)

@@ -22,6 +22,7 @@ flotilla_add_folder(runtime
     table_options.h
     tensor.h
   SUBFOLDERS base os tensor table program registry cpu device cuda execution parallel
+  HOT base tensor table program cpu device execution parallel
   EXCLUDE ${other_builds_sources}
   LIBRARIES absl::strings DNNL::dnnl Eigen3::Eigen nlohmann_json::nlohmann_json
             $<LINK_ONLY:OpenMP::OpenMP_CXX> spdlog::spdlog
@@ -29,7 +30,7 @@ flotilla_add_folder(runtime
 
 if(FLOTILLA_HAS_CUDA)
   # The static runtime looks for the driver only when it is first called.
-  target_link_libraries(flotilla_runtime PRIVATE $<LINK_ONLY:CUDA::cudart_static> ${CMAKE_DL_LIBS})
+  target_link_libraries(flotilla_runtime_cold PRIVATE $<LINK_ONLY:CUDA::cudart_static> ${CMAKE_DL_LIBS})
   # Only these two files see the toolkit, so builds with and without it share the rest in ccache.
   list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE toolkit_headers)
   set_source_files_properties(cuda/cublas.cc cuda/cuda_driver.cc PROPERTIES

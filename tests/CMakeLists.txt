@@ -2,6 +2,8 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 flotilla_link_include("" tests)
+set(test_definitions FLOTILLA_HAS_CUDA=$<BOOL:${FLOTILLA_HAS_CUDA}>
+    FLOTILLA_STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 add_subdirectory(fuzz)
 add_subdirectory(threads)
 if(FLOTILLA_SANITIZE_THREADS OR FLOTILLA_FUZZ)
@@ -11,12 +13,13 @@ endif()
 # ./run test-interop compares what it trains with Paddle.
 add_executable(train_like_paddle EXCLUDE_FROM_ALL interop/train_like_paddle.cc)
 flotilla_enable_warnings(train_like_paddle)
+target_compile_options(train_like_paddle PRIVATE ${FLOTILLA_test_OPTIONS})
 target_link_libraries(train_like_paddle PRIVATE flotilla::flotilla)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
 list(FILTER sources EXCLUDE REGEX "^(fuzz|interop|threads)/")
 add_executable(flotilla_tests ${sources})
-flotilla_internal_target(flotilla_tests)
+flotilla_internal_target(flotilla_tests test)
 foreach(source IN LISTS sources)
   string(REGEX MATCH "^[^/]*" folder ${source})
   flotilla_compile_together(flotilla_tests ${folder} ${source})
@@ -25,9 +28,7 @@ flotilla_compile_kernels(flotilla_tests test_device_kernels.cc TestDevice
                          flotilla/tests/support/test_device.h add_test_kernels)
 target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla_static GTest::gmock_main
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)
-# Optimising the tests themselves would double their build time and gain nothing.
-target_compile_options(flotilla_tests PRIVATE -O0)
-target_compile_definitions(flotilla_tests PRIVATE FLOTILLA_STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
+target_compile_definitions(flotilla_tests PRIVATE ${test_definitions})
 add_dependencies(flotilla_tests flotilla_command click_model custom_op from_files regression resumable
                  two_tasks)
 # Each wait within a test has a shorter deadline. The sanitizers make the longest test take minutes.
@@ -36,3 +37,6 @@ if(FLOTILLA_SANITIZE)
   set(timeout 600)
 endif()
 gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT ${timeout})
+if(NOT FLOTILLA_SANITIZE)
+  include(instruction_sets.cmake)
+endif()

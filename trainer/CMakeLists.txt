@@ -16,5 +16,6 @@ flotilla_add_folder(trainer
     parameters parameters/grpc loop checkpoint
 
     paddle saving models scoring
+  HOT data parameters loop scoring
   LIBRARIES ZLIB::ZLIB absl::strings
 )

@@ -36,6 +36,11 @@ def expect_what_the_build_gives(summary):
     assert json.loads(summary)["eval"] == built["eval"]
 
 
+def build_setting(name):
+    cache = (REPOSITORY / "build/CMakeCache.txt").read_text()
+    return re.search(rf"^{name}:\w+=(.*)$", cache, re.MULTILINE)[1]
+
+
 def libraries_of(file, column):
     lines = [line.split() for line in sh(f"ldd {file}").splitlines()]
     return {words[column] for words in lines if words[1] == "=>"}
@@ -54,12 +59,13 @@ def names_of(package):
     return names_in(sh(f"dpkg-query --show --showformat '${{Package}},${{Provides}}' {package}"))
 
 
-def build_and_run_example(find, options, flotilla="flotilla"):
+def build_and_run_example(find, options, flotilla="flotilla", after_configuring=""):
     Path("mine").mkdir()
     Path("mine/CMakeLists.txt").write_text(PROJECT.format(find=find))
     shutil.copy(REPOSITORY / "examples/click_model.cc", "mine")
     output = without_checkout(
         f"cmake -S mine -B mine/build -G Ninja {options} >&2\n"
+        f"{after_configuring}\n"
         "cmake --build mine/build --target mine >&2\n"
         f"{flotilla} launch --server-num 2 --worker-num 2 -- mine/build/mine",
         timeout=1800,
@@ -149,8 +155,18 @@ def test_a_project_fetches_it_from_a_git_url(folder):
     )
     find = (
         "include(FetchContent)\n"
-        f"FetchContent_Declare(flotilla GIT_REPOSITORY file://{folder}/origin GIT_TAG main)\n"
+        f"FetchContent_Declare(flotilla GIT_REPOSITORY file://{folder}/origin GIT_TAG main\n"
+        f'                     BINARY_DIR "{REPOSITORY}/build")\n'
         "FetchContent_MakeAvailable(flotilla)"
     )
-    # This is also the one whole build that has no CUDA.
-    build_and_run_example(find, "-DFLOTILLA_CUDA=OFF")
+    # The fetched files are compiled at the hidden checkout's paths and with its options, so that
+    # ccache has nearly all the results already.
+    shared = ["CMAKE_BUILD_TYPE", "CMAKE_CXX_COMPILER_LAUNCHER", "FLOTILLA_WARNINGS_AS_ERRORS"]
+    options = [f"-D{name}={build_setting(name)}" for name in shared]
+    options.append(f"-DFETCHCONTENT_SOURCE_DIR_FLOTILLA={REPOSITORY}")
+    reuse_results = (
+        f"cp -a mine/build/_deps/flotilla-src/. '{REPOSITORY}' && rm -r '{REPOSITORY}/build'\n"
+        f"cmake mine/build {shlex.join(options)} >&2"
+    )
+    # This is also the one build of the whole library that has no CUDA.
+    build_and_run_example(find, "-DFLOTILLA_CUDA=OFF", after_configuring=reuse_results)
