@@ -3,6 +3,7 @@
 #include "flotilla/fleet/job/records/text.h"
 #include "flotilla/fleet/tools.h"
 #include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/pserver/protocol/payload.h"
 #include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/paddle/import_model.h"
@@ -41,7 +42,10 @@ int64_t count_pending(const Tensor& list) {
 
 void add_contents(RecordReader& reader, std::map<std::string, Contents>& variables) {
   for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
-    expect_variable(record, reader);
+    const int tensors = record.head.tensors_size();
+    const bool is_dense = record.head.has_dense() && tensors == 1;
+    const bool is_page = record.head.has_rows() && is_page_tensor_count(tensors);
+    if (!is_dense && !is_page) reader.fail_damaged("it has a record of an unknown kind");
     Contents& contents =
         variables[record.head.has_dense() ? record.head.dense().name() : record.head.rows().name()];
     for (const Tensor& tensor : record.tensors) contents.bytes += std::ssize(bytes_of(tensor));
