@@ -5,7 +5,7 @@ flotilla_add_folder(deploy
 )
 
 add_executable(flotilla_command cli/main.cc)
-flotilla_internal_target(flotilla_command)
+flotilla_internal_target(flotilla_command cold)
 set_target_properties(flotilla_command PROPERTIES OUTPUT_NAME flotilla)
 target_compile_definitions(flotilla_command PRIVATE FLOTILLA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(flotilla_command PRIVATE flotilla_deploy flotilla_static)

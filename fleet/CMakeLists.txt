@@ -6,3 +6,7 @@ flotilla_add_folder(fleet
   LIBRARIES absl::strings nlohmann_json::nlohmann_json
 )
 flotilla_link_include(flotilla.h flotilla.h)
+
+# Only this file depends on CUDA's presence, so builds with and without it share the rest in ccache.
+set_source_files_properties(core/builtin_ops.cc PROPERTIES
+                            COMPILE_DEFINITIONS FLOTILLA_HAS_CUDA=$<BOOL:${FLOTILLA_HAS_CUDA}>)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "flotilla/fleet/rendezvous/plans.h"
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 
 namespace flotilla {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "flotilla/runtime/registry/gradient_context.h"
+#include "flotilla/runtime/registry/op_registry.h"
 
 namespace flotilla {
 namespace {
@@ -57,7 +58,7 @@ class LookupMerger {
              names_in(other.inputs, "Out@GRAD") == out_gradient;
     });
     const LookupGroup wanted{name_in(op.inputs, "W"), op.attrs, gradient != original_.ops.end(),
-                       can_move_to_front(at) ? std::nullopt : std::optional(at)};
+                             can_move_to_front(at) ? std::nullopt : std::optional(at)};
     auto group = std::ranges::find_if(groups_, [&](const LookupGroup& g) {
       return std::tie(g.table, g.attrs, g.trained, g.pinned_at) ==
              std::tie(wanted.table, wanted.attrs, wanted.trained, wanted.pinned_at);
@@ -124,8 +125,8 @@ class LookupMerger {
     return front_uniques_.emplace_back(declare(unique));
   }
 
-  // Replaces the group's last gradient op with one scatter_rows, which does the work of them all. The
-  // others are dropped, and so are their terms in the sum that makes the table's gradient.
+  // Replaces the group's last gradient op with one scatter_rows, which does the work of them all.
+  // The others are dropped, and so are their terms in the sum that makes the table's gradient.
   void merge_gradients(const LookupGroup& group, const OpDesc& unique) {
     const size_t last = std::ranges::max(group.gradients);
     OpDesc scatter{
@@ -141,7 +142,8 @@ class LookupMerger {
     replacements_[last] = {scatter};
   }
 
-  // Declares a new op's outputs by appending it to the block. `merge` then rebuilds the list of ops.
+  // Declares a new op's outputs by appending it to the block. `merge` then rebuilds the list of
+  // ops.
   OpDesc declare(OpDesc op) {
     append_op(block_, op);
     return op;
@@ -161,7 +163,7 @@ class LookupMerger {
   const BlockDesc original_;
   std::vector<LookupGroup> groups_;
   std::vector<std::vector<OpDesc>> replacements_;  // The ops that take each original op's place.
-  NameSet front_ids_;  // The ids that the look-ups at the front read.
+  NameSet front_ids_;                              // The ids that the look-ups at the front read.
   std::vector<OpDesc> front_uniques_;
   std::vector<OpDesc> front_lookups_;
   NameSet dropped_gradients_;

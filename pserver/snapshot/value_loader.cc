@@ -12,13 +12,6 @@
 namespace flotilla {
 namespace {
 
-void expect_value_record(const Record& record, const RecordReader& reader) {
-  const int tensors = record.head.tensors_size();
-  if (record.head.has_dense() && tensors == 1) return;
-  if (record.head.has_rows() && is_page_tensor_count(tensors)) return;
-  reader.fail_damaged("it has a record of an unknown kind");
-}
-
 // `rows` and `piece` are runs of one variable's rows, and begin at the given rows of it. This
 // copies the rows that they share into `held`, the piece's value.
 void copy_shared_rows(const Tensor& rows, int64_t first_row, const VarDesc& piece,
@@ -123,6 +116,13 @@ void ValueLoader::load_dense(const PlacedParameter& placed, const Tensor& rows, 
       copy_shared_rows(rows, first_row, held, piece.first_row, value);
     }
   }
+}
+
+void expect_value_record(const Record& record, const RecordReader& reader) {
+  const int tensors = record.head.tensors_size();
+  if (record.head.has_dense() && tensors == 1) return;
+  if (record.head.has_rows() && is_page_tensor_count(tensors)) return;
+  reader.fail_damaged("it has a record of an unknown kind");
 }
 
 void verify_values(RecordReader& reader) {

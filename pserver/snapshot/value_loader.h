@@ -31,6 +31,9 @@ class ValueLoader {
   std::map<std::string, int64_t> dense_rows_loaded_;
 };
 
+// Throws kBadData unless the record is a dense value or a page, with the right number of tensors.
+void expect_value_record(const Record& record, const RecordReader& reader);
+
 // Reads the rest of a file and keeps nothing. Throws kBadData if any of it is damaged.
 void verify_values(RecordReader& reader);
 

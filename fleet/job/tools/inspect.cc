@@ -5,6 +5,8 @@
 #include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/pserver/protocol/payload.h"
 #include "flotilla/pserver/snapshot/value_loader.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/paddle/import_model.h"
 #include "flotilla/trainer/paddle/table_shards.h"
@@ -42,17 +44,16 @@ int64_t count_pending(const Tensor& list) {
 
 void add_contents(RecordReader& reader, std::map<std::string, Contents>& variables) {
   for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
-    const int tensors = record.head.tensors_size();
-    const bool is_dense = record.head.has_dense() && tensors == 1;
-    const bool is_page = record.head.has_rows() && is_page_tensor_count(tensors);
-    if (!is_dense && !is_page) reader.fail_damaged("it has a record of an unknown kind");
+    expect_value_record(record, reader);
     Contents& contents =
         variables[record.head.has_dense() ? record.head.dense().name() : record.head.rows().name()];
     for (const Tensor& tensor : record.tensors) contents.bytes += std::ssize(bytes_of(tensor));
     if (record.head.has_dense()) continue;
-    contents.rows += record.tensors.front().size();
+    TablePage page;
+    read_page_tensors(record.tensors, page);
+    contents.rows += page.rows.ids.size();
     contents.states.assign(record.head.rows().states().begin(), record.head.rows().states().end());
-    if (record.tensors.size() > 2) contents.pending += count_pending(record.tensors.back());
+    if (page.pending.defined()) contents.pending += count_pending(page.pending);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "flotilla/pserver/net/rpc/authenticator.h"
 
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
