@@ -33,6 +33,7 @@ set(FLOTILLA_hot_HEADERS
     google/protobuf/message.h)
 set(FLOTILLA_cold_HEADERS ${FLOTILLA_hot_HEADERS})
 set(FLOTILLA_test_HEADERS ${FLOTILLA_hot_HEADERS} fstream future random gmock/gmock.h)
+set(FLOTILLA_test_LIBRARIES GTest::gmock)
 
 # Under nvcc, these go to its host compiler.
 function(flotilla_compiler_options target)
@@ -67,7 +68,7 @@ function(flotilla_internal_options target kind)
   target_compile_options(${target} PRIVATE ${FLOTILLA_${kind}_OPTIONS})
   target_include_directories(${target} PRIVATE ${FLOTILLA_INCLUDE_DIR})
   target_link_libraries(${target} PRIVATE fmt::fmt PkgConfig::xxhash protobuf::libprotobuf
-                        Threads::Threads)
+                        Threads::Threads ${FLOTILLA_${kind}_LIBRARIES})
 endfunction()
 
 # flotilla_internal_target(<target> hot|cold|test)

@@ -1,6 +1,8 @@
 #include "flotilla/trainer/paddle/warm_start.h"
 
 #include "flotilla/pserver/snapshot/value_loader.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/program/value.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/tests/support/data.h"
