@@ -18,9 +18,9 @@ class Initializer {
   enum class Kind { kDefault, kConstant, kUniform, kNormal, kXavierUniform, kXavierNormal, kGiven };
 
   Kind kind_ = Kind::kDefault;
-  double first_ = 0;  // The constant, the low bound or the mean.
+  double first_ = 0;   // The constant, the low bound or the mean.
   double second_ = 0;  // The high bound or the standard deviation.
-  Tensor given_;  // The values of kGiven.
+  Tensor given_;       // The values of kGiven.
 };
 
 namespace initializer {

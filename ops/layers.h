@@ -22,11 +22,11 @@ struct DataOptions {
 };
 
 struct FcOptions {
-  std::string act = {};  // "relu", "sigmoid", "tanh", "softmax", or empty for no activation.
+  std::string act = {};       // "relu", "sigmoid", "tanh", "softmax", or empty for no activation.
   ParamAttr param_attr = {};  // For the weights, which start Xavier uniform by default.
-  ParamAttr bias_attr = {};  // For the bias, which starts as zeros by default.
-  bool bias = true;  // Whether the layer has a bias.
-  int num_flatten_dims = 1;  // How many of the input's leading dimensions the output keeps.
+  ParamAttr bias_attr = {};   // For the bias, which starts as zeros by default.
+  bool bias = true;           // Whether the layer has a bias.
+  int num_flatten_dims = 1;   // How many of the input's leading dimensions the output keeps.
 };
 
 struct EmbeddingOptions {
@@ -54,10 +54,10 @@ struct DropoutOptions {
 struct LayerNormOptions {
   int begin_norm_axis = 1;  // The dimensions from this one on are normalised together.
   double epsilon = 1e-5;
-  bool scale = true;  // Whether to multiply by a parameter, which starts as ones.
-  bool shift = true;  // Whether to add a parameter, which starts as zeros.
+  bool scale = true;          // Whether to multiply by a parameter, which starts as ones.
+  bool shift = true;          // Whether to add a parameter, which starts as zeros.
   ParamAttr param_attr = {};  // For the scale.
-  ParamAttr bias_attr = {};  // For the shift.
+  ParamAttr bias_attr = {};   // For the shift.
 };
 
 struct SigmoidCrossEntropyOptions {
@@ -100,16 +100,19 @@ Variable embedding(const Variable& ids, const Shape& size, const EmbeddingOption
 // Looks up ids as `embedding` does, but takes ids of any shape [...] and returns [..., width].
 Variable embedding_v2(const Variable& ids, const Shape& size, const EmbeddingOptions& options = {});
 
-// Reduces each sequence of rows to one row. `pool_type` is "sum", "average", "sqrt" (the sum divided
-// by the square root of the length), "max", "first" or "last". An empty sequence gives `pad_value`.
+// Reduces each sequence of rows to one row. `pool_type` is "sum", "average", "sqrt" (the sum
+// divided by the square root of the length), "max", "first" or "last". An empty sequence gives
+// `pad_value`.
 Variable sequence_pool(const Variable& x, const std::string& pool_type, double pad_value = 0);
 
 // Returns alpha times the matrix product of x and y over their last two dimensions. The dimensions
-// before those must be the same in both, unless one is a plain matrix, which every product then uses.
+// before those must be the same in both, unless one is a plain matrix, which every product then
+// uses.
 Variable matmul(const Variable& x, const Variable& y, const MatmulOptions& options = {});
 
-// Returns the matrix product of x and y, after flattening each to a matrix. The first x_num_col_dims
-// dimensions of x make its rows, and the first y_num_col_dims dimensions of y make its rows.
+// Returns the matrix product of x and y, after flattening each to a matrix. The first
+// x_num_col_dims dimensions of x make its rows, and the first y_num_col_dims dimensions of y make
+// its rows.
 Variable mul(const Variable& x, const Variable& y, int x_num_col_dims = 1, int y_num_col_dims = 1);
 
 // These combine x and y element by element, and return the shape of x. The dimensions of y line up
@@ -141,15 +144,16 @@ Variable clip(const Variable& x, double min, double max);
 // Turns scores into probabilities that add up to 1 along `axis`.
 Variable softmax(const Variable& x, int axis = -1);
 
-// Converts each element to `dtype`. A conversion to int64 rounds towards zero, and turns a NaN into 0.
+// Converts each element to `dtype`. A conversion to int64 rounds towards zero, and turns a NaN into
+// 0.
 Variable cast(const Variable& x, DataType dtype);
 
 // Sets each element to zero with this probability. The main program's seed and the step determine
 // which elements those are.
 Variable dropout(const Variable& x, double probability, const DropoutOptions& options = {});
 
-// Returns (x - mean) / sqrt(variance + epsilon) * scale + shift. The mean and the variance are taken
-// over the dimensions from begin_norm_axis on.
+// Returns (x - mean) / sqrt(variance + epsilon) * scale + shift. The mean and the variance are
+// taken over the dimensions from begin_norm_axis on.
 Variable layer_norm(const Variable& x, const LayerNormOptions& options = {});
 
 // These return the sum or the mean over `dims`, or over all dimensions if `dims` is empty. With
@@ -200,8 +204,8 @@ Variable softmax_with_cross_entropy(const Variable& logits, const Variable& labe
 // Returns (x - label)^2 for each element.
 Variable square_error_cost(const Variable& x, const Variable& label);
 
-// Appends any registered op, such as one that was added with register_op. Returns a new variable for
-// each entry of `output_slots`.
+// Appends any registered op, such as one that was added with register_op. Returns a new variable
+// for each entry of `output_slots`.
 std::vector<Variable> custom(const std::string& type,
                              const std::map<std::string, std::vector<Variable>>& inputs,
                              Attributes attrs = {},

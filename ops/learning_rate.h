@@ -53,8 +53,8 @@ LearningRate noam_decay(int64_t d_model, int64_t warmup_steps, double rate = 1);
 // down, and at most `epochs`.
 LearningRate cosine_decay(double rate, int64_t steps_each_epoch, int64_t epochs);
 
-// The rate moves linearly from `start_rate` to `end_rate` while t < warmup_steps. From then on it is
-// after.at(t). `after` must not have a warm-up of its own.
+// The rate moves linearly from `start_rate` to `end_rate` while t < warmup_steps. From then on it
+// is after.at(t). `after` must not have a warm-up of its own.
 LearningRate linear_lr_warmup(const LearningRate& after, int64_t warmup_steps, double start_rate,
                               double end_rate);
 

@@ -14,11 +14,11 @@
 
 namespace flotilla {
 
-// Limits on gradients. By default there are none. Gradients are clipped by norm first, then by value,
-// and are regularised last.
+// Limits on gradients. By default there are none. Gradients are clipped by norm first, then by
+// value, and are regularised last.
 struct GradientClip {
-  // If the norm of all the gradients together exceeds this, they are scaled down to it. Each trainer
-  // clips its own gradients, before they are combined.
+  // If the norm of all the gradients together exceeds this, they are scaled down to it. Each
+  // trainer clips its own gradients, before they are combined.
   std::optional<double> global_norm = {};
   // If the norm of one parameter's gradient exceeds this, each trainer scales that gradient down to
   // it.
@@ -39,8 +39,8 @@ class Optimizer {
   std::vector<ParameterGradient> minimize(const Variable& loss,
                                           std::optional<Program> startup = std::nullopt) const;
 
-  // Appends the update ops to the parameters' program. The ops that initialise the optimizer's state
-  // go to `startup`, or to the default startup program if none is given.
+  // Appends the update ops to the parameters' program. The ops that initialise the optimizer's
+  // state go to `startup`, or to the default startup program if none is given.
   void apply_gradients(const std::vector<ParameterGradient>& gradients,
                        std::optional<Program> startup = std::nullopt) const;
 
@@ -110,8 +110,8 @@ struct AdamOptions {
 //   m = beta1 * m + (1 - beta1) * g
 //   v = beta2 * v + (1 - beta2) * g^2
 //   w -= rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon)
-// t counts the parameter's steps from 1. For a table it is one higher, as in Paddle's sparse Adam on
-// the CPU.
+// t counts the parameter's steps from 1. For a table it is one higher, as in Paddle's sparse Adam
+// on the CPU.
 class Adam : public Optimizer {
  public:
   explicit Adam(const AdamOptions& options = {});

@@ -1,5 +1,5 @@
-// The ops that move data between the rows of a batch's distinct ids and the examples that have those
-// ids. No layer appends them: the passes in ops/passes/ put them in the place of look-ups.
+// The ops that move data between the rows of a batch's distinct ids and the examples that have
+// those ids. No layer appends them: the passes in ops/passes/ put them in the place of look-ups.
 #include "flotilla/ops/embedding/gather_ops.h"
 
 #include <algorithm>

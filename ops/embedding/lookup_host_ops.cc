@@ -42,7 +42,7 @@ struct CreateTableKernel : Kernel {
 
   void run() override {
     out.table = std::make_unique<SparseTable>(var.dtype, var.shape[1], distribution, random,
- table_limits_of(var));
+                                              table_limits_of(var));
   }
 
   VarDesc var;

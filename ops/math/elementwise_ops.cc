@@ -34,7 +34,8 @@ struct Divide {
   FLOTILLA_HOST_DEVICE static auto dy(auto x, auto y, auto d) { return -d * x / (y * y); }
 };
 
-// The shape of X seen as [outer, kept, inner]. Y has `kept` elements, and is repeated along the rest.
+// The shape of X seen as [outer, kept, inner]. Y has `kept` elements, and is repeated along the
+// rest.
 struct BroadcastExtents {
   int64_t outer;
   int64_t kept;
@@ -76,8 +77,8 @@ class Broadcast {
   size_t end_;
 };
 
-// Calls body(i, k) for each element i of X and the element k of Y that pairs with it. The inner loop
-// runs over contiguous elements.
+// Calls body(i, k) for each element i of X and the element k of Y that pairs with it. The inner
+// loop runs over contiguous elements.
 template <typename Device, typename Body>
 void for_each_pair(BroadcastExtents extents, Body body) {
   const int64_t kept = extents.kept;
@@ -131,8 +132,8 @@ struct ElementwiseGradKernel : Kernel {
         y(context.input("Y")),
         x_gradient(context.optional_output("X@GRAD")),
         y_gradient(context.optional_output("Y@GRAD")),
-        broadcast(context.op, context.input_desc("Out@GRAD").shape,
-                  context.input_desc("Y").shape) {}
+        broadcast(context.op, context.input_desc("Out@GRAD").shape, context.input_desc("Y").shape) {
+  }
 
   const Tensor& out_gradient;
   const Tensor& x;
@@ -162,7 +163,8 @@ struct Elementwise {
 
   template <typename Device, typename T>
   struct Backward : ElementwiseGradKernel {
-    explicit Backward(const KernelContext& context) : ElementwiseGradKernel(context, Operation::kLinear) {}
+    explicit Backward(const KernelContext& context)
+        : ElementwiseGradKernel(context, Operation::kLinear) {}
 
     void run() override {
       const BroadcastExtents extents = broadcast.extents(x.shape(), y.shape());
@@ -186,7 +188,8 @@ struct Elementwise {
   };
 
   static void add(OpRegistry& registry, const std::string& type) {
-    register_elementwise_op(registry, type, Operation::kLinear, float_kernel<Forward>, float_kernel<Backward>);
+    register_elementwise_op(registry, type, Operation::kLinear, float_kernel<Forward>,
+                            float_kernel<Backward>);
   }
 };
 
@@ -202,7 +205,8 @@ void register_elementwise_ops(TargetRegistry& registry) {
 #ifndef FLOTILLA_OTHER_DEVICE
 namespace {
 
-Variable append_elementwise(const std::string& type, const Variable& x, const Variable& y, int64_t axis) {
+Variable append_elementwise(const std::string& type, const Variable& x, const Variable& y,
+                            int64_t axis) {
   return append_layer(type, {{"X", {x}}, {"Y", {y}}}, {{"axis", axis}});
 }
 

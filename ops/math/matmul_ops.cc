@@ -39,7 +39,8 @@ struct MatmulAttributes {
     const int64_t m = x.end()[transpose_x ? -1 : -2];
     const int64_t k = x.end()[transpose_x ? -2 : -1];
     const int64_t n = y.end()[transpose_y ? -2 : -1];
-    if (!dims_agree(k, y.end()[transpose_y ? -1 : -2])) fail_because("their inner dimensions differ");
+    if (!dims_agree(k, y.end()[transpose_y ? -1 : -2]))
+      fail_because("their inner dimensions differ");
     Shape out = x_batch.empty() ? y_batch : x_batch;
     const int64_t count = element_count(out);
     out.insert(out.end(), {m, n});
@@ -115,8 +116,10 @@ struct MatmulGradKernel : Kernel {
     const Operand<T> d{gradient_data<T>(out_gradient, p.out), false, p.m * p.n};
     const Operand<T> a{data<T>(x), attributes.transpose_x, p.x_stride};
     const Operand<T> b{data<T>(y), attributes.transpose_y, p.y_stride};
-    if (x_gradient != nullptr) operand_gradient(*x_gradient, x, a, p.count, p.m, p.k, p.n, d, transposed(b));
-    if (y_gradient != nullptr) operand_gradient(*y_gradient, y, b, p.count, p.k, p.n, p.m, transposed(a), d);
+    if (x_gradient != nullptr)
+      operand_gradient(*x_gradient, x, a, p.count, p.m, p.k, p.n, d, transposed(b));
+    if (y_gradient != nullptr)
+      operand_gradient(*y_gradient, y, b, p.count, p.k, p.n, p.m, transposed(a), d);
   }
 
   static Operand<T> transposed(Operand<T> operand) {
@@ -127,8 +130,8 @@ struct MatmulGradKernel : Kernel {
   // Computes the gradient of `operand`, which the forward products read as `used`. Each product
   // contributes left[m, k] * right[k, n], transposed if the operand is. An operand that all the
   // products share gets the sum of their contributions.
-  void operand_gradient(Tensor& gradient, const Tensor& operand, Operand<T> used, int64_t count, int64_t m,
-              int64_t n, int64_t k, Operand<T> left, Operand<T> right) {
+  void operand_gradient(Tensor& gradient, const Tensor& operand, Operand<T> used, int64_t count,
+                        int64_t m, int64_t n, int64_t k, Operand<T> left, Operand<T> right) {
     if (used.transposed) {
       std::swap(m, n);
       left = transposed(std::exchange(right, transposed(left)));

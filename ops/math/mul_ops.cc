@@ -4,8 +4,8 @@
 // passes/fuse_fully_connected.cc replaces them with the fc op, whose kernel is also here.
 #include <algorithm>
 
-#include "flotilla/ops/support/scalar_math.h"
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/scalar_math.h"
 
 namespace flotilla {
 namespace {
@@ -27,7 +27,8 @@ class Flattening {
 
   // Throws unless these shapes can be multiplied.
   ProductShape product_shape(const Shape& x, const Shape& y) const {
-    if (x_row_dims_ < 1 || x_row_dims_ >= std::ssize(x) || y_row_dims_ < 1 || y_row_dims_ >= std::ssize(y)) {
+    if (x_row_dims_ < 1 || x_row_dims_ >= std::ssize(x) || y_row_dims_ < 1 ||
+        y_row_dims_ >= std::ssize(y)) {
       fail_argument("{} and {} cannot be made matrices with {} and {} dimensions as their rows",
                     shape_text(x), shape_text(y), x_row_dims_, y_row_dims_);
     }
@@ -48,7 +49,8 @@ class Flattening {
 
 void infer_mul(ShapeContext& context) {
   VarDesc out = context.float_input("X");
-  out.shape = Flattening(context.op()).product_shape(out.shape, context.input_typed_as("Y", out).shape).out;
+  out.shape =
+      Flattening(context.op()).product_shape(out.shape, context.input_typed_as("Y", out).shape).out;
   context.set_output("Out", out);
 }
 

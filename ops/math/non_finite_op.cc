@@ -10,8 +10,8 @@ void infer_non_finite(ShapeContext& context) {
   context.set_output("Out", {.dtype = context.float_input("X").dtype, .shape = {1}});
 }
 
-// Out is NaN if any element is NaN. Otherwise it is infinite if any element is infinite, and 0 if all
-// are finite.
+// Out is NaN if any element is NaN. Otherwise it is infinite if any element is infinite, and 0 if
+// all are finite.
 template <typename Device, typename T>
 struct NonFiniteKernel : Kernel {
   explicit NonFiniteKernel(const KernelContext& context)

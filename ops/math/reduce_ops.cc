@@ -147,10 +147,10 @@ struct ReductionGradKernel : Kernel {
       const T* from = data<T>(source);
       T* to = overwrite<T>(x_gradient, {stage.outer, stage.length, stage.inner});
       const auto divisor = static_cast<T>(reduction.divisor(stage));
-      Device::for_each(stage.outer * stage.length, stage.inner,
-                       [=] FLOTILLA_DEVICE(int64_t r, int64_t i) {
-                         to[r * stage.inner + i] = from[r / stage.length * stage.inner + i] / divisor;
-                       });
+      Device::for_each(
+          stage.outer * stage.length, stage.inner, [=] FLOTILLA_DEVICE(int64_t r, int64_t i) {
+            to[r * stage.inner + i] = from[r / stage.length * stage.inner + i] / divisor;
+          });
     }
     x_gradient = reshaped(x_gradient, x.shape());
   }

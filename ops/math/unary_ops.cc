@@ -1,15 +1,15 @@
 // Ops that apply a function to each element, such as the activations.
 #include <cmath>
 
-#include "flotilla/ops/support/scalar_math.h"
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/scalar_math.h"
 
 namespace flotilla {
 namespace {
 
-// Each function below defines its result, `value(x)`, and its gradient, `gradient(saved, dy)`. dy is
-// the result's gradient, and `saved` is the element of the forward op's slot kSavedSlot: either its
-// input or its output. A function that has attributes is constructed from its op.
+// Each function below defines its result, `value(x)`, and its gradient, `gradient(saved, dy)`. dy
+// is the result's gradient, and `saved` is the element of the forward op's slot kSavedSlot: either
+// its input or its output. A function that has attributes is constructed from its op.
 
 template <typename T>
 struct Relu {

@@ -1,6 +1,6 @@
 // The cross-entropy losses over several classes, which run along the input's last dimension.
-#include "flotilla/ops/support/scalar_math.h"
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/scalar_math.h"
 
 namespace flotilla {
 namespace {
@@ -38,7 +38,7 @@ struct CrossEntropy {
     expect_var(out.shape.size() >= 2, out, "[..., classes]");
     const bool soft = attr(context.op(), "soft_label", false);
     const VarDesc expected{.dtype = soft ? out.dtype : kInt64,
-                         .shape = soft ? out.shape : row_loss_shape(out.shape)};
+                           .shape = soft ? out.shape : row_loss_shape(out.shape)};
     const VarDesc& label = context.input("Label");
     expect_var(label.kind == VarKind::kTensor && label.dtype == expected.dtype &&
                    shapes_agree(label.shape, expected.shape),
@@ -114,8 +114,9 @@ struct CrossEntropy {
         for (int64_t k = 0; k < targets.classes; ++k) target_sum += targets.at(r, k);
         for (int64_t k = 0; k < targets.classes; ++k) {
           const T target = targets.at(r, k);
-          const T derivative = FromLogits ? target_sum * std::exp(total.log_softmax(row[k])) - target
-                                     : (target == 0 ? T{0} : -target / row[k]);
+          const T derivative = FromLogits
+                                   ? target_sum * std::exp(total.log_softmax(row[k])) - target
+                                   : (target == 0 ? T{0} : -target / row[k]);
           to[r * targets.classes + k] = d[r] * derivative;
         }
       });

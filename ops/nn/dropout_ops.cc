@@ -72,11 +72,11 @@ struct DropoutKernel : Kernel {
     T* to = overwrite_like<T>(out, x);
     T* kept = overwrite_like<T>(mask, x);
     const Random draws = random.fork(step.values<int64_t>()[0]);
-    Device::for_each(x.size(),
-                     [=, p = probability, multiplier = static_cast<T>(factor)] FLOTILLA_DEVICE(int64_t i) {
-                       kept[i] = draws.uniform(i) < p ? T{0} : multiplier;
-                       to[i] = from[i] * kept[i];
-                     });
+    Device::for_each(x.size(), [=, p = probability,
+                                multiplier = static_cast<T>(factor)] FLOTILLA_DEVICE(int64_t i) {
+      kept[i] = draws.uniform(i) < p ? T{0} : multiplier;
+      to[i] = from[i] * kept[i];
+    });
   }
 
   const Tensor& x;
@@ -107,8 +107,8 @@ Variable layers::dropout(const Variable& x, double probability, const DropoutOpt
   // The shape rule checks this too, but only after the counter has been added to both programs.
   check_probability(probability);
   const VarDesc counter{.name = layer_name("dropout_step"), .dtype = kInt64, .shape = {1}};
-  const Variable step =
-      declare_state(default_main_program(), default_startup_program(), counter, 0, OpRole::kForward);
+  const Variable step = declare_state(default_main_program(), default_startup_program(), counter, 0,
+                                      OpRole::kForward);
   step.block().append_op(
       {"increment", {{"X", {step.name()}}}, {{"Out", {step.name()}}}, {{"is_test", false}}});
   const std::string implementation =

@@ -106,7 +106,8 @@ Variable layers::layer_norm(const Variable& x, const LayerNormOptions& options) 
                             {"epsilon", options.epsilon}};
   Variable out = append_layer("layer_norm", {{"X", {x}}}, attrs, {"Y"}).front();
   const Shape input_shape = x.shape();
-  const Shape shape(input_shape.begin() + first_normalised_axis({.attrs = attrs}, input_shape), input_shape.end());
+  const Shape shape(input_shape.begin() + first_normalised_axis({.attrs = attrs}, input_shape),
+                    input_shape.end());
   const std::string layer = layer_name_of(out);
   if (options.scale) {
     out = elementwise_mul(

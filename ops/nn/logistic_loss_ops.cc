@@ -1,12 +1,13 @@
-// The two logistic losses, for labels between 0 and 1. One takes logits, and the other probabilities.
-#include "flotilla/ops/support/scalar_math.h"
+// The two logistic losses, for labels between 0 and 1. One takes logits, and the other
+// probabilities.
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/scalar_math.h"
 
 namespace flotilla {
 namespace {
 
-// Each loss below names its op's slots, and defines `value(x, label)` and `derivative(x, label)`. The
-// kernel calls `prepare` with each batch's labels before it calls either.
+// Each loss below names its op's slots, and defines `value(x, label)` and `derivative(x, label)`.
+// The kernel calls `prepare` with each batch's labels before it calls either.
 
 template <typename T>
 struct LossOfLogits {

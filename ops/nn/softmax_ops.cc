@@ -1,6 +1,6 @@
 // The softmax op, which turns scores into probabilities along one dimension.
-#include "flotilla/ops/support/scalar_math.h"
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/scalar_math.h"
 
 namespace flotilla {
 namespace {

@@ -14,11 +14,10 @@ struct AdagradKernel : Kernel {
       : update(context, {kMoment}), epsilon(static_cast<T>(attr<double>(context.op, "epsilon"))) {}
 
   void run() override {
-    update.apply(
-        [rate = update.learning_rate(), eps = epsilon] FLOTILLA_DEVICE(T & w, T g, T & m) {
-          m += g * g;
-          w -= rate * g / (std::sqrt(m) + eps);
-        });
+    update.apply([rate = update.learning_rate(), eps = epsilon] FLOTILLA_DEVICE(T & w, T g, T & m) {
+      m += g * g;
+      w -= rate * g / (std::sqrt(m) + eps);
+    });
   }
 
   ParameterUpdate<Device, T, 1> update;

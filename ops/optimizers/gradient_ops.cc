@@ -2,8 +2,8 @@
 // table, and each result is of the same kind as its input.
 #include <cmath>
 
-#include "flotilla/ops/support/scalar_math.h"
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/scalar_math.h"
 #include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
@@ -93,7 +93,8 @@ struct ClipByNormKernel : Kernel {
       sums[0] = limit / (norm < limit ? limit : norm);
     });
     for (const GradientTransform& transform : transforms)
-      with_float_type(transform.elements().dtype(), [&]<typename T>(T) { scale<T>(transform, sums); });
+      with_float_type(transform.elements().dtype(),
+                      [&]<typename T>(T) { scale<T>(transform, sums); });
   }
 
   template <typename T>
@@ -131,9 +132,8 @@ struct RegularizeKernel : Kernel {
     }
     const Tensor& weights = transform.is_sparse() ? rows : parameter.tensor;
     expect_tensor(transform.elements(), kDataTypeOf<T>, weights.shape(), "the gradient");
-    transform.apply<Device, T>([w = data<T>(weights), a = l1, b = l2] FLOTILLA_DEVICE(T g, int64_t i) {
-      return g + a * sign_of(w[i]) + b * w[i];
-    });
+    transform.apply<Device, T>([w = data<T>(weights), a = l1, b = l2] FLOTILLA_DEVICE(
+                                   T g, int64_t i) { return g + a * sign_of(w[i]) + b * w[i]; });
   }
 
   GradientTransform transform;
@@ -146,13 +146,15 @@ struct RegularizeKernel : Kernel {
 }  // namespace
 
 void register_gradient_ops(TargetRegistry& registry) {
-  registry.add(
-      {.type = "clip_by_value", .infer = infer_gradient_transform, .kernel = float_kernel<ClipByValueKernel>});
+  registry.add({.type = "clip_by_value",
+                .infer = infer_gradient_transform,
+                .kernel = float_kernel<ClipByValueKernel>});
   registry.add({.type = "clip_by_norm",
                 .infer = infer_gradient_transform,
                 .kernel = make_kernel<ClipByNormKernel<TargetDevice>>});
-  registry.add(
-      {.type = "regularize", .infer = infer_gradient_transform, .kernel = float_kernel<RegularizeKernel>});
+  registry.add({.type = "regularize",
+                .infer = infer_gradient_transform,
+                .kernel = float_kernel<RegularizeKernel>});
 }
 
 }  // namespace flotilla

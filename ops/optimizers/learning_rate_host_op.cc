@@ -1,5 +1,5 @@
-// The learning rate schedules, and the learning_rate op, which computes a step's rate and counts the
-// step.
+// The learning rate schedules, and the learning_rate op, which computes a step's rate and counts
+// the step.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -63,7 +63,7 @@ RateFormula formula_of(const OpDesc& op) {
 
 // Checks the numbers that most schedules share, and adds them to the attributes in `more`.
 LearningRate make_schedule(const std::string& kind, double rate, int64_t steps, double factor,
-                      Attributes more) {
+                           Attributes more) {
   expect_option("learning_rate", rate, 0);
   expect_option("a schedule's number of steps", static_cast<double>(steps), 1);
   expect_option("a schedule's factor", factor, kind == "noam" || kind == "cosine" ? 1 : 0);
@@ -154,7 +154,7 @@ LearningRate noam_decay(int64_t d_model, int64_t warmup_steps, double rate) {
 
 LearningRate cosine_decay(double rate, int64_t steps_each_epoch, int64_t epochs) {
   return make_schedule("cosine", rate, steps_each_epoch, static_cast<double>(epochs),
-                  {{"staircase", true}});
+                       {{"staircase", true}});
 }
 
 LearningRate linear_lr_warmup(const LearningRate& after, int64_t warmup_steps, double start_rate,

@@ -14,8 +14,8 @@ struct MomentumKernel : Kernel {
         nesterov(attr(context.op, "use_nesterov", false)) {}
 
   void run() override {
-    update.apply([rate = update.learning_rate(), mu = momentum, is_nesterov = nesterov] FLOTILLA_DEVICE(
-                     T & w, T g, T & v) {
+    update.apply([rate = update.learning_rate(), mu = momentum,
+                  is_nesterov = nesterov] FLOTILLA_DEVICE(T & w, T g, T & v) {
       v = mu * v + g;
       w -= rate * (is_nesterov ? g + mu * v : v);
     });

@@ -1,5 +1,5 @@
-// The part that all optimizers share: it appends clipping, the learning rate, regularisation and each
-// parameter's update op to a program.
+// The part that all optimizers share: it appends clipping, the learning rate, regularisation and
+// each parameter's update op to a program.
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/ops/support/layer_builder.h"
 #include "flotilla/runtime/registry/shape_context.h"
@@ -83,14 +83,15 @@ class UpdateBuilder {
     if (regularizer.l1 == 0 && regularizer.l2 == 0) return;
     check_regularizer(regularizer);
     gradient_ = append_input_op("regularize", {{"X", {gradient_}}, {"Param", {parameter_.name}}},
-                       {{"l1", regularizer.l1}, {"l2", regularizer.l2}});
+                                {{"l1", regularizer.l1}, {"l2", regularizer.l2}});
   }
 
   // Appends the update op itself, and has `startup` initialise its states.
   void update(const std::string& type, const Attributes& attrs,
               const std::vector<InitialState>& states, const Program& startup) {
     if (overrides_.learning_rate_factor != 1)
-      rate_ = append_input_op("scale", {{"X", {rate_}}}, {{"scale", overrides_.learning_rate_factor}});
+      rate_ =
+          append_input_op("scale", {{"X", {rate_}}}, {{"scale", overrides_.learning_rate_factor}});
     const std::string& name = parameter_.name;
     OpDesc op{type,
               {{"Param", {name}}, {"Grad", {gradient_}}, {"LearningRate", {rate_}}},
@@ -199,8 +200,8 @@ void Optimizer::apply_gradients(const std::vector<ParameterGradient>& gradients,
   for (std::string& name : names) {
     if (clip.norm) name = append_clip_by_norm(main, {name}, *clip.norm, "@norm").front();
   }
-  const std::string rate = append_learning_rate(main, startup, spec_->learning_rate,
-                                                gradients.front().gradient.dtype());
+  const std::string rate =
+      append_learning_rate(main, startup, spec_->learning_rate, gradients.front().gradient.dtype());
   for (size_t i = 0; i < gradients.size(); ++i) {
     UpdateBuilder builder(gradients[i].parameter, names[i], rate, spec_->regularization);
     builder.clip(clip);

@@ -22,8 +22,8 @@ struct OptimizerState {
   const char* slot;
   // The state's variable is called "<parameter>_<name>_0".
   const char* name;
-  // If true, the state has a number for each weight, and a table keeps it in its rows. If false, the
-  // state is a single number: a power that each step multiplies, such as Adam's beta^t.
+  // If true, the state has a number for each weight, and a table keeps it in its rows. If false,
+  // the state is a single number: a power that each step multiplies, such as Adam's beta^t.
   bool per_element;
 };
 

@@ -1,8 +1,9 @@
 // Applies an optimizer's scalar formula to a dense tensor or to rows of a table. This is where a
 // step changes the weights, both in a single process and on a server.
 //
-// To add an optimizer, write ops/optimizers/<name>_op.cc after the pattern of momentum_op.cc, declare
-// its options and its class in ops/optimizer.h, and add a case under tests/ops/cases/optimizers/.
+// To add an optimizer, write ops/optimizers/<name>_op.cc after the pattern of momentum_op.cc,
+// declare its options and its class in ops/optimizer.h, and add a case under
+// tests/ops/cases/optimizers/.
 #pragma once
 
 #include <algorithm>
@@ -36,9 +37,9 @@ class UpdateVariables {
   // elements from the start of a row to state s.
   int64_t begin_table_update(DataType dtype, std::span<int64_t> offsets);
 
-  // Returns the address of the table's row for each of `count` ids of the gradient, from its `first`
-  // on. An id that the table does not admit gets a spare row, whose contents are never used. The
-  // list is valid until the next call.
+  // Returns the address of the table's row for each of `count` ids of the gradient, from its
+  // `first` on. An id that the table does not admit gets a spare row, whose contents are never
+  // used. The list is valid until the next call.
   std::byte* const* find_rows(int64_t first, int64_t count);
 
   bool is_table_;

@@ -6,8 +6,8 @@
 namespace flotilla {
 namespace {
 
-// Returns whether the op after `at` has this type, and is the only reader of the output of the op at
-// `at`.
+// Returns whether the op after `at` has this type, and is the only reader of the output of the op
+// at `at`.
 bool feeds_only_next(const BlockDesc& block, size_t at, std::string_view type) {
   if (at + 1 == block.ops.size() || block.ops[at + 1].type != type) return false;
   const std::string& output = name_in(block.ops[at].outputs, "Out");

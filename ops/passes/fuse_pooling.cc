@@ -1,5 +1,5 @@
-// Fuses look-ups, their sum-pooling and their concatenation into the pool_rows op, whose kernel is in
-// embedding/gather_ops.cc.
+// Fuses look-ups, their sum-pooling and their concatenation into the pool_rows op, whose kernel is
+// in embedding/gather_ops.cc.
 #include <algorithm>
 #include <optional>
 
@@ -14,7 +14,8 @@ namespace {
 // A gather_rows or pool_rows whose result is read by only one op and that op's gradient op.
 struct AbsorbableLookup {
   OpDesc* source;
-  OpDesc* scatter = nullptr;  // The op that reads its gradient, or null if the table is not trained.
+  OpDesc* scatter =
+      nullptr;             // The op that reads its gradient, or null if the table is not trained.
   ptrdiff_t position = 0;  // The position of that gradient among the inputs of `scatter`.
 };
 
@@ -70,7 +71,7 @@ class PoolingFusion {
   // Returns the look-up that writes `input`, if the op that reads `input` may absorb it. `backward`
   // is that op's gradient op or null, and `gradient` names the input's gradient or is empty.
   std::optional<AbsorbableLookup> absorbable(const std::string& input, const OpDesc* backward,
-                                       const std::string& gradient) {
+                                             const std::string& gradient) {
     OpDesc* source = writers_[input];
     if (source == nullptr || (source->type != "gather_rows" && source->type != "pool_rows") ||
         names_in(source->inputs, "X").size() != 1 || var_in(block_, input).persistable ||
@@ -78,9 +79,11 @@ class PoolingFusion {
       return std::nullopt;
     if (gradient.empty()) return AbsorbableLookup{source};
     const std::vector<OpDesc*>& gradient_readers = readers_[gradient];
-    if (gradient_readers.size() != 1 || gradient_readers.front()->type != "scatter_rows") return std::nullopt;
+    if (gradient_readers.size() != 1 || gradient_readers.front()->type != "scatter_rows")
+      return std::nullopt;
     const Names& scattered = names_in(gradient_readers.front()->inputs, "X");
-    return AbsorbableLookup{source, gradient_readers.front(), std::ranges::find(scattered, gradient) - scattered.begin()};
+    return AbsorbableLookup{source, gradient_readers.front(),
+                            std::ranges::find(scattered, gradient) - scattered.begin()};
   }
 
   // Plans to replace `op`, and each look-up that it can absorb, with one pool_rows.
@@ -101,7 +104,8 @@ class PoolingFusion {
       fused.inputs["Index"].push_back(part ? name_in(part->source->inputs, "Index") : "");
       if (part) {
         replacements_[part->source] = {};
-        if (part->scatter != nullptr) redirect(*part->scatter, part->position, whole_gradient, column);
+        if (part->scatter != nullptr)
+          redirect(*part->scatter, part->position, whole_gradient, column);
       } else if (!gradients[i].empty()) {
         slices.push_back({"slice",
                           {{"Input", {whole_gradient}}},

@@ -1,6 +1,6 @@
-// The fusion passes, which replace a chain of ops with one op that does the same work in fewer trips
-// through memory. They change no bit of any result. A chain is left alone if something else, such
-// as a fetch, reads a value that passes along it.
+// The fusion passes, which replace a chain of ops with one op that does the same work in fewer
+// trips through memory. They change no bit of any result. A chain is left alone if something else,
+// such as a fetch, reads a value that passes along it.
 #pragma once
 
 #include "flotilla/runtime/program/program_desc.h"

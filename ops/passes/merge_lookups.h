@@ -11,9 +11,9 @@ namespace flotilla {
 //   each slot's result = gather_rows(rows, index)
 //   table@GRAD = scatter_rows(ids, index..., the results' gradients)
 //
-// A look-up whose ids come from the feed alone moves to the front of the block. Such look-ups end up
-// next to each other, so one round trip to the servers can serve them all. Running the pass a second
-// time changes nothing.
+// A look-up whose ids come from the feed alone moves to the front of the block. Such look-ups end
+// up next to each other, so one round trip to the servers can serve them all. Running the pass a
+// second time changes nothing.
 void merge_lookups(BlockDesc& block);
 
 }  // namespace flotilla

@@ -6,8 +6,8 @@
 namespace flotilla {
 namespace {
 
-// Returns `wanted` with its 0s and its -1 filled in from the shape `from`. The -1 stays if the number
-// of elements is not known yet.
+// Returns `wanted` with its 0s and its -1 filled in from the shape `from`. The -1 stays if the
+// number of elements is not known yet.
 Shape resolve_shape(const Shape& from, const Shape& wanted) {
   const auto fail_to_fit = [&] {
     fail_argument("{} cannot take the shape {}", shape_text(from), shape_text(wanted));

@@ -1,8 +1,8 @@
 // The slice op, which copies a range of each of some dimensions out of a tensor.
 #include <algorithm>
 
-#include "flotilla/ops/support/strided_view.h"
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/strided_view.h"
 
 namespace flotilla {
 namespace {
@@ -53,8 +53,8 @@ class SliceRanges {
     return shape.empty() ? Shape{1} : shape;
   }
 
-  // Returns the region that the ranges select in a tensor of this shape. Positions beyond either end
-  // are clamped.
+  // Returns the region that the ranges select in a tensor of this shape. Positions beyond either
+  // end are clamped.
   SliceRegion within(const Shape& whole) const {
     SliceRegion region{whole};
     for (size_t i = 0; i < axes_.size(); ++i) {

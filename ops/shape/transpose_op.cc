@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "flotilla/ops/support/strided_view.h"
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/strided_view.h"
 
 namespace flotilla {
 namespace {

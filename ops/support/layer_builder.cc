@@ -22,7 +22,7 @@ bool has_matching_var(const Block& block, const VarDesc& var) {
 
 // Declares `var` in both programs, and has `startup` run `initialize` for it.
 Variable declare_persistable(const Program& main, const Program& startup, VarDesc var,
-                        OpDesc initialize) {
+                             OpDesc initialize) {
   var.persistable = true;
   if (main == startup) fail_argument("the main program cannot be its own startup program");
   if (var.kind == VarKind::kTensor && element_count(var.shape) < 1) {
@@ -124,9 +124,10 @@ std::vector<Variable> custom(const std::string& type, const LayerInputs& inputs,
 }
 
 Variable create_parameter(Shape shape, DataType dtype, const ParamAttr& attr) {
-  return declare_parameter(
-      {.name = weights_name(layer_name("create_parameter")), .dtype = dtype, .shape = std::move(shape)},
-      attr, initializer::xavier_uniform());
+  return declare_parameter({.name = weights_name(layer_name("create_parameter")),
+                            .dtype = dtype,
+                            .shape = std::move(shape)},
+                           attr, initializer::xavier_uniform());
 }
 
 }  // namespace layers
