@@ -5,7 +5,6 @@
 
 #include "flotilla/runtime/cuda/cuda_backend.h"
 #include "flotilla/runtime/device/copy_ops.h"
-#include "flotilla/runtime/execution/feed_fetch_ops.h"
 #include "flotilla/runtime/execution/prepared_block.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/shape.h"
@@ -314,11 +313,7 @@ TEST_P(DeviceHarness, EveryOptimizerMatchesItsFormulaAndTheCpusFloat64) {
 
 // The process's own registry may hold other tests' custom ops.
 struct BuiltinOps : OpRegistry {
-  BuiltinOps() {
-    register_feed_fetch_ops(*this);
-    register_copy_ops(*this);
-    register_builtin_ops(*this);
-  }
+  BuiltinOps() { register_builtin_ops(*this); }
 };
 
 TEST(OpHarness, EveryOpHasACudaKernelButThoseThatServeTablesCountersAndTheNetwork) {
