@@ -38,9 +38,9 @@ void DistributeTranspiler::transpile(const TranspileOptions& options) {
   const RoleOptions cluster{
       options.trainer_id, Role::kWorker, options.trainers, options.pservers, {}, options.job_id};
   const UserDefinedRoleMaker checked(cluster);
-  const ProgramPair local{options.program.value_or(default_main_program()),
-                          options.startup_program.value_or(default_startup_program())};
-  JobPlan plan = plan_job({local}, cluster, state_->config);
+  const ProgramPair single_machine{options.program.value_or(default_main_program()),
+                                   options.startup_program.value_or(default_startup_program())};
+  JobPlan plan = plan_job({single_machine}, cluster, state_->config);
   state_->rank = options.trainer_id;
   state_->trainer = trainer_programs(plan, options.trainer_id).front();
   state_->plan = std::move(plan);

@@ -18,12 +18,12 @@ std::vector<T> one_for_each(const std::vector<T>& given, const T& fallback, size
   return given;
 }
 
-void make_programs(FleetState& fleet, const std::vector<ProgramPair>& local,
+void make_programs(FleetState& fleet, const std::vector<ProgramPair>& single_machine,
                    const std::vector<Scope>& scopes, const DistributedStrategy& strategy) {
-  JobPlan plan = plan_job(local, fleet.role, strategy);
-  for (const ProgramPair& pair : local) fleet.originals.push_back(pair.main);
+  JobPlan plan = plan_job(single_machine, fleet.role, strategy);
+  for (const ProgramPair& pair : single_machine) fleet.originals.push_back(pair.main);
   if (fleet.role.role == Role::kServer) {
-    fleet.programs.assign(local.size(), server_programs(plan, fleet.role.current_id));
+    fleet.programs.assign(single_machine.size(), server_programs(plan, fleet.role.current_id));
     fleet.server_partition = {std::move(plan.placement), scopes.front(), fleet.role.current_id,
                               plan.job.server_count()};
   } else {
@@ -96,12 +96,12 @@ void DistributedOptimizer::apply_gradients(
   if (mains.empty() || mains.size() != gradients.size())
     fail_argument("there are no parameters to train");
   check_shared_parameters(mains);
-  std::vector<ProgramPair> local;
+  std::vector<ProgramPair> single_machine;
   for (size_t i = 0; i < mains.size(); ++i) {
     optimizer_.apply_gradients(gradients[i], program_startups[i]);
-    local.push_back({mains[i], program_startups[i]});
+    single_machine.push_back({mains[i], program_startups[i]});
   }
-  make_programs(*fleet_, local, program_scopes, strategy_);
+  make_programs(*fleet_, single_machine, program_scopes, strategy_);
 }
 
 }  // namespace flotilla

@@ -4,7 +4,6 @@
 
 #include "flotilla/runtime/executor.h"
 #include "flotilla/trainer/parameters/grpc/grpc_service.h"
-#include "flotilla/trainer/parameters/in_process_service.h"
 #include "flotilla/trainer/saving/saved_file.h"
 
 namespace flotilla {
@@ -43,7 +42,7 @@ Worker::Worker(JobPlan plan, int rank, std::vector<Scope> scopes)
       rank_(rank),
       scopes_(std::move(scopes)),
       programs_(trainer_programs(plan_, rank)) {
-  if (trains_locally(plan_)) share_values_by_name(plan_.local, scopes_);
+  if (trainers_run_optimizer(plan_)) share_values_by_name(plan_.single_machine, scopes_);
 }
 
 Worker::~Worker() { abort("it ended without calling stop_worker"); }
@@ -111,25 +110,21 @@ void Worker::shrink(const ShrinkOptions& options) {
 
 std::map<std::string, int64_t> Worker::table_sizes() const {
   std::map<std::string, int64_t> sizes;
-  for (const ProgramPair& program : plan_.local) {
-    for (const auto& [name, var] : global_block_of(program.main).vars) {
-      if (var.kind == VarKind::kTable && !sizes.contains(name))
-        sizes[name] = service().table_size(name);
-    }
-  }
+  for (const auto& [name, scope] : table_scopes()) sizes[name] = service().table_size(name);
   return sizes;
 }
 
 void Worker::save_persistables(const std::filesystem::path& folder) const {
   SavedVariables variables;
-  for (size_t i = 0; i < scopes_.size(); ++i) variables.add(plan_.local[i].main, scopes_[i]);
+  for (size_t i = 0; i < scopes_.size(); ++i)
+    variables.add(plan_.single_machine[i].main, scopes_[i]);
   save_training_state(folder, variables);
 }
 
 void Worker::load_persistables(const std::filesystem::path& folder) const {
   service().expect_loaded(folder);
   for (size_t i = 0; i < scopes_.size(); ++i) {
-    Placement own = whole_placement(global_block_of(plan_.local[i].main));
+    Placement own = whole_placement(global_block_of(plan_.single_machine[i].main));
     std::erase_if(own, [&](const auto& entry) { return plan_.placement.contains(entry.first); });
     if (!own.empty()) load_saved_values(folder, {own, scopes_[i]});
   }
@@ -152,8 +147,8 @@ void Worker::abort(const std::string& reason) {
 Partition Worker::shared_values() const {
   Partition values;
   for (size_t i = 0; i < scopes_.size(); ++i) {
-    const BlockDesc& block = global_block_of(plan_.local[i].main);
-    for (const std::string& name : shared_names(plan_.local[i].main)) {
+    const BlockDesc& block = global_block_of(plan_.single_machine[i].main);
+    for (const std::string& name : shared_names(plan_.single_machine[i].main)) {
       if (values.placement.emplace(name, placed_whole(var_in(block, name))).second)
         ScopeAccess::bind(values.scope, name, ScopeAccess::find_or_create(scopes_[i], name));
     }
@@ -161,10 +156,21 @@ Partition Worker::shared_values() const {
   return values;
 }
 
+TableScopes Worker::table_scopes() const {
+  TableScopes tables;
+  for (size_t i = 0; i < scopes_.size(); ++i) {
+    for (const auto& [name, var] : global_block_of(plan_.single_machine[i].main).vars) {
+      if (var.kind == VarKind::kTable) tables.emplace(name, scopes_[i]);
+    }
+  }
+  return tables;
+}
+
 // This is the one place that chooses between the two kinds of service.
 std::unique_ptr<ParameterService> Worker::make_service(
     std::shared_ptr<Cancellation> cancellation) const {
-  if (plan_.job.server_count() == 0) return make_in_process_service(shared_values(), steps_);
+  if (plan_.job.server_count() == 0)
+    return make_in_process_service(shared_values(), table_scopes(), steps_);
   return connect_grpc_service(
       {.job = plan_.job,
        .rank = rank_,
@@ -172,7 +178,8 @@ std::unique_ptr<ParameterService> Worker::make_service(
        .cancellation = std::move(cancellation),
        .merge_steps = plan_.strategy.merge_steps,
        .geo_steps = plan_.strategy.geo_steps,
-       .local_copies = trains_locally(plan_) ? shared_values() : Partition()});
+       .local_copies = trainers_run_optimizer(plan_) ? shared_values() : Partition(),
+       .local_tables = trainers_run_optimizer(plan_) ? table_scopes() : TableScopes()});
 }
 
 // Binds each scope to those of its variables that the plan has placed outside it.
@@ -198,7 +205,7 @@ void Worker::begin_checkpoints(const CheckpointOptions& options,
       plan_.job.trainer_count, plan_.job.allows_rejoining, steps_, std::move(cancellation), {}};
   for (size_t i = 0; i < scopes_.size(); ++i) {
     const NameSet in_service = service_held_names(plan_, i);
-    for (const auto& [name, var] : global_block_of(plan_.local[i].main).vars) {
+    for (const auto& [name, var] : global_block_of(plan_.single_machine[i].main).vars) {
       if (!var.persistable || in_service.contains(name)) continue;
       trainer.variables[fmt::format("{}/{}", i, name)] =
           ScopeAccess::find_or_create(scopes_[i], name);
@@ -228,6 +235,7 @@ std::shared_ptr<ParameterService> Worker::detach_service() {
       if (placed.var.kind == VarKind::kTable) scope.erase(name);
     }
   }
+  bindings_.clear();
   return std::exchange(service_, nullptr);
 }
 

@@ -4,6 +4,7 @@
 
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/trainer/checkpoint/checkpointer.h"
+#include "flotilla/trainer/parameters/in_process_service.h"
 #include "flotilla/trainer/parameters/scope_binding.h"
 
 namespace flotilla {
@@ -48,6 +49,7 @@ class Worker {
 
  private:
   Partition shared_values() const;
+  TableScopes table_scopes() const;
   std::unique_ptr<ParameterService> make_service(std::shared_ptr<Cancellation> cancellation) const;
   void bind_scopes();
   void begin_checkpoints(const CheckpointOptions& options,

@@ -21,7 +21,7 @@ Master::Master(const std::string& address, Credentials credentials, double timeo
 void Master::run(const std::stop_token& stop) try {
   while (!stop.stop_requested()) {
     const std::optional<LinkEvent> event = transport_.poll();
-    if (event && authenticator_.authenticate(*event)) handle(*event);
+    if (event && gate_.lets_through(*event)) handle(*event);
     for (auto next = candidates_.begin(); next != candidates_.end();)
       accept_or_refuse(next++->first);
     clock_.seconds();  // The clock counts time only while it is read often.
@@ -55,10 +55,10 @@ void Master::handle(const LinkEvent& event) {
     transport_.close(event.link);
     handle_link_end(event.link, "spoke out of turn");
   } else if (!envelope.has_join()) {
-    authenticator_.refuse(event.link, "this is the port of a job's master, not of a server");
+    gate_.refuse(event.link, "this is the port of a job's master, not of a server");
   } else if (const std::optional<std::string> refusal =
                  reason_to_refuse_join(envelope.join(), own_join_)) {
-    authenticator_.refuse(event.link, *refusal);
+    gate_.refuse(event.link, *refusal);
   } else {
     transport_.trust(event.link);
     candidates_.emplace(event.link, Participant{envelope.join(), clock_.seconds()});
@@ -111,7 +111,7 @@ void Master::accept_or_refuse(int link) {
     handle_link_end(conflict, "fell silent, and another asked for its place");
   }
   if (!must_refuse) return;
-  authenticator_.refuse(
+  gate_.refuse(
       link, is_full ? fmt::format("the job has all its {} {}s (--nnodes, or the scheduler's tasks)",
                                   own_join_.size(), participant_noun_)
                     : fmt::format("another {} has the rank {}", participant_noun_,

@@ -3,7 +3,7 @@
 #include <map>
 #include <thread>
 
-#include "flotilla/pserver/net/rpc/authenticator.h"
+#include "flotilla/pserver/net/rpc/control_client_gate.h"
 #include "flotilla/runtime/base/awake_clock.h"
 
 namespace flotilla {
@@ -43,7 +43,7 @@ class Master {
   const proto::Join own_join_;
   const std::string participant_noun_;
   Transport transport_;
-  Authenticator authenticator_{credentials_, transport_};
+  ControlClientGate gate_{credentials_, transport_};
   AwakeClock clock_;
 
   // The key of both maps is the link. A candidate has sent a valid Join, and has no place yet.

@@ -46,8 +46,8 @@ std::string name_within_program(const std::string& name, size_t program_index) {
 // programs, and is not thread-safe.
 class UpdateBlockBuilder {
  public:
-  UpdateBlockBuilder(const BlockDesc& local, size_t program_index, ProgramDesc& server)
-      : local_(local), server_(server) {
+  UpdateBlockBuilder(const BlockDesc& single_machine, size_t program_index, ProgramDesc& server)
+      : single_machine_(single_machine), server_(server) {
     add_rate_block(program_index);
   }
 
@@ -56,7 +56,7 @@ class UpdateBlockBuilder {
   void add_update(const VarDesc& parameter, const ParameterPiece& piece) {
     BlockDesc block;
     std::string gradient;
-    for (OpDesc op : local_.ops) {
+    for (OpDesc op : single_machine_.ops) {
       const std::optional<UpdatedPair> updated = updated_pair_of(op);
       if (!updated || updated->parameter != parameter.name) continue;
       gradient = updated->gradient + piece.suffix;
@@ -83,10 +83,10 @@ class UpdateBlockBuilder {
   // become persistable. All programs share that scope, so each gives them names of its own.
   void add_rate_block(size_t program_index) {
     BlockDesc block;
-    for (OpDesc op : local_.ops) {
+    for (OpDesc op : single_machine_.ops) {
       if (op.role != OpRole::kLearningRate) continue;
       for (const std::string& name : all_variables(op)) {
-        VarDesc var = var_in(local_, name);
+        VarDesc var = var_in(single_machine_, name);
         if (!var.persistable) var.name = name_within_program(var.name, program_index);
         var.persistable = true;
         rate_variables_.emplace(name, var);
@@ -103,7 +103,7 @@ class UpdateBlockBuilder {
                              const ParameterPiece& piece) const {
     const auto rate_variable = rate_variables_.find(local_name);
     if (rate_variable != rate_variables_.end()) return rate_variable->second;
-    const VarDesc& whole = var_in(local_, local_name);
+    const VarDesc& whole = var_in(single_machine_, local_name);
     return piece_variable(whole, piece, /*is_sliced=*/whole.shape == parameter.shape);
   }
 
@@ -113,9 +113,9 @@ class UpdateBlockBuilder {
     return static_cast<int>(server_.blocks.size()) - 1;
   }
 
-  const BlockDesc& local_;
+  const BlockDesc& single_machine_;
   ProgramDesc& server_;
-  std::map<std::string, VarDesc> rate_variables_;  // The keys are the names in `local_`.
+  std::map<std::string, VarDesc> rate_variables_;  // The keys are the names in `single_machine_`.
   StoreSpec::ProgramUpdates training_{};
 };
 

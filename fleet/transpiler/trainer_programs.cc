@@ -33,13 +33,13 @@ bool moves_to_servers(const OpDesc& op) {
 }
 
 Program trainer_main(const JobPlan& plan, int index, uint64_t rank) {
-  ProgramDesc program = ProgramAccess::read(plan.local[index].main);
+  ProgramDesc program = ProgramAccess::read(plan.single_machine[index].main);
   insert_step_check(program.blocks.front());
   if (plan.job.server_count() == 0) return ProgramAccess::make(std::move(program));
   program.random_seed += rank << 32;  // Each trainer has dropout masks of its own.
   BlockDesc& block = program.blocks.front();
   const std::map<std::string, std::string> gradients = trained_parameters(block);
-  if (!trains_locally(plan)) drop_ops(block, plan.placement, moves_to_servers);
+  if (!trainers_run_optimizer(plan)) drop_ops(block, plan.placement, moves_to_servers);
   const std::optional<std::string> loss = loss_of(block);
   append_op(block, send_op(index, gradients, loss ? batch_variable(block, *loss) : std::nullopt));
   read_from_service(block, plan.placement, index);
@@ -66,13 +66,14 @@ Program startup_without_server_state(const Program& local_startup, const Placeme
 }  // namespace
 
 std::vector<ProgramPair> trainer_programs(const JobPlan& plan, int rank) {
-  const std::vector<Program> full_startups = startups_in_turn(plan.local);
+  const std::vector<Program> full_startups = startups_in_turn(plan.single_machine);
   std::vector<ProgramPair> pairs;
-  pairs.reserve(plan.local.size());
-  for (int i = 0; i < std::ssize(plan.local); ++i) {
-    Program startup = trains_locally(plan)
-                          ? full_startups[i]
-                          : startup_without_server_state(plan.local[i].startup, plan.placement);
+  pairs.reserve(plan.single_machine.size());
+  for (int i = 0; i < std::ssize(plan.single_machine); ++i) {
+    Program startup =
+        trainers_run_optimizer(plan)
+            ? full_startups[i]
+            : startup_without_server_state(plan.single_machine[i].startup, plan.placement);
     pairs.push_back({trainer_main(plan, i, rank), std::move(startup)});
   }
   return pairs;

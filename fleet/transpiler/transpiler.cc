@@ -12,14 +12,14 @@ namespace flotilla {
 namespace {
 
 // Hashes the programs and settings that all processes of a job must agree on.
-uint64_t job_fingerprint(const std::vector<ProgramPair>& local,
+uint64_t job_fingerprint(const std::vector<ProgramPair>& single_machine,
                          const DistributedStrategy& strategy) {
   const std::string settings =
       fmt::format("{} {} {} {} {} {} {}", mode_name(strategy.mode), strategy.staleness,
                   strategy.geo_steps, strategy.merge_steps, strategy.slice_var_up,
                   strategy.min_block_size, static_cast<int>(strategy.split_method));
   uint64_t hash = hash_text(settings);
-  for (const ProgramPair& pair : local) {
+  for (const ProgramPair& pair : single_machine) {
     hash = hash_text(pair.startup.serialize(), hash);
     hash = hash_text(pair.main.serialize(), hash);
   }
@@ -50,13 +50,14 @@ std::string geo_delta_name(const std::string& parameter) { return parameter + ".
 // Returns the programs whose updates the servers run in geo mode. Each of the N trainers sends the
 // delta `start - end` of its own copy of a parameter w, and the servers compute `w -= delta / N`.
 // That is a step of SGD at the rate 1 / N, so SGD takes the place of the user's optimizer.
-ProgramPair geo_update_programs(const ProgramPair& local, int trainer_count) {
-  ProgramPair pair{local.main.clone(), local.startup.clone()};
+ProgramPair geo_update_programs(const ProgramPair& single_machine, int trainer_count) {
+  ProgramPair pair{single_machine.main.clone(), single_machine.startup.clone()};
   for (const Program& program : {pair.main, pair.startup})
     std::erase_if(ProgramAccess::edit(program).blocks.front().ops, is_optimizer_or_rate_op);
   BlockDesc& block = ProgramAccess::edit(pair.main).blocks.front();
   std::vector<ParameterGradient> deltas;
-  for (const auto& [parameter, gradient] : trained_parameters(global_block_of(local.main))) {
+  for (const auto& [parameter, gradient] :
+       trained_parameters(global_block_of(single_machine.main))) {
     // The trainers have already applied the parameter's own learning rate and regularisation.
     block.vars.at(parameter).attrs.clear();
     VarDesc delta = var_in(block, gradient);
@@ -111,34 +112,35 @@ void check_shared_parameters(const std::vector<Program>& mains) {
   }
 }
 
-JobPlan plan_job(const std::vector<ProgramPair>& local, const RoleOptions& cluster,
+JobPlan plan_job(const std::vector<ProgramPair>& single_machine, const RoleOptions& cluster,
                  const DistributedStrategy& strategy) {
   JobPlan plan;
   plan.strategy = strategy;
   plan.job = {.id = cluster.job_id,
               .trainer_count = cluster.worker_num,
               .server_endpoints = cluster.server_endpoints,
-              .fingerprint = job_fingerprint(local, strategy),
+              .fingerprint = job_fingerprint(single_machine, strategy),
               .timeout_seconds = strategy.timeout_seconds,
               .mode = strategy.mode,
               .staleness = strategy.staleness};
-  for (const ProgramPair& pair : local) {
+  for (const ProgramPair& pair : single_machine) {
     if (trained_parameters(global_block_of(pair.main)).empty()) {
       fail(ErrorCode::kFailedPrecondition,
            "the program trains nothing; call an optimizer's minimize first");
     }
-    plan.local.push_back(
-        {pair.main.clone(), local.size() == 1 ? pair.startup.clone() : pruned_startup(pair)});
+    plan.single_machine.push_back({pair.main.clone(), single_machine.size() == 1
+                                                          ? pair.startup.clone()
+                                                          : pruned_startup(pair)});
   }
   if (plan.job.server_count() == 0) return plan;
   const bool is_geo = strategy.mode == Mode::kGeo;
-  for (const ProgramPair& pair : plan.local)
+  for (const ProgramPair& pair : plan.single_machine)
     plan.updating.push_back(is_geo ? geo_update_programs(pair, cluster.worker_num) : pair);
   plan.placement = place_on_servers(plan.updating, plan.job.server_count(), strategy);
   return plan;
 }
 
-bool trains_locally(const JobPlan& plan) {
+bool trainers_run_optimizer(const JobPlan& plan) {
   return plan.job.server_count() == 0 || plan.strategy.mode == Mode::kGeo;
 }
 
@@ -154,7 +156,7 @@ NameSet shared_names(const Program& main) {
 }
 
 NameSet service_held_names(const JobPlan& plan, size_t index) {
-  return shared_names((plan.updating.empty() ? plan.local : plan.updating)[index].main);
+  return shared_names((plan.updating.empty() ? plan.single_machine : plan.updating)[index].main);
 }
 
 std::vector<Program> startups_in_turn(const std::vector<ProgramPair>& pairs) {

@@ -21,10 +21,10 @@ struct ProgramPair {
 // What is decided about a job before it starts. Every process computes the same plan by itself.
 struct JobPlan {
   // Copies of the single-machine programs that the user built.
-  std::vector<ProgramPair> local;
-  // For each local pair, the pair whose update ops the servers run. In geo mode it adds trainers'
-  // changes to the parameters, and in other modes it is the local pair itself. A job without
-  // servers has none.
+  std::vector<ProgramPair> single_machine;
+  // For each single-machine pair, the pair whose update ops the servers run. In geo mode it adds
+  // trainers' changes to the parameters, and in other modes it is the single-machine pair itself. A
+  // job without servers has none.
   std::vector<ProgramPair> updating;
   DistributedStrategy strategy;
   Job job;
@@ -39,13 +39,13 @@ void check_strategy(const DistributedStrategy& strategy);
 // in type or shape, and warns if a layer generated the name, as the sharing may be an accident.
 void check_shared_parameters(const std::vector<Program>& mains);
 
-// Plans a job. An optimizer must have added its ops to each pair in `local`. The plan takes from
-// `cluster` only what is the same for every process, and not the caller's own role.
-JobPlan plan_job(const std::vector<ProgramPair>& local, const RoleOptions& cluster,
+// Plans a job. An optimizer must have added its ops to each pair in `single_machine`. The plan
+// takes from `cluster` only what is the same for every process, and not the caller's own role.
+JobPlan plan_job(const std::vector<ProgramPair>& single_machine, const RoleOptions& cluster,
                  const DistributedStrategy& strategy);
 
 // Returns whether trainers run the optimizer, and so hold every parameter and its state.
-bool trains_locally(const JobPlan& plan);
+bool trainers_run_optimizer(const JobPlan& plan);
 
 // Returns the names of a main program's parameters and optimizer state. These are the variables
 // that the programs of one job share by name.
@@ -59,8 +59,8 @@ NameSet service_held_names(const JobPlan& plan, size_t index);
 // initialise a shared variable which an earlier program has initialised.
 std::vector<Program> startups_in_turn(const std::vector<ProgramPair>& pairs);
 
-// Returns a trainer's programs, one pair for each local pair. If the job has servers, each main
-// program reads its parameters from them and sends its gradients to them.
+// Returns a trainer's programs, one pair for each single-machine pair. If the job has servers, each
+// main program reads its parameters from them and sends its gradients to them.
 std::vector<ProgramPair> trainer_programs(const JobPlan& plan, int rank);
 
 // Returns a server's programs. The main program's first block is one `listen_and_serv` op. For each

@@ -2,8 +2,8 @@
 // step changes the weights, both in a single process and on a server.
 //
 // To add an optimizer, write ops/optimizers/<name>_op.cc after the pattern of momentum_op.cc,
-// declare its options and its class in ops/optimizer.h, and add a case under
-// tests/ops/cases/optimizers/.
+// declare its options and its class in ops/optimizer.h, and add a case to
+// tests/ops/cases/update_cases.cc.
 #pragma once
 
 #include <algorithm>

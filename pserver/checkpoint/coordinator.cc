@@ -74,7 +74,8 @@ std::optional<proto::CheckpointPart> CheckpointCoordinator::write_part(
   for (int rank = 0; rank < trainer_count(); ++rank) {
     if (counts_[rank].pushes >= request.pushes(rank)) continue;
     if (!is_lost(rank)) return std::nullopt;
-    // Waiting would be in vain, as server 0 holds the trainer's successor back meanwhile.
+    // The lost trainer's pushes will never come, and the process that replaces it may not push
+    // until this checkpoint is over.
     has_every_push = false;
   }
   if (has_unapplied_pushes) return std::nullopt;
@@ -90,7 +91,8 @@ void CheckpointCoordinator::commit(int rank, const proto::Commit& request) {
     give_up_writing();
     return;
   }
-  // No report has been handled since writing began, as only the leader's requests are.
+  // The trainers' positions are still those from when writing began, because only the leader's
+  // requests are handled while parts are written.
   std::vector<SavedPosition> positions;
   positions.reserve(trainers_.size());
   for (int other = 0; other < trainer_count(); ++other)

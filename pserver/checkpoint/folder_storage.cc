@@ -129,13 +129,14 @@ const FolderLease& FolderStorage::lease() const {
   return *lease_;
 }
 
-// The checkpoints that were passed over as damaged are removed too.
+// The checkpoints that were passed over as damaged are removed too. Those are all that were tried
+// but the last, even where this server's share was whole, since another server's was not.
 void FolderStorage::remove_old_checkpoints() const {
+  const int64_t resumed = damage_by_number_.empty() ? 0 : damage_by_number_.begin()->first;
   int kept = 0;
   for (const int64_t number : checkpoints_in(options_.folder)) {
-    const bool is_damaged =
-        damage_by_number_.contains(number) && number != damage_by_number_.begin()->first;
-    if (is_damaged || ++kept > options_.keep) lease().remove_checkpoint(number);
+    const bool was_passed_over = number != resumed && damage_by_number_.contains(number);
+    if (was_passed_over || ++kept > options_.keep) lease().remove_checkpoint(number);
   }
 }
 

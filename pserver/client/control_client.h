@@ -6,7 +6,7 @@
 namespace flotilla {
 
 // A link to a server or a master from a process that is not a trainer, such as a launcher or
-// `flotilla status`. An Authenticator is at the other end.
+// `flotilla status`. A ControlClientGate is at the other end.
 //
 // The credentials must outlive it. Use it from one thread at a time.
 class ControlClient {

@@ -43,15 +43,15 @@ StatusService::StatusService(const Sources& sources, Credentials credentials, Tr
 }
 
 bool StatusService::handle_control_event(const LinkEvent& event, double now) {
-  if (!authenticator_.is_from_control_client(event)) return false;
-  if (!authenticator_.authenticate(event) || !event.message) return true;
+  if (!gate_.is_from_control_client(event)) return false;
+  if (!gate_.lets_through(event) || !event.message) return true;
   if (event.message->envelope.has_status_request()) {
     Message answer;
     *answer.envelope.mutable_status() = status(now);
     transport_.send(event.link, std::move(answer));
-    authenticator_.ignore_from_now_on(event.link);
+    gate_.ignore_from_now_on(event.link);
   } else {
-    authenticator_.refuse(event.link, "this is the port of a server, not of a job's master");
+    gate_.refuse(event.link, "this is the port of a server, not of a job's master");
   }
   return true;
 }

@@ -3,7 +3,7 @@
 #include "flotilla/pserver/monitoring/metrics_page.h"
 #include "flotilla/pserver/monitoring/traffic_stats.h"
 #include "flotilla/pserver/net/address/resolver.h"
-#include "flotilla/pserver/net/rpc/authenticator.h"
+#include "flotilla/pserver/net/rpc/control_client_gate.h"
 #include "flotilla/pserver/server/dispatcher.h"
 #include "flotilla/pserver/server/trainer_registry.h"
 #include "flotilla/pserver/store/parameter_store.h"
@@ -44,7 +44,7 @@ class StatusService {
   Sources sources_;
   Credentials credentials_;
   Transport& transport_;
-  Authenticator authenticator_{credentials_, transport_};
+  ControlClientGate gate_{credentials_, transport_};
   std::optional<MetricsPage> page_;
   double last_refresh_ = 0;
 };

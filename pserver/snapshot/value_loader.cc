@@ -35,7 +35,7 @@ ValueLoader::ValueLoader(Partition partition) : partition_(std::move(partition))
   for (const auto& [name, placed] : partition_.placement) {
     if (placed.var.kind == VarKind::kTable) {
       table_in(partition_.scope, name).clear();
-    } else if (holds_a_piece_of(placed)) {
+    } else if (holds_a_piece_of(placed) && placed.var.shape[0] != kUnknownDim) {
       dense_rows_loaded_[name] = 0;
     }
   }
@@ -103,6 +103,11 @@ void ValueLoader::load_dense(const PlacedParameter& placed, const Tensor& rows, 
   Shape any_rows = var.shape;
   any_rows[0] = kUnknownDim;
   expect_tensor(rows, var.dtype, any_rows, quote(var.name));
+  if (var.shape[0] == kUnknownDim) {
+    // A variable that may have any number of rows is never cut, so the record holds all of it.
+    ScopeAccess::find_or_create(partition_.scope, var.name)->tensor = rows;
+    return;
+  }
   if (first_row < 0 || first_row > var.shape[0] - row_count(rows))
     fail(ErrorCode::kBadData, "{} has no row {}", quote(var.name), first_row);
   dense_rows_loaded_[var.name] += row_count(rows);

@@ -7,8 +7,8 @@ namespace {
 
 class InProcessService final : public ParameterService {
  public:
-  InProcessService(Partition values, std::shared_ptr<const StepCount> steps)
-      : values_(std::move(values)), steps_(std::move(steps)) {}
+  InProcessService(Partition values, TableScopes tables, std::shared_ptr<const StepCount> steps)
+      : values_(std::move(values)), tables_(std::move(tables)), steps_(std::move(steps)) {}
 
   void read(std::optional<int> /*program*/, std::span<const DenseRead> dense,
             std::span<const RowsRead> lookups) override {
@@ -31,7 +31,7 @@ class InProcessService final : public ParameterService {
     return ScopeValues(values_.scope).read_page(table.var, shard, first_row, contents);
   }
 
-  int64_t table_size(const std::string& name) override { return values_.scope.table_size(name); }
+  int64_t table_size(const std::string& name) override { return tables_.at(name).table_size(name); }
 
   // Every value is in the trainer's own scopes.
   void expect_loaded(const std::filesystem::path& /*folder*/) const override {}
@@ -51,7 +51,7 @@ class InProcessService final : public ParameterService {
       before_collective_();
       checkpoints_->note_shrink();
     }
-    shrink_tables(values_, options);
+    shrink_tables(tables_, options);
   }
 
   CheckpointChannel& open_checkpoints(const CheckpointOptions& options,
@@ -63,6 +63,7 @@ class InProcessService final : public ParameterService {
 
  private:
   Partition values_;
+  TableScopes tables_;
   std::shared_ptr<const StepCount> steps_;
   std::unique_ptr<InProcessCheckpoints> checkpoints_;
   std::function<void()> before_collective_;
@@ -70,15 +71,13 @@ class InProcessService final : public ParameterService {
 
 }  // namespace
 
-std::unique_ptr<ParameterService> make_in_process_service(Partition values,
+std::unique_ptr<ParameterService> make_in_process_service(Partition values, TableScopes tables,
                                                           std::shared_ptr<const StepCount> steps) {
-  return std::make_unique<InProcessService>(std::move(values), std::move(steps));
+  return std::make_unique<InProcessService>(std::move(values), std::move(tables), std::move(steps));
 }
 
-void shrink_tables(const Partition& partition, const ShrinkOptions& options) {
-  for (const auto& [name, placed] : partition.placement) {
-    if (placed.var.kind == VarKind::kTable) table_in(partition.scope, name).shrink(options);
-  }
+void shrink_tables(const TableScopes& tables, const ShrinkOptions& options) {
+  for (const auto& [name, scope] : tables) table_in(scope, name).shrink(options);
 }
 
 }  // namespace flotilla

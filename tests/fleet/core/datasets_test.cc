@@ -231,5 +231,24 @@ TEST_F(Datasets, APassTrainsOnEveryRowAndInferenceMakesNone) {
   });
 }
 
+TEST_F(Datasets, ALoneProcessMeasuresAndShrinksATableThatWasMadeAgain) {
+  const DataFiles files = file_of(numbered_rows(101));
+  ThreadCluster(0, 1).run([&](Fleet& fleet) {
+    const SchemaInputs inputs = schema_.add_inputs();
+    const Variable loss =
+        layers::mean(layers::sparse_embedding(inputs.slots[0].ids, 1, {{"table"}}));
+    fleet.distributed_optimizer(SGD({.learning_rate = 1})).minimize(loss);
+    if (!serve_or_join(fleet)) return;
+    global_scope().erase("table");
+    Executor().run(fleet.startup_program());
+    QueueDataset dataset(schema_, {.files = files, .batch_size = 11}, fleet);
+    train_from_dataset(fleet.main_program(), dataset);
+    EXPECT_EQ(fleet.table_sizes().at("table"), 101);
+    fleet.shrink({.min_count = 2});
+    EXPECT_EQ(fleet.table_sizes().at("table"), 0);
+    fleet.stop_worker();
+  });
+}
+
 }  // namespace
 }  // namespace flotilla

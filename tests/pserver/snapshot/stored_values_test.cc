@@ -75,5 +75,16 @@ TEST_F(StoredValues, PiecesLoadAsAWholeOnlyIfAllAreThere) {
   expect_rows(alone.scope.get("w"), 0, kRows);
 }
 
+TEST_F(StoredValues, AVariableWithAnyNumberOfRowsLoadsWhole) {
+  var_.shape[0] = kUnknownDim;
+  const Placement whole = {{"w", placed_whole(var_)}};
+  Scope scope;
+  scope.set("w", whole_);
+  write("all", {whole, TableContents::kWeights, 0, 1, false}, scope);
+  const Partition loaded{whole, Scope()};
+  load({"all"}, loaded);
+  expect_rows(loaded.scope.get("w"), 0, kRows);
+}
+
 }  // namespace
 }  // namespace flotilla

@@ -8,7 +8,6 @@
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/parameters/grpc/step_exchange.h"
-#include "flotilla/trainer/parameters/in_process_service.h"
 
 namespace flotilla {
 namespace {
@@ -75,10 +74,6 @@ class GeoExchange : public StepExchange {
       servers().push(round_);
     }
     starts_.clear();
-  }
-
-  void shrink_local_copies(const ShrinkOptions& options) override {
-    shrink_tables(local_copies_, options);
   }
 
  private:

@@ -19,6 +19,7 @@ class GrpcService final : public ParameterService {
  public:
   explicit GrpcService(GrpcServiceOptions options)
       : placement_(std::move(options.placement)),
+        local_tables_(std::move(options.local_tables)),
         servers_(options.job, options.rank, options.cancellation),
         exchange_(make_exchange(options, servers_)) {}
 
@@ -66,7 +67,7 @@ class GrpcService final : public ParameterService {
 
   void shrink(const ShrinkOptions& options) override {
     servers_for_collective().shrink(options);
-    exchange_->shrink_local_copies(options);
+    shrink_tables(local_tables_, options);
   }
 
   std::vector<PassProgress> share_progress(const PassProgress& own) override {
@@ -114,6 +115,7 @@ class GrpcService final : public ParameterService {
   }
 
   Placement placement_;
+  TableScopes local_tables_;
   Mutex read_mutex_;  // Lets threads read in turn. No other call runs at the same time as a read.
   Communicator servers_;
   std::unique_ptr<StepExchange> exchange_;

@@ -2,7 +2,7 @@
 
 #include "flotilla/pserver/protocol/job.h"
 #include "flotilla/runtime/base/cancellation.h"
-#include "flotilla/trainer/parameters/parameter_service.h"
+#include "flotilla/trainer/parameters/in_process_service.h"
 
 namespace flotilla {
 
@@ -13,7 +13,9 @@ struct GrpcServiceOptions {
   std::shared_ptr<const Cancellation> cancellation;
   int64_t merge_steps;  // See DistributedStrategy for these two.
   int64_t geo_steps;
-  Partition local_copies = {};  // In geo mode, the trainer's own copies of the parameters.
+  // In geo mode, the trainer's own copies of the parameters, and all of its tables.
+  Partition local_copies = {};
+  TableScopes local_tables = {};
 };
 
 // Makes the service of a trainer whose job has servers. It returns when every server has accepted

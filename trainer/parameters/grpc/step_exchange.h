@@ -26,9 +26,6 @@ class StepExchange {
   // Sends whatever has been kept back.
   virtual void flush() {}
 
-  // Shrinks any tables that the trainer keeps itself, after the servers have shrunk theirs.
-  virtual void shrink_local_copies(const ShrinkOptions& /*options*/) {}
-
  protected:
   Communicator& servers() const { return servers_; }
 

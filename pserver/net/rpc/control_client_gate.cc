@@ -1,4 +1,4 @@
-#include "flotilla/pserver/net/rpc/authenticator.h"
+#include "flotilla/pserver/net/rpc/control_client_gate.h"
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
@@ -12,11 +12,11 @@ bool opens_control_link(const LinkEvent& event) {
 
 }  // namespace
 
-bool Authenticator::is_from_control_client(const LinkEvent& event) const {
+bool ControlClientGate::is_from_control_client(const LinkEvent& event) const {
   return clients_.contains(event.link) || opens_control_link(event);
 }
 
-bool Authenticator::authenticate(const LinkEvent& event) {
+bool ControlClientGate::lets_through(const LinkEvent& event) {
   ClientState& client =
       clients_.try_emplace(event.link, ClientState{TokenCheck(credentials_)}).first->second;
   const Stage stage = client.stage;
@@ -38,7 +38,7 @@ bool Authenticator::authenticate(const LinkEvent& event) {
   return false;
 }
 
-void Authenticator::refuse(int link, const std::string& reason) {
+void ControlClientGate::refuse(int link, const std::string& reason) {
   log(LogLevel::kWarning, "refused a caller from {}: {}", printable(transport_.peer(link)), reason);
   transport_.send(link, failure_message(reason, /*refused=*/true));
   ignore_from_now_on(link);

@@ -11,17 +11,17 @@ namespace flotilla {
 // `flotilla status`. TrainerRegistry does that for the links from trainers.
 //
 // The credentials and the transport must outlive it. It is not thread-safe.
-class Authenticator {
+class ControlClientGate {
  public:
-  Authenticator(const Credentials& credentials, Transport& transport)
+  ControlClientGate(const Credentials& credentials, Transport& transport)
       : credentials_(credentials), transport_(transport) {}
 
   // Returns whether the event is on a control client's link, or is the first message of one.
   bool is_from_control_client(const LinkEvent& event) const;
 
-  // Returns true if the event comes from an authenticated client, and the caller must handle it.
-  // Any other event is consumed here: it advances the token check, or is dropped.
-  bool authenticate(const LinkEvent& event);
+  // Returns true if the event comes from a client that has already passed the token check, and the
+  // caller must handle it. Any other event is consumed here: it advances the check, or is dropped.
+  bool lets_through(const LinkEvent& event);
 
   // Drops every later event of the link. The link stays open, so the client can read its answer.
   void ignore_from_now_on(int link) { clients_.at(link).stage = Stage::kIgnored; }
