@@ -69,7 +69,7 @@ TEST_F(ByHand, TrainersThatSeeDifferentFilesAreRefused) {
 }
 
 TEST_F(ByHand, ATrainerThatPausesIsNamedAndWaitedFor) {
-  start_all("--data rows --epochs 12 --batch-size 1");
+  start_all(fmt::format("--data rows --epochs {} --batch-size 1", workload(12, 4)));
   processes_.at("t0").wait_for_log("epoch 1 of");
   processes_.at("t1").signal(SIGSTOP);
   processes_.at("s1").wait_for_log("waiting for trainer 1");

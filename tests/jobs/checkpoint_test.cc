@@ -110,10 +110,12 @@ TEST_F(Checkpoints, ADamagedOneIsReportedAndTheOneBeforeItUsed) {
   succeed(job("whole", 3, cluster));
   succeed(job("half", 2, cluster));
   std::mt19937 random(1);
+  int cases = 0;
   for (const std::string name : {"manifest.flotilla", "part-0.flotilla", "part-1.flotilla"}) {
     const std::string file = "out/checkpoints/checkpoint-000003/" + name;
     for (const std::string harm : {"flip", "truncate", "remove", "swap"}) {
       if (harm == "swap" && name.starts_with("manifest")) continue;
+      if (cases++ % workload(1, 2) != 0) continue;
       SCOPED_TRACE(fmt::format("{} {}", harm, name));
       copy("half", "out");
       std::string bytes =

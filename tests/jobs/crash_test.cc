@@ -17,8 +17,8 @@ using Clock = std::chrono::steady_clock;
 class Crash : public CommandTest {
  protected:
   Crash() {
-    folder_.write("rows", libsvm_rows(1501));
-    folder_.write("held-out", libsvm_rows(2100, 1));
+    folder_.write("rows", libsvm_rows(workload(1501, 501)));
+    folder_.write("held-out", libsvm_rows(workload(2100, 300), 1));
   }
 
   std::string job(const std::string& output) const {
@@ -61,14 +61,15 @@ class Crash : public CommandTest {
     return losses;
   }
 
-  // Kills each victim in turn, every other round in the midst of a checkpoint. "" is the command
-  // itself, which is then run again. FLOTILLA_TEST_KILLS asks for more kills.
+  // Kills each victim in turn, by turns at a random time and in the midst of a checkpoint. "" is
+  // the command itself, which is then run again. FLOTILLA_TEST_KILLS asks for more kills.
   void kill_at_random(const std::vector<std::string>& victims, uint64_t seed) {
     const Clock::time_point begun = Clock::now();
     succeed(job("calm"));
     Clock::duration length = Clock::now() - begun;
     const size_t wanted =
-        std::stoul(environment("FLOTILLA_TEST_KILLS").value_or(std::to_string(2 * victims.size())));
+        std::stoul(environment("FLOTILLA_TEST_KILLS")
+                       .value_or(std::to_string(workload(2, 1) * victims.size())));
     std::mt19937_64 random(seed);
     for (size_t kills = 0; kills < wanted;) {
       const std::string& victim = victims[kills % victims.size()];
@@ -77,7 +78,8 @@ class Crash : public CommandTest {
       Process command(folder_, flotilla_command(job("out")));
       const pid_t target = victim.empty() ? command.id() : member_id(command, victim);
       std::this_thread::sleep_for(length * std::uniform_real_distribution<double>()(random));
-      while (kills / victims.size() % 2 == 1 && command.is_running() && !is_saving("out")) {
+      const bool waits_for_checkpoint = (kills / victims.size() + kills % victims.size()) % 2 == 1;
+      while (waits_for_checkpoint && command.is_running() && !is_saving("out")) {
       }
       if (!command.is_running() || !is_alive(target)) {
         length = length * 4 / 5;  // The undisturbed run may have been slowed by other work.
@@ -177,7 +179,7 @@ TEST_F(Crash, APipeCommandDiesWithItsReader) {
 
 TEST_F(Crash, AProgramWithItsOwnLoopResumes) {
   const std::string launch = "launch --log-level debug --server-num 2 --worker-num 2 -- " +
-                             built_program("resumable") + " 3000";
+                             built_program("resumable") + fmt::format(" {}", workload(3000, 1200));
   const std::string calm = succeed(launch);
   EXPECT_THAT(calm, HasSubstr("held-out error 0.00"));
   for (const int signal : {SIGKILL, SIGTERM}) {

@@ -56,7 +56,7 @@ TEST_F(LocalCluster, ThreadsChangeOnlyTheRounding) {
 }
 
 TEST_F(LocalCluster, TheModelIsTheSameBytesOnAnyNumberOfServers) {
-  succeed("generate --rows 3000 --output rows");
+  succeed(fmt::format("generate --rows {} --output rows", workload(3000, 1000)));
   const auto model_from = [&](const std::string& options) {
     succeed(
         "train --data rows --format criteo --model dnn --hidden 251,9 --optimizer adam --epochs 2 "

@@ -12,7 +12,7 @@ namespace {
 
 class Machines : public CommandTest {
  protected:
-  Machines() { folder_.write("rows", libsvm_rows(1000)); }
+  Machines() { folder_.write("rows", libsvm_rows(workload(1000, 350))); }
 
   std::string master() const { return fmt::format("127.0.0.1:{}", port_.number()); }
 

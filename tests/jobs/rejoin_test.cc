@@ -11,7 +11,7 @@
 namespace flotilla {
 namespace {
 
-constexpr int64_t kRows = 12'000;
+constexpr int64_t kRows = workload(12'000, 3600);
 
 class Rejoin : public ByHand, public ::testing::WithParamInterface<const char*> {
  protected:
@@ -103,7 +103,7 @@ TEST_F(Rejoin, AnEpochThatIsJudgedAgainDoesNotReplaceTheBestModel) {
   folder_.write(
       "opposite",
       replaced(replaced(replaced(libsvm_rows(300), "+1 ", "x "), "-1 ", "+1 "), "x ", "-1 "));
-  folder_.write("many", libsvm_rows(20'000));
+  folder_.write("many", libsvm_rows(workload(20'000, 6000)));
   const std::string options =
       "--data many --eval-data opposite --keep-best --loss squared --optimizer sgd "
       "--learning-rate 0.0001 --epochs 2 --batch-size 2 --mode async";

@@ -44,16 +44,17 @@ TEST_F(JobStatus, ShowsWhoIsAbsentAndWhoHoldsUpTheOthers) {
 }
 
 TEST_F(JobStatus, StepsGoOnFromTheCheckpointAndCountAlikeInEveryMode) {
+  const int epochs = workload(500, 50);
   for (const std::string mode : {"sync", "async --merge-steps 2", "geo"}) {
     std::filesystem::remove_all(folder_ / "out");
-    succeed(
-        "train --format libsvm --model lr --output out --data rows --epochs 500 --worker-num 2 "
-        "--mode " +
-        mode);
+    succeed(fmt::format(
+        "train --format libsvm --model lr --output out --data rows --epochs {} --worker-num 2 "
+        "--mode {}",
+        epochs, mode));
     start_all(endless("--mode " + mode));
-    processes_.at("t0").wait_for_log("epoch 502 of");
+    processes_.at("t0").wait_for_log(fmt::format("epoch {} of", epochs + 2));
     const Json trainer = servers()[0]["trainers"][0];
-    const int steps_since = trainer["step"].get<int>() - 1000;
+    const int steps_since = trainer["step"].get<int>() - 2 * epochs;
     EXPECT_GE(steps_since, 4) << mode;
     EXPECT_EQ(trainer["examples"], steps_since / 2 * 500 + steps_since % 2 * 256) << mode;
     processes_.clear();

@@ -24,6 +24,10 @@ inline constexpr bool kIsSanitized = true;
 inline constexpr bool kIsSanitized = false;
 #endif
 
+// Chooses the size of a test's work. AddressSanitizer makes code about five times slower, and finds
+// the same faults in fewer rounds of the same steps.
+constexpr int workload(int plain, int sanitized) { return kIsSanitized ? sanitized : plain; }
+
 inline constexpr bool kHasCuda = FLOTILLA_HAS_CUDA != 0;
 
 using Numbers = std::vector<double>;

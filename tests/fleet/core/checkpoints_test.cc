@@ -73,7 +73,7 @@ TEST_F(FleetCheckpoints, AnyModelGoesOnWithTheSameBitsOnAnyServers) {
     EXPECT_EQ(checkpoints_in(checkpoints.path()).size(), runs.size());
     return result;
   };
-  for (uint64_t seed = 0; seed < 12; ++seed)
+  for (int seed = 0; seed < workload(12, 4); ++seed)
     EXPECT_EQ(outputs(seed, {{3, 2}, {1, 5}, {2, 7}}), outputs(seed, {{2, 7}})) << seed;
 }
 
@@ -186,7 +186,7 @@ TEST_F(FleetCheckpoints, EveryFlippedByteAndEveryTruncationIsDetected) {
     const std::string file = "checkpoint-000001/" + name;
     const std::string whole = read_file(folder_ / file);
     ASSERT_GT(whole.size(), 100);
-    for (size_t at = 0; at < whole.size(); ++at) {
+    for (size_t at = 0; at < whole.size(); at += workload(1, 7)) {
       std::string flipped = whole;
       flipped[at] = static_cast<char>(flipped[at] ^ (1 << at % 8));
       for (const std::string& bytes : {flipped, whole.substr(0, at)}) {

@@ -79,7 +79,7 @@ Numbers outputs(int seed, const Batches& batches, const Cluster& cluster, const 
 }
 
 TEST(RandomJobs, SyncEqualsLocalAndHasTheSameBitsOnAnyServers) {
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < workload(60, 12); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const Batches batches = random_batches(random, 1 + seed % 4);
@@ -92,7 +92,7 @@ TEST(RandomJobs, SyncEqualsLocalAndHasTheSameBitsOnAnyServers) {
 }
 
 TEST(RandomJobs, OneTrainerEqualsLocalInEveryModeThatSeesItsOwnSteps) {
-  for (int seed = 100; seed < 130; ++seed) {
+  for (int seed = 100; seed < 100 + workload(30, 8); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const Batches batches = random_batches(random, 1);
@@ -105,7 +105,7 @@ TEST(RandomJobs, OneTrainerEqualsLocalInEveryModeThatSeesItsOwnSteps) {
 }
 
 TEST(RandomJobs, SavingAndLoadingOnOtherServersChangesNoBit) {
-  for (int seed = 200; seed < 220; ++seed) {
+  for (int seed = 200; seed < 200 + workload(20, 6); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const TempFolder folder;

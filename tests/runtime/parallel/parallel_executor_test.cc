@@ -41,7 +41,7 @@ Numbers trace(int seed, int threads) {
 }
 
 TEST(ParallelSteps, MatchAnExecutorOnAnyBatch) {
-  for (int seed = 0; seed < 30; ++seed) {
+  for (int seed = 0; seed < workload(30, 10); ++seed) {
     const Numbers expected = trace(seed, 0);
     ASSERT_EQ(trace(seed, 1), expected) << "seed " << seed;
     for (const int threads : {2, 3}) {
