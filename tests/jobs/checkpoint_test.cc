@@ -100,7 +100,10 @@ TEST_F(Checkpoints, OnlyTheNewestAreKeptAndTimeBringsThemToo) {
   EXPECT_THAT(checkpoints_in(folder_ / "steps/checkpoints"), ElementsAre(8, 7));
   Process timed(folder_, flotilla_command(
                              job("timed", 1'000'000, "--worker-num 2 --checkpoint-interval 0.05")));
-  timed.wait_for_log("checkpoint-000002");
+  // The launcher shows trainer 0's log, which omits a checkpoint saved while it was in a barrier.
+  timed.wait_for_log("saved step");
+  wait_until("a second checkpoint",
+             [&] { return checkpoints_in(folder_ / "timed/checkpoints").size() >= 2; });
   succeed(job("none", 1, "--no-checkpoints"));
   EXPECT_FALSE(fs::exists(folder_ / "none/checkpoints"));
 }

@@ -33,7 +33,11 @@ Process::Process(const TempFolder& folder, const Arguments& command,
 }
 
 void Process::wait_for_log(const std::string& words) const {
-  wait_until("the log line " + words, [&] { return log().find(words) != std::string::npos; });
+  try {
+    wait_until("the log line " + words, [&] { return log().find(words) != std::string::npos; });
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("{}; the log begins:\n{:.4000}", error.what(), log()));
+  }
 }
 
 Outcome Process::wait() {
