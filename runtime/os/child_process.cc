@@ -26,15 +26,19 @@ std::vector<std::string> changed_environment(const std::map<std::string, std::st
   return entries;
 }
 
-pid_t start_child(const ChildOptions& options) {
-  const File no_input("/dev/null", O_RDONLY);
-  const SpawnResult child = spawn_process({.command = options.command,
-                                           .environment = changed_environment(options.environment),
-                                           .input = no_input.descriptor(),
-                                           .output = options.output,
-                                           .errors = options.errors,
-                                           .die_with_thread = true,
-                                           .unblock_signals = true});
+SpawnOptions spawn_options_for(const ChildOptions& options, const File& input) {
+  return {.command = options.command,
+          .environment = changed_environment(options.environment),
+          .input = input.descriptor(),
+          .output = options.output,
+          .errors = options.errors,
+          .die_with_thread = true,
+          .unblock_signals = true};
+}
+
+pid_t start_child(SpawnOptions options, const OrphanKiller& orphan_killer) {
+  options.announce_id_to = orphan_killer.id_pipe();
+  const SpawnResult child = spawn_process(options);
   if (child.failure == SpawnResult::Failure::kNone) return child.id;
   const std::string& program = options.command.front();
   if (child.failure == SpawnResult::Failure::kCannotCreateProcess) {
@@ -57,10 +61,10 @@ std::optional<int> peek_at_status(pid_t id, int flags) {
 
 }  // namespace
 
-OrphanKiller::OrphanKiller(pid_t group) {
+OrphanKiller::OrphanKiller() {
   // In a session of its own, the shell survives a signal to this process's group or terminal.
   const SpawnResult shell = spawn_process(
-      {.command = {"/bin/sh", "-c", fmt::format("read _; kill -s KILL -- -{}", group)},
+      {.command = {"/bin/sh", "-c", "read group || exit; read _; kill -s KILL -- -$group"},
        .environment = std::vector<std::string>(),
        .input = pipe_.reader,
        .close_other_descriptors = true,
@@ -78,18 +82,18 @@ OrphanKiller::~OrphanKiller() {
   TEMP_FAILURE_RETRY(waitpid(shell_, nullptr, 0));
 }
 
-ChildProcess::ChildProcess(const ChildOptions& options) : ChildProcess(start_child(options)) {}
+ChildProcess::ChildProcess(const ChildOptions& options)
+    : ChildProcess(spawn_options_for(options, File("/dev/null", O_RDONLY))) {}
 
-ChildProcess::ChildProcess(pid_t id) : id_(id) {
-  try {
-    orphan_killer_.emplace(id_);
-  } catch (...) {
-    kill_and_reap();
-    throw;
-  }
+ChildProcess::ChildProcess(SpawnOptions options)
+    : orphan_killer_(std::in_place), id_(start_child(std::move(options), *orphan_killer_)) {}
+
+ChildProcess::~ChildProcess() {
+  signal(SIGKILL);
+  // The OrphanKiller must end before the group's id can be used again.
+  orphan_killer_.reset();
+  TEMP_FAILURE_RETRY(waitpid(id_, nullptr, 0));
 }
-
-ChildProcess::~ChildProcess() { kill_and_reap(); }
 
 void ChildProcess::signal(int number) const { kill(-id_, number); }
 
@@ -101,13 +105,6 @@ bool ChildProcess::is_stopped() const {
   siginfo_t change = {};
   waitid(P_PID, id_, &change, WSTOPPED | WNOHANG | WNOWAIT);
   return change.si_pid != 0;
-}
-
-void ChildProcess::kill_and_reap() {
-  signal(SIGKILL);
-  // The OrphanKiller must end before the group's id can be used again.
-  orphan_killer_.reset();
-  TEMP_FAILURE_RETRY(waitpid(id_, nullptr, 0));
 }
 
 }  // namespace flotilla

@@ -13,15 +13,19 @@
 namespace flotilla {
 
 // Kills a process group if this process dies, even by SIGKILL, while this object exists. It owns a
-// shell that waits for a pipe to close, and only this process holds the other end of the pipe.
+// shell that reads the group's id from a pipe, and then waits for the pipe to close. It is made
+// before the group is, so that there is no moment at which a death would leave the group running.
 class OrphanKiller {
  public:
-  explicit OrphanKiller(pid_t group);
+  OrphanKiller();
   OrphanKiller(const OrphanKiller&) = delete;
   OrphanKiller& operator=(const OrphanKiller&) = delete;
 
   // Ends the shell, and leaves the group running.
   ~OrphanKiller();
+
+  // Returns the descriptor to which the group's leader must write its id, as a line of text.
+  int id_pipe() const { return pipe_.writer; }
 
  private:
   Pipe pipe_;
@@ -50,8 +54,8 @@ class ChildProcess {
   // cannot be run. The child is also killed when the calling thread ends.
   explicit ChildProcess(const ChildOptions& options);
 
-  // Takes ownership of a child that spawn_process has started.
-  explicit ChildProcess(pid_t id);
+  // Starts a program in any way that spawn_process can, and throws if it cannot be run.
+  explicit ChildProcess(SpawnOptions options);
 
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
@@ -73,10 +77,8 @@ class ChildProcess {
   pid_t id() const { return id_; }
 
  private:
-  void kill_and_reap();
-
-  pid_t id_;
   std::optional<OrphanKiller> orphan_killer_;
+  pid_t id_;
 };
 
 }  // namespace flotilla

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <csignal>
 
 #include "flotilla/runtime/base/fail.h"
@@ -47,6 +48,13 @@ void reset_signal_handlers(bool restore_sigpipe) {
   }
 }
 
+bool announce_id(int descriptor) {
+  std::array<char, 16> line = {};
+  char* end = std::to_chars(line.data(), &line.back(), getpid()).ptr;
+  *end++ = '\n';
+  return write(descriptor, line.data(), end - line.data()) > 0;
+}
+
 bool redirect_streams(const ExecPlan& plan) {
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
     const int source = plan.streams[stream];
@@ -80,6 +88,7 @@ int close_other_descriptors(const ExecPlan& plan) {
     // A parent that died before the request would never cause the signal.
     is_ready = is_ready && getppid() == plan.parent;
   }
+  if (options.announce_id_to) is_ready = is_ready && announce_id(*options.announce_id_to);
   int error_pipe = plan.error_pipe;
   if (is_ready && redirect_streams(plan)) {
     if (options.close_other_descriptors) error_pipe = close_other_descriptors(plan);

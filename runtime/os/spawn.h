@@ -42,6 +42,9 @@ struct SpawnOptions {
   // Closes every descriptor that is not given above, standard streams included.
   bool close_other_descriptors = false;
 
+  // Before it runs the program, the child writes its id to this descriptor, as a line of text.
+  std::optional<int> announce_id_to = {};
+
   // The child always leads a new process group. In a new session it also has no terminal.
   bool new_session = false;
 

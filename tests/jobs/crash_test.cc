@@ -177,6 +177,15 @@ TEST_F(Crash, APipeCommandDiesWithItsReader) {
              [&] { return !is_alive(std::stoi(read_file(folder_ / "pid"))); });
 }
 
+TEST_F(Crash, APipeCommandDiesWithAReaderThatIsKilledAsItStarts) {
+  Arguments command =
+      flotilla_command("train --data rows --format libsvm --model lr --output out --pipe-command");
+  command.emplace_back("echo $$ > pid; kill -s KILL $PPID; sleep 999");
+  EXPECT_EQ(Process(folder_, command).wait().code, 128 + SIGKILL);
+  wait_until("the pipe command's end",
+             [&] { return !is_alive(std::stoi(read_file(folder_ / "pid"))); });
+}
+
 TEST_F(Crash, AProgramWithItsOwnLoopResumes) {
   const std::string launch = "launch --log-level debug --server-num 2 --worker-num 2 -- " +
                              built_program("resumable") + fmt::format(" {}", workload(3000, 1200));

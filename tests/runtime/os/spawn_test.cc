@@ -58,13 +58,18 @@ TEST(Spawn, ReportsWhyAProgramCannotRun) {
 
 TEST(Spawn, TheChildLeadsAGroupAndOnRequestASession) {
   for (const bool new_session : {false, true}) {
-    const SpawnResult spawned =
-        spawn_process({.command = {"sleep", "999"}, .new_session = new_session});
-    ASSERT_EQ(spawned.failure, SpawnResult::Failure::kNone);
-    const ChildProcess child(spawned.id);
+    const ChildProcess child(SpawnOptions{.command = {"sleep", "999"}, .new_session = new_session});
     EXPECT_EQ(getpgid(child.id()), child.id());
     EXPECT_EQ(getsid(child.id()), new_session ? child.id() : getsid(0));
   }
+}
+
+TEST(Spawn, TheChildAnnouncesItsIdBeforeTheProgramRuns) {
+  Pipe output;
+  const SpawnResult child = spawn_process(
+      {.command = {"echo", "running"}, .output = output.writer, .announce_id_to = output.writer});
+  EXPECT_EQ(read_until_closed(output), std::to_string(child.id) + "\nrunning\n");
+  EXPECT_EQ(waitpid(child.id, nullptr, 0), child.id);
 }
 
 TEST(Spawn, ClosesOtherDescriptorsOnRequest) {
@@ -96,7 +101,7 @@ TEST(Spawn, TheChildInheritsBlockedAndIgnoredSignalsUnlessToldOtherwise) {
 
 TEST(ChildProcess, ReportsItsStatus) {
   const ChildProcess child(
-      {{"sh", "-c", "exit $CODE"}, {{"CODE", "3"}}, STDOUT_FILENO, STDERR_FILENO});
+      ChildOptions{{"sh", "-c", "exit $CODE"}, {{"CODE", "3"}}, STDOUT_FILENO, STDERR_FILENO});
   EXPECT_EQ(child.wait(), W_EXITCODE(3, 0));
   EXPECT_EQ(child.status(), W_EXITCODE(3, 0));
 }
@@ -114,7 +119,7 @@ TEST(ChildProcess, ItsWholeGroupDiesWithTheObject) {
   Pipe output;
   {
     const ChildProcess shell(
-        {{"sh", "-c", "sleep 999 & echo started"}, {}, output.writer, STDERR_FILENO});
+        ChildOptions{{"sh", "-c", "sleep 999 & echo started"}, {}, output.writer, STDERR_FILENO});
     EXPECT_EQ(shell.wait(), 0);
   }
   // The pipe would stay open if `sleep` were still running.

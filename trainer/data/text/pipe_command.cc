@@ -2,7 +2,6 @@
 
 #include <sys/wait.h>
 
-#include <cerrno>
 #include <csignal>
 
 #include "flotilla/runtime/base/fail.h"
@@ -14,8 +13,17 @@ PipeCommand::PipeCommand(std::string command, std::string path, int input,
     : command_(std::move(command)),
       path_(std::move(path)),
       output_(path_),
-      bash_(start_bash(input)),
-      on_stop_(stop, [this] { bash_.signal(SIGKILL); }) {}
+      // In a session of its own, the command cannot wait for input from a terminal.
+      bash_(
+          SpawnOptions{.command = {"bash", "-o", "pipefail", "-c", command_, "pipe command", path_},
+                       .input = input,
+                       .output = output_.writer,
+                       .new_session = true,
+                       .unblock_signals = true,
+                       .restore_sigpipe = true}),
+      on_stop_(stop, [this] { bash_.signal(SIGKILL); }) {
+  output_.close_writer();
+}
 
 void PipeCommand::expect_success() const {
   const std::optional<int> status = bash_.wait();
@@ -26,23 +34,6 @@ void PipeCommand::expect_success() const {
   if (exited && (number == 0 || number == 128 + SIGPIPE)) return;
   fail(ErrorCode::kBadData, "the pipe command {} failed on {}, with {} {}", quote(command_),
        quote(path_), exited ? "exit status" : "signal", number);
-}
-
-pid_t PipeCommand::start_bash(int input) {
-  // In a session of its own, the command cannot wait for input from a terminal.
-  const SpawnResult bash =
-      spawn_process({.command = {"bash", "-o", "pipefail", "-c", command_, "pipe command", path_},
-                     .input = input,
-                     .output = output_.writer,
-                     .new_session = true,
-                     .unblock_signals = true,
-                     .restore_sigpipe = true});
-  output_.close_writer();
-  if (bash.failure != SpawnResult::Failure::kNone) {
-    errno = bash.error;
-    fail_io("cannot start bash for the pipe command", command_);
-  }
-  return bash.id;
 }
 
 }  // namespace flotilla

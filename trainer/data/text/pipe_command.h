@@ -23,8 +23,6 @@ class PipeCommand {
   void expect_success() const;
 
  private:
-  pid_t start_bash(int input);
-
   std::string command_;
   std::string path_;
   Pipe output_;
