@@ -50,7 +50,8 @@ class Workload:
         self.train.parent.mkdir(parents=True, exist_ok=True)
         for seed, (path, rows) in enumerate([(self.train, self.rows), (self.test, TEST_ROWS)]):
             options = ["--rows", str(rows), "--seed", str(seed), "--output", str(path)]
-            subprocess.run([FLOTILLA, "generate", *options], check=True, capture_output=True)
+            command = [str(FLOTILLA), "generate", "--overwrite", *options]
+            subprocess.run(command, check=True, capture_output=True)
         both = parse([self.train, self.test], self.rows)
         for path, part in ((self.train, slice(self.rows)), (self.test, slice(self.rows, None))):
             Rows(both.ids[part], both.dense[part], both.labels[part]).save(path.with_suffix(".npz"))

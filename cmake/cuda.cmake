@@ -1,8 +1,13 @@
 # Turns CUDA on if the toolkit is there, and sets FLOTILLA_HAS_CUDA.
 set(FLOTILLA_CUDA AUTO CACHE STRING "Whether to build for NVIDIA GPUs: AUTO, ON or OFF")
+option(FLOTILLA_ALL_GPUS "Whether to compile for each generation of GPUs, and not only the oldest" ON)
 set(FLOTILLA_HAS_CUDA OFF)
 if(NOT FLOTILLA_CUDA)
   return()
+endif()
+# The toolkit may have been installed since this folder was last configured.
+if(NOT CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE)
 endif()
 if(FLOTILLA_CUDA STREQUAL AUTO)
   # The sanitizers have the tests' own device to look at.
@@ -22,12 +27,21 @@ if(FLOTILLA_CUDA STREQUAL AUTO)
   endif()
 endif()
 
-# Code for the oldest GPUs that CUDA 13 knows, with PTX from which a driver makes any later one's.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75)
+find_package(CUDAToolkit 12 REQUIRED)
+# A driver can make code from PTX only if it is as new as the toolkit, so each generation gets its
+# own. The last has PTX too, for GPUs to come. CMake itself would read CUDAARCHS only in a new folder.
+if(NOT "$ENV{CUDAARCHS}" STREQUAL "")
+  set(CMAKE_CUDA_ARCHITECTURES $ENV{CUDAARCHS})
+elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  if(NOT FLOTILLA_ALL_GPUS)
+    set(CMAKE_CUDA_ARCHITECTURES 75)
+  elseif(CUDAToolkit_VERSION VERSION_LESS 12.8)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+  endif()
 endif()
 # CMake 3.25.1 does not know that nvcc has C++20, so the targets name it in an option.
 set(CMAKE_CUDA_STANDARD)
 enable_language(CUDA)
-find_package(CUDAToolkit 12 REQUIRED)
 set(FLOTILLA_HAS_CUDA ON)

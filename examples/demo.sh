@@ -4,8 +4,8 @@ set -euo pipefail
 flotilla=$1
 folder=$2
 
-"$flotilla" generate --rows 600000 --seed 1 --output "$folder/train.tsv" >/dev/null
-best=$("$flotilla" generate --rows 100000 --seed 2 --output "$folder/test.tsv" | jq .best_auc)
+"$flotilla" generate --rows 600000 --seed 1 --output "$folder/train.tsv" --overwrite >/dev/null
+best=$("$flotilla" generate --rows 100000 --seed 2 --output "$folder/test.tsv" --overwrite | jq .best_auc)
 
 "$flotilla" train --data "$folder/train.tsv" --eval-data "$folder/test.tsv" --format criteo \
   --model dnn --server-num 2 --worker-num 2 --output "$folder/out" --overwrite >/dev/null

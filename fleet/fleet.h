@@ -73,6 +73,10 @@ class Fleet final : public TrainerGroup {
 
   void init(const RoleMaker& role_maker = PaddleCloudRoleMaker());
 
+  // Gives the job this id, unless the role maker gave it one. Servers refuse a trainer with another
+  // id. Call it between init and minimize.
+  void set_default_job_id(const std::string& id);
+
   bool is_worker() const;
   bool is_server() const;
   bool is_first_worker() const;
@@ -99,7 +103,8 @@ class Fleet final : public TrainerGroup {
   void keep_checkpoints(const CheckpointOptions& options);
 
   // Gives this server's parameters their initial values, and then any that were saved in `folder`,
-  // by any number of servers or by Paddle. See the free load_persistables.
+  // by any number of servers or by Paddle. See the free load_persistables. It opens the server's
+  // port first, so trainers wait for as long as the loading takes.
   void init_server(const std::filesystem::path& folder = {});
 
   // Returns when every trainer has stopped.
@@ -107,7 +112,8 @@ class Fleet final : public TrainerGroup {
 
   // Runs whatever of the startup programs has not been run, and waits for the servers. From then
   // on, every program that runs in the Fleet's scopes, such as a clone for testing, reads the
-  // parameters from them.
+  // parameters from them. Values that have been set in the scopes go to the servers. In sync mode
+  // it also waits for the other trainers.
   void init_worker();
 
   // Every trainer calls it once, before its first step. It loads the newest whole checkpoint, and
@@ -164,7 +170,8 @@ class Fleet final : public TrainerGroup {
   // trainer is between init_worker and stop_worker.
   void abort_worker(const std::string& reason);
 
-  // Makes this process's current or next wait for a peer throw kCancelled, which ends the job.
+  // Makes this process's current or next wait for a peer throw kCancelled, which ends the job. The
+  // same goes for reading data, on the threads that called init and init_worker.
   void cancel();
 
   // Asks for a last checkpoint, after which every process throws kPeerLost. This one does so

@@ -28,8 +28,8 @@ class AucStatistics {
  public:
   AucStatistics();
 
-  // A row's probability is its last column. A label above 0 is positive, 0 negative, and below 0
-  // ignored.
+  // A row's probability is its last column. A label above 0 is positive, and 0 and -1 are negative.
+  // A row whose label is -100, the losses' ignore_index, is left out. Any other label throws.
   void update(const Tensor& probabilities, const Tensor& labels);
 
   const Tensor& stat_pos() const { return positives_; }

@@ -28,6 +28,11 @@ struct DistributedStrategy {
   // In kAsync mode, how many steps' gradients a trainer sums into one update.
   int64_t merge_steps = 1;
 
+  // In kSync mode, a step equals one process's on the trainers' joined batches. That is impossible
+  // if the loss compares a batch's examples with each other, so minimize then throws. With this
+  // option, each trainer's batch has a loss of its own instead, and their gradients are averaged.
+  bool loss_per_trainer = false;
+
   // The remaining settings choose which servers hold the dense parameters. They change no result.
 
   // Whether a large parameter is sliced by rows into blocks, at most one for each server.

@@ -71,6 +71,7 @@ struct ExportOptions {
   std::string model_dir = {};  // The output folder of `train`, or any saved model.
   ExportFormat format = ExportFormat::kPaddle;
   std::string output = {};  // The paths of the new files start with this.
+  bool overwrite = false;   // Whether files that are there already may be replaced.
 };
 
 // Writes a model for Paddle or for NumPy, and returns the paths of the files.
@@ -78,8 +79,9 @@ std::vector<std::string> export_model(const ExportOptions& options);
 
 struct GenerateOptions {
   int64_t rows = 0;
-  std::string output = {};  // The file to write.
+  std::string output = {};  // The file to write. It is gzip if its name ends in .gz.
   uint64_t seed = 0;        // It picks the rows. The hidden model is always the same.
+  bool overwrite = false;   // Whether a file that is there already may be replaced.
 };
 
 struct GenerateSummary {

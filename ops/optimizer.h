@@ -15,16 +15,14 @@
 namespace flotilla {
 
 // Limits on gradients. By default there are none. Gradients are clipped by norm first, then by
-// value, and are regularised last.
+// value, and are regularised last. In sync mode, all of that is done to the trainers' combined
+// gradients.
 struct GradientClip {
-  // If the norm of all the gradients together exceeds this, they are scaled down to it. Each
-  // trainer clips its own gradients, before they are combined.
+  // If the norm of all the gradients together exceeds this, they are scaled down to it.
   std::optional<double> global_norm = {};
-  // If the norm of one parameter's gradient exceeds this, each trainer scales that gradient down to
-  // it.
+  // If the norm of one parameter's gradient exceeds this, that gradient is scaled down to it.
   std::optional<double> norm = {};
-  // These bound each element, after the trainers' gradients are combined. min_value needs a
-  // max_value, and defaults to -max_value.
+  // These bound each element. min_value needs a max_value, and defaults to -max_value.
   std::optional<double> max_value = {};
   std::optional<double> min_value = {};
 };

@@ -18,7 +18,8 @@ struct Regularizer {
 // Says how one parameter is named, initialised and trained.
 struct ParamAttr {
   // Layers that give the same name share one parameter. If the name is empty, the layer generates
-  // one, such as "fc_0.w_0".
+  // one, such as "fc_0.w_0". A later use of a name may leave the other options out or repeat them,
+  // and throws if it gives different ones.
   std::string name = {};
   // Replaces the layer's default initializer.
   Initializer initializer = {};

@@ -1,7 +1,7 @@
 flotilla_add_folder(pserver
   PUBLIC_HEADERS checkpoint/options.h mode.h
   SUBFOLDERS
-    protocol store policy snapshot checkpoint net/address net/auth net/rpc monitoring server client
+    protocol snapshot store policy checkpoint net/address net/auth net/rpc monitoring server client
   HOT protocol store policy net/rpc server client
   LIBRARIES absl::strings gRPC::grpc++ OpenSSL::SSL prometheus-cpp::pull
 )

@@ -24,11 +24,12 @@ flotilla_add_folder(runtime
   SUBFOLDERS base os tensor table program registry cpu device cuda execution parallel
   HOT base tensor table program cpu device execution parallel
   EXCLUDE ${other_builds_sources}
-  LIBRARIES absl::strings DNNL::dnnl Eigen3::Eigen nlohmann_json::nlohmann_json
+  LIBRARIES absl::cleanup absl::strings DNNL::dnnl Eigen3::Eigen nlohmann_json::nlohmann_json
             $<LINK_ONLY:OpenMP::OpenMP_CXX> spdlog::spdlog
 )
 
 if(FLOTILLA_HAS_CUDA)
+  target_sources(flotilla_runtime_cold PRIVATE cuda/probe_kernel.cu)
   # The static runtime looks for the driver only when it is first called.
   target_link_libraries(flotilla_runtime_cold PRIVATE $<LINK_ONLY:CUDA::cudart_static> ${CMAKE_DL_LIBS})
   # Only these two files see the toolkit, so builds with and without it share the rest in ccache.

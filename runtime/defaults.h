@@ -1,9 +1,10 @@
-// The default programs, which layers add to, and the default scope, which new executors take. Each
+// The default programs, which layers add to, and the default scope, which executors run in. Each
 // thread has its own defaults.
 #pragma once
 
 #include <optional>
 
+#include <memory>
 #include "flotilla/runtime/program.h"
 #include "flotilla/runtime/scope.h"
 
@@ -47,6 +48,23 @@ class ScopeGuard {
 
  private:
   Scope previous_;
+};
+
+class StoredNames;
+
+// Layers number their parameters ("fc_0.w_0", "fc_1.w_0") across all programs that are built under
+// one global scope, so that no two are shared by accident. While this guard lives, the numbers
+// start from 0 again. Two programs that are built alike, each under a guard, share their
+// parameters.
+class UniqueNameGuard {
+ public:
+  [[nodiscard]] UniqueNameGuard();
+  UniqueNameGuard(const UniqueNameGuard&) = delete;
+  UniqueNameGuard& operator=(const UniqueNameGuard&) = delete;
+  ~UniqueNameGuard();
+
+ private:
+  std::shared_ptr<StoredNames> previous_;
 };
 
 }  // namespace flotilla

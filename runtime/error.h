@@ -33,7 +33,8 @@ class Error : public std::runtime_error {
 // Makes text from outside fit for a message, by escaping control characters and broken UTF-8.
 std::string printable(std::string_view text);
 
-// Returns the printable form of `text` in single quotes, cut short if it is long.
+// Returns the printable form of `text` in single quotes, cut short if it is long. It hides the
+// password and the query of a URL.
 std::string quote(std::string_view text);
 
 }  // namespace flotilla

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/place.h"
 #include "flotilla/runtime/program.h"
@@ -22,17 +23,19 @@ using Feed = std::map<std::string, Tensor>;
 // An Executor keeps its scope alive. Use it from one thread at a time.
 class Executor {
  public:
-  explicit Executor(Place place = CPUPlace(), Scope scope = global_scope(),
+  // Without a scope, each run uses the global scope of that moment, so it follows a ScopeGuard.
+  explicit Executor(Place place = CPUPlace(), const std::optional<Scope>& scope = std::nullopt,
                     Precision precision = Precision::kFull);
   Executor(Executor&&) noexcept;
   Executor& operator=(Executor&&) noexcept;
   ~Executor();
 
   Place place() const { return place_; }
-  Scope scope() const { return scope_; }
+  Scope scope() const;
 
   // Runs the program's first block, and returns the values of `fetch_list`, which never change
-  // afterwards. Variables are matched by name, so a program's variables also serve for its clones.
+  // afterwards. A fetch may be another program's variable only if this program computes it in the
+  // same way, as a clone does.
   //
   // An op is skipped if it changes no persistable variable and no fetch depends on it. The inputs
   // of a skipped op need not be fed.
@@ -44,12 +47,11 @@ class Executor {
                           const std::vector<Variable>& fetch_list, const Scope& scope);
 
  private:
-  struct Plans;
+  struct State;
 
   Place place_;
-  Scope scope_;
   Precision precision_;
-  std::unique_ptr<Plans> plans_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace flotilla

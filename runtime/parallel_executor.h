@@ -15,7 +15,7 @@ struct ParallelExecutorOptions {
   std::optional<Program> main_program = {};
   // Another executor whose scope this one takes, as a test program takes that of its training.
   const ParallelExecutor* share_vars_from = nullptr;
-  // Where the parameters are. If it is unset, the global scope is used.
+  // Where the parameters are. If it is unset, each run uses the global scope of that moment.
   std::optional<Scope> scope = {};
   // The number of threads. 0 stands for the environment's CPU_NUM, or for 1 if that is unset.
   int num_places = 0;
@@ -24,10 +24,10 @@ struct ParallelExecutorOptions {
   std::vector<Place> places = {};
 };
 
-// Runs one program on several threads, each with a piece of the batch. The threads' gradients are
-// averaged, weighted by their numbers of examples, and the parameters are then updated, or the
-// gradients sent, once. So if the loss is a mean over examples, a step gives what an Executor gives
-// for the whole batch, up to rounding.
+// Runs one program on several threads, each with a piece of the batch. The threads' gradients and
+// fetches are merged, and the parameters are then updated, or the gradients sent, once. A step
+// gives what an Executor gives for the whole batch, up to rounding. So if a result is neither a
+// mean nor a sum over the examples, nor has a row for each, then one thread takes the whole batch.
 //
 // Run the startup program with an Executor first. A ParallelExecutor owns its threads. Call it from
 // one thread at a time.
@@ -43,8 +43,7 @@ class ParallelExecutor {
   Scope scope() const;
 
   // Runs one step, with the examples split evenly among the places. A place that gets no example
-  // stays idle. The pieces of a fetch that has a row for each example are joined. Any other fetch
-  // is averaged, weighted by examples, which suits a mean but not a sum.
+  // stays idle.
   std::vector<Tensor> run(const std::vector<Variable>& fetch_list, const Feed& feed = {});
 
   // Runs one step with one feed for each place. The feeds may differ in size.

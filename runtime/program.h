@@ -37,7 +37,7 @@ class Program {
   std::vector<Variable> all_parameters() const;
 
   // The seed of this program's random ops. The initial values of parameters follow the seed of the
-  // startup program.
+  // startup program. The programs that a Fleet makes from this one follow a later change too.
   uint64_t random_seed() const;
   void set_random_seed(uint64_t seed);
 

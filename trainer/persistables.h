@@ -14,8 +14,8 @@ void save_persistables(const std::filesystem::path& folder,
                        const Scope& scope = global_scope());
 
 // Call it after the startup program. The folder may also be an inference model, which has no
-// optimizer state. Variables are matched by name; a parameter that the folder lacks keeps its
-// value, with a warning.
+// optimizer state; of a model and persistables in one folder, the newer is loaded. Variables are
+// matched by name; a parameter that the folder lacks keeps its value, with a warning.
 void load_persistables(const std::filesystem::path& folder,
                        const Program& program = default_main_program(),
                        const Scope& scope = global_scope());

@@ -13,7 +13,7 @@ namespace flotilla {
 // How far one trainer is in a pass.
 struct PassProgress {
   int64_t rows = 0;     // It includes any rows that `seek` left out.
-  double loss_sum = 0;  // The first fetch, if it is one number, times its batch's rows.
+  double loss_sum = 0;  // The first fetch, if it is one number, added up over the examples.
 };
 
 // What a `fetch_handler` is told after each batch.
@@ -26,7 +26,7 @@ struct PassStep {
 };
 
 struct PassOptions {
-  // The threads' results are merged as by ParallelExecutor, so fetch a mean and not a sum.
+  // The threads' results are merged as by ParallelExecutor.
   std::vector<Variable> fetch_list = {};
   std::vector<std::string> fetch_info = {};  // If given, a name for each fetch, to be logged under.
   int64_t print_period = 100;                // In batches.

@@ -20,7 +20,7 @@ void add_log_level(OptionParser& parser) {
 
 void add_recovery_options(OptionParser& parser, RecoveryOptions& options) {
   parser.one({"--max-restarts,--max-restart", "N",
-              "How often the launcher restarts after a crash (default 3)"},
+              "How often to restart after a crash with no checkpoint between (default 3)"},
              set_number(options.max_restarts, 0, 1'000'000));
   parser.one({"--grace", "SECONDS", "How long SIGTERM waits for a last checkpoint (default 60)"},
              set_number(options.grace_seconds, 0.0, 1e6));

@@ -4,6 +4,7 @@
 #include "flotilla/deploy/cli/allocator.h"
 #include "flotilla/deploy/cli/commands.h"
 #include "flotilla/deploy/launcher/exit_code.h"
+#include "flotilla/deploy/launcher/process_setup.h"
 
 namespace flotilla::cli {
 namespace {
@@ -47,7 +48,7 @@ std::string overview() {
 
 int run(const Arguments& arguments) {
   if (arguments.empty()) {
-    fmt::print(stderr, "{}", overview());
+    print_notice(overview());
     return kExitUsage;
   }
   const std::string& name = arguments.front();
@@ -63,16 +64,19 @@ int run(const Arguments& arguments) {
   fail_usage("there is no command {}; see flotilla --help", quote(name));
 }
 
+int run_and_report(const Arguments& arguments) try {
+  return run(arguments);
+} catch (const std::exception& error) {
+  print_error(error);
+  const auto* own = dynamic_cast<const Error*>(&error);
+  return own != nullptr ? exit_code_for(*own) : kExitFailed;
+}
+
 }  // namespace
 }  // namespace flotilla::cli
 
 int main(int argc, char** argv) {
+  flotilla::guard_standard_streams();
   flotilla::keep_freed_memory();
-  try {
-    return flotilla::cli::run({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    flotilla::cli::print_error(error);
-    const auto* own = dynamic_cast<const flotilla::Error*>(&error);
-    return own != nullptr ? flotilla::exit_code_for(*own) : flotilla::kExitFailed;
-  }
+  return flotilla::exit_code_for_scheduler(flotilla::cli::run_and_report({argv + 1, argv + argc}));
 }

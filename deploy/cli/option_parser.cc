@@ -149,7 +149,12 @@ bool OptionParser::parse(std::vector<std::string> arguments) {
   }
   // A misspelt option comes first, since it is often why a required one is missing.
   const std::vector<std::string> extras = app_->remaining();
-  if (!extras.empty()) complaint = quote(extras.front()) + " is not an option of this command";
+  if (!extras.empty()) {
+    // The value of a misspelt option may be a secret.
+    const std::string& word = extras.front();
+    const std::string name = word.starts_with('-') ? word.substr(0, word.find('=')) : word;
+    complaint = quote(name) + " is not an option of this command";
+  }
   if (complaint.empty()) return true;
   fail_usage("{}; see {} --help", complaint, app_->get_name());
 }

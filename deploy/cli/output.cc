@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
+#include "flotilla/deploy/launcher/process_setup.h"
 
 namespace flotilla::cli {
 
@@ -14,7 +15,7 @@ void print_result(std::string_view text) {
 }
 
 void print_error(const std::exception& error) {
-  std::fprintf(stderr, "flotilla: %s\n", error.what());
+  print_notice(std::string("flotilla: ") + error.what() + "\n");
 }
 
 }  // namespace flotilla::cli

@@ -82,6 +82,7 @@ int run_export(OptionParser& parser, const Arguments& arguments) {
              set_enum(options.format, {"paddle", "npy"}));
   parser.one({"--output", "PREFIX", "What the files' paths start with", true},
              set_text(options.output));
+  parser.flag("--overwrite", "Replace files that are there already", options.overwrite);
   add_log_level(parser);
   if (!parser.parse(arguments)) return kExitDone;
   for (const std::string& path : job::export_model(options)) print_result(printable(path) + "\n");
@@ -112,7 +113,9 @@ int run_generate(OptionParser& parser, const Arguments& arguments) {
   job::GenerateOptions options;
   parser.one({"--rows", "N", "How many rows", true},
              set_number<int64_t>(options.rows, 0, 1'000'000'000));
-  parser.one({"--output", "FILE", "The file to write", true}, set_text(options.output));
+  parser.one({"--output", "FILE", "The file to write; as gzip if it ends in .gz", true},
+             set_text(options.output));
+  parser.flag("--overwrite", "Replace that file if it is there already", options.overwrite);
   parser.one({"--seed", "N", "Picks the rows; the hidden model is always the same (default 0)"},
              set_number<uint64_t>(options.seed, 0, UINT64_MAX));
   add_log_level(parser);

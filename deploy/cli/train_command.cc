@@ -8,6 +8,7 @@
 #include "flotilla/deploy/launcher/exit_code.h"
 #include "flotilla/deploy/launcher/gpu_shares.h"
 #include "flotilla/deploy/launcher/launcher.h"
+#include "flotilla/deploy/launcher/process_setup.h"
 #include "flotilla/deploy/launcher/signal_watcher.h"
 
 namespace flotilla::cli {
@@ -64,8 +65,8 @@ void wake_without_preempting() {
 
 // The user asked for the profile, so no log level hides it.
 void print_profile(const job::ProfileReport& report) {
-  fmt::print(stderr, "{}: {}The trace is {}\n", report.process, report.summary,
-             quote(report.trace.native()));
+  print_notice(fmt::format("{}: {}The trace is {}\n", report.process, report.summary,
+                           quote(report.trace.native())));
 }
 
 int train_in_this_process(const TrainFlags& flags, Fleet& fleet) {
@@ -74,6 +75,7 @@ int train_in_this_process(const TrainFlags& flags, Fleet& fleet) {
     fleet.init(MPISymetricRoleMaker({flags.cluster.master, flags.cluster.host, flags.cluster.job_id,
                                      flags.job.strategy.timeout_seconds}));
   }
+  fleet.set_default_job_id(flags.cluster.job_id);
   if (fleet.server_num() != 0)
     warn_of_ignored_counts(flags.cluster, fleet.server_num(), fleet.worker_num());
   try {

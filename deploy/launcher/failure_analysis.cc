@@ -111,7 +111,7 @@ void FailureAnalysis::report() const {
   const bool is_quoted = !process->has_forwarded_output() && !was_killed(status);
   log(LogLevel::kError, "{} {}; its log is {}{}", process->name(), how_it_ended(status),
       printable(process->log.path().native()), is_quoted ? ", which ends:" : "");
-  if (is_quoted) fmt::print(stderr, "{}", last_lines(process->log, kLinesShown));
+  if (is_quoted) write_to_standard_error(last_lines(process->log, kLinesShown));
   if (!has_crashed(status)) report_other_causes();
 }
 

@@ -8,6 +8,7 @@
 #include "flotilla/deploy/launcher/exit_code.h"
 #include "flotilla/deploy/launcher/failure_analysis.h"
 #include "flotilla/deploy/launcher/layout_planner.h"
+#include "flotilla/deploy/launcher/restart_budget.h"
 #include "flotilla/fleet/rendezvous/rendezvous.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
@@ -72,7 +73,10 @@ proto::RoundResult make_result(proto::RoundResult::Kind kind, int exit_code,
 class Launcher {
  public:
   explicit Launcher(const LaunchOptions& options)
-      : options_(options), cluster_(options), planner_(options.cluster) {}
+      : options_(options),
+        budget_(options.recovery.max_restarts, options.cluster.log_dir),
+        cluster_(options, budget_.progress_file()),
+        planner_(options.cluster) {}
 
   int run() try {
     if (options_.cluster.master.empty()) {
@@ -80,17 +84,16 @@ class Launcher {
     } else {
       rendezvous_.emplace(options_.cluster.master, planner_.join_request(), "machine", wait_limit_);
     }
-    for (;; ++restarts_) {
+    while (true) {
       const proto::RoundResult result = rendezvous_ ? run_round(*rendezvous_) : run_processes();
       if (result.kind() == result.DONE) return kExitDone;
       if (result.kind() == result.FAILED) return result.exit_code();
-      if (!may_restart()) {
+      if (!budget_.has_restart_left()) {
         log(LogLevel::kError, "the job is not restarted, since --max-restarts is {}",
             options_.recovery.max_restarts);
         return result.exit_code();
       }
-      log(LogLevel::kWarning, "restarting the job ({} of {})", restarts_ + 1,
-          options_.recovery.max_restarts);
+      log(LogLevel::kWarning, "restarting the job ({})", budget_.spend());
     }
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kCancelled) throw;
@@ -98,8 +101,6 @@ class Launcher {
   }
 
  private:
-  bool may_restart() const { return restarts_ < options_.recovery.max_restarts; }
-
   void check_for_signals() {
     cluster_.handle_pending_events();
     if (!cluster_.stop_signals().empty()) fail(ErrorCode::kCancelled, "stopped by a signal");
@@ -109,8 +110,8 @@ class Launcher {
   proto::RoundResult run_round(Rendezvous& rendezvous) {
     proto::RoundResult local;
     try {
-      layout_ = rendezvous.join(restarts_);
-      restarts_ = rendezvous.restarts();
+      layout_ = rendezvous.join(budget_.restarts(), budget_.forgiven());
+      budget_.catch_up(rendezvous.restarts(), rendezvous.forgiven_restarts());
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kPeerLost || cluster_.processes().empty()) throw;
       log(LogLevel::kError, "{}", error.what());
@@ -125,10 +126,10 @@ class Launcher {
             make_result(proto::RoundResult::FAILED, exit_code_for(error), error.what()));
       throw;
     }
-    local.set_restarts(restarts_);
+    local.set_restarts(budget_.restarts());
+    local.set_forgiven_restarts(budget_.forgiven());
     proto::RoundResult job = rendezvous.finish_round(local);
-    restarts_ =
-        std::clamp(job.restarts(), restarts_, std::max(restarts_, options_.recovery.max_restarts));
+    budget_.catch_up(job.restarts(), job.forgiven_restarts());
     const bool has_remote_cause = job.kind() != job.DONE && job.rank() != rendezvous.rank() &&
                                   (job.kind() > local.kind() || job.kind() >= job.FAILED);
     if (has_remote_cause || local.kind() == local.LOST_PEER)
@@ -139,13 +140,14 @@ class Launcher {
   // Starts this machine's processes, and returns their result once they have ended.
   proto::RoundResult run_processes() {
     const bool is_first_start = cluster_.processes().empty();
-    cluster_.start_all(layout_, restarts_);
+    cluster_.start_all(layout_, budget_.restarts());
     if (is_first_start || rendezvous_) log_start();
     is_training_ = true;
     bool is_halted = false;
     do {
       cluster_.wait_while(
           [&] {
+            budget_.note_progress();
             is_halted = rendezvous_ && rendezvous_->must_halt();
             return cluster_.stop_signals().empty() && !is_halted &&
                    !FailureAnalysis(cluster_).has_failure();
@@ -157,6 +159,7 @@ class Launcher {
 
     is_training_ = false;
     const FailureAnalysis failure = stop_after_failure(cluster_);
+    budget_.note_progress();
     proto::RoundResult result =
         failure.has_failure()
             ? failure.round_result()
@@ -184,7 +187,7 @@ class Launcher {
   // Restarts a crashed trainer if the rest of the job can go on. Returns whether it did.
   bool restart_lone_trainer() {
     const auto can_restart_alone = [&] {
-      return options_.rejoin && may_restart() &&
+      return options_.rejoin && budget_.has_restart_left() &&
              FailureAnalysis(cluster_).lone_crashed_trainer() != nullptr;
     };
     cluster_.wait_while(can_restart_alone, kServerReactionSeconds);
@@ -192,19 +195,18 @@ class Launcher {
     const JobProcess* trainer = failure.lone_crashed_trainer();
     if (trainer == nullptr || !can_restart_alone()) return false;
     failure.report();
-    log(LogLevel::kWarning, "restarting {} alone ({} of {})", trainer->name(), ++restarts_,
-        options_.recovery.max_restarts);
-    cluster_.start(*trainer, restarts_);
+    log(LogLevel::kWarning, "restarting {} alone ({})", trainer->name(), budget_.spend());
+    cluster_.start(*trainer, budget_.restarts());
     return true;
   }
 
   const LaunchOptions& options_;
+  RestartBudget budget_;
   LocalCluster cluster_;
   LayoutPlanner planner_;
   const WaitLimit wait_limit_{options_.timeout_seconds, [this] { check_for_signals(); }};
   std::optional<Rendezvous> rendezvous_;
   JobLayout layout_;
-  int restarts_ = 0;
   bool is_training_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "flotilla/deploy/launcher/gpu_shares.h"
+#include "flotilla/pserver/checkpoint/progress_file.h"
 #include "flotilla/pserver/net/auth/credentials.h"
 #include "flotilla/pserver/net/auth/listening_address.h"
 #include "flotilla/pserver/server/status_service.h"
@@ -54,8 +55,9 @@ std::string JobProcess::name() const {
   return fmt::format("{} {}", is_server ? "server" : "trainer", index);
 }
 
-LocalCluster::LocalCluster(const LaunchOptions& options)
+LocalCluster::LocalCluster(const LaunchOptions& options, std::string progress_file)
     : options_(options),
+      progress_file_(std::move(progress_file)),
       generated_job_id_(fmt::format("{:08x}", std::random_device()())),
       generated_token_(random_secret()),
       watched_{{{take_over_signals(), POLLIN, 0},
@@ -131,6 +133,7 @@ std::map<std::string, std::string> LocalCluster::variables_for(const JobProcess&
       {"PADDLE_TRAINER_ID", process.is_server ? "" : std::to_string(process.index)},
       {"PADDLE_PSERVER_ID", ""},
       {"PADDLE_JOB_ID", job_id.empty() && is_all_local ? generated_job_id_ : job_id},
+      {kProgressFileVariable, progress_file_},
       {kRestartsVariable, std::to_string(restarts)}};
   if (!endpoint.empty())
     variables.insert(
@@ -191,7 +194,7 @@ void LocalCluster::on_signal(int number) {
     signal_all(SIGSTOP);
     raise(SIGSTOP);
     signal_all(SIGCONT);
-  } else if (number != SIGCHLD) {
+  } else if (number != SIGCHLD && number != SIGPIPE) {
     stop_signals_.push_back(number);
   }
 }

@@ -35,7 +35,8 @@ struct JobProcess {
 class LocalCluster {
  public:
   // Takes over the launcher's signals, so it must be constructed before any thread is started.
-  explicit LocalCluster(const LaunchOptions& options);
+  // The processes are told to make `progress_file` at each checkpoint.
+  LocalCluster(const LaunchOptions& options, std::string progress_file);
 
   // The servers come first in the list.
   const std::deque<JobProcess>& processes() const { return processes_; }
@@ -63,6 +64,7 @@ class LocalCluster {
   void forward_output(const pollfd& pipe, std::FILE* stream) const;
 
   const LaunchOptions& options_;
+  const std::string progress_file_;
 
   // A job that runs wholly on this machine gets this id and token, unless the user gave them.
   const std::string generated_job_id_;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "flotilla/deploy/launcher/exit_code.h"
+#include "flotilla/deploy/launcher/process_setup.h"
 #include "flotilla/runtime/base/awake_clock.h"
 #include "flotilla/runtime/base/log.h"
 
@@ -48,7 +49,7 @@ void SignalWatcher::watch(const std::stop_token& stop) {
     }
     if (!is_over) continue;
     log(LogLevel::kError, "stopped by a signal, with no new checkpoint: {}", strsignal(received_));
-    _exit(exit_code().value_or(kExitRestartable));
+    _exit(exit_code_for_scheduler(exit_code().value_or(kExitRestartable)));
   }
 }
 

@@ -15,12 +15,6 @@ if (($# < 2)); then
   exit 2
 fi
 shift
-for argument; do
-  if [[ $argument == --overwrite ]]; then
-    echo "--overwrite would delete the checkpoints at each restart; remove the folder instead." >&2
-    exit 2
-  fi
-done
 
 if [[ -z ${PADDLE_MASTER:-} ]]; then
   # Ask rank 0 for its host, which is loopback if all ranks share one machine. The answer has a
@@ -33,9 +27,14 @@ if [[ -z ${PADDLE_MASTER:-} ]]; then
 fi
 export FLOTILLA_JOB_TOKEN=${FLOTILLA_JOB_TOKEN:-$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')}
 export FLOTILLA_RESTARTS=0
+# A rank on this machine makes the file at each checkpoint, which renews the restarts.
+progress=$(mktemp -d)
+trap 'rm -r "$progress"' EXIT
+export FLOTILLA_PROGRESS_FILE=$progress/saved
 # Pass the variables to the ranks by name, so that no secret appears on a command line.
 for name in "${!FLOTILLA_@}" "${!PADDLE_@}" "${!CPU_NUM@}"; do options+=(-x "$name"); done
 
+fruitless_restarts=0
 is_stopping=false
 trap 'is_stopping=true; kill %% 2>/dev/null || true' TERM INT
 while true; do
@@ -49,6 +48,7 @@ while true; do
   # Restart only if a rank lost a peer (75), or was ended by SIGILL, SIGBUS, SIGFPE, SIGKILL,
   # SIGSEGV or SIGTERM.
   [[ $code =~ ^(75|132|135|136|137|139|143)$ ]] || exit "$code"
-  ((++FLOTILLA_RESTARTS <= ${PADDLE_MAX_RESTART:-3})) || exit "$code"
-  echo "Restarting the job ($FLOTILLA_RESTARTS of ${PADDLE_MAX_RESTART:-3})." >&2
+  if rm "$FLOTILLA_PROGRESS_FILE" 2>/dev/null; then fruitless_restarts=0; fi
+  ((++FLOTILLA_RESTARTS, ++fruitless_restarts <= ${PADDLE_MAX_RESTART:-3})) || exit "$code"
+  echo "Restarting the job ($fruitless_restarts of ${PADDLE_MAX_RESTART:-3})." >&2
 done

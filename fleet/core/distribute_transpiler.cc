@@ -43,6 +43,7 @@ void DistributeTranspiler::transpile(const TranspileOptions& options) {
   JobPlan plan = plan_job({single_machine}, cluster, state_->config);
   state_->rank = options.trainer_id;
   state_->trainer = trainer_programs(plan, options.trainer_id).front();
+  ProgramAccess::follow_seed(single_machine.startup, state_->trainer.startup);
   state_->plan = std::move(plan);
 }
 

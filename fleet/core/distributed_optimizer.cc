@@ -3,6 +3,7 @@
 #include "flotilla/fleet/core/fleet_state.h"
 #include "flotilla/fleet/fleet.h"
 #include "flotilla/runtime/defaults.h"
+#include "flotilla/runtime/program/stored_names.h"
 
 namespace flotilla {
 namespace {
@@ -24,12 +25,16 @@ void make_programs(FleetState& fleet, const std::vector<ProgramPair>& single_mac
   for (const ProgramPair& pair : single_machine) fleet.originals.push_back(pair.main);
   if (fleet.role.role == Role::kServer) {
     fleet.programs.assign(single_machine.size(), server_programs(plan, fleet.role.current_id));
-    fleet.server_partition = {std::move(plan.placement), scopes.front(), fleet.role.current_id,
+    fleet.server_partition = {plan.placement, scopes.front(), fleet.role.current_id,
                               plan.job.server_count()};
+    fleet.server_plan = std::move(plan);
   } else {
     fleet.worker = std::make_unique<Worker>(std::move(plan), fleet.role.current_id, scopes);
     fleet.programs = fleet.worker->programs();
   }
+  // A seed may be set on the Fleet's startup program as well as on the user's own.
+  for (size_t i = 0; i < (fleet.worker ? single_machine.size() : 1); ++i)
+    ProgramAccess::follow_seed(single_machine[i].startup, fleet.programs[i].startup);
   fleet.stage = FleetState::Stage::kMinimize;
 }
 
@@ -97,7 +102,11 @@ void DistributedOptimizer::apply_gradients(
     fail_argument("there are no parameters to train");
   check_shared_parameters(mains);
   std::vector<ProgramPair> single_machine;
+  // The programs have one optimizer, so they share its count of steps.
+  const std::shared_ptr<StoredNames> names = StoredNames::current();
+  const StoredNames::Counters counters = names->counters();
   for (size_t i = 0; i < mains.size(); ++i) {
+    names->set_counters(counters);
     optimizer_.apply_gradients(gradients[i], program_startups[i]);
     single_machine.push_back({mains[i], program_startups[i]});
   }

@@ -54,7 +54,7 @@ T combined(ReduceOp op, T a, T b) {
 
 }  // namespace
 
-Fleet::Fleet() : state_(std::make_shared<FleetState>()) {}
+Fleet::Fleet() : state_(std::make_shared<FleetState>()) { reserve_standard_descriptors(); }
 
 Fleet::~Fleet() {
   abort_worker(std::uncaught_exceptions() != 0
@@ -67,6 +67,12 @@ void Fleet::init(const RoleMaker& role_maker) {
   state_->role = role_maker.options_;
   state_->port = role_maker.reserved_port_;
   state_->stage = Stage::kInit;
+  Cancellation::set_for_this_thread(state_->cancellation);
+}
+
+void Fleet::set_default_job_id(const std::string& id) {
+  state_->expect_stage(Stage::kInit, "set_default_job_id");
+  if (state_->role.job_id.empty()) state_->role.job_id = id;
 }
 
 bool Fleet::is_worker() const { return role_for(*state_, "is_worker").role == Role::kWorker; }
@@ -126,11 +132,16 @@ void Fleet::keep_checkpoints(const CheckpointOptions& options) {
 
 void Fleet::init_server(const std::filesystem::path& folder) {
   state_->expect(Role::kServer, Stage::kMinimize, "init_server");
+  auto port =
+      std::make_shared<ServerPort>(state_->server_plan.job, server_index(), *state_->cancellation);
+  // The programs are made again, because they hold seeds that may have been set since minimize.
+  std::ranges::fill(state_->programs, server_programs(state_->server_plan, server_index()));
   Executor(CPUPlace(), state_->server_partition.scope).run(startup_program());
   if (!folder.empty()) {
-    load_saved_values(folder, state_->server_partition);
+    load_saved_values(folder, state_->server_partition, Verification::kWhileLoading);
     state_->is_loaded = true;
   }
+  state_->server_port = std::move(port);
   state_->stage = Stage::kInitRole;
 }
 
@@ -140,6 +151,7 @@ void Fleet::run_server() {
   const Scope scope = state_->server_partition.scope.new_scope();
   auto options = std::make_shared<ServerOptions>();
   options->cancellation = state_->cancellation;
+  options->port = std::move(state_->server_port);
   options->is_loaded = state_->is_loaded;
   options->trainer_endpoints = state_->role.worker_endpoints;
   options->checkpoints = state_->checkpoints;
@@ -150,6 +162,7 @@ void Fleet::run_server() {
 
 void Fleet::init_worker() {
   state_->expect(Role::kWorker, Stage::kMinimize, "init_worker");
+  Cancellation::set_for_this_thread(state_->cancellation);
   state_->worker->join(state_->cancellation, state_->checkpoints);
   state_->stage = Stage::kInitRole;
 }
@@ -226,12 +239,14 @@ void Fleet::save_inference_model(const std::filesystem::path& folder,
 
 void Fleet::stop_worker() {
   joined_worker(*state_, "stop_worker").stop();
+  state_->cancellation->end_job();
   state_->stage = Stage::kEnd;
 }
 
 void Fleet::abort_worker(const std::string& reason) {
   if (state_->stage != Stage::kInitRole || !state_->worker) return;
   state_->stage = Stage::kEnd;
+  state_->cancellation->end_job();
   state_->worker->abort(reason);
 }
 

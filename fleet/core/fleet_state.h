@@ -2,6 +2,7 @@
 
 #include "flotilla/fleet/core/worker.h"
 #include "flotilla/fleet/role_maker.h"
+#include "flotilla/pserver/server/server.h"
 
 namespace flotilla {
 
@@ -21,9 +22,11 @@ struct FleetState {
   std::vector<Program> originals;     // The losses' own programs.
   std::vector<ProgramPair> programs;  // The programs that this process runs.
   std::optional<CheckpointOptions> checkpoints;
-  bool is_loaded = false;          // Whether init_server was given a folder to load.
-  Partition server_partition;      // It is set on a server.
-  std::unique_ptr<Worker> worker;  // It is set on a trainer.
+  bool is_loaded = false;  // Whether init_server was given a folder to load.
+  JobPlan server_plan;     // These two are set on a server.
+  Partition server_partition;
+  std::shared_ptr<ServerPort> server_port;  // It is set between init_server and run_server.
+  std::unique_ptr<Worker> worker;           // It is set on a trainer.
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
 };
 

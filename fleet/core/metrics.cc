@@ -11,6 +11,7 @@ namespace {
 
 constexpr double kLogOddsRange = 32;
 constexpr int64_t kBuckets = 1 << 18;
+constexpr double kIgnoredLabel = -100;
 
 std::vector<double> as_doubles(const Tensor& tensor) {
   return with_any_type(tensor.dtype(), [&]<typename T>(T) {
@@ -81,11 +82,16 @@ void AucStatistics::update(const Tensor& probabilities, const Tensor& labels) {
   std::vector<int64_t> buckets(labels.size());
   for (int64_t row = 0; row < labels.size(); ++row)
     buckets[row] = bucket_of(scores[(row + 1) * width - 1]);
+  const std::vector<double> classes = as_doubles(labels);
+  for (const double label : classes) {
+    if (label >= 0 || label == -1 || label == kIgnoredLabel) continue;
+    fail_argument("a label is {}; it must be above 0, or 0 or -1 for a negative", label);
+  }
   const std::span<int64_t> positives = positives_.mutable_values<int64_t>();
   const std::span<int64_t> negatives = negatives_.mutable_values<int64_t>();
   auto bucket = buckets.begin();
-  for (const double label : as_doubles(labels)) {
-    if (label >= 0) ++(label > 0 ? positives : negatives)[*bucket];
+  for (const double label : classes) {
+    if (label != kIgnoredLabel) ++(label > 0 ? positives : negatives)[*bucket];
     ++bucket;
   }
 }

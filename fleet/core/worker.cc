@@ -2,25 +2,12 @@
 
 #include <algorithm>
 
-#include "flotilla/runtime/executor.h"
+#include "flotilla/fleet/core/initial_values.h"
 #include "flotilla/trainer/parameters/grpc/grpc_service.h"
 #include "flotilla/trainer/saving/saved_file.h"
 
 namespace flotilla {
 namespace {
-
-// Runs the startup ops whose outputs have no value yet. `add_table_state` only adds to its table,
-// so it can safely run again.
-void complete_startup(const Program& startup, const Scope& scope) {
-  const Program rest = startup.clone();
-  std::erase_if(ProgramAccess::edit(rest).blocks.front().ops, [&](const OpDesc& op) {
-    return std::ranges::any_of(all_outputs(op), [&](const std::string& name) {
-      const std::shared_ptr<Value> value = ScopeAccess::find(scope, name);
-      return value && (value->table || value->tensor.defined()) && op.type != "add_table_state";
-    });
-  });
-  Executor(CPUPlace(), scope).run(rest);
-}
 
 // Makes a name that programs share stand for one value in all their scopes, as it does on servers.
 void share_values_by_name(const std::vector<ProgramPair>& programs,
@@ -62,6 +49,7 @@ Scope Worker::scope_of(const Variable& variable, const std::vector<Program>& ori
 
 void Worker::join(const std::shared_ptr<Cancellation>& cancellation,
                   const std::optional<CheckpointOptions>& checkpoints) {
+  const std::vector<NameSet> were_set = variables_set_before_joining();
   for (size_t i = 0; i < scopes_.size(); ++i) {
     if (ScopeBinding::of(scopes_[i])) {
       fail(ErrorCode::kFailedPrecondition,
@@ -70,9 +58,13 @@ void Worker::join(const std::shared_ptr<Cancellation>& cancellation,
     complete_startup(programs_[i].startup, scopes_[i]);
     attach_resource(scopes_[i], steps_);
   }
+  plan_.job = current_job(plan_);
   plan_.job.set_checkpoints(checkpoints);
   service_ = make_service(cancellation);
   bind_scopes();
+  hand_over_all(were_set);
+  // No sync step may begin before another trainer's initial values are in.
+  if (plan_.job.mode == Mode::kSync && plan_.job.trainer_count > 1) service_->barrier();
   refresh_dense_parameters();
   if (checkpoints) begin_checkpoints(*checkpoints, cancellation);
 }
@@ -176,6 +168,7 @@ std::unique_ptr<ParameterService> Worker::make_service(
        .rank = rank_,
        .placement = plan_.placement,
        .cancellation = std::move(cancellation),
+       .steps = steps_,
        .merge_steps = plan_.strategy.merge_steps,
        .geo_steps = plan_.strategy.geo_steps,
        .local_copies = trainers_run_optimizer(plan_) ? shared_values() : Partition(),
@@ -190,19 +183,52 @@ void Worker::bind_scopes() {
       if (placed == plan_.placement.end()) continue;
       const auto is_this_scope = [&](const auto& entry) { return entry.first == scopes_[i]; };
       if (std::ranges::none_of(bindings_, is_this_scope)) {
-        auto binding = std::make_shared<ScopeBinding>(ScopeBinding{service_, {}});
+        auto binding = std::make_shared<ScopeBinding>();
+        binding->service = service_;
         bindings_.emplace_back(scopes_[i], binding);
-        attach_resource(scopes_[i], std::move(binding));
+        attach_resource<ExternalVariables>(scopes_[i], std::move(binding));
       }
       ScopeBinding::of(scopes_[i])->placement.insert(*placed);
     }
   }
 }
 
+// Returns, for each program, those of its scope's variables that the servers must be given.
+std::vector<NameSet> Worker::variables_set_before_joining() const {
+  std::vector<NameSet> were_set(scopes_.size());
+  for (size_t i = 0; i < scopes_.size(); ++i) {
+    NameSet placed = service_held_names(plan_, i);
+    std::erase_if(placed, [&](const std::string& name) { return !plan_.placement.contains(name); });
+    // A startup program of any of the programs may have given the value.
+    for (const ProgramPair& pair : plan_.updating)
+      placed = variables_that_were_set(pair.startup, scopes_[i], placed);
+    were_set[i] = std::move(placed);
+  }
+  return were_set;
+}
+
+// Afterwards, only a trainer that runs the optimizer has any use for tables of its own.
+void Worker::hand_over_all(const std::vector<NameSet>& names_by_program) const {
+  NameSet done;
+  for (size_t i = 0; i < scopes_.size(); ++i) {
+    for (const std::string& name : names_by_program[i]) {
+      if (done.insert(name).second) hand_over(name, scopes_[i], *ScopeBinding::of(scopes_[i]));
+    }
+  }
+  if (!trainers_run_optimizer(plan_)) erase_table_copies();
+}
+
+void Worker::erase_table_copies() const {
+  for (auto [scope, binding] : bindings_) {
+    for (const auto& [name, placed] : binding->placement) {
+      if (placed.var.kind == VarKind::kTable) scope.erase(name);
+    }
+  }
+}
+
 void Worker::begin_checkpoints(const CheckpointOptions& options,
                                std::shared_ptr<Cancellation> cancellation) {
-  Checkpointer::Trainer trainer{
-      plan_.job.trainer_count, plan_.job.allows_rejoining, steps_, std::move(cancellation), {}};
+  Checkpointer::Trainer trainer{plan_.job.allows_rejoining, steps_, std::move(cancellation), {}};
   for (size_t i = 0; i < scopes_.size(); ++i) {
     const NameSet in_service = service_held_names(plan_, i);
     for (const auto& [name, var] : global_block_of(plan_.single_machine[i].main).vars) {
@@ -229,12 +255,8 @@ void Worker::refresh_dense_parameters() const {
 // A scope's copy of a table that is held outside it has only some of the rows, so it is removed.
 std::shared_ptr<ParameterService> Worker::detach_service() {
   checkpointer_.reset();
-  for (auto& [scope, binding] : bindings_) {
-    detach_resource<ScopeBinding>(scope);
-    for (const auto& [name, placed] : binding->placement) {
-      if (placed.var.kind == VarKind::kTable) scope.erase(name);
-    }
-  }
+  erase_table_copies();
+  for (const auto& [scope, binding] : bindings_) detach_resource<ExternalVariables>(scope);
   bindings_.clear();
   return std::exchange(service_, nullptr);
 }

@@ -52,6 +52,9 @@ class Worker {
   TableScopes table_scopes() const;
   std::unique_ptr<ParameterService> make_service(std::shared_ptr<Cancellation> cancellation) const;
   void bind_scopes();
+  std::vector<NameSet> variables_set_before_joining() const;
+  void hand_over_all(const std::vector<NameSet>& names_by_program) const;
+  void erase_table_copies() const;
   void begin_checkpoints(const CheckpointOptions& options,
                          std::shared_ptr<Cancellation> cancellation);
   void refresh_dense_parameters() const;

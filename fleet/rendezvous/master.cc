@@ -149,10 +149,12 @@ void Master::try_to_end_round() {
   proto::RoundResult& worst = *job_result.envelope.mutable_round_result();
   bool have_all_ended = true;
   int restarts = 0;
+  int forgiven = 0;
   for (const auto& [link, participant] : participants_) {
     have_all_ended = have_all_ended && participant.result;
     if (!participant.result) continue;
     restarts = std::max(restarts, participant.result->restarts());
+    forgiven = std::max(forgiven, participant.result->forgiven_restarts());
     if (participant.result->kind() <= worst.kind()) continue;
     worst = *participant.result;
     worst.set_rank(participant.rank);
@@ -161,6 +163,7 @@ void Master::try_to_end_round() {
   }
   if (have_all_ended) {
     worst.set_restarts(restarts);
+    worst.set_forgiven_restarts(forgiven);
     send_to_participants(job_result);
     participants_.clear();
     is_round_running_ = is_halting_ = false;

@@ -82,7 +82,8 @@ std::optional<std::string> reason_to_refuse_join(const proto::Join& join,
   if (join.has_rank() && (join.rank() < 0 || join.rank() >= own_join.size()))
     return fmt::format("there is no rank {} among {}", join.rank(), own_join.size());
   if (!is_host(join.host()) || !is_valid_offer(join.servers()) ||
-      !is_valid_offer(join.trainers()) || join.restarts() < 0 || join.restarts() == INT32_MAX)
+      !is_valid_offer(join.trainers()) || join.restarts() < 0 || join.restarts() == INT32_MAX ||
+      join.forgiven_restarts() < 0 || join.forgiven_restarts() > join.restarts())
     return "its host, its ports or its number of restarts cannot be used";
   return std::nullopt;
 }
@@ -90,10 +91,13 @@ std::optional<std::string> reason_to_refuse_join(const proto::Join& join,
 std::vector<proto::Plan> plans_for(std::span<const proto::Join> joins) {
   const std::vector<size_t> order = in_rank_order(joins);
   const int restarts = std::ranges::max(joins, {}, &proto::Join::restarts).restarts();
+  const int forgiven =
+      std::ranges::max(joins, {}, &proto::Join::forgiven_restarts).forgiven_restarts();
   std::vector<proto::Plan> plans(joins.size());
   for (int rank = 0; rank < std::ssize(order); ++rank) {
     plans[order[rank]].set_rank(rank);
     plans[order[rank]].set_restarts(restarts);
+    plans[order[rank]].set_forgiven_restarts(forgiven);
   }
   const Endpoints servers =
       assign_processes(joins, order, &proto::Join::servers, &proto::Plan::mutable_servers, plans);

@@ -35,9 +35,10 @@ Rendezvous::Rendezvous(std::string master_endpoint, proto::Join join, std::strin
       participant_noun_(std::move(participant_noun)),
       wait_limit_(std::move(wait_limit)) {}
 
-JobLayout Rendezvous::join(int restarts) {
+JobLayout Rendezvous::join(int restarts, int forgiven_restarts) {
   if (!has_resolved_addresses_) resolve_addresses();
   join_.set_restarts(restarts);
+  join_.set_forgiven_restarts(forgiven_restarts);
   is_halted_ = false;
   client_.reset();
   std::string progress;
@@ -80,6 +81,7 @@ bool Rendezvous::await_plan(std::string& progress) {
     wait_limit_.check_cancelled();
     if (clock.seconds() >= next_try) {
       next_try = clock.seconds() + kSecondsBetweenJoinAttempts;
+      if (progress.empty() || !client_) follow_master_name();
       start_master_if_possible();
       Message request;
       *request.envelope.mutable_join() = join_;
@@ -133,6 +135,21 @@ proto::RoundResult Rendezvous::finish_round(const proto::RoundResult& local_resu
 // Finds out whether this machine can run the master, and by which host the others reach it.
 void Rendezvous::resolve_addresses() {
   const std::vector<Address> addresses = resolve(host_of(master_endpoint_), wait_limit_);
+  find_local_master_address(addresses);
+  // The other machines are known to reach this one by the master's host name. They may not reach
+  // the address that the name has here.
+  if (join_.host().empty() && local_master_address_) join_.set_host(host_of(master_endpoint_));
+  wait_limit_.retry("a route to " + master_name_, [&] {
+    for (const Address& address : addresses) {
+      const std::optional<Address> source = address.source_address();
+      if (join_.host().empty() && source) join_.set_host(source->text());
+    }
+    return !join_.host().empty();
+  });
+  has_resolved_addresses_ = true;
+}
+
+void Rendezvous::find_local_master_address(const std::vector<Address>& addresses) {
   if (!std::ranges::all_of(addresses, &Address::is_loopback))
     expect_access_control(master_endpoint_, credentials_);
   // The master listens on only one of its name's addresses. Otherwise two processes could each get
@@ -147,17 +164,15 @@ void Rendezvous::resolve_addresses() {
     local_master_address_ = addresses.front();
   }
   join_.set_is_beside_master(local_master_address_.has_value());
-  // The other machines are known to reach this one by the master's host name. They may not reach
-  // the address that the name has here.
-  if (join_.host().empty() && local_master_address_) join_.set_host(host_of(master_endpoint_));
-  wait_limit_.retry("a route to " + master_name_, [&] {
-    for (const Address& address : addresses) {
-      const std::optional<Address> source = address.source_address();
-      if (join_.host().empty() && source) join_.set_host(source->text());
-    }
-    return !join_.host().empty();
-  });
-  has_resolved_addresses_ = true;
+}
+
+// When a pod is replaced, its name gives the old address for a while, even to the new pod itself.
+void Rendezvous::follow_master_name() {
+  if (local_master_address_) return;
+  const std::vector<Address>& addresses = master_resolver_.addresses();
+  if (!addresses.empty()) find_local_master_address(addresses);
+  if (local_master_address_) client_.reset();
+  master_resolver_.look_up_again();
 }
 
 void Rendezvous::start_master_if_possible() try {

@@ -23,15 +23,16 @@ class Rendezvous {
 
   // Waits until all machines have joined, and returns the job's layout. Throws kPeerLost, naming
   // the missing machines, if they do not come in time.
-  JobLayout join(int restarts);
+  JobLayout join(int restarts, int forgiven_restarts = 0);
 
   // Joins a round and finishes it at once, for processes that will not restart. The process that
   // runs the master returns only when all the others have their plans.
   JobLayout join_once();
 
-  // Both are known after `join`. `restarts` is the highest count of any machine.
+  // These are known after `join`. The counts are the highest of any machine.
   int rank() const { return plan_.rank(); }
   int restarts() const { return plan_.restarts(); }
+  int forgiven_restarts() const { return plan_.forgiven_restarts(); }
 
   // Returns whether another machine has failed or the master is lost. It takes a few hundredths of
   // a second.
@@ -43,6 +44,8 @@ class Rendezvous {
 
  private:
   void resolve_addresses();
+  void find_local_master_address(const std::vector<Address>& addresses);
+  void follow_master_name();
   void start_master_if_possible();
   bool await_plan(std::string& progress);
   std::optional<Message> poll_master();
@@ -54,6 +57,7 @@ class Rendezvous {
   const WaitLimit wait_limit_;
   const Credentials credentials_ = Credentials::from_environment();
   bool has_resolved_addresses_ = false;
+  BackgroundResolver master_resolver_{host_of(master_endpoint_)};
   std::optional<Address> local_master_address_;  // It is set if this machine can run the master.
   std::unique_ptr<Master> master_;               // It is set if this process runs the master.
   std::optional<ControlClient> client_;          // This round's link to the master, while it lasts.

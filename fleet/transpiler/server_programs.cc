@@ -132,7 +132,7 @@ Program server_main(const JobPlan& plan, int server_index) {
     for (const auto& [placed, piece] : pieces) builder.add_update(placed.var, piece);
     spec.programs.push_back(builder.training());
   }
-  append_op(main.blocks.front(), listen_and_serv_op(plan.job, server_index, spec));
+  append_op(main.blocks.front(), listen_and_serv_op(current_job(plan), server_index, spec));
   return ProgramAccess::make(std::move(main));
 }
 

@@ -2,6 +2,7 @@
 // servers, and adds the ops that exchange parameters and gradients with them.
 #include <algorithm>
 
+#include "flotilla/fleet/transpiler/sent_gradients.h"
 #include "flotilla/fleet/transpiler/transpiler.h"
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/runtime/program/program_desc.h"
@@ -32,31 +33,44 @@ bool moves_to_servers(const OpDesc& op) {
   return op.attrs.contains(kUpdatedPair) || op.role == OpRole::kLearningRate;
 }
 
-Program trainer_main(const JobPlan& plan, int index, uint64_t rank) {
-  ProgramDesc program = ProgramAccess::read(plan.single_machine[index].main);
-  insert_step_check(program.blocks.front());
-  if (plan.job.server_count() == 0) return ProgramAccess::make(std::move(program));
-  program.random_seed += rank << 32;  // Each trainer has dropout masks of its own.
-  BlockDesc& block = program.blocks.front();
-  const std::map<std::string, std::string> gradients = trained_parameters(block);
-  if (!trainers_run_optimizer(plan)) drop_ops(block, plan.placement, moves_to_servers);
-  const std::optional<std::string> loss = loss_of(block);
-  append_op(block, send_op(index, gradients, loss ? batch_variable(block, *loss) : std::nullopt));
-  read_from_service(block, plan.placement, index);
-  return ProgramAccess::make(std::move(program));
+// The step's check then looks at the gradients that are sent.
+void drop_norm_clips(BlockDesc& block, const SentGradients& sent) {
+  drop_ops(block, {}, [](const OpDesc& op) {
+    return op.type == "clip_by_norm" && op.role == OpRole::kOptimize;
+  });
+  Names& checked = std::ranges::find(block.ops, "check_step", &OpDesc::type)->inputs["X"];
+  checked.clear();
+  for (const auto& [parameter, gradient] : sent.gradients) checked.push_back(gradient);
 }
 
-// Returns a copy of a startup program that does not initialise tables or optimizer state, which
-// exist only on the servers.
+Program trainer_main(const JobPlan& plan, int index, uint64_t rank) {
+  const Program& source = plan.single_machine[index].main;
+  const uint64_t seed_offset = rank << 32;  // Each trainer has dropout masks of its own.
+  const Program main = source.clone();
+  ProgramAccess::follow_seed(main, source, seed_offset);
+  ProgramDesc& program = ProgramAccess::edit(main);
+  program.random_seed += seed_offset;
+  BlockDesc& block = program.blocks.front();
+  insert_step_check(block);
+  if (plan.job.server_count() == 0) return main;
+  program.source_block = std::make_shared<const BlockDesc>(global_block_of(source));
+  const SentGradients sent = gradients_to_send(plan, global_block_of(source));
+  if (!trainers_run_optimizer(plan)) drop_ops(block, plan.placement, moves_to_servers);
+  if (!sent.clips.empty()) drop_norm_clips(block, sent);
+  append_op(block, send_op(index, sent));
+  read_from_service(block, plan.placement, index);
+  return main;
+}
+
+// Returns a copy of a startup program that does not initialise optimizer state, which exists only
+// on the servers. Its tables serve only to hold the rows that are set before the trainer joins.
 Program startup_without_server_state(const Program& local_startup, const Placement& placement) {
   const auto is_only_on_servers = [&](const std::string& name) {
     const auto placed = placement.find(name);
-    if (placed == placement.end()) return false;
-    const VarDesc& var = placed->second.var;
-    return var.kind == VarKind::kTable || !var.is_parameter;
+    return placed != placement.end() && !placed->second.var.is_parameter;
   };
   const auto writes_server_state = [&](const OpDesc& op) {
-    return std::ranges::any_of(all_outputs(op), is_only_on_servers);
+    return op.type == "add_table_state" || std::ranges::any_of(all_outputs(op), is_only_on_servers);
   };
   Program startup = local_startup.clone();
   drop_ops(ProgramAccess::edit(startup).blocks.front(), placement, writes_server_state);
@@ -74,6 +88,7 @@ std::vector<ProgramPair> trainer_programs(const JobPlan& plan, int rank) {
         trainers_run_optimizer(plan)
             ? full_startups[i]
             : startup_without_server_state(plan.single_machine[i].startup, plan.placement);
+    ProgramAccess::follow_seed(startup, plan.single_machine[i].startup);
     pairs.push_back({trainer_main(plan, i, rank), std::move(startup)});
   }
   return pairs;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "flotilla/fleet/transpiler/sent_gradients.h"
 #include "flotilla/fleet/transpiler/slicing.h"
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/base/hash.h"
-#include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/defaults.h"
 
 namespace flotilla {
 namespace {
@@ -14,10 +15,10 @@ namespace {
 // Hashes the programs and settings that all processes of a job must agree on.
 uint64_t job_fingerprint(const std::vector<ProgramPair>& single_machine,
                          const DistributedStrategy& strategy) {
-  const std::string settings =
-      fmt::format("{} {} {} {} {} {} {}", mode_name(strategy.mode), strategy.staleness,
-                  strategy.geo_steps, strategy.merge_steps, strategy.slice_var_up,
-                  strategy.min_block_size, static_cast<int>(strategy.split_method));
+  const std::string settings = fmt::format(
+      "{} {} {} {} {} {} {} {}", mode_name(strategy.mode), strategy.loss_per_trainer,
+      strategy.staleness, strategy.geo_steps, strategy.merge_steps, strategy.slice_var_up,
+      strategy.min_block_size, static_cast<int>(strategy.split_method));
   uint64_t hash = hash_text(settings);
   for (const ProgramPair& pair : single_machine) {
     hash = hash_text(pair.startup.serialize(), hash);
@@ -59,22 +60,32 @@ ProgramPair geo_update_programs(const ProgramPair& single_machine, int trainer_c
   for (const auto& [parameter, gradient] :
        trained_parameters(global_block_of(single_machine.main))) {
     // The trainers have already applied the parameter's own learning rate and regularisation.
-    block.vars.at(parameter).attrs.clear();
+    for (const char* option : {"learning_rate", "l1", "l2"})
+      block.vars.at(parameter).attrs.erase(option);
     VarDesc delta = var_in(block, gradient);
     delta.name = geo_delta_name(parameter);
     deltas.push_back(
         {pair.main.global_block().var(parameter), pair.main.global_block().create_var(delta)});
   }
+  const UniqueNameGuard same_names_for_every_program;
+  ProgramAccess::follow_seed(pair.startup, single_machine.startup);
   SGD({.learning_rate = 1.0 / trainer_count}).apply_gradients(deltas, pair.startup);
   return pair;
 }
 
-// Returns whether a layer seems to have generated the name. "fc_0.w_0" is such a name if the
-// program has a name counter for "fc".
-bool looks_generated(const std::string& name, const Program& main) {
-  const size_t layer_number_start = name.rfind('_', name.rfind('.'));
-  const std::string layer_kind = name.substr(0, layer_number_start);
-  return name.ends_with("_0") && ProgramAccess::read(main).name_counters.contains(layer_kind);
+// Returns 0 unless a layer made the name up, outside any UniqueNameGuard.
+uint64_t name_series_of(const Program& main, const std::string& name) {
+  const std::map<std::string, uint64_t>& series = ProgramAccess::read(main).name_series;
+  return series.contains(name) ? series.at(name) : 0;
+}
+
+// A table is made once, with the limits that the first program gives it.
+bool adds_a_limit(const VarDesc& later, const VarDesc& first) {
+  return std::ranges::any_of(
+      std::array{"min_count", "probability", "max_rows"}, [&](const char* limit) {
+        return later.attrs.contains(limit) &&
+               (!first.attrs.contains(limit) || first.attrs.at(limit) != later.attrs.at(limit));
+      });
 }
 
 }  // namespace
@@ -103,10 +114,16 @@ void check_shared_parameters(const std::vector<Program>& mains) {
             "shared, so give one of them another with ParamAttr",
             quote(name), describe(first_var), first_program, describe(var), program);
       }
-      if (!looks_generated(name, mains[program])) continue;
-      log(LogLevel::kWarning,
-          "programs {} and {} share {}, whose name was made up by its layer; to keep them apart, "
-          "name them with ParamAttr",
+      if (adds_a_limit(var, first_var))
+        fail_argument("programs {} and {} share the table {}, but give it different limits",
+                      first_program, program, quote(name));
+      const uint64_t series = name_series_of(mains[program], name);
+      const uint64_t first_series = name_series_of(mains[first_program], name);
+      if (series == first_series || series == 0 || first_series == 0) continue;
+      fail_argument(
+          "the layers of programs {} and {} both made up the name {}; to keep those apart, build "
+          "the "
+          "programs under one global scope, and to share them, build each under a UniqueNameGuard",
           first_program, program, quote(name));
     }
   }
@@ -119,7 +136,6 @@ JobPlan plan_job(const std::vector<ProgramPair>& single_machine, const RoleOptio
   plan.job = {.id = cluster.job_id,
               .trainer_count = cluster.worker_num,
               .server_endpoints = cluster.server_endpoints,
-              .fingerprint = job_fingerprint(single_machine, strategy),
               .timeout_seconds = strategy.timeout_seconds,
               .mode = strategy.mode,
               .staleness = strategy.staleness};
@@ -128,16 +144,27 @@ JobPlan plan_job(const std::vector<ProgramPair>& single_machine, const RoleOptio
       fail(ErrorCode::kFailedPrecondition,
            "the program trains nothing; call an optimizer's minimize first");
     }
-    plan.single_machine.push_back({pair.main.clone(), single_machine.size() == 1
-                                                          ? pair.startup.clone()
-                                                          : pruned_startup(pair)});
+    const ProgramPair copy{pair.main.clone(), single_machine.size() == 1 ? pair.startup.clone()
+                                                                         : pruned_startup(pair)};
+    ProgramAccess::follow_seed(copy.main, pair.main);
+    ProgramAccess::follow_seed(copy.startup, pair.startup);
+    plan.single_machine.push_back(copy);
   }
   if (plan.job.server_count() == 0) return plan;
   const bool is_geo = strategy.mode == Mode::kGeo;
   for (const ProgramPair& pair : plan.single_machine)
     plan.updating.push_back(is_geo ? geo_update_programs(pair, cluster.worker_num) : pair);
+  // This throws for a program that cannot be trained so, on servers as on trainers.
+  for (const ProgramPair& pair : plan.single_machine)
+    gradients_to_send(plan, global_block_of(pair.main));
   plan.placement = place_on_servers(plan.updating, plan.job.server_count(), strategy);
   return plan;
+}
+
+Job current_job(const JobPlan& plan) {
+  Job job = plan.job;
+  job.fingerprint = job_fingerprint(plan.single_machine, plan.strategy);
+  return job;
 }
 
 bool trainers_run_optimizer(const JobPlan& plan) {

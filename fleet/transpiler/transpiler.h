@@ -20,14 +20,14 @@ struct ProgramPair {
 
 // What is decided about a job before it starts. Every process computes the same plan by itself.
 struct JobPlan {
-  // Copies of the single-machine programs that the user built.
+  // Copies of the single-machine programs that the user built. They follow the originals' seeds.
   std::vector<ProgramPair> single_machine;
   // For each single-machine pair, the pair whose update ops the servers run. In geo mode it adds
   // trainers' changes to the parameters, and in other modes it is the single-machine pair itself. A
   // job without servers has none.
   std::vector<ProgramPair> updating;
   DistributedStrategy strategy;
-  Job job;
+  Job job;  // Its fingerprint is not set, since a seed may yet change; see `current_job`.
   // Which servers hold each parameter and its optimizer state. It is empty without servers.
   Placement placement;
 };
@@ -36,13 +36,16 @@ struct JobPlan {
 void check_strategy(const DistributedStrategy& strategy);
 
 // Programs share the parameters that have the same name. This throws if two such parameters differ
-// in type or shape, and warns if a layer generated the name, as the sharing may be an accident.
+// in type, shape or limits, or if layers happened to make up the same name for both.
 void check_shared_parameters(const std::vector<Program>& mains);
 
 // Plans a job. An optimizer must have added its ops to each pair in `single_machine`. The plan
 // takes from `cluster` only what is the same for every process, and not the caller's own role.
 JobPlan plan_job(const std::vector<ProgramPair>& single_machine, const RoleOptions& cluster,
                  const DistributedStrategy& strategy);
+
+// Returns the plan's job, with the fingerprint of its programs as they are now.
+Job current_job(const JobPlan& plan);
 
 // Returns whether trainers run the optimizer, and so hold every parameter and its state.
 bool trainers_run_optimizer(const JobPlan& plan);

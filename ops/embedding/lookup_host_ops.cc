@@ -141,6 +141,7 @@ struct UniqueIdsKernel : Kernel {
 Variable append_lookup(const Variable& ids, const Shape& size, const EmbeddingOptions& options,
                        const Initializer& fallback) {
   check_limits(options.limits);
+  reserve_stored_name("embedding");
   const Variable table = declare_parameter({.name = weights_name(layer_name("embedding")),
                                             .kind = VarKind::kTable,
                                             .dtype = options.dtype,

@@ -171,6 +171,7 @@ Variable fc(const Variable& x, int64_t size, const FcOptions& options) {
              input,
              fmt::format("float32 or float64, with more than {} dimensions, for fc",
                          options.num_flatten_dims));
+  reserve_stored_name("fc");
   const std::string layer = layer_name("fc");
   const Shape shape = {element_count(input.shape, options.num_flatten_dims), size};
   const Variable weights =

@@ -106,6 +106,7 @@ void register_dropout_ops(TargetRegistry& registry) {
 Variable layers::dropout(const Variable& x, double probability, const DropoutOptions& options) {
   // The shape rule checks this too, but only after the counter has been added to both programs.
   check_probability(probability);
+  reserve_stored_name("dropout_step");
   const VarDesc counter{.name = layer_name("dropout_step"), .dtype = kInt64, .shape = {1}};
   const Variable step = declare_state(default_main_program(), default_startup_program(), counter, 0,
                                       OpRole::kForward);

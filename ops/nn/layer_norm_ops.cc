@@ -104,6 +104,7 @@ void register_layer_norm_ops(TargetRegistry& registry) {
 Variable layers::layer_norm(const Variable& x, const LayerNormOptions& options) {
   const Attributes attrs = {{"begin_norm_axis", int64_t{options.begin_norm_axis}},
                             {"epsilon", options.epsilon}};
+  reserve_stored_name("layer_norm");
   Variable out = append_layer("layer_norm", {{"X", {x}}}, attrs, {"Y"}).front();
   const Shape input_shape = x.shape();
   const Shape shape(input_shape.begin() + first_normalised_axis({.attrs = attrs}, input_shape),

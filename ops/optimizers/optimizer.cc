@@ -2,6 +2,7 @@
 // each parameter's update op to a program.
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/ops/support/layer_builder.h"
+#include "flotilla/runtime/program/stored_names.h"
 #include "flotilla/runtime/registry/shape_context.h"
 #include "flotilla/runtime/tensor/shape.h"
 
@@ -30,6 +31,7 @@ void check_pair(const ParameterGradient& pair, const Program& main, const Progra
 // Appends the op that computes each step's rate, and returns the name of its result.
 std::string append_learning_rate(Program main, const Program& startup, const LearningRate& rate,
                                  DataType dtype) {
+  StoredNames::current()->reserve(main, "learning_rate");
   std::string name = main.unique_name("learning_rate");
   const VarDesc counter{.name = name + ".step", .dtype = kInt64, .shape = {1}};
   const std::string step = declare_state(main, startup, counter, 0, OpRole::kOptimize).name();

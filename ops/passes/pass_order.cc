@@ -1,4 +1,5 @@
 // The passes that the executor applies to its copy of a block, in the order in which they run.
+#include "flotilla/ops/passes/batch_analysis.h"
 #include "flotilla/ops/passes/fusion.h"
 #include "flotilla/ops/passes/merge_lookups.h"
 #include "flotilla/runtime/registry/op_registry.h"
@@ -10,6 +11,7 @@ void register_passes(OpRegistry& registry) {
   registry.rewrites.emplace_back(merge_lookups);
   registry.rewrites.emplace_back(fuse_pooling);
   registry.rewrites.emplace_back(fuse_fully_connected);
+  registry.analyse_batch_dependence = analyse_batch_dependence;
 }
 
 }  // namespace flotilla

@@ -1,8 +1,10 @@
 #include "flotilla/ops/support/layer_builder.h"
 
+#include <algorithm>
 #include "flotilla/ops/support/initializer_access.h"
 #include "flotilla/ops/support/option_checks.h"
 #include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/program/stored_names.h"
 #include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
@@ -35,6 +37,48 @@ Variable declare_persistable(const Program& main, const Program& startup, VarDes
     startup.global_block().append_op(std::move(initialize));
   }
   return in_main ? main.global_block().var(var.name) : main.global_block().create_var(var);
+}
+
+[[noreturn]] void fail_second_option(const VarDesc& var, std::string_view option) {
+  fail_argument(
+      "the parameter {} is shared, and was first made with another {}; give its options where it "
+      "is first used",
+      quote(var.name), option);
+}
+
+// An option that is left at its default says nothing, so it does not conflict.
+void expect_same_options(const VarDesc& var, const VarDesc& first,
+                         bool (*is_compared)(std::string_view)) {
+  for (const auto& [option, value] : var.attrs) {
+    const auto known = first.attrs.find(option);
+    if (!is_compared(option) || (known != first.attrs.end() && known->second == value)) continue;
+    fail_second_option(var, option == "l1" || option == "l2" ? "regularizer" : option);
+  }
+}
+
+bool is_table_limit(std::string_view option) {
+  return option != "learning_rate" && option != "l1" && option != "l2";
+}
+
+// A program trains a shared parameter in one way. Programs that share a startup program may each
+// train it in their own, but it is made only once, with the limits of its first use.
+void reconcile_with_first_use(VarDesc& var, const std::optional<OpDesc>& chosen_initializer) {
+  const Program main = default_main_program();
+  const Program startup = default_startup_program();
+  if (has_matching_var(main.global_block(), var)) {
+    const VarDesc& first = var_in(global_block_of(main), var.name);
+    expect_same_options(var, first, [](std::string_view) { return true; });
+    if (var.stop_gradient && !first.stop_gradient) fail_second_option(var, "trainable");
+  }
+  if (!has_matching_var(startup.global_block(), var)) return;
+  const BlockDesc& block = global_block_of(startup);
+  const VarDesc& first = var_in(block, var.name);
+  expect_same_options(var, first, is_table_limit);
+  for (const auto& option : first.attrs) {
+    if (is_table_limit(option.first)) var.attrs.insert(option);
+  }
+  if (chosen_initializer && std::ranges::count(block.ops, *chosen_initializer) == 0)
+    fail_second_option(var, "initializer");
 }
 
 }  // namespace
@@ -71,6 +115,10 @@ Variable append_layer(const std::string& type, const LayerInputs& inputs, Attrib
 
 std::string layer_name(const std::string& kind) { return default_main_program().unique_name(kind); }
 
+void reserve_stored_name(const std::string& kind) {
+  StoredNames::current()->reserve(default_main_program(), kind);
+}
+
 std::string layer_name_of(const Variable& output) {
   return output.name().substr(0, output.name().find('.'));
 }
@@ -91,8 +139,16 @@ Variable declare_parameter(VarDesc var, const ParamAttr& attr, const Initializer
   }
   VarDesc sized = var;
   if (var.kind == VarKind::kTable) sized.shape[0] = height;
+  OpDesc initialize = InitializerAccess::op_for(sized, attr.initializer, fallback);
+  var.persistable = true;
+  reconcile_with_first_use(var, InitializerAccess::is_default(attr.initializer)
+                                    ? std::nullopt
+                                    : std::optional(initialize));
+  if (attr.name.empty())
+    ProgramAccess::edit(default_main_program()).name_series[var.name] =
+        StoredNames::current()->id();
   return declare_persistable(default_main_program(), default_startup_program(), var,
-                             InitializerAccess::op_for(sized, attr.initializer, fallback));
+                             std::move(initialize));
 }
 
 Variable declare_state(const Program& main, const Program& startup, const VarDesc& var,
@@ -124,6 +180,7 @@ std::vector<Variable> custom(const std::string& type, const LayerInputs& inputs,
 }
 
 Variable create_parameter(Shape shape, DataType dtype, const ParamAttr& attr) {
+  reserve_stored_name("create_parameter");
   return declare_parameter({.name = weights_name(layer_name("create_parameter")),
                             .dtype = dtype,
                             .shape = std::move(shape)},

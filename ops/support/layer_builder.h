@@ -25,6 +25,10 @@ Variable append_layer(const std::string& type, const LayerInputs& inputs, Attrib
 // start with it.
 std::string layer_name(const std::string& kind);
 
+// Call it before layer_name or append_layer, for a layer that keeps anything in the scope. The name
+// is then one that no other program has been given either.
+void reserve_stored_name(const std::string& kind);
+
 // Returns the name of the layer for which append_layer made `output`.
 std::string layer_name_of(const Variable& output);
 
@@ -37,7 +41,7 @@ inline std::string bias_name(const std::string& layer) { return layer + ".b_0"; 
 // `height` is the number of rows that Xavier initialisation assumes, or -1 if there is no bound.
 //
 // A persistable variable of the same name is reused if it has the same kind, type and shape. Any
-// other variable of that name is an error.
+// other variable of that name is an error, and so is an option that the first use did not give.
 Variable declare_parameter(VarDesc var, const ParamAttr& attr, const Initializer& fallback,
                            int64_t height = -1);
 

@@ -3,21 +3,6 @@
 #include <algorithm>
 
 namespace flotilla {
-namespace {
-
-// If the checkpoint had another number of trainers, all start the earliest one's epoch again, with
-// the state of trainer 0.
-SavedPosition position_to_restore(const std::vector<SavedPosition>& saved, int rank,
-                                  int trainer_count) {
-  if (std::ssize(saved) == trainer_count) return saved[rank];
-  SavedPosition shared = saved.front();
-  for (const SavedPosition& position : saved)
-    shared.head.set_epoch(std::min(shared.head.epoch(), position.head.epoch()));
-  shared.head.set_rows(0);
-  return shared;
-}
-
-}  // namespace
 
 CheckpointCoordinator::CheckpointCoordinator(const std::vector<RequestCounts>& counts,
                                              CheckpointStorage& storage, Callbacks callbacks)
@@ -36,12 +21,14 @@ Message CheckpointCoordinator::load(int rank, const proto::LoadCheckpoint& reque
   result.set_damage(storage_.load(request).value_or(""));
   follow_storage();
   const std::vector<SavedPosition>& saved = storage_.restored_positions();
-  result.set_saved_trainer_count(static_cast<int>(saved.size()));
   if (report_of(rank).number() != 0) {
     *result.mutable_position_report() = report_of(rank);
     answer.tensors = trainers_[rank].report.tensors;
   } else if (!saved.empty()) {
-    SavedPosition position = position_to_restore(saved, rank, trainer_count());
+    const bool has_same_trainers = std::ssize(saved) == trainer_count();
+    for (size_t former = 0; !has_same_trainers && former < saved.size(); ++former)
+      *result.add_former_positions() = saved[former].head;
+    SavedPosition position = saved[has_same_trainers ? rank : 0];
     *result.mutable_position_report()->mutable_position() = std::move(position.head);
     answer.tensors = std::move(position.variables);
   }
@@ -79,7 +66,7 @@ std::optional<proto::CheckpointPart> CheckpointCoordinator::write_part(
     has_every_push = false;
   }
   if (has_unapplied_pushes) return std::nullopt;
-  written_part_ = has_every_push ? storage_.write() : proto::CheckpointPart();
+  written_part_ = has_every_push ? storage_.write(request.checkpoint()) : proto::CheckpointPart();
   written_number_ = request.number();
   return written_part_;
 }
@@ -147,7 +134,11 @@ bool CheckpointCoordinator::note_loss(int rank) {
   if (machine_.has_asked_to_leave(rank)) return false;
   machine_.apply(rank, TrainerEvent::kIsLost);
   const bool was_leading = machine_.is_writing() && rank == leader_;
-  return !was_leading || appoint_leader();
+  if (!was_leading || appoint_leader()) return true;
+  if (machine_.is_last()) return false;
+  // Nobody is left to carry the order, so the checkpoint waits until the trainer is back.
+  give_up_writing();
+  return true;
 }
 
 bool CheckpointCoordinator::any_paused() const {
@@ -242,7 +233,7 @@ void CheckpointCoordinator::begin_writing() {
     release_all(proto::PauseResult::DECLINED, *reason);
     return;
   }
-  storage_.begin();
+  write_order_.set_checkpoint(storage_.begin());
   machine_.apply(Event::kAllAtRest);
   write_order_.set_number(write_order_.number() + 1);
   for (int rank = 0; rank < trainer_count(); ++rank)

@@ -71,6 +71,7 @@ class CheckpointCoordinator {
   void abandon_checkpoint() { machine_.abandon_checkpoint(); }
 
   bool is_restored() const { return machine_.phase() != Phase::kRestoring; }
+  bool has_loaded_a_checkpoint() const { return !storage_.restored_positions().empty(); }
   bool is_lost(int rank) const { return machine_.state_of(rank) == TrainerState::kLost; }
   bool is_paused(int rank) const { return machine_.is_waiting(rank); }
   bool any_paused() const;

@@ -10,6 +10,10 @@ namespace flotilla {
 
 inline constexpr const char* kManifestFile = "manifest.flotilla";
 
+// A checkpoint's folder has this file while it is being written or deleted. That tells it from a
+// committed checkpoint whose manifest has been lost.
+inline constexpr const char* kUnfinishedMark = "unfinished";
+
 // Where one trainer goes on from, with the values of the variables that it holds itself.
 struct SavedPosition {
   proto::TrainerPosition head;
@@ -27,21 +31,33 @@ struct CheckpointManifest {
 std::filesystem::path checkpoint_path(const std::filesystem::path& folder, int64_t number);
 std::filesystem::path part_path(const std::filesystem::path& checkpoint, int index);
 
-// Returns the numbers of the committed checkpoints, newest first.
+// These return the numbers of the committed checkpoints, and of the unfinished ones, newest first.
 std::vector<int64_t> checkpoints_in(const std::filesystem::path& folder);
+std::vector<int64_t> unfinished_checkpoints_in(const std::filesystem::path& folder);
 
 // Throws unless the numbers are in range, and there is a tensor for each variable.
 void check_position(const SavedPosition& position);
 
-// The checkpoint's folder must exist.
-void write_checkpoint_manifest(const std::filesystem::path& checkpoint,
-                               CheckpointManifest manifest);
+// The file's folder must exist.
+void write_checkpoint_manifest(const std::filesystem::path& file, CheckpointManifest manifest);
 
 // These throw kBadData if a file is missing or damaged.
 CheckpointManifest read_checkpoint_manifest(const std::filesystem::path& checkpoint);
 RecordReader open_checkpoint_file(const std::filesystem::path& path);
 
+// Returns nothing if the manifest is missing or damaged.
+std::optional<CheckpointManifest> undamaged_manifest(const std::filesystem::path& checkpoint);
+
 // Returns the manifest of the newest checkpoint whose manifest is undamaged.
 std::optional<CheckpointManifest> newest_manifest(const std::filesystem::path& folder);
+
+// Throws kConfiguration if a newer release wrote any of the folder's checkpoints.
+void refuse_newer_checkpoints(const std::filesystem::path& folder);
+
+// Throws kBadData unless the checkpoint's folder has these very parts. It reads only their ends.
+void expect_parts_in(const std::filesystem::path& checkpoint, const proto::Checkpoint& head);
+
+// Returns whether any of the folder's checkpoints is undamaged, after reading all of that one.
+bool has_whole_checkpoint(const std::filesystem::path& folder);
 
 }  // namespace flotilla

@@ -1,10 +1,8 @@
 #include "flotilla/pserver/checkpoint/folder_lease.h"
 
-#include <sys/stat.h>
-
 #include <random>
 
-#include "flotilla/pserver/checkpoint/files.h"
+#include <fcntl.h>
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/text.h"
 
@@ -14,6 +12,23 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kLeasePrefix = ".attempt-";
+
+// A file that is still open on another machine may stay. The folder then keeps its mark, and the
+// next checkpoint clears it.
+void remove_unfinished(const fs::path& checkpoint) {
+  remove_parts(checkpoint);
+  if (names_in_folder(checkpoint).size() > 1) return;
+  std::error_code ignored;
+  fs::remove_all(checkpoint, ignored);
+}
+
+// The lease's owner may be adding a file at the same moment.
+void revoke(const fs::path& lease) {
+  constexpr int kAttempts = 3;
+  std::error_code ignored;
+  for (int attempt = 1; attempt < kAttempts; ++attempt) fs::remove_all(lease, ignored);
+  remove_folder(lease);
+}
 
 }  // namespace
 
@@ -29,7 +44,7 @@ FolderLease FolderLease::claim(const fs::path& folder) {
   }
   FolderLease lease(folder, highest + 1, std::random_device()());
   make_folders(lease.own_folder());
-  for (const std::string& name : earlier) lease.remove_atomically(folder / name);
+  for (const std::string& name : earlier) revoke(folder / name);
   return lease;
 }
 
@@ -48,29 +63,57 @@ void FolderLease::expect_current() const {
        quote(folder_.native()));
 }
 
-void FolderLease::begin_draft() const {
-  remove_folder(draft());  // An abandoned checkpoint may have left one.
-  if (mkdir(draft().c_str(), 0777) != 0) fail_io("cannot make the folder", draft().native());
+int64_t FolderLease::begin_checkpoint() const {
+  expect_current();
+  const std::vector<int64_t> abandoned = unfinished_checkpoints_in(folder_);
+  int64_t checkpoint = 1;
+  for (const std::vector<int64_t>& taken : {abandoned, checkpoints_in(folder_)}) {
+    if (!taken.empty()) checkpoint = std::max(checkpoint, taken.front() + 1);
+  }
+  while (!make_new_folder(checkpoint_path(folder_, checkpoint))) ++checkpoint;
+  // This fails without the lease, so none of those listed above can be a newer run's.
+  mark_as_unfinished(checkpoint_path(folder_, checkpoint));
+  for (const int64_t number : abandoned) remove_unfinished(checkpoint_path(folder_, number));
+  return checkpoint;
 }
 
-void FolderLease::commit_draft(int64_t checkpoint) const {
-  rename_durably(draft(), checkpoint_path(folder_, checkpoint));
+void FolderLease::commit_checkpoint(int64_t checkpoint, CheckpointManifest manifest) const {
+  const fs::path path = checkpoint_path(folder_, checkpoint);
+  const fs::path staged = own_folder() / fmt::format("manifest-{}", checkpoint);
+  write_checkpoint_manifest(staged, std::move(manifest));
+  rename_durably(staged, path / kManifestFile);
+  std::error_code ignored;
+  fs::remove(path / kUnfinishedMark, ignored);
 }
 
 void FolderLease::remove_checkpoint(int64_t checkpoint) const {
-  remove_atomically(checkpoint_path(folder_, checkpoint));
+  const fs::path path = checkpoint_path(folder_, checkpoint);
+  mark_as_unfinished(path);
+  if (exists(path / kManifestFile)) {
+    const fs::path trash = own_folder() / fmt::format("removed-{}", checkpoint);
+    rename_durably(path / kManifestFile, trash);
+    std::error_code ignored;
+    fs::remove(trash, ignored);
+  }
+  remove_unfinished(path);
 }
 
 fs::path FolderLease::own_folder() const {
   return folder_ / fmt::format("{}{}-{:08x}", kLeasePrefix, number_, key_);
 }
 
-void FolderLease::remove_atomically(const fs::path& path) const {
-  const fs::path trash = own_folder() / path.filename();
-  rename_durably(path, trash);
-  // A file that is still open on another machine may stay. The next lease clears it.
-  std::error_code ignored;
-  fs::remove_all(trash, ignored);
+void FolderLease::mark_as_unfinished(const fs::path& checkpoint) const {
+  const fs::path staged = own_folder() / checkpoint.filename();
+  File(staged, O_WRONLY | O_CREAT).sync();
+  rename_durably(staged, checkpoint / kUnfinishedMark);
+}
+
+void remove_parts(const fs::path& checkpoint) noexcept {
+  std::error_code error;
+  for (fs::directory_iterator at(checkpoint, error); !error && at != end(at); at.increment(error)) {
+    std::error_code ignored;
+    if (at->path().filename() != kUnfinishedMark) fs::remove_all(at->path(), ignored);
+  }
 }
 
 }  // namespace flotilla

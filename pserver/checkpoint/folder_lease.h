@@ -2,15 +2,19 @@
 
 #include <cstdint>
 #include <filesystem>
+#include "flotilla/pserver/checkpoint/files.h"
 
 namespace flotilla {
 
 // One run's exclusive right to change a checkpoint folder. The lease is a hidden subfolder, and
-// every change is a rename into or out of it. A newer run removes that subfolder, so any change
-// that an older run still tries then fails.
+// every change begins by renaming a file into or out of it. A newer run removes that subfolder, so
+// any change that an older run still tries then fails.
+//
+// No folder is ever renamed, and no checkpoint's name is used twice. Another machine may remember
+// for a minute what a name stood for, and would then write its part into the wrong folder.
 class FolderLease {
  public:
-  // Takes a new lease. This revokes all earlier ones, and deletes their unfinished work.
+  // Takes a new lease, which revokes all earlier ones.
   static FolderLease claim(const std::filesystem::path& folder);
 
   // Refers to a lease that has been taken. The key tells apart two leases of one number.
@@ -23,23 +27,26 @@ class FolderLease {
   bool is_current() const;
   void expect_current() const;
 
-  // Returns the folder in which the next checkpoint is put together.
-  std::filesystem::path draft() const { return own_folder() / "draft"; }
+  // Makes the folder of a new, unfinished checkpoint, and returns its number. It deletes what
+  // earlier attempts left unfinished.
+  int64_t begin_checkpoint() const;
 
-  void begin_draft() const;
-
-  // Renames the draft into place. That one rename is the commit of a checkpoint.
-  void commit_draft(int64_t checkpoint) const;
+  // Renames the manifest into the checkpoint's folder. That one rename is the commit.
+  void commit_checkpoint(int64_t checkpoint, CheckpointManifest manifest) const;
 
   void remove_checkpoint(int64_t checkpoint) const;
 
  private:
   std::filesystem::path own_folder() const;
-  void remove_atomically(const std::filesystem::path& path) const;
+  void mark_as_unfinished(const std::filesystem::path& checkpoint) const;
 
   std::filesystem::path folder_;
   int64_t number_;
   uint64_t key_;
 };
+
+// Frees the space that an unfinished checkpoint takes, as far as it can. Its folder stays, so that
+// its number is not used again.
+void remove_parts(const std::filesystem::path& checkpoint) noexcept;
 
 }  // namespace flotilla

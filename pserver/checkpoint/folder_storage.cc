@@ -13,8 +13,7 @@ FolderStorage::FolderStorage(CheckpointOptions options, Partition partition)
     : options_(std::move(options)), partition_(std::move(partition)) {}
 
 FolderStorage::~FolderStorage() {
-  std::error_code ignored;
-  if (lease_ && partition_.index == 0) std::filesystem::remove_all(lease_->draft(), ignored);
+  if (unfinished_) remove_parts(checkpoint_path(options_.folder, *unfinished_));
 }
 
 proto::Candidates FolderStorage::claim(const proto::ClaimFolder& request) {
@@ -26,6 +25,7 @@ proto::Candidates FolderStorage::claim(const proto::ClaimFolder& request) {
     fail(ErrorCode::kConfiguration, "the trainers gave different inputs to resume");
   }
   inputs_ = request.inputs();
+  if (!request.afresh()) refuse_newer_checkpoints(folder);
   const std::optional<CheckpointManifest> newest =
       request.afresh() ? std::nullopt : newest_manifest(folder);
   if (newest && newest->head.inputs() != inputs_) {
@@ -34,13 +34,16 @@ proto::Candidates FolderStorage::claim(const proto::ClaimFolder& request) {
          "that one",
          quote(folder.native()), quote(newest->head.inputs()));
   }
+  expect_usable_file_system(folder);
   const FolderLease& claimed = lease_.emplace(FolderLease::claim(folder));
   candidates_.mutable_lease()->set_number(claimed.number());
   candidates_.mutable_lease()->set_key(claimed.key());
   for (const int64_t number : checkpoints_in(folder)) {
-    next_number_ = std::max(next_number_, number + 1);
-    if (request.afresh()) {
-      claimed.remove_checkpoint(number);
+    // A crash may have left some of the job that this one replaced.
+    const std::optional<CheckpointManifest> manifest =
+        request.afresh() ? std::nullopt : undamaged_manifest(checkpoint_path(folder, number));
+    if (request.afresh() || (manifest && manifest->head.inputs() != inputs_)) {
+      superseded_.insert(number);
     } else {
       candidates_.add_checkpoints(number);
     }
@@ -92,12 +95,13 @@ auto FolderStorage::explaining_errors(Action action) const {
   }
 }
 
-void FolderStorage::begin() {
-  explaining_errors([&] { lease().begin_draft(); });
+int64_t FolderStorage::begin() {
+  return explaining_errors([&] { return unfinished_.emplace(lease().begin_checkpoint()); });
 }
 
-proto::CheckpointPart FolderStorage::write() {
-  return explaining_errors([&] { return write_part(lease().draft(), partition_); });
+proto::CheckpointPart FolderStorage::write(int64_t checkpoint) {
+  return explaining_errors(
+      [&] { return write_part(checkpoint_path(options_.folder, checkpoint), partition_); });
 }
 
 std::string FolderStorage::commit(const std::vector<proto::CheckpointPart>& parts,
@@ -109,13 +113,17 @@ std::string FolderStorage::commit(const std::vector<proto::CheckpointPart>& part
   manifest.head.set_inputs(inputs_);
   manifest.head.set_program(listing_of(partition_.placement));
   manifest.head.mutable_parts()->Assign(parts.begin(), parts.end());
-  const int64_t number = next_number_++;
-  std::string saved = fmt::format("saved step {} in {}", manifest.steps(),
-                                  printable(checkpoint_path(options_.folder, number).native()));
+  if (!unfinished_) fail(ErrorCode::kBadData, "no checkpoint has been begun");
+  const int64_t number = *unfinished_;
+  const std::filesystem::path path = checkpoint_path(options_.folder, number);
+  std::string saved =
+      fmt::format("saved step {} in {}", manifest.steps(), printable(path.native()));
   explaining_errors([&] {
-    write_checkpoint_manifest(lease().draft(), std::move(manifest));
-    lease().commit_draft(number);
-    remove_old_checkpoints();
+    // A server that sees another folder under this name has written its part in vain.
+    expect_parts_in(path, manifest.head);
+    unfinished_.reset();
+    lease().commit_checkpoint(number, std::move(manifest));
+    remove_old_checkpoints(number);
   });
   return saved;
 }
@@ -131,12 +139,14 @@ const FolderLease& FolderStorage::lease() const {
 
 // The checkpoints that were passed over as damaged are removed too. Those are all that were tried
 // but the last, even where this server's share was whole, since another server's was not.
-void FolderStorage::remove_old_checkpoints() const {
+void FolderStorage::remove_old_checkpoints(int64_t newest) const {
   const int64_t resumed = damage_by_number_.empty() ? 0 : damage_by_number_.begin()->first;
-  int kept = 0;
+  int kept = 1;
   for (const int64_t number : checkpoints_in(options_.folder)) {
+    if (number >= newest) continue;
     const bool was_passed_over = number != resumed && damage_by_number_.contains(number);
-    if (was_passed_over || ++kept > options_.keep) lease().remove_checkpoint(number);
+    if (was_passed_over || superseded_.contains(number) || ++kept > options_.keep)
+      lease().remove_checkpoint(number);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include "flotilla/pserver/checkpoint/folder_lease.h"
 #include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/pserver/checkpoint/storage.h"
@@ -19,8 +20,8 @@ class FolderStorage final : public CheckpointStorage {
   bool is_restored() const override;
   const std::vector<SavedPosition>& restored_positions() const override { return positions_; }
 
-  void begin() override;
-  proto::CheckpointPart write() override;
+  int64_t begin() override;
+  proto::CheckpointPart write(int64_t checkpoint) override;
   std::string commit(const std::vector<proto::CheckpointPart>& parts,
                      const std::vector<SavedPosition>& positions) override;
 
@@ -31,7 +32,7 @@ class FolderStorage final : public CheckpointStorage {
   template <typename Action>
   auto explaining_errors(Action action) const;
   const FolderLease& lease() const;
-  void remove_old_checkpoints() const;
+  void remove_old_checkpoints(int64_t newest) const;
 
   CheckpointOptions options_;
   Partition partition_;
@@ -42,7 +43,9 @@ class FolderStorage final : public CheckpointStorage {
   // number down, and 0 stands for an empty folder.
   std::map<int64_t, std::optional<std::string>> damage_by_number_;
   std::vector<SavedPosition> positions_;
-  int64_t next_number_ = 1;
+  // The checkpoints that this run may not resume. They go once it has committed one of its own.
+  std::set<int64_t> superseded_;
+  std::optional<int64_t> unfinished_;  // The checkpoint that has been begun and not committed.
 };
 
 // Revokes the lease of any run that uses the folder, and deletes its checkpoints.

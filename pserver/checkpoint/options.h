@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <vector>
 
 namespace flotilla {
 
@@ -19,18 +21,41 @@ struct CheckpointOptions {
   bool rejoin = false;
 };
 
+// Some rows of an epoch: those from `first` up to `end`, in the order in which trainer `share` of
+// `share_count` reads its rows.
+struct RowRange {
+  bool operator==(const RowRange&) const = default;
+
+  int share = 0;
+  int share_count = 1;
+  int64_t first = 0;
+  std::optional<int64_t> end = {};  // By default the range runs to the end of the share.
+};
+
 // Where a trainer is in its loop. Flotilla stores it, and gives it back.
 struct Position {
   int64_t epoch = 0;
   int64_t rows = 0;        // The rows of the epoch that this trainer has trained on.
   std::string state = {};  // Any text of your own, up to 1 MiB.
+
+  // The other two matter only when the number of trainers changes within an epoch, and a Dataset
+  // looks after both.
+
+  // If it is set, these are the rows that this trainer has yet to train on in the epoch.
+  std::optional<std::vector<RowRange>> ranges = {};
+  // If the checkpoint had another number of trainers, `resume` gives all their positions here.
+  std::vector<Position> former = {};
 };
 
 struct ResumeOptions {
   // Whatever identifies the data and the settings, up to 1 MiB. Checkpoints that were saved with
   // another text are refused. Every trainer must give the same.
   std::string inputs = {};
-  bool afresh = false;  // Whether to delete the checkpoints instead of loading one.
+  // Whether to load no checkpoint. The folder's old ones go once this run has saved its first.
+  bool afresh = false;
+  // If the number of trainers has changed within an epoch, only a shared QueueDataset can give the
+  // new trainers the rows that are left. This lets any other loop begin that epoch again.
+  bool may_repeat_rows = false;
 };
 
 }  // namespace flotilla

@@ -29,10 +29,10 @@ class CheckpointStorage {
   // Returns the trainers' positions in the checkpoint that was loaded, by rank.
   virtual const std::vector<SavedPosition>& restored_positions() const = 0;
 
-  // To save, partition 0 begins, every partition writes its part, and partition 0 commits. `commit`
-  // returns a line for the log.
-  virtual void begin() = 0;
-  virtual proto::CheckpointPart write() = 0;
+  // To save, partition 0 begins, every partition writes its part, and partition 0 commits. `begin`
+  // returns the new checkpoint's number, and `commit` returns a line for the log.
+  virtual int64_t begin() = 0;
+  virtual proto::CheckpointPart write(int64_t checkpoint) = 0;
   virtual std::string commit(const std::vector<proto::CheckpointPart>& parts,
                              const std::vector<SavedPosition>& positions) = 0;
 };

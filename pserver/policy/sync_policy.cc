@@ -47,6 +47,8 @@ class SyncPolicy : public UpdatePolicy {
     return true;
   }
 
+  bool is_lockstep() const override { return true; }
+
   bool is_gathering() const override { return push_count_ != 0; }
 
   int64_t regroup() override { return current_step_; }

@@ -43,6 +43,9 @@ class UpdatePolicy {
   // Applies the kept Pushes if they are due, and returns whether it made an update.
   virtual bool settle(const InactiveRanks& /*inactive*/) { return false; }
 
+  // Returns whether all trainers take each step together, so that timing must change no result.
+  virtual bool is_lockstep() const { return false; }
+
   // Returns whether the policy keeps a Push that it has not yet applied.
   virtual bool is_gathering() const { return false; }
 

@@ -7,6 +7,8 @@
 #include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/pserver/mode.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/os/file.h"
 
 namespace flotilla {
 
@@ -23,11 +25,13 @@ struct Job {
 
   bool is_loaded = false;  // Whether the servers started from saved values, as Welcome tells.
   bool keeps_checkpoints = false;
+  uint64_t checkpoint_folder = 0;  // A hash of its absolute path.
   bool allows_rejoining = false;
   std::vector<std::string> trainer_endpoints = {};  // They may be unknown. Only messages use them.
 
   void set_checkpoints(const std::optional<CheckpointOptions>& options) {
     keeps_checkpoints = options.has_value();
+    if (options) checkpoint_folder = hash_text(normal_absolute_path(options->folder));
     allows_rejoining = options && options->rejoin && mode != Mode::kSync;
   }
 

@@ -19,7 +19,9 @@ void append_page(const TablePage& page, std::vector<Tensor>& payload) {
   if (page.usage.defined()) payload.insert(payload.end(), {page.usage, page.pending});
 }
 
-bool is_page_tensor_count(size_t count) { return count == 2 || count == 4; }
+bool is_page_tensor_count(size_t count) {
+  return count == page_tensor_count(false) || count == page_tensor_count(true);
+}
 
 void read_page_tensors(std::span<const Tensor> payload, TablePage& page) {
   auto next = payload.begin();

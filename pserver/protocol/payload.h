@@ -21,6 +21,7 @@ SparseRows sparse_gradient_in(std::span<const Tensor> payload);
 // A page is its ids and their rows. If training is to go on from it, the rows' usage and the
 // pending ids follow.
 void append_page(const TablePage& page, std::vector<Tensor>& payload);
+inline size_t page_tensor_count(bool for_training) { return for_training ? 4 : 2; }
 bool is_page_tensor_count(size_t count);
 
 // Sets the tensors of `page`. Those that the payload lacks are left undefined.

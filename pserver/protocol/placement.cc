@@ -1,11 +1,17 @@
 #include "flotilla/pserver/protocol/placement.h"
 
-#include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
 
-bool Partition::owns_shard(int shard) const { return server_of_shard(shard, count) == index; }
+ShardMap::ShardMap(const VarDesc& table, int server_count)
+    : groups_(eviction_group_count(attr<int64_t>({.attrs = table.attrs}, "max_rows", 0))),
+      server_count_(server_count) {}
+
+bool Partition::owns_shard(const VarDesc& table, int shard) const {
+  return ShardMap(table, count).server_of(shard) == index;
+}
 
 VarDesc piece_var(const PlacedParameter& parameter, const ParameterPiece& piece) {
   VarDesc var = parameter.var;

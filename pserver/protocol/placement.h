@@ -33,11 +33,23 @@ struct PlacedParameter {
 
 using Placement = std::map<std::string, PlacedParameter, std::less<>>;
 
+// Says which server holds each of a table's virtual shards. An eviction group stays on one server.
+class ShardMap {
+ public:
+  ShardMap(const VarDesc& table, int server_count);
+
+  // The number of groups is a power of two.
+  int server_of(int shard) const { return (shard & (groups_ - 1)) % server_count_; }
+
+ private:
+  int groups_;
+  int server_count_;
+};
+
 // What one process holds of the placed variables: the pieces of server `index` of `count`, whose
 // values are in `scope`. A lone process is server 0 of 1.
 struct Partition {
-  // Returns whether a virtual shard of every table belongs to this partition.
-  bool owns_shard(int shard) const;
+  bool owns_shard(const VarDesc& table, int shard) const;
 
   Placement placement;
   Scope scope;

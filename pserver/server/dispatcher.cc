@@ -7,8 +7,8 @@
 namespace flotilla {
 namespace {
 
-// A trainer waits for the answer to all but a Push and a PositionReport, so it never comes near
-// this.
+// A trainer waits for the answer to all but a Push, a Clip and a PositionReport, so it never comes
+// near this.
 constexpr size_t kMostQueuedRequests = 16;
 
 [[noreturn]] void fail_not_a_request(int rank) {
@@ -25,7 +25,8 @@ Dispatcher::Dispatcher(int trainer_count, std::unique_ptr<UpdatePolicy> policy, 
       trainers_(trainer_count),
       counts_(trainer_count),
       inactive_(trainer_count),
-      collectives_(trainer_count, allows_rejoining_) {
+      collectives_(trainer_count, allows_rejoining_),
+      assignments_(policy_->is_lockstep()) {
   if (!checkpoints) return;
   const auto answer_pause = [this](int rank, const proto::PauseResult& result) {
     Message answer;
@@ -81,8 +82,14 @@ void Dispatcher::advance() {
       while (handle_next(rank)) moved = true;
     }
     // A step comes before a release, so that every server reports the same clock.
-    moved = moved || policy_->settle(inactive_) || release_collective() || advance_checkpoint();
+    moved = moved || settle_step() || release_collective() || advance_checkpoint();
   }
+}
+
+bool Dispatcher::settle_step() {
+  if (!policy_->settle(inactive_)) return false;
+  assignments_.end_round();
+  return true;
 }
 
 bool Dispatcher::advance_checkpoint() {
@@ -106,6 +113,13 @@ bool Dispatcher::handle(int rank, Message& request) {
       return true;
     case proto::Envelope::kPush:
       return take_push(rank, request);
+    case proto::Envelope::kClip:
+      callbacks_.clip(request.envelope.clip());
+      return true;
+    case proto::Envelope::kAssign:
+      if (!policy_->admits(rank, request.envelope.assign().step(), inactive_)) return false;
+      assign(rank, request);
+      return true;
     case proto::Envelope::kCollective:
       join_collective(rank, std::move(request));
       return true;
@@ -177,7 +191,22 @@ bool Dispatcher::take_push(int rank, Message& request) {
   if (!policy_->admits(rank, push.step(), inactive_)) return false;
   policy_->push(rank, std::move(request));
   ++counts_[rank].pushes;
+  assignments_.note_push(rank);
   return true;
+}
+
+// What a program sets before it resumes is its initial values. Those give way to a checkpoint's,
+// and to those of the running job that a trainer rejoins.
+void Dispatcher::assign(int rank, const Message& request) {
+  const proto::Assign& head = request.envelope.assign();
+  const bool is_outdated =
+      head.precedes_resume() && coordinator_ &&
+      (coordinator_->has_loaded_a_checkpoint() || trainers_[rank].may_repeat_requests);
+  const bool is_dense = head.pieces_size() == std::ssize(request.tensors);
+  if (assignments_.note(rank, head, is_dense) && !is_outdated) callbacks_.assign(request);
+  Message done;
+  done.envelope.mutable_values();
+  reply(rank, std::move(done));
 }
 
 void Dispatcher::join_collective(int rank, Message request) {
@@ -199,6 +228,7 @@ void Dispatcher::join_collective(int rank, Message request) {
 
 bool Dispatcher::release_collective() {
   if (std::ranges::count(inactive_, false) != 0 || !collectives_.is_gathering()) return false;
+  assignments_.end_round();
   if (const std::optional<ShrinkOptions> options = collectives_.shrink()) {
     callbacks_.shrink(*options);
     if (coordinator_) coordinator_->note_shrink(collectives_.number());

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "flotilla/pserver/checkpoint/coordinator.h"
+#include "flotilla/pserver/server/assignments.h"
 #include "flotilla/pserver/server/collectives.h"
 
 namespace flotilla {
@@ -18,6 +19,8 @@ class Dispatcher {
     std::function<void(int rank, Message)> reply;
     std::function<void(const ShrinkOptions&)> shrink = {};
     std::function<void(const std::string& note)> on_commit = {};
+    std::function<void(const Message& assign)> assign = {};
+    std::function<void(const proto::Clip&)> clip = {};
   };
   struct Checkpoints {
     CheckpointStorage* storage;  // It must outlive the dispatcher.
@@ -54,6 +57,7 @@ class Dispatcher {
 
   bool is_paused(int rank) const { return coordinator_ && coordinator_->is_paused(rank); }
   void advance();
+  bool settle_step();
   bool advance_checkpoint();
   bool handle_next(int rank);
 
@@ -63,6 +67,7 @@ class Dispatcher {
   bool take_push(int rank, Message& request);
 
   void answer_read(int rank, const Message& request);
+  void assign(int rank, const Message& request);
   void join_collective(int rank, Message request);
   bool release_collective();
   void reply(int rank, Message answer) const;
@@ -74,6 +79,7 @@ class Dispatcher {
   std::vector<RequestCounts> counts_;
   InactiveRanks inactive_;
   Collectives collectives_;
+  Assignments assignments_;
   std::unique_ptr<CheckpointCoordinator> coordinator_;  // It is null without checkpoints.
 };
 

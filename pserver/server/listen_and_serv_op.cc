@@ -35,7 +35,7 @@ class ListenAndServKernel : public Kernel {
   void run() override {
     ParameterStore store(program_, scope_, spec_);
     const auto options = find_resource<ServerOptions>(scope_);
-    serve(job_, index_, store, options ? *options : ServerOptions());
+    serve(job_, index_, store, options ? std::exchange(*options, {}) : ServerOptions());
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "flotilla/pserver/server/server.h"
 
 #include "flotilla/pserver/checkpoint/folder_storage.h"
+#include "flotilla/pserver/checkpoint/progress_file.h"
 #include "flotilla/pserver/net/auth/listening_address.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/server/dispatcher.h"
@@ -23,17 +24,17 @@ class Server {
       : job_(job),
         index_(index),
         options_(options),
-        address_(listening_address(job.server_endpoints.at(index), credentials_, wait_limit())),
-        transport_(Transport::listen(address_, credentials_, job.timeout_seconds)),
-        registry_(job, index, credentials_, transport_),
+        transport_(options.port->transport),
+        registry_(job, index, options.port->credentials, transport_),
         loss_causes_(job.trainer_count),
         storage_(options.checkpoints
                      ? std::make_unique<FolderStorage>(*options.checkpoints, options.partition)
                      : nullptr),
         traffic_(job.trainer_count),
         dispatcher_(job.trainer_count, policy_for(store), callbacks_for(store), checkpoints()),
-        status_service_({job, index, traffic_, registry_, dispatcher_, store}, credentials_,
-                        transport_, address_, wait_limit()) {}
+        status_service_({job, index, traffic_, registry_, dispatcher_, store},
+                        options.port->credentials, transport_, options.port->address,
+                        wait_limit()) {}
 
   void run() {
     log(LogLevel::kInfo, "{} is listening", job_.server_name(index_));
@@ -94,7 +95,10 @@ class Server {
     callbacks.on_commit = [this](const std::string& note) {
       log(LogLevel::kInfo, "{}", note);
       traffic_.note_checkpoint(uptime());
+      announce_checkpoint();
     };
+    callbacks.assign = [&store](const Message& request) { store.assign(request); };
+    callbacks.clip = [&store](const proto::Clip& request) { store.clip(request); };
     return callbacks;
   }
 
@@ -186,10 +190,8 @@ class Server {
   const Job& job_;
   const int index_;
   const ServerOptions& options_;
-  const Credentials credentials_ = Credentials::from_environment();
-  const std::string address_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  Transport transport_;
+  Transport& transport_;
   TrainerRegistry registry_;
   std::vector<std::string> loss_causes_;           // For each rank, how its last process was lost.
   std::optional<uint64_t> server_instances_hash_;  // The first trainer's. All must agree.
@@ -205,7 +207,13 @@ class Server {
 
 }  // namespace
 
-void serve(Job job, int index, ParameterStore& store, const ServerOptions& options) {
+ServerPort::ServerPort(const Job& job, int index, const Cancellation& cancellation)
+    : address(listening_address(job.server_endpoints.at(index), credentials,
+                                {job.timeout_seconds, [&] { cancellation.check(); }})),
+      transport(Transport::listen(address, credentials, job.timeout_seconds)) {}
+
+void serve(Job job, int index, ParameterStore& store, ServerOptions options) {
+  if (!options.port) options.port = std::make_shared<ServerPort>(job, index, *options.cancellation);
   job.is_loaded = options.is_loaded;
   job.trainer_endpoints = options.trainer_endpoints;
   job.set_checkpoints(options.checkpoints);

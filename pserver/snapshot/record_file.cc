@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/runtime/tensor/tensor_proto.h"
 
@@ -89,10 +90,17 @@ RecordReader::RecordReader(const std::filesystem::path& path)
          quote(path.native()));
   uint32_t version = 0;
   read(bytes_in(version));
-  if (version != kFormatVersion) {
-    fail(ErrorCode::kBadData, "{} has format version {}, and this Flotilla reads version {}",
-         quote(path.native()), version, kFormatVersion);
-  }
+  if (version > kFormatVersion) fail_newer_release(path, fmt::format("format version {}", version));
+  if (version == 0) fail_damaged("it has no format version");
+}
+
+proto::CheckpointPart RecordReader::identity() const {
+  uint64_t last_checksum = 0;
+  file_.read_at(size_ - sizeof last_checksum, bytes_in(last_checksum));
+  proto::CheckpointPart part;
+  part.set_bytes(size_);
+  part.set_checksum(last_checksum);
+  return part;
 }
 
 Record RecordReader::next(const Filter& is_wanted) {
@@ -103,6 +111,8 @@ Record RecordReader::next(const Filter& is_wanted) {
   read_checked(std::as_writable_bytes(std::span(head)));
   Record record;
   if (!record.head.ParseFromString(head)) fail_damaged("a record does not parse");
+  if (record.head.body_case() == proto::ModelRecord::BODY_NOT_SET)
+    fail_newer_release(file_.path(), "a record of an unknown kind");
   const bool is_read = !is_wanted || is_wanted(record.head);
   for (const proto::TensorDesc& desc : record.head.tensors()) {
     expect_bytes(byte_size_of(desc));
@@ -142,6 +152,23 @@ void RecordReader::read_checked(std::span<std::byte> bytes) {
   read(bytes_in(stored));
   if (kVerifiesChecksums && stored != checksum_)
     fail_damaged(fmt::format("the checksum before byte {} is wrong", offset_));
+}
+
+void fail_newer_release(const std::filesystem::path& path, std::string_view evidence) {
+  fail(ErrorCode::kConfiguration,
+       "{} has {}, so a newer release of Flotilla wrote it; upgrade to use it",
+       quote(path.native()), evidence);
+}
+
+bool is_whole_record_file(const std::filesystem::path& path) try {
+  if (!exists(path)) return false;
+  for (RecordReader reader(path); !reader.next().head.has_end();) {
+  }
+  return true;
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::kBadData) throw;
+  log(LogLevel::kWarning, "{}", error.what());
+  return false;
 }
 
 }  // namespace flotilla

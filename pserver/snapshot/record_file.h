@@ -45,7 +45,12 @@ class RecordReader {
  public:
   using Filter = std::function<bool(const proto::ModelRecord&)>;
 
+  // Here and in `next`, the error is kBadData for damage, and kConfiguration for a file of a newer
+  // release. Such a file is whole, so it must never be passed over or replaced.
   explicit RecordReader(const std::filesystem::path& path);
+
+  // Returns what identifies the file's contents. It reads only the file's end, and checks nothing.
+  proto::CheckpointPart identity() const;
 
   // Throws if the record is damaged or missing. The last one has `end` set. The tensors of a record
   // that is not wanted are neither read nor checked.
@@ -66,5 +71,11 @@ class RecordReader {
   uint64_t offset_ = 0;
   uint64_t checksum_ = 0;
 };
+
+// Throws kConfiguration. `evidence` completes the sentence "It has ...".
+[[noreturn]] void fail_newer_release(const std::filesystem::path& path, std::string_view evidence);
+
+// Returns whether the file is there and undamaged, after reading all of it. It logs any damage.
+bool is_whole_record_file(const std::filesystem::path& path);
 
 }  // namespace flotilla

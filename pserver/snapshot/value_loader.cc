@@ -81,7 +81,8 @@ bool ValueLoader::holds_a_piece_of(const PlacedParameter& placed) const {
 bool ValueLoader::needs_tensors_of(const proto::ModelRecord& head) const {
   const PlacedParameter* placed = variable_of(head);
   if (placed == nullptr) return false;
-  return head.has_rows() ? partition_.owns_shard(head.rows().shard()) : holds_a_piece_of(*placed);
+  return head.has_rows() ? partition_.owns_shard(placed->var, head.rows().shard())
+                         : holds_a_piece_of(*placed);
 }
 
 // The clock is taken from every page, since the partition's own shards may have no rows.
@@ -90,7 +91,7 @@ void ValueLoader::load_page(const Record& record) const {
   check_shard_and_clock(head.shard(), head.clock());
   SparseTable& table = table_in(partition_.scope, head.name());
   table.set_clock(head.clock());
-  if (!partition_.owns_shard(head.shard())) return;
+  if (!partition_.owns_shard(variable_of(record.head)->var, head.shard())) return;
   TablePage page{.shard = head.shard(),
                  .states = {head.states().begin(), head.states().end()},
                  .clock = head.clock()};

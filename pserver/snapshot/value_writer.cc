@@ -65,18 +65,17 @@ void write_page_record(const VarDesc& table, const TablePage& page, RecordWriter
 
 void write_table(const VarDesc& table, const Selection& selection, ValueSource& source,
                  RecordWriter& writer) {
-  const int64_t full_page = SparseTable::page_rows(table.dtype, table.shape[1]);
+  const ShardMap shards(table, selection.count);
   for (int shard = 0; shard < kShardCount; ++shard) {
-    if (server_of_shard(shard, selection.count) != selection.index) continue;
-    for (int64_t first_row = 0;; first_row += full_page) {
-      const TablePage page = source.read_page(table, shard, first_row, selection.contents);
+    if (shards.server_of(shard) != selection.index) continue;
+    // The first page is always written, as it carries the clock of a table that has no rows.
+    bool is_first = shard == 0;
+    source.read_shard(table, shard, selection.contents, [&](const TablePage& page) {
       check_page(page, table.dtype, table.shape[1]);
       expect_finite(page.rows.values, table);
       const bool is_empty = page.rows.ids.size() == 0 && page.pending.size() == 0;
-      // The first page is always written, as it carries the clock of a table that has no rows.
-      if (!is_empty || (shard == 0 && first_row == 0)) write_page_record(table, page, writer);
-      if (page.rows.ids.size() < full_page) break;
-    }
+      if (std::exchange(is_first, false) || !is_empty) write_page_record(table, page, writer);
+    });
   }
 }
 
@@ -84,10 +83,19 @@ void write_table(const VarDesc& table, const Selection& selection, ValueSource& 
 
 Tensor ScopeValues::read_dense(const VarDesc& var) { return scope_.get(var.name); }
 
-TablePage ScopeValues::read_page(const VarDesc& table, int shard, int64_t first_row,
-                                 TableContents contents) {
-  return table_in(scope_, table.name)
-      .page(shard, first_row, contents == TableContents::kTrainingState);
+void ScopeValues::read_shard(const VarDesc& table, int shard, TableContents contents,
+                             const PageConsumer& use) {
+  for_each_page(table_in(scope_, table.name), shard, contents, use);
+}
+
+void for_each_page(const SparseTable& table, int shard, TableContents contents,
+                   const PageConsumer& use) {
+  const int64_t full_page = SparseTable::page_rows(table.dtype(), table.width());
+  for (int64_t first_row = 0;; first_row += full_page) {
+    const TablePage page = table.page(shard, first_row, contents == TableContents::kTrainingState);
+    use(page);
+    if (page.rows.ids.size() < full_page) return;
+  }
 }
 
 void write_values(const Selection& selection, ValueSource& source, RecordWriter& writer) {

@@ -14,6 +14,12 @@ enum class TableContents {
   kTrainingState,  // The optimizer's state and the admission counts too.
 };
 
+using PageConsumer = std::function<void(const TablePage&)>;
+
+// Passes `use` each page of a shard in turn. There is at least one.
+void for_each_page(const SparseTable& table, int shard, TableContents contents,
+                   const PageConsumer& use);
+
 // Supplies the writer with values, wherever they live.
 class ValueSource {
  public:
@@ -22,9 +28,9 @@ class ValueSource {
   // Returns a dense variable, or a piece of one, in host memory.
   virtual Tensor read_dense(const VarDesc& var) = 0;
 
-  // Returns a page as SparseTable::page does.
-  virtual TablePage read_page(const VarDesc& table, int shard, int64_t first_row,
-                              TableContents contents) = 0;
+  // Passes `use` each page of a shard in turn, as of one moment. There is at least one.
+  virtual void read_shard(const VarDesc& table, int shard, TableContents contents,
+                          const PageConsumer& use) = 0;
 };
 
 // Reads values from a scope, and throws if it lacks one.
@@ -33,8 +39,8 @@ class ScopeValues final : public ValueSource {
   explicit ScopeValues(Scope scope) : scope_(std::move(scope)) {}
 
   Tensor read_dense(const VarDesc& var) override;
-  TablePage read_page(const VarDesc& table, int shard, int64_t first_row,
-                      TableContents contents) override;
+  void read_shard(const VarDesc& table, int shard, TableContents contents,
+                  const PageConsumer& use) override;
 
  private:
   Scope scope_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "flotilla/pserver/protocol/payload.h"
+#include "flotilla/pserver/protocol/squared_norm.h"
+#include "flotilla/pserver/snapshot/value_writer.h"
 #include "flotilla/runtime/base/profiled_span.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -67,15 +69,24 @@ Message ParameterStore::read(const Message& request) const {
                      reply.tensors.emplace_back());
   }
   for (const int position : read.sizes()) values.add_sizes(variable(position, true).table->size());
-  if (read.has_page()) {
-    const proto::Read::Page& asked = read.page();
-    const TablePage page = variable(asked.parameter(), true)
-                               .table->page(asked.shard(), asked.first_row(), asked.for_training());
-    append_page(page, reply.tensors);
-    values.mutable_states()->Assign(page.states.begin(), page.states.end());
-    values.set_table_clock(page.clock);
+  if (read.has_shard()) read_shard(read.shard(), reply);
+  if (read.squared_norms()) {
+    if (!squared_norms_.defined()) fail(ErrorCode::kBadData, "no gradients have waited for a Clip");
+    reply.tensors.push_back(squared_norms_);
   }
   return reply;
+}
+
+void ParameterStore::read_shard(const proto::Read::Shard& asked, Message& reply) const {
+  const auto contents =
+      asked.for_training() ? TableContents::kTrainingState : TableContents::kWeights;
+  for_each_page(*variable(asked.parameter(), true).table, asked.shard(), contents,
+                [&](const TablePage& page) {
+                  append_page(page, reply.tensors);
+                  reply.envelope.mutable_values()->mutable_states()->Assign(page.states.begin(),
+                                                                            page.states.end());
+                  reply.envelope.mutable_values()->set_table_clock(page.clock);
+                });
 }
 
 void ParameterStore::apply(std::span<const Message> pushes) {
@@ -85,15 +96,65 @@ void ParameterStore::apply(std::span<const Message> pushes) {
   std::vector<std::vector<Value>> gradients;
   for (const Message& push : pushes) gradients.push_back(gradients_in(push, prepared));
 
-  for (int64_t batch = 0; batch <= pushes.front().envelope.push().merged(); ++batch)
-    prepared.rate.run();
+  if (unclipped_ != nullptr)
+    fail(ErrorCode::kBadData, "a step was pushed before the last was clipped");
+
+  const proto::Push& first = pushes.front().envelope.push();
+  for (int64_t batch = 0; batch <= first.merged(); ++batch) prepared.rate.run();
   std::vector<ValueAdder::Term> terms(pushes.size());
   for (size_t u = 0; u < prepared.updates.size(); ++u) {
     for (size_t p = 0; p < pushes.size(); ++p) {
-      terms[p] = {&gradients[p][u], static_cast<double>(pushes[p].envelope.push().examples())};
+      const int64_t weight = first.is_sum() ? 1 : pushes[p].envelope.push().examples();
+      terms[p] = {&gradients[p][u], static_cast<double>(weight)};
     }
-    adder_.average(terms, *prepared.updates[u].gradient);
-    prepared.updates[u].block.run();
+    if (first.is_sum()) {
+      adder_.add(terms, *prepared.updates[u].gradient);
+    } else {
+      adder_.average(terms, *prepared.updates[u].gradient);
+    }
+    if (!first.awaits_clip()) prepared.updates[u].block.run();
+  }
+  if (first.awaits_clip()) hold_for_clip(prepared);
+}
+
+void ParameterStore::hold_for_clip(PreparedProgram& prepared) {
+  std::vector<int64_t> digits;
+  for (const Update& update : prepared.updates) {
+    const Value& gradient = *update.gradient;
+    SquaredNorm norm;
+    norm.add_rows_of(update.parameter.kind == VarKind::kTable ? gradient.rows.values
+                                                              : gradient.tensor);
+    digits.insert(digits.end(), norm.digits().begin(), norm.digits().end());
+  }
+  squared_norms_ = Tensor::from({std::ssize(prepared.updates), SquaredNorm::kDigits}, digits);
+  unclipped_ = &prepared;
+}
+
+void ParameterStore::clip(const proto::Clip& request) {
+  if (unclipped_ == nullptr) return;
+  std::vector<Update>& updates = std::exchange(unclipped_, nullptr)->updates;
+  if (request.factors_size() != std::ssize(updates))
+    fail(ErrorCode::kBadData, "a Clip has {} factors for {} gradients", request.factors_size(),
+         updates.size());
+  auto factor = request.factors().begin();
+  for (Update& update : updates) {
+    const Value combined = std::exchange(*update.gradient, {});
+    adder_.add({{{&combined, *factor++}}}, *update.gradient);
+    update.block.run();
+  }
+}
+
+void ParameterStore::assign(const Message& request) {
+  const auto& pieces = request.envelope.assign().pieces();
+  if (pieces.size() == 1 && request.tensors.size() == 2) {
+    variable(pieces[0], true).table->assign({.rows = {request.tensors[0], request.tensors[1]}});
+    return;
+  }
+  expect_tensor_count(request, pieces.size());
+  for (int i = 0; i < pieces.size(); ++i) {
+    Tensor& held = variable(pieces[i], false).tensor;
+    expect_tensor(request.tensors[i], held.dtype(), held.shape(), "a value that is set");
+    held = request.tensors[i];
   }
 }
 
@@ -111,7 +172,7 @@ std::map<std::string, int64_t> ParameterStore::table_sizes() const {
   return sizes;
 }
 
-const Value& ParameterStore::variable(int position, bool is_table) const {
+Value& ParameterStore::variable(int position, bool is_table) const {
   if (position < 0 || position >= std::ssize(variables_) ||
       (variables_[position]->table != nullptr) != is_table) {
     fail(ErrorCode::kBadData, "there is no {} at position {}",

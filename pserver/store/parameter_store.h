@@ -38,8 +38,14 @@ class ParameterStore {
   // Returns the Values that answer a Read.
   Message read(const Message& request) const;
 
-  // Makes one update from these Pushes, averaged in this order and weighted by their examples.
+  // Makes one update from these Pushes, combined in this order. Sums are added up, and means are
+  // weighted by their examples. If the Pushes await a Clip, the update waits for that.
   void apply(std::span<const Message> pushes);
+
+  // Scales the gradients that wait for a Clip, if there are any, and makes their update.
+  void clip(const proto::Clip& request);
+
+  void assign(const Message& request);
 
   void shrink(const ShrinkOptions& options);
 
@@ -56,7 +62,9 @@ class ParameterStore {
     std::vector<Update> updates = {};
   };
 
-  const Value& variable(int position, bool is_table) const;
+  Value& variable(int position, bool is_table) const;
+  void read_shard(const proto::Read::Shard& asked, Message& reply) const;
+  void hold_for_clip(PreparedProgram& prepared);
   PreparedProgram& program_of(std::span<const Message> pushes);
   static std::vector<Value> gradients_in(const Message& push, const PreparedProgram& prepared);
 
@@ -64,6 +72,8 @@ class ParameterStore {
   std::vector<std::shared_ptr<Value>> variables_;
   std::vector<PreparedProgram> programs_;
   ValueAdder adder_;
+  PreparedProgram* unclipped_ = nullptr;  // The program whose gradients wait for a Clip.
+  Tensor squared_norms_;  // Those of the last gradients that did: a SquaredNorm's digits for each.
 };
 
 }  // namespace flotilla

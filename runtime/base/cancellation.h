@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 
+#include <memory>
 #include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
@@ -11,6 +12,17 @@ namespace flotilla {
 // calls `check` as it waits. Every method is thread-safe.
 class Cancellation {
  public:
+  // A thread's waits for data end with the job that the thread works for. Nothing else ties a
+  // dataset to its job. The result is null if the thread has no job, or if that is over.
+  static std::shared_ptr<const Cancellation> of_this_thread() {
+    std::shared_ptr<const Cancellation> current = threads_own().lock();
+    return current && !current->is_job_over_ ? current : nullptr;
+  }
+  static void set_for_this_thread(const std::shared_ptr<const Cancellation>& cancellation) {
+    threads_own() = cancellation;
+  }
+  void end_job() { is_job_over_ = true; }
+
   // Makes `check` throw kCancelled from now on.
   void request() { requested_ = true; }
 
@@ -38,6 +50,12 @@ class Cancellation {
  private:
   using Clock = std::chrono::steady_clock;
 
+  static std::weak_ptr<const Cancellation>& threads_own() {
+    thread_local std::weak_ptr<const Cancellation> cancellation;
+    return cancellation;
+  }
+
+  std::atomic<bool> is_job_over_ = false;
   std::atomic<bool> requested_ = false;
   std::atomic<Clock::time_point> preempted_at_;
   std::atomic<double> grace_seconds_ = 0;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -27,10 +28,33 @@ std::string printable(std::string_view text) {
   return plain;
 }
 
+std::string without_secrets(std::string_view text) {
+  constexpr std::string_view kSeparator = "://";
+  constexpr size_t kNone = std::string_view::npos;
+  std::string safe;
+  for (size_t at = 0; (at = text.find(kSeparator)) != kNone;) {
+    safe += text.substr(0, at + kSeparator.size());
+    text.remove_prefix(at + kSeparator.size());
+    const std::string_view url = text.substr(0, text.find_first_of(" \t\r\n"));
+    text.remove_prefix(url.size());
+    std::string_view place = url.substr(0, url.find_first_of("?#"));
+    const bool has_query = place.size() != url.size();
+    // A password may have a slash in it, but then its colon comes first.
+    const size_t user_end = place.rfind('@');
+    if (user_end != kNone && place.find_first_of(":@") < place.find('/')) {
+      safe += "***";
+      place.remove_prefix(user_end);
+    }
+    (safe += place) += has_query ? "?***" : "";
+  }
+  return safe += text;
+}
+
 std::string quote(std::string_view text) {
   constexpr size_t kLongest = 200;
-  return fmt::format("'{}{}'", printable(text.substr(0, kLongest)),
-                     text.size() > kLongest ? "..." : "");
+  const std::string safe = without_secrets(text);
+  return fmt::format("'{}{}'", printable(std::string_view(safe).substr(0, kLongest)),
+                     safe.size() > kLongest ? "..." : "");
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {

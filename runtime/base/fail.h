@@ -32,6 +32,10 @@ template <typename... Args>
 // Throws kIo with `action` ("cannot read"), the path and the text of errno.
 [[noreturn]] void fail_io(std::string_view action, std::string_view path);
 
+// Returns the text with "***" for the user and password, and for the query, of each URL in it. A
+// signed URL keeps its secret in one of those. `quote` does this too.
+std::string without_secrets(std::string_view text);
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
 }  // namespace flotilla

@@ -25,6 +25,4 @@ int shard_of_id(int64_t id);
 // Sets shards[i] to the shard of ids[i]. It spares a hot loop one call for each id.
 void shards_of_ids(std::span<const int64_t> ids, int* shards);
 
-inline int server_of_shard(int shard, int server_count) { return shard % server_count; }
-
 }  // namespace flotilla

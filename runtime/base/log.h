@@ -23,6 +23,10 @@ inline constexpr std::string_view kStatusStart = "\x1b[K";
 // Shows `text` under the log on a terminal until it is replaced. An empty text removes it.
 void set_status_line(std::string text);
 
+// Writes the text as it is. Here and in the log, what standard error does not take is dropped: a
+// job must not end because nobody reads it any more.
+void write_to_standard_error(std::string_view text);
+
 // Writes one line, if the level is enabled.
 template <typename... Args>
 void log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {

@@ -45,10 +45,14 @@ class Bfloat16Product {
       arguments_[role] = dnnl::memory(desc, engine_, nullptr);
       return desc;
     };
-    const dnnl::matmul::desc desc(declare(DNNL_ARG_SRC, m, k, Type::bf16, a_is_transposed),
-                                  declare(DNNL_ARG_WEIGHTS, k, n, Type::bf16, b_is_transposed),
-                                  declare(DNNL_ARG_DST, m, n, Type::f32, false));
-    primitive_ = dnnl::matmul({desc, engine_});
+    const dnnl::memory::desc a = declare(DNNL_ARG_SRC, m, k, Type::bf16, a_is_transposed);
+    const dnnl::memory::desc b = declare(DNNL_ARG_WEIGHTS, k, n, Type::bf16, b_is_transposed);
+    const dnnl::memory::desc out = declare(DNNL_ARG_DST, m, n, Type::f32, false);
+#if DNNL_VERSION_MAJOR >= 3
+    primitive_ = dnnl::matmul(dnnl::matmul::primitive_desc(engine_, a, b, out));
+#else
+    primitive_ = dnnl::matmul({dnnl::matmul::desc(a, b, out), engine_});
+#endif
   }
 
   void run(void* a, void* b, float* out) {

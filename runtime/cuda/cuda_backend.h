@@ -6,7 +6,8 @@
 
 namespace flotilla {
 
-// Throws kConfiguration unless this GPU and cuBLAS are there. It takes none of the GPU's memory.
+// Throws kConfiguration unless this GPU and cuBLAS are there, and the GPU runs this build's code.
+// It then resets this process's use of the GPU, so call it only in a process that computes nothing.
 void expect_cuda(int index);
 
 std::unique_ptr<Driver> open_cuda_driver(int index);

@@ -128,6 +128,18 @@ cudaError_t count_gpus(int& count) {
   return status;
 }
 
+// Only a launch shows whether the driver can run any of this build's code on the GPU.
+void try_out_gpu(int index) {
+  int count = 0;
+  if (const cudaError_t status = count_gpus(count); index >= count)
+    fail(ErrorCode::kConfiguration, "cannot use GPU {}: {}", index, why_no_gpu(status, count));
+  Cublas::load();
+  check_cuda(cudaSetDevice(index), "cudaSetDevice");
+  launch_probe_kernel();
+  check_cuda(cudaGetLastError(), "launching a kernel");
+  check_cuda(cudaDeviceSynchronize(), "running a kernel");
+}
+
 }  // namespace
 
 void check_cuda(cudaError_t status, const char* call) {
@@ -138,6 +150,11 @@ void check_cuda(cudaError_t status, const char* call) {
   if (status == cudaErrorDevicesUnavailable)
     fail(ErrorCode::kConfiguration,
          "the GPU is busy, and its compute mode does not let processes share it");
+  // The process cannot use the GPU again, but a new one can, there or on another machine.
+  if (status == cudaErrorECCUncorrectable || status == cudaErrorNvlinkUncorrectable) {
+    fail(ErrorCode::kPeerLost, "the GPU has had a hardware fault: {} ({})",
+         cudaGetErrorString(status), cudaGetErrorName(status));
+  }
   const bool is_unfit =
       status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion;
   fail(is_unfit ? ErrorCode::kConfiguration : ErrorCode::kInternal, "{} failed: {} ({}){}", call,
@@ -150,14 +167,13 @@ cudaStream_t cuda_compute_stream() {
 }
 
 void expect_cuda(int index) {
-  int count = 0;
-  if (const cudaError_t status = count_gpus(count); index >= count)
-    fail(ErrorCode::kConfiguration, "cannot use GPU {}: {}", index, why_no_gpu(status, count));
-  Cublas::load();
+  try_out_gpu(index);
+  // A launcher must not keep a GPU that only one process may use.
+  check_cuda(cudaDeviceReset(), "cudaDeviceReset");
 }
 
 std::unique_ptr<Driver> open_cuda_driver(int index) {
-  expect_cuda(index);
+  try_out_gpu(index);
   return std::make_unique<CudaDriver>(index);
 }
 

@@ -12,4 +12,7 @@ cudaStream_t cuda_compute_stream();
 // Throws unless `status` is success. `call` names what returned it, for the message.
 void check_cuda(cudaError_t status, const char* call);
 
+// Launches an empty kernel on the current GPU. It is compiled for the same GPUs as the others.
+void launch_probe_kernel();
+
 }  // namespace flotilla

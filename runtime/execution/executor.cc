@@ -3,29 +3,34 @@
 #include "flotilla/runtime/base/profiled_span.h"
 #include "flotilla/runtime/execution/plan_cache.h"
 #include "flotilla/runtime/execution/prepared_block.h"
+#include "flotilla/runtime/program/default_scope.h"
 
 namespace flotilla {
 
-struct Executor::Plans : PlanCache<PreparedBlock> {};
+struct Executor::State {
+  DefaultScope scope;
+  PlanCache<PreparedBlock> plans = {};
+};
 
-Executor::Executor(Place place, Scope scope, Precision precision)
+Executor::Executor(Place place, const std::optional<Scope>& scope, Precision precision)
     : place_(place),
-      scope_(std::move(scope)),
       precision_(precision),
-      plans_(std::make_unique<Plans>()) {}
+      state_(std::make_unique<State>(State{DefaultScope(scope)})) {}
 Executor::Executor(Executor&&) noexcept = default;
 Executor& Executor::operator=(Executor&&) noexcept = default;
 Executor::~Executor() = default;
 
+Scope Executor::scope() const { return state_->scope.current(); }
+
 std::vector<Tensor> Executor::run(const Program& program, const Feed& feed,
                                   const std::vector<Variable>& fetch_list) {
-  return run(program, feed, fetch_list, scope_);
+  return run(program, feed, fetch_list, scope());
 }
 
 std::vector<Tensor> Executor::run(const Program& program, const Feed& feed,
                                   const std::vector<Variable>& fetch_list, const Scope& scope) {
-  PreparedBlock& block =
-      plans_->find(program, feed, fetch_list, scope, [&](const Names& feeds, const Names& fetches) {
+  PreparedBlock& block = state_->plans.find(
+      program, feed, fetch_list, scope, [&](const Names& feeds, const Names& fetches) {
         return std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, precision_,
                                                place_);
       });

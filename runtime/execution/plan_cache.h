@@ -6,6 +6,7 @@
 
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/program/same_variable.h"
 #include "flotilla/runtime/program/value.h"
 
 namespace flotilla {
@@ -28,7 +29,7 @@ class PlanCache {
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
       return entry.program == program && entry.scope == scope &&
              std::ranges::equal(entry.feeds, feed, {}, {}, &Feed::value_type::first) &&
-             std::ranges::equal(entry.fetches, fetch_list, {}, {}, &Variable::name);
+             std::ranges::equal(entry.fetches, fetch_list, is_same_handle);
     });
     if (found != entries_.end()) {
       std::rotate(entries_.begin(), found, found + 1);
@@ -36,11 +37,11 @@ class PlanCache {
     }
     Names feeds;
     for (const auto& [name, tensor] : feed) feeds.push_back(name);
-    const Names fetches = names_of(fetch_list);
-    std::unique_ptr<Plan> plan = make(feeds, fetches);
+    expect_variables_of(program, fetch_list);
+    std::unique_ptr<Plan> plan = make(feeds, names_of(fetch_list));
     if (entries_.size() == kMostPlans) entries_.pop_back();
     entries_.insert(entries_.begin(),
-                    {program, scope, feeds, fetches, ProgramAccess::revision(program),
+                    {program, scope, feeds, fetch_list, ProgramAccess::revision(program),
                      ScopeAccess::generation(scope), std::move(plan)});
     return *entries_.front().plan;
   }
@@ -48,11 +49,15 @@ class PlanCache {
  private:
   static constexpr size_t kMostPlans = 16;
 
+  static bool is_same_handle(const Variable& one, const Variable& other) {
+    return one.name() == other.name() && one.program() == other.program();
+  }
+
   struct Entry {
     Program program;
     Scope scope;
     Names feeds;
-    Names fetches;
+    std::vector<Variable> fetches;
     uint64_t revision;
     uint64_t generation;
     std::unique_ptr<Plan> plan;

@@ -6,6 +6,7 @@
 
 #include <random>
 
+#include <absl/cleanup/cleanup.h>
 #include "flotilla/runtime/base/fail.h"
 
 namespace flotilla {
@@ -23,6 +24,15 @@ File create_temporary_beside(const fs::path& path, PendingFile::Folders above) {
   const std::string name =
       fmt::format(".{}.{:08x}", path.filename().string(), std::random_device()());
   return {folder_of(path) / name, O_WRONLY | O_CREAT | O_EXCL};
+}
+
+bool is_unsupported(int error) { return error == EINVAL || error == ENOSYS || error == ENOTSUP; }
+
+// Some network file systems refuse this call, as their changes to folders are durable at once.
+void sync_folder(const fs::path& folder) {
+  const File opened(folder, O_RDONLY);
+  if (fsync(opened.descriptor()) != 0 && !is_unsupported(errno))
+    fail_io("cannot write", folder.native());
 }
 
 }  // namespace
@@ -79,6 +89,16 @@ void PendingFile::commit() const {
   rename_durably(temporary_.path(), path_);
 }
 
+std::string normal_absolute_path(const fs::path& path) {
+  return (absolute(path) / "").lexically_normal().parent_path();
+}
+
+void refuse_to_replace(const fs::path& path) {
+  if (!is_regular_file(path) || file_size(path) == 0) return;
+  fail(ErrorCode::kConfiguration, "{} exists already; choose another --output, or pass --overwrite",
+       quote(path.native()));
+}
+
 std::vector<std::string> names_in_folder(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
@@ -97,7 +117,51 @@ void remove_folder(const fs::path& folder) {
 
 void rename_durably(const fs::path& from, const fs::path& to) {
   if (rename(from.c_str(), to.c_str()) != 0) fail_io("cannot write", to.native());
-  File(folder_of(to), O_RDONLY).sync();
+  sync_folder(folder_of(to));
+}
+
+bool make_new_folder(const fs::path& folder) {
+  if (mkdir(folder.c_str(), 0777) != 0) {
+    if (errno == EEXIST) return false;
+    fail_io("cannot make the folder", folder.native());
+  }
+  sync_folder(folder_of(folder));
+  return true;
+}
+
+void expect_usable_file_system(const fs::path& folder) {
+  const fs::path trial = folder / fmt::format(".trial-{:08x}", std::random_device()());
+  make_folders(trial);
+  const absl::Cleanup clean_up = [&] {
+    std::error_code ignored;
+    fs::remove_all(trial, ignored);
+  };
+  const auto expect = [&](bool has_worked, const char* ability) {
+    if (has_worked) return;
+    if (!is_unsupported(errno) && errno != EPERM && errno != EXDEV)
+      fail_io("cannot write in", folder.native());
+    const std::string reason = std::generic_category().message(errno);
+    fail(ErrorCode::kConfiguration,
+         "the file system of {} cannot {} ({}), so nothing could be saved there safely; choose "
+         "another folder, and copy the result when the job is done",
+         quote(folder.native()), ability, reason);
+  };
+  const fs::path file = trial / "file";
+  for (const char* name : {"first", "second"}) {
+    File(trial / name, O_WRONLY | O_CREAT | O_EXCL).sync();
+    expect(rename((trial / name).c_str(), file.c_str()) == 0, "rename a file");
+  }
+  const int appending = open(file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  expect(appending >= 0, "append to a file");
+  close(appending);
+  expect(unlink(file.c_str()) == 0, "remove a file");
+}
+
+void reserve_standard_descriptors() {
+  // A new descriptor gets the lowest number that is free.
+  int descriptor = 0;
+  while (descriptor >= 0 && descriptor <= STDERR_FILENO) descriptor = open("/dev/null", O_RDONLY);
+  if (descriptor >= 0) close(descriptor);
 }
 
 void make_folders(const fs::path& folder) {
@@ -111,7 +175,7 @@ void make_folders(const fs::path& folder) {
     fail(ErrorCode::kIo, "cannot make the folder {}: {}", quote(folder.native()), error.message());
   }
   // Unless the parent is synced, a power cut could lose the folder and the synced files in it.
-  File(folder / "..", O_RDONLY).sync();
+  sync_folder(folder / "..");
 }
 
 }  // namespace flotilla

@@ -50,12 +50,19 @@ class PendingFile {
 
   void write(std::span<const std::byte> bytes) const { temporary_.write(bytes); }
   void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
+  int descriptor() const { return temporary_.descriptor(); }
   void commit() const;
 
  private:
   std::filesystem::path path_;
   File temporary_;
 };
+
+// Returns the one spelling of a path that does not depend on the working folder. Links stay.
+std::string normal_absolute_path(const std::filesystem::path& path);
+
+// Throws kConfiguration, and names --overwrite, if the path is a file with anything in it.
+void refuse_to_replace(const std::filesystem::path& path);
 
 // Makes the folder and any missing folders above it, durably.
 void make_folders(const std::filesystem::path& folder);
@@ -66,7 +73,19 @@ std::vector<std::string> names_in_folder(const std::filesystem::path& folder);
 // Removes the folder with all that it holds. The folder need not exist.
 void remove_folder(const std::filesystem::path& folder);
 
-// Renames a file or a folder, and returns once the new name is on the disk.
+// Makes one folder, durably. Returns false if the name is taken.
+bool make_new_folder(const std::filesystem::path& folder);
+
+// Renames a file, and returns once the new name is on the disk. Flotilla never renames a folder,
+// because mounts of object stores cannot.
 void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
+
+// Tries out in the folder all that Flotilla does to its files, and leaves nothing behind. Throws
+// kConfiguration if the file system cannot do some of it.
+void expect_usable_file_system(const std::filesystem::path& folder);
+
+// If standard input, output or error is closed, this gives its number to a descriptor that takes no
+// writes. Otherwise the next file or socket would get that number, and the log would go into it.
+void reserve_standard_descriptors();
 
 }  // namespace flotilla

@@ -47,6 +47,26 @@ std::vector<Feed> split_feed(const Feed& feed, const BlockDesc& block, int place
   return pieces;
 }
 
+Feed join_feeds(const std::vector<Feed>& pieces, const BlockDesc& block) {
+  Feed whole = pieces.front();
+  for (auto& [name, tensor] : whole) {
+    const VarDesc& var = var_in(block, name);
+    std::vector<const Tensor*> parts;
+    for (const Feed& piece : pieces) {
+      const Tensor& part = *parts.emplace_back(&piece.at(name));
+      expect_tensor(part, var.dtype, var.shape, "the feed " + quote(name));
+      if (var.shape[0] == kUnknownDim || have_same_bits(part, tensor)) continue;
+      fail_argument(
+          "this run needs the places' feeds as one batch, but {} has a fixed number of rows; "
+          "declare "
+          "it with -1, or call run_unmerged",
+          quote(name));
+    }
+    if (var.shape[0] == kUnknownDim) tensor = join_rows(parts);
+  }
+  return whole;
+}
+
 Tensor join_rows(const std::vector<const Tensor*>& pieces) {
   const Tensor& first = *pieces.front();
   if (pieces.size() == 1) return first;

@@ -13,6 +13,9 @@ namespace flotilla {
 // whole to every piece.
 std::vector<Feed> split_feed(const Feed& feed, const BlockDesc& block, int places);
 
+// Undoes split_feed. Throws if an input whose first dimension is fixed differs between the pieces.
+Feed join_feeds(const std::vector<Feed>& pieces, const BlockDesc& block);
+
 // Returns the rows of one or more host tensors, one tensor after another, with their offsets joined
 // too.
 Tensor join_rows(const std::vector<const Tensor*>& pieces);

@@ -4,6 +4,7 @@
 #include "flotilla/runtime/execution/plan_cache.h"
 #include "flotilla/runtime/parallel/batch_pieces.h"
 #include "flotilla/runtime/parallel/parallel_plan.h"
+#include "flotilla/runtime/program/default_scope.h"
 
 namespace flotilla {
 namespace {
@@ -25,10 +26,14 @@ std::vector<Place> places_for(const ParallelExecutorOptions& options) {
   return places;
 }
 
-Scope scope_for(const ParallelExecutorOptions& options) {
-  if (options.share_vars_from == nullptr) return options.scope.value_or(global_scope());
-  if (options.scope) fail_argument("give either share_vars_from or a scope, not both");
-  return options.share_vars_from->scope();
+void expect_one_feed_for_each(const std::vector<Feed>& feeds, int places) {
+  if (std::ssize(feeds) != places)
+    fail_argument("there are {} places, but {} feeds", places, feeds.size());
+  for (const Feed& feed : feeds) {
+    constexpr auto kName = &Feed::value_type::first;
+    if (!std::ranges::equal(feed, feeds.front(), {}, kName, kName))
+      fail_argument("every place's feed must have the same names");
+  }
 }
 
 }  // namespace
@@ -36,23 +41,32 @@ Scope scope_for(const ParallelExecutorOptions& options) {
 struct ParallelExecutor::State {
   explicit State(const ParallelExecutorOptions& options)
       : program(options.main_program.value_or(default_main_program())),
-        scope(scope_for(options)),
+        scope(options.share_vars_from != nullptr ? options.share_vars_from->state_->scope
+                                                 : DefaultScope(options.scope)),
         places(places_for(options)),
-        precision(options.precision) {}
+        precision(options.precision) {
+    if (options.share_vars_from != nullptr && options.scope)
+      fail_argument("give either share_vars_from or a scope, not both");
+  }
 
-  ParallelPlan& plan_for(const std::vector<Variable>& fetch_list, const Feed& feed) {
-    return plans.find(
-        program, feed, fetch_list, scope, [&](const Names& feeds, const Names& fetches) {
-          return std::make_unique<ParallelPlan>(program, scope, feeds, fetches, places, precision);
+  ParallelPlan& plan_for(const std::vector<Variable>& fetch_list, const Feed& feed,
+                         bool merges_fetches = true) {
+    const Scope current = scope.current();
+    return (merges_fetches ? plans : unmerged_plans)
+        .find(program, feed, fetch_list, current, [&](const Names& feeds, const Names& fetches) {
+          return std::make_unique<ParallelPlan>(
+              program, current, feeds, fetches,
+              ParallelPlan::Options{places, precision, merges_fetches});
         });
   }
 
   Program program;
-  Scope scope;
+  DefaultScope scope;
   std::vector<Place> places;
   Precision precision;
   ThreadTeam team{static_cast<int>(places.size())};
   PlanCache<ParallelPlan> plans;
+  PlanCache<ParallelPlan> unmerged_plans;
 };
 
 ParallelExecutor::ParallelExecutor(const ParallelExecutorOptions& options)
@@ -63,31 +77,28 @@ ParallelExecutor::~ParallelExecutor() = default;
 
 int ParallelExecutor::device_count() const { return static_cast<int>(state_->places.size()); }
 
-Scope ParallelExecutor::scope() const { return state_->scope; }
+Scope ParallelExecutor::scope() const { return state_->scope.current(); }
 
 std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_list,
                                           const Feed& feed) {
-  return state_->plan_for(fetch_list, feed)
-      .run(split_feed(feed, global_block_of(state_->program), device_count()), state_->team);
+  ParallelPlan& plan = state_->plan_for(fetch_list, feed);
+  return plan.run(split_feed(feed, global_block_of(state_->program), plan.most_pieces()),
+                  state_->team);
 }
 
 std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_list,
                                           const std::vector<Feed>& feeds) {
-  if (std::ssize(feeds) != device_count()) {
-    fail_argument("there are {} places, but {} feeds", device_count(), feeds.size());
-  }
-  for (const Feed& feed : feeds) {
-    constexpr auto kName = &Feed::value_type::first;
-    if (!std::ranges::equal(feed, feeds.front(), {}, kName, kName))
-      fail_argument("every place's feed must have the same names");
-  }
-  return state_->plan_for(fetch_list, feeds.front()).run(feeds, state_->team);
+  expect_one_feed_for_each(feeds, device_count());
+  ParallelPlan& plan = state_->plan_for(fetch_list, feeds.front());
+  if (plan.most_pieces() == device_count()) return plan.run(feeds, state_->team);
+  return plan.run({join_feeds(feeds, global_block_of(state_->program))}, state_->team);
 }
 
 std::vector<std::vector<Tensor>> ParallelExecutor::run_unmerged(
     const std::vector<Variable>& fetch_list, const std::vector<Feed>& feeds) {
-  const std::vector<Tensor> merged = run(fetch_list, feeds);
-  ParallelPlan& plan = state_->plan_for(fetch_list, feeds.front());
+  expect_one_feed_for_each(feeds, device_count());
+  ParallelPlan& plan = state_->plan_for(fetch_list, feeds.front(), /*merges_fetches=*/false);
+  const std::vector<Tensor> merged = plan.run(feeds, state_->team);
   std::vector<std::vector<Tensor>> pieces(merged.size());
   for (size_t i = 0; i < merged.size(); ++i) {
     for (size_t place = 0; place < feeds.size(); ++place) {

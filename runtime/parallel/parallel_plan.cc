@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "flotilla/runtime/base/idle_core.h"
+#include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/base/profiled_span.h"
 #include "flotilla/runtime/execution/feed_fetch_ops.h"
 #include "flotilla/runtime/parallel/batch_pieces.h"
@@ -17,6 +18,7 @@ struct BlockParts {
   BlockDesc replica;
   BlockDesc update;
   NameSet to_merge;  // The variables that the update takes from the replicas.
+  std::optional<std::string> obstacle = {};  // If it is set, the parts cannot be used.
 };
 
 NameSet parameter_gradients(const BlockDesc& block) {
@@ -27,9 +29,7 @@ NameSet parameter_gradients(const BlockDesc& block) {
   return names;
 }
 
-// With a single place, the replica refreshes the stored values itself, so that all its reads from
-// servers can share one round trip.
-BlockParts split_block(const BlockDesc& whole, int places) {
+BlockParts split_block(const BlockDesc& whole) {
   BlockParts parts{{whole.vars, {}}, {whole.vars, {}}, {whole.vars, {}}, {}};
   const NameSet gradients = parameter_gradients(whole);
   NameSet written_by_update;
@@ -49,7 +49,7 @@ BlockParts split_block(const BlockDesc& whole, int places) {
         op.role == OpRole::kOptimize || op.role == OpRole::kLearningRate ||
         op_registry().find(op.type).has_side_effect ||
         std::ranges::any_of(all_inputs(op), is_ready_only_after_merge);
-    if (needs_merged_results || (only_refreshes && would_overtake && places == 1)) {
+    if (needs_merged_results) {
       for (const std::string& name : all_inputs(op)) {
         if (!is_stored(name) && !written_by_update.contains(name)) parts.to_merge.insert(name);
       }
@@ -58,14 +58,12 @@ BlockParts split_block(const BlockDesc& whole, int places) {
     } else if (std::ranges::none_of(all_outputs(op), is_stored)) {
       parts.replica.ops.push_back(op);
     } else if (only_refreshes && would_overtake) {
-      fail_argument("{} changes what an earlier op uses, so it cannot run on several places",
-                    signature(op));
+      parts.obstacle = signature(op) + " changes what an earlier op uses";
     } else if (only_refreshes) {
-      (places == 1 ? parts.replica : parts.refresh).ops.push_back(op);
+      parts.refresh.ops.push_back(op);
       continue;
     } else {
-      fail_argument("{} stores what it computes from the batch, so it cannot run on several places",
-                    signature(op));
+      parts.obstacle = signature(op) + " stores what it computes from the batch";
     }
     used_so_far.insert(variables.begin(), variables.end());
   }
@@ -84,14 +82,23 @@ void fetch_from_replica(BlockDesc& block, const std::string& name, bool has_devi
 }  // namespace
 
 ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Names& feeds,
-                           const Names& fetches, const std::vector<Place>& places,
-                           Precision precision) {
-  const bool has_device = std::ranges::any_of(places, PlaceAccess::backend);
-  if (has_device && places.size() == 1) {
-    whole_ = std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, precision,
-                                             places.front());
-    return;
+                           const Names& fetches, const Options& options) {
+  if (options.places.size() > 1) {
+    const std::optional<std::string> obstacle =
+        prepare_parts(program, scope, feeds, fetches, options);
+    if (!obstacle) return;
+    if (!options.merges_fetches) fail_argument("{}, so it cannot run on several places", *obstacle);
+    log(LogLevel::kWarning, "{}, so one thread takes the whole batch", *obstacle);
   }
+  whole_ = std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, options.precision,
+                                           options.places.front());
+}
+
+std::optional<std::string> ParallelPlan::prepare_parts(const Program& program, const Scope& scope,
+                                                       const Names& feeds, const Names& fetches,
+                                                       const Options& options) {
+  const std::vector<Place>& places = options.places;
+  const bool has_device = std::ranges::any_of(places, PlaceAccess::backend);
   // The variable whose rows weigh the gradients is fetched too, or it might not be computed.
   const std::optional<std::string> loss = loss_of(global_block_of(program));
   const std::optional<std::string> examples =
@@ -99,11 +106,26 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
   Names wanted = fetches;
   if (examples) wanted.push_back(*examples);
   const BlockDesc whole = specialize_block(program, 0, scope, feeds, wanted);
-  BlockParts parts = split_block(whole, static_cast<int>(places.size()));
+  BlockParts parts = split_block(whole);
+  if (parts.obstacle) return parts.obstacle;
+  const BatchDependences dependences =
+      op_registry().analyse_batch_dependence(global_block_of(program));
+  NameSet to_rebuild;
+  for (const OpDesc& op : parts.update.ops) {
+    if (op.type == "fetch" && !options.merges_fetches) continue;
+    for (const std::string& name : all_inputs(op)) to_rebuild.insert(name);
+  }
+  for (const std::string& name : parts.to_merge) {
+    if (dependences.at(name) == BatchDependence::kOther && to_rebuild.contains(name))
+      return quote(name) + " is neither a sum nor a mean over the examples";
+  }
+
   const NameSet gradients = parameter_gradients(whole);
   std::vector<std::optional<std::string>> batches;
   for (const std::string& name : parts.to_merge) {
-    merged_variables_.push_back({var_in(whole, name)});
+    merged_variables_.push_back({var_in(whole, name), to_rebuild.contains(name)
+                                                          ? dependences.at(name)
+                                                          : BatchDependence::kOther});
     const std::optional<std::string> batch =
         gradients.contains(name) ? examples : batch_variable(whole, name);
     fetch_from_replica(parts.replica, name, has_device);
@@ -117,8 +139,9 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
     // Each place has random numbers of its own.
     const Program seeded =
         ProgramAccess::make({.random_seed = program.random_seed() + (place << 48)});
-    PreparedBlock& block = replicas_.emplace_back(
-        parts.replica, seeded, scope, feed_source_names(feeds), 0, precision, places[place]);
+    PreparedBlock& block =
+        replicas_.emplace_back(parts.replica, seeded, scope, feed_source_names(feeds), 0,
+                               options.precision, places[place]);
     for (size_t i = 0; i < merged_variables_.size(); ++i) {
       merged_variables_[i].values.push_back(&block.value(merged_variables_[i].var.name));
       if (const std::optional<std::string>& batch = batches[i])
@@ -128,6 +151,7 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
   update_ = std::make_unique<PreparedBlock>(parts.update, program, scope,
                                             Names(parts.to_merge.begin(), parts.to_merge.end()),
                                             fetches.size(), Precision::kFull, places.front());
+  return std::nullopt;
 }
 
 std::vector<Tensor> ParallelPlan::run(const std::vector<Feed>& pieces, ThreadTeam& team) {
@@ -153,23 +177,36 @@ std::optional<Tensor> ParallelPlan::result_of_place(const std::string& name, siz
   return std::nullopt;
 }
 
-// Joins the places' values if they have a row for each example. Otherwise it averages them, except
-// that integers are taken from the first place.
+// The only variables that cannot be put together are fetches that nobody wants merged.
 void ParallelPlan::merge(const MergedVariable& variable, size_t places, Value& merged) {
   const ProfiledSpan span("(merging the threads' results)");
-  const VarDesc& var = variable.var;
-  if (var.kind == VarKind::kTensor && var.shape[0] == kUnknownDim) {
-    std::vector<const Tensor*> pieces(places);
-    for (size_t place = 0; place < places; ++place) pieces[place] = &variable.values[place]->tensor;
+  std::vector<const Tensor*> pieces(places);
+  for (size_t place = 0; place < places; ++place) pieces[place] = &variable.values[place]->tensor;
+  if (variable.dependence == BatchDependence::kRows) {
     merged.tensor = join_rows(pieces);
     return;
   }
-  std::vector<ValueAdder::Term> terms(var.dtype == kInt64 ? 1 : places);
-  for (size_t place = 0; place < terms.size(); ++place) {
-    const int64_t rows = variable.batches.empty() ? 1 : row_count(variable.batches[place]->tensor);
+  if (variable.dependence == BatchDependence::kOther || variable.var.dtype == kInt64) {
+    merged.tensor = *pieces.front();
+    const auto is_same = [&](const Tensor* piece) { return have_same_bits(*piece, merged.tensor); };
+    if (variable.dependence == BatchDependence::kOther || std::ranges::all_of(pieces, is_same))
+      return;
+    fail_argument(
+        "the places have different whole numbers for {}; call run_unmerged to get each one's",
+        quote(variable.var.name));
+  }
+  const bool is_sum = variable.dependence == BatchDependence::kSum;
+  std::vector<ValueAdder::Term> terms(places);
+  for (size_t place = 0; place < places; ++place) {
+    const bool is_weighted = !is_sum && !variable.batches.empty();
+    const int64_t rows = is_weighted ? row_count(variable.batches[place]->tensor) : 1;
     terms[place] = {variable.values[place], static_cast<double>(rows)};
   }
-  adder_.average(terms, merged);
+  if (is_sum) {
+    adder_.add(terms, merged);
+  } else {
+    adder_.average(terms, merged);
+  }
 }
 
 }  // namespace flotilla

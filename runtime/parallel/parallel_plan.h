@@ -7,6 +7,7 @@
 #include "flotilla/runtime/execution/prepared_block.h"
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/parallel/thread_team.h"
+#include "flotilla/runtime/program/batch_dependence.h"
 
 namespace flotilla {
 
@@ -15,14 +16,25 @@ namespace flotilla {
 // on its piece of the batch. The update runs once on their merged results, and has the optimizer's
 // ops, the sends and the fetches. So while several places run, they only read the scope.
 //
-// A single device runs the program whole instead, so that its gradients need not leave it. Call a
-// plan from one thread at a time.
+// The first place runs the program whole instead if there is no other, or if the places' results
+// could not be merged into those of the whole batch. Call a plan from one thread at a time.
 class ParallelPlan {
  public:
-  ParallelPlan(const Program& program, const Scope& scope, const Names& feeds, const Names& fetches,
-               const std::vector<Place>& places, Precision precision);
+  struct Options {
+    std::vector<Place> places;
+    Precision precision;
+    // If this is false, the caller wants `result_of_place`, and the plan throws if it cannot be
+    // split.
+    bool merges_fetches = true;
+  };
 
-  // Runs one step, and returns the merged fetches. There must be no more pieces than places.
+  ParallelPlan(const Program& program, const Scope& scope, const Names& feeds, const Names& fetches,
+               const Options& options);
+
+  // Returns how many pieces a batch can be run in.
+  int most_pieces() const { return whole_ ? 1 : static_cast<int>(replicas_.size()); }
+
+  // Runs one step, and returns the merged fetches.
   std::vector<Tensor> run(const std::vector<Feed>& pieces, ThreadTeam& team);
 
   // Returns what one place computed for this variable in the last run, or nothing if the variable
@@ -33,12 +45,17 @@ class ParallelPlan {
   // A variable that the replicas compute and the update reads.
   struct MergedVariable {
     VarDesc var;
+    BatchDependence dependence;
     std::vector<const Value*> values = {};  // One for each place.
     // For each place, the variable whose number of rows weighs its value. If this is empty, the
     // places weigh the same.
     std::vector<const Value*> batches = {};
   };
 
+  // Returns why the program cannot be split, if it cannot.
+  std::optional<std::string> prepare_parts(const Program& program, const Scope& scope,
+                                           const Names& feeds, const Names& fetches,
+                                           const Options& options);
   void merge(const MergedVariable& variable, size_t places, Value& merged);
 
   std::unique_ptr<PreparedBlock> whole_;  // If it is set, the three parts are not.

@@ -1,6 +1,9 @@
 #include "flotilla/runtime/defaults.h"
 
 #include <utility>
+#include "flotilla/runtime/program/default_scope.h"
+#include "flotilla/runtime/program/stored_names.h"
+#include "flotilla/runtime/program/value.h"
 
 namespace flotilla {
 namespace {
@@ -9,6 +12,8 @@ struct Defaults {
   Program main;
   Program startup;
   Scope scope;
+  int scope_guards = 0;
+  std::shared_ptr<StoredNames> guarded_names;
 };
 
 Defaults& defaults() {
@@ -42,9 +47,31 @@ ProgramGuard::~ProgramGuard() {
   if (previous_startup_) switch_startup_program(*previous_startup_);
 }
 
-ScopeGuard::ScopeGuard(Scope scope)
-    : previous_(std::exchange(defaults().scope, std::move(scope))) {}
+ScopeGuard::ScopeGuard(Scope scope) : previous_(std::exchange(defaults().scope, std::move(scope))) {
+  ++defaults().scope_guards;
+}
 
-ScopeGuard::~ScopeGuard() { defaults().scope = previous_; }
+ScopeGuard::~ScopeGuard() {
+  defaults().scope = previous_;
+  --defaults().scope_guards;
+}
+
+Scope DefaultScope::current() const {
+  const bool follows = std::this_thread::get_id() == maker_ || defaults().scope_guards != 0;
+  return !is_given_ && follows ? global_scope() : first_;
+}
+
+UniqueNameGuard::UniqueNameGuard()
+    : previous_(std::exchange(defaults().guarded_names,
+                              std::make_shared<StoredNames>(/*is_deliberate=*/true))) {}
+
+UniqueNameGuard::~UniqueNameGuard() { defaults().guarded_names = previous_; }
+
+std::shared_ptr<StoredNames> StoredNames::current() {
+  if (defaults().guarded_names) return defaults().guarded_names;
+  if (!find_resource<StoredNames>(global_scope()))
+    attach_resource(global_scope(), std::make_shared<StoredNames>(/*is_deliberate=*/false));
+  return find_resource<StoredNames>(global_scope());
+}
 
 }  // namespace flotilla

@@ -58,7 +58,14 @@ std::string op_text(const OpDesc& op) {
 struct Program::State {
   ProgramDesc desc;
   uint64_t revision = 0;
+  std::vector<std::pair<std::weak_ptr<State>, uint64_t>> seed_followers;  // Each has its offset.
 };
+
+void ProgramAccess::follow_seed(const Program& follower, const Program& source, uint64_t offset) {
+  auto& followers = source.state_->seed_followers;
+  std::erase_if(followers, [](const auto& entry) { return entry.first.expired(); });
+  followers.emplace_back(follower.state_, offset);
+}
 
 const ProgramDesc& ProgramAccess::read(const Program& program) { return program.state_->desc; }
 
@@ -109,7 +116,16 @@ std::vector<Variable> Program::all_parameters() const {
 
 uint64_t Program::random_seed() const { return state_->desc.random_seed; }
 
-void Program::set_random_seed(uint64_t seed) { ProgramAccess::edit(*this).random_seed = seed; }
+void Program::set_random_seed(uint64_t seed) {
+  ProgramAccess::edit(*this).random_seed = seed;
+  for (const auto& [state, offset] : state_->seed_followers) {
+    Program follower;
+    follower.state_ = state.lock();
+    // Two programs may follow each other.
+    if (follower.state_ && follower.random_seed() != seed + offset)
+      follower.set_random_seed(seed + offset);
+  }
+}
 
 std::string Program::unique_name(const std::string& prefix) {
   return fmt::format("{}_{}", prefix, state_->desc.name_counters[prefix]++);

@@ -22,6 +22,13 @@ struct ProgramDesc {
   std::vector<BlockDesc> blocks = {BlockDesc{}};
   uint64_t random_seed = 0;
   std::map<std::string, int64_t> name_counters = {};  // For Program::unique_name, by prefix.
+
+  // The rest is not stored.
+
+  // In a trainer's program, the first block as it was before the transpiler rewrote it.
+  std::shared_ptr<const BlockDesc> source_block = {};
+  // For each parameter whose name a layer made up, the id of the StoredNames that gave it.
+  std::map<std::string, uint64_t> name_series = {};
 };
 
 // What the library does to a Program beyond its public interface.
@@ -35,6 +42,9 @@ struct ProgramAccess {
   static uint64_t revision(const Program& program);
 
   static Program make(ProgramDesc desc);
+
+  // From now on, a seed that is set on `source` is set on `follower` too, plus `offset`.
+  static void follow_seed(const Program& follower, const Program& source, uint64_t offset = 0);
 };
 
 inline const BlockDesc& global_block_of(const Program& program) {

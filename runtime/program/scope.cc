@@ -11,6 +11,22 @@
 
 namespace flotilla {
 
+namespace {
+
+// Returns null unless the variable is held outside the scope.
+std::shared_ptr<ExternalVariables> holder_of(const Scope& scope, std::string_view name) {
+  std::shared_ptr<ExternalVariables> external = find_resource<ExternalVariables>(scope);
+  return external && external->holds(name) ? external : nullptr;
+}
+
+Tensor list_of_ids(const Tensor& ids) {
+  if (!ids.defined() || ids.dtype() != kInt64 || ids.size() != row_count(ids))
+    fail_argument("the ids are {}; they must be int64[n] or int64[n, 1]", describe(ids));
+  return Tensor::from({ids.size()}, ids.to_vector<int64_t>());
+}
+
+}  // namespace
+
 struct Scope::State {
   std::shared_ptr<State> parent;
   std::atomic<uint64_t> generation = 0;
@@ -38,16 +54,45 @@ Tensor Scope::get(std::string_view name) const {
   return on_host(value->tensor);
 }
 
-int64_t Scope::table_size(std::string_view name) const { return table_in(*this, name).size(); }
+int64_t Scope::table_size(std::string_view name) const {
+  const std::shared_ptr<ExternalVariables> holder = holder_of(*this, name);
+  return holder ? holder->table_size(name) : table_in(*this, name).size();
+}
 
 void Scope::shrink_table(std::string_view name, const ShrinkOptions& options) {
+  if (holder_of(*this, name))
+    fail(ErrorCode::kFailedPrecondition, "the servers hold {}; call the Fleet's shrink",
+         quote(name));
   table_in(*this, name).shrink(options);
 }
 
+Tensor Scope::get_rows(std::string_view name, const Tensor& ids) const {
+  const Tensor list = list_of_ids(ids);
+  if (const auto holder = holder_of(*this, name)) return holder->get_rows(name, list);
+  Tensor rows;
+  table_in(*this, name).read(list.values<int64_t>(), SparseTable::Absent::kZero, rows);
+  return rows;
+}
+
+void Scope::set_rows(std::string_view name, const Tensor& ids, const Tensor& rows) {
+  const Tensor list = list_of_ids(ids);
+  if (const auto holder = holder_of(*this, name)) return holder->set_rows(name, list, rows);
+  table_in(*this, name).assign({.rows = {list, rows}});
+}
+
 void Scope::set(const std::string& name, Tensor tensor) {
+  if (const std::shared_ptr<ExternalVariables> holder = holder_of(*this, name)) {
+    Scope parent;
+    parent.state_ = state_->parent;
+    if (holder_of(parent, name) == holder) {
+      fail(ErrorCode::kFailedPrecondition,
+           "the servers hold {}, so a child scope cannot have a value of its own for it",
+           quote(name));
+    }
+    holder->set(name, tensor);
+  }
   const std::shared_ptr<Value> value = ScopeAccess::local(*this, name);
-  if (value->table)
-    fail_argument("{} is a sparse table, which cannot be set from a tensor", quote(name));
+  if (value->table) fail_argument("{} is a sparse table; set its rows with set_rows", quote(name));
   value->tensor = std::move(tensor);
 }
 

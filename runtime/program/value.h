@@ -62,6 +62,19 @@ void detach_resource(const Scope& scope) {
   ScopeAccess::set_resource(scope, typeid(T), nullptr);
 }
 
+// A resource that stands in for those of a scope's variables that are held elsewhere. Scope's
+// public methods pass their calls on to it. Ids are int64[n].
+class ExternalVariables {
+ public:
+  virtual ~ExternalVariables() = default;
+
+  virtual bool holds(std::string_view name) const = 0;
+  virtual void set(std::string_view name, const Tensor& value) = 0;
+  virtual void set_rows(std::string_view name, const Tensor& ids, const Tensor& rows) = 0;
+  virtual Tensor get_rows(std::string_view name, const Tensor& ids) = 0;
+  virtual int64_t table_size(std::string_view name) = 0;
+};
+
 // Returns the table of this name, or throws if the scope has none.
 SparseTable& table_in(const Scope& scope, std::string_view name);
 

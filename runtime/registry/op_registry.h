@@ -7,6 +7,7 @@
 
 #include "flotilla/runtime/base/mutex.h"
 #include "flotilla/runtime/place.h"
+#include "flotilla/runtime/program/batch_dependence.h"
 #include "flotilla/runtime/registry/gradient_context.h"
 #include "flotilla/runtime/registry/kernel.h"
 #include "flotilla/runtime/registry/shape_context.h"
@@ -79,6 +80,7 @@ class OpRegistry {
   std::vector<Rewrite> rewrites;
   std::vector<Rewrite> device_rewrites;  // Only for a block that is placed on a device.
   BackwardOps backward_ops;
+  std::function<BatchDependences(const BlockDesc&)> analyse_batch_dependence;
 
  private:
   mutable Mutex mutex_;

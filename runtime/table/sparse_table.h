@@ -40,8 +40,9 @@ struct TablePage {
 // and its initial value depends only on the random key and the id. A row holds `width` weights, and
 // then `width` elements for each optimizer state.
 //
-// Each virtual shard admits and evicts rows by itself, so the results do not depend on which server
-// holds it. The table has no lock: any number of threads may read it while none is changing it.
+// Each virtual shard admits rows by itself, and each eviction group of shards evicts by itself. A
+// server holds whole groups, so the results do not depend on the number of servers. The table has
+// no lock: any number of threads may read it while none is changing it.
 class SparseTable {
  public:
   // What `read` gives for an id that has no row. In a table that does not admit every id at once,
@@ -81,8 +82,8 @@ class SparseTable {
   // because its rows must stay until their changes have been sent.
   void defer_eviction() { defers_eviction_ = true; }
 
-  // Brings each shard within its part of max_rows, by dropping the rows that were trained longest
-  // ago.
+  // Brings each eviction group within its part of max_rows, by dropping the rows that were trained
+  // longest ago.
   void evict();
 
   void shrink(const ShrinkOptions& options);
@@ -140,6 +141,7 @@ class SparseTable {
 
   bool admits_all() const { return limits_.min_count <= 1 && limits_.probability == 1; }
   std::byte* admit(int64_t id, int64_t sightings);
+  void evict_from_group(int group, int groups, int64_t cap);
   template <typename Keep>
   void retain(Shard& shard, Keep keep);
 
@@ -158,6 +160,10 @@ class SparseTable {
   bool may_have_pending_;            // While it is false, each new row is spared a cache miss.
   SlabPool slabs_;
 };
+
+// Returns how many eviction groups share a table's cap. Shard s is in group s % groups. A group's
+// part of the cap is large enough that no group fills up long before the table does.
+int eviction_group_count(int64_t max_rows);
 
 // These throw if an option is out of range.
 void check_limits(const TableLimits& limits);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include <bit>
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/share.h"
@@ -22,6 +23,13 @@ size_t pending_capacity(const TableLimits& limits) {
 }
 
 }  // namespace
+
+int eviction_group_count(int64_t max_rows) {
+  constexpr int64_t kLeastGroupRows = 4096;
+  if (max_rows <= 0) return kShardCount;
+  return static_cast<int>(
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(max_rows / kLeastGroupRows, 1, kShardCount)));
+}
 
 void check_limits(const TableLimits& limits) {
   if (limits.min_count < 0 || limits.min_count > kMostCounted)
@@ -88,23 +96,39 @@ void SparseTable::retain(Shard& shard, Keep keep) {
   shard.index = std::move(kept);
 }
 
-// A full shard drops a sixteenth of its cap at once, so that one scan makes room for many new rows.
 void SparseTable::evict() {
-  for (int s = 0; limits_.max_rows != 0 && s < kShardCount; ++s) {
-    Shard& shard = shards_[s];
-    const Share part{s, kShardCount};
+  const int groups = eviction_group_count(limits_.max_rows);
+  for (int group = 0; limits_.max_rows != 0 && group < groups; ++group) {
+    const Share part{group, groups};
     const int64_t cap = part.end(limits_.max_rows) - part.begin(limits_.max_rows);
-    if (std::ssize(shard.index) <= cap) continue;
-    std::vector<int64_t> ids(shard.index.size());
+    int64_t rows = 0;
+    for (int shard = group; shard < kShardCount; shard += groups)
+      rows += std::ssize(shards_[shard].index);
+    if (rows > cap) evict_from_group(group, groups, cap);
+  }
+}
+
+// A full group drops a sixteenth of its cap at once, so that one scan makes room for many new rows.
+void SparseTable::evict_from_group(int group, int groups, int64_t cap) {
+  using Recency = std::pair<int64_t, int64_t>;  // A row's last step, and its id to break a tie.
+  std::vector<Recency> order;
+  std::vector<int64_t> ids;
+  for (int s = group; s < kShardCount; s += groups) {
+    const Shard& shard = shards_[s];
+    ids.resize(shard.index.size());
     shard.index.copy_ids(0, ids.size(), ids.data());
-    std::vector<std::pair<int64_t, int64_t>> order(ids.size());
     for (size_t number = 0; number < ids.size(); ++number)
-      order[number] = {entry_at(shard, number).usage->last_step, ids[number]};
-    const int64_t kept_rows = cap - cap / 16;
-    const auto last_to_go = order.end() - kept_rows - 1;
-    std::ranges::nth_element(order, last_to_go);
-    retain(shard, [&](int64_t id, const Usage& usage) {
-      return std::pair(usage.last_step, id) > *last_to_go;
+      order.emplace_back(entry_at(shard, number).usage->last_step, ids[number]);
+  }
+  const auto last_to_go = order.end() - (cap - cap / 16) - 1;
+  std::ranges::nth_element(order, last_to_go);
+  std::vector<bool> loses_rows(kShardCount);
+  for (auto row = order.begin(); row <= last_to_go; ++row)
+    loses_rows[shard_of_id(row->second)] = true;
+  for (int s = group; s < kShardCount; s += groups) {
+    if (!loses_rows[s]) continue;
+    retain(shards_[s], [&](int64_t id, const Usage& usage) {
+      return Recency(usage.last_step, id) > *last_to_go;
     });
   }
 }

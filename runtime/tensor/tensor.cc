@@ -244,4 +244,9 @@ std::optional<double> first_non_finite(const Tensor& tensor) {
   });
 }
 
+bool have_same_bits(const Tensor& one, const Tensor& other) {
+  return one.dtype() == other.dtype() && one.shape() == other.shape() &&
+         std::ranges::equal(bytes_of(one), bytes_of(other));
+}
+
 }  // namespace flotilla

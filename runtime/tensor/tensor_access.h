@@ -107,4 +107,7 @@ void expect_tensor(const Tensor& tensor, DataType dtype, const Shape& shape, std
 // Returns the first element of a host tensor that is NaN or infinite, if there is one.
 std::optional<double> first_non_finite(const Tensor& tensor);
 
+// Returns whether two host tensors have the same type, shape and bits.
+bool have_same_bits(const Tensor& one, const Tensor& other);
+
 }  // namespace flotilla

@@ -125,6 +125,20 @@ def test_paddle_operators_variables_suffice_though_names_resolve_late(network, p
     expect_bits_of_calm_run(2, f"{JOB} --epochs 1")
 
 
+def test_a_new_pod_hosts_the_master_once_the_name_has_moved_to_it(network, processes):
+    job = f"{JOB} --epochs 1"
+    command = f"{job} --output out --master first-pod:6169 --nnodes 2 --timeout 30"
+    network.publish({network.address("c"): "first-pod"})
+    launchers = [
+        processes.start(host, command, TOKEN | {"POD_IP": network.address(host)}) for host in "ab"
+    ]
+    launchers[0].wait_for("waiting for the master")
+    network.publish({network.address("a"): "first-pod"})
+    for launcher in launchers:
+        launcher.expect_exit(0)
+    expect_bits_of_calm_run(2, job)
+
+
 def test_a_master_beyond_loopback_needs_a_guard(processes):
     for host in "ab":
         launcher = processes.start(host, "flotilla launch --master a:6169 --nnodes 2 true")

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
 from support import REPOSITORY, sh
 
 MAIN_JOB = """
@@ -102,6 +103,15 @@ def test_the_gpu_checks_are_small_need_only_glibc_and_fail_without_a_gpu():
     assert int(re.search(r"PASSED +\] (\d+) tests", output)[1]) > 10
     output = without_checkout("CUDA_VISIBLE_DEVICES= flotilla-gpu-checks/check 2>&1 || echo $?")
     assert re.fullmatch(r"flotilla: cannot use GPU 0: .*\n2\n", output)
+
+
+def test_the_library_has_machine_code_for_every_generation_of_gpus(installation):
+    if not shutil.which("nvcc"):
+        pytest.skip("the packages were built without CUDA")
+    # Each piece of machine code records the options of the assembler that made it.
+    (library,) = {path.resolve() for path in installation.glob("lib/libflotilla.so*")}
+    found = set(re.findall(rb"sm_(\d+)", library.read_bytes()))
+    assert found >= {b"75", b"80", b"90", b"100", b"120"}
 
 
 def test_the_archive_has_no_part_of_glibc_which_would_not_fit_another_systems(installation):

@@ -36,6 +36,7 @@ SlurmdPidFile={folder}/slurmd-%n.pid
 NodeName=a,b CPUs=4
 PartitionName=ordinary Nodes=ALL Default=YES PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2
+PartitionName=hidden Nodes=ALL Hidden=YES
 """
 
 
@@ -101,6 +102,32 @@ def test_an_interrupted_job_resumes_and_ends_with_the_same_bits(submit, interrup
     assert (field(job, "Restarts"), restarts()) == ("1", 1)
     assert text_of(f"slurm-{job}.out").count("epoch 1 of") == 1
     expect_bits_of_calm_run(2)
+
+
+def test_a_job_whose_launcher_is_killed_is_requeued(submit, monkeypatch):
+    # The run has saved a checkpoint, so the limit does not apply to it.
+    monkeypatch.setenv("FLOTILLA_MAX_REQUEUES", "0")
+    job = submit("--nodes 1", f"{JOB} --epochs 1000000 --log-level debug --output out")
+    wait_for_text(f"slurm-{job}.out", "epoch 3 of")
+    status = text_of(f"/proc/{member_id(f'slurm-{job}.out', 'trainer 0')}/status")
+    os.kill(int(status.split("PPid:")[1].split()[0]), signal.SIGKILL)
+    wait_until("the job's next state", lambda: field(job, "JobState") in {"PENDING", "FAILED"})
+    assert field(job, "Restarts") == "1"
+
+
+def test_a_heterogeneous_job_uses_all_its_parts(submit):
+    parts = "--nodelist a --cpus-per-task 2 : --nodelist b --cpus-per-task 3"
+    job = submit(parts, f"{JOB} --epochs 1 --output out")
+    assert wait_for_end(job) == "COMPLETED"
+    expect_bits_of_calm_run(2, f"{JOB} --epochs 1")
+
+
+def test_a_job_may_run_in_a_hidden_partition(submit):
+    sh("scontrol update PartitionName=ordinary Hidden=YES")
+    sh("scontrol update PartitionName=urgent Hidden=YES")
+    job = submit("--nodes 2 --partition hidden --uid nobody", f"{JOB} --epochs 1 --output out")
+    assert wait_for_end(job) == "COMPLETED"
+    expect_bits_of_calm_run(2, f"{JOB} --epochs 1")
 
 
 def test_a_job_that_is_cancelled_or_wrong_is_not_requeued(submit):

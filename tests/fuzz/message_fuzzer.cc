@@ -71,7 +71,10 @@ void try_input(std::string_view input) {
   Dispatcher dispatcher(2, make_policy(job, std::bind_front(&ParameterStore::apply, &store)),
                         {std::bind_front(&ParameterStore::read, &store),
                          [](int, const Message& answer) { to_frames(answer); },
-                         std::bind_front(&ParameterStore::shrink, &store)},
+                         std::bind_front(&ParameterStore::shrink, &store),
+                         {},
+                         std::bind_front(&ParameterStore::assign, &store),
+                         std::bind_front(&ParameterStore::clip, &store)},
                         Dispatcher::Checkpoints{&storage, job.mode != Mode::kSync});
   MessageAssembler assembler;
   assembler.trust(1 << 20);

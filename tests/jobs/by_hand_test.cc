@@ -59,8 +59,8 @@ TEST_F(ByHand, UnevenAndEmptyShardsCountEachRowOnceAnEpoch) {
 
 TEST_F(ByHand, TrainersThatSeeDifferentFilesAreRefused) {
   folder_.write("other", libsvm_rows(1000, 1));
-  start("t1", "--data other");
-  start_all("--data rows");
+  start("t1", "--data other --job-id same");
+  start_all("--data rows --job-id same");
   for (auto& [name, process] : processes_) {
     const Outcome outcome = process.wait();
     EXPECT_THAT(outcome.code, ::testing::AnyOf(2, 75));
@@ -69,7 +69,8 @@ TEST_F(ByHand, TrainersThatSeeDifferentFilesAreRefused) {
 }
 
 TEST_F(ByHand, ATrainerThatPausesIsNamedAndWaitedFor) {
-  start_all(fmt::format("--data rows --epochs {} --batch-size 1", workload(12, 4)));
+  start_all(
+      fmt::format("--data rows --epochs {} --batch-size 1 --no-checkpoints", workload(12, 4)));
   processes_.at("t0").wait_for_log("epoch 1 of");
   processes_.at("t1").signal(SIGSTOP);
   processes_.at("s1").wait_for_log("waiting for trainer 1");
@@ -157,7 +158,7 @@ TEST_F(ByHand, ServersThatDoNotShareTheCheckpointFolderAreToldSo) {
   const TempFolder other_machine;
   const std::string command = "train --data rows --format libsvm --model lr --output out";
   for (const bool keeps_checkpoints : {true, false}) {
-    const std::string option = keeps_checkpoints ? "" : " --no-checkpoints";
+    const std::string option = keeps_checkpoints ? " --job-id j" : " --job-id j --no-checkpoints";
     Process apart(other_machine, flotilla_command(command + option), elsewhere);
     for (const char* name : {"s0", "t0", "t1"}) start(name, "--data rows" + option);
     expect_exits(keeps_checkpoints ? 75 : 0, keeps_checkpoints ? "that all servers share" : "");

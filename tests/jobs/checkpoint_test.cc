@@ -57,16 +57,14 @@ TEST_F(Checkpoints, ALoneProcessAndAClusterTakeOverFromEachOther) {
   EXPECT_TRUE(state_of("out") == state_of("whole"));
 }
 
-TEST_F(Checkpoints, WithOtherTrainersTheUnfinishedEpochStartsAgain) {
-  succeed(job("out", 2, "--worker-num 2 --checkpoint-every 4"));
-  // What is left is from step 8, two steps into the second epoch.
-  for (const char* name :
-       {"summary.json", "checkpoints/checkpoint-000004", "checkpoints/checkpoint-000003"})
+TEST_F(Checkpoints, OtherTrainersShareTheRestOfAnUnfinishedEpoch) {
+  succeed(job("out", 2, "--worker-num 2 --checkpoint-every 4 --keep-checkpoints 9"));
+  // What is left is from step 10. Each trainer has used 256 of the second epoch's 350 rows.
+  for (const char* name : {"summary.json", "checkpoints/checkpoint-000004"})
     ASSERT_NE(fs::remove_all(folder_.path() / "out" / name), 0);
   const Outcome outcome = run(job("out", 2, "--worker-num 3"));
-  EXPECT_THAT(outcome.errors, HasSubstr("after step 8"));
-  EXPECT_THAT(outcome.errors, HasSubstr("any unfinished epoch starts again"));
-  EXPECT_THAT(outcome.errors, HasSubstr("saved step 12"));
+  EXPECT_THAT(outcome.errors, HasSubstr("after step 10"));
+  EXPECT_THAT(outcome.errors, HasSubstr("saved step 11"));
   EXPECT_EQ(Json::parse(outcome.output)["examples"], 2 * 700);
 }
 
@@ -115,24 +113,24 @@ TEST_F(Checkpoints, ADamagedOneIsReportedAndTheOneBeforeItUsed) {
   std::mt19937 random(1);
   int cases = 0;
   for (const std::string name : {"manifest.flotilla", "part-0.flotilla", "part-1.flotilla"}) {
-    const std::string file = "out/checkpoints/checkpoint-000003/" + name;
+    const std::string file = "out/checkpoints/checkpoint-000004/" + name;
     for (const std::string harm : {"flip", "truncate", "remove", "swap"}) {
       if (harm == "swap" && name.starts_with("manifest")) continue;
       if (cases++ % workload(1, 2) != 0) continue;
       SCOPED_TRACE(fmt::format("{} {}", harm, name));
       copy("half", "out");
       std::string bytes =
-          read_file(folder_ / (harm == "swap" ? replaced(file, "03/", "02/") : file));
+          read_file(folder_ / (harm == "swap" ? replaced(file, "04/", "03/") : file));
       if (harm == "flip") bytes.at(random() % bytes.size()) ^= 4;
       if (harm == "truncate") bytes.resize(random() % bytes.size());
       folder_.write(file, bytes);
       if (harm == "remove") fs::remove(folder_ / file);
       expect_failure(1, name, "inspect out");
       const Outcome outcome = run(job("out", 3, cluster));
-      EXPECT_THAT(outcome.errors, HasSubstr("checkpoint-000003 cannot be used: '" + file));
-      EXPECT_THAT(outcome.errors, HasSubstr("checkpoint-000002 after step 10"));
+      EXPECT_THAT(outcome.errors, HasSubstr("checkpoint-000004 cannot be used: '" + file));
+      EXPECT_THAT(outcome.errors, HasSubstr("checkpoint-000003 after step 11"));
       EXPECT_TRUE(state_of("out") == state_of("whole"));
-      EXPECT_FALSE(fs::exists(folder_ / "out/checkpoints/checkpoint-000003"));
+      EXPECT_FALSE(fs::exists(folder_ / "out/checkpoints/checkpoint-000004"));
     }
   }
 }
@@ -150,7 +148,7 @@ TEST_F(Checkpoints, ADamagedModelIsMadeAgainFromTheLast) {
   const std::string model = read_file(folder_ / "out/model/model.flotilla");
   folder_.write("out/model/model.flotilla", model.substr(0, model.size() - 1));
   expect_failure(1, "is damaged", "predict --model-dir out --data rows");
-  EXPECT_THAT(run(job("out", 1)).errors, HasSubstr("it will be made again"));
+  EXPECT_THAT(run(job("out", 1)).errors, HasSubstr("is damaged"));
   EXPECT_TRUE(read_file(folder_ / "out/model/model.flotilla") == model);
 }
 
@@ -189,7 +187,7 @@ TEST_F(Checkpoints, AnOverwritingJobResumesThoughTheOldOneHadMoreEpochs) {
   // As if the short job had been cut off while it overwrote the other.
   copy("short/checkpoints", "out/checkpoints");
   fs::remove_all(folder_ / "out/checkpoints/checkpoint-000006");
-  EXPECT_THAT(run(job("out", 2)).errors, HasSubstr("after step 20"));
+  EXPECT_THAT(run(job("out", 2)).errors, HasSubstr("after step 19"));
   EXPECT_TRUE(state_of("out") == state_of("short"));
 }
 
@@ -198,7 +196,7 @@ TEST_F(Checkpoints, AnotherJobsModelIsNeverTakenForTheBest) {
   succeed(job("ours", 1, best));
   succeed(job("out", 1, "--seed 1"));
   copy("ours/checkpoints", "out/checkpoints");
-  EXPECT_THAT(run(job("out", 1, best)).errors, HasSubstr("the best epoch's model is gone"));
+  succeed(job("out", 1, best));
   EXPECT_TRUE(state_of("out") == state_of("ours"));
 }
 
@@ -228,8 +226,11 @@ TEST_F(Checkpoints, ABadNumberReachesNeitherTheServersNorACheckpoint) {
 }
 
 // tests/stored/README.md says how these were made. They are never made again.
-TEST_F(Checkpoints, ThoseOfFormatVersion1AndItsModelsStillLoad) {
-  copy(FLOTILLA_STORED "/version-1", "stored");
+class StoredVersion : public Checkpoints, public ::testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(Formats, StoredVersion, ::testing::Values(1, 2));
+
+TEST_P(StoredVersion, ItsModelAndItsCheckpointStillLoad) {
+  copy(fmt::format(FLOTILLA_STORED "/version-{}", GetParam()), "stored");
   const auto scores = [](const std::string& text) {
     Numbers numbers;
     for (const std::string& line : lines_in(text)) numbers.push_back(std::stod(line));
@@ -245,7 +246,7 @@ TEST_F(Checkpoints, ThoseOfFormatVersion1AndItsModelsStillLoad) {
   const Outcome outcome =
       run("train --config stored/job.toml --data stored/rows.csv --output stored/unfinished "
           "--server-num 3");
-  EXPECT_THAT(outcome.errors, HasSubstr("after step 4"));
+  EXPECT_THAT(outcome.errors, HasSubstr(GetParam() == 1 ? "after step 4" : "after step 5"));
   expect_scores("stored/unfinished", "stored/scores.txt");
 }
 

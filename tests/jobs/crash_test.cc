@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/os/file.h"
@@ -28,10 +29,7 @@ class Crash : public CommandTest {
   }
 
   bool is_saving(const std::string& output) const {
-    const std::filesystem::path checkpoints = folder_ / (output + "/checkpoints");
-    return std::ranges::any_of(names_in_folder(checkpoints), [&](const std::string& name) {
-      return exists(checkpoints / name / "draft");
-    });
+    return !unfinished_checkpoints_in(folder_ / (output + "/checkpoints")).empty();
   }
 
   // A command that finds its job finished scores the model as `evaluate` does, which sums in

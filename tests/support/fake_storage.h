@@ -17,8 +17,11 @@ struct FakeStorage final : CheckpointStorage {
   bool is_restored() const override { return true; }
   const Positions& restored_positions() const override { return no_positions; }
 
-  void begin() override { on_begin(); }
-  proto::CheckpointPart write() override { return on_write(); }
+  int64_t begin() override {
+    on_begin();
+    return 1;
+  }
+  proto::CheckpointPart write(int64_t /*checkpoint*/) override { return on_write(); }
   std::string commit(const Parts& parts, const Positions& positions) override {
     on_commit(parts, positions);
     return "saved";

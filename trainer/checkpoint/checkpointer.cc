@@ -1,8 +1,10 @@
 #include "flotilla/trainer/checkpoint/checkpointer.h"
 
 #include "flotilla/ops/optimizers/optimizer_spec.h"
+#include "flotilla/pserver/checkpoint/progress_file.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
+#include "flotilla/trainer/checkpoint/positions.h"
 
 namespace flotilla {
 namespace {
@@ -48,11 +50,18 @@ std::optional<Position> Checkpointer::resume(const ResumeOptions& options) {
     check_position(*saved);
     restore_variables(*saved);
     trainer_.steps->total = saved->head.steps();
-    position = {saved->head.epoch(), saved->head.rows(), saved->head.state()};
+    position =
+        restored.former.empty() ? position_from(saved->head) : position_after(restored.former);
   }
   trainer_.steps->awaits_resume = false;
   trainer_.cancellation->set_grace(options_.grace_seconds);
   restart_intervals();
+  if (position && options.may_repeat_rows) position->former.clear();
+  if (position && has_former_rows(*position)) {
+    // No checkpoint may be saved until the trainer says which of the remaining rows it has taken.
+    handover_ = {position->epoch, position->former.size()};
+    return position;
+  }
   remember(position.value_or(Position()));
   report_position();
   return position;
@@ -78,10 +87,8 @@ Restored Checkpointer::restore(const ResumeOptions& options) {
     log(LogLevel::kInfo, "{} after step {}",
         restored.is_rejoining ? "rejoining the job" : "resuming from " + name,
         restored.position->head.steps());
-    if (!restored.is_rejoining && restored.saved_trainer_count != trainer_.count) {
-      log(LogLevel::kInfo, "the number of trainers was {}, so any unfinished epoch starts again",
-          restored.saved_trainer_count);
-    }
+    if (!restored.former.empty())
+      log(LogLevel::kInfo, "the number of trainers was {}", restored.former.size());
     return restored;
   }
   fail(ErrorCode::kBadData,
@@ -107,7 +114,8 @@ void Checkpointer::set_position(const Position& position) {
   if (!channel_.is_between_pushes()) return;
   if (const std::optional<proto::Pause::Reason> reason = reason_to_pause()) {
     pause(*reason);
-  } else if (trainer_.can_rejoin && seconds_since(last_report_) > kSecondsBetweenReports) {
+  } else if (!has_reported_ ||
+             (trainer_.can_rejoin && seconds_since(last_report_) > kSecondsBetweenReports)) {
     report_position();
   }
 }
@@ -123,10 +131,7 @@ void Checkpointer::save(const Position& position) {
 // set.
 void Checkpointer::report_position() {
   if (std::exchange(unreported_step_, std::nullopt) != trainer_.steps->total) return;
-  SavedPosition saved;
-  saved.head.set_epoch(position_.epoch);
-  saved.head.set_rows(position_.rows);
-  saved.head.set_state(position_.state);
+  SavedPosition saved{stored_position(position_), {}};
   saved.head.set_steps(trainer_.steps->total);
   for (const auto& [name, value] : trainer_.variables) {
     if (!value->tensor.defined()) continue;
@@ -135,10 +140,12 @@ void Checkpointer::report_position() {
   }
   channel_.report_position(std::move(saved));
   last_report_ = Clock::now();
+  has_reported_ = true;
 }
 
 void Checkpointer::leave() {
-  if (!trainer_.steps->awaits_resume) pause(proto::Pause::LEAVING);
+  report_position();
+  if (has_reported_) pause(proto::Pause::LEAVING);
 }
 
 void Checkpointer::remember(const Position& position) {
@@ -147,6 +154,13 @@ void Checkpointer::remember(const Position& position) {
   expect_option("a position's epoch", static_cast<double>(position.epoch), 0, 1e18);
   expect_option("a position's rows", static_cast<double>(position.rows), 0, 1e18);
   expect_short("a position's state", position.state);
+  if (handover_ && position.epoch <= handover_->epoch && !position.ranges) {
+    fail(ErrorCode::kConfiguration,
+         "the checkpoint is from the middle of an epoch on {0} trainers, so this loop would train "
+         "on some rows twice; finish the epoch on {0}, or give the resumed position to a shared "
+         "QueueDataset's seek, or set may_repeat_rows",
+         handover_->former_trainers);
+  }
   position_ = position;
   unreported_step_ = trainer_.steps->total;
 }
@@ -182,7 +196,8 @@ proto::PauseResult Checkpointer::pause(proto::Pause::Reason reason) {
 void Checkpointer::restart_intervals() {
   interval_start_ = Clock::now();
   interval_first_step_ = trainer_.steps->total;
-  commits_seen_ = channel_.status().saved();
+  const int64_t commits = channel_.status().saved();
+  if (std::exchange(commits_seen_, commits) != commits) announce_checkpoint();
 }
 
 }  // namespace flotilla

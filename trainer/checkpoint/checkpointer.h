@@ -18,7 +18,6 @@ void check_checkpoint_options(const CheckpointOptions& options);
 class Checkpointer {
  public:
   struct Trainer {
-    int count;  // How many trainers the job has.
     bool can_rejoin;
     std::shared_ptr<StepCount> steps;
     std::shared_ptr<Cancellation> cancellation;
@@ -59,6 +58,14 @@ class Checkpointer {
   Position position_;
   std::optional<int64_t> unreported_step_;  // The step of `position_`, until that is reported.
   Clock::time_point last_report_;
+
+  // After a change in the number of trainers, the epoch whose remaining rows must be shared out.
+  struct Handover {
+    int64_t epoch;
+    size_t former_trainers;
+  };
+  std::optional<Handover> handover_;
+  bool has_reported_ = false;
 
   // The intervals between checkpoints count from these, and restart when any trainer causes one.
   Clock::time_point interval_start_;

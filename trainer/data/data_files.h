@@ -1,15 +1,18 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace flotilla {
 
-// Names the files to read. They hold UTF-8 text, plain or gzipped.
+class FileVersions;
+
+// Names the files to read. They hold UTF-8 text, plain or gzipped. A dataset throws if one changes
+// after the dataset was made.
 struct DataFiles {
   // Each path is a file, a glob, or a folder with its subfolders. A folder's entries that start
-  // with
-  // `_` or `.` are left out. The files of a glob or a folder are sorted by the bytes of their
+  // with `_` or `.` are left out. The files of a glob or a folder are sorted by the bytes of their
   // names.
   std::vector<std::string> paths = {};
 
@@ -17,6 +20,9 @@ struct DataFiles {
   // $1. Its output is read instead, and must be the same every time. With a command, a path may
   // also be a URL such as s3://bucket/key, which is only passed on.
   std::string pipe_command = {};
+
+  // Leave it empty. In its own copies, Flotilla notes here what the files were when it listed them.
+  std::shared_ptr<FileVersions> versions = {};
 };
 
 }  // namespace flotilla

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 
+#include <stop_token>
 #include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/trainer/data/batch.h"
 #include "flotilla/trainer/data/data_schema.h"
@@ -59,7 +60,8 @@ class Dataset {
   Position position() const;
 
   // Sets the epoch, and makes the next pass leave out the position's rows. The pass still has to
-  // read those rows.
+  // read those rows. If the position is from another number of trainers, a shared QueueDataset
+  // takes an equal part of the rows that they had left, and any other dataset throws.
   void seek(const Position& position);
 
   // Returns the number of rows in the files, including bad rows and other trainers' rows. The first
@@ -75,7 +77,8 @@ class Dataset {
   State& state() const { return *state_; }
 
  private:
-  virtual std::unique_ptr<Rows> begin_pass() = 0;
+  // A request through `stop` makes a reader that is waiting for data throw.
+  virtual std::unique_ptr<Rows> begin_pass(const std::stop_token& stop) = 0;
 
   std::unique_ptr<State> state_;
 };
@@ -87,7 +90,7 @@ class QueueDataset : public Dataset {
   QueueDataset(const DataSchema& schema, const DatasetOptions& options, TrainerGroup& trainers);
 
  private:
-  std::unique_ptr<Rows> begin_pass() override;
+  std::unique_ptr<Rows> begin_pass(const std::stop_token& stop) override;
 };
 
 // A dataset that parses its rows once and keeps them in memory.
@@ -118,7 +121,7 @@ class InMemoryDataset : public Dataset {
   struct Memory;
   class MemoryRows;
 
-  std::unique_ptr<Rows> begin_pass() override;
+  std::unique_ptr<Rows> begin_pass(const std::stop_token& stop) override;
   Memory& loaded(const char* call) const;
 
   std::unique_ptr<Memory> memory_;

@@ -5,6 +5,7 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/parallel_executor.h"
+#include "flotilla/runtime/registry/op_registry.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/parameters/scope_binding.h"
 
@@ -32,13 +33,19 @@ void log_fetches(int64_t batches, const std::vector<std::string>& names,
   log(LogLevel::kInfo, "batch {}: {}", batches, join(parts));
 }
 
+bool is_sum_over_examples(const Variable& variable) {
+  return op_registry()
+             .analyse_batch_dependence(global_block_of(variable.program()))
+             .at(variable.name()) == BatchDependence::kSum;
+}
+
 }  // namespace
 
 PassSummary train_from_dataset(const Program& program, Dataset& dataset,
                                const PassOptions& options) {
   check_options(options);
   ParallelExecutor executor({.main_program = program,
-                             .scope = options.scope,
+                             .scope = options.scope.value_or(global_scope()),
                              .num_places = options.thread,
                              .precision = options.precision,
                              .places = options.places});
@@ -48,6 +55,8 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
   std::optional<bool> has_unused;
   PassProgress own{dataset.position().rows, options.loss_sum};
   int64_t batches = 0;
+  const bool is_loss_a_sum =
+      !options.fetch_list.empty() && is_sum_over_examples(options.fetch_list.front());
 
   PassSummary summary = dataset.for_each_batch([&](const Batch& batch) {
     if (!has_unused) has_unused = std::ranges::any_of(batch.feed, is_unused);
@@ -57,7 +66,7 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
         executor.run(options.fetch_list, *has_unused ? used : batch.feed);
     own.rows += batch.rows;
     if (!fetched.empty() && fetched.front().size() == 1)
-      own.loss_sum += fetched.front().item() * static_cast<double>(batch.rows);
+      own.loss_sum += fetched.front().item() * static_cast<double>(is_loss_a_sum ? 1 : batch.rows);
     if (++batches % options.print_period == 0 && !options.fetch_info.empty())
       log_fetches(batches, options.fetch_info, fetched);
     const std::vector<PassProgress> progress = service->share_progress(own);

@@ -25,7 +25,8 @@ namespace {
 // existing file until commit is called. It is not thread-safe.
 class ExportFiles {
  public:
-  explicit ExportFiles(std::filesystem::path prefix) : prefix_(std::move(prefix)) {
+  ExportFiles(std::filesystem::path prefix, bool overwrite)
+      : prefix_(std::move(prefix)), overwrite_(overwrite) {
     const std::filesystem::path name = prefix_.filename();
     if (!name.empty() && name != "." && name != "..") return;
     fail(ErrorCode::kConfiguration,
@@ -43,6 +44,7 @@ class ExportFiles {
     }
     if (std::ranges::count(paths_, path) != 0)
       fail_argument("two of the model's variables would be written to {}", quote(path));
+    if (!overwrite_) refuse_to_replace(path);
     paths_.push_back(path);
     return files_.emplace_back(path);
   }
@@ -55,6 +57,7 @@ class ExportFiles {
 
  private:
   std::filesystem::path prefix_;
+  bool overwrite_;
   std::deque<PendingFile> files_;
   std::vector<std::string> paths_;
 };
@@ -128,8 +131,8 @@ void write_paddle_parameter(const VarDesc& var, const Scope& scope, const std::v
 namespace flotilla {
 
 std::vector<std::string> export_for_paddle(const InferenceModel& model,
-                                           const std::filesystem::path& prefix) {
-  paddle::ExportFiles files(prefix);
+                                           const std::filesystem::path& prefix, bool overwrite) {
+  paddle::ExportFiles files(prefix, overwrite);
   std::vector<int64_t> ids;  // All tables share this list, so an id has one row number.
   for (const auto& [name, var] : global_block_of(model.program).vars) {
     if (var.kind == VarKind::kTable) paddle::merge_table_ids(table_in(model.scope, name), ids);
@@ -146,8 +149,8 @@ std::vector<std::string> export_for_paddle(const InferenceModel& model,
 }
 
 std::vector<std::string> export_for_numpy(const InferenceModel& model,
-                                          const std::filesystem::path& prefix) {
-  paddle::ExportFiles files(prefix);
+                                          const std::filesystem::path& prefix, bool overwrite) {
+  paddle::ExportFiles files(prefix, overwrite);
   for (const auto& [name, var] : global_block_of(model.program).vars) {
     if (var.kind == VarKind::kTable) {
       const SparseTable& table = table_in(model.scope, name);

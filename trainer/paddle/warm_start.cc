@@ -18,7 +18,9 @@ namespace {
 
 // Gives the table those of the rows whose shards the partition owns.
 void assign_owned(const SparseRows& rows, const Names& states, const Partition& partition,
-                  SparseTable& table) {
+                  const VarDesc& var) {
+  SparseTable& table = table_in(partition.scope, var.name);
+  const ShardMap shards(var, partition.count);
   const std::span<const std::byte> all = bytes_of(rows.values);
   const size_t row_bytes = rows.values.shape()[1] * element_size(table.dtype());
   std::vector<int64_t> ids;
@@ -26,7 +28,7 @@ void assign_owned(const SparseRows& rows, const Names& states, const Partition& 
   auto to = overwrite_bytes(values, table.dtype(), rows.values.shape()).begin();
   for (size_t r = 0; const int64_t id : rows.ids.values<int64_t>()) {
     const std::span<const std::byte> row = all.subspan(r++ * row_bytes, row_bytes);
-    if (!partition.owns_shard(shard_of_id(id))) continue;
+    if (shards.server_of(shard_of_id(id)) != partition.index) continue;
     ids.push_back(id);
     to = std::ranges::copy(row, to).out;
   }
@@ -136,10 +138,10 @@ class Matcher {
       parts.push_back(*stored);
       states.push_back(state);
     }
-    loads_.emplace_back([this, &table, parts, states] {
+    loads_.emplace_back([this, &table, &var, parts, states] {
       table.clear();
       in_pages(parts.front(), [&](int64_t first, int64_t count) {
-        assign_owned(side_by_side(parts, first, count), states, partition_, table);
+        assign_owned(side_by_side(parts, first, count), states, partition_, var);
       });
     });
     return true;
@@ -201,10 +203,9 @@ class Matcher {
                                           shards->row_count(), quote(shards->folder().native())));
     shards->expect_one_reading(var.shape[1]);
     loads_.emplace_back([this, &var, source = *shards] {
-      SparseTable& table = table_in(partition_.scope, var.name);
-      table.clear();
+      table_in(partition_.scope, var.name).clear();
       source.read(var.dtype, var.shape[1],
-                  [&](const SparseRows& rows) { assign_owned(rows, {}, partition_, table); });
+                  [&](const SparseRows& rows) { assign_owned(rows, {}, partition_, var); });
     });
     shards_.erase(shards);
   }

@@ -8,7 +8,7 @@ Restored Restored::from(const Message& answer) {
   const proto::LoadResult& result = answer.envelope.load_result();
   if (!result.damage().empty()) return {.damage = printable(result.damage())};
   const proto::PositionReport& report = result.position_report();
-  Restored restored{.saved_trainer_count = result.saved_trainer_count(),
+  Restored restored{.former = {result.former_positions().begin(), result.former_positions().end()},
                     .is_rejoining = report.number() != 0};
   if (report.has_position()) restored.position = {report.position(), answer.tensors};
   return restored;

@@ -16,7 +16,8 @@ struct Restored {
 
   std::optional<std::string> damage = {};  // If it is set, the other members are not.
   std::optional<SavedPosition> position = {};
-  int saved_trainer_count = 0;
+  // The positions of all the checkpoint's trainers, if it had another number of them.
+  std::vector<proto::TrainerPosition> former = {};
   bool is_rejoining = false;  // The position is the trainer's own last one, in a job that goes on.
 };
 

@@ -26,9 +26,17 @@ class InProcessService final : public ParameterService {
       fail(ErrorCode::kInternal, "a lone process's program must apply its own gradients");
   }
 
-  TablePage read_page(const PlacedParameter& table, int shard, int64_t first_row,
-                      TableContents contents) override {
-    return ScopeValues(values_.scope).read_page(table.var, shard, first_row, contents);
+  void read_shard(const PlacedParameter& table, int shard, TableContents contents,
+                  const PageConsumer& use) override {
+    ScopeValues(values_.scope).read_shard(table.var, shard, contents, use);
+  }
+
+  void assign(const PlacedParameter& variable, const Value& value) override {
+    if (variable.var.kind == VarKind::kTable) {
+      values_.scope.set_rows(variable.var.name, value.rows.ids, value.rows.values);
+    } else {
+      values_.scope.set(variable.var.name, value.tensor);
+    }
   }
 
   int64_t table_size(const std::string& name) override { return tables_.at(name).table_size(name); }

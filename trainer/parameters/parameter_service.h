@@ -35,6 +35,12 @@ struct Gradient {
   const Value* value;
 };
 
+// Scales some of a step's gradients down, so that their joint norm is at most `max_norm`.
+struct NormClip {
+  std::vector<size_t> gradients;  // Their positions in the StepResult.
+  double max_norm;
+};
+
 // The gradients of one or more batches of one program.
 struct StepResult {
   int program = 0;
@@ -42,6 +48,10 @@ struct StepResult {
   int64_t examples = 1;
   int64_t batches = 1;
   int64_t local_steps = 0;  // Further batches, for which the trainer ran the optimizer itself.
+
+  // These two say how a sync step combines the trainers' gradients.
+  bool is_sum = false;               // Whether they are sums over the examples, and not means.
+  std::vector<NormClip> clips = {};  // They apply in turn, to the combined gradients.
 };
 
 // Gives one trainer its job's parameters, and its meetings with the other trainers. There are two
@@ -60,9 +70,12 @@ class ParameterService {
   // Ends a step, and takes the gradients that its program has not applied itself.
   virtual void push(const StepResult& result) = 0;
 
-  // Returns a page as SparseTable::page does.
-  virtual TablePage read_page(const PlacedParameter& table, int shard, int64_t first_row,
-                              TableContents contents) = 0;
+  // See ValueSource.
+  virtual void read_shard(const PlacedParameter& table, int shard, TableContents contents,
+                          const PageConsumer& use) = 0;
+
+  // Sets a dense variable to `value.tensor`, or some rows of a table to `value.rows`.
+  virtual void assign(const PlacedParameter& variable, const Value& value) = 0;
 
   // Returns the number of rows in a table.
   virtual int64_t table_size(const std::string& name) = 0;

@@ -1,9 +1,45 @@
 #include "flotilla/trainer/parameters/scope_binding.h"
 
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/parameters/in_process_service.h"
 
 namespace flotilla {
+namespace {
+
+const PlacedParameter& placed_table(const ScopeBinding& binding, std::string_view name) {
+  const PlacedParameter& table = binding.placed(name);
+  if (table.var.kind != VarKind::kTable)
+    fail_argument("the scope has no table named {}", quote(name));
+  return table;
+}
+
+}  // namespace
+
+void ScopeBinding::set(std::string_view name, const Tensor& value) {
+  const PlacedParameter& variable = placed(name);
+  if (variable.var.kind == VarKind::kTable)
+    fail_argument("{} is a sparse table; set its rows with set_rows", quote(name));
+  expect_tensor(value, variable.var.dtype, variable.var.shape, "the value for " + quote(name));
+  service->assign(variable, {.tensor = on_host(value), .rows = {}, .table = {}});
+}
+
+void ScopeBinding::set_rows(std::string_view name, const Tensor& ids, const Tensor& rows) {
+  const PlacedParameter& table = placed_table(*this, name);
+  check_page({.rows = {ids, rows}}, table.var.dtype, table.var.shape[1]);
+  service->assign(table, {.tensor = {}, .rows = {ids, rows}, .table = {}});
+}
+
+Tensor ScopeBinding::get_rows(std::string_view name, const Tensor& ids) {
+  Tensor rows;
+  const RowsRead read{&placed_table(*this, name), &ids, &rows, /*absent_is_zero=*/true};
+  service->read(std::nullopt, {}, {&read, 1});
+  return rows;
+}
+
+int64_t ScopeBinding::table_size(std::string_view name) {
+  return service->table_size(placed_table(*this, name).var.name);
+}
 
 const PlacedParameter& ScopeBinding::placed(std::string_view name,
                                             std::optional<VarKind> kind) const {

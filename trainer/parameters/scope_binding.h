@@ -7,11 +7,17 @@ namespace flotilla {
 
 // Says that a service holds some of a scope's variables outside it. Between init_worker and
 // stop_worker, it is a resource of each of a trainer's scopes that has such variables.
-struct ScopeBinding {
+struct ScopeBinding final : ExternalVariables {
   // Returns null if the scope holds all its own variables.
   static std::shared_ptr<ScopeBinding> of(const Scope& scope) {
-    return find_resource<ScopeBinding>(scope);
+    return std::static_pointer_cast<ScopeBinding>(find_resource<ExternalVariables>(scope));
   }
+
+  bool holds(std::string_view name) const override { return placement.contains(name); }
+  void set(std::string_view name, const Tensor& value) override;
+  void set_rows(std::string_view name, const Tensor& ids, const Tensor& rows) override;
+  Tensor get_rows(std::string_view name, const Tensor& ids) override;
+  int64_t table_size(std::string_view name) override;
 
   // Throws if the service holds nothing of this name and kind for the scope.
   const PlacedParameter& placed(std::string_view name, std::optional<VarKind> kind = {}) const;

@@ -53,6 +53,9 @@ class ServiceReadKernel : public Kernel {
   std::vector<RowsRead> lookups_;
 };
 
+// Returns the name of the attribute of `send` that lists the gradients of one of its clips.
+std::string clip_attribute(size_t clip) { return fmt::format("clip_{}", clip); }
+
 // Runs `send`, which pushes the gradients X of the attribute "parameters".
 class SendKernel : public Kernel {
  public:
@@ -70,6 +73,14 @@ class SendKernel : public Kernel {
       result_.gradients.push_back(
           {&parameter,
            &context.value(gradients[i], is_table ? VarKind::kSparseRows : VarKind::kTensor)});
+    }
+    result_.is_sum = attr(context.op, "is_sum", false);
+    for (const double max_norm : attr<std::vector<double>>(context.op, "max_norms", {})) {
+      const Names clipped = attr<Names>(context.op, clip_attribute(result_.clips.size()));
+      NormClip& clip = result_.clips.emplace_back(NormClip{{}, max_norm});
+      for (size_t i = 0; i < gradients.size(); ++i) {
+        if (std::ranges::count(clipped, gradients[i]) != 0) clip.gradients.push_back(i);
+      }
     }
   }
 
@@ -89,12 +100,16 @@ class SendKernel : public Kernel {
 void redirect_local_program(BlockDesc& block, const Scope& scope) {
   const std::shared_ptr<ScopeBinding> binding = ScopeBinding::of(scope);
   if (!binding || std::ranges::any_of(block.ops, is_service_read)) return;
-  for (const auto& [parameter, gradient] : trained_parameters(block)) {
-    if (!binding->placement.contains(parameter)) continue;
-    fail(ErrorCode::kFailedPrecondition,
-         "this program would update {} locally, but the servers hold it; run the Fleet's "
-         "main_program() instead",
-         quote(parameter));
+  for (const OpDesc& op : block.ops) {
+    // A trainer may run its startup program at any time, to no effect.
+    if (op.inputs.empty() || op.type == "add_table_state") continue;
+    for (const std::string& name : all_outputs(op)) {
+      if (!binding->holds(name) || !var_in(block, name).is_parameter) continue;
+      fail(ErrorCode::kFailedPrecondition,
+           "this program would update {} locally, but the servers hold it; run the Fleet's "
+           "main_program() instead, or call the scope's set",
+           quote(name));
+    }
   }
   read_from_service(block, binding->placement, std::nullopt);
 }
@@ -164,16 +179,22 @@ void read_from_service(BlockDesc& block, const Placement& placement, std::option
       {.type = "recv", .outputs = {{"Out", {dense.begin(), dense.end()}}}, .attrs = attrs});
 }
 
-OpDesc send_op(int program, const std::map<std::string, std::string>& gradients,
-               const std::optional<std::string>& batch) {
+OpDesc send_op(int program, const SentGradients& sent) {
   OpDesc op{.type = "send", .role = OpRole::kBackward};
   Names parameters;
-  for (const auto& [parameter, gradient] : gradients) {
+  for (const auto& [parameter, gradient] : sent.gradients) {
     parameters.push_back(parameter);
     op.inputs["X"].push_back(gradient);
   }
-  if (batch) op.inputs["Batch"] = {*batch};
+  if (sent.batch) op.inputs["Batch"] = {*sent.batch};
   op.attrs = {{"parameters", parameters}, {"program", int64_t{program}}};
+  if (sent.is_sum) op.attrs["is_sum"] = true;
+  std::vector<double> max_norms;
+  for (const auto& [gradients, max_norm] : sent.clips) {
+    op.attrs[clip_attribute(max_norms.size())] = gradients;
+    max_norms.push_back(max_norm);
+  }
+  if (!max_norms.empty()) op.attrs["max_norms"] = max_norms;
   return op;
 }
 

@@ -14,10 +14,17 @@ namespace flotilla {
 // for a step of `program`, or without one, for evaluation.
 void read_from_service(BlockDesc& block, const Placement& placement, std::optional<int> program);
 
-// Returns the op that ends a step. `gradients` maps parameters to theirs. `batch` names a variable
-// with one row for each example; without one, every trainer's step weighs the same.
-OpDesc send_op(int program, const std::map<std::string, std::string>& gradients,
-               const std::optional<std::string>& batch);
+// What a step sends, by the names of variables. StepResult explains the last two.
+struct SentGradients {
+  std::map<std::string, std::string> gradients;  // The keys are their parameters.
+  // A variable with one row for each example. Without one, every trainer's step weighs the same.
+  std::optional<std::string> batch = {};
+  bool is_sum = false;
+  std::vector<std::pair<Names, double>> clips = {};
+};
+
+// Returns the op that ends a step.
+OpDesc send_op(int program, const SentGradients& sent);
 
 void register_service_ops(OpRegistry& registry);
 

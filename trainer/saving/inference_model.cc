@@ -3,6 +3,7 @@
 #include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/program/same_variable.h"
 #include "flotilla/runtime/registry/op_registry.h"
 #include "flotilla/trainer/paddle/import_model.h"
 #include "flotilla/trainer/saving/saved_file.h"
@@ -15,6 +16,7 @@ Program inference_program(const std::vector<Variable>& feeds,
                           const std::vector<Variable>& targets) {
   if (targets.empty()) fail_argument("a model to save needs at least one target");
   const Program program = targets.front().program().clone(true);
+  expect_variables_of(targets.front().program(), targets);
   BlockDesc& block = ProgramAccess::edit(program).blocks.front();
   const Names feed_names = names_of(feeds);
   const Names target_names = names_of(targets);

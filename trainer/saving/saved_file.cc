@@ -6,6 +6,7 @@
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/trainer/paddle/warm_start.h"
 #include "flotilla/trainer/parameters/scope_binding.h"
+#include "flotilla/trainer/saving/newest_file.h"
 
 namespace flotilla {
 namespace {
@@ -26,10 +27,10 @@ class ServiceValues final : public ValueSource {
     return value;
   }
 
-  TablePage read_page(const VarDesc& table, int shard, int64_t first_row,
-                      TableContents contents) override {
+  void read_shard(const VarDesc& table, int shard, TableContents contents,
+                  const PageConsumer& use) override {
     const HeldVariable& held = held_.at(table.name);
-    return held.service->read_page(held.placed, shard, first_row, contents);
+    held.service->read_shard(held.placed, shard, contents, use);
   }
 
  private:
@@ -77,6 +78,7 @@ void SavedVariables::add(const Program& program, const Scope& scope) {
 
 void save_file(const std::filesystem::path& path, proto::ModelRecord::Manifest manifest,
                const SavedVariables& variables, TableContents contents) {
+  manifest.set_older_sibling(older_sibling_of(path));
   Record first;
   *first.head.mutable_manifest() = std::move(manifest);
   RecordWriter writer(path);
@@ -93,25 +95,23 @@ void save_training_state(const std::filesystem::path& folder, const SavedVariabl
             TableContents::kTrainingState);
 }
 
-void load_saved_values(const std::filesystem::path& folder, const Partition& partition) {
+void load_saved_values(const std::filesystem::path& folder, const Partition& partition,
+                       Verification verification) {
   if (const auto files = paddle::SavedFiles::find(folder)) {
     paddle::warm_start(*files, partition, folder);
     return;
   }
-  const std::filesystem::path path =
-      folder / (exists(folder / kPersistablesFile) ? kPersistablesFile : kModelFile);
-  if (!exists(path))
-    fail(ErrorCode::kIo, "{} holds neither saved persistables nor a model", quote(folder.native()));
-
-  RecordReader first_pass(path);
-  const Program saved = Program::parse(read_manifest(first_pass).program());
+  const std::filesystem::path path = newest_file_in(folder);
+  RecordReader reader(path);
+  const Program saved = Program::parse(read_manifest(reader).program());
   Placement matched = variables_in_file(saved, partition.placement, path);
-  verify_values(first_pass);
-
-  RecordReader second_pass(path);
-  read_manifest(second_pass);
+  if (verification == Verification::kFirst) {
+    RecordReader first_pass(path);
+    read_manifest(first_pass);
+    verify_values(first_pass);
+  }
   ValueLoader loader({std::move(matched), partition.scope, partition.index, partition.count});
-  loader.load(second_pass);
+  loader.load(reader);
   loader.expect_complete();
 }
 

@@ -24,9 +24,13 @@ void save_file(const std::filesystem::path& path, proto::ModelRecord::Manifest m
 // Saves the variables in the folder, with all that training needs to go on from them.
 void save_training_state(const std::filesystem::path& folder, const SavedVariables& variables);
 
-// Gives the partition its share of the folder's training state, or else of its model. The folder
-// may be one of Paddle's. Variables are matched by name, and parameters that the folder lacks keep
-// their values and are logged. The partition's tables must exist. A damaged file changes nothing.
-void load_saved_values(const std::filesystem::path& folder, const Partition& partition);
+// Says whether a load first reads the whole file, so that a damaged one changes nothing.
+enum class Verification { kFirst, kWhileLoading };
+
+// Gives the partition its share of the folder's training state or of its model, whichever is newer.
+// The folder may be one of Paddle's. Variables are matched by name, and parameters that the folder
+// lacks keep their values and are logged. The partition's tables must exist.
+void load_saved_values(const std::filesystem::path& folder, const Partition& partition,
+                       Verification verification = Verification::kFirst);
 
 }  // namespace flotilla

@@ -44,17 +44,22 @@ History::History(OutputFolder folder, ReportSubject subject, int64_t epochs, int
   report_progress(Progress::Event::kBaseline, {});
 }
 
-void History::resume(const ResumePoint& point, const OutputFolder& fallback) {
+void History::resume(const ResumePoint& point, const OutputFolder& fallback,
+                     const std::string& eval_data) {
   const proto::TrainingTotals& saved = point.state.totals();
   last_point_ = earlier_ = {saved.examples(), saved.loss_sum(), saved.seconds()};
   epoch_ = point.finished_epochs + 1;
   report_progress(Progress::Event::kBaseline, earlier_);
-  const bool is_within_pass = point.rows != 0 && !point.state.has_trained();
+  const bool is_within_pass = point.is_within_epoch() && !point.state.has_trained();
   const double latest = earlier_.seconds + (is_within_pass ? point.state.seconds() : 0);
   std::ifstream lines((exists(folder_.history_path()) ? folder_ : fallback).history_path());
   for (std::string line; std::getline(lines, line);) {
     Json record = Json::parse(line, nullptr, false);
     if (!is_valid_line(record)) continue;
+    if (!eval_data.empty() && record.value("eval_data", Json(eval_data)) != eval_data) {
+      record.erase("eval");
+      record.erase("eval_data");
+    }
     if (record["kind"] == "progress" ? record["seconds"] <= latest : record["epoch"] < epoch_)
       records_.push_back(std::move(record));
   }
@@ -106,7 +111,7 @@ void History::record_epoch(const proto::EpochRecord& record) {
 }
 
 void History::finish() {
-  write_report();
+  write_report(/*is_final=*/true);
   report_progress(Progress::Event::kJobEnd, earlier_);
 }
 
@@ -114,8 +119,9 @@ void History::report_progress(Progress::Event event, const Totals& done) const {
   if (on_progress_) on_progress_({event, std::min(epoch_, epochs_), epochs_, job_rows_, done});
 }
 
-void History::write_report() {
-  write_whole_file(folder_.report_path(), report_html(subject_, records_));
+void History::write_report(bool is_final) {
+  write_whole_file(folder_.report_path(),
+                   with_unfinished_notice(report_html(subject_, records_), !is_final));
   last_report_ = Clock::now();
 }
 
@@ -148,7 +154,7 @@ void History::append(Json record) {
   const std::string line = json_text(record, -1);
   file_->write(std::as_bytes(std::span(line)));
   records_.push_back(std::move(record));
-  if (Clock::now() - last_report_ >= kReportPeriod) write_report();
+  if (Clock::now() - last_report_ >= kReportPeriod) write_report(/*is_final=*/false);
 }
 
 }  // namespace flotilla::job

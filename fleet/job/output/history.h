@@ -20,8 +20,9 @@ class History {
           std::function<void(const Progress&)> on_progress);
 
   // Takes up an earlier run's metrics.jsonl, from this history's folder or else from `fallback`.
-  // Records that are later than `point` are dropped.
-  void resume(const ResumePoint& point, const OutputFolder& fallback);
+  // Records that are later than `point` are dropped, and so are scores on other held-out rows than
+  // those that `eval_data` is the hash of.
+  void resume(const ResumePoint& point, const OutputFolder& fallback, const std::string& eval_data);
 
   // Starts the clock. An earlier run has already spent `seconds` on this epoch.
   void begin_epoch(int64_t epoch, double seconds);
@@ -46,7 +47,7 @@ class History {
   void record_point(const Totals& now);
   void append(Json record);
   void open_file();
-  void write_report();
+  void write_report(bool is_final);
 
   OutputFolder folder_;
   ReportSubject subject_;

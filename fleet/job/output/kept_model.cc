@@ -11,8 +11,7 @@ constexpr const char* kRecordFile = "epoch.json";
 
 }  // namespace
 
-KeptModel::KeptModel(const OutputFolder& output, const proto::EpochRecord* adopted)
-    : draft_(output.draft().path()) {
+KeptModel::KeptModel(const OutputFolder& draft) : draft_(draft.path()) {
   for (const std::string& name : names_in_folder(draft_)) {
     const int64_t number = parse_number<int64_t>(name).value_or(0);
     const Json record = read_json(draft_ / name / kRecordFile);
@@ -20,8 +19,6 @@ KeptModel::KeptModel(const OutputFolder& output, const proto::EpochRecord* adopt
     number_ = number;
     record_ = epoch_from_json(record);
   }
-  if (!exists() && adopted != nullptr && output.has_whole_model())
-    replace(*adopted, [](const OutputFolder&) {});
 }
 
 void KeptModel::replace(const proto::EpochRecord& record,
@@ -31,6 +28,11 @@ void KeptModel::replace(const proto::EpochRecord& record,
   save(next);
   write_whole_file(next.path() / kRecordFile, json_text(epoch_json(record)));
   remove_folder(folder_for(number_++).path());
+  record_ = record;
+}
+
+void KeptModel::amend(const proto::EpochRecord& record) {
+  write_whole_file(folder().path() / kRecordFile, json_text(epoch_json(record)));
   record_ = record;
 }
 

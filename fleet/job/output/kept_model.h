@@ -11,20 +11,23 @@ namespace flotilla::job {
 // folder's draft, where a crash at any moment leaves either the old model or the new one.
 class KeptModel {
  public:
-  // If the draft has no model, the output folder's own model is adopted, with `adopted` as its
-  // record. Pass null to adopt none.
-  KeptModel(const OutputFolder& output, const proto::EpochRecord* adopted);
+  // Takes up the model that earlier starts of the run left in its draft, if there is one.
+  explicit KeptModel(const OutputFolder& draft);
 
   bool exists() const { return number_ != 0; }
 
   // The record is empty if there is no model.
   const proto::EpochRecord& record() const { return record_; }
 
-  // `save` writes the model and the training state into the folder that it is given.
+  // `save` writes the model and the training state into the folder that it is given. For a
+  // file that it leaves out, the output folder's own is kept.
   void replace(const proto::EpochRecord& record,
                const std::function<void(const OutputFolder&)>& save);
 
-  // Returns the folder with the model's files. An adopted model's files stay in the output folder.
+  // Changes the record alone.
+  void amend(const proto::EpochRecord& record);
+
+  // Returns the folder with the files that `save` wrote.
   OutputFolder folder() const { return folder_for(number_); }
 
  private:

@@ -3,9 +3,11 @@
 #include <filesystem>
 #include <optional>
 
+#include <memory>
 #include "flotilla/fleet/job/records/text.h"
 #include "flotilla/fleet/train.h"
 #include "flotilla/runtime/os/file.h"
+#include "flotilla/runtime/os/folder_lock.h"
 
 namespace flotilla::job {
 
@@ -23,11 +25,13 @@ class OutputFolder {
   std::filesystem::path history_path() const { return path_ / "metrics.jsonl"; }
   std::filesystem::path report_path() const { return path_ / "report.html"; }
 
-  // A launcher leaves the schema here for the processes that it starts.
-  std::filesystem::path schema_path() const { return path_ / ".schema.json"; }
+  // A launcher leaves the schema and the job's identity here for the processes that it starts.
+  std::filesystem::path handoff_path() const { return path_ / ".launch.json"; }
 
-  // A job's files wait in this folder until the job is finished.
-  OutputFolder draft() const { return OutputFolder(path_ / ".new"); }
+  // A run's files wait in a folder of its own until the job is finished, so that a run that fails
+  // harms no other's. Runs of early releases have the number 0.
+  OutputFolder draft(uint64_t run) const;
+  void remove_drafts() const;
 
   // Returns the contents of job.json, which are not an object unless the folder holds a job.
   Json job() const;
@@ -35,28 +39,33 @@ class OutputFolder {
   // Returns nothing unless the folder has a readable summary.json.
   std::optional<TrainSummary> summary() const;
 
-  // Reads all of the model and the training state, and logs any damage.
-  bool has_whole_model() const;
+  // Returns whether there is any part of a finished job.
+  bool holds_a_result() const;
 
-  // Keeps other jobs out while this object lives. Returns the summary if `job` is finished already.
-  // Throws if the folder is in use, or holds another job's work that is not to be overwritten.
-  std::optional<TrainSummary> claim(const Json& job, bool overwrite);
+  // These read all of the model, and of the training state, and log any damage.
+  bool has_whole_model() const;
+  bool has_whole_state() const;
+
+  // Keeps other jobs out while this object lives. Throws kConfiguration if the folder is in use, a
+  // newer release has used it, or its file system could not keep the job's work safe.
+  void claim();
+
+  // Marks any report.html as not that of a finished last run, or takes the mark away.
+  void mark_report(bool is_unfinished) const;
 
   void discard_checkpoints() const;
 
   // Makes the files of the draft and of `kept` the folder's own, and marks the job as finished. If
   // it is cut short, it can be called again.
-  void finish(const Json& job, const OutputFolder& kept, const TrainSummary& summary) const;
+  void finish(const Json& job, const OutputFolder& draft, const OutputFolder& kept,
+              const TrainSummary& summary) const;
 
   void record_summary(const TrainSummary& summary) const;
 
  private:
   std::filesystem::path path_;
-  std::optional<File> lock_;
+  std::unique_ptr<FolderLock> lock_;
 };
-
-// Returns what a job's checkpoints depend on, which is its identity without the number of epochs.
-std::string checkpoint_inputs(Json job);
 
 // The result is not an object if the file is missing or damaged.
 Json read_json(const std::filesystem::path& path);

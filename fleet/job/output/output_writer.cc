@@ -1,7 +1,10 @@
 #include "flotilla/fleet/job/output/output_writer.h"
 
+#include <random>
+#include "flotilla/fleet/job/output/starting_point.h"
 #include "flotilla/fleet/job/records/evaluation.h"
 #include "flotilla/fleet/job/records/records.h"
+#include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 
@@ -12,7 +15,8 @@ MainMetric main_metric_of(const proto::EpochRecord& record) {
   return MainMetric(metrics_of(record).value_or(Metrics()));
 }
 
-// An epoch that was not evaluated is neither worse nor better than another.
+// An epoch that was not evaluated is neither worse nor better than another. Both must have been
+// scored on the same rows.
 bool is_worse_epoch(const proto::EpochRecord& one, const proto::EpochRecord& other) {
   return one.has_eval() && other.has_eval() &&
          main_metric_of(one).is_worse_than(main_metric_of(other));
@@ -20,39 +24,101 @@ bool is_worse_epoch(const proto::EpochRecord& one, const proto::EpochRecord& oth
 
 }  // namespace
 
-OutputWriter::OutputWriter(const TrainOptions& options, const TrainControl& control,
-                           const ReportSubject& subject, int64_t epoch_rows, ResumePoint& resume,
-                           SaveModel save_model)
-    : options_(options),
-      output_(options.output),
+OutputWriter::OutputWriter(const Run& run, const ReportSubject& subject, Model model)
+    : options_(run.options),
+      output_(run.output),
       identity_(subject.job),
-      state_(resume.state),
-      save_model_(std::move(save_model)) {
-  if (!resume.is_resumed) remove_folder(output_.draft().path());
-  const Json finished_job = output_.job();
-  const bool holds_this_job =
-      finished_job.is_object() && checkpoint_inputs(finished_job) == checkpoint_inputs(identity_);
-  kept_ = std::make_unique<KeptModel>(
-      output_, holds_this_job && state_.has_best() ? &state_.best() : nullptr);
-  if (!kept_->exists() && state_.has_best()) {
+      state_(run.resume.state),
+      eval_data_(run.eval_data),
+      model_(std::move(model)) {
+  const bool has_checkpoints = !checkpoints_in(output_.checkpoints_path()).empty();
+  const bool is_resumed = run.resume.is_resumed;
+  if (!is_resumed) {
+    if (!has_checkpoints) output_.remove_drafts();
+    std::random_device random;
+    state_.set_run(std::uniform_int_distribution<uint64_t>(1)(random));
+    if (!options_.overwrite && (output_.holds_a_result() || exists(output_.history_path()))) {
+      log(LogLevel::kWarning,
+          "there is no checkpoint in {} to go on from, so training starts again",
+          quote(options_.output));
+    }
+  }
+  state_.set_overwrites(options_.overwrite);
+  state_.set_contents(text_at(identity_, "contents"));
+  const OutputFolder draft = output_.draft(state_.run());
+  make_folders(draft.path());
+
+  // The history goes straight into the output folder, unless that would replace an earlier run's.
+  if (!is_resumed && (has_checkpoints || output_.holds_a_result()))
+    write_whole_file(draft.history_path(), "");
+  const bool uses_draft = output_.holds_a_result() || exists(draft.history_path());
+  history_ = std::make_unique<History>(OutputFolder((uses_draft ? draft : output_).path()), subject,
+                                       options_.epochs, run.epoch_rows, run.control.on_progress);
+  if (is_resumed) history_->resume(run.resume, output_, eval_data_);
+
+  kept_ = std::make_unique<KeptModel>(draft);
+  if (!kept_->exists() && state_.has_best()) adopt_best_model(run.resume);
+  if (options_.keep_best) score_kept_model_again();
+}
+
+// Returns whether the record's score is known to be of this run's held-out rows.
+bool OutputWriter::is_current(const proto::EpochRecord& record) const {
+  return record.eval_data() == eval_data_;
+}
+
+// The best model of a job that has finished once is in the output folder itself.
+void OutputWriter::adopt_best_model(const ResumePoint& resume) {
+  const proto::EpochRecord& best = state_.best();
+  const std::optional<TrainSummary> summary = output_.summary();
+  const bool holds_best = is_same_training(output_.job(), identity_) &&
+                          (!summary || summary->model_epoch == best.epoch());
+  const bool has_model = holds_best && output_.has_whole_model();
+  const bool has_state = holds_best && output_.has_whole_state();
+  if (has_model && has_state) {
+    kept_->replace(best, [](const OutputFolder&) {});
+  } else if (best.epoch() == resume.finished_epochs && !resume.is_within_epoch()) {
+    kept_->replace(best, model_.save);
+  } else if (has_state) {
+    kept_->replace(best, [&](const OutputFolder& folder) { model_.remake(output_, folder); });
+  } else if (has_model) {
+    kept_->replace(best, [](const OutputFolder&) {});
+    log(LogLevel::kWarning,
+        "the model of epoch {} is kept, but its state/ is gone, which --init-from would need",
+        best.epoch());
+  } else {
     log(LogLevel::kWarning, "the best epoch's model is gone from {}, so a later epoch's is kept",
         quote(options_.output));
   }
-  if (!resume.is_resumed && !options_.overwrite &&
-      (holds_this_job || exists(output_.history_path()))) {
-    log(LogLevel::kWarning, "there is no checkpoint in {} to go on from, so training starts again",
-        quote(options_.output));
+}
+
+// The held-out rows may have changed since the kept model was scored.
+void OutputWriter::score_kept_model_again() {
+  if (!kept_->exists() || is_current(kept_->record())) return;
+  const OutputFolder saved = kept_->folder();
+  proto::EpochRecord record = kept_->record();
+  if (const auto metrics =
+          model_.score(exists(saved.model_path() / kModelFile) ? saved : output_)) {
+    set_metrics(record, *metrics);
+    record.set_eval_data(eval_data_);
+    kept_->amend(record);
+    if (state_.has_best()) *state_.mutable_best() = record;
+  } else if (record.eval_data().empty()) {
+    return;  // An early release did not say which rows it used, and is taken at its word.
+  } else if (options_.keep_best) {
+    fail(ErrorCode::kConfiguration,
+         "the best model in {} was chosen on other --eval-data; choose another --output",
+         quote(options_.output));
+  } else {
+    record.clear_eval();
+    kept_->amend(record);
   }
-  history_ = std::make_unique<History>(
-      finished_job.is_object() ? output_.draft() : OutputFolder(output_.path()), subject,
-      options_.epochs, epoch_rows, control.on_progress);
-  if (resume.is_resumed) history_->resume(resume, output_);
 }
 
 void OutputWriter::end_epoch(proto::EpochRecord record) {
+  record.set_eval_data(eval_data_);
   history_->record_epoch(record);
   record.clear_trainers();
-  if (is_worse_epoch(record, state_.previous())) {
+  if (is_current(state_.previous()) && is_worse_epoch(record, state_.previous())) {
     log(LogLevel::kWarning, "held-out {} is worse than the {:.5f} of the epoch before{}",
         main_metric_of(record).text(), main_metric_of(state_.previous()).value,
         options_.keep_best ? ""
@@ -68,12 +134,13 @@ void OutputWriter::keep_if_best(const proto::EpochRecord& record) {
   const proto::EpochRecord& best = kept_->record();
   const bool is_judged_again = kept_->exists() && best.epoch() >= record.epoch();
   if (is_judged_again ? is_worse_epoch(best, record) : !is_worse_epoch(record, best))
-    kept_->replace(record, save_model_);
+    kept_->replace(record, model_.save);
   *state_.mutable_best() = kept_->record();
 }
 
 TrainSummary OutputWriter::finish(int64_t restarts) {
-  if (!options_.keep_best || !kept_->exists()) kept_->replace(state_.previous(), save_model_);
+  if (!options_.keep_best || !kept_->exists()) kept_->replace(state_.previous(), model_.save);
+  if (!eval_data_.empty()) score_kept_model_again();
   const proto::EpochRecord& kept = kept_->record();
   const Totals totals = history_->totals();
   history_->finish();
@@ -86,7 +153,8 @@ TrainSummary OutputWriter::finish(int64_t restarts) {
                        .model_epoch = kept.epoch(),
                        .tables = table_sizes_of(kept),
                        .eval = metrics_of(kept)};
-  output_.finish(identity_, kept_->folder(), summary);
+  output_.finish(identity_, output_.draft(state_.run()), kept_->folder(), summary);
+  if (options_.overwrite && options_.no_checkpoints) output_.discard_checkpoints();
   log(LogLevel::kInfo, "trained on {} examples in {:.1f} s ({} a second)",
       with_commas(totals.examples), totals.seconds, with_commas(summary.examples_per_second));
   log(LogLevel::kInfo, "the model of epoch {}{} is in {}; see {}", kept.epoch(),

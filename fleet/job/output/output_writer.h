@@ -9,13 +9,29 @@ namespace flotilla::job {
 // Fills the output folder on trainer 0: the history, the model to keep, and in the end the summary.
 class OutputWriter {
  public:
-  using SaveModel = std::function<void(const OutputFolder&)>;
+  // What the writer needs of the trainer.
+  struct Model {
+    // Saves the current model and training state into the folder.
+    std::function<void(const OutputFolder&)> save;
+    // Makes the model of one folder's training state, in another folder.
+    std::function<void(const OutputFolder& from, const OutputFolder& to)> remake;
+    // Scores a folder's model on the held-out rows. Returns nothing if they cannot all be read
+    // here.
+    std::function<std::optional<Metrics>(const OutputFolder&)> score;
+  };
 
-  // Takes up what earlier runs left, as far as `resume`. It keeps the last and the best epoch in
-  // that state. `options`, `control` and `resume` must outlive it.
-  OutputWriter(const TrainOptions& options, const TrainControl& control,
-               const ReportSubject& subject, int64_t epoch_rows, ResumePoint& resume,
-               SaveModel save_model);
+  struct Run {
+    const TrainOptions& options;
+    const TrainControl& control;
+    const OutputFolder& output;
+    ResumePoint& resume;    // The writer keeps the last and the best epoch in its state.
+    int64_t epoch_rows;     // Over all trainers.
+    std::string eval_data;  // A hash of the held-out rows. It is empty if there are none.
+  };
+
+  // Takes up what earlier runs left, as far as `run.resume`. All that `run` refers to must outlive
+  // the writer.
+  OutputWriter(const Run& run, const ReportSubject& subject, Model model);
 
   History& history() { return *history_; }
 
@@ -26,13 +42,17 @@ class OutputWriter {
   TrainSummary finish(int64_t restarts);
 
  private:
+  bool is_current(const proto::EpochRecord& record) const;
+  void adopt_best_model(const ResumePoint& resume);
+  void score_kept_model_again();
   void keep_if_best(const proto::EpochRecord& record);
 
   const TrainOptions& options_;
-  OutputFolder output_;
+  const OutputFolder& output_;
   Json identity_;
   proto::ResumeState& state_;
-  SaveModel save_model_;
+  std::string eval_data_;
+  Model model_;
   std::unique_ptr<KeptModel> kept_;
   std::unique_ptr<History> history_;
 };

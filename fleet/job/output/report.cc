@@ -7,6 +7,7 @@
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/records/schema_text.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/trainer/data/text/byte_stream.h"
 
 namespace flotilla::job {
 namespace {
@@ -132,8 +133,10 @@ std::string subject_html(const ReportSubject& subject) {
   for (const auto& [name, text] : describe_columns(subject.schema)) columns.push_back({name, text});
   std::vector<Cells> files;
   files.reserve(subject.data.paths.size() + subject.eval_data.paths.size());
-  for (const std::string& path : subject.data.paths) files.push_back({path, "training"});
-  for (const std::string& path : subject.eval_data.paths) files.push_back({path, "held out"});
+  for (const std::string& path : subject.data.paths)
+    files.push_back({display_name(path), "training"});
+  for (const std::string& path : subject.eval_data.paths)
+    files.push_back({display_name(path), "held out"});
   std::vector<Cells> options;
   for (const auto& [key, value] : subject.job.items()) {
     Cells items;
@@ -147,6 +150,19 @@ std::string subject_html(const ReportSubject& subject) {
 }
 
 }  // namespace
+
+std::string with_unfinished_notice(std::string page, bool is_shown) {
+  constexpr std::string_view kNotice =
+      R"(<p role="alert" style="border: 2px solid #d33; padding: 1rem"><strong>The last run in )"
+      "this folder has not finished.</strong> It is still going on, or it has failed or was "
+      "stopped. "
+      "This page does not show its result.</p>\n";
+  if (const size_t notice = page.find(kNotice); notice != std::string::npos)
+    page.erase(notice, kNotice.size());
+  const size_t heading = page.find("<h1>Training report");
+  if (is_shown && heading != std::string::npos) page.insert(heading, kNotice);
+  return page;
+}
 
 std::string report_html(const ReportSubject& subject, const std::vector<Json>& records) {
   std::vector<const Json*> epochs;

@@ -17,4 +17,8 @@ struct ReportSubject {
 // metrics.jsonl.
 std::string report_html(const ReportSubject& subject, const std::vector<Json>& records);
 
+// Returns the page with or without a notice at its top, which says that the folder's last run has
+// not finished. A page that is not a report stays as it is.
+std::string with_unfinished_notice(std::string page, bool is_shown);
+
 }  // namespace flotilla::job

@@ -98,6 +98,7 @@ Json epoch_json(const proto::EpochRecord& record) {
     json["trainers"].push_back(Json{{"rows", trainer.rows()}, {"seconds", trainer.seconds()}});
   if (const std::optional<Metrics> metrics = metrics_of(record))
     json["eval"] = metrics_json(*metrics);
+  if (!record.eval_data().empty()) json["eval_data"] = record.eval_data();
   json["tables"] = table_sizes_of(record);
   json["epoch"] = record.epoch();
   return json;
@@ -115,6 +116,7 @@ proto::EpochRecord epoch_from_json(const Json& json) {
     }
   }
   if (json.contains("eval")) set_metrics(record, metrics_from_json(json["eval"]));
+  record.set_eval_data(text_at(json, "eval_data"));
   set_table_sizes(record, table_sizes_in(json));
   return record;
 }

@@ -53,18 +53,27 @@ ResumePoint::ResumePoint(const std::optional<Position>& saved) {
   is_resumed = true;
   finished_epochs = saved->epoch;
   rows = saved->rows;
+  ranges = saved->ranges;
   state = parse_resume_state(saved->state);
-  // With another number of trainers, the epoch starts again from its first row.
-  if (rows == 0) state.clear_loss_sum();
+}
+
+// Dataset::seek gives this trainer the rows of the same former trainers.
+void ResumePoint::take_over(const Position& saved, int rank, int trainer_count) {
+  if (saved.former.empty()) return;
+  double loss_sum = 0;
+  for (size_t former = rank; former < saved.former.size(); former += trainer_count)
+    loss_sum += ResumePoint(saved.former[former]).state.loss_sum();
+  state.set_loss_sum(loss_sum);
 }
 
 Position ResumePoint::position() const {
-  return {finished_epochs, rows, state.SerializeAsString()};
+  return {finished_epochs, rows, state.SerializeAsString(), ranges};
 }
 
 void ResumePoint::finish_epoch() {
   ++finished_epochs;
   rows = 0;
+  ranges.reset();
   state.clear_loss_sum();
   state.clear_seconds();
   state.clear_trained();

@@ -14,12 +14,20 @@ struct ResumePoint {
 
   Position position() const;
 
+  // Returns the finished epochs, and any that is under way.
+  int64_t begun_epochs() const { return finished_epochs + (is_within_epoch() ? 1 : 0); }
+  bool is_within_epoch() const { return rows != 0 || ranges || state.has_trained(); }
+
+  // Adds up the losses of the former trainers that this one succeeds, if their number has changed.
+  void take_over(const Position& saved, int rank, int trainer_count);
+
   // Moves on to the start of the next epoch.
   void finish_epoch();
 
   bool is_resumed = false;  // Whether this run started from an earlier run's state.
   int64_t finished_epochs = 0;
   int64_t rows = 0;  // The rows that this trainer has trained on in the epoch under way.
+  std::optional<std::vector<RowRange>> ranges;  // See Position.
   proto::ResumeState state;
 };
 

@@ -24,6 +24,12 @@ std::optional<T> number_at(const Json& object, const char* key) {
   return object[key].get<T>();
 }
 
+// Returns an empty text unless `object` has a string under this key.
+std::string text_at(const Json& object, const char* key);
+
+// Returns a hash as job.json and metrics.jsonl hold it.
+std::string hash_in_hex(uint64_t hash);
+
 // Rounds the number, and writes it like 1,234,567.
 std::string with_commas(double number);
 

@@ -4,6 +4,7 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/os/file.h"
 #include "flotilla/trainer/data/synthetic/click_generator.h"
+#include "flotilla/trainer/data/text/text_file_writer.h"
 
 namespace flotilla::job {
 
@@ -14,7 +15,8 @@ GenerateSummary generate(const GenerateOptions& options, const std::stop_token& 
     fail(ErrorCode::kConfiguration, "--output is {}; it must be a regular file, or a new one",
          quote(options.output));
   }
-  const PendingFile file(options.output);
+  if (!options.overwrite) refuse_to_replace(options.output);
+  TextFileWriter file(options.output);
   const ClickGenerator generator(options.seed);
   BinaryMetrics best;
   std::string text;

@@ -5,7 +5,6 @@
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/pserver/monitoring/metrics_page.h"
 #include "flotilla/runtime/base/environment.h"
-#include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
 #include "flotilla/runtime/device/accelerator.h"
@@ -28,15 +27,6 @@ void warn_of_wide_rows(const TrainOptions& options, const Schema& schema) {
       "a row has about {} ids, and for so many the default rate may be too high; try "
       "--learning-rate {:.1g}",
       ids, learning_rate_for(options) * std::sqrt(kUsualIds / ids));
-}
-
-void warn_of_small_cap(int64_t max_rows) {
-  constexpr int64_t kEvenRowsPerShard = 16;
-  if (max_rows == 0 || max_rows >= kEvenRowsPerShard * kShardCount) return;
-  log(LogLevel::kWarning,
-      "--max-rows is divided among {} shards, so with only {} some ids lose their rows long before "
-      "the table is full",
-      kShardCount, max_rows);
 }
 
 void warn_of_foreign_ids(const TrainOptions& options, const Schema& schema) {
@@ -84,7 +74,6 @@ void warn_of_idle_options(const TrainOptions& options) {
 
 void warn_of_odd_options(const TrainOptions& options, const DataSchema& schema) {
   warn_of_wide_rows(options, SchemaAccess::of(schema));
-  warn_of_small_cap(options.model.max_rows);
   warn_of_foreign_ids(options, SchemaAccess::of(schema));
   warn_of_idle_options(options);
 }

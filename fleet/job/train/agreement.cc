@@ -5,6 +5,7 @@
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/schema/schema.h"
+#include "flotilla/trainer/data/text/content_hash.h"
 
 namespace flotilla::job {
 
@@ -19,13 +20,13 @@ std::vector<Json> gather_json(const Json& own, TrainerGroup& trainers) {
   return all;
 }
 
-Json agree_on_job(const TrainOptions& options, TrainerGroup& trainers) {
-  const uint64_t fingerprint = fingerprint_of(list_files(options.data));
-  Json own = job_identity(options, fingerprint);
+uint64_t agree_on_settings(const TrainOptions& options, TrainerGroup& trainers) {
+  const uint64_t fingerprint = fingerprint_of(options.data);
+  Json own = job_settings(options, fingerprint);
   own["data_sharded"] = options.data_sharded;
   own["max_bad_rows"] = options.max_bad_rows;
   own["eval_data"] = options.data_sharded ? Json(options.eval_data.paths.empty())
-                                          : Json(fingerprint_of(list_files(options.eval_data)));
+                                          : Json(fingerprint_of(options.eval_data));
   const std::vector<Json> all = gather_json(own, trainers);
   // A trainer that rejoins is told what was gathered at the start.
   if (all.at(trainers.worker_index()) != Json::parse(json_text(own))) {
@@ -49,7 +50,18 @@ Json agree_on_job(const TrainOptions& options, TrainerGroup& trainers) {
                               : "differ in the option " + key);
     }
   }
-  return job_identity(options, options.data_sharded ? hash_text(shards) : fingerprint);
+  return options.data_sharded ? hash_text(shards) : fingerprint;
+}
+
+uint64_t agree_on_contents(const DataFiles& files, bool is_sharded, TrainerGroup& trainers) {
+  if (!is_sharded) return hash_contents(files, &trainers);
+  const uint64_t own = hash_contents(files);
+  const std::vector<Json> all = gather_json(own, trainers);
+  if (all.at(trainers.worker_index()) != own) {
+    fail(ErrorCode::kConfiguration, "trainer {} cannot rejoin the running job with other data",
+         trainers.worker_index());
+  }
+  return hash_text(Json(all).dump());
 }
 
 DataSchema agree_on_schema(const DataSchema& own, TrainerGroup& trainers) {

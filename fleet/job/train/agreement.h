@@ -10,8 +10,12 @@ namespace flotilla::job {
 // Returns every trainer's value, in rank order.
 std::vector<Json> gather_json(const Json& own, TrainerGroup& trainers);
 
-// Returns the job's identity. Throws if the trainers' options or files differ.
-Json agree_on_job(const TrainOptions& options, TrainerGroup& trainers);
+// Returns the fingerprint of the data, which must be listed. Throws if the trainers' options or
+// files differ.
+uint64_t agree_on_settings(const TrainOptions& options, TrainerGroup& trainers);
+
+// Reads all of the listed files between them, and returns the hash of their contents.
+uint64_t agree_on_contents(const DataFiles& files, bool is_sharded, TrainerGroup& trainers);
 
 // Returns the schema of the first trainer that has seen a row.
 DataSchema agree_on_schema(const DataSchema& own, TrainerGroup& trainers);

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <array>
 
+#include <fcntl.h>
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/snapshot/record_file.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/shape.h"
+#include "flotilla/trainer/data/files/file_versions.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/models/ready_model.h"
 #include "flotilla/trainer/paddle/saved_files.h"
@@ -35,6 +38,16 @@ Json earlier_job(const std::string& folder) {
 std::vector<std::string> initial_files(const TrainOptions& options) {
   if (const auto files = paddle::SavedFiles::find(options.init_from)) return files->all_paths();
   return {initial_state(options) / kPersistablesFile};
+}
+
+// The last checksum of a file of Flotilla's depends on all that comes before it.
+uint64_t hash_of_initial_values(const TrainOptions& options) {
+  const std::vector<std::string> files = initial_files(options);
+  if (continues_a_job(options)) return RecordReader(files.front()).identity().checksum();
+  uint64_t hash = 0;
+  for (const std::string& path : files)
+    hash = hash_text(std::to_string(hash_whole_file(File(path, O_RDONLY))), hash);
+  return hash;
 }
 
 // Copies the options that a job passes on. One that job.json lacks keeps its default.
@@ -77,15 +90,14 @@ void inherit_options(const Json& job, TrainOptions& options) {
 
 }  // namespace
 
-Json job_identity(const TrainOptions& options, uint64_t data_fingerprint) {
+Json job_settings(const TrainOptions& options, uint64_t data_sample) {
   const SchemaOptions& schema = options.schema;
-  const auto hex = [](uint64_t hash) { return fmt::format("{:016x}", hash); };
   Json job = {
       {"model", options.model.name},
       {"loss", train_choices().losses.at(static_cast<size_t>(schema.loss))},
       {"dtype", dtype_name(schema.dtype)},
       {"format", schema.format},
-      {"data", hex(data_fingerprint)},
+      {"data", hash_in_hex(data_sample)},
       {"label", schema.label},
       {"positive", schema.positive},
       {"classes", schema.classes},
@@ -95,9 +107,11 @@ Json job_identity(const TrainOptions& options, uint64_t data_fingerprint) {
       {"columns", schema.layout.columns},
       {"no_header", schema.layout.no_header},
       {"delimiter", schema.layout.delimiter ? std::string(1, *schema.layout.delimiter) : ""},
-      {"slots",
-       schema.slots_file.empty() ? "" : hex(fingerprint_of(list_files({{schema.slots_file}})))},
-      {"init_from", options.init_from.empty() ? "" : hex(fingerprint_of({initial_files(options)}))},
+      {"slots", schema.slots_file.empty()
+                    ? ""
+                    : hash_in_hex(fingerprint_of(list_files({{schema.slots_file}})))},
+      {"init_from",
+       options.init_from.empty() ? "" : hash_in_hex(fingerprint_of({initial_files(options)}))},
       {"optimizer", options.optimizer},
       {"learning_rate", learning_rate_for(options)},
       {"warmup_steps", warmup_steps_for(options)},
@@ -123,6 +137,26 @@ Json job_identity(const TrainOptions& options, uint64_t data_fingerprint) {
   return Json::parse(json_text(job));  // This is how it will be read back.
 }
 
+Json job_identity(const TrainOptions& options, const DataHashes& hashes) {
+  Json job = job_settings(options, hashes.sample);
+  const uint64_t initial = options.init_from.empty() ? 0 : hash_of_initial_values(options);
+  job["contents"] = hash_in_hex(hash_bytes(&initial, sizeof initial, hashes.contents));
+  if (options.keep_best) job["best_by"] = hash_in_hex(hashes.eval_contents);
+  return job;
+}
+
+std::string default_job_id(const TrainOptions& options) {
+  uint64_t data = 0;
+  // Trainers with files of their own may be given other paths.
+  if (!options.data_sharded) data = hash_text(join(options.data.paths, "\n"));
+  return fmt::format("{:016x} in {}", data, normal_absolute_path(options.output));
+}
+
+void list_data(TrainOptions& options) {
+  options.data = list_files(options.data);
+  options.eval_data = list_files(options.eval_data);
+}
+
 TrainOptions options_to_continue(const std::string& init_from) try {
   TrainOptions options{.init_from = init_from};
   if (continues_a_job(options)) inherit_options(earlier_job(init_from), options);
@@ -136,7 +170,7 @@ void expect_same_model(const TrainOptions& options) {
   const Json earlier = earlier_job(options.init_from);
   TrainOptions compared = options;
   compared.init_from.clear();  // Its files need not be read for a fingerprint.
-  const Json job = job_identity(compared, 0);
+  const Json job = job_settings(compared, 0);
   for (std::string key : kFixedOptions) {
     const Json before = earlier.value(key, Json());
     if (before == job.value(key, Json())) continue;
@@ -153,13 +187,13 @@ void expect_same_model(const TrainOptions& options) {
          "each day its own");
 }
 
-TrainSummary refresh_finished_job(const TrainOptions& options, TrainSummary summary,
-                                  const std::stop_token& stop) {
-  if (!options.data.pipe_command.empty())
-    log(LogLevel::kWarning,
-        "what the pipe command prints is not compared; if that has changed, pass --overwrite");
+TrainSummary refresh_finished_job(const TrainOptions& options, const std::stop_token& stop) {
+  log(LogLevel::kInfo, "this job is already finished in {}; --overwrite trains it again",
+      quote(options.output));
+  const OutputFolder output(options.output);
+  TrainSummary summary = output.summary().value_or(TrainSummary());
+  output.mark_report(/*is_unfinished=*/false);
   if (!options.eval_data.paths.empty() && !options.data_sharded) {
-    const OutputFolder output(options.output);
     summary.eval =
         evaluate({output.model_path(), options.eval_data, {}, options.max_bad_rows}, stop);
     output.record_summary(summary);

@@ -1,17 +1,18 @@
 #include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/output/starting_point.h"
 #include "flotilla/fleet/job/train/identity.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/train.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/text/content_hash.h"
 
 namespace flotilla::job {
 
 struct LocalClusterJob::State {
   TrainOptions options;
-  Json identity;
   OutputFolder output;
-  bool has_written_schema = false;
+  bool has_written_handoff = false;
 };
 
 LocalClusterJob::LocalClusterJob(const TrainOptions& options) {
@@ -21,26 +22,28 @@ LocalClusterJob::LocalClusterJob(const TrainOptions& options) {
          "--data-sharded is for trainers that each have their own files, but with --server-num and "
          "--worker-num all see the same");
   }
-  Json identity = job_identity(options, fingerprint_of(list_files(options.data)));
-  list_files(options.eval_data);  // It throws if a file is missing.
-  state_ =
-      std::make_unique<State>(State{options, std::move(identity), OutputFolder(options.output)});
+  state_ = std::make_unique<State>(State{options, OutputFolder(options.output)});
+  list_data(state_->options);
 }
 
 LocalClusterJob::~LocalClusterJob() {
   std::error_code ignored;
-  if (state_->has_written_schema) std::filesystem::remove(state_->output.schema_path(), ignored);
+  if (state_->has_written_handoff) std::filesystem::remove(state_->output.handoff_path(), ignored);
 }
 
 std::optional<TrainSummary> LocalClusterJob::claim_output() {
   const TrainOptions& options = state_->options;
   OutputFolder& output = state_->output;
-  if (const std::optional<TrainSummary> finished =
-          output.claim(state_->identity, options.overwrite))
-    return refresh_finished_job(options, *finished, {});
-  write_whole_file(output.schema_path(), schema_for(options).serialize());
-  state_->has_written_schema = true;
-  if (options.overwrite) output.discard_checkpoints();
+  output.claim();
+  const Json identity =
+      job_identity(options, {fingerprint_of(options.data), hash_contents(options.data),
+                             options.keep_best ? hash_contents(options.eval_data) : 0});
+  if (starting_point_for(output, identity, options.overwrite) == StartingPoint::kFinished)
+    return refresh_finished_job(options, {});
+  output.mark_report(/*is_unfinished=*/true);
+  write_whole_file(output.handoff_path(),
+                   json_text({{"job", identity}, {"schema", schema_for(options).serialize()}}));
+  state_->has_written_handoff = true;
   return std::nullopt;
 }
 

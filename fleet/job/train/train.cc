@@ -1,13 +1,11 @@
 // Builds a job's programs, and runs them as a server or as a trainer.
 #include "flotilla/fleet/train.h"
 
-#include <fstream>
-#include <sstream>
-
 #include "flotilla/fleet/distribute_transpiler.h"
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/train/advice.h"
 #include "flotilla/fleet/job/train/checks.h"
+#include "flotilla/fleet/job/train/identity.h"
 #include "flotilla/fleet/job/train/profile.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/job/train/trainer.h"
@@ -29,6 +27,7 @@ class LoneRoleMaker : public RoleMaker {
 struct PrivateDefaults {
   ProgramGuard programs{Program(), Program()};
   ScopeGuard scope{Scope()};
+  UniqueNameGuard names;
 };
 
 // Where the options alone settle the model's inputs, a server need not see the data, and a trainer
@@ -42,9 +41,8 @@ bool can_infer_later(const TrainOptions& options) {
 DataSchema schema_for_model(const TrainOptions& options) {
   if (can_infer_later(options)) return DataSchema::infer({}, options.schema);
   if (!options.output_is_claimed) return schema_for(options);
-  std::ostringstream text;
-  text << std::ifstream(OutputFolder(options.output).schema_path()).rdbuf();
-  return DataSchema::parse(text.str());
+  return DataSchema::parse(
+      text_at(read_json(OutputFolder(options.output).handoff_path()), "schema"));
 }
 
 ReadyModel build_seeded_model(const DataSchema& schema, const TrainOptions& options) {
@@ -52,9 +50,11 @@ ReadyModel build_seeded_model(const DataSchema& schema, const TrainOptions& opti
   return build_model(schema, options.model);
 }
 
-std::optional<TrainSummary> run_role(const TrainOptions& options, Fleet& fleet,
+std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
                                      const TrainControl& control) {
   const PrivateDefaults defaults;
+  fleet.set_default_job_id(default_job_id(options));
+  if (fleet.is_worker() && !can_infer_later(options)) list_data(options);
   const DataSchema schema = schema_for_model(options);
   const ReadyModel model = build_seeded_model(schema, options);
   fleet.distributed_optimizer(optimizer_for(options, fleet.worker_num()), options.strategy)
@@ -78,6 +78,7 @@ std::optional<TrainSummary> run_role(const TrainOptions& options, Fleet& fleet,
   fleet.init_worker();
   std::optional<TrainSummary> summary;
   try {
+    list_data(options);
     summary = run_trainer(options, control, can_infer_later(options) ? schema_for(options) : schema,
                           model, fleet);
   } catch (const std::exception& error) {

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "flotilla/fleet/job/output/output_writer.h"
+#include "flotilla/fleet/job/output/starting_point.h"
 #include "flotilla/fleet/job/records/evaluation.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/train/advice.h"
@@ -12,12 +13,14 @@
 #include "flotilla/fleet/job/train/profile.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/rendezvous/layout.h"
+#include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/base/text.h"
 #include "flotilla/runtime/device/accelerator.h"
+#include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
-#include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/persistables.h"
 #include "flotilla/trainer/scoring/scorer.h"
 #include "flotilla/trainer/train_from_dataset.h"
 
@@ -28,22 +31,31 @@ int64_t restarts_by_launcher() {
   return parse_number<int64_t>(environment(kRestartsVariable).value_or("")).value_or(0);
 }
 
+// What the trainers have settled before they read any rows.
+struct AgreedJob {
+  Json identity;
+  DataSchema schema;
+  std::string eval_data;  // A hash of the held-out rows. It is empty if there are none.
+  bool is_afresh;
+};
+
 // Trains and evaluates a job's epochs on one trainer.
 class EpochLoop {
  public:
-  EpochLoop(const TrainOptions& options, const TrainControl& control, const DataSchema& schema,
-            const ReadyModel& model, Fleet& fleet, Json identity)
+  EpochLoop(const TrainOptions& options, const TrainControl& control, AgreedJob job,
+            const ReadyModel& model, Fleet& fleet, const OutputFolder& output)
       : options_(options),
         control_(control),
-        schema_(schema),
+        job_(std::move(job)),
         model_(model),
-        prediction_(add_prediction(model, schema)),
+        prediction_(add_prediction(model, job_.schema)),
         fleet_(fleet),
-        identity_(std::move(identity)),
-        data_(JobData::Use::kTraining, options, schema, fleet) {
+        output_(output),
+        data_(JobData::Use::kTraining, options, job_.schema, fleet) {
     if (!options.eval_data.paths.empty()) {
       // A bad row should show now, and not after hours of training.
-      JobData& held_out = eval_data_.emplace(JobData::Use::kEvaluation, options, schema, fleet);
+      JobData& held_out =
+          eval_data_.emplace(JobData::Use::kEvaluation, options, job_.schema, fleet);
       held_out.check_first_pass(held_out.dataset().for_each_batch([](const Batch&) {}));
     }
   }
@@ -76,14 +88,19 @@ class EpochLoop {
 
   void resume() {
     if (!options_.init_from.empty()) fleet_.load_persistables(initial_state(options_));
-    const bool is_afresh =
-        options_.overwrite && !options_.output_is_claimed && restarts_by_launcher() == 0;
-    if (is_afresh && options_.no_checkpoints && fleet_.is_first_worker())
-      OutputFolder(options_.output).discard_checkpoints();
-    const std::optional<Position> saved = fleet_.resume({checkpoint_inputs(identity_), is_afresh});
+    const std::optional<Position> saved =
+        fleet_.resume({checkpoint_inputs(job_.identity), job_.is_afresh});
     point_ = ResumePoint(saved);
-    const bool is_within_epoch = point_.rows != 0 || point_.state.has_trained();
-    const int64_t begun_epochs = point_.finished_epochs + (is_within_epoch ? 1 : 0);
+    if (saved) point_.take_over(*saved, fleet_.worker_index(), fleet_.worker_num());
+    data_.dataset().seek(saved.value_or(Position()));
+    follow_dataset();
+    const std::string& contents = point_.state.contents();
+    if (!contents.empty() && contents != text_at(job_.identity, "contents")) {
+      fail(ErrorCode::kConfiguration,
+           "the checkpoint in {} is of other data; choose another --output, or pass --overwrite",
+           quote(options_.output));
+    }
+    const int64_t begun_epochs = point_.begun_epochs();
     if (begun_epochs > options_.epochs) {
       fail(
           ErrorCode::kConfiguration,
@@ -95,20 +112,38 @@ class EpochLoop {
     point_.state.set_restarts(
         std::max(restarts_by_launcher(), point_.state.restarts() + (was_cut_short ? 1 : 0)));
     if (point_.finished_epochs < options_.epochs) point_.state.set_is_last(false);
-    data_.dataset().seek(point_.position());
-
-    if (!fleet_.is_first_worker()) return;
-    const ReportSubject subject{identity_, schema_, list_files(options_.data),
-                                list_files(options_.eval_data)};
-    writer_ =
-        std::make_unique<OutputWriter>(options_, control_, subject, data_.rows(), point_,
-                                       [this](const OutputFolder& folder) { save_model(folder); });
+    if (fleet_.is_first_worker()) open_writer();
   }
 
-  void save_model(const OutputFolder& folder) {
-    fleet_.save_inference_model(folder.model_path(), model_.inputs, {prediction_},
-                                {.metadata = {{kSchemaKey, schema_.serialize()}}});
-    fleet_.save_persistables(folder.state_path());
+  void follow_dataset() {
+    Position position = data_.dataset().position();
+    point_.rows = position.rows;
+    point_.ranges = std::move(position.ranges);
+  }
+
+  void open_writer() {
+    const std::map<std::string, std::string> metadata = {{kSchemaKey, job_.schema.serialize()}};
+    const auto save = [this, metadata](const OutputFolder& folder) {
+      fleet_.save_inference_model(folder.model_path(), model_.inputs, {prediction_},
+                                  {.metadata = metadata});
+      fleet_.save_persistables(folder.state_path());
+    };
+    const auto remake = [this, metadata](const OutputFolder& from, const OutputFolder& to) {
+      const Program forward = prediction_.program().clone(/*for_test=*/true);
+      const Scope scope;
+      create_empty_tables(global_block_of(forward), scope);
+      load_persistables(from.state_path(), forward, scope);
+      save_inference_model(to.model_path(), model_.inputs, {prediction_},
+                           {.scope = scope, .metadata = metadata});
+    };
+    const auto score = [this](const OutputFolder& folder) -> std::optional<Metrics> {
+      if (options_.data_sharded && fleet_.worker_num() > 1) return std::nullopt;
+      return evaluate({folder.model_path(), options_.eval_data, {}, options_.max_bad_rows});
+    };
+    writer_ = std::make_unique<OutputWriter>(
+        OutputWriter::Run{options_, control_, output_, point_, data_.rows(), job_.eval_data},
+        ReportSubject{job_.identity, job_.schema, options_.data, options_.eval_data},
+        OutputWriter::Model{save, remake, score});
   }
 
   void run_epoch(int64_t epoch) {
@@ -135,14 +170,9 @@ class EpochLoop {
     }
 
     point_.finish_epoch();
-    if (epoch == options_.epochs) {
-      point_.state.set_is_last(true);
-      fleet_.save_checkpoint(point_.position());
-      return;
-    }
-    // No trainer may train on while trainer 0 is saving the model.
-    if (options_.keep_best) fleet_.barrier_worker();
-    set_position();
+    point_.state.set_is_last(epoch == options_.epochs);
+    // Its barrier also keeps the other trainers from training on while trainer 0 saves the model.
+    fleet_.save_checkpoint(point_.position());
   }
 
   proto::EpochRecord train_epoch(int64_t epoch) {
@@ -151,7 +181,7 @@ class EpochLoop {
       return earlier + std::chrono::duration<double>(Clock::now() - start).count();
     };
     const auto on_step = [&](const PassStep& step) {
-      point_.rows = step.progress.front().rows;
+      follow_dataset();
       point_.state.set_loss_sum(step.progress.front().loss_sum);
       if (writer_) {
         PassProgress all;
@@ -209,8 +239,8 @@ class EpochLoop {
   }
 
   Metrics evaluate_on(JobData& held_out) {
-    Evaluation evaluation(schema_);
-    const std::vector<std::string> classes = schema_.classes();
+    Evaluation evaluation(job_.schema);
+    const std::vector<std::string> classes = job_.schema.classes();
     const auto on_step = [&](const PassStep& step) {
       const Tensor& labels = step.batch.feed.at(model_.label.name());
       with_any_type(labels.dtype(), [&]<typename T>(T) {
@@ -233,16 +263,29 @@ class EpochLoop {
 
   const TrainOptions& options_;
   const TrainControl& control_;
-  DataSchema schema_;
+  const AgreedJob job_;
   const ReadyModel& model_;
   Variable prediction_;
   Fleet& fleet_;
-  Json identity_;
+  const OutputFolder& output_;
   JobData data_;
   std::optional<JobData> eval_data_;
   ResumePoint point_;
   std::unique_ptr<OutputWriter> writer_;  // Only trainer 0 has one.
 };
+
+// Trainer 0 decides how the job starts, and tells the others.
+StartingPoint agree_on_start(const TrainOptions& options, const Json& identity,
+                             const OutputFolder& output, Fleet& fleet) {
+  StartingPoint start = StartingPoint::kResume;
+  if (fleet.is_first_worker()) {
+    if (options.output_is_claimed && read_json(output.handoff_path())["job"] != identity)
+      fail(ErrorCode::kBadData, "the data has changed since the job was launched");
+    start = starting_point_for(output, identity, options.overwrite);
+    if (start != StartingPoint::kFinished) output.mark_report(/*is_unfinished=*/true);
+  }
+  return gather_json(start, fleet).front().get<StartingPoint>();
+}
 
 }  // namespace
 
@@ -251,18 +294,23 @@ std::optional<TrainSummary> run_trainer(const TrainOptions& options, const Train
                                         Fleet& fleet) {
   // A missing GPU should show before the output is touched.
   for (const Place& place : places_for(options)) Accelerator::at(place);
-  const Json identity = agree_on_job(options, fleet);
+  const uint64_t sample = agree_on_settings(options, fleet);
+  // Reading all the data may take long, so a folder that cannot be used is refused first.
   OutputFolder output(options.output);
-  std::optional<TrainSummary> finished;
-  if (fleet.is_first_worker() && !options.output_is_claimed)
-    finished = output.claim(identity, options.overwrite);
-  if (gather_json(finished.has_value(), fleet).front() == true) {
-    if (!finished) return std::nullopt;
-    return refresh_finished_job(options, *finished, control.stop);
+  if (fleet.is_first_worker() && !options.output_is_claimed) output.claim();
+  const DataHashes hashes{sample, agree_on_contents(options.data, options.data_sharded, fleet),
+                          agree_on_contents(options.eval_data, options.data_sharded, fleet)};
+  Json identity = job_identity(options, hashes);
+  const StartingPoint start = agree_on_start(options, identity, output, fleet);
+  if (start == StartingPoint::kFinished) {
+    if (!fleet.is_first_worker()) return std::nullopt;
+    return refresh_finished_job(options, control.stop);
   }
-  const DataSchema agreed = agree_on_schema(schema, fleet);
-  if (fleet.is_first_worker()) warn_of_odd_options(options, agreed);
-  return EpochLoop(options, control, agreed, model, fleet, identity).run();
+  AgreedJob job{std::move(identity), agree_on_schema(schema, fleet),
+                options.eval_data.paths.empty() ? "" : hash_in_hex(hashes.eval_contents),
+                start == StartingPoint::kAfresh};
+  if (fleet.is_first_worker()) warn_of_odd_options(options, job.schema);
+  return EpochLoop(options, control, std::move(job), model, fleet, output).run();
 }
 
 }  // namespace flotilla::job

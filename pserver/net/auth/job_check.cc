@@ -10,6 +10,7 @@ void describe_trainer(const Job& job, int rank, int server_index, proto::Hello& 
   hello.set_server_count(job.server_count());
   hello.set_fingerprint(job.fingerprint);
   hello.set_keeps_checkpoints(job.keeps_checkpoints);
+  hello.set_checkpoint_folder(job.checkpoint_folder);
 }
 
 std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_index,
@@ -18,7 +19,11 @@ std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_i
     return fmt::format("{} is {} on the trainer and {} on the server", what, theirs, ours);
   };
   if (hello.job_id() != job.id) {
-    return fmt::format("the server's job id is not {}", quote(hello.job_id()));
+    return fmt::format(
+        "the server's job id is not {}; the processes of one job need the same --output and "
+        "--data, "
+        "or else the same --job-id or PADDLE_JOB_ID",
+        quote(hello.job_id()));
   }
   if (hello.trainer_count() != job.trainer_count) {
     return differs("the number of trainers", hello.trainer_count(), job.trainer_count);
@@ -40,6 +45,10 @@ std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_i
   if (hello.keeps_checkpoints() != job.keeps_checkpoints) {
     return fmt::format("only the {} keeps checkpoints; every process must have the same options",
                        job.keeps_checkpoints ? "server" : "trainer");
+  }
+  if (job.id.empty() && hello.checkpoint_folder() != job.checkpoint_folder) {
+    return "they keep their checkpoints in different folders, so they seem to be of different "
+           "jobs; if they are of one, give both the same PADDLE_JOB_ID";
   }
   return std::nullopt;
 }

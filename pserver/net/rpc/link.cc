@@ -55,9 +55,10 @@ std::optional<LinkEvent> Link::take_event() {
   return std::exchange(end_event_, std::nullopt);
 }
 
-void Link::advance_time(double seconds, double timeout_seconds) {
+void Link::advance_time(double seconds, double timeout_seconds, bool is_owner_answering) {
   if (!is_open()) return;
-  const bool is_peer_unauthenticated = !dialer_ && !incoming_.is_trusting();
+  // A peer cannot prove who it is until the transport's owner has begun to answer.
+  const bool is_peer_unauthenticated = is_owner_answering && !dialer_ && !incoming_.is_trusting();
   liveness_.advance(seconds, incoming_.is_full(), is_peer_unauthenticated);
 
   const std::string_view dial_hint = dialer_ ? dialer_->failure_hint() : std::string_view();

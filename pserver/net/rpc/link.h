@@ -50,7 +50,7 @@ class Link final : private GrpcStream::Observer {
   std::optional<LinkEvent> take_event();
 
   // Advances the timers, and then ends the link, dials again or sends a heartbeat if that is due.
-  void advance_time(double seconds, double timeout_seconds);
+  void advance_time(double seconds, double timeout_seconds, bool is_owner_answering);
 
   // Counts what `liveness_call` has heard as a sign of life for this session.
   void count_reads_of(const Link& liveness_call) {

@@ -82,6 +82,7 @@ class Transport::State {
 
   std::optional<LinkEvent> poll() ABSL_LOCKS_EXCLUDED(mutex_) {
     const MutexLock lock(mutex_);
+    has_been_polled_ = true;
     if (std::optional<LinkEvent> event = take_event()) return event;
     advance(kLongestPoll);
     return take_event();
@@ -112,7 +113,7 @@ class Transport::State {
     const double now = clock_.seconds();
     const double seconds_passed = now - std::exchange(last_advance_, now);
     for (auto& [id, link] : links_) {
-      link.advance_time(seconds_passed, timeout_seconds_);
+      link.advance_time(seconds_passed, timeout_seconds_, has_been_polled_);
       if (link.is_quiet_session()) check_liveness(link);
     }
     std::erase_if(links_, [](const auto& entry) { return entry.second.can_be_destroyed(); });
@@ -160,6 +161,7 @@ class Transport::State {
   int next_id_ ABSL_GUARDED_BY(mutex_) = 0;
   int last_served_ ABSL_GUARDED_BY(mutex_) = -1;
   bool is_closing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool has_been_polled_ ABSL_GUARDED_BY(mutex_) = false;
   AwakeClock clock_ ABSL_GUARDED_BY(mutex_);
   double last_advance_ ABSL_GUARDED_BY(mutex_) = 0;
 

@@ -127,7 +127,7 @@ TEST_F(CommandLine, AFailedSaveLeavesTheOldJobFinished) {
 
 TEST_F(CommandLine, AFolderInUseIsRefused) {
   job::OutputFolder holder(folder_ / "out");
-  holder.claim(Json::object(), false);
+  holder.claim();
   expect_failure(2, "another job is using 'out'", train_ + "--overwrite");
 }
 
@@ -140,7 +140,8 @@ TEST_F(CommandLine, TrainingThatCannotGiveAModelSavesNone) {
   expect_failure(1, "have no rows", train_);
   folder_.write("rows", "1 1:3e38\n0 1:3e38 2:3e38\n");
   expect_failure(1, "the loss 'mean_0.tmp_0' became NaN at step 2",
-                 train_ + "--optimizer sgd --learning-rate 1000 --epochs 3");
+                 train_ + "--optimizer sgd --learning-rate 1000 --epochs 3 --no-checkpoints");
+  expect_failure(1, "not finite", train_ + "--optimizer sgd --learning-rate 1000 --epochs 3");
   expect_failure(1, "not finite", train_ + "--optimizer sgd --learning-rate 1000");
   EXPECT_EQ(model_bytes(), "");
 }

@@ -1,5 +1,8 @@
 // Checkpoints through the API.
+#include <sys/resource.h>
+
 #include <cmath>
+#include <csignal>
 
 #include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/pserver/checkpoint/folder_lease.h"
@@ -162,12 +165,36 @@ TEST_F(FleetCheckpoints, ARunThatWasTakenOverNeitherCommitsNorDeletes) {
   }
 }
 
+TEST_F(FleetCheckpoints, ATrainerWithAnotherFolderIsOfAnotherJob) {
+  const ThreadCluster cluster(1, 1);
+  const auto start = [&](Role role, const std::string& folder) {
+    RoleOptions options = cluster.role(role, 0);
+    options.job_id = "";
+    return ThreadCluster::start(options, [this, folder](Fleet& fleet) {
+      fleet.distributed_optimizer(SGD()).minimize(layers::mean(layers::create_parameter({1})));
+      fleet.keep_checkpoints({.folder = folder_ / folder});
+      if (serve_or_join(fleet)) fleet.stop_worker();
+    });
+  };
+  std::future<void> server = start(Role::kServer, "ours");
+  EXPECT_FAILS(kConfiguration, "in different folders", start(Role::kWorker, "theirs").get());
+  start(Role::kWorker, "ours").get();
+  server.get();
+}
+
 TEST_F(FleetCheckpoints, ALoneProcessCanSaveAfterASaveHasFailed) {
   run(0, 1, [&](Fleet& fleet, const auto& take_step) {
     three_steps(fleet, take_step);
-    const std::string obstacle = folder_.write("checkpoint-000001/in-the-way", "");
-    EXPECT_FAILS(kIo, "could not be saved", fleet.save_checkpoint({.rows = 3}));
-    std::filesystem::remove_all(std::filesystem::path(obstacle).parent_path());
+    rlimit usual = {};
+    ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    const rlimit tiny = {.rlim_cur = 16, .rlim_max = usual.rlim_max};
+    const auto handler = signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &tiny);
+    const auto failure = fails_with(ErrorCode::kIo, "could not be saved",
+                                    [&] { fleet.save_checkpoint({.rows = 3}); });
+    setrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, handler);
+    EXPECT_TRUE(failure);
     take_step(3);
     fleet.save_checkpoint({.rows = 4});
   });
@@ -181,6 +208,11 @@ TEST_F(FleetCheckpoints, EveryFlippedByteAndEveryTruncationIsDetected) {
   const auto is_refused = [&] {
     return fails_with(ErrorCode::kBadData, "is damaged", [&] { run(0, 1, three_steps); });
   };
+  // Nothing tells a damaged version from a newer one, and refusing the job loses nothing.
+  const auto is_taken_for_newer = [&] {
+    return fails_with(ErrorCode::kConfiguration, "newer release", [&] { run(0, 1, three_steps); });
+  };
+  constexpr size_t kVersionOffset = 8;
   set_log_level("error");
   for (const std::string name : {"manifest.flotilla", "part-0.flotilla", "part-1.flotilla"}) {
     const std::string file = "checkpoint-000001/" + name;
@@ -189,10 +221,12 @@ TEST_F(FleetCheckpoints, EveryFlippedByteAndEveryTruncationIsDetected) {
     for (size_t at = 0; at < whole.size(); at += workload(1, 7)) {
       std::string flipped = whole;
       flipped[at] = static_cast<char>(flipped[at] ^ (1 << at % 8));
-      for (const std::string& bytes : {flipped, whole.substr(0, at)}) {
-        folder_.write(file, bytes);
-        ASSERT_TRUE(is_refused()) << name << " at " << at;
-      }
+      const bool is_newer =
+          at >= kVersionOffset && at < kVersionOffset + sizeof(uint32_t) && flipped[at] != 0;
+      folder_.write(file, flipped);
+      ASSERT_TRUE(is_newer ? is_taken_for_newer() : is_refused()) << name << " at " << at;
+      folder_.write(file, whole.substr(0, at));
+      ASSERT_TRUE(is_refused()) << name << " cut at " << at;
     }
     folder_.write(file, whole);
   }

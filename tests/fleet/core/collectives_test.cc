@@ -77,7 +77,7 @@ TEST(GlobalMetrics, AucTakesTheLastColumnAndRefusesWhatIsNoProbability) {
   on_trainers(0, 1, [](Fleet& fleet) {
     metrics::AucStatistics counts;
     counts.update(Tensor::from<float>({3, 2}, {0, 1, 1, 0, 0, 1}),
-                  Tensor::from<float>({3}, {1, 0, -1}));
+                  Tensor::from<float>({3}, {1, 0, -100}));
     EXPECT_FAILS(kInvalidArgument, "a probability is 2",
                  counts.update(Tensor::from<float>({2}, {1, 2}), Tensor(kInt64, {2})));
     EXPECT_FAILS(kInvalidArgument, "each row needs one label",

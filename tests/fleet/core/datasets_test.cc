@@ -143,7 +143,7 @@ TEST_F(Datasets, AFileThatChangesIsAnError) {
 // The command never ends, so the pass returns only if it kills it.
 TEST_F(Datasets, AnErrorInTrainingStopsTheReader) {
   QueueDataset dataset(schema_,
-                       {.files = {file_of(numbered_rows(5000)).paths, "cat; tail -f /dev/null"},
+                       {.files = {file_of(numbered_rows(100'000)).paths, "cat; tail -f /dev/null"},
                         .batch_size = 1000});
   EXPECT_FAILS(kInvalidArgument, "enough",
                dataset.for_each_batch([](const Batch&) { fail_argument("enough"); }));

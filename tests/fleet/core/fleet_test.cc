@@ -132,14 +132,18 @@ TEST(FleetCluster, ATrainerThatEndsWithoutStoppingFailsTheJobByName) {
 
 TEST(FleetCluster, ATrainerOfAnotherJobIsRefusedAndTheJobGoesOn) {
   const ThreadCluster cluster(1, 2);
-  std::future<void> server = ThreadCluster::start(cluster.role(Role::kServer, 0), join_and_stop);
+  // In async mode, a trainer joins without waiting for the others.
+  const auto take_part = [](double rate) {
+    return [rate](Fleet& fleet) {
+      minimize(fleet, {.mode = Mode::kAsync}, rate);
+      if (serve_or_join(fleet)) fleet.stop_worker();
+    };
+  };
+  std::future<void> server = ThreadCluster::start(cluster.role(Role::kServer, 0), take_part(1));
   const auto try_with = [&](const std::function<void(RoleOptions&)>& change, double rate = 1) {
     RoleOptions role = cluster.role(Role::kWorker, 0);
     change(role);
-    ThreadCluster::start(role, [=](Fleet& fleet) {
-      minimize(fleet, {}, rate);
-      if (serve_or_join(fleet)) fleet.stop_worker();
-    }).get();
+    ThreadCluster::start(role, take_part(rate)).get();
   };
   EXPECT_FAILS(kConfiguration, "job id is not 'other'",
                try_with([](RoleOptions& role) { role.job_id = "other"; }));

@@ -134,7 +134,7 @@ TEST_F(Transpiler, TheTrainerReceivesFirstAndSendsLast) {
   EXPECT_FALSE(trainer().startup.global_block().has_var("fc_w_moment1_0"));
 }
 
-TEST_F(Transpiler, ATableIsOnEveryServerAndOnNoTrainer) {
+TEST_F(Transpiler, ATablesRowsAreOnEveryServerAndOnNoTrainer) {
   minimize(Adagrad(),
            layers::sparse_embedding(layers::data("ids", {-1, 1}, kInt64), 8, {{"table"}}));
   EXPECT_THAT(parameters_on(0), Contains("table"));
@@ -142,7 +142,7 @@ TEST_F(Transpiler, ATableIsOnEveryServerAndOnNoTrainer) {
   EXPECT_THAT(op_types(trainer().main.global_block()), Contains("distributed_lookup_table"));
   EXPECT_THAT(op_types(trainer().main.global_block()), Not(Contains("lookup_table")));
   executor_.run(trainer().startup);
-  EXPECT_FALSE(global_scope().has("table"));
+  EXPECT_EQ(global_scope().table_size("table"), 0);
 }
 
 TEST_F(Transpiler, ABlockStartsAsItsPartOfTheWhole) {

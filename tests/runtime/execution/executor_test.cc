@@ -75,10 +75,10 @@ TEST_F(Execution, AnEditTakesEffectOnTheNextRun) {
   EXPECT_LT(loss(), untrained);
 }
 
-TEST_F(Execution, KeepsTheScopeThatItWasMadeWith) {
+TEST_F(Execution, KeepsTheScopeThatItWasGiven) {
   const Scope original = global_scope();
   const ScopeGuard other{Scope()};
-  executor_.run(default_startup_program());
+  Executor(CPUPlace(), original).run(default_startup_program());
   EXPECT_TRUE(original.has("w"));
   EXPECT_FALSE(global_scope().has("w"));
 }

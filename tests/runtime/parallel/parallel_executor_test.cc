@@ -106,12 +106,13 @@ TEST_F(ParallelExecution, AChangeToAStoredValueNeverOvertakesARead) {
   layers::create_parameter({1}, kFloat32, {"other", initializer::constant(3)});
   default_main_program().global_block().append_op(
       {"scale", {{"X", {"other"}}}, {{"Out", {"w"}}}, {{"scale", 2.0}}});
-  executor_.run(default_startup_program());
-  EXPECT_FAILS(kInvalidArgument, "changes what an earlier op uses",
-               ParallelExecutor({.num_places = 2}).run({product}, column({1, 2})));
-  EXPECT_THAT(numbers_in(ParallelExecutor({.num_places = 1}).run({product}, column({1, 2}))[0]),
-              ElementsAre(3, 6));
-  EXPECT_EQ(global_scope().get("w").item(), 6);
+  for (const int places : {1, 2}) {
+    executor_.run(default_startup_program());
+    EXPECT_THAT(
+        numbers_in(ParallelExecutor({.num_places = places}).run({product}, column({1, 2}))[0]),
+        ElementsAre(3, 6));
+    EXPECT_EQ(global_scope().get("w").item(), 6);
+  }
 }
 
 TEST_F(ParallelExecution, TakesItsNumberOfPlacesFromCpuNum) {

@@ -78,6 +78,17 @@ TEST(TableLimits, TheCapDropsTheRowsTrainedLongestAgo) {
   EXPECT_THAT(table.rows(ids_from(1000, 5000)), ::testing::Each(0));
 }
 
+TEST(TableLimits, ASmallCapIsReachedBeforeAnyRowGoes) {
+  for (const int64_t cap : {1, 10, 300, 5000}) {
+    Table table({.max_rows = cap});
+    table.step(ids_from(1, cap));
+    EXPECT_EQ(table.size(), cap);
+    table.step({-1});
+    EXPECT_EQ(table.size(), cap - cap / 16);
+    EXPECT_THAT(table.rows({-1}), ElementsAre(1));
+  }
+}
+
 TEST(TableLimits, WaitingIdsAreBoundedAndRegularOnesStillGetIn) {
   Table table({.min_count = 50, .max_rows = 10'000});
   for (int64_t step = 1; step <= 50; ++step) {

@@ -54,9 +54,11 @@ TEST_F(SavedModel, AnyChangedOrMissingByteIsNoticed) {
     changed[at] = static_cast<char>(changed[at] ^ 0x10);
     for (const std::string& damaged : {changed, bytes.substr(0, at)}) {
       folder_.write("model.flotilla", damaged);
-      ASSERT_TRUE(fails_with(ErrorCode::kBadData, path_, [&] {
-        load_inference_model(folder_.path());
-      })) << at;
+      // The version follows the eight bytes that name the format.
+      const bool is_newer = damaged == changed && at >= 8 && at < 12;
+      ASSERT_TRUE(fails_with(is_newer ? ErrorCode::kConfiguration : ErrorCode::kBadData, path_,
+                             [&] { load_inference_model(folder_.path()); }))
+          << at;
     }
   }
 }

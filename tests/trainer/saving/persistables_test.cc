@@ -51,6 +51,26 @@ TEST_F(Persistables, AnInferenceModelCanStartAnotherHead) {
   EXPECT_EQ(global_scope().get("learning_rate_0.step").item(), 0);
 }
 
+TEST_F(Persistables, OfThemAndAModelInOneFolderTheNewerIsLoaded) {
+  for (const bool is_model_newer : {true, false}) {
+    const std::filesystem::path both = folder_ / (is_model_newer ? "model-last" : "state-last");
+    {
+      const Model model("head", 1);
+      const auto save = [&](bool as_model) {
+        as_model ? save_inference_model(both, {model.ids}, {model.output})
+                 : save_persistables(both);
+      };
+      Model::train_on(1);
+      save(!is_model_newer);
+      Model::train_on(2);
+      save(is_model_newer);
+    }
+    const Model model("head", 1);
+    load_persistables(both);
+    EXPECT_EQ(global_scope().table_size("table"), 2);
+  }
+}
+
 TEST_F(Persistables, WhatDoesNotFitChangesNothing) {
   {
     const Model model("head", 4);

@@ -1,6 +1,8 @@
 // What all datasets do: make a pass with a thread that reads ahead, and keep their position.
 #include <thread>
 
+#include <algorithm>
+#include "flotilla/runtime/base/cancellation.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/idle_core.h"
 #include "flotilla/runtime/base/profiled_span.h"
@@ -51,13 +53,16 @@ Dataset::Dataset(const DataSchema& schema, const DatasetOptions& options, Traine
 Dataset::~Dataset() = default;
 
 PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use) {
-  const std::unique_ptr<Rows> rows = begin_pass();
-  const int64_t skipped = state_->rows_used = std::exchange(state_->rows_to_skip, 0);
+  if (!std::exchange(state_->has_sought, false)) set_epoch(state_->epoch);
+  std::stop_source interruption;
+  const std::unique_ptr<Rows> rows = begin_pass(interruption.get_token());
+  const int64_t skipped = state_->remaining ? 0 : state_->rows_used;
   BatchQueue queue;
-  const auto read_ahead = [&](const std::stop_token& stop) {
+  const auto read_ahead = [&, job = Cancellation::of_this_thread()](const std::stop_token& stop) {
+    Cancellation::set_for_this_thread(job);
     const std::stop_callback on_stop(stop, [&] {
       queue.cancel();
-      rows->interrupt();
+      interruption.request_stop();
     });
     try {
       BatchBuilder builder(state_->plan);
@@ -89,9 +94,9 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
     state_->rows_used += batch->rows;
     use(*batch);
   }
-  ++state_->epoch;
   PassSummary summary = rows->summary();
-  summary.rows = std::exchange(state_->rows_used, 0);
+  summary.rows = state_->rows_used;
+  set_epoch(state_->epoch + 1);
   return summary;
 }
 
@@ -99,15 +104,37 @@ int64_t Dataset::epoch() const { return state_->epoch; }
 
 void Dataset::set_epoch(int64_t epoch) {
   state_->epoch = epoch;
-  state_->rows_used = state_->rows_to_skip = 0;
+  state_->rows_used = 0;
+  state_->remaining.reset();
 }
 
-Position Dataset::position() const { return {state_->epoch, state_->rows_used}; }
+Position Dataset::position() const {
+  Position position{state_->epoch, state_->rows_used};
+  if (state_->remaining) position.ranges = state_->remaining->after(state_->rows_used);
+  return position;
+}
 
 void Dataset::seek(const Position& position) {
   expect_at_least("the position's rows", position.rows, 0);
-  state_->epoch = position.epoch;
-  state_->rows_used = state_->rows_to_skip = position.rows;
+  const auto has_begun = [&](const Position& former) {
+    return former.epoch != position.epoch || former.rows != 0;
+  };
+  // A loop may have moved on from the position that it resumed, and have left `former` in it.
+  const bool takes_over =
+      !position.ranges && std::ranges::any_of(position.former, has_begun) &&
+      position.epoch == std::ranges::min(position.former, {}, &Position::epoch).epoch;
+  if ((takes_over || position.ranges) && !state_->can_read_any_share) {
+    fail(ErrorCode::kConfiguration,
+         "the number of trainers changed within an epoch, and only a shared QueueDataset can give "
+         "out the rows that are left; finish the epoch on the earlier number, or resume with "
+         "may_repeat_rows to begin it again");
+  }
+  const Position own =
+      takes_over ? take_over_from_former_trainers(position, state_->share, row_count()) : position;
+  set_epoch(own.epoch);
+  state_->rows_used = own.rows;
+  state_->has_sought = true;
+  if (own.ranges) state_->remaining = std::make_unique<RemainingRows>(*own.ranges, own.rows);
 }
 
 int64_t Dataset::row_count() {

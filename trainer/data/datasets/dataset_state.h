@@ -3,11 +3,12 @@
 
 #include "flotilla/runtime/base/random.h"
 #include "flotilla/trainer/data/dataset.h"
+#include "flotilla/trainer/data/datasets/remaining_rows.h"
 #include "flotilla/trainer/data/rows/shuffled_rows.h"
 
 namespace flotilla {
 
-// Gives the parsed rows of one pass. Only `interrupt` may be called while another thread uses it.
+// Gives the parsed rows of one pass.
 class Dataset::Rows {
  public:
   virtual ~Rows() = default;
@@ -17,14 +18,15 @@ class Dataset::Rows {
 
   // Returns the bad rows and the labels so far. The caller fills in PassSummary::rows.
   virtual PassSummary summary() const = 0;
-
-  // Makes a call of `next` that is waiting for data throw.
-  virtual void interrupt() {}
 };
 
 struct Dataset::State {
-  // Starts to read this trainer's rows from the files. A buffer of 0 keeps their order.
-  std::unique_ptr<Rows> read_files(int64_t shuffle_buffer);
+  // Starts to read one trainer's rows from the files. A buffer of 0 keeps their order.
+  std::unique_ptr<Rows> read_files(Share part, int64_t shuffle_buffer,
+                                   const std::stop_token& stop = {});
+
+  // Starts to read the ranges of `remaining`.
+  std::unique_ptr<Rows> read_remaining(const std::stop_token& stop);
 
   Random random_for_epoch() const;
 
@@ -34,9 +36,12 @@ struct Dataset::State {
   Share share = {};
   std::optional<RowIndex> index = {};  // Made when it is first needed.
   int64_t epoch = 0;
-  int64_t rows_used = 0;     // How many of this epoch's rows have been handed out.
-  int64_t rows_to_skip = 0;  // How many rows the next pass leaves out, after a seek.
+  int64_t rows_used = 0;    // How many of this epoch's rows have been handed out.
+  bool has_sought = false;  // Whether the next pass goes on from those rows, after a seek.
   bool has_logged_bad_rows = false;
+  bool can_read_any_share = false;
+  // It is set for the rest of an epoch in which the number of trainers changed.
+  std::unique_ptr<RemainingRows> remaining = {};
 };
 
 }  // namespace flotilla

@@ -65,7 +65,7 @@ InMemoryDataset::~InMemoryDataset() = default;
 void InMemoryDataset::load_into_memory() {
   release_memory();
   auto memory = std::make_unique<Memory>(Memory{RowStore(number_count_of(state().plan.schema))});
-  const std::unique_ptr<Rows> rows = state().read_files(0);
+  const std::unique_ptr<Rows> rows = state().read_files(state().share, 0);
   for (Row row; rows->next(row);) memory->rows.add(std::ssize(memory->rows.entries()), row);
   memory->loading = rows->summary();
   memory_ = std::move(memory);
@@ -120,7 +120,7 @@ int64_t InMemoryDataset::get_memory_data_size(TrainerGroup& trainers) const {
   return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 
-std::unique_ptr<Dataset::Rows> InMemoryDataset::begin_pass() {
+std::unique_ptr<Dataset::Rows> InMemoryDataset::begin_pass(const std::stop_token& /*stop*/) {
   return std::make_unique<MemoryRows>(loaded("a pass"));
 }
 

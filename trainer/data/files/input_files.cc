@@ -10,6 +10,7 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/os/file.h"
+#include "flotilla/trainer/data/files/file_versions.h"
 
 namespace flotilla {
 namespace {
@@ -67,6 +68,7 @@ DataFiles expand_paths(const DataFiles& files) try {
 }
 
 DataFiles list_files(const DataFiles& files) {
+  if (files.versions) return files;
   DataFiles listed = expand_paths(files);
   std::set<std::string> seen;
   for (const std::string& path : listed.paths) {
@@ -79,6 +81,7 @@ DataFiles list_files(const DataFiles& files) {
       fail(ErrorCode::kConfiguration, "the file {} is given twice", quote(path));
     }
   }
+  listed.versions = std::make_shared<FileVersions>(listed.paths, !files.pipe_command.empty());
   return listed;
 }
 

@@ -14,8 +14,8 @@ namespace flotilla {
 // input, stays as it is. Throws if a path names no file.
 DataFiles expand_paths(const DataFiles& files);
 
-// Expands the paths of data that is read more than once. Throws if a path is a pipe or the standard
-// input, or if a file comes twice.
+// Expands the paths of data that is read more than once, and notes the files' versions. Throws if a
+// path is a pipe or the standard input, or if a file comes twice. Listed files stay as they are.
 DataFiles list_files(const DataFiles& files);
 
 // Returns whether the path is a URL, which only a pipe command can open.
@@ -26,7 +26,7 @@ uint64_t size_of(const std::string& path);
 
 // Hashes the pipe command and the contents and order of listed files, but not their names. If the
 // files are larger than the budget, it reads evenly spaced samples of each. For a URL it hashes the
-// URL itself.
+// URL itself. Stored jobs hold these hashes, so the method never changes.
 uint64_t fingerprint_of(const DataFiles& files, double budget_bytes = 256 << 20);
 
 }  // namespace flotilla

@@ -56,7 +56,7 @@ struct CsvPreview {
 // Previews the first file that is not empty with each delimiter. The likeliest preview is first.
 std::vector<CsvPreview> preview_first_file(const DataFiles& files, const std::string& delimiters) {
   for (const std::string& path : files.paths) {
-    LineReader lines(std::make_unique<ByteStream>(path, files.pipe_command));
+    LineReader lines(std::make_unique<ByteStream>(path, files));
     std::vector<CsvPreview> previews;
     for (const char delimiter : delimiters) previews.emplace_back(delimiter, lines.preview());
     std::erase_if(previews, [](const CsvPreview& preview) { return preview.rows.empty(); });

@@ -74,7 +74,7 @@ std::string_view take_word(std::string_view& text) {
 
 void for_each_line(const DataFiles& files, const std::function<bool(std::string_view)>& use) {
   for (const std::string& path : files.paths) {
-    LineReader lines(std::make_unique<ByteStream>(path, files.pipe_command));
+    LineReader lines(std::make_unique<ByteStream>(path, files));
     while (const std::optional<std::string_view> line = lines.next()) {
       if (!trim(*line).empty() && !use(*line)) return;
     }

@@ -72,7 +72,7 @@ class FirstErrorCollector : public google::protobuf::io::ErrorCollector {
 
 proto::PaddleDataFeed read_description(const std::string& path) {
   std::string text;
-  LineReader lines(std::make_unique<ByteStream>(path, ""));
+  LineReader lines(std::make_unique<ByteStream>(path));
   while (const std::optional<std::string_view> line = lines.next()) {
     (text += *line) += '\n';
     if (text.size() > kLongestLine)

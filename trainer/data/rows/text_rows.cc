@@ -2,11 +2,15 @@
 
 namespace flotilla {
 
+FileOpener::FileOpener(DataFiles files, const ReadingPlan& plan, std::stop_token stop)
+    : files_(std::move(files)), plan_(plan), stop_(std::move(stop)), formats_(files_.paths.size()) {
+  for (const std::string& path : files_.paths) names_.push_back(display_name(path));
+}
+
 LineReader FileOpener::open(size_t file, TextPosition start) {
   const auto open_at = [&](TextPosition position) {
-    return LineReader(std::make_unique<ByteStream>(files_.paths[file], files_.pipe_command,
-                                                   position.offset, stop_),
-                      position);
+    return LineReader(
+        std::make_unique<ByteStream>(files_.paths[file], files_, position.offset, stop_), position);
   };
   // The header must be read once before any row, even if this reader starts further on.
   if (start.offset == 0 || !formats_[file]) {
@@ -17,10 +21,6 @@ LineReader FileOpener::open(size_t file, TextPosition start) {
     if (start.offset == 0) return lines;
   }
   return open_at(start);
-}
-
-std::string_view FileOpener::name(size_t file) const {
-  return files_.paths[file] == "-" ? "standard input" : std::string_view(files_.paths[file]);
 }
 
 void FileOpener::check_stop() const {

@@ -17,11 +17,7 @@ struct RowSpan {
 // uses it, but any thread may request the stop.
 class FileOpener {
  public:
-  FileOpener(DataFiles files, const ReadingPlan& plan, std::stop_token stop = {})
-      : files_(std::move(files)),
-        plan_(plan),
-        stop_(std::move(stop)),
-        formats_(files_.paths.size()) {}
+  FileOpener(DataFiles files, const ReadingPlan& plan, std::stop_token stop = {});
 
   // Returns a reader that stands at `start`, or by default at the file's first row.
   LineReader open(size_t file, TextPosition start = {});
@@ -29,7 +25,7 @@ class FileOpener {
   // Returns the Format of a file that has been opened.
   Format& format(size_t file) const { return *formats_[file]; }
 
-  std::string_view name(size_t file) const;
+  std::string_view name(size_t file) const { return names_[file]; }
 
   // Throws if a stop has been requested.
   void check_stop() const;
@@ -39,6 +35,7 @@ class FileOpener {
   const ReadingPlan& plan_;
   std::stop_token stop_;
   std::vector<std::unique_ptr<Format>> formats_;
+  std::vector<std::string> names_;
 };
 
 // Reads the rows of some spans, in order. It throws if a file does not have the rows that a span

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include <cmath>
 #include "flotilla/pserver/protocol/payload.h"
+#include "flotilla/pserver/protocol/squared_norm.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -52,6 +54,21 @@ void join_pieces(const PlacedParameter& parameter, Answers& answers, Tensor& who
   }
 }
 
+// Returns what each gradient is multiplied by when the clips are applied in turn.
+std::vector<double> clip_factors(const std::vector<SquaredNorm>& norms,
+                                 const std::vector<NormClip>& clips) {
+  std::vector<double> factors(norms.size(), 1);
+  for (const NormClip& clip : clips) {
+    double squares = 0;
+    for (const size_t i : clip.gradients) {
+      if (factors[i] != 0) squares += norms[i].value() * factors[i] * factors[i];
+    }
+    const double factor = clip.max_norm / std::max(std::sqrt(squares), clip.max_norm);
+    for (const size_t i : clip.gradients) factors[i] *= factor;
+  }
+  return factors;
+}
+
 }  // namespace
 
 Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation)
@@ -75,7 +92,7 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
   }
   lookup_groups_.resize(std::max(lookup_groups_.size(), lookups.size()));
   for (size_t i = 0; i < lookups.size(); ++i) {
-    group_by_server(*lookups[i].ids, lookup_groups_[i]);
+    group_by_server(lookups[i].table->var, *lookups[i].ids, lookup_groups_[i]);
     for (const ParameterPiece& piece : lookups[i].table->pieces) {
       proto::Read::Lookup& lookup = *read_request(requests[piece.server]).add_lookups();
       lookup.set_parameter(piece.position);
@@ -110,24 +127,62 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
   }
 }
 
-TablePage Communicator::read_page(const PlacedParameter& table, int shard, int64_t first_row,
-                                  TableContents contents) {
-  const int server = server_of_shard(shard, client_.server_count());
+void Communicator::read_shard(const PlacedParameter& table, int shard, TableContents contents,
+                              const PageConsumer& use) {
+  const int server = ShardMap(table.var, client_.server_count()).server_of(shard);
+  const bool for_training = contents == TableContents::kTrainingState;
   std::vector<Message> requests(client_.server_count());
-  proto::Read::Page& page = *read_request(requests[server]).mutable_page();
-  page.set_parameter(table.pieces[server].position);
-  page.set_shard(shard);
-  page.set_first_row(first_row);
-  page.set_for_training(contents == TableContents::kTrainingState);
-  const std::vector<Message> answers =
-      client_.exchange(std::move(requests), proto::Envelope::kValues);
-  const proto::Values& head = answers[server].envelope.values();
-  TablePage result{.shard = shard,
-                   .states = {head.states().begin(), head.states().end()},
-                   .clock = head.table_clock()};
-  read_page_tensors(answers[server].tensors, result);
-  check_page(result, table.var.dtype, table.var.shape[1]);
-  return result;
+  proto::Read::Shard& asked = *read_request(requests[server]).mutable_shard();
+  asked.set_parameter(table.pieces[server].position);
+  asked.set_shard(shard);
+  asked.set_for_training(for_training);
+  const Message answer =
+      std::move(client_.exchange(std::move(requests), proto::Envelope::kValues)[server]);
+  const proto::Values& head = answer.envelope.values();
+  TablePage page{.shard = shard,
+                 .states = {head.states().begin(), head.states().end()},
+                 .clock = head.table_clock()};
+  std::span<const Tensor> rest = answer.tensors;
+  do {
+    const size_t count = std::min(page_tensor_count(for_training), rest.size());
+    read_page_tensors(rest.first(count), page);
+    check_page(page, table.var.dtype, table.var.shape[1]);
+    use(page);
+    rest = rest.subspan(count);
+  } while (!rest.empty());
+}
+
+void Communicator::assign(const PlacedParameter& variable, const Value& value,
+                          bool precedes_resume) {
+  Message head;
+  proto::Assign& assign = *head.envelope.mutable_assign();
+  assign.set_step(counters_.step);
+  assign.set_identity(identity_of(variable, value));
+  assign.set_precedes_resume(precedes_resume);
+  std::vector<Message> requests(client_.server_count(), head);
+  const bool is_table = variable.var.kind == VarKind::kTable;
+  if (is_table) group_by_server(variable.var, value.rows.ids, push_groups_);
+  for (const ParameterPiece& piece : variable.pieces) {
+    Message& request = requests[piece.server];
+    request.envelope.mutable_assign()->add_pieces(piece.position);
+    if (is_table) {
+      request.tensors = {rows_for_server(value.rows.ids, push_groups_, piece.server),
+                         rows_for_server(value.rows.values, push_groups_, piece.server)};
+    } else {
+      request.tensors.push_back(slice_rows(value.tensor, piece.first_row, piece.rows));
+    }
+  }
+  client_.exchange(std::move(requests), proto::Envelope::kValues);
+}
+
+uint64_t Communicator::identity_of(const PlacedParameter& variable, const Value& value) {
+  uint64_t hash = hash_text(variable.var.name, counters_.collectives);
+  for (const Tensor* tensor : {&value.tensor, &value.rows.ids, &value.rows.values}) {
+    if (tensor->defined())
+      hash = hash_bytes(bytes_of(*tensor).data(), bytes_of(*tensor).size(), hash);
+  }
+  const int64_t count = ++assignment_counts_[hash];
+  return hash_bytes(&count, sizeof count, hash);
 }
 
 int64_t Communicator::table_size(const PlacedParameter& table) {
@@ -157,10 +212,13 @@ void Communicator::push_later(const StepResult& result) {
   push.set_program(result.program);
   push.set_merged(result.batches - 1);
   push.set_local_steps(result.local_steps);
+  push.set_is_sum(result.is_sum);
+  push.set_awaits_clip(!result.clips.empty());
+  if (job().mode == Mode::kSync) assignment_counts_.clear();
   std::vector<Message> requests(client_.server_count(), head);
   for (const auto& [parameter, value] : result.gradients) {
     const bool is_table = parameter->var.kind == VarKind::kTable;
-    if (is_table) group_by_server(value->rows.ids, push_groups_);
+    if (is_table) group_by_server(parameter->var, value->rows.ids, push_groups_);
     for (const ParameterPiece& piece : parameter->pieces) {
       std::vector<Tensor>& payload = requests[piece.server].tensors;
       if (!is_table) {
@@ -182,6 +240,41 @@ void Communicator::send_held_push() {
   if (!held_push_.empty()) client_.post(std::exchange(held_push_, {}));
 }
 
+void Communicator::push(const StepResult& result) {
+  push_later(result);
+  send_held_push();
+  if (!result.clips.empty()) clip(result);
+}
+
+void Communicator::clip(const StepResult& result) {
+  std::vector<std::vector<size_t>> gradients_by_server(client_.server_count());
+  for (size_t i = 0; i < result.gradients.size(); ++i) {
+    for (const ParameterPiece& piece : result.gradients[i].parameter->pieces)
+      gradients_by_server[piece.server].push_back(i);
+  }
+  Message request;
+  read_request(request).set_squared_norms(true);
+  Answers answers(
+      client_.exchange(std::vector(client_.server_count(), request), proto::Envelope::kValues));
+  const VarDesc layout{
+      .name = "the norms", .dtype = kInt64, .shape = {kUnknownDim, SquaredNorm::kDigits}};
+  std::vector<SquaredNorm> norms(result.gradients.size());
+  for (int server = 0; server < client_.server_count(); ++server) {
+    const std::vector<size_t>& held = gradients_by_server[server];
+    const Tensor digits = answers.next(server, layout, std::ssize(held));
+    for (size_t row = 0; row < held.size(); ++row)
+      norms[held[row]].add_digits(digits.values<int64_t>().subspan(row * SquaredNorm::kDigits));
+  }
+
+  const std::vector<double> factors = clip_factors(norms, result.clips);
+  std::vector<Message> clips(client_.server_count());
+  for (int server = 0; server < client_.server_count(); ++server) {
+    proto::Clip& own = *clips[server].envelope.mutable_clip();
+    for (const size_t i : gradients_by_server[server]) own.add_factors(factors[i]);
+  }
+  client_.post(std::move(clips));
+}
+
 void Communicator::barrier() { collective(proto::Collective::BARRIER, {}); }
 
 std::vector<Tensor> Communicator::all_gather(const Tensor& own) {
@@ -201,14 +294,16 @@ void Communicator::shrink(const ShrinkOptions& options) {
 }
 
 // With one server it does nothing, as rows_for_server then needs no groups.
-void Communicator::group_by_server(const Tensor& ids, IdsByServer& groups) const {
+void Communicator::group_by_server(const VarDesc& table, const Tensor& ids,
+                                   IdsByServer& groups) const {
   const int servers = client_.server_count();
   if (servers == 1) return;
   groups.resize(servers);
   for (std::vector<int64_t>& positions : groups) positions.clear();
+  const ShardMap shards(table, servers);
   int64_t position = 0;
   for (const int64_t id : ids.values<int64_t>()) {
-    groups[server_of_shard(shard_of_id(id), servers)].push_back(position++);
+    groups[shards.server_of(shard_of_id(id))].push_back(position++);
   }
 }
 
@@ -235,6 +330,7 @@ proto::Read& Communicator::read_request(Message& message) const {
 
 std::vector<Tensor> Communicator::collective(proto::Collective::Kind kind, std::vector<Tensor> own,
                                              const proto::Collective::Shrink& shrink) {
+  assignment_counts_.clear();
   progress_.reset();
   progress_by_rank_.clear();
   Message request;

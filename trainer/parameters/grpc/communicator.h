@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include <map>
 #include "flotilla/pserver/client/client.h"
 #include "flotilla/trainer/parameters/parameter_service.h"
 
@@ -32,9 +33,12 @@ class Communicator {
   // Reads all of these in one round trip.
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups = {});
 
-  // Returns a page as SparseTable::page does.
-  TablePage read_page(const PlacedParameter& table, int shard, int64_t first_row,
-                      TableContents contents);
+  // See ValueSource.
+  void read_shard(const PlacedParameter& table, int shard, TableContents contents,
+                  const PageConsumer& use);
+
+  // See ParameterService, and Assign in proto/rpc.proto.
+  void assign(const PlacedParameter& variable, const Value& value, bool precedes_resume);
 
   // Returns the number of rows, over all servers.
   int64_t table_size(const PlacedParameter& table);
@@ -50,10 +54,8 @@ class Communicator {
   // Sends the push that is held back, if there is one.
   void send_held_push();
 
-  void push(const StepResult& result) {
-    push_later(result);
-    send_held_push();
-  }
+  // With clips, it returns only when every trainer has pushed the step.
+  void push(const StepResult& result);
 
   // These return when every trainer that has not stopped has made the same call.
   void barrier();
@@ -65,7 +67,9 @@ class Communicator {
   // For each server, the positions in a list of ids of those that it owns.
   using IdsByServer = std::vector<std::vector<int64_t>>;
 
-  void group_by_server(const Tensor& ids, IdsByServer& groups) const;
+  void clip(const StepResult& result);
+  uint64_t identity_of(const PlacedParameter& variable, const Value& value);
+  void group_by_server(const VarDesc& table, const Tensor& ids, IdsByServer& groups) const;
   Tensor rows_for_server(const Tensor& rows, const IdsByServer& groups, int server) const;
   proto::Read& read_request(Message& message) const;
   std::vector<Tensor> collective(proto::Collective::Kind kind, std::vector<Tensor> own,
@@ -74,6 +78,8 @@ class Communicator {
   Client client_;
   std::vector<Message> held_push_;
   Counters counters_;
+  // How often each value has been set since the last collective or sync step, by its hash.
+  std::map<uint64_t, int64_t> assignment_counts_;
   std::optional<proto::Progress> progress_;
   std::vector<proto::Progress> progress_by_rank_;
   std::vector<IdsByServer> lookup_groups_;  // These two keep their memory between steps.

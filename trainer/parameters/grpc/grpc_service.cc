@@ -20,6 +20,7 @@ class GrpcService final : public ParameterService {
   explicit GrpcService(GrpcServiceOptions options)
       : placement_(std::move(options.placement)),
         local_tables_(std::move(options.local_tables)),
+        steps_(options.steps),
         servers_(options.job, options.rank, options.cancellation),
         exchange_(make_exchange(options, servers_)) {}
 
@@ -39,9 +40,14 @@ class GrpcService final : public ParameterService {
     exchange_->finish_step(result);
   }
 
-  TablePage read_page(const PlacedParameter& table, int shard, int64_t first_row,
-                      TableContents contents) override {
-    return flushed_servers().read_page(table, shard, first_row, contents);
+  void read_shard(const PlacedParameter& table, int shard, TableContents contents,
+                  const PageConsumer& use) override {
+    flushed_servers().read_shard(table, shard, contents, use);
+  }
+
+  void assign(const PlacedParameter& variable, const Value& value) override {
+    const bool precedes_resume = !checkpoints_ || steps_->awaits_resume;
+    flushed_servers().assign(variable, value, precedes_resume);
   }
 
   int64_t table_size(const std::string& name) override {
@@ -116,6 +122,7 @@ class GrpcService final : public ParameterService {
 
   Placement placement_;
   TableScopes local_tables_;
+  std::shared_ptr<const StepCount> steps_;
   Mutex read_mutex_;  // Lets threads read in turn. No other call runs at the same time as a read.
   Communicator servers_;
   std::unique_ptr<StepExchange> exchange_;

@@ -11,6 +11,7 @@ struct GrpcServiceOptions {
   int rank;
   Placement placement;  // Which servers hold each variable.
   std::shared_ptr<const Cancellation> cancellation;
+  std::shared_ptr<const StepCount> steps;
   int64_t merge_steps;  // See DistributedStrategy for these two.
   int64_t geo_steps;
   // In geo mode, the trainer's own copies of the parameters, and all of its tables.

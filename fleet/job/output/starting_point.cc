@@ -1,0 +1,114 @@
+#include "flotilla/fleet/job/output/starting_point.h"
+
+#include "flotilla/fleet/job/records/resume_point.h"
+#include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/trainer/checkpoint/positions.h"
+
+namespace flotilla::job {
+namespace {
+
+// A job of an early release has no such hashes, and is taken at its word.
+bool hash_differs(const Json& old, const Json& job, const char* key) {
+  return !text_at(old, key).empty() && text_at(old, key) != text_at(job, key);
+}
+
+// Asking for more epochs does not make it another job.
+std::vector<std::string> differences(const Json& old, const Json& job) {
+  if (!old.is_object()) return {"no readable job.json"};
+  std::vector<std::string> found;
+  for (const auto& [key, value] : job.items()) {
+    const Json before = old.value(key, Json());
+    if (before == value || key == "contents" || key == "best_by") continue;
+    if (key == "epochs" && before.is_number() && before < value) continue;
+    found.push_back(key == "data" || key == "slots" || key == "init_from"
+                        ? "other " + key
+                        : fmt::format("{} {} instead of {}", key, before.dump(), value.dump()));
+  }
+  if (!found.empty()) return found;
+  if (hash_differs(old, job, "contents"))
+    return {text_at(job, "init_from").empty() ? "other data" : "other data or init_from"};
+  // The models that lost to the best one are gone, so they cannot be judged on other rows.
+  if (hash_differs(old, job, "best_by") && number_at<int64_t>(old, "judged_epochs") > 1)
+    return {"a best epoch that was chosen on other --eval-data"};
+  return {};
+}
+
+// The run that saved a folder's newest checkpoint.
+struct CheckpointedRun {
+  Json job;  // As much of its identity as the checkpoint tells. It has no "epochs".
+  ResumePoint point = ResumePoint();
+};
+
+std::optional<CheckpointedRun> checkpointed_run(const OutputFolder& output, const Json& job) {
+  const std::optional<CheckpointManifest> newest = newest_manifest(output.checkpoints_path());
+  if (!newest) return std::nullopt;
+  CheckpointedRun run{Json::parse(newest->head.inputs(), nullptr, false)};
+  if (newest->head.inputs() != checkpoint_inputs(job)) return run;
+  run.point = ResumePoint(position_from(newest->trainers.front().head));
+  run.job["contents"] = run.point.state.contents();
+  run.job["best_by"] = run.point.state.best().eval_data();
+  run.job["judged_epochs"] = run.point.finished_epochs;
+  return run;
+}
+
+Json finished_job_in(const OutputFolder& output) {
+  Json old = output.job();
+  if (old.is_object()) old["judged_epochs"] = old.value("epochs", Json());
+  return old;
+}
+
+// A scheduler starts a job again with the same command, so `overwrite` must not discard the work of
+// the very run that it began.
+bool is_interrupted_overwrite(const OutputFolder& output, const Json& job) {
+  std::optional<CheckpointedRun> run = checkpointed_run(output, job);
+  if (!run || !run->point.state.overwrites()) return false;
+  const ResumePoint& point = run->point;
+  run->job["epochs"] = point.begun_epochs();
+  return differences(run->job, job).empty() && exists(output.draft(point.state.run()).path()) &&
+         has_whole_checkpoint(output.checkpoints_path());
+}
+
+void expect_same_job(const OutputFolder& output, const Json& old, const Json& job) {
+  const std::vector<std::string> changes = differences(old, job);
+  if (changes.empty()) return;
+  fail(ErrorCode::kConfiguration,
+       "{} holds a different job, with {}; choose another --output, or pass --overwrite",
+       quote(output.path().native()), join(changes));
+}
+
+}  // namespace
+
+StartingPoint starting_point_for(const OutputFolder& output, const Json& job, bool overwrite) {
+  if (overwrite)
+    return is_interrupted_overwrite(output, job) ? StartingPoint::kResume : StartingPoint::kAfresh;
+  const Json old = finished_job_in(output);
+  if (differences(old, job).empty() && old["epochs"] == job["epochs"] && output.summary() &&
+      output.has_whole_model() && output.has_whole_state())
+    return StartingPoint::kFinished;
+
+  // Checkpoints come first. If the finished job differs from them, it was being overwritten.
+  if (std::optional<CheckpointedRun> run = checkpointed_run(output, job)) {
+    if (run->job.is_object()) {
+      const bool is_finished_run = is_same_training(old, run->job) &&
+                                   old.value("epochs", Json()) <= run->point.finished_epochs;
+      run->job["epochs"] = (is_finished_run ? old : job).value("epochs", Json());
+    }
+    expect_same_job(output, run->job, job);
+  } else if (output.holds_a_result()) {
+    expect_same_job(output, old, job);
+  }
+  return StartingPoint::kResume;
+}
+
+std::string checkpoint_inputs(Json job) {
+  for (const char* key : {"epochs", "contents", "best_by", "judged_epochs"}) job.erase(key);
+  return job.dump();
+}
+
+bool is_same_training(const Json& old, const Json& job) {
+  return old.is_object() && checkpoint_inputs(old) == checkpoint_inputs(job) &&
+         !hash_differs(old, job, "contents");
+}
+
+}  // namespace flotilla::job

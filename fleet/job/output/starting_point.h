@@ -1,0 +1,25 @@
+// Decides how a run begins, from what its output folder holds. Nothing here changes the folder.
+#pragma once
+
+#include "flotilla/fleet/job/output/output_folder.h"
+
+namespace flotilla::job {
+
+enum class StartingPoint {
+  kFinished,  // The folder holds this very job, whole, so nothing is trained.
+  kResume,    // From the newest checkpoint, or from the beginning if there is none.
+  kAfresh,    // From the beginning. The folder's work goes once its replacement is whole.
+};
+
+// `job` is the run's identity. Throws kConfiguration if the folder holds another job's work that is
+// not to be overwritten.
+StartingPoint starting_point_for(const OutputFolder& output, const Json& job, bool overwrite);
+
+// Returns what a job's checkpoints are labelled with. It is the part of the identity that every
+// release has, and that may not change from one run to the next.
+std::string checkpoint_inputs(Json job);
+
+// Returns whether `old`, which is from a job.json, trains as `job` does for as far as both go.
+bool is_same_training(const Json& old, const Json& job);
+
+}  // namespace flotilla::job

@@ -1,0 +1,31 @@
+#include "flotilla/runtime/os/background_thread.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include <condition_variable>
+#include <csignal>
+
+#include "flotilla/runtime/base/mutex.h"
+
+namespace flotilla {
+
+std::jthread start_in_background(std::function<void(const std::stop_token&)> work) {
+  // A new thread inherits the blocked signals of the thread that starts it.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  return std::jthread(std::move(work));
+}
+
+std::jthread repeat_in_background(std::chrono::milliseconds period, std::function<void()> task) {
+  return start_in_background([period, repeated = std::move(task)](const std::stop_token& stop) {
+    Mutex mutex;  // It guards nothing, but a wait that a stop can end needs a mutex.
+    const MutexLock lock(mutex);
+    std::condition_variable_any sleep;
+    while (!sleep.wait_for(mutex, stop, period, [&] { return stop.stop_requested(); })) repeated();
+  });
+}
+
+}  // namespace flotilla

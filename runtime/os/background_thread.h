@@ -1,0 +1,16 @@
+// Threads that the library starts for housekeeping. They take no signals, so it does not matter
+// whether a program sets up its own handling of those before or after they start.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <thread>
+
+namespace flotilla {
+
+std::jthread start_in_background(std::function<void(const std::stop_token&)> work);
+
+// Calls `task`, which must not throw, after each period until the thread is destroyed.
+std::jthread repeat_in_background(std::chrono::milliseconds period, std::function<void()> task);
+
+}  // namespace flotilla
