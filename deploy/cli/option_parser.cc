@@ -1,6 +1,7 @@
 #include "flotilla/deploy/cli/option_parser.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

@@ -24,7 +24,6 @@ address=$(sinfo --all --noheader --Node --nodes "$first_node" --Format NodeAddr:
 export PADDLE_MASTER=$address:${FLOTILLA_MASTER_PORT:-$((20000 + SLURM_JOB_ID % 10000))}
 export PADDLE_JOB_ID=slurm-$SLURM_JOB_ID
 export FLOTILLA_JOB_TOKEN=${FLOTILLA_JOB_TOKEN:-$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')}
-export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
 
 # The launcher on this node makes the file when the job has saved a checkpoint.
 progress=$(mktemp -d)
@@ -32,13 +31,21 @@ trap 'rm -r "$progress"' EXIT
 export FLOTILLA_PROGRESS_FILE=$progress/saved
 
 # One step spans all parts of a heterogeneous job. By default srun would use only the first.
-groups=()
-((${SLURM_HET_SIZE:-1} == 1)) || groups=(--het-group="0-$((SLURM_HET_SIZE - 1))")
+options=(--export=ALL --kill-on-bad-exit=0 --wait=0)
+step=("${options[@]}" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "$@")
+if ((${SLURM_HET_SIZE:-1} > 1)); then
+  step=()
+  for ((part = 0; part < SLURM_HET_SIZE; ++part)); do
+    cpus=SLURM_CPUS_PER_TASK_HET_GROUP_$part
+    ((part == 0)) || step+=(:)
+    step+=("${options[@]}" --het-group="$part" --cpus-per-task="${!cpus:-1}" "$@")
+  done
+fi
 
 # The shell must outlast a SIGTERM, or the tasks would be killed during their last checkpoint.
 trap : TERM
 code=0
-srun "${groups[@]}" --export=ALL --kill-on-bad-exit=0 --wait=0 "$@" || code=$?
+srun "${step[@]}" || code=$?
 
 # Requeue a job that was interrupted (75), or whose launcher was killed (137 and 143), but only if
 # Slurm still lists it as running. Slurm itself requeues a job that it pre-empts, and a cancelled job

@@ -11,7 +11,7 @@ CheckpointCoordinator::CheckpointCoordinator(const std::vector<RequestCounts>& c
       callbacks_(std::move(callbacks)),
       machine_(static_cast<int>(counts.size())),
       trainers_(counts.size()) {
-  write_order_.mutable_pushes()->Resize(trainer_count(), 0);
+  for (int rank = 0; rank < trainer_count(); ++rank) write_order_.add_pushes(0);
   follow_storage();
 }
 

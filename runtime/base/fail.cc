@@ -1,6 +1,7 @@
 #include "flotilla/runtime/base/fail.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cerrno>

@@ -1,6 +1,7 @@
 #include "flotilla/runtime/tensor/shape.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -75,7 +75,9 @@ def test_without_flock_a_live_job_keeps_others_out_and_a_dead_one_does_not(mount
 @pytest.mark.parametrize("shape", ["", "--server-num 1"])
 def test_a_mount_that_cannot_work_is_refused_before_training(mount, processes, shape):
     mount("out", "no-rename")
-    job = processes.start("hub", f"{JOB} {shape} --no-checkpoints --output out")
+    # With no checkpoints, nothing else would try the mount before the model is saved.
+    command = JOB.replace("--checkpoint-every 100", "--no-checkpoints")
+    job = processes.start("hub", f"{command} {shape} --output out")
     job.expect_exit(2, "cannot rename a file")
     assert "epoch 1 of" not in job.log.read_text()
     assert list(Path("shared").iterdir()) == []

@@ -25,7 +25,7 @@ TaskPlugin=task/none
 MpiDefault=none
 SlurmUser=root
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 SelectType=select/cons_tres
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE

@@ -1,6 +1,7 @@
 #include "flotilla/tests/support/data.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <zlib.h>
 
 #include <sstream>

@@ -63,7 +63,11 @@ class MultiSlotFormat : public Format {
 // Keeps the first error that protobuf's text parser reports.
 class FirstErrorCollector : public google::protobuf::io::ErrorCollector {
  public:
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int /*column*/, absl::string_view message) override {
+#else
   void AddError(int line, int /*column*/, const std::string& message) override {
+#endif
     if (text.empty()) text = fmt::format("line {}: {}", line + 1, printable(message));
   }
 

@@ -2,6 +2,9 @@
 
 #include <absl/strings/ascii.h>
 #include <google/protobuf/stubs/common.h>
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+#include <utf8_validity.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -70,10 +73,14 @@ int64_t hash_category(std::string_view text, uint64_t column_hash) {
 }
 
 void expect_utf8(std::string_view text) {
-  if (std::ranges::all_of(text, absl::ascii_isascii) ||
-      google::protobuf::internal::IsStructurallyValidUTF8(text.data(),
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return;
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  if (utf8_range::IsStructurallyValid(text)) return;
+#else
+  if (google::protobuf::internal::IsStructurallyValidUTF8(text.data(),
                                                           static_cast<int>(text.size())))
     return;
+#endif
   fail(ErrorCode::kBadData, "{} is not in UTF-8; save the file in that encoding", quote(text));
 }
 
