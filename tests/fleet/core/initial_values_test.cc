@@ -1,5 +1,6 @@
 // What a program says of its parameters' values takes effect, on a cluster as in a lone process.
 #include <fstream>
+#include <thread>
 
 #include "flotilla/tests/support/process.h"
 #include "flotilla/tests/support/thread_cluster.h"

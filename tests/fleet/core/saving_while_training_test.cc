@@ -1,5 +1,6 @@
 // In async modes, a model may be saved while other trainers change the tables.
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/tests/support/process.h"
 #include "flotilla/tests/support/testing.h"
 #include "flotilla/tests/support/thread_cluster.h"
 #include "flotilla/trainer/inference_model.h"
@@ -22,6 +23,7 @@ TEST(SavingWhileTraining, SkipsNoRowThoughOthersAreEvicted) {
   constexpr int64_t kIdsPerStep = 32;
   const std::vector<int64_t> ids = ids_of_one_shard(workload(200, 40) * kIdsPerStep);
   const TempFolder folder;
+  std::atomic<bool> is_full = false;
   std::atomic<bool> has_finished = false;
   int saves = 0;
   ThreadCluster(1, 2).run([&](Fleet& fleet) {
@@ -31,6 +33,7 @@ TEST(SavingWhileTraining, SkipsNoRowThoughOthersAreEvicted) {
     fleet.distributed_optimizer(SGD(), {.mode = Mode::kAsync}).minimize(layers::mean(rows));
     if (!serve_or_join(fleet)) return;
     if (fleet.is_first_worker()) {
+      wait_until("a full table", [&] { return is_full.load(); });
       do {
         fleet.save_inference_model(folder / std::to_string(saves++), {input}, {rows});
       } while (!has_finished && saves < 20);
@@ -38,6 +41,7 @@ TEST(SavingWhileTraining, SkipsNoRowThoughOthersAreEvicted) {
       for (auto first = ids.begin(); first != ids.end(); first += kIdsPerStep) {
         const std::vector<int64_t> batch(first, first + kIdsPerStep);
         Executor().run(fleet.main_program(), {{"ids", Tensor::from({kIdsPerStep, 1}, batch)}});
+        is_full = first - ids.begin() > 10 * kIdsPerStep;
       }
       has_finished = true;
     }

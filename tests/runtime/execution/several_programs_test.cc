@@ -1,4 +1,6 @@
 // Programs and scopes that exist side by side are never taken for each other.
+#include <thread>
+
 #include "flotilla/ops/layers.h"
 #include "flotilla/ops/optimizer.h"
 #include "flotilla/runtime/parallel_executor.h"

@@ -13,7 +13,7 @@ std::string extension_of(const std::filesystem::path& path) {
   return absl::AsciiStrToLower(path.extension().native());
 }
 
-const std::filesystem::path& checked_name(const std::filesystem::path& path) {
+std::filesystem::path checked_name(const std::filesystem::path& path) {
   for (const char* other : {".bz2", ".lz4", ".parquet", ".tar", ".tgz", ".xz", ".zip", ".zst"}) {
     if (extension_of(path) != other) continue;
     fail(ErrorCode::kConfiguration,
