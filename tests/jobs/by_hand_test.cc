@@ -55,6 +55,17 @@ TEST_F(ByHand, UnevenAndEmptyShardsCountEachRowOnceAnEpoch) {
   const Json summary = Json::parse(read_file(folder_ / "out/summary.json"));
   EXPECT_EQ(summary["examples"], 3 * 1010);
   EXPECT_EQ(summary["eval"]["rows"], 1010);
+
+  // The finished job's score is not passed off as that of other rows.
+  for (const bool has_same_rows : {true, false}) {
+    for (const char* name : {"s0", "s1", "t0", "t1", "t2"}) {
+      start(name, fmt::format("--data-sharded --epochs 3 --batch-size 16 --data {} --eval-data {}",
+                              name, has_same_rows ? name : "t0"));
+    }
+    const Outcome outcome = processes_.extract("t0").mapped().wait();
+    EXPECT_EQ(Json::parse(outcome.output).contains("eval"), has_same_rows) << outcome.errors;
+    expect_exits(0);
+  }
 }
 
 TEST_F(ByHand, TrainersThatSeeDifferentFilesAreRefused) {

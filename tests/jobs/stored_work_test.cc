@@ -81,7 +81,9 @@ TEST_F(StoredWork, AnOverwriteThatFailsLeavesTheOldJobWholeAndMarksItsReport) {
   const auto checkpoints = files_in("out/checkpoints/checkpoint-000001");
   const std::string history = read_file(folder_ / "out/metrics.jsonl");
   for (const char* more : {"--data bad", "--data bad --server-num 2", "--data bad --no-checkpoints",
-                           "--data rows --positive nope"}) {
+                           "--data rows --positive nope", "--data rows --pipe-command false",
+                           "--data bad --no-shuffle --checkpoint-every 1",
+                           "--data rows --positive nope --checkpoint-every 1 --server-num 1"}) {
     EXPECT_NE(run(job("--overwrite ") + more).code, 0) << more;
     ASSERT_TRUE(fs::exists(folder_ / "out/checkpoints/checkpoint-000001")) << more;
     EXPECT_TRUE(files_in("out/checkpoints/checkpoint-000001") == checkpoints) << more;
@@ -193,6 +195,43 @@ TEST_F(StoredWork, WhatAPipeCommandPrintsIsPartOfTheJob) {
   EXPECT_THAT(varying.errors, HasSubstr("its pipe command gives other rows each time"));
 }
 
+TEST_F(StoredWork, ARenewedSignatureOrTokenDoesNotMakeAnotherJob) {
+  const auto run_with = [&](char secret, const std::string& more) {
+    return run_piped(fmt::format("TOKEN={} cat rows", secret),
+                     job(fmt::format("--data store://bucket/rows?signature={} {}", secret, more)))
+        .errors;
+  };
+  EXPECT_THAT(run_with('a', ""), HasSubstr("epoch 1 of 1"));
+  EXPECT_THAT(run_with('b', ""), HasSubstr("already finished"));
+  EXPECT_THAT(run_with('c', "--epochs 2"), HasSubstr("resuming from"));
+  fs::remove(folder_ / "out/job.json");
+  EXPECT_THAT(run_with('d', "--epochs 3 --server-num 1 --worker-num 2"), HasSubstr("epoch 3 of 3"));
+  EXPECT_THAT(run(job("--data rows --epochs 4")).errors, HasSubstr("with other data"));
+}
+
+TEST_F(StoredWork, ABestModelThatCannotBeRecognisedIsLeftAlone) {
+  const std::string command = job_whose_first_epoch_is_best(3);
+  succeed(command);
+  const std::string best = model();
+  fs::remove(folder_ / "out/job.json");
+  expect_failure(2, "the best epoch was 1", command);
+  EXPECT_TRUE(model() == best);
+}
+
+TEST_F(StoredWork, ACopyOfTheVisibleFilesHasTheBestModelSoFar) {
+  const std::string command = job_whose_first_epoch_is_best(1'000'000);
+  Process first(folder_, flotilla_command(command));
+  first.wait_for_log("epoch 3 of");
+  first.signal(SIGTERM);
+  ASSERT_EQ(first.wait().code, 75);
+  const Arguments copy = {"sh", "-c", "mv out old && mkdir out && cp -r old/* out"};
+  ASSERT_EQ(Process(folder_, copy).wait().code, 0);
+  Process second(folder_, flotilla_command(command));
+  second.wait_for_log(" of 1000000");
+  second.signal(SIGTERM);
+  EXPECT_THAT(second.wait().errors, Not(HasSubstr("is gone")));
+}
+
 TEST_F(StoredWork, EveryEpochEndsWithACheckpoint) {
   const std::string log = run(job("--data rows --epochs 3")).errors;
   for (const char* steps : {"38", "76", "114"})
@@ -202,7 +241,10 @@ TEST_F(StoredWork, EveryEpochEndsWithACheckpoint) {
 TEST_F(StoredWork, NoOutputHoldsASecretOfTheCommandLine) {
   const std::string url = "store://name:SECRET/1@bucket/rows?signature=SECRET";
   folder_.write("bad", libsvm_rows(50) + "1 x:y\n");
-  for (const char* pipe : {"cat rows # SECRET", "cat bad # SECRET", "cat \"$1\" # SECRET"}) {
+  for (const char* pipe :
+       {"cat rows # SECRET", "cat bad # SECRET", "cat \"$1\" # SECRET", "TOKEN=SECRET cat )",
+        "true SECRET | sh -c 'kill -9 $$' SECRET | cat - SECRET 2>&-; false",
+        "echo \"GET /${1##*/}\" >&2; false"}) {
     const Outcome outcome = run_piped(
         pipe,
         job(fmt::format("--data {0} --eval-data {0}2 --overwrite --server-num 1 --log-level debug",

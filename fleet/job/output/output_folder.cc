@@ -15,7 +15,10 @@ namespace fs = std::filesystem;
 
 constexpr const char* kJobFile = "job.json";
 constexpr const char* kSummaryFile = "summary.json";
-constexpr const char* kDraftsFolder = ".new";
+// It is not hidden, so that whoever copies the output folder's contents takes it along.
+constexpr const char* kDraftsFolder = "unfinished";
+// A checkpoint of format version 1 names no run, and its draft is here.
+constexpr const char* kVersion1Draft = ".new";
 
 void move_into_place(const fs::path& from, const fs::path& to) {
   if (!exists(from)) return;
@@ -42,11 +45,13 @@ std::optional<TrainSummary> OutputFolder::summary() const {
 }
 
 OutputFolder OutputFolder::draft(uint64_t run) const {
-  const fs::path drafts = path_ / kDraftsFolder;
-  return OutputFolder(run == 0 ? drafts : drafts / ("run-" + hash_in_hex(run)));
+  if (run == 0) return OutputFolder(path_ / kVersion1Draft);
+  return OutputFolder(path_ / kDraftsFolder / ("run-" + hash_in_hex(run)));
 }
 
-void OutputFolder::remove_drafts() const { remove_folder(path_ / kDraftsFolder); }
+void OutputFolder::remove_drafts() const {
+  for (const char* name : {kDraftsFolder, kVersion1Draft}) remove_folder(path_ / name);
+}
 
 bool OutputFolder::holds_a_result() const {
   return exists(model_path() / kModelFile) || exists(state_path() / kPersistablesFile) ||

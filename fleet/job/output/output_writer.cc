@@ -85,6 +85,11 @@ void OutputWriter::adopt_best_model(const ResumePoint& resume) {
     log(LogLevel::kWarning,
         "the model of epoch {} is kept, but its state/ is gone, which --init-from would need",
         best.epoch());
+  } else if (output_.has_whole_model() && !options_.overwrite) {
+    fail(ErrorCode::kConfiguration,
+         "the best epoch was {}, but job.json and summary.json do not show that the model in {} is "
+         "that epoch's; keep that model, or pass --overwrite to train again",
+         best.epoch(), quote(options_.output));
   } else {
     log(LogLevel::kWarning, "the best epoch's model is gone from {}, so a later epoch's is kept",
         quote(options_.output));

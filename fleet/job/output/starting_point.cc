@@ -29,7 +29,8 @@ std::vector<std::string> differences(const Json& old, const Json& job) {
   if (hash_differs(old, job, "contents"))
     return {text_at(job, "init_from").empty() ? "other data" : "other data or init_from"};
   // The models that lost to the best one are gone, so they cannot be judged on other rows.
-  if (hash_differs(old, job, "best_by") && number_at<int64_t>(old, "judged_epochs") > 1)
+  if (job["keep_best"] == true && hash_differs(old, job, "best_by") &&
+      number_at<int64_t>(old, "judged_epochs") > 1)
     return {"a best epoch that was chosen on other --eval-data"};
   return {};
 }
@@ -79,9 +80,25 @@ void expect_same_job(const OutputFolder& output, const Json& old, const Json& jo
 
 }  // namespace
 
+Json with_known_fingerprint(const OutputFolder& output, Json job) {
+  const std::string contents = text_at(job, "contents");
+  if (const std::optional<CheckpointedRun> other = checkpointed_run(output, job)) {
+    Json renamed = job;
+    renamed["data"] = text_at(other->job, "data");
+    const std::optional<CheckpointedRun> run = checkpointed_run(output, renamed);
+    if (run && run->point.state.contents() == contents) return renamed;
+  }
+  if (const Json old = output.job(); text_at(old, "contents") == contents)
+    job["data"] = text_at(old, "data");
+  return job;
+}
+
 StartingPoint starting_point_for(const OutputFolder& output, const Json& job, bool overwrite) {
-  if (overwrite)
-    return is_interrupted_overwrite(output, job) ? StartingPoint::kResume : StartingPoint::kAfresh;
+  if (overwrite) {
+    const bool replaces_checkpoints = !checkpoints_in(output.checkpoints_path()).empty() &&
+                                      !is_interrupted_overwrite(output, job);
+    return replaces_checkpoints ? StartingPoint::kAfresh : StartingPoint::kResume;
+  }
   const Json old = finished_job_in(output);
   if (differences(old, job).empty() && old["epochs"] == job["epochs"] && output.summary() &&
       output.has_whole_model() && output.has_whole_state())

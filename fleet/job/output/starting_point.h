@@ -8,8 +8,13 @@ namespace flotilla::job {
 enum class StartingPoint {
   kFinished,  // The folder holds this very job, whole, so nothing is trained.
   kResume,    // From the newest checkpoint, or from the beginning if there is none.
-  kAfresh,    // From the beginning. The folder's work goes once its replacement is whole.
+  kAfresh,    // From the beginning. The folder's checkpoints go once the run has saved one.
 };
+
+// A job's fingerprint of its data covers URLs and the pipe command's text, which change whenever a
+// signature or a token in them is renewed. Returns the identity with the fingerprint that the
+// folder already has for the same contents, if it has one, so that the run counts as the same job.
+Json with_known_fingerprint(const OutputFolder& output, Json job);
 
 // `job` is the run's identity. Throws kConfiguration if the folder holds another job's work that is
 // not to be overwritten.

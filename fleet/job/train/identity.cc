@@ -141,7 +141,7 @@ Json job_identity(const TrainOptions& options, const DataHashes& hashes) {
   Json job = job_settings(options, hashes.sample);
   const uint64_t initial = options.init_from.empty() ? 0 : hash_of_initial_values(options);
   job["contents"] = hash_in_hex(hash_bytes(&initial, sizeof initial, hashes.contents));
-  if (options.keep_best) job["best_by"] = hash_in_hex(hashes.eval_contents);
+  if (options.keep_best || options.data_sharded) job["best_by"] = hash_in_hex(hashes.eval_contents);
   return job;
 }
 
@@ -187,16 +187,22 @@ void expect_same_model(const TrainOptions& options) {
          "each day its own");
 }
 
-TrainSummary refresh_finished_job(const TrainOptions& options, const std::stop_token& stop) {
+TrainSummary refresh_finished_job(const TrainOptions& options, const Json& identity, int trainers,
+                                  const std::stop_token& stop) {
   log(LogLevel::kInfo, "this job is already finished in {}; --overwrite trains it again",
       quote(options.output));
   const OutputFolder output(options.output);
   TrainSummary summary = output.summary().value_or(TrainSummary());
   output.mark_report(/*is_unfinished=*/false);
-  if (!options.eval_data.paths.empty() && !options.data_sharded) {
+  if (options.eval_data.paths.empty()) return summary;
+  if (!options.data_sharded || trainers == 1) {
     summary.eval =
         evaluate({output.model_path(), options.eval_data, {}, options.max_bad_rows}, stop);
     output.record_summary(summary);
+  } else if (text_at(output.job(), "best_by") != text_at(identity, "best_by")) {
+    // The stored score is of other rows, and this process sees only its own share of these.
+    summary.eval.reset();
+    log(LogLevel::kWarning, "the model was not scored on this --eval-data; use flotilla evaluate");
   }
   return summary;
 }

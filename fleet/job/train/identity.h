@@ -32,6 +32,7 @@ void expect_same_model(const TrainOptions& options);
 
 // Returns the summary of a job that was finished before this run. If the options give held-out
 // data, the saved model is first scored on it, and summary.json is updated.
-TrainSummary refresh_finished_job(const TrainOptions& options, const std::stop_token& stop);
+TrainSummary refresh_finished_job(const TrainOptions& options, const Json& identity, int trainers,
+                                  const std::stop_token& stop);
 
 }  // namespace flotilla::job

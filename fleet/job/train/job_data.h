@@ -21,6 +21,11 @@ class JobData {
   // Adds up the trainers' first passes and logs their labels. Throws if too many rows were bad.
   void check_first_pass(const PassSummary& own);
 
+  // Reads every row without training on it, and checks that pass in the same way.
+  void check_all_rows() {
+    check_first_pass(dataset_->for_each_batch([](const Batch&) {}));
+  }
+
   int64_t bad_rows() const { return bad_rows_; }
 
  private:

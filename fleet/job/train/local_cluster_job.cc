@@ -35,11 +35,13 @@ std::optional<TrainSummary> LocalClusterJob::claim_output() {
   const TrainOptions& options = state_->options;
   OutputFolder& output = state_->output;
   output.claim();
+  if (options.overwrite) output.mark_report(/*is_unfinished=*/true);
   const Json identity =
       job_identity(options, {fingerprint_of(options.data), hash_contents(options.data),
                              options.keep_best ? hash_contents(options.eval_data) : 0});
-  if (starting_point_for(output, identity, options.overwrite) == StartingPoint::kFinished)
-    return refresh_finished_job(options, {});
+  if (starting_point_for(output, with_known_fingerprint(output, identity), options.overwrite) ==
+      StartingPoint::kFinished)
+    return refresh_finished_job(options, identity, /*trainers=*/1, {});
   output.mark_report(/*is_unfinished=*/true);
   write_whole_file(output.handoff_path(),
                    json_text({{"job", identity}, {"schema", schema_for(options).serialize()}}));

@@ -52,12 +52,12 @@ class EpochLoop {
         fleet_(fleet),
         output_(output),
         data_(JobData::Use::kTraining, options, job_.schema, fleet) {
-    if (!options.eval_data.paths.empty()) {
-      // A bad row should show now, and not after hours of training.
-      JobData& held_out =
-          eval_data_.emplace(JobData::Use::kEvaluation, options, job_.schema, fleet);
-      held_out.check_first_pass(held_out.dataset().for_each_batch([](const Batch&) {}));
-    }
+    // A bad row should show now, and not after hours of training.
+    if (!options.eval_data.paths.empty())
+      eval_data_.emplace(JobData::Use::kEvaluation, options, job_.schema, fleet).check_all_rows();
+    // The first checkpoint replaces another job's, so the rows must be known to be good by then.
+    if (job_.is_afresh && !options.no_checkpoints)
+      JobData(JobData::Use::kTraining, options, job_.schema, fleet).check_all_rows();
   }
 
   // A trainer that rejoins goes on alone from its last position. So whatever follows a call of
@@ -274,17 +274,20 @@ class EpochLoop {
   std::unique_ptr<OutputWriter> writer_;  // Only trainer 0 has one.
 };
 
-// Trainer 0 decides how the job starts, and tells the others.
-StartingPoint agree_on_start(const TrainOptions& options, const Json& identity,
+// Trainer 0 decides how the job starts and what its fingerprint is, and tells the others.
+StartingPoint agree_on_start(const TrainOptions& options, Json& identity,
                              const OutputFolder& output, Fleet& fleet) {
   StartingPoint start = StartingPoint::kResume;
   if (fleet.is_first_worker()) {
     if (options.output_is_claimed && read_json(output.handoff_path())["job"] != identity)
       fail(ErrorCode::kBadData, "the data has changed since the job was launched");
+    identity = with_known_fingerprint(output, identity);
     start = starting_point_for(output, identity, options.overwrite);
     if (start != StartingPoint::kFinished) output.mark_report(/*is_unfinished=*/true);
   }
-  return gather_json(start, fleet).front().get<StartingPoint>();
+  const Json decision = gather_json({{"start", start}, {"data", identity["data"]}}, fleet).front();
+  identity["data"] = decision.at("data");
+  return decision.at("start").get<StartingPoint>();
 }
 
 }  // namespace
@@ -297,14 +300,17 @@ std::optional<TrainSummary> run_trainer(const TrainOptions& options, const Train
   const uint64_t sample = agree_on_settings(options, fleet);
   // Reading all the data may take long, so a folder that cannot be used is refused first.
   OutputFolder output(options.output);
-  if (fleet.is_first_worker() && !options.output_is_claimed) output.claim();
+  if (fleet.is_first_worker() && !options.output_is_claimed) {
+    output.claim();
+    if (options.overwrite) output.mark_report(/*is_unfinished=*/true);
+  }
   const DataHashes hashes{sample, agree_on_contents(options.data, options.data_sharded, fleet),
                           agree_on_contents(options.eval_data, options.data_sharded, fleet)};
   Json identity = job_identity(options, hashes);
   const StartingPoint start = agree_on_start(options, identity, output, fleet);
   if (start == StartingPoint::kFinished) {
     if (!fleet.is_first_worker()) return std::nullopt;
-    return refresh_finished_job(options, control.stop);
+    return refresh_finished_job(options, identity, fleet.worker_num(), control.stop);
   }
   AgreedJob job{std::move(identity), agree_on_schema(schema, fleet),
                 options.eval_data.paths.empty() ? "" : hash_in_hex(hashes.eval_contents),

@@ -44,7 +44,8 @@ uint64_t hash_contents(const DataFiles& files, TrainerGroup* group) {
     for (const Tensor& given : group->all_gather(Tensor::from({std::ssize(own)}, own)))
       take_hashes(given.values<int64_t>(), files);
   }
-  uint64_t whole = 0;
+  // The same rows are shuffled in another order when they come through a pipe.
+  uint64_t whole = files.pipe_command.empty() ? 0 : 1;
   for (const std::string& path : files.paths) {
     const std::vector<uint64_t> hashes = files.versions->block_hashes(path);
     whole = hash_bytes(hashes.data(), hashes.size() * sizeof(uint64_t), whole);

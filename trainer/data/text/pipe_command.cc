@@ -1,14 +1,18 @@
 #include "flotilla/trainer/data/text/pipe_command.h"
 
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <regex>
 
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/os/background_thread.h"
+#include "flotilla/trainer/data/files/input_files.h"
 
 namespace flotilla {
 namespace {
@@ -16,13 +20,27 @@ namespace {
 constexpr int kMillisecondsBetweenChecks = 50;
 constexpr size_t kLongestErrorLine = 1 << 16;
 
+// Bash quotes the command after a syntax error, and lists its stages when a signal ends one.
+std::string_view without_command_text(std::string_view line) {
+  static const std::regex kBeforeQuotation(
+      R"(^(pipe command: (-c: )?line \d+: (?=`)|(pipe command: line \d+:)? +\d+ (?=[A-Z])\w+))");
+  constexpr size_t kLongestPrefix = 80;
+  const std::string start(line.substr(0, kLongestPrefix));
+  std::smatch match;
+  return std::regex_search(start, match, kBeforeQuotation) ? line.substr(0, match.length()) : line;
+}
+
 // Passes a stream on to standard error in whole lines, since a secret could straddle two reads.
 class ErrorForwarder {
  public:
-  ErrorForwarder() = default;
+  // A command may print the query of the URL that it reads without the rest of the URL.
+  explicit ErrorForwarder(const std::string& path) {
+    const size_t query = path.find('?');
+    if (is_url(path) && query != std::string::npos) query_ = path.substr(query);
+  }
   ErrorForwarder(const ErrorForwarder&) = delete;
   ErrorForwarder& operator=(const ErrorForwarder&) = delete;
-  ~ErrorForwarder() { write_to_standard_error(without_secrets(unfinished_)); }
+  ~ErrorForwarder() { forward(unfinished_); }
 
   // Returns false at the end of the stream.
   bool forward_from(int descriptor) {
@@ -33,12 +51,20 @@ class ErrorForwarder {
     const size_t finished = unfinished_.size() > kLongestErrorLine
                                 ? unfinished_.size()
                                 : unfinished_.find_last_of("\r\n") + 1;
-    write_to_standard_error(without_secrets(std::string_view(unfinished_).substr(0, finished)));
+    forward(unfinished_.substr(0, finished));
     unfinished_.erase(0, finished);
     return true;
   }
 
  private:
+  void forward(const std::string& text) const {
+    std::vector<std::string> lines = absl::StrSplit(text, '\n');
+    for (std::string& line : lines) line.resize(without_command_text(line).size());
+    const std::string shown = absl::StrReplaceAll(join(lines, "\n"), {{query_, "?***"}});
+    write_to_standard_error(without_secrets(shown));
+  }
+
+  std::string query_;
   std::string unfinished_;
 };
 
@@ -90,7 +116,7 @@ void PipeCommand::watch(const std::stop_token& stop) const {
   std::array<pollfd, 2> watched = {{{errors_.reader, POLLIN, 0}, {wake_.reader, POLLIN, 0}}};
   auto& [errors, woken] = watched;
   // One read empties the pipe, so the round that sees the stop also takes the last words.
-  for (ErrorForwarder forwarder; woken.revents == 0;) {
+  for (ErrorForwarder forwarder(path_); woken.revents == 0;) {
     poll(watched.data(), watched.size(), kMillisecondsBetweenChecks);
     if (errors.revents != 0 && !forwarder.forward_from(errors.fd)) errors.fd = -1;
     if (cancellation_ && has_ended_the_job(*cancellation_)) bash_.signal(SIGKILL);
