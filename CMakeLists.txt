@@ -21,6 +21,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/dependencies.cmake)
+include(cmake/arrow.cmake)
 include(cmake/cuda.cmake)
 include(cmake/compiler_options.cmake)
 include(cmake/folders.cmake)
@@ -44,6 +45,10 @@ target_compile_features(flotilla PUBLIC cxx_std_20)
 # The same code for the command and the tests, which use private parts of it.
 add_library(flotilla_static STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(flotilla_static PRIVATE ${library_parts})
+
+# Both load this module when they meet a table.
+add_dependencies(flotilla flotilla_arrow)
+add_dependencies(flotilla_static flotilla_arrow)
 
 add_subdirectory(deploy)
 

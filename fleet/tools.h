@@ -40,6 +40,10 @@ struct ScoreOptions {
   FileLayout layout = {};
   int64_t max_bad_rows = 0;            // How many bad rows are skipped before the call fails.
   std::vector<std::string> keep = {};  // Names or globs of the columns for ScoredRow::kept.
+
+  // A column that is plainly not of the kind that was trained on is refused, unless one of these
+  // names or globs matches it.
+  std::vector<std::string> allow_drift = {};
 };
 
 // One row's result. The references are valid only during the callback.
@@ -58,12 +62,25 @@ struct ScoredRow {
 void predict(const ScoreOptions& options, const std::function<void(const ScoredRow&)>& on_row,
              const std::stop_token& stop = {});
 
+struct ScoreFileOptions {
+  std::string path = {};   // Its name must end in .parquet, .csv or .csv.gz.
+  bool overwrite = false;  // Whether a file that is there already may be replaced.
+};
+
+// Scores as `predict` does, and writes the kept columns and the scores under their names. The file
+// appears whole or not at all.
+void predict_to_file(const ScoreOptions& options, const ScoreFileOptions& output,
+                     const std::stop_token& stop = {});
+
 // Scores labelled rows, and returns the model's metrics. A stop request makes it throw kCancelled.
 Metrics evaluate(const ScoreOptions& options, const std::stop_token& stop = {});
 
 // Verifies an output folder, a model, a checkpoint or saved persistables, and returns a description
-// for people to read.
+// for people to read. If the path is data, it does what `inspect_data` does.
 std::string inspect(const std::string& path);
+
+// Reads all the rows, and describes each column as `train` would read it with these options.
+std::string inspect_data(const DataFiles& data, const SchemaOptions& options = {});
 
 enum class ExportFormat { kPaddle, kNumpy };
 

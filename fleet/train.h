@@ -22,13 +22,14 @@
 namespace flotilla::job {
 
 // Each field stands for the option of `flotilla train` that has its name, and errors call it by
-// that option. `data`, `schema.format`, `model.name` and `output` are required.
+// that option. `data`, `model.name` and `output` are required, and so is `schema.format` unless the
+// files' names say it.
 struct TrainOptions {
   DataFiles data = {};
   DataFiles eval_data = {};   // Held-out rows, which are scored after each epoch.
   bool data_sharded = false;  // Whether each trainer has files of its own.
   int64_t max_bad_rows = 0;
-  SchemaOptions schema = {.format = ""};
+  SchemaOptions schema = {};
 
   ModelOptions model = {};
   // Drops the table rows that were trained in none of this many runs.
@@ -66,6 +67,8 @@ struct TrainOptions {
   bool profile = false;    // Writes where the time goes under profile/ in `output`.
   // Set it in the processes that are started for a LocalClusterJob, and nowhere else.
   bool output_is_claimed = false;
+
+  std::vector<std::string> allow_drift = {};  // As in ScoreOptions, for `eval_data`.
 };
 
 // The values that the options may have.
@@ -98,6 +101,8 @@ struct TrainSummary {
   int64_t model_epoch = 0;
   std::map<std::string, int64_t> tables = {};  // The number of rows in each table.
   std::optional<Metrics> eval = {};
+  bool eval_is_held_out =
+      true;  // It is false if a file was given both to train and to evaluate on.
 };
 
 // Returns the text of summary.json.

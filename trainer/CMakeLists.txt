@@ -11,12 +11,24 @@ flotilla_add_folder(trainer
     train_from_dataset.h
     trainer_group.h
   SUBFOLDERS
-    data/files data/text data/schema data/formats data/rows data/schema_factory data/datasets
-    data/synthetic
+    data/files data/bytes data/text data/schema data/tables data/arrow data/formats data/rows
+    data/schema_factory data/datasets data/synthetic
 
     parameters parameters/grpc loop checkpoint
 
     paddle saving models scoring
   HOT data parameters loop scoring
-  LIBRARIES ZLIB::ZLIB absl::strings
+  EXCLUDE "/data/arrow/"
+  LIBRARIES ZLIB::ZLIB LibArchive::LibArchive simdjson::simdjson nlohmann_json::nlohmann_json
+            absl::strings absl::time ${CMAKE_DL_LIBS}
 )
+
+# Only this module links Arrow. data/tables/table_library.h is its interface.
+file(GLOB arrow_sources CONFIGURE_DEPENDS data/arrow/*.cc)
+add_library(flotilla_arrow MODULE ${arrow_sources})
+flotilla_enable_warnings(flotilla_arrow)
+flotilla_compile_together(flotilla_arrow arrow ${arrow_sources})
+target_include_directories(flotilla_arrow PRIVATE ${FLOTILLA_INCLUDE_DIR})
+target_link_libraries(flotilla_arrow PRIVATE flotilla_arrow_libraries)
+set_target_properties(flotilla_arrow PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/flotilla)

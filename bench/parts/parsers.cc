@@ -2,7 +2,7 @@
 
 #include "flotilla/bench/parts/clicks.h"
 #include "flotilla/trainer/data/dataset.h"
-#include "flotilla/trainer/data/rows/text_rows.h"
+#include "flotilla/trainer/data/rows/file_rows.h"
 
 namespace flotilla {
 namespace {
@@ -14,7 +14,7 @@ void parse_criteo(benchmark::State& state) {
   RowParser parser(plan);
   Row row;
   while (state.KeepRunning()) {
-    for (TextRows rows(clicks.files, plan); const std::optional<TextRow> text = rows.next();)
+    for (FileRows rows(clicks.files, plan); const std::optional<RawRow> text = rows.next();)
       parser.parse(*text, row);
   }
   state.SetBytesProcessed(state.iterations() * clicks.bytes);

@@ -1,7 +1,9 @@
 #include "flotilla/deploy/cli/common_options.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 
+#include "flotilla/fleet/train.h"
 #include "flotilla/runtime/log_level.h"
 
 namespace flotilla::cli {
@@ -35,23 +37,52 @@ void add_paths(OptionParser& parser, const OptionSpec& spec, std::vector<std::st
   parser.many(spec, [&target](const std::vector<std::string>& paths) { target = paths; });
 }
 
+void add_format_option(OptionParser& parser, SchemaOptions& schema) {
+  const std::vector<std::string> formats = job::train_choices().formats;
+  parser.one({"--format", "FORMAT", listed(formats) + " (default: what the files' names say)"},
+             set_choice(schema.format, formats));
+  parser.one({"--slots", "FILE", "For multislot: Paddle's data-feed prototxt"},
+             set_text(schema.slots_file));
+}
+
+void add_column_options(OptionParser& parser, SchemaOptions& schema) {
+  parser.section("Columns (a COL is a name or a glob; others go by their type, or are categories)");
+  parser.one({"--label", "COL", "What to predict (default: the column called label or click)"},
+             set_text(schema.label));
+  parser.list({"--dense", "COL,...", "Columns of numbers"}, schema.dense);
+  parser.list({"--categorical", "COL,...", "Columns of categories, although they hold floats"},
+              schema.categorical);
+  parser.list({"--multi-valued", "COL,...", "Columns whose cells are lists of categories"},
+              schema.multi_valued);
+  parser.list({"--ignore", "COL,...", "Columns to leave out"}, schema.ignore);
+}
+
+void add_allow_drift(OptionParser& parser, std::vector<std::string>& columns) {
+  parser.list({"--allow-drift", "COL,...", "Score these even if they are unlike training's"},
+              columns);
+}
+
 void add_reading_options(OptionParser& parser, std::string& pipe_command, int64_t& max_bad_rows,
                          FileLayout& layout) {
+  parser.one({"--max-bad-rows", "N", "How many bad rows to skip before giving up (default 0)"},
+             set_number<int64_t>(max_bad_rows, 0, INT64_MAX));
+  add_layout_options(parser, pipe_command, layout);
+}
+
+void add_layout_options(OptionParser& parser, std::string& pipe_command, FileLayout& layout) {
   parser.one({"--pipe-command", "CMD",
               "Read what bash prints for CMD, given each file as input and its path as $1"},
              set_text(pipe_command));
-  parser.one({"--max-bad-rows", "N", "How many bad rows to skip before giving up (default 0)"},
-             set_number<int64_t>(max_bad_rows, 0, INT64_MAX));
   parser.list({"--columns", "NAME,...", "The columns' names, for files with no header"},
               layout.columns);
   parser.flag("--no-header", "The files have no header; training names the columns c0, c1, ...",
               layout.no_header);
-  parser.one({"--delimiter", "C", "A character, or tab (default: whichever of , ; | and tab fits)"},
+  parser.one({"--delimiter", "TEXT", "Such as :: or \\x01, or tab or spaces (default: what fits)"},
              [&layout](const std::string& text) {
-               const bool is_tab = text == "tab" || text == "\\t";
-               if (!is_tab && text.size() != 1)
-                 fail_usage("{} is not one ASCII character, or tab", quote(text));
-               layout.delimiter = is_tab ? '\t' : text.front();
+               std::string unescaped;
+               if (!absl::CUnescape(text, &unescaped)) unescaped = text;
+               if (text == "tab") unescaped = "\t";
+               layout.delimiter = text == "spaces" ? Delimiter::kSpaces : unescaped;
              });
 }
 

@@ -11,6 +11,13 @@ void add_log_level(OptionParser& parser);
 void add_recovery_options(OptionParser& parser, RecoveryOptions& options);
 void add_timeout(OptionParser& parser, double& seconds);
 void add_paths(OptionParser& parser, const OptionSpec& spec, std::vector<std::string>& target);
+// Adds the options that say what the columns of new data mean.
+void add_format_option(OptionParser& parser, SchemaOptions& schema);
+void add_column_options(OptionParser& parser, SchemaOptions& schema);
+
+void add_allow_drift(OptionParser& parser, std::vector<std::string>& columns);
+
+void add_layout_options(OptionParser& parser, std::string& pipe_command, FileLayout& layout);
 void add_reading_options(OptionParser& parser, std::string& pipe_command, int64_t& max_bad_rows,
                          FileLayout& layout);
 

@@ -18,7 +18,7 @@ struct Command {
 
 constexpr std::array<Command, 8> kCommands = {{
     {"train", "Train a model, in one process or on servers and trainers",
-     "flotilla train --data train.csv --eval-data test.csv --format csv \\\n"
+     "flotilla train --data train.csv --eval-data test.csv \\\n"
      "    --label clicked --dense age,price --model deepfm \\\n"
      "    --server-num 2 --worker-num 2 --output out",
      run_train},
@@ -26,8 +26,8 @@ constexpr std::array<Command, 8> kCommands = {{
      "flotilla predict --model-dir out --data new.tsv > scores.txt", run_predict},
     {"evaluate", "Print a model's metrics on labelled data, as JSON",
      "flotilla evaluate --model-dir out --data test.tsv", run_evaluate},
-    {"inspect", "Print a model's columns, tables, sizes and program", "flotilla inspect out",
-     run_inspect},
+    {"inspect", "Print how data would be read, or a model's columns, tables and program",
+     "flotilla inspect train.parquet", run_inspect},
     {"export", "Write a model for Paddle or for NumPy, and print the files' paths",
      "flotilla export --model-dir out --format paddle --output serving/clicks", run_export},
     {"launch", "Run your own program, given after --, as a job's servers and trainers",

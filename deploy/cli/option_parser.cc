@@ -87,7 +87,8 @@ void OptionParser::list(const OptionSpec& spec, std::vector<std::string>& target
   });
 }
 
-void OptionParser::operand(const std::string& name, const std::string& help, std::string& target) {
+void OptionParser::operands(const std::string& name, const std::string& help,
+                            std::vector<std::string>& target) {
   app_->add_option(name, target, help)->required()->option_text(" ");
 }
 

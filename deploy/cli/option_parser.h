@@ -46,8 +46,8 @@ class OptionParser {
   // Adds an option with several values, which may also have commas between them.
   void list(const OptionSpec& spec, std::vector<std::string>& target);
 
-  // Adds the one argument that is not an option.
-  void operand(const std::string& name, const std::string& help, std::string& target);
+  // Adds the arguments that are not options, of which there must be at least one.
+  void operands(const std::string& name, const std::string& help, std::vector<std::string>& target);
 
   // Sets the targets of all the options that were given once more. Call it after `parse`.
   void reapply();

@@ -19,6 +19,7 @@ void add_scoring_options(OptionParser& parser, job::ScoreOptions& options) {
   add_paths(parser, {"--data", "PATH...", "Files, globs, folders, or - for standard input", true},
             options.data.paths);
   add_reading_options(parser, options.data.pipe_command, options.max_bad_rows, options.layout);
+  add_allow_drift(parser, options.allow_drift);
   add_log_level(parser);
 }
 
@@ -47,7 +48,16 @@ int run_predict(OptionParser& parser, const Arguments& arguments) {
   job::ScoreOptions options;
   add_scoring_options(parser, options);
   parser.list({"--keep", "COL,...", "Columns to print before each prediction"}, options.keep);
+  job::ScoreFileOptions output;
+  parser.one(
+      {"--output", "FILE", "Write named columns to this .parquet or .csv, and print nothing"},
+      set_text(output.path));
+  parser.flag("--overwrite", "Replace that file if it is there already", output.overwrite);
   if (!parser.parse(arguments)) return kExitDone;
+  if (!output.path.empty()) {
+    job::predict_to_file(options, output);
+    return kExitDone;
+  }
   constexpr size_t kChunkBytes = 16 << 10;
   std::string text;
   job::predict(options, [&](const job::ScoredRow& row) {
@@ -66,10 +76,19 @@ int run_evaluate(OptionParser& parser, const Arguments& arguments) {
 }
 
 int run_inspect(OptionParser& parser, const Arguments& arguments) {
-  std::string path;
-  parser.operand("PATH", "An output folder, a model, a checkpoint, or saved persistables", path);
+  DataFiles data;
+  SchemaOptions schema;
+  parser.operands("PATH", "Data; or an output folder, a model, a checkpoint or persistables",
+                  data.paths);
   add_log_level(parser);
-  if (parser.parse(arguments)) print_result(job::inspect(path));
+  parser.section("Data, as for train");
+  add_format_option(parser, schema);
+  add_layout_options(parser, data.pipe_command, schema.layout);
+  add_column_options(parser, schema);
+  if (!parser.parse(arguments)) return kExitDone;
+  const bool is_data =
+      data.paths.size() > 1 || !data.pipe_command.empty() || schema != SchemaOptions();
+  print_result(is_data ? job::inspect_data(data, schema) : job::inspect(data.paths.front()));
   return kExitDone;
 }
 

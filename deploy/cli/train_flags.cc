@@ -11,28 +11,20 @@ constexpr int64_t kBillion = 1'000'000'000;
 
 void add_data_options(OptionParser& parser, job::TrainOptions& options) {
   SchemaOptions& schema = options.schema;
-  const std::vector<std::string> formats = job::train_choices().formats;
   parser.section("Data");
-  add_paths(parser, {"--data", "PATH...", "Files, globs or folders to train on, plain or gzipped"},
+  add_paths(parser,
+            {"--data", "PATH...", "Files, globs or folders to train on, plain or compressed"},
             options.data.paths);
-  parser.one({"--format", "FORMAT", listed(formats)}, set_choice(schema.format, formats));
+  add_format_option(parser, schema);
   add_paths(parser, {"--eval-data", "PATH...", "Held-out data, scored after each epoch"},
             options.eval_data.paths);
   parser.flag("--data-sharded", "Each trainer has files of its own", options.data_sharded);
   add_reading_options(parser, options.data.pipe_command, options.max_bad_rows, schema.layout);
-  parser.one({"--slots", "FILE", "For multislot: Paddle's data-feed prototxt"},
-             set_text(schema.slots_file));
-  parser.section("Columns (a COL is a name or a glob; those not named are categorical)");
-  parser.one({"--label", "COL", "What to predict (default: the column called label or click)"},
-             set_text(schema.label));
+  add_allow_drift(parser, options.allow_drift);
+  add_column_options(parser, schema);
   parser.list({"--positive", "VALUE,...", "The positive labels; all others are then negative"},
               schema.positive);
-  parser.list({"--classes", "VALUE,...", "For softmax (default: those in the first million rows)"},
-              schema.classes);
-  parser.list({"--dense", "COL,...", "Columns of numbers"}, schema.dense);
-  parser.list({"--multi-valued", "COL,...", "Columns of several categories with | between them"},
-              schema.multi_valued);
-  parser.list({"--ignore", "COL,...", "Columns to leave out"}, schema.ignore);
+  parser.list({"--classes", "VALUE,...", "For softmax (default: all that occur)"}, schema.classes);
 }
 
 void add_model_options(OptionParser& parser, job::TrainOptions& options,

@@ -38,13 +38,17 @@ struct Position {
   int64_t rows = 0;        // The rows of the epoch that this trainer has trained on.
   std::string state = {};  // Any text of your own, up to 1 MiB.
 
-  // The other two matter only when the number of trainers changes within an epoch, and a Dataset
+  // The next two matter only when the number of trainers changes within an epoch, and a Dataset
   // looks after both.
 
   // If it is set, these are the rows that this trainer has yet to train on in the epoch.
   std::optional<std::vector<RowRange>> ranges = {};
   // If the checkpoint had another number of trainers, `resume` gives all their positions here.
   std::vector<Position> former = {};
+
+  // Whether the job was begun by a release that shuffled rows in another order. A Dataset that is
+  // given such a position keeps to that order.
+  bool has_early_order = false;
 };
 
 struct ResumeOptions {

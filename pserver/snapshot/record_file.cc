@@ -14,6 +14,12 @@ constexpr std::string_view kMagic = "FLOTILLA";
 constexpr uint32_t kFormatVersion = 1;
 constexpr size_t kBufferBytes = 128 << 10;
 
+bool starts_with_record_magic(const File& file) {
+  std::string magic(kMagic.size(), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span(magic)));
+  return magic == kMagic;
+}
+
 // A fuzzer could never get past a checksum.
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 constexpr bool kVerifiesChecksums = false;
@@ -81,11 +87,14 @@ void RecordWriter::append(std::span<const std::byte> bytes) {
   }
 }
 
+bool is_record_file(const std::filesystem::path& path) {
+  return starts_with_record_magic(File(path, O_RDONLY));
+}
+
 RecordReader::RecordReader(const std::filesystem::path& path)
     : file_(path, O_RDONLY), size_(file_.size()) {
-  std::string magic(kMagic.size(), '\0');
-  offset_ = file_.read_at(0, std::as_writable_bytes(std::span(magic)));
-  if (magic != kMagic)
+  offset_ = kMagic.size();
+  if (!starts_with_record_magic(file_))
     fail(ErrorCode::kBadData, "{} is damaged, or is not a Flotilla model or checkpoint",
          quote(path.native()));
   uint32_t version = 0;

@@ -40,6 +40,9 @@ class RecordWriter {
   uint64_t checksum_ = 0;
 };
 
+// Returns whether the file begins as a file of records does.
+bool is_record_file(const std::filesystem::path& path);
+
 // Reads a file from its start, and checks each record as it goes.
 class RecordReader {
  public:

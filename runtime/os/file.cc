@@ -42,6 +42,16 @@ File::File(fs::path path, int flags)
   if (descriptor_ < 0) fail_io("cannot open", path_.native());
 }
 
+File File::temporary(const fs::path& folder) {
+  std::string name = folder / ".flotilla-XXXXXX";
+  File file;
+  file.descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+  if (file.descriptor_ < 0 || unlink(name.c_str()) != 0)
+    fail_io("cannot make a temporary file in", folder.native());
+  file.path_ = name;
+  return file;
+}
+
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
 

@@ -15,6 +15,10 @@ class File {
  public:
   // `flags` are those of open(2). The descriptor is closed on exec.
   File(std::filesystem::path path, int flags);
+
+  // Makes a file in `folder` that has no name, so that it goes when it is closed, even by a kill.
+  static File temporary(const std::filesystem::path& folder);
+
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
   ~File();
@@ -32,8 +36,10 @@ class File {
   void sync() const;
 
  private:
+  File() = default;
+
   std::filesystem::path path_;
-  int descriptor_;
+  int descriptor_ = -1;
 };
 
 // Writes a file that appears under its name, whole and durable, at `commit`, or else not at all. It

@@ -4,11 +4,22 @@
 
 namespace flotilla {
 
+namespace {
+
+// A trainer that never set a position has an empty one, in any release.
+bool has_early_order(const proto::TrainerPosition& stored) {
+  return !stored.has_current_order() &&
+         (stored.epoch() != 0 || stored.rows() != 0 || !stored.state().empty());
+}
+
+}  // namespace
+
 proto::TrainerPosition stored_position(const Position& position) {
   proto::TrainerPosition stored;
   stored.set_epoch(position.epoch);
   stored.set_rows(position.rows);
   stored.set_state(position.state);
+  stored.set_has_current_order(!position.has_early_order);
   if (!position.ranges) return stored;
   proto::TrainerPosition::RowRanges& ranges = *stored.mutable_ranges();
   for (const RowRange& range : *position.ranges) {
@@ -23,6 +34,7 @@ proto::TrainerPosition stored_position(const Position& position) {
 
 Position position_from(const proto::TrainerPosition& stored) {
   Position position{stored.epoch(), stored.rows(), stored.state()};
+  position.has_early_order = has_early_order(stored);
   if (!stored.has_ranges()) return position;
   std::vector<RowRange>& ranges = position.ranges.emplace();
   for (const proto::TrainerPosition::RowRange& range : stored.ranges().list()) {
@@ -34,6 +46,7 @@ Position position_from(const proto::TrainerPosition& stored) {
 
 Position position_after(std::span<const proto::TrainerPosition> former) {
   Position position{former.front().epoch(), 0, former.front().state()};
+  position.has_early_order = std::ranges::any_of(former, has_early_order);
   for (const proto::TrainerPosition& stored : former) {
     position.epoch = std::min(position.epoch, stored.epoch());
     position.former.push_back(position_from(stored));

@@ -13,8 +13,25 @@ namespace flotilla {
 
 enum class Loss { kLogistic, kSquared, kSoftmax };
 
+// What stands between the cells of a row: one character, or several, as in "::".
+struct Delimiter {
+  // Stands for any number of spaces, as between columns that are aligned.
+  static constexpr const char* kSpaces = "  ";
+
+  // These conversions are implicit, so that either kind of literal makes a delimiter.
+  Delimiter(char character) : text(1, character) {}
+  Delimiter(const char* characters) : text(characters) {}
+  Delimiter(std::string characters) : text(std::move(characters)) {}
+
+  bool operator==(const Delimiter&) const = default;
+
+  std::string text;
+};
+
 // Says how to find the columns of files that may not name them.
 struct FileLayout {
+  bool operator==(const FileLayout&) const = default;
+
   // The names of the columns, in the order in which the rows have them.
   std::vector<std::string> columns = {};
 
@@ -22,30 +39,37 @@ struct FileLayout {
   // an existing schema expects them in its own order.
   bool no_header = false;
 
-  // By default the delimiter is whichever of comma, semicolon, | and tab fits the rows.
-  std::optional<char> delimiter = {};
+  // By default the delimiter is whichever of the usual ones fits the rows.
+  std::optional<Delimiter> delimiter = {};
 };
 
 // Tells DataSchema::infer what the columns mean. An option gives a column by its name or by a glob,
-// in any letter case. In a CSV file, the columns that no option gives are categorical.
+// in any letter case. The columns that no option gives are categories in a CSV file, and go by
+// their types in a table or in JSON.
 struct SchemaOptions {
-  std::string format = "csv";           // csv, tsv, criteo, libsvm, libfm, multislot or slot.
+  bool operator==(const SchemaOptions&) const = default;
+
+  // csv, tsv, jsonl, parquet, arrow, criteo, libsvm, libfm, multislot or slot. By default it is
+  // what the files' names say, or else csv.
+  std::string format = {};
   std::string label = {};               // By default the label is the column called label or click.
   std::vector<std::string> dense = {};  // The columns that hold numbers.
   std::vector<std::string> ignore = {};        // The columns to leave out.
-  std::vector<std::string> multi_valued = {};  // The columns with | between categories.
+  std::vector<std::string> multi_valued = {};  // The columns that hold lists of categories.
 
   Loss loss = Loss::kLogistic;
 
   // For kLogistic, the labels that are positive. If any is given, all other labels are negative.
   std::vector<std::string> positive = {};
 
-  // For kSoftmax, the classes. By default they are the labels of the first million rows.
+  // For kSoftmax, the classes. By default they are all the labels that occur.
   std::vector<std::string> classes = {};
 
   FileLayout layout = {};
   std::string slots_file = {};  // For multislot, the path of Paddle's data-feed description.
   DataType dtype = kFloat32;
+  std::vector<std::string> categorical =
+      {};  // The columns that are categories, whatever their type.
 };
 
 // The variables that a schema's batches feed.
@@ -67,11 +91,11 @@ struct SchemaInputs {
   std::vector<Variable> all = {};  // Every variable except the label.
 };
 
-// Describes how rows of text become batches: the format, the columns, and their roles and scaling.
+// Describes how rows become batches: the format, the columns, and their roles and scaling.
 // A schema never changes, so copies are cheap and any thread may use them.
 class DataSchema {
  public:
-  // Finds the columns, and estimates their scaling from the first 100,000 rows. `files` may be
+  // Reads all the rows, to find the columns and their scaling. `files` may be
   // empty if the options alone decide the columns and the classes, and the schema then has no
   // scaling.
   static DataSchema infer(const DataFiles& files, const SchemaOptions& options);

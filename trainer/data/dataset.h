@@ -19,7 +19,8 @@ struct DatasetOptions {
   int64_t batch_size = 32;
   uint64_t seed = 0;
 
-  // How many rows a QueueDataset mixes at a time. With 0 it keeps their order.
+  // How many rows a QueueDataset mixes at a time, from all over its files. With 0 it keeps their
+  // order.
   int64_t shuffle_buffer = 0;
 
   // How many bad rows this trainer may skip in one reading of its rows.
@@ -41,8 +42,9 @@ struct PassSummary {
 // Gives one trainer its rows. Use a dataset from one thread at a time.
 //
 // A dataset that is made with a TrainerGroup, such as a Fleet after init_worker, is shared. Every
-// trainer must then make it at the same point and with the same files, and each gets an equal run
-// of the rows. Without a group, all the files are this trainer's own, like those from split_files.
+// trainer must then make it at the same point and with the same files, and each gets an equal
+// share of the rows. Without a group, all the files are this trainer's own, like those from
+// split_files.
 class Dataset {
  public:
   Dataset(const Dataset&) = delete;

@@ -42,7 +42,7 @@ template <typename Visitor>
 void visit_shard_rows(const std::vector<std::filesystem::path>& files, Visitor visit) {
   std::vector<double> numbers;
   for (const std::filesystem::path& file : files) {
-    LineReader lines(std::make_unique<ByteStream>(file));
+    LineReader lines = open_lines(file);
     while (const std::optional<std::string_view> line = lines.next()) {
       std::string_view rest = trim(*line);
       if (rest.empty()) continue;

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/scoring/scorer.h"
 
 namespace flotilla {
@@ -39,7 +40,9 @@ std::vector<Prediction> Predictor::predict(const std::vector<std::string>& rows)
   constexpr const char* kSource = "the rows to predict";
   if (rows.empty()) return {};
   const ReadingPlan& plan = state_->plan;
-  const std::unique_ptr<Format> format = format_named(plan.schema.format()).make(plan);
+  const std::unique_ptr<Format> format =
+      format_named(format_of_text(rows.front(), plan.schema.format())).make(plan);
+  format->set_file(kSource);
   LineReader first(rows.front(), kSource);
   format->read_head(first);
   if (first.line_number() != 0)
@@ -54,7 +57,7 @@ std::vector<Prediction> Predictor::predict(const std::vector<std::string>& rows)
       fail(ErrorCode::kBadData, "row {} is longer than the limit of {} MiB", i + 1,
            kLongestLine >> 20);
     text = text.substr(0, text.find_last_not_of("\r\n") + 1);
-    parser.parse({text, format.get(), kSource, static_cast<int64_t>(i) + 1}, parsed[i]);
+    parser.parse({text, format.get(), static_cast<int64_t>(i) + 1}, parsed[i]);
   }
   std::unique_ptr<Scorer> scorer = state_->borrow();
   std::vector<Prediction> predictions = scorer->score(parsed);

@@ -7,6 +7,11 @@
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/paddle/import_model.h"
 
+#include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/program/program_desc.h"
+#include "flotilla/runtime/program/value.h"
+#include "flotilla/runtime/table/sparse_table.h"
+
 namespace flotilla {
 namespace {
 
@@ -37,6 +42,26 @@ TrainedModel load_paddle_model(const paddle::SavedFiles& files) {
   for (const std::string& name : network.feed_names)
     feeds.push_back(network.program.global_block().var(name));
   return {network, DataSchema::of_variables(feeds), true};
+}
+
+// A schema of version 0 hashes True and true apart. The model's tables show which one it was
+// trained on, so every spelling can be given that one's id.
+DataSchema with_trained_booleans(const DataSchema& stored, const InferenceModel& network) {
+  Schema schema = SchemaAccess::of(stored);
+  if (schema.version() != 0) return stored;
+  const std::vector<const SparseTable*> tables = tables_of(network);
+  for (Column& column : *schema.mutable_columns()) {
+    const auto only_known = [&](std::vector<std::string> spellings) {
+      std::erase_if(spellings, [&](const std::string& text) {
+        const auto id = static_cast<int64_t>(hash_text(text, hash_text(column_key(column.name()))));
+        return std::ranges::none_of(tables, [&](const auto* table) { return table->contains(id); });
+      });
+      return spellings.size() == 1 ? spellings.front() : "";
+    };
+    column.set_true_text(only_known({"true", "True", "TRUE"}));
+    column.set_false_text(only_known({"false", "False", "FALSE"}));
+  }
+  return SchemaAccess::make(std::move(schema));
 }
 
 void expect_probabilities(const Tensor& output) {
@@ -78,8 +103,17 @@ TrainedModel load_trained_model(const std::filesystem::path& folder) {
   load_schema(folder);
   // The schema is taken from the same reading as the weights, since the file may be replaced.
   InferenceModel network = load_inference_model(model_path_in(folder));
-  const DataSchema schema = DataSchema::parse(network.metadata[kSchemaKey]);
+  const DataSchema schema =
+      with_trained_booleans(DataSchema::parse(network.metadata[kSchemaKey]), network);
   return {std::move(network), schema};
+}
+
+std::vector<const SparseTable*> tables_of(const InferenceModel& network) {
+  std::vector<const SparseTable*> tables;
+  for (const auto& [name, var] : global_block_of(network.program).vars) {
+    if (var.kind == VarKind::kTable) tables.push_back(&table_in(network.scope, name));
+  }
+  return tables;
 }
 
 std::vector<Prediction> predictions_in(const Tensor& output,

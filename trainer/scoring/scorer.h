@@ -7,6 +7,8 @@
 
 namespace flotilla {
 
+class SparseTable;
+
 struct TrainedModel {
   InferenceModel network;
   DataSchema schema;
@@ -19,6 +21,9 @@ struct TrainedModel {
 std::filesystem::path model_path_in(const std::filesystem::path& folder);
 TrainedModel load_trained_model(const std::filesystem::path& folder);
 DataSchema load_schema(const std::filesystem::path& folder);
+
+// The tables are valid for as long as the model's scope is.
+std::vector<const SparseTable*> tables_of(const InferenceModel& network);
 
 // Makes a prediction from each row of a model's output.
 std::vector<Prediction> predictions_in(const Tensor& output,

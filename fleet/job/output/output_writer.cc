@@ -3,6 +3,7 @@
 #include <random>
 #include "flotilla/fleet/job/output/starting_point.h"
 #include "flotilla/fleet/job/records/evaluation.h"
+#include "flotilla/fleet/job/records/held_out.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/base/fail.h"
@@ -28,6 +29,7 @@ OutputWriter::OutputWriter(const Run& run, const ReportSubject& subject, Model m
     : options_(run.options),
       output_(run.output),
       identity_(subject.job),
+      is_held_out_(subject.is_held_out),
       state_(run.resume.state),
       eval_data_(run.eval_data),
       model_(std::move(model)) {
@@ -124,8 +126,9 @@ void OutputWriter::end_epoch(proto::EpochRecord record) {
   history_->record_epoch(record);
   record.clear_trainers();
   if (is_current(state_.previous()) && is_worse_epoch(record, state_.previous())) {
-    log(LogLevel::kWarning, "held-out {} is worse than the {:.5f} of the epoch before{}",
-        main_metric_of(record).text(), main_metric_of(state_.previous()).value,
+    log(LogLevel::kWarning, "{} {} is worse than the {:.5f} of the epoch before{}",
+        evaluation_word(is_held_out_), main_metric_of(record).text(),
+        main_metric_of(state_.previous()).value,
         options_.keep_best ? ""
                            : "; if it is overfitting, train for fewer epochs or pass --keep-best");
   }
@@ -157,13 +160,16 @@ TrainSummary OutputWriter::finish(int64_t restarts) {
                        .bad_rows = state_.bad_rows(),
                        .model_epoch = kept.epoch(),
                        .tables = table_sizes_of(kept),
-                       .eval = metrics_of(kept)};
+                       .eval = metrics_of(kept),
+                       .eval_is_held_out = is_held_out_};
   output_.finish(identity_, output_.draft(state_.run()), kept_->folder(), summary);
   if (options_.overwrite && options_.no_checkpoints) output_.discard_checkpoints();
   log(LogLevel::kInfo, "trained on {} examples in {:.1f} s ({} a second)",
       with_commas(totals.examples), totals.seconds, with_commas(summary.examples_per_second));
   log(LogLevel::kInfo, "the model of epoch {}{} is in {}; see {}", kept.epoch(),
-      kept.has_eval() ? ", with held-out " + main_metric_of(kept).text() + "," : "",
+      kept.has_eval()
+          ? fmt::format(", with {} {},", evaluation_word(is_held_out_), main_metric_of(kept).text())
+          : "",
       printable(output_.model_path().native()), printable(output_.report_path().native()));
   return summary;
 }

@@ -50,6 +50,7 @@ class OutputWriter {
   const TrainOptions& options_;
   const OutputFolder& output_;
   Json identity_;
+  bool is_held_out_;
   proto::ResumeState& state_;
   std::string eval_data_;
   Model model_;

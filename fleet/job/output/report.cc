@@ -7,7 +7,9 @@
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/records/schema_text.h"
 #include "flotilla/runtime/base/fail.h"
-#include "flotilla/trainer/data/text/byte_stream.h"
+
+#include "flotilla/fleet/job/records/held_out.h"
+#include "flotilla/trainer/data/files/input_files.h"
 
 namespace flotilla::job {
 namespace {
@@ -67,7 +69,7 @@ MainMetric main_metric_in(const Json& epoch) {
   return MainMetric(metrics_from_json(epoch["eval"]));
 }
 
-std::string charts_html(const std::vector<Json>& records) {
+std::string charts_html(const std::vector<Json>& records, bool is_held_out) {
   Chart loss{"Training loss", "examples"};
   Chart quality{"", "epoch"};
   Chart speed{"Examples per second", "examples", {}, true};
@@ -77,7 +79,7 @@ std::string charts_html(const std::vector<Json>& records) {
       speed.points.push_back({record["examples"], record["examples_per_second"]});
     } else if (record.contains("eval")) {
       const MainMetric metric = main_metric_in(record);
-      quality.title = "Held-out " + metric.name;
+      quality.title = (is_held_out ? "Held-out " : "Training-set ") + metric.name;
       quality.points.push_back({record["epoch"], metric.value});
     }
   }
@@ -136,7 +138,7 @@ std::string subject_html(const ReportSubject& subject) {
   for (const std::string& path : subject.data.paths)
     files.push_back({display_name(path), "training"});
   for (const std::string& path : subject.eval_data.paths)
-    files.push_back({display_name(path), "held out"});
+    files.push_back({display_name(path), subject.is_held_out ? "held out" : "evaluation"});
   std::vector<Cells> options;
   for (const auto& [key, value] : subject.job.items()) {
     Cells items;
@@ -175,12 +177,13 @@ std::string report_html(const ReportSubject& subject, const std::vector<Json>& r
                                  epochs.empty() ? "0" : (*epochs.back())["epoch"].dump(),
                                  subject.job["epochs"].dump());
   if (!epochs.empty() && epochs.back()->contains("eval"))
-    lead += fmt::format(" The last has held-out {}.", main_metric_in(*epochs.back()).text());
+    lead += fmt::format(" The last has {} {}.", evaluation_word(subject.is_held_out),
+                        main_metric_in(*epochs.back()).text());
   return fmt::format(
       R"({0}<h1>Training report: {1}</h1><p>{2}</p>{3}{4}</div>{3}{5}</div>{3}{6}</div></html>)"
       "\n",
       kHead, escaped(subject.job["model"]), escaped(lead), "\n<div class=\"grid\">\n",
-      charts_html(records),
+      charts_html(records, subject.is_held_out),
       epochs.empty() ? ""
                      : epochs_html(epochs) + trainers_html(epochs) + tables_html(*epochs.back()),
       subject_html(subject));

@@ -11,6 +11,7 @@ struct ReportSubject {
   DataSchema schema;
   DataFiles data;
   DataFiles eval_data;
+  bool is_held_out = true;
 };
 
 // Returns one page that needs no script and no other file. `records` are the lines of

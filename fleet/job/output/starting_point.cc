@@ -25,6 +25,8 @@ std::vector<std::string> differences(const Json& old, const Json& job) {
                         ? "other " + key
                         : fmt::format("{} {} instead of {}", key, before.dump(), value.dump()));
   }
+  if (old.contains("categorical") && !job.contains("categorical"))
+    found.push_back("categorical " + old["categorical"].dump());
   if (!found.empty()) return found;
   if (hash_differs(old, job, "contents"))
     return {text_at(job, "init_from").empty() ? "other data" : "other data or init_from"};

@@ -130,6 +130,7 @@ std::string to_json(const TrainSummary& summary) {
                {"model_epoch", summary.model_epoch},
                {"tables", summary.tables}};
   if (summary.eval) json["eval"] = metrics_json(*summary.eval);
+  if (summary.eval) json["eval_is_held_out"] = summary.eval_is_held_out;
   return json_text(json);
 }
 
@@ -143,6 +144,7 @@ TrainSummary summary_from_json(const Json& json) {
       .model_epoch = number_at<int64_t>(json, "model_epoch").value_or(0),
       .tables = table_sizes_in(json)};
   if (json.contains("eval")) summary.eval = metrics_from_json(json["eval"]);
+  if (summary.eval) summary.eval_is_held_out = json.value("eval_is_held_out", Json()) != false;
   return summary;
 }
 

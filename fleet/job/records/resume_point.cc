@@ -54,6 +54,7 @@ ResumePoint::ResumePoint(const std::optional<Position>& saved) {
   finished_epochs = saved->epoch;
   rows = saved->rows;
   ranges = saved->ranges;
+  has_early_order = saved->has_early_order;
   state = parse_resume_state(saved->state);
 }
 
@@ -67,7 +68,7 @@ void ResumePoint::take_over(const Position& saved, int rank, int trainer_count) 
 }
 
 Position ResumePoint::position() const {
-  return {finished_epochs, rows, state.SerializeAsString(), ranges};
+  return {finished_epochs, rows, state.SerializeAsString(), ranges, {}, has_early_order};
 }
 
 void ResumePoint::finish_epoch() {

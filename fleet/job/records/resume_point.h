@@ -27,7 +27,8 @@ struct ResumePoint {
   bool is_resumed = false;  // Whether this run started from an earlier run's state.
   int64_t finished_epochs = 0;
   int64_t rows = 0;  // The rows that this trainer has trained on in the epoch under way.
-  std::optional<std::vector<RowRange>> ranges;  // See Position.
+  std::optional<std::vector<RowRange>> ranges;  // Position explains these two.
+  bool has_early_order = false;
   proto::ResumeState state;
 };
 

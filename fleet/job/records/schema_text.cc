@@ -33,10 +33,14 @@ std::string describe_column(const Column& column, const Schema& schema) {
     case Column::TEXT:
       return "category";
     case Column::TEXT_LIST:
-      return "list of categories";
+      if (column.list_separator().empty() || column.list_separator() == "|")
+        return "list of categories";
+      return fmt::format("list of categories with {} between them", quote(column.list_separator()));
     case Column::IDS:
       return "ids";
     case Column::WEIGHTED_IDS:
+      if (column.vector_size() != 0)
+        return fmt::format("sparse vector of {}", column.vector_size());
       return "ids with values";
     case Column::VARIABLE:
       return "variable of " + printable(column.dtype());
@@ -75,8 +79,8 @@ void log_label_counts(const DataSchema& schema, const std::map<std::string, int6
       counts.size() > kMostShown ? ", and others" : "");
   if (unseen.empty()) return;
   log(LogLevel::kWarning,
-      "these labels under {} were not seen in training's first rows, and count as negative: {}",
-      source, quote_some(unseen));
+      "these labels under {} were not seen in training, and count as negative: {}", source,
+      quote_some(unseen));
 }
 
 }  // namespace flotilla::job

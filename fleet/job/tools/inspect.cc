@@ -8,6 +8,8 @@
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
+#include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/paddle/import_model.h"
 #include "flotilla/trainer/paddle/table_shards.h"
 #include "flotilla/trainer/predictor.h"
@@ -192,9 +194,26 @@ std::string describe_paddle_parameters(const paddle::SavedFiles& files, const fs
          section("Tables", tables) + section("Dense variables", tensors);
 }
 
+// A folder or a glob is taken for data only if its files' names say a format.
+bool is_data(const fs::path& path) {
+  if (paddle::SavedFiles::find(path)) return false;
+  if (is_regular_file(path)) return path.extension() != ".flotilla" && !is_record_file(path);
+  for (const char* name : {"job.json", "checkpoints", kModelFile, kPersistablesFile}) {
+    if (exists(path / name)) return false;
+  }
+  try {
+    const DataFiles files = expand_paths({{path}});
+    const auto is_named = [](const std::string& file) { return !format_named_by(file).empty(); };
+    return std::ranges::any_of(files.paths, is_named);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 std::string inspect(const std::string& path) {
+  if (is_data(path)) return inspect_data({{path}});
   const fs::path given = path;
   std::vector<std::string> parts;
   const fs::path folder = is_regular_file(given) ? absolute(given).parent_path() : given;
@@ -216,7 +235,8 @@ std::string inspect(const std::string& path) {
   }
   if (parts.empty())
     fail(ErrorCode::kConfiguration, "{} holds no model, checkpoint or training state{}",
-         quote(path), exists(given) ? "" : ", and does not exist");
+         quote(path),
+         exists(given) ? "; if it holds data, give its --format" : ", and does not exist");
   return join(parts, "\n");
 }
 

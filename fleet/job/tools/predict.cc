@@ -3,105 +3,86 @@
 
 #include "flotilla/fleet/job/records/evaluation.h"
 #include "flotilla/fleet/job/records/schema_text.h"
-#include "flotilla/fleet/job/tools/unknown_ids.h"
+#include "flotilla/fleet/job/tools/file_scorer.h"
+#include "flotilla/fleet/job/tools/score_file.h"
 #include "flotilla/fleet/tools.h"
 #include "flotilla/runtime/tensor/shape.h"
 #include "flotilla/trainer/data/files/input_files.h"
-#include "flotilla/trainer/data/rows/bad_rows.h"
-#include "flotilla/trainer/data/rows/text_rows.h"
-#include "flotilla/trainer/scoring/scorer.h"
 
 namespace flotilla::job {
 namespace {
 
-// A column that training never saw may be kept too.
-ReadingPlan plan_for(const DataSchema& schema, const ScoreOptions& options, bool labelled) {
-  ReadingPlan plan{SchemaAccess::of(schema.with_layout(options.layout)), labelled};
-  if (plan.schema.positions().empty()) {
-    for (const Column& column : plan.schema.columns()) plan.schema.add_positions(column.name());
+// What each of a model's predictions holds.
+struct PredictionShape {
+  explicit PredictionShape(const TrainedModel& model)
+      : dtype(model.schema.dtype()),
+        outputs(model.schema.classes().size()),
+        has_label(outputs != 0) {
+    if (!model.is_raw) return;
+    for (const Variable& target : model.network.targets) {
+      outputs += element_count(target.shape(), 1);
+      if (target.dtype() != kFloat32) dtype = kFloat64;
+    }
   }
-  for (const std::string& pattern : options.keep) {
-    if (columns_matching(plan.schema, pattern).empty())
-      add_column(plan.schema, pattern, Column::IGNORED);
-    for (const int column : columns_matching(plan.schema, pattern)) plan.kept.push_back(column);
-  }
-  return plan;
+
+  Prediction of_bad_row() const { return {NAN, "nan", std::vector<double>(outputs, NAN)}; }
+
+  DataType dtype;
+  size_t outputs;  // The size of Prediction::probabilities.
+  bool has_label;
+};
+
+TableWriter::Layout score_columns(const FileScorer& scorer, const PredictionShape& shape) {
+  TableWriter::Layout layout{scorer.kept_names(), {}, shape.dtype == kFloat32};
+  if (shape.has_label) layout.text_columns.emplace_back("class");
+  for (const std::string& name : scorer.schema().classes())
+    layout.number_columns.push_back("probability_" + name);
+  for (size_t i = 0; !shape.has_label && i < shape.outputs; ++i)
+    layout.number_columns.push_back(fmt::format("output_{}", i));
+  if (shape.outputs == 0) layout.number_columns.emplace_back("score");
+  return layout;
 }
 
-class FileScorer {
- public:
-  FileScorer(const ScoreOptions& options, bool labelled)
-      : files_(expand_paths(options.data)),
-        model_(load_trained_model(options.model_dir)),
-        plan_(plan_for(model_.schema, options, labelled)),
-        bad_rows_(options.max_bad_rows) {}
-
-  const TrainedModel& model() const { return model_; }
-  const DataSchema& schema() const { return model_.schema; }
-  const LabelReader& labels() const { return parser_.labels(); }
-  int64_t bad_rows() const { return bad_rows_.count(); }
-
-  // Calls `use(row, prediction)` for each row in order. The prediction of a bad row is null.
-  template <typename Use>
-  void run(const std::stop_token& stop, Use use) try {
-    TextRows texts(files_, plan_);
-    Scorer scorer(model_);
-    UnknownIds unknown_ids(model_);
-    std::vector<Row> batch(Scorer::kBatchRows);
-    size_t count = 0;
-    const auto flush = [&] {
-      const std::vector<Prediction> predictions = scorer.score(std::span(batch).first(count));
-      for (size_t i = 0; i < count; ++i) {
-        unknown_ids.add(batch[i]);
-        use(batch[i], &predictions[i]);
-      }
-      count = 0;
-    };
-    while (const std::optional<TextRow> text = texts.next()) {
-      if (stop.stop_requested()) fail(ErrorCode::kCancelled, "scoring was cancelled");
-      const size_t position = count;
-      if (!bad_rows_.parse(parser_, *text, batch[position])) {
-        flush();
-        use(batch[position], nullptr);
-      } else if (++count == batch.size()) {
-        flush();
-      }
-    }
-    flush();
-    unknown_ids.warn();
-    if (bad_rows() != 0) log(LogLevel::kWarning, "bad rows skipped: {}", bad_rows());
-  } catch (const Error& error) {
-    if (!model_.is_raw || error.code() != ErrorCode::kBadData) throw;
-    fail(error.code(), "{}; the model's slots are {}, in that order unless --columns gives another",
-         error.what(), quote_some(model_.network.feed_names));
+void refuse_to_replace_data(const ScoreOptions& options, const std::string& output) {
+  for (const std::string& path : expand_paths(options.data).paths) {
+    std::error_code absent;
+    if (!has_no_file(path) && std::filesystem::equivalent(path, output, absent))
+      fail(ErrorCode::kConfiguration, "--output is {}, which is among --data", quote(output));
   }
-
- private:
-  DataFiles files_;
-  TrainedModel model_;
-  ReadingPlan plan_;
-  RowParser parser_{plan_};
-  BadRows bad_rows_;
-};
+}
 
 }  // namespace
 
 void predict(const ScoreOptions& options, const std::function<void(const ScoredRow&)>& on_row,
              const std::stop_token& stop) {
   FileScorer scorer(options, false);
-  const bool is_raw = scorer.model().is_raw;
-  DataType dtype = scorer.schema().dtype();
-  size_t outputs = scorer.schema().classes().size();
-  for (const Variable& target : is_raw ? scorer.model().network.targets : std::vector<Variable>()) {
-    outputs += element_count(target.shape(), 1);
-    if (target.dtype() != kFloat32) dtype = kFloat64;
-  }
-  const Prediction skipped{NAN, "nan", std::vector<double>(outputs, NAN)};
-  const bool has_label = outputs != 0 && !is_raw;
-  scorer.run(stop, [&](const Row& row, const Prediction* prediction) {
+  const PredictionShape shape(scorer.model());
+  const Prediction skipped = shape.of_bad_row();
+  scorer.check_and_run(stop, [&](const Row& row, const Prediction* prediction) {
     const bool is_bad = prediction == nullptr;
-    on_row({row.kept, is_bad ? skipped : *prediction, is_bad, has_label, dtype});
+    on_row({row.kept, is_bad ? skipped : *prediction, is_bad, shape.has_label, shape.dtype});
   });
+}
+
+// The file appears only at the end, so the rows need not be checked beforehand.
+void predict_to_file(const ScoreOptions& options, const ScoreFileOptions& output,
+                     const std::stop_token& stop) {
+  refuse_to_replace_data(options, output.path);
+  check_score_file(output);
+  FileScorer scorer(options, false);
+  const PredictionShape shape(scorer.model());
+  const Prediction skipped = shape.of_bad_row();
+  const std::unique_ptr<TableWriter> file =
+      open_score_file(output.path, score_columns(scorer, shape));
+  std::vector<std::string> texts;
+  scorer.run(stop, [&](const Row& row, const Prediction* scored) {
+    const Prediction& prediction = scored != nullptr ? *scored : skipped;
+    texts = row.kept;
+    if (shape.has_label) texts.push_back(scored != nullptr ? scored->label : "");
+    file->add(texts, shape.outputs == 0 ? std::span(&prediction.value, 1)
+                                        : std::span(prediction.probabilities));
+  });
+  file->finish();
 }
 
 Metrics evaluate(const ScoreOptions& options, const std::stop_token& stop) {

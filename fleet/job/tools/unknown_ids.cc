@@ -3,18 +3,15 @@
 #include <algorithm>
 
 #include "flotilla/runtime/base/log.h"
-#include "flotilla/runtime/program/program_desc.h"
-#include "flotilla/runtime/program/value.h"
+
 #include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla::job {
 
 UnknownIds::UnknownIds(const TrainedModel& model)
-    : schema_(SchemaAccess::of(model.schema)), columns_(schema_.columns_size()) {
-  for (const auto& [name, var] : global_block_of(model.network.program).vars) {
-    if (var.kind == VarKind::kTable) tables_.push_back(&table_in(model.network.scope, name));
-  }
-}
+    : schema_(SchemaAccess::of(model.schema)),
+      tables_(tables_of(model.network)),
+      columns_(schema_.columns_size()) {}
 
 void UnknownIds::add(const Row& row) {
   for (const Row::Feature& feature : row.features) {

@@ -30,11 +30,8 @@ void warn_of_wide_rows(const TrainOptions& options, const Schema& schema) {
 }
 
 void warn_of_foreign_ids(const TrainOptions& options, const Schema& schema) {
-  const auto is_hashed = [](const Column& column) {
-    return column.role() == Column::TEXT || column.role() == Column::TEXT_LIST;
-  };
   if (options.init_from.empty() || continues_a_job(options) ||
-      std::ranges::none_of(schema.columns(), is_hashed))
+      std::ranges::none_of(schema.columns(), holds_categories))
     return;
   log(LogLevel::kWarning,
       "categories are hashed to other ids than Paddle's tables have; to use those rows, give the "

@@ -3,9 +3,9 @@
 #include "flotilla/fleet/job/train/identity.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/trainer/data/bytes/content_hash.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/schema/schema.h"
-#include "flotilla/trainer/data/text/content_hash.h"
 
 namespace flotilla::job {
 

@@ -7,6 +7,7 @@
 #include "flotilla/fleet/job/train/identity.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/trainer/data/files/input_files.h"
 
 namespace flotilla::job {
 namespace {
@@ -64,7 +65,8 @@ void check_combinations(const TrainOptions& options) {
 }
 
 void require_format_and_model(const TrainOptions& options) {
-  require_option(!options.schema.format.empty(), "--format is required");
+  require_option(!options.schema.format.empty(),
+                 "--format is required, unless the files' names say it");
   require_option(!options.model.name.empty(), "--model is required");
 }
 
@@ -74,7 +76,7 @@ void refuse_output_among_data(const TrainOptions& options) {
       std::filesystem::weakly_canonical(std::filesystem::absolute(options.output));
   for (const std::vector<std::string>& paths : {options.data.paths, options.eval_data.paths}) {
     for (const std::string& path : paths) {
-      if (!std::filesystem::is_directory(path)) continue;
+      if (has_no_file(path) || !std::filesystem::is_directory(path)) continue;
       const std::string first =
           *output.lexically_relative(std::filesystem::canonical(path)).begin();
       if (first != "." && (first.starts_with('.') || first.starts_with('_'))) continue;
@@ -93,8 +95,9 @@ void check_settings(const TrainOptions& options) {
   if (continues_a_job(options)) expect_same_model(options);
 }
 
-void check_options(const TrainOptions& options) {
-  require_option(!options.data.paths.empty(), "--data is required");
+void check_options(const TrainOptions& given) {
+  require_option(!given.data.paths.empty(), "--data is required");
+  const TrainOptions options = with_format(given);
   require_format_and_model(options);
   require_option(!options.output.empty(), "--output is required");
   check_settings(options);

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/records/held_out.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/snapshot/record_file.h"
@@ -23,7 +24,7 @@ namespace {
 // A job that continues another must have the same values for these keys of job.json.
 constexpr std::array kFixedOptions = {
     "model", "loss",     "dtype",   "format", "embedding_dim", "hidden", "optimizer",
-    "label", "positive", "classes", "dense",  "multi_valued",  "ignore"};
+    "label", "positive", "classes", "dense",  "multi_valued",  "ignore", "categorical"};
 
 Json earlier_job(const std::string& folder) {
   const OutputFolder earlier(folder);
@@ -70,6 +71,7 @@ void inherit_options(const Json& job, TrainOptions& options) {
   inherit("dense", schema.dense);
   inherit("multi_valued", schema.multi_valued);
   inherit("ignore", schema.ignore);
+  inherit("categorical", schema.categorical);
 
   inherit("model", options.model.name);
   inherit("embedding_dim", options.model.embedding_dim);
@@ -106,7 +108,7 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample) {
       {"ignore", schema.ignore},
       {"columns", schema.layout.columns},
       {"no_header", schema.layout.no_header},
-      {"delimiter", schema.layout.delimiter ? std::string(1, *schema.layout.delimiter) : ""},
+      {"delimiter", schema.layout.delimiter ? schema.layout.delimiter->text : ""},
       {"slots", schema.slots_file.empty()
                     ? ""
                     : hash_in_hex(fingerprint_of(list_files({{schema.slots_file}})))},
@@ -128,6 +130,8 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample) {
       {"shuffle_buffer", or_null(options.shuffle_buffer)},
       {"keep_best", options.keep_best},
       {"epochs", options.epochs}};
+  // A stored job from before this option has no such key.
+  if (!schema.categorical.empty()) job["categorical"] = schema.categorical;
   const ModelParts parts = parts_of(options.model.name);
   if (parts.interactions || parts.deep) job["embedding_dim"] = options.model.embedding_dim;
   if (parts.deep) job["hidden"] = options.model.hidden;
@@ -155,6 +159,7 @@ std::string default_job_id(const TrainOptions& options) {
 void list_data(TrainOptions& options) {
   options.data = list_files(options.data);
   options.eval_data = list_files(options.eval_data);
+  is_held_out(options.eval_data, options.data);  // It throws if a file is in both by accident.
 }
 
 TrainOptions options_to_continue(const std::string& init_from) try {
@@ -196,8 +201,8 @@ TrainSummary refresh_finished_job(const TrainOptions& options, const Json& ident
   output.mark_report(/*is_unfinished=*/false);
   if (options.eval_data.paths.empty()) return summary;
   if (!options.data_sharded || trainers == 1) {
-    summary.eval =
-        evaluate({output.model_path(), options.eval_data, {}, options.max_bad_rows}, stop);
+    summary.eval = evaluate(eval_options_for(options, output.model_path()), stop);
+    summary.eval_is_held_out = is_held_out(options.eval_data, options.data);
     output.record_summary(summary);
   } else if (text_at(output.job(), "best_by") != text_at(identity, "best_by")) {
     // The stored score is of other rows, and this process sees only its own share of these.

@@ -24,8 +24,8 @@ int64_t usual_shuffle_buffer(const DataSchema& schema) {
 
 DatasetOptions options_for(JobData::Use use, const TrainOptions& options,
                            const DataSchema& schema) {
-  if (use == JobData::Use::kEvaluation)
-    return {.files = options.eval_data,
+  if (use != JobData::Use::kTraining)
+    return {.files = use == JobData::Use::kChecking ? options.data : options.eval_data,
             .batch_size = kEvaluationBatchSize,
             .max_bad_rows = options.max_bad_rows};
   return {options.data, options.batch_size, options.seed,
@@ -61,7 +61,7 @@ void check_classes(const DataSchema& schema, const std::map<std::string, int64_t
 
 JobData::JobData(Use use, const TrainOptions& options, const DataSchema& schema,
                  TrainerGroup& trainers)
-    : option_(use == Use::kTraining ? "--data" : "--eval-data"),
+    : option_(use == Use::kEvaluation ? "--eval-data" : "--data"),
       max_bad_rows_(options.max_bad_rows),
       schema_(schema),
       trainers_(trainers) {

@@ -9,7 +9,8 @@ namespace flotilla::job {
 // call.
 class JobData {
  public:
-  enum class Use { kTraining, kEvaluation };
+  // With kChecking, the training rows are read in their own order, to find any bad ones.
+  enum class Use { kTraining, kChecking, kEvaluation };
 
   JobData(Use use, const TrainOptions& options, const DataSchema& schema, TrainerGroup& trainers);
 

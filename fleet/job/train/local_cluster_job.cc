@@ -1,11 +1,13 @@
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/output/starting_point.h"
+#include "flotilla/fleet/job/train/handoff.h"
 #include "flotilla/fleet/job/train/identity.h"
+#include "flotilla/fleet/job/train/job_schema.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/train.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/trainer/data/bytes/content_hash.h"
 #include "flotilla/trainer/data/files/input_files.h"
-#include "flotilla/trainer/data/text/content_hash.h"
 
 namespace flotilla::job {
 
@@ -22,7 +24,7 @@ LocalClusterJob::LocalClusterJob(const TrainOptions& options) {
          "--data-sharded is for trainers that each have their own files, but with --server-num and "
          "--worker-num all see the same");
   }
-  state_ = std::make_unique<State>(State{options, OutputFolder(options.output)});
+  state_ = std::make_unique<State>(State{with_format(options), OutputFolder(options.output)});
   list_data(state_->options);
 }
 
@@ -36,15 +38,17 @@ std::optional<TrainSummary> LocalClusterJob::claim_output() {
   OutputFolder& output = state_->output;
   output.claim();
   if (options.overwrite) output.mark_report(/*is_unfinished=*/true);
+  // The processes then find a pipe command's output ready.
+  const bool reads_eval_data = options.keep_best || !options.eval_data.pipe_command.empty();
   const Json identity =
       job_identity(options, {fingerprint_of(options.data), hash_contents(options.data),
-                             options.keep_best ? hash_contents(options.eval_data) : 0});
+                             reads_eval_data ? hash_contents(options.eval_data) : 0});
   if (starting_point_for(output, with_known_fingerprint(output, identity), options.overwrite) ==
       StartingPoint::kFinished)
     return refresh_finished_job(options, identity, /*trainers=*/1, {});
   output.mark_report(/*is_unfinished=*/true);
-  write_whole_file(output.handoff_path(),
-                   json_text({{"job", identity}, {"schema", schema_for(options).serialize()}}));
+  write_handoff(options, identity,
+                complete_schema_for(draft_schema_for(options), options, nullptr));
   state_->has_written_handoff = true;
   return std::nullopt;
 }

@@ -8,10 +8,10 @@
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
-#include "flotilla/trainer/data/formats/format.h"
+#include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/models/ready_model.h"
 #include "flotilla/trainer/paddle/saved_files.h"
-#include "flotilla/trainer/scoring/scorer.h"
 
 namespace flotilla::job {
 namespace {
@@ -100,9 +100,17 @@ std::filesystem::path initial_state(const TrainOptions& options) {
                                   : std::filesystem::path(options.init_from);
 }
 
-DataSchema schema_for(const TrainOptions& options) {
-  if (!continues_a_job(options)) return DataSchema::infer(options.data, options.schema);
-  return load_schema(options.init_from).with_layout(options.schema.layout);
+ScoreOptions eval_options_for(const TrainOptions& options, const std::filesystem::path& model) {
+  return {.model_dir = model,
+          .data = options.eval_data,
+          .max_bad_rows = options.max_bad_rows,
+          .allow_drift = options.allow_drift};
+}
+
+TrainOptions with_format(TrainOptions options) {
+  if (options.schema.format.empty())
+    options.schema.format = format_named_by(expand_paths(options.data));
+  return options;
 }
 
 }  // namespace flotilla::job

@@ -20,7 +20,10 @@ bool continues_a_job(const TrainOptions& options);
 // Returns the folder of the values that `init_from` gives, or an empty path if there is none.
 std::filesystem::path initial_state(const TrainOptions& options);
 
-// Returns the schema of the job that this one continues, or else infers one from the data.
-DataSchema schema_for(const TrainOptions& options);
+// Returns the options that score a saved model on the job's evaluation data.
+ScoreOptions eval_options_for(const TrainOptions& options, const std::filesystem::path& model);
+
+// Returns the options with the format that the files' names say, unless they have one.
+TrainOptions with_format(TrainOptions options);
 
 }  // namespace flotilla::job

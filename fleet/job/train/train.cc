@@ -5,14 +5,19 @@
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/train/advice.h"
 #include "flotilla/fleet/job/train/checks.h"
+#include "flotilla/fleet/job/train/handoff.h"
 #include "flotilla/fleet/job/train/identity.h"
+#include "flotilla/fleet/job/train/job_schema.h"
 #include "flotilla/fleet/job/train/profile.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/job/train/trainer.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/defaults.h"
+#include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/files/partitions.h"
 #include "flotilla/trainer/data/formats/format.h"
 #include "flotilla/trainer/data/schema/schema.h"
+#include "flotilla/trainer/data/schema_factory/infer_schema.h"
 
 namespace flotilla::job {
 namespace {
@@ -30,19 +35,27 @@ struct PrivateDefaults {
   UniqueNameGuard names;
 };
 
+// A server may be unable to see the data, and then goes by the options.
+bool has_partition_columns(const TrainOptions& options) try {
+  return format_named(options.schema.format).has_free_columns &&
+         !partition_columns(list_files(options.data)).empty();
+} catch (const Error&) {
+  return false;
+}
+
 // Where the options alone settle the model's inputs, a server need not see the data, and a trainer
 // can join the job before it looks at any file.
 bool can_infer_later(const TrainOptions& options) {
   return !continues_a_job(options) && !options.output_is_claimed &&
-         !inputs_depend_on_data(options.schema);
+         !inputs_depend_on_data(options.schema) && !has_partition_columns(options);
 }
 
 // Returns a schema that is good enough to build the model. It may lack the scaling.
-DataSchema schema_for_model(const TrainOptions& options) {
-  if (can_infer_later(options)) return DataSchema::infer({}, options.schema);
-  if (!options.output_is_claimed) return schema_for(options);
-  return DataSchema::parse(
-      text_at(read_json(OutputFolder(options.output).handoff_path()), "schema"));
+DataSchema schema_for_model(TrainOptions options, bool infers_later) {
+  if (infers_later) return draft_schema(list_files({}), options.schema);
+  if (options.output_is_claimed) return schema_from_handoff(options);
+  if (!continues_a_job(options)) options.data = list_files(options.data);
+  return draft_schema_for(options);
 }
 
 ReadyModel build_seeded_model(const DataSchema& schema, const TrainOptions& options) {
@@ -54,8 +67,9 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
                                      const TrainControl& control) {
   const PrivateDefaults defaults;
   fleet.set_default_job_id(default_job_id(options));
-  if (fleet.is_worker() && !can_infer_later(options)) list_data(options);
-  const DataSchema schema = schema_for_model(options);
+  const bool infers_later = can_infer_later(options);
+  if (fleet.is_worker() && !infers_later) list_data(options);
+  const DataSchema schema = schema_for_model(options, infers_later);
   const ReadyModel model = build_seeded_model(schema, options);
   fleet.distributed_optimizer(optimizer_for(options, fleet.worker_num()), options.strategy)
       .minimize(model.loss);
@@ -79,7 +93,8 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   std::optional<TrainSummary> summary;
   try {
     list_data(options);
-    summary = run_trainer(options, control, can_infer_later(options) ? schema_for(options) : schema,
+    if (options.output_is_claimed) adopt_listings_from_handoff(options);
+    summary = run_trainer(options, control, infers_later ? draft_schema_for(options) : schema,
                           model, fleet);
   } catch (const std::exception& error) {
     fleet.abort_worker(error.what());
@@ -97,7 +112,7 @@ std::optional<TrainSummary> train(const TrainOptions& options, Fleet& fleet,
   if (fleet.server_num() == 0) warn_of_options_that_need_servers(options);
   const std::stop_callback on_stop(control.stop, [&fleet] { fleet.preempt(); });
   try {
-    return run_role(options, fleet, control);
+    return run_role(with_format(options), fleet, control);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kPeerLost || !control.stop.stop_requested()) throw;
     throw Error(ErrorCode::kCancelled, error.what());
@@ -110,12 +125,14 @@ TrainSummary train(const TrainOptions& options, const TrainControl& control) {
   return train(options, fleet, control).value_or(TrainSummary());
 }
 
-std::string describe_programs(const TrainOptions& options, const std::vector<std::string>& servers,
+std::string describe_programs(const TrainOptions& given, const std::vector<std::string>& servers,
                               int trainers) {
+  const TrainOptions options = with_format(given);
   check_settings(options);
   const PrivateDefaults defaults;
   optimizer_for(options, trainers)
-      .minimize(build_seeded_model(schema_for_model(options), options).loss);
+      .minimize(
+          build_seeded_model(schema_for_model(options, can_infer_later(options)), options).loss);
   DistributeTranspiler transpiler(options.strategy);
   transpiler.transpile({.pservers = servers, .trainers = trainers});
 

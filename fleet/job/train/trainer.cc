@@ -5,11 +5,14 @@
 #include "flotilla/fleet/job/output/output_writer.h"
 #include "flotilla/fleet/job/output/starting_point.h"
 #include "flotilla/fleet/job/records/evaluation.h"
+#include "flotilla/fleet/job/records/held_out.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/train/advice.h"
 #include "flotilla/fleet/job/train/agreement.h"
+#include "flotilla/fleet/job/train/handoff.h"
 #include "flotilla/fleet/job/train/identity.h"
 #include "flotilla/fleet/job/train/job_data.h"
+#include "flotilla/fleet/job/train/job_schema.h"
 #include "flotilla/fleet/job/train/profile.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/rendezvous/layout.h"
@@ -36,6 +39,7 @@ struct AgreedJob {
   Json identity;
   DataSchema schema;
   std::string eval_data;  // A hash of the held-out rows. It is empty if there are none.
+  bool is_held_out;
   bool is_afresh;
 };
 
@@ -57,7 +61,7 @@ class EpochLoop {
       eval_data_.emplace(JobData::Use::kEvaluation, options, job_.schema, fleet).check_all_rows();
     // The first checkpoint replaces another job's, so the rows must be known to be good by then.
     if (job_.is_afresh && !options.no_checkpoints)
-      JobData(JobData::Use::kTraining, options, job_.schema, fleet).check_all_rows();
+      JobData(JobData::Use::kChecking, options, job_.schema, fleet).check_all_rows();
   }
 
   // A trainer that rejoins goes on alone from its last position. So whatever follows a call of
@@ -138,11 +142,12 @@ class EpochLoop {
     };
     const auto score = [this](const OutputFolder& folder) -> std::optional<Metrics> {
       if (options_.data_sharded && fleet_.worker_num() > 1) return std::nullopt;
-      return evaluate({folder.model_path(), options_.eval_data, {}, options_.max_bad_rows});
+      return evaluate(eval_options_for(options_, folder.model_path()));
     };
     writer_ = std::make_unique<OutputWriter>(
         OutputWriter::Run{options_, control_, output_, point_, data_.rows(), job_.eval_data},
-        ReportSubject{job_.identity, job_.schema, options_.data, options_.eval_data},
+        ReportSubject{job_.identity, job_.schema, options_.data, options_.eval_data,
+                      job_.is_held_out},
         OutputWriter::Model{save, remake, score});
   }
 
@@ -159,7 +164,9 @@ class EpochLoop {
     EpochSummary summary{.epoch = epoch, .loss = point_.state.trained().loss()};
     if (eval_data_) summary.eval = evaluate_on(*eval_data_);
     log(LogLevel::kInfo, "epoch {} of {}: loss {:.5f}{}", epoch, options_.epochs, summary.loss,
-        summary.eval ? ", held-out " + MainMetric(*summary.eval).text() : "");
+        summary.eval ? fmt::format(", {} {}", evaluation_word(job_.is_held_out),
+                                   MainMetric(*summary.eval).text())
+                     : "");
     if (writer_) {
       proto::EpochRecord record = point_.state.trained();
       record.set_epoch(epoch);
@@ -279,7 +286,7 @@ StartingPoint agree_on_start(const TrainOptions& options, Json& identity,
                              const OutputFolder& output, Fleet& fleet) {
   StartingPoint start = StartingPoint::kResume;
   if (fleet.is_first_worker()) {
-    if (options.output_is_claimed && read_json(output.handoff_path())["job"] != identity)
+    if (options.output_is_claimed && identity_from_handoff(options) != identity)
       fail(ErrorCode::kBadData, "the data has changed since the job was launched");
     identity = with_known_fingerprint(output, identity);
     start = starting_point_for(output, identity, options.overwrite);
@@ -312,9 +319,13 @@ std::optional<TrainSummary> run_trainer(const TrainOptions& options, const Train
     if (!fleet.is_first_worker()) return std::nullopt;
     return refresh_finished_job(options, identity, fleet.worker_num(), control.stop);
   }
-  AgreedJob job{std::move(identity), agree_on_schema(schema, fleet),
+  AgreedJob job{std::move(identity),
+                options.output_is_claimed
+                    ? schema
+                    : complete_schema_for(agree_on_schema(schema, fleet), options, &fleet),
                 options.eval_data.paths.empty() ? "" : hash_in_hex(hashes.eval_contents),
-                start == StartingPoint::kAfresh};
+                is_held_out(options.eval_data, options.data), start == StartingPoint::kAfresh};
+  refuse_drifted_eval_data(job.schema, options, fleet);
   if (fleet.is_first_worker()) warn_of_odd_options(options, job.schema);
   return EpochLoop(options, control, std::move(job), model, fleet, output).run();
 }

@@ -47,7 +47,8 @@ Dataset::Dataset(const DataSchema& schema, const DatasetOptions& options, Traine
   expect_same_files(state_->options.files, *trainers);
   state_->is_shared = true;
   state_->share = {trainers->worker_index(), trainers->worker_num()};
-  state_->index.emplace(state_->options.files, state_->plan, trainers);
+  FileOpener opener(state_->options.files, state_->plan);
+  state_->index.emplace(opener, trainers);
 }
 
 Dataset::~Dataset() = default;
@@ -110,6 +111,7 @@ void Dataset::set_epoch(int64_t epoch) {
 
 Position Dataset::position() const {
   Position position{state_->epoch, state_->rows_used};
+  position.has_early_order = state_->has_early_order;
   if (state_->remaining) position.ranges = state_->remaining->after(state_->rows_used);
   return position;
 }
@@ -134,13 +136,10 @@ void Dataset::seek(const Position& position) {
   set_epoch(own.epoch);
   state_->rows_used = own.rows;
   state_->has_sought = true;
+  state_->has_early_order = position.has_early_order;
   if (own.ranges) state_->remaining = std::make_unique<RemainingRows>(*own.ranges, own.rows);
 }
 
-int64_t Dataset::row_count() {
-  std::optional<RowIndex>& index = state_->index;
-  if (index) return index->row_count();
-  return index.emplace(state_->options.files, state_->plan, nullptr).row_count();
-}
+int64_t Dataset::row_count() { return state_->indexed().row_count(); }
 
 }  // namespace flotilla

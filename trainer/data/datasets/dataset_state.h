@@ -4,7 +4,9 @@
 #include "flotilla/runtime/base/random.h"
 #include "flotilla/trainer/data/dataset.h"
 #include "flotilla/trainer/data/datasets/remaining_rows.h"
+#include "flotilla/trainer/data/rows/row_parser.h"
 #include "flotilla/trainer/data/rows/shuffled_rows.h"
+#include "flotilla/trainer/data/rows/spooled_rows.h"
 
 namespace flotilla {
 
@@ -25,6 +27,13 @@ struct Dataset::State {
   std::unique_ptr<Rows> read_files(Share part, int64_t shuffle_buffer,
                                    const std::stop_token& stop = {});
 
+  // Returns the rows that a trainer shuffles, and a copy of them if the files cannot be read from
+  // the middle and the rows do not fit in the buffer. The last copy is kept for the next pass.
+  std::vector<RowRun> shuffled_share(Share part);
+  const SpooledRows* spool_of(Share part, const std::stop_token& stop);
+
+  const RowIndex& indexed(const std::stop_token& stop = {});
+
   // Starts to read the ranges of `remaining`.
   std::unique_ptr<Rows> read_remaining(const std::stop_token& stop);
 
@@ -42,6 +51,9 @@ struct Dataset::State {
   bool can_read_any_share = false;
   // It is set for the rest of an epoch in which the number of trainers changed.
   std::unique_ptr<RemainingRows> remaining = {};
+  bool has_early_order = false;  // See Position.
+  std::unique_ptr<SpooledRows> spool = {};
+  Share spooled_share = {};
 };
 
 }  // namespace flotilla

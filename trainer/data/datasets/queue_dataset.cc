@@ -6,15 +6,15 @@ namespace flotilla {
 
 std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t shuffle_buffer,
                                                           const std::stop_token& stop) {
-  class FileRows : public Rows {
+  class ParsedRows : public Rows {
    public:
-    FileRows(State& state, ShuffledRows texts)
+    ParsedRows(State& state, std::unique_ptr<RawRows> texts)
         : texts_(std::move(texts)),
           parser_(state.plan),
           bad_rows_(state.options.max_bad_rows, std::exchange(state.has_logged_bad_rows, true)) {}
 
     bool next(Row& row) override {
-      while (const std::optional<TextRow> text = texts_.next()) {
+      while (const std::optional<RawRow> text = texts_->next()) {
         if (bad_rows_.parse(parser_, *text, row)) return true;
       }
       return false;
@@ -24,26 +24,63 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t sh
     }
 
    private:
-    ShuffledRows texts_;
+    std::unique_ptr<RawRows> texts_;
     RowParser parser_;
     BadRows bad_rows_;
   };
 
-  // An index lets plain files be shuffled in pieces. A pipe command's output can only be read from
-  // its start, so it needs an index only to be shared.
-  const bool reads_whole_files = !options.files.pipe_command.empty() && !is_shared;
-  if (!index && shuffle_buffer != 0 && !reads_whole_files)
-    index.emplace(options.files, plan, nullptr);
-  RowPieces pieces;
-  if (index && !reads_whole_files) {
-    pieces = cut_into_pieces(*index, part, shuffle_buffer);
-  } else {
-    for (size_t file = 0; file < options.files.paths.size(); ++file)
-      pieces.list.push_back({{file}});
+  const auto opener = std::make_shared<FileOpener>(options.files, plan, stop);
+  if (shuffle_buffer == 0) {
+    std::vector<RowSpan> spans;
+    if (index) {
+      spans = index->spans({{{part.begin(index->row_count()), part.end(index->row_count())}}});
+    } else {
+      for (size_t file = 0; file < options.files.paths.size(); ++file) spans.push_back({file});
+    }
+    return std::make_unique<ParsedRows>(*this, std::make_unique<FileRows>(opener, spans));
   }
-  return std::make_unique<FileRows>(
-      *this, ShuffledRows(std::make_shared<FileOpener>(options.files, plan, stop),
-                          std::move(pieces), shuffle_buffer, random_for_epoch().fork(part.index)));
+
+  const RowIndex& rows = indexed(stop);
+  const Random random = random_for_epoch().fork(part.index);
+  const std::vector<RowRun> runs = shuffled_share(part);
+  const bool is_piped = !options.files.pipe_command.empty();
+  ShuffleLanes lanes{{runs}};
+  const bool fits = part.end(rows.row_count()) - part.begin(rows.row_count()) <= shuffle_buffer;
+  if (!has_early_order && !fits) lanes = lanes_across(runs, random);
+  if (has_early_order && (!fits || (is_piped && !is_shared)))
+    lanes = early_lanes(runs.front(), rows, is_piped, random);
+  const SpooledRows* copy = spool_of(part, stop);
+  const auto open_lane = [=, &rows](const std::vector<RowRun>& lane) -> std::unique_ptr<RawRows> {
+    if (copy != nullptr) return copy->read(lane);
+    return std::make_unique<FileRows>(opener, rows.spans(lane));
+  };
+  return std::make_unique<ParsedRows>(
+      *this, std::make_unique<ShuffledRows>(std::move(lanes), open_lane, shuffle_buffer, random));
+}
+
+const RowIndex& Dataset::State::indexed(const std::stop_token& stop) {
+  if (index) return *index;
+  FileOpener opener(options.files, plan, stop);
+  return index.emplace(opener, nullptr);
+}
+
+std::vector<RowRun> Dataset::State::shuffled_share(Share part) {
+  const int64_t total = indexed().row_count();
+  if (has_early_order) return {{part.begin(total), part.end(total)}};
+  return striped_share(part, total);
+}
+
+const SpooledRows* Dataset::State::spool_of(Share part, const std::stop_token& stop) {
+  const RowIndex& rows = indexed(stop);
+  const int64_t own = part.end(rows.row_count()) - part.begin(rows.row_count());
+  if (has_early_order || rows.is_seekable() || own <= options.shuffle_buffer) return nullptr;
+  if (!spool || spooled_share.index != part.index || spooled_share.count != part.count) {
+    spool.reset();
+    spool = std::make_unique<SpooledRows>(std::make_shared<FileOpener>(options.files, plan, stop),
+                                          rows, shuffled_share(part));
+    spooled_share = part;
+  }
+  return spool.get();
 }
 
 std::unique_ptr<Dataset::Rows> Dataset::State::read_remaining(const std::stop_token& stop) {

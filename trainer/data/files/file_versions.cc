@@ -17,24 +17,31 @@ namespace {
 
 int64_t nanoseconds_in(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
-}  // namespace
-
-uint64_t hash_whole_file(const File& file) {
+uint64_t hash_run(const File& file, uint64_t first, uint64_t size) {
+  constexpr uint64_t kBlockBytes = 1 << 20;
   const std::shared_ptr<const Cancellation> cancellation = Cancellation::of_this_thread();
-  std::vector<std::byte> block(std::min<uint64_t>(kHashedBlockBytes, file.size() + 1));
+  std::vector<std::byte> block(std::min(kBlockBytes, size + 1));
   uint64_t hash = 0;
-  for (uint64_t offset = 0;; offset += block.size()) {
+  for (uint64_t done = 0;; done += block.size()) {
     if (cancellation) cancellation->check();
-    const size_t count = file.read_at(offset, block);
+    const size_t wanted = std::min<uint64_t>(block.size(), size - done);
+    const size_t count = file.read_at(first + done, std::span(block).first(wanted));
     hash = hash_bytes(block.data(), count, hash);
     if (count < block.size()) return hash;
   }
 }
 
-FileVersions::FileVersions(const std::vector<std::string>& paths, bool is_piped)
-    : is_piped_(is_piped) {
+}  // namespace
+
+uint64_t hash_whole_file(const File& file) { return hash_run(file, 0, file.size()); }
+
+uint64_t hash_whole_extent(const Extent& extent) {
+  return hash_run(*extent.file, extent.offset, extent.size);
+}
+
+FileVersions::FileVersions(const std::vector<std::string>& paths) {
   for (const std::string& path : paths)
-    versions_[path].stamp = is_url(path) ? Stamp() : stamp_of(File(path, O_RDONLY));
+    versions_[path].stamp = has_no_file(path) ? Stamp() : stamp_of(File(path, O_RDONLY));
 }
 
 void FileVersions::expect_unchanged(const File& file) {
@@ -46,23 +53,22 @@ void FileVersions::expect_unchanged(const File& file) {
   if (!is_modified && now.status_changed == version.stamp.status_changed) return;
   // A change of owner or of links moves the status time too, and so does a copy that keeps the
   // other time. Only the contents can tell those apart for certain.
-  const bool has_hash = !is_piped_ && !version.block_hashes.empty();
-  if (has_hash ? hash_whole_file(file) != version.block_hashes.front()
-               : is_modified || now.inode != version.stamp.inode)
+  if (version.hash ? hash_whole_file(file) != *version.hash
+                   : is_modified || now.inode != version.stamp.inode)
     fail_changed(file.path(), false);
   version.stamp = now;
 }
 
-void FileVersions::expect_block(const std::string& path, size_t block, uint64_t hash) {
+void FileVersions::expect_hash(const std::string& path, uint64_t hash, bool is_piped) {
   const MutexLock lock(mutex_);
-  std::vector<uint64_t>& hashes = versions_.at(path).block_hashes;
-  if (block == hashes.size()) hashes.push_back(hash);
-  if (hashes.at(block) != hash) fail_changed(path, is_piped_);
+  std::optional<uint64_t>& known = versions_.at(path).hash;
+  if (known.value_or(hash) != hash) fail_changed(path, is_piped);
+  known = hash;
 }
 
-std::vector<uint64_t> FileVersions::block_hashes(const std::string& path) const {
+std::optional<uint64_t> FileVersions::hash_of(const std::string& path) const {
   const MutexLock lock(mutex_);
-  return versions_.at(path).block_hashes;
+  return versions_.at(path).hash;
 }
 
 FileVersions::Stamp FileVersions::stamp_of(const File& file) {

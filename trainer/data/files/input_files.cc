@@ -10,7 +10,7 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/os/file.h"
-#include "flotilla/trainer/data/files/file_versions.h"
+#include "flotilla/trainer/data/files/file_listing.h"
 
 namespace flotilla {
 namespace {
@@ -41,7 +41,24 @@ void add_path(const std::string& path, std::vector<std::string>& paths) {
   for (const std::string& entry : entries) add_path(entry, paths);
 }
 
+uint64_t size_of(const std::string& path) {
+  return has_no_file(path) ? 0 : File(path, O_RDONLY).size();
+}
+
 }  // namespace
+
+std::string display_name(const std::string& path) {
+  if (path == kTableInMemory) return "the table in memory";
+  return path == "-" ? "standard input" : without_secrets(path);
+}
+
+bool can_read_again(const std::string& path) {
+  return has_no_file(path) || (path != "-" && fs::is_regular_file(path));
+}
+
+std::string file_identity(const std::string& path) {
+  return has_no_file(path) ? path : fs::canonical(path).string();
+}
 
 bool is_url(std::string_view path) {
   const size_t end = path.find("://");
@@ -49,6 +66,7 @@ bool is_url(std::string_view path) {
 }
 
 DataFiles expand_paths(const DataFiles& files) try {
+  if (files.listing) return files;
   DataFiles expanded{{}, files.pipe_command};
   for (const std::string& pattern : files.paths) {
     if (is_url(pattern) && files.pipe_command.empty()) {
@@ -68,24 +86,22 @@ DataFiles expand_paths(const DataFiles& files) try {
 }
 
 DataFiles list_files(const DataFiles& files) {
-  if (files.versions) return files;
+  if (files.listing) return files;
   DataFiles listed = expand_paths(files);
   std::set<std::string> seen;
   for (const std::string& path : listed.paths) {
-    if (!is_url(path) && (path == "-" || !fs::is_regular_file(path))) {
+    if (!can_read_again(path)) {
       fail(ErrorCode::kConfiguration,
            "{} is not a regular file; training reads its data more than once, so save it first",
            quote(path));
     }
-    if (!seen.insert(is_url(path) ? path : fs::canonical(path).string()).second) {
+    if (!seen.insert(file_identity(path)).second) {
       fail(ErrorCode::kConfiguration, "the file {} is given twice", quote(path));
     }
   }
-  listed.versions = std::make_shared<FileVersions>(listed.paths, !files.pipe_command.empty());
+  listed.listing = std::make_shared<FileListing>(files.paths, listed.paths);
   return listed;
 }
-
-uint64_t size_of(const std::string& path) { return is_url(path) ? 0 : File(path, O_RDONLY).size(); }
 
 uint64_t fingerprint_of(const DataFiles& files, double budget_bytes) {
   constexpr uint64_t kSampleBytes = 64 << 10;
@@ -96,7 +112,7 @@ uint64_t fingerprint_of(const DataFiles& files, double budget_bytes) {
   uint64_t hash = hash_text(files.pipe_command);
   std::vector<std::byte> sample(kSampleBytes);
   for (const std::string& path : files.paths) {
-    if (is_url(path)) {
+    if (has_no_file(path)) {
       hash = hash_text(path, hash);
       continue;
     }

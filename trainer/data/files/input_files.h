@@ -10,6 +10,12 @@
 
 namespace flotilla {
 
+// The path that stands for a table in memory. No file can have it.
+inline constexpr std::string_view kTableInMemory{"\0table", 6};
+
+// Returns what messages call the file at this path.
+std::string display_name(const std::string& path);
+
 // Replaces each glob and folder with the files that it names. The path "-", which is the standard
 // input, stays as it is. Throws if a path names no file.
 DataFiles expand_paths(const DataFiles& files);
@@ -21,8 +27,14 @@ DataFiles list_files(const DataFiles& files);
 // Returns whether the path is a URL, which only a pipe command can open.
 bool is_url(std::string_view path);
 
-// Returns the size in bytes of a file that list_files gave, or 0 for a URL.
-uint64_t size_of(const std::string& path);
+// Returns whether the path is a URL or a table in memory.
+inline bool has_no_file(std::string_view path) { return is_url(path) || path == kTableInMemory; }
+
+// Returns whether what is at the path can be read more than once.
+bool can_read_again(const std::string& path);
+
+// Returns a text that is the same for all the paths of one file.
+std::string file_identity(const std::string& path);
 
 // Hashes the pipe command and the contents and order of listed files, but not their names. If the
 // files are larger than the budget, it reads evenly spaced samples of each. For a URL it hashes the

@@ -1,28 +1,31 @@
 #include "flotilla/trainer/data/formats/column_order.h"
 
 #include <algorithm>
-#include <map>
+
 #include <numeric>
 
 namespace flotilla {
 
-ColumnOrder::ColumnOrder(const ReadingPlan& plan)
-    : plan_(&plan), columns_(plan.schema.columns_size()) {
-  std::iota(columns_.begin(), columns_.end(), 0);
-  const std::vector<std::string_view> names(plan.schema.positions().begin(),
-                                            plan.schema.positions().end());
-  if (!names.empty()) *this = ColumnOrder(plan, names);
+ColumnOrder::ColumnOrder(const ReadingPlan& plan, const std::vector<FolderCell>& folder_cells)
+    : ColumnOrder(plan, folder_cells,
+                  std::vector<std::string_view>(plan.schema.positions().begin(),
+                                                plan.schema.positions().end())) {
+  if (columns_.empty()) {
+    columns_.resize(plan.schema.columns_size());
+    std::iota(columns_.begin(), columns_.end(), 0);
+  }
+  for (const int column : from_folders_) {
+    if (plan.schema.columns(column).is_from_folders()) std::erase(columns_, column);
+  }
 }
 
-ColumnOrder::ColumnOrder(const ReadingPlan& plan, std::span<const std::string_view> names)
+ColumnOrder::ColumnOrder(const ReadingPlan& plan, const std::vector<FolderCell>& folder_cells,
+                         std::span<const std::string_view> names)
     : plan_(&plan) {
-  std::map<std::string, int> by_key;
-  for (int c = 0; c < plan.schema.columns_size(); ++c)
-    by_key.emplace(column_key(plan.schema.columns(c).name()), c);
-  for (const std::string_view name : names) {
-    const auto found = by_key.find(column_key(name));
-    columns_.push_back(name.empty() || found == by_key.end() ? kNoColumn : found->second);
-  }
+  static_assert(kNoColumn == ColumnsByName::kNone);
+  const ColumnsByName positions(plan.schema);
+  for (const std::string_view name : names) columns_.push_back(positions.find(name));
+  for (const FolderCell& cell : folder_cells) from_folders_.push_back(cell.column);
 }
 
 bool ColumnOrder::has_label() const {
@@ -35,6 +38,7 @@ std::vector<std::string> ColumnOrder::missing_names() const {
   for (const int column : columns_) {
     if (column != kNoColumn) present[column] = true;
   }
+  for (const int column : from_folders_) present[column] = true;
   std::vector<std::string> names;
   for (int c = 0; c < plan_->schema.columns_size(); ++c) {
     if (plan_->needs(c) && !present[c]) names.push_back(plan_->schema.columns(c).name());

@@ -11,11 +11,16 @@ class ColumnOrder {
   // Marks a position that holds none of the schema's columns.
   static constexpr int kNoColumn = -1;
 
-  // Makes the order that the schema gives a file with no header.
-  explicit ColumnOrder(const ReadingPlan& plan);
+  // Makes the order that the schema gives a file with no header. The file need not have the columns
+  // that its folders give.
+  explicit ColumnOrder(const ReadingPlan& plan, const std::vector<FolderCell>& folder_cells = {});
 
   // Makes the order of a file whose header has these names.
-  ColumnOrder(const ReadingPlan& plan, std::span<const std::string_view> names);
+  ColumnOrder(const ReadingPlan& plan, const std::vector<FolderCell>& folder_cells,
+              std::span<const std::string_view> names);
+
+  // Adds a first position that holds no column.
+  void skip_first_cell() { columns_.insert(columns_.begin(), kNoColumn); }
 
   const std::vector<int>& columns() const { return columns_; }
   size_t size() const { return columns_.size(); }
@@ -36,6 +41,7 @@ class ColumnOrder {
  private:
   const ReadingPlan* plan_;
   std::vector<int> columns_;
+  std::vector<int> from_folders_;
 };
 
 }  // namespace flotilla

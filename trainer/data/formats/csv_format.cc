@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "flotilla/runtime/base/text.h"
+#include "flotilla/trainer/data/formats/csv_discovery.h"
 
 namespace flotilla {
 namespace {
@@ -16,7 +17,7 @@ class CsvFormat : public Format {
       : line_breaks_(line_breaks), header_(plan, line_breaks), splitter_(header_.delimiter()) {}
 
   void read_head(LineReader& lines) override {
-    header_.read(lines);
+    header_.read(lines, folder_cells());
     splitter_ = CellSplitter(header_.delimiter());
   }
 
@@ -32,8 +33,12 @@ class CsvFormat : public Format {
   }
 
   void split(std::string_view row, std::vector<Cell>& cells) override {
-    const std::span<const std::string_view> texts = splitter_.split(row);
-    if (!has_cell_count(texts, order().size())) fail_cell_count(row, texts.size());
+    std::span<const std::string_view> texts = splitter_.split(row);
+    if (const size_t count = texts.size(); !has_cell_count(texts, order().size())) {
+      // Two stray quotes may have joined some cells.
+      if (may_have_plain_quotes()) texts = splitter_.split_at_every_delimiter(row);
+      if (!has_cell_count(texts, order().size())) fail_cell_count(row, count);
+    }
     const std::string_view* text = texts.data();
     for (const int column : order().columns()) {
       if (column != ColumnOrder::kNoColumn) cells.emplace_back(column, *text);
@@ -44,10 +49,43 @@ class CsvFormat : public Format {
  private:
   const ColumnOrder& order() const { return header_.order(); }
 
+  // Most programs that write tabs, Hive's delimiter or a long one never quote a cell.
+  bool may_have_plain_quotes() const {
+    const std::string& delimiter = splitter_.delimiter();
+    return delimiter.front() < ' ' || (delimiter.size() > 1 && delimiter != Delimiter::kSpaces);
+  }
+
+  // Returns whether two lines each have a row's cells, with a number in the same place. A line from
+  // within a quoted cell very seldom does.
+  bool are_both_rows(std::string_view first, std::string_view second) const {
+    constexpr size_t kTellingCells = 5;
+    CellSplitter first_splitter(splitter_.delimiter());
+    CellSplitter second_splitter(splitter_.delimiter());
+    const auto firsts = first_splitter.split_at_every_delimiter(first);
+    const auto seconds = second_splitter.split_at_every_delimiter(second);
+    if (firsts.size() != order().size() || seconds.size() != order().size()) return false;
+    for (size_t i = 0; i < firsts.size(); ++i) {
+      if (parse_number<double>(firsts[i]) && parse_number<double>(seconds[i])) return true;
+    }
+    return may_have_plain_quotes() && firsts.size() >= kTellingCells;
+  }
+
+  // Returns whether the quote that `joined_` leaves open is just a character of its cell.
+  bool is_plain_quote(LineReader& lines) {
+    if (!may_have_plain_quotes()) return false;
+    LineReader ahead = lines.preview(1);
+    while (const std::optional<std::string_view> line = ahead.next()) {
+      if (!line->empty()) return are_both_rows(joined_, *line);
+    }
+    return splitter_.split_at_every_delimiter(joined_).size() == order().size();
+  }
+
   // A line of empty cells is blank, unless it can be a row to predict with every value missing.
   bool is_blank(std::string_view line) {
-    const char delimiter = splitter_.delimiter();
-    const auto is_filler = [&](char c) { return c == delimiter || c == '"' || is_space(c); };
+    const std::string& delimiter = splitter_.delimiter();
+    const auto is_filler = [&](char c) {
+      return c == delimiter.front() || c == delimiter.back() || c == '"' || is_space(c);
+    };
     if (!std::ranges::all_of(line, is_filler)) return false;
     if (order().size() == 1) return trim(line).empty();
     return order().has_label() || !has_cell_count(splitter_.split(line), order().size());
@@ -57,19 +95,22 @@ class CsvFormat : public Format {
   // not close properly, nothing tells where the row was meant to end. So the error is thrown here,
   // where it cannot be skipped as a bad row.
   std::string_view join_lines(std::string_view first, LineReader& lines) {
+    joined_ = first;
+    if (is_plain_quote(lines)) return joined_;
     const std::string where = describe_line(lines.name(), lines.line_number());
     // Two stray quotes can enclose whole rows. Lines that each have a row's number of delimiters
-    // are taken for such rows if they have at least this many delimiters in all.
+    // are taken for such rows if they have at least this many delimiters in all, or a number in the
+    // same place.
     constexpr size_t kSuspiciousDelimiters = 6;
     constexpr const char* kRemedy =
         R"(if quotes are plain text here, drop them with --pipe-command "tr -d '\"'")";
     const size_t delimiters = order().size() - 1;
     const auto looks_like_a_row = [&](std::string_view line) {
-      return std::cmp_equal(std::ranges::count(line, splitter_.delimiter()), delimiters);
+      return splitter_.split_at_every_delimiter(line).size() == order().size();
     };
-    bool all_look_like_rows = looks_like_a_row(first);
+    bool all_look_like_rows = looks_like_a_row(joined_);
+    const size_t first_size = joined_.size();
     size_t line_count = 1;
-    joined_ = first;
     while (const std::optional<std::string_view> line = lines.next()) {
       (joined_ += '\n') += *line;
       if (joined_.size() > kLongestLine)
@@ -83,7 +124,9 @@ class CsvFormat : public Format {
         ++line_count;
       }
       if (quotes == CellSplitter::Quotes::kOpen) continue;
-      if (!all_look_like_rows || line_count * delimiters < kSuspiciousDelimiters) return joined_;
+      if (!all_look_like_rows || (line_count * delimiters < kSuspiciousDelimiters &&
+                                  !are_both_rows(joined_.substr(0, first_size), *line)))
+        return joined_;
       fail(ErrorCode::kBadData,
            "{}: a quote opens here and closes on line {}, but each of those lines looks like a row "
            "of its own; {}",
@@ -97,11 +140,12 @@ class CsvFormat : public Format {
     const char* hint = "";
     if (count + 1 == order().size() && order().has_label() && !header_.was_found())
       hint = "; it may lack its label";
-    if (count > order().size() && splitter_.delimiter() == ',')
+    if (count > order().size() && splitter_.delimiter() == ",")
       hint = "; a cell with a comma in it needs quotes, and a number cannot have a decimal comma";
+    if (count == 1) hint = "; if something else is between them, name it with --delimiter";
     fail(ErrorCode::kBadData,
          "there should be {} cells with {} between them, but there are {} in {}{}", order().size(),
-         quote(std::string(1, splitter_.delimiter())), count, quote(row), hint);
+         quote(splitter_.delimiter()), count, quote(row), hint);
   }
 
   QuotedLineBreaks line_breaks_;
@@ -121,7 +165,8 @@ FormatKind csv_format() {
       .needs_data = [](const SchemaOptions& options) { return options.layout.columns.empty(); },
       .find_columns = discover_csv_columns,
       .make =
-          [](const ReadingPlan& plan) { return make_csv_reader(plan, QuotedLineBreaks::kInCell); }};
+          [](const ReadingPlan& plan) { return make_csv_reader(plan, QuotedLineBreaks::kInCell); },
+      .has_free_columns = true};
 }
 
 // It differs from csv only in the delimiter that discover_csv_columns prefers.

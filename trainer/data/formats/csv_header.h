@@ -1,5 +1,4 @@
-// Reads the header of a CSV file. Training reads it once to discover the columns of a new schema,
-// and every reader then matches each file's header with that schema.
+// Matches the start of a CSV file with a schema. csv_discovery.h makes a schema from such a start.
 #pragma once
 
 #include <string>
@@ -10,10 +9,6 @@
 #include "flotilla/trainer/data/text/cell_splitter.h"
 
 namespace flotilla {
-
-// Sets the columns and the delimiter of a new schema. They come from the options if those name the
-// columns, and otherwise from the first lines of the first file that is not empty.
-void discover_csv_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema);
 
 // Returns whether a row has `count` cells. Further cells may follow if they are empty, because
 // spreadsheets add such cells.
@@ -32,9 +27,9 @@ class CsvHeader {
 
   // Looks for the header in the first lines, and consumes it together with any title above it.
   // Throws if a needed column is missing, or if the schema requires a header and there is none.
-  void read(LineReader& lines);
+  void read(LineReader& lines, const std::vector<FolderCell>& folder_cells);
 
-  char delimiter() const { return delimiter_; }
+  const std::string& delimiter() const { return delimiter_; }
   const ColumnOrder& order() const { return order_; }
   bool was_found() const { return !line_.empty(); }
 
@@ -45,16 +40,18 @@ class CsvHeader {
 
  private:
   void remember(std::string_view line, std::span<const std::string_view> names);
+  void expect_row(std::string_view line, LineReader following_lines) const;
   bool match_first_row(std::string_view line, LineReader& following_lines);
   bool is_unlabelled_with_spare_delimiter(std::span<const std::string_view> cells,
                                           const ColumnOrder& order) const;
 
   const ReadingPlan& plan_;
   QuotedLineBreaks line_breaks_;
-  std::string candidate_delimiters_;
-  char delimiter_;
+  std::vector<FolderCell> folder_cells_;
+  std::string delimiter_;
   ColumnOrder order_;
   std::string line_;  // The header as the file spells it.
+  bool has_row_names_ = false;
 
   // The header's needed names that are not numbers, longest first. A line that lacks one of them
   // cannot be a header, which spares most rows a closer look.

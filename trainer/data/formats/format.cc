@@ -11,6 +11,9 @@ namespace flotilla {
 #define FLOTILLA_FOR_EACH_FORMAT(DO) \
   DO(csv)                            \
   DO(tsv)                            \
+  DO(jsonl)                          \
+  DO(parquet)                        \
+  DO(arrow)                          \
   DO(criteo)                         \
   DO(libsvm)                         \
   DO(libfm)                          \
@@ -36,6 +39,11 @@ bool ReadingPlan::needs(int column) const {
   const Column::Role role = schema.columns(column).role();
   return role > Column::LABEL || (role == Column::LABEL && labelled) ||
          std::ranges::count(kept, column) != 0;
+}
+
+void Format::set_file(std::string name, std::vector<FolderCell> folder_cells) {
+  file_name_ = std::move(name);
+  folder_cells_ = std::move(folder_cells);
 }
 
 std::optional<RowText> Format::next_row(LineReader& lines) {
@@ -72,13 +80,6 @@ std::string_view take_word(std::string_view& text) {
   return {start, end};
 }
 
-void for_each_line(const DataFiles& files, const std::function<bool(std::string_view)>& use) {
-  for (const std::string& path : files.paths) {
-    LineReader lines(std::make_unique<ByteStream>(path, files));
-    while (const std::optional<std::string_view> line = lines.next()) {
-      if (!trim(*line).empty() && !use(*line)) return;
-    }
-  }
-}
+int64_t deciding_rows(const Schema& schema) { return schema.version() == 0 ? 100'000 : INT64_MAX; }
 
 }  // namespace flotilla

@@ -1,7 +1,7 @@
 // A data format says how the lines of a file become rows, and how a row becomes cells.
 //
-// To add the format NAME, write NAME_format.cc, define `FormatKind NAME_format()` in it, and add
-// NAME to the list in format.cc.
+// To add the text format NAME, write NAME_format.cc, define `FormatKind NAME_format()` in it, and
+// add NAME to the list in format.cc.
 #pragma once
 
 #include <functional>
@@ -9,6 +9,7 @@
 #include <span>
 
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/trainer/data/schema/cell.h"
 #include "flotilla/trainer/data/schema/schema.h"
 #include "flotilla/trainer/data/text/line_reader.h"
 
@@ -22,12 +23,16 @@ struct ReadingPlan {
   Schema schema;
   bool labelled = true;        // If false, rows need no label, and any label is ignored.
   std::vector<int> kept = {};  // The columns whose text is copied into Row::kept.
+
+  // Whether every file must be in the schema's format. Otherwise a model that was trained on one
+  // format with named columns reads the others too.
+  bool insists_on_format = false;
 };
 
-// One value of a column. A row may have any number of cells for one column.
-struct Cell {
-  int column;  // The column's position in the schema.
-  std::string_view text;
+// A value that a folder's name gives to all of a file's rows.
+struct FolderCell {
+  int column;
+  std::string text;
 };
 
 struct RowText {
@@ -41,6 +46,16 @@ class Format {
  public:
   virtual ~Format() = default;
 
+  // Says which file the rows come from. Call it before anything else.
+  void set_file(std::string name, std::vector<FolderCell> folder_cells = {});
+
+  const std::string& file_name() const { return file_name_; }
+  const std::vector<FolderCell>& folder_cells() const { return folder_cells_; }
+
+  // These say, for a message, where a row is and what it holds.
+  virtual std::string locate(int64_t line) const { return describe_line(file_name_, line); }
+  virtual std::string show(std::string_view row) const { return quote(row); }
+
   // Consumes whatever stands above the first row, such as a title and a header.
   virtual void read_head(LineReader& /*lines*/) {}
 
@@ -50,7 +65,14 @@ class Format {
 
   // Appends the row's cells, which are valid until the next call. Throws if the row is bad.
   virtual void split(std::string_view row, std::vector<Cell>& cells) = 0;
+
+ private:
+  std::string file_name_;
+  std::vector<FolderCell> folder_cells_;
 };
+
+// In a schema that is being made, this width marks a column of lists whose length is not known yet.
+inline constexpr int kUnmeasuredWidth = 0;
 
 // The functions that define one format.
 struct FormatKind {
@@ -62,6 +84,9 @@ struct FormatKind {
 
   // Makes the reader for one file.
   std::unique_ptr<Format> (*make)(const ReadingPlan&);
+
+  // Whether the files may have any columns, so that folders can add more.
+  bool has_free_columns = false;
 };
 
 std::vector<std::string> format_names();
@@ -75,7 +100,8 @@ bool inputs_depend_on_data(const SchemaOptions& options);
 // Removes the first word from `text` and returns it. The result is empty if `text` has no word.
 std::string_view take_word(std::string_view& text);
 
-// Calls `use` on each line of the files that is not blank, until `use` returns false.
-void for_each_line(const DataFiles& files, const std::function<bool(std::string_view)>& use);
+// Returns how many of the first rows decide a new schema's columns and scaling. That is all of
+// them, unless the schema is for a job that an early release began.
+int64_t deciding_rows(const Schema& schema);
 
 }  // namespace flotilla

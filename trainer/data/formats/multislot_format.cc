@@ -76,7 +76,7 @@ class FirstErrorCollector : public google::protobuf::io::ErrorCollector {
 
 proto::PaddleDataFeed read_description(const std::string& path) {
   std::string text;
-  LineReader lines(std::make_unique<ByteStream>(path));
+  LineReader lines = open_lines(path);
   while (const std::optional<std::string_view> line = lines.next()) {
     (text += *line) += '\n';
     if (text.size() > kLongestLine)
@@ -112,34 +112,15 @@ void add_described_slots(const std::string& path, Schema& schema) {
   }
 }
 
-// Sets each slot's width to the most values that it has in one of the first rows.
-void find_widths(const DataFiles& files, Schema& schema) {
-  constexpr int kWidthSampleRows = 1000;
-  int rows = 0;
-  for_each_line(files, [&](std::string_view line) {
-    // The last entry counts the values of any surplus slots.
-    std::vector<int> counts(schema.columns_size() + 1);
-    try {
-      const size_t slots = for_each_slot_value(line, [&](size_t slot, std::string_view) {
-        ++counts[std::min(slot, counts.size() - 1)];
-      });
-      const bool has_every_slot = slots + 1 == counts.size();
-      for (int c = 0; has_every_slot && c < schema.columns_size(); ++c)
-        schema.mutable_columns(c)->set_width(std::max(schema.columns(c).width(), counts[c]));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the row's parser reports it.
-    }
-    return ++rows < kWidthSampleRows;
-  });
-}
-
-void find_multislot_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
+void find_multislot_columns(const DataFiles& /*files*/, const SchemaOptions& options,
+                            Schema& schema) {
   if (options.slots_file.empty() == options.layout.columns.empty()) {
     fail(ErrorCode::kConfiguration,
          "multislot text does not name its slots, so give either --slots or --columns");
   }
   for (const std::string& name : options.layout.columns) add_column(schema, name, Column::IDS);
   if (!options.slots_file.empty()) add_described_slots(options.slots_file, schema);
-  find_widths(files, schema);
+  for (Column& column : *schema.mutable_columns()) column.set_width(kUnmeasuredWidth);
 }
 
 }  // namespace

@@ -2,11 +2,12 @@
 // may come any number of times.
 #include <algorithm>
 #include <map>
-#include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/base/text.h"
-#include "flotilla/trainer/data/formats/format.h"
+#include "flotilla/trainer/data/formats/file_format.h"
 
 namespace flotilla {
 namespace {
@@ -64,18 +65,20 @@ class SlotFormat : public Format {
   bool has_warned_ = false;
 };
 
-// Collects the names, widths and kinds of the slots in the first rows.
+// Collects the names, widths and kinds of the slots.
 class SlotSample {
  public:
-  // Returns whether the sample needs more rows.
-  bool add(std::string_view line) {
-    std::map<std::string, int> counts;
+  void add(std::string_view line) {
+    // There are too many slots already, which add_columns reports.
+    if (slots_.size() > kMaxColumns) return;
+    ++rows_;
     for (std::string_view word = take_word(line); !word.empty(); word = take_word(line)) {
       const SlotPair pair(word);
       if (!pair.is_valid) continue;
-      const std::string key = column_key(pair.slot);
-      Slot& slot = slots_.try_emplace(key, Slot{std::string(pair.slot)}).first->second;
-      slot.width = std::max(slot.width, ++counts[key]);
+      Slot& slot = slots_[column_key(pair.slot)];
+      if (slot.name.empty()) slot.name = pair.slot;
+      if (std::exchange(slot.last_row, rows_) != rows_) slot.values_in_row = 0;
+      slot.width = std::max(slot.width, ++slot.values_in_row);
       ++slot.values;
       if (parse_number<int64_t>(pair.value) || parse_number<uint64_t>(pair.value)) {
         ++slot.whole_numbers;
@@ -84,7 +87,6 @@ class SlotSample {
       }
       if (values_.size() < kMaxColumns) values_.insert(column_key(pair.value));
     }
-    return ++rows_ < kSampleRows && slots_.size() <= kMaxColumns;
   }
 
   void refuse_other_dialects(const SchemaOptions& options) const {
@@ -93,11 +95,14 @@ class SlotSample {
            "these are paired feat_idx and feat_value slots, which are not read; write each pair as "
            "id:value, and use --format libsvm");
     }
-    const bool has_label_second =
-        std::ranges::any_of(label_names(options), [&](const std::string& name) {
-          return values_.contains(column_key(name)) && !slots_.contains(column_key(name));
-        });
-    if (has_label_second || slots_.size() > std::max<size_t>(200, 2 * values_.size())) {
+    const auto is_label_among = [&](const auto& keys) {
+      return std::ranges::any_of(label_names(options), [&](const std::string& name) {
+        return keys.contains(column_key(name));
+      });
+    };
+    const bool has_many_slots = slots_.size() > std::max<size_t>(200, 2 * values_.size());
+    if (is_label_among(slots_) ? has_many_slots && slots_.size() > kMaxColumns
+                               : has_many_slots || is_label_among(values_)) {
       fail(ErrorCode::kBadData,
            "this looks like reversed feasign:slot text, which is not read; swap the two, as with "
            "--pipe-command \"sed -E 's/([^ ]+):([^ ]+)/\\2:\\1/g'\"");
@@ -111,7 +116,9 @@ class SlotSample {
     std::vector<const Slot*> sorted;
     sorted.reserve(slots_.size());
     for (const auto& [key, slot] : slots_) sorted.push_back(&slot);
-    std::ranges::stable_sort(sorted, {}, [](const Slot* slot) { return slot->name.size(); });
+    std::ranges::sort(sorted, {}, [](const Slot* slot) {
+      return std::pair(slot->name.size(), column_key(slot->name));
+    });
     for (const Slot* slot : sorted)
       add_column(schema, slot->name, slot->role()).set_width(slot->width);
   }
@@ -129,16 +136,18 @@ class SlotSample {
     int64_t values = 0;
     int64_t whole_numbers = 0;
     int64_t fractions = 0;
+    int64_t last_row = 0;
+    int values_in_row = 0;
   };
 
-  std::map<std::string, Slot> slots_;
-  std::set<std::string> values_;
+  std::unordered_map<std::string, Slot> slots_;
+  std::unordered_set<std::string> values_;
   int64_t rows_ = 0;
 };
 
 void find_slot_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
   SlotSample sample;
-  for_each_line(files, [&](std::string_view line) { return sample.add(line); });
+  for_each_line(files, schema, [&](std::string_view line) { sample.add(line); });
   sample.refuse_other_dialects(options);
   sample.add_columns(schema);
   for (const std::string& name : options.layout.columns) {

@@ -15,7 +15,7 @@ class BadRows {
 
   // Parses `text` into `row`, and returns whether the row is good. Throws if a bad row exceeds the
   // limit.
-  bool parse(RowParser& parser, const TextRow& text, Row& row) {
+  bool parse(RowParser& parser, const RawRow& text, Row& row) {
     constexpr int64_t kMaxLogged = 10;
     try {
       parser.parse(text, row);

@@ -26,7 +26,8 @@ std::vector<int64_t> consecutive_offsets(int64_t count) {
   return numbers;
 }
 
-// Returns signed_log(x), from a table if x is a small count, as most numbers are.
+}  // namespace
+
 double cached_signed_log(double x) {
   constexpr int kCounts = 1024;
   static const std::array<double, kCounts> logs = [] {
@@ -37,8 +38,6 @@ double cached_signed_log(double x) {
   const bool is_small_count = x >= 0 && x < kCounts && x == static_cast<int>(x);
   return is_small_count ? logs[static_cast<int>(x)] : signed_log(x);
 }
-
-}  // namespace
 
 // A missing value counts as the mean.
 double BatchBuilder::Scaling::operator()(double x) const {

@@ -10,6 +10,9 @@ namespace flotilla {
 // Returns sign(x) ln(1 + |x|).
 inline double signed_log(double x) { return std::copysign(std::log1p(std::abs(x)), x); }
 
+// Returns the same, from a table if x is a small count, as most numbers are.
+double cached_signed_log(double x);
+
 // Scales the numbers of parsed rows, and gathers the rows into the tensors that DataSchema
 // describes. It keeps no reference to the plan. Only one thread may use it.
 class BatchBuilder {

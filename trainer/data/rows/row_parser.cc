@@ -1,123 +1,144 @@
 #include "flotilla/trainer/data/rows/row_parser.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/text.h"
-#include "flotilla/trainer/data/schema/cell_values.h"
+#include "flotilla/trainer/data/rows/row_profiler.h"
 
 namespace flotilla {
 namespace {
 
-Row::Feature weighted_id(const Cell& cell) {
+// A pair whose value is missing is left out.
+void add_weighted_id(const Cell& cell, Row& row) {
   const size_t colon = cell.text.find(':');
   if (colon == std::string_view::npos || cell.text.find(':', colon + 1) != std::string_view::npos) {
     fail(ErrorCode::kBadData, "{} is not id:value{}", quote(cell.text),
          colon == std::string_view::npos ? "" : "; libFFM's field:id:value is not read");
   }
-  return {cell.column, parse_id(cell.text.substr(0, colon)),
-          parse_value(cell.text.substr(colon + 1))};
+  const int64_t id = parse_id(cell.text.substr(0, colon));
+  const std::string_view value = cell.text.substr(colon + 1);
+  if (value.empty() || !is_missing(value))
+    row.features.push_back({cell.column, id, parse_value(value)});
 }
 
 }  // namespace
 
-Error at_row(const TextRow& text, const Column* column, const Error& error) {
-  return {error.code(),
-          fmt::format("{}{}: {}", describe_line(text.file, text.line),
-                      column == nullptr ? "" : ", column " + quote(column->name()), error.what())};
-}
-
-RowParser::RowParser(const ReadingPlan& plan)
+RowParser::RowParser(const ReadingPlan& plan, LabelRule label_rule)
     : plan_(plan),
       label_column_(plan.labelled ? label_column(plan.schema) : std::nullopt),
-      labels_(plan.schema.label()) {
+      labels_(plan.schema.label()),
+      label_rule_(std::move(label_rule)) {
   for (const Column& column : plan.schema.columns()) {
-    if (column.role() == Column::VARIABLE) variables_.push_back(static_cast<int>(columns_.size()));
+    if (column.role() == Column::VARIABLE || column.vector_size() != 0)
+      fixed_columns_.push_back(static_cast<int>(columns_.size()));
     columns_.push_back({column.role(), column.width(), number_count_,
-                        hash_text(column_key(column.name())), column.dtype() == "int64"});
+                        hash_text(column_key(column.name())), column.dtype() == "int64",
+                        column.vector_size()});
+    spellings_.emplace_back(plan.schema.version(), column.true_text(), column.false_text());
     if (column.role() == Column::NUMBERS) number_count_ += column.width();
   }
 }
 
-// The fast path for the usual categories and counts. Returns false if the cell needs parse_cell.
+// The fast path for the usual categories and numbers. Returns false if the cell needs parse_cell.
 inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
   ColumnState& state = columns_[cell.column];
-  if (int64_t id = 0;
-      state.role == Column::TEXT && hash_plain_category(cell.text, state.hash, id)) {
+  if (state.role == Column::TEXT) {
+    int64_t id = 0;
+    if (!cell.is_text() || !hash_plain_category(cell.text, state.hash, id)) return false;
     row.features.emplace_back(cell.column, id);
-  } else if (state.role != Column::NUMBERS || state.seen == state.width ||
-             !read_plain_count(cell.text, row.numbers[state.first_number + state.seen])) {
+    return true;
+  }
+  if (state.role != Column::NUMBERS || state.seen >= state.width) return false;
+  double& number = row.numbers[state.first_number + state.seen];
+  if (cell.kind == Cell::Kind::kNumber && std::abs(cell.as<double>()) <= FLT_MAX) {
+    number = cell.as<double>();
+  } else if (!cell.is_text() || !read_plain_count(cell.text, number)) {
     return false;
   }
   ++state.seen;
   return true;
 }
 
-[[gnu::flatten]] void RowParser::parse(const TextRow& text, Row& row) {
+[[gnu::flatten]] void RowParser::parse(const RawRow& raw, Row& row) {
   cells_.clear();
   row.kept.assign(plan_.kept.size(), {});
   row.numbers.assign(number_count_, NAN);
   row.features.clear();
   for (ColumnState& state : columns_) state.seen = 0;
+  is_sampled_ = profiler_ != nullptr && profiler_->begin_row();
   int column = -1;  // The column that an error would be about.
   try {
-    text.format->split(text.text, cells_);
-    keep_cells(row);
+    raw.format->split(raw.text, cells_);
+    add_folder_cells(*raw.format);
+    if (!plan_.kept.empty()) keep_cells(row);
     for (const Cell& cell : cells_) {
-      if (parse_plain_cell(cell, row)) continue;
+      if (!is_sampled_ && parse_plain_cell(cell, row)) continue;
       column = cell.column;
       parse_cell(cell, row);
     }
-    for (const int variable : variables_) {
-      column = variable;
-      complete_variable(column, row);
+    for (const int fixed : fixed_columns_) {
+      column = fixed;
+      complete_column(column, row);
     }
-    if (!label_column_) return;
-    column = *label_column_;
-    if (columns_[column].seen != 1)
-      fail(ErrorCode::kBadData, "the row has {} in {}",
-           columns_[column].seen == 0 ? "no label" : "several labels", quote(text.text));
-    row.label = labels_.read(label_);
+    if (label_column_) {
+      column = *label_column_;
+      if (columns_[column].seen != 1)
+        fail(ErrorCode::kBadData, "the row has {} in {}",
+             columns_[column].seen == 0 ? "no label" : "several labels",
+             raw.format->show(raw.text));
+      row.label = label_rule_ ? label_rule_(label_) : labels_.read(label_);
+    }
   } catch (const Error& error) {
-    throw at_row(text, column < 0 ? nullptr : &plan_.schema.columns(column), error);
+    fail(error.code(), "{}{}: {}", raw.format->locate(raw.line),
+         column < 0 ? "" : ", column " + quote(plan_.schema.columns(column).name()), error.what());
+  }
+  if (profiler_ != nullptr) profiler_->end_row(row);
+}
+
+// If the file has such a column itself, its own value counts.
+void RowParser::add_folder_cells(const Format& format) {
+  for (const FolderCell& cell : format.folder_cells()) {
+    if (std::ranges::find(cells_, cell.column, &Cell::column) == cells_.end())
+      cells_.emplace_back(cell.column, cell.text);
   }
 }
 
-void RowParser::keep_cells(Row& row) const {
+[[gnu::noinline]] void RowParser::keep_cells(Row& row) const {
   for (size_t k = 0; k < plan_.kept.size(); ++k) {
     for (const Cell& cell : cells_) {
       if (cell.column != plan_.kept[k]) continue;
       if (!row.kept[k].empty()) row.kept[k] += ' ';
-      row.kept[k] += cell.text;
+      row.kept[k] += text_of(cell);
     }
   }
 }
 
 [[gnu::noinline]] void RowParser::parse_cell(const Cell& cell, Row& row) {
+  const ColumnState& state = columns_[cell.column];
+  if (state.role == Column::IGNORED) return;
+  if (state.role == Column::NUMBERS || state.vector_size != 0) {
+    if (cell.kind != Cell::Kind::kText || !is_bracketed_list(cell.text)) {
+      parse_numbers(cell, row);
+      return;
+    }
+    for (const Cell& element : vectors_.cells_of(cell)) parse_numbers(element, row);
+  } else if (cell.is_text()) {
+    parse_text(cell, row);
+  } else if (cell.kind == Cell::Kind::kNumber) {
+    parse_text({cell.column, text_of(cell), Cell::Kind::kItem}, row);
+  } else {
+    fail(ErrorCode::kBadData, "it holds vectors, which can only be read as numbers");
+  }
+}
+
+void RowParser::parse_text(const Cell& cell, Row& row) {
   ColumnState& state = columns_[cell.column];
-  const auto add_category = [&](std::string_view text) {
-    if (!is_missing(text)) row.features.push_back({cell.column, hash_category(text, state.hash)});
-  };
   switch (state.role) {
     case Column::LABEL:
       label_ = cell.text;
-      break;
-    case Column::NUMBERS:
-      if (state.seen == state.width)
-        fail(ErrorCode::kBadData,
-             "{} is one more than the {} numbers that it has in the first rows", quote(cell.text),
-             state.width);
-      row.numbers[state.first_number + state.seen] = parse_measurement(cell.text);
-      break;
-    case Column::TEXT:
-      add_category(cell.text);
-      break;
-    case Column::TEXT_LIST:
-      for (size_t start = 0, end = 0; start < cell.text.size(); start = end + 1) {
-        end = std::min(cell.text.find('|', start), cell.text.size());
-        add_category(trim(cell.text.substr(start, end - start)));
-      }
       break;
     case Column::IDS:
       if (!is_missing(cell.text))
@@ -125,7 +146,7 @@ void RowParser::keep_cells(Row& row) const {
             {cell.column, parse_id(cell.text, "; name a column of numbers in --dense")});
       break;
     case Column::WEIGHTED_IDS:
-      row.features.push_back(weighted_id(cell));
+      add_weighted_id(cell, row);
       break;
     case Column::VARIABLE:
       row.features.push_back(state.holds_ids
@@ -133,15 +154,83 @@ void RowParser::keep_cells(Row& row) const {
                                  : Row::Feature{cell.column, 0, parse_value(cell.text)});
       break;
     default:
+      parse_categories(cell, row);
       break;
   }
   ++state.seen;
 }
 
-// Checks that a variable of fixed width has all its values. As in PaddleRec, a slot of floats that
-// is absent from the row is filled with zeros.
-void RowParser::complete_variable(int column, Row& row) const {
+void RowParser::parse_categories(const Cell& cell, Row& row) {
+  const ColumnState& state = columns_[cell.column];
+  const auto add_category = [&](std::string_view spelt) {
+    const std::string_view text = spellings_[cell.column].of(spelt);
+    if (text.empty()) return;
+    row.features.push_back({cell.column, static_cast<int64_t>(hash_text(text, state.hash))});
+    if (is_sampled_) profiler_->add_category(cell.column, text);
+  };
+  if (is_sampled_ && cell.kind == Cell::Kind::kText)
+    profiler_->add_text_cell(cell.column, cell.text);
+  if (state.role == Column::TEXT || cell.kind == Cell::Kind::kItem) {
+    add_category(trim(cell.text));
+    return;
+  }
+  const std::string& separator = plan_.schema.columns(cell.column).list_separator();
+  std::ranges::for_each(
+      plan_.schema.version() == 0
+          ? lists_.split_plain(cell.text, '|')
+          : lists_.split(trim_all_spaces(cell.text), separator.empty() ? '|' : separator.front()),
+      add_category);
+}
+
+void RowParser::parse_numbers(const Cell& cell, Row& row) {
+  ColumnState& state = columns_[cell.column];
+  const int64_t size = state.role == Column::NUMBERS ? state.width : state.vector_size;
+  if (cell.kind == Cell::Kind::kVectorSize) {
+    if (cell.as<int64_t>() != size) {
+      fail(ErrorCode::kBadData, "the vector has the size {}, but the column's is {}",
+           cell.as<int64_t>(), size);
+    }
+    if (state.role == Column::NUMBERS) std::fill_n(&row.numbers[state.first_number], size, 0);
+    state.seen = size;
+  } else if (cell.kind == Cell::Kind::kEntry) {
+    const auto [index, value] = cell.as<Cell::Entry>();
+    if (index < 0 || index >= size)
+      fail(ErrorCode::kBadData, "a vector of size {} has no index {}", size, index);
+    set_element(cell.column, index, value, row);
+  } else {
+    const double value = cell.is_text() ? parse_measurement(cell.text) : cell.as<double>();
+    // One missing value stands for a whole vector.
+    if (cell.kind == Cell::Kind::kText && state.vector_size != 0 && std::isnan(value)) return;
+    if (state.seen >= size) {
+      fail(ErrorCode::kBadData, "{} is one more than the {} numbers that the column has",
+           quote(text_of(cell)), size);
+    }
+    set_element(cell.column, state.seen++, value, row);
+  }
+}
+
+// All slots share a model's tables, so the index of a sparse vector is hashed as a category is.
+void RowParser::set_element(int column, int64_t index, double value, Row& row) const {
+  if (std::abs(value) > FLT_MAX)
+    fail(ErrorCode::kBadData, "{} is not a finite number within float32's range", value);
   const ColumnState& state = columns_[column];
+  if (state.role == Column::NUMBERS) {
+    row.numbers[state.first_number + index] = value;
+  } else if (value != 0 && !std::isnan(value)) {
+    const uint64_t id = hash_text(bytes_of_value(index), state.hash);
+    row.features.push_back({column, static_cast<int64_t>(id), value});
+  }
+}
+
+// Checks that a vector, or a variable of fixed width, has all its values. As in PaddleRec, a
+// variable of floats that is absent from the row is filled with zeros.
+void RowParser::complete_column(int column, Row& row) const {
+  const ColumnState& state = columns_[column];
+  if (state.vector_size != 0) {
+    if (state.seen == 0 || state.seen == state.vector_size) return;
+    fail(ErrorCode::kBadData, "there are {} numbers, but the column's vectors have {}", state.seen,
+         state.vector_size);
+  }
   if (state.width == 0 || state.seen == state.width) return;
   if (state.seen != 0 || state.holds_ids)
     fail(ErrorCode::kBadData, "there are {} values, but its variable takes {}", state.seen,

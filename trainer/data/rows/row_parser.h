@@ -1,17 +1,13 @@
 #pragma once
 
-#include "flotilla/trainer/data/formats/format.h"
+#include "flotilla/trainer/data/rows/file_rows.h"
+#include "flotilla/trainer/data/schema/cell_values.h"
 #include "flotilla/trainer/data/schema/labels.h"
+#include "flotilla/trainer/data/schema/vector_text.h"
 
 namespace flotilla {
 
-// A row that is not yet parsed, and where it comes from. It owns nothing.
-struct TextRow {
-  std::string_view text;
-  Format* format;  // The reader of the row's file.
-  std::string_view file;
-  int64_t line;
-};
+class RowProfiler;
 
 // A parsed row.
 struct Row {
@@ -28,21 +24,22 @@ struct Row {
   std::vector<std::string> kept;  // The text of each column in ReadingPlan::kept.
 };
 
-// Returns `error` with the row's file and line in front, and the column too unless that is null.
-Error at_row(const TextRow& text, const Column* column, const Error& error);
-
 // Parses the cells of a row according to their columns' roles. The plan must outlive the parser,
 // and only one thread may use it.
 class RowParser {
  public:
-  explicit RowParser(const ReadingPlan& plan);
+  // Takes the text of a row's label, and returns Row::label or throws.
+  using LabelRule = std::function<double(std::string_view)>;
+
+  // By default a label is read by the schema's rules.
+  explicit RowParser(const ReadingPlan& plan, LabelRule label_rule = nullptr);
+
+  // From now on, rows are added to this profiler, unless it is null.
+  void set_profiler(RowProfiler* profiler) { profiler_ = profiler; }
 
   // Overwrites `row`. If the row is bad, this throws an error that names the file, line, column and
   // value, and only `row.kept` may then be used.
-  void parse(const TextRow& text, Row& row);
-
-  // Returns the cells of the last row that was parsed.
-  std::span<const Cell> cells() const { return cells_; }
+  void parse(const RawRow& raw, Row& row);
 
   const LabelReader& labels() const { return labels_; }
 
@@ -54,22 +51,34 @@ class RowParser {
     size_t first_number;  // The column's place in Row::numbers.
     uint64_t hash;        // The seed for the hashes of its categories.
     bool holds_ids;
-    int seen = 0;  // How many cells the column has had in the current row.
+    int64_t vector_size;
+    int64_t seen = 0;  // How many values the column has had in the current row.
   };
 
+  void add_folder_cells(const Format& format);
   void keep_cells(Row& row) const;
   bool parse_plain_cell(const Cell& cell, Row& row);
   void parse_cell(const Cell& cell, Row& row);
-  void complete_variable(int column, Row& row) const;
+  void parse_text(const Cell& cell, Row& row);
+  void parse_categories(const Cell& cell, Row& row);
+  void parse_numbers(const Cell& cell, Row& row);
+  void set_element(int column, int64_t index, double value, Row& row) const;
+  void complete_column(int column, Row& row) const;
 
   const ReadingPlan& plan_;
   std::vector<ColumnState> columns_;
-  std::vector<int> variables_;  // The columns whose role is VARIABLE.
+  std::vector<CategorySpelling> spellings_;
+  std::vector<int> fixed_columns_;  // The columns that must have all their values, or none.
   size_t number_count_ = 0;
   std::optional<int> label_column_;  // Set only if the plan reads labels.
   LabelReader labels_;
+  LabelRule label_rule_;
+  RowProfiler* profiler_ = nullptr;
+  bool is_sampled_ = false;  // Whether the profiler wants the current row's texts.
   std::vector<Cell> cells_;
-  std::string_view label_;
+  std::string label_;
+  ListSplitter lists_;
+  VectorText vectors_;
 };
 
 }  // namespace flotilla

@@ -1,56 +1,46 @@
 #pragma once
 
-#include "flotilla/runtime/base/random.h"
-#include "flotilla/runtime/base/share.h"
-#include "flotilla/trainer/data/rows/row_index.h"
+#include <functional>
+
+#include "flotilla/trainer/data/files/spool.h"
+#include "flotilla/trainer/data/rows/shuffle_order.h"
 
 namespace flotilla {
 
-// Shuffles alike everywhere, whereas the order of std::shuffle differs between standard libraries.
-template <typename T>
-void shuffle(std::vector<T>& items, const Random& random) {
-  for (size_t i = items.size(); i > 1; --i) std::swap(items[i - 1], items[random.bits(i) % i]);
-}
-
-// A trainer's rows, cut into pieces. Each piece is a run of consecutive rows.
-struct RowPieces {
-  std::vector<std::vector<RowSpan>> list = {};
-  size_t open_at_once = 1;  // How many pieces are read side by side.
-};
-
-// Cuts a share of the rows into pieces for a shuffle buffer of `buffer_rows` rows. The share stays
-// whole if it fits in the buffer or is not shuffled. Files that are not seekable are a piece each.
-RowPieces cut_into_pieces(const RowIndex& index, Share share, int64_t buffer_rows);
-
-// Shuffles rows in bounded memory. It reads pieces in a random order, and passes their rows through
-// a buffer from which it draws at random. With a buffer of 0 rows, it keeps their order. Only one
-// thread may use it.
-class ShuffledRows {
+// Shuffles rows in bounded memory. It reads lanes side by side, and passes their rows through a
+// buffer from which it draws at random. Rows that would take the buffer past `buffer_bytes` wait in
+// a temporary file, so their size never changes the order.
+class ShuffledRows : public RawRows {
  public:
-  ShuffledRows(std::shared_ptr<FileOpener> opener, RowPieces pieces, int64_t buffer_rows,
-               Random random);
+  using OpenLane = std::function<std::unique_ptr<RawRows>(const std::vector<RowRun>&)>;
 
-  // Returns the next row, whose text is valid until the next call, or nothing after the last row.
-  std::optional<TextRow> next();
+  ShuffledRows(ShuffleLanes lanes, OpenLane open_lane, int64_t buffer_rows, const Random& random,
+               size_t buffer_bytes = 64 << 20);
+
+  std::optional<RawRow> next() override;
 
  private:
   struct BufferedRow {
     std::string text;
-    TextRow row;
+    RawRow row;  // Only the size of its text may be used.
+    std::optional<uint64_t> spooled_at;
   };
 
-  std::optional<TextRow> read();
+  std::optional<RawRow> read();
+  void add_to_buffer(const RawRow& row);
   BufferedRow& draw(uint64_t ahead);
 
-  std::shared_ptr<FileOpener> opener_;
-  RowPieces pieces_;
-  size_t next_piece_ = 0;
-  std::vector<TextRows> open_;
+  ShuffleLanes lanes_;
+  OpenLane open_lane_;
+  size_t next_lane_ = 0;
+  std::vector<std::unique_ptr<RawRows>> open_;
   size_t turn_ = 0;
   size_t buffer_rows_;
+  size_t free_bytes_;
   Random random_;
   uint64_t draws_ = 0;
   std::vector<BufferedRow> buffer_;
+  Spool overflow_;
   BufferedRow drawn_{};
 };
 

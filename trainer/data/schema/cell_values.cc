@@ -6,6 +6,7 @@
 #include <utf8_validity.h>
 #endif
 
+#include <absl/time/time.h>
 #include <algorithm>
 #include <array>
 #include <cfloat>
@@ -24,11 +25,85 @@ bool equals_ignoring_case(std::string_view text, std::string_view lower_case) {
 
 bool fits_float32(std::optional<double> value) { return value && std::abs(*value) <= FLT_MAX; }
 
+// The no-break space, the narrow one, the thin space and the figure space.
+constexpr std::array<std::string_view, 4> kWideSpaces = {"\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x89",
+                                                         "\xE2\x80\x87"};
+
+// Parses a number whose digits are grouped in threes by spaces, as in 4 887.5.
+std::optional<double> parse_grouped_number(std::string_view text) {
+  std::string digits;
+  size_t group = 0;  // The digits since the start or the last space.
+  bool is_grouped = false;
+  if (text.starts_with('-')) digits += std::exchange(text, text.substr(1)).front();
+  while (!text.empty() && text.front() != '.') {
+    if (absl::ascii_isdigit(text.front())) {
+      digits += std::exchange(text, text.substr(1)).front();
+      ++group;
+      continue;
+    }
+    const auto* space =
+        std::ranges::find_if(kWideSpaces, [&](auto wide) { return text.starts_with(wide); });
+    if (space == kWideSpaces.end() || group == 0 || group > 3 || (is_grouped && group != 3))
+      return std::nullopt;
+    text.remove_prefix(space->size());
+    is_grouped = true;
+    group = 0;
+  }
+  if (is_grouped && group != 3) return std::nullopt;
+  return parse_number<double>(digits += text);
+}
+
+// Parses a date, or a date and a time as ISO 8601 spells them. The zone is UTC unless it is given.
+std::optional<absl::Time> parse_timestamp(std::string_view text) {
+  constexpr size_t kDateSize = 10;
+  constexpr size_t kLongest = 40;
+  if (text.size() < kDateSize || text.size() > kLongest || text[4] != '-' || text[7] != '-' ||
+      !absl::ascii_isdigit(text.front()))
+    return std::nullopt;
+  std::string spelt(text);
+  if (spelt.size() == kDateSize) spelt += " 00:00:00";
+  if (spelt[kDateSize] == 'T') spelt[kDateSize] = ' ';
+  for (const char* format : {"%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d %H:%M:%E*S%Ez"}) {
+    if (absl::Time time; absl::ParseTime(format, spelt, &time, nullptr)) return time;
+  }
+  return std::nullopt;
+}
+
+// Data frames write whole numbers like 7.0 once their column has a missing value, NumPy prints 7.,
+// and a decimal column has 7.00.
+std::string_view without_zero_fraction(std::string_view text, int version) {
+  const size_t point = text.find_last_not_of('0');
+  if (point == std::string_view::npos || text[point] != '.') return text;
+  if (version == 0 && point + 2 != text.size()) return text;
+  return parse_number<int64_t>(text.substr(0, point)) ? text.substr(0, point) : text;
+}
+
 }  // namespace
 
+std::string_view trim_all_spaces(std::string_view text) {
+  for (size_t before = SIZE_MAX; text.size() != before;) {
+    text = trim(text);
+    before = text.size();
+    if (text.empty() || absl::ascii_isascii(text.front() | text.back())) break;
+    for (const std::string_view space : kWideSpaces) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
+}
+
+std::string text_of(const Cell& cell) {
+  if (cell.is_text()) return std::string(cell.text);
+  if (cell.kind == Cell::Kind::kVectorSize) return fmt::format("size:{}", cell.as<int64_t>());
+  if (cell.kind == Cell::Kind::kEntry)
+    return fmt::format("{}:{}", cell.as<Cell::Entry>().index, cell.as<Cell::Entry>().value);
+  return std::isnan(cell.as<double>()) ? "" : fmt::format("{}", cell.as<double>());
+}
+
 bool is_missing(std::string_view text) {
-  constexpr std::array<std::string_view, 9> kMissingSpellings = {
-      "", "?", "na", "n/a", "nan", "null", "\\n", "#n/a", "<na>"};
+  constexpr std::array<std::string_view, 10> kMissingSpellings = {
+      "", "-nan", "?", "na", "n/a", "nan", "null", "\\n", "#n/a", "<na>"};
   return text.size() <= 4 && (text.empty() || !absl::ascii_isdigit(text.front())) &&
          std::ranges::any_of(kMissingSpellings, [&](std::string_view spelling) {
            return equals_ignoring_case(text, spelling);
@@ -36,7 +111,8 @@ bool is_missing(std::string_view text) {
 }
 
 double parse_value(std::string_view text) {
-  const std::optional<double> value = parse_number<double>(text);
+  std::optional<double> value = parse_number<double>(text);
+  if (!value) value = parse_grouped_number(trim_all_spaces(text));
   if (fits_float32(value)) return value.value_or(0);
   if (text.find(',') != std::string_view::npos && std::ranges::any_of(text, absl::ascii_isdigit)) {
     fail(ErrorCode::kBadData,
@@ -52,7 +128,12 @@ double parse_measurement(std::string_view text) {
   if (text.empty()) return NAN;
   const std::optional<double> value = parse_number<double>(text);
   if (fits_float32(value)) return value.value_or(0);
-  if (is_missing(text) || text == "-" || equals_ignoring_case(text, "none")) return NAN;
+  text = trim_all_spaces(text);
+  if ((value && std::isnan(*value)) || is_missing(text) || text == "-" || text == "NaT" ||
+      equals_ignoring_case(text, "none"))
+    return NAN;
+  if (const std::optional<absl::Time> time = parse_timestamp(text))
+    return absl::ToDoubleSeconds(*time - absl::UnixEpoch());
   if (equals_ignoring_case(text, "true")) return 1;
   return equals_ignoring_case(text, "false") ? 0 : parse_value(text);
 }
@@ -64,12 +145,32 @@ int64_t parse_id(std::string_view text, std::string_view advice_on_fractions) {
        text.find('.') == text.npos ? "" : advice_on_fractions);
 }
 
-int64_t hash_category(std::string_view text, uint64_t column_hash) {
+CategorySpelling::CategorySpelling(int version, std::string true_text, std::string false_text)
+    : version_(version),
+      true_text_(version == 0 ? std::move(true_text) : "true"),
+      false_text_(version == 0 ? std::move(false_text) : "false") {}
+
+std::string_view CategorySpelling::of(std::string_view text) {
+  if (version_ != 0) text = trim_all_spaces(text);
+  // NA is Namibia, North America and sodium.
+  const std::string_view exception = version_ == 0 ? "-nan" : "na";
+  if (is_missing(text) && !equals_ignoring_case(text, exception)) return {};
   expect_utf8(text);
-  // Data frames write whole numbers like this once their column has a missing value.
-  if (text.ends_with(".0") && parse_number<int64_t>(text.substr(0, text.size() - 2)))
-    text.remove_suffix(2);
-  return static_cast<int64_t>(hash_text(text, column_hash));
+  if (!true_text_.empty() && equals_ignoring_case(text, "true")) return true_text_;
+  if (!false_text_.empty() && equals_ignoring_case(text, "false")) return false_text_;
+  constexpr size_t kShortestTimestamp = 19;
+  if (version_ != 0 && text.size() >= kShortestTimestamp) text = of_timestamp(text);
+  return without_zero_fraction(text, version_);
+}
+
+// The spelling is in UTC. A data frame writes only the date if all its times are midnight.
+std::string_view CategorySpelling::of_timestamp(std::string_view text) {
+  const std::optional<absl::Time> time = parse_timestamp(text);
+  if (!time) return text;
+  timestamp_ = absl::FormatTime("%E4Y-%m-%d %H:%M:%E*S", *time, absl::UTCTimeZone());
+  constexpr std::string_view kMidnight = " 00:00:00";
+  if (timestamp_.ends_with(kMidnight)) timestamp_.resize(timestamp_.size() - kMidnight.size());
+  return timestamp_;
 }
 
 void expect_utf8(std::string_view text) {

@@ -4,11 +4,19 @@
 
 #include <cstdint>
 #include <cstring>
+#include <string>
 #include <string_view>
 
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/trainer/data/schema/cell.h"
 
 namespace flotilla {
+
+// Removes the spaces at both ends, including the no-break and thin spaces that spreadsheets write.
+std::string_view trim_all_spaces(std::string_view text);
+
+// Returns a cell's value as a CSV file would spell it.
+std::string text_of(const Cell& cell);
 
 // Returns whether the text is empty or spells a missing value, as ?, NA and null do.
 bool is_missing(std::string_view text);
@@ -17,15 +25,32 @@ bool is_missing(std::string_view text);
 double parse_value(std::string_view text);
 
 // Parses a cell of a numeric column. It accepts what parse_value does, gives NaN for a missing
-// value, and gives 1 and 0 for true and false.
+// value, 1 and 0 for true and false, and the seconds since 1970 for a date or a time.
 double parse_measurement(std::string_view text);
 
 // Parses a 64-bit id, which may be written as signed or as unsigned. If the text has a decimal
 // point, the error ends with `advice_on_fractions`.
 int64_t parse_id(std::string_view text, std::string_view advice_on_fractions = "");
 
-// Returns the id of a category. Saved models depend on these ids, so they must never change.
-int64_t hash_category(std::string_view text, uint64_t column_hash);
+// Turns the spellings of a category into the one that is hashed, such as 7 for 7.0. Saved models
+// depend on the results, so those for a version of the schema must never change.
+class CategorySpelling {
+ public:
+  // The two texts are those of the schema's column.
+  explicit CategorySpelling(int version, std::string true_text = "", std::string false_text = "");
+
+  // Returns an empty text for a missing value. The result is valid for as long as `text` is, and
+  // until the next call. Throws unless the text is UTF-8.
+  std::string_view of(std::string_view text);
+
+ private:
+  std::string_view of_timestamp(std::string_view text);
+
+  int version_;
+  std::string true_text_;
+  std::string false_text_;
+  std::string timestamp_;
+};
 
 // Throws unless the text is valid UTF-8.
 void expect_utf8(std::string_view text);
@@ -44,18 +69,23 @@ inline bool read_plain_count(std::string_view text, double& value) {
   return true;
 }
 
-// A fast path for hash_category, for ASCII text that is too long to spell a missing value and does
-// not end in ".0". It sets `id` to what that function gives, or returns false for other text.
+// A fast path for the usual category, which CategorySpelling leaves as it is: ASCII text with no
+// full stop, that is too long to spell a missing value or true, and too short for a timestamp. It
+// sets `id` to the text's hash, or returns false for other text.
 inline bool hash_plain_category(std::string_view text, uint64_t column_hash, int64_t& id) {
   // The first and the last word may overlap, and together cover the text.
-  const auto is_ascii = [&]<typename Word>(Word front) {
+  const auto is_plain = [&]<typename Word>(Word front) {
+    constexpr Word kOnes = static_cast<Word>(0x0101010101010101);
     Word back = 0;
     std::memcpy(&front, &text.front(), sizeof front);
     std::memcpy(&back, &text[text.size() - sizeof back], sizeof back);
-    return ((front | back) & 0x8080808080808080) == 0;
+    // A byte's high bit ends up set if the byte is not ASCII, or is a full stop.
+    const auto flags = [](Word word) { return word | ((word ^ (kOnes * '.')) - kOnes); };
+    return ((flags(front) | flags(back)) & (kOnes * 0x80)) == 0;
   };
-  if (text.size() <= 4 || text.size() > 16 || text[text.size() - 2] == '.' ||
-      !(text.size() <= 8 ? is_ascii(uint32_t{}) : is_ascii(uint64_t{})))
+  if (text.size() <= 4 || text.size() > 16 || text.front() <= ' ' || text.back() <= ' ' ||
+      (text.size() == 5 && (text.front() | ' ') == 'f') ||
+      !(text.size() <= 8 ? is_plain(uint32_t{}) : is_plain(uint64_t{})))
     return false;
   id = static_cast<int64_t>(hash_text(text, column_hash));
   return true;

@@ -1,5 +1,6 @@
 // The methods of DataSchema. The functions that make one are in schema_factory/.
 #include <google/protobuf/util/json_util.h>
+#include <algorithm>
 
 #include "flotilla/ops/layers.h"
 #include "flotilla/runtime/base/fail.h"
@@ -14,12 +15,22 @@ struct DataSchema::State {
 
 namespace {
 
+bool is_well_formed(const proto::ColumnProfile& profile) {
+  constexpr int kMostBins = 1000;
+  const auto is_count = [](int64_t count) { return count >= 0 && count < int64_t{1} << 50; };
+  return profile.first_size_bin() > -kMostBins && profile.first_size_bin() < kMostBins &&
+         profile.size_histogram_size() < kMostBins &&
+         std::ranges::all_of(profile.size_histogram(), is_count);
+}
+
 bool is_well_formed(const Column& column) {
   if (!Column::Role_IsValid(column.role()) || column.width() < 0 ||
-      column.width() > kMaxColumnWidth)
+      column.width() > kMaxColumnWidth || column.list_separator().size() > 1 ||
+      column.vector_size() < 0 || !is_well_formed(column.profile()))
     return false;
   return column.role() != Column::NUMBERS ||
-         (column.plain_size() == column.width() && column.logs_size() == column.width());
+         (column.plain_size() == column.width() && column.logs_size() == column.width() &&
+          (column.vector_size() == 0 || column.vector_size() == column.width()));
 }
 
 }  // namespace
@@ -31,6 +42,8 @@ std::string values_feed(const Column& column) { return "values." + column_key(co
 DataSchema SchemaAccess::make(Schema schema) {
   if (parse_dtype(schema.dtype()) == kInt64)
     fail_argument("a schema's numbers must be float32 or float64");
+  if (schema.version() < 0 || schema.version() > kSchemaVersion)
+    fail(ErrorCode::kBadData, "the schema was made by a newer release of Flotilla");
   expect_distinct_names(schema);
   for (const Column& column : schema.columns()) {
     if (!is_well_formed(column))

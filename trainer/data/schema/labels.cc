@@ -24,7 +24,7 @@ std::string_view without_full_stop(std::string_view text) {
 }  // namespace
 
 std::string label_key(std::string_view text) {
-  text = trim(text);
+  text = trim_all_spaces(text);
   if (const auto whole = parse_number<int64_t>(text)) return std::to_string(*whole);
   // Adding 0.0 turns -0.0 into 0.0.
   if (const auto number = parse_number<double>(text)) return fmt::format("{}", *number + 0.0);
@@ -66,7 +66,7 @@ double LabelReader::class_of(std::string_view text) const {
   if (is_missing(text)) fail(ErrorCode::kBadData, "the label {} is a missing value", quote(text));
   if (rules_.loss() == Schema::Label::SOFTMAX) {
     fail(ErrorCode::kBadData,
-         "the label {} was not seen in training, or not in its first rows; the classes are {}, and "
+         "the label {} was not seen in training; the classes are {}, and "
          "--classes sets them",
          quote(text), quote_some({rules_.values().begin(), rules_.values().end()}));
   }

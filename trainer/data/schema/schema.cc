@@ -13,22 +13,38 @@
 namespace flotilla {
 namespace {
 
-std::string column_list(const Schema& schema) {
-  std::vector<std::string> names;
-  for (const Column& column : schema.columns()) names.push_back(column.name());
-  return quote_some(names);
-}
-
 void assign_role_to_matches(const char* option, const std::vector<std::string>& patterns,
                             Column::Role role, Schema& schema) {
+  const ColumnsByName columns(schema);
   for (const std::string& pattern : patterns) {
-    const std::vector<int> found = columns_matching(schema, pattern);
+    const std::vector<int> found = columns_matching(schema, columns, pattern);
     if (found.empty()) {
       fail(ErrorCode::kConfiguration, "{} names {}, but the columns are {}", option, quote(pattern),
            column_list(schema));
     }
     for (const int position : found) schema.mutable_columns(position)->set_role(role);
   }
+}
+
+}  // namespace
+
+std::string column_list(const Schema& schema) {
+  std::vector<std::string> names;
+  for (const Column& column : schema.columns()) names.push_back(column.name());
+  return quote_some(names);
+}
+
+ColumnsByName::ColumnsByName(const Schema& schema) {
+  for (int c = 0; c < schema.columns_size(); ++c) add(schema.columns(c).name(), c);
+}
+
+int ColumnsByName::find(std::string_view name) const {
+  const auto found = by_key_.find(column_key(trim_all_spaces(name)));
+  return found == by_key_.end() ? kNone : found->second;
+}
+
+void ColumnsByName::add(std::string_view name, int position) {
+  if (!name.empty()) by_key_.emplace(column_key(trim_all_spaces(name)), position);
 }
 
 int find_label(const SchemaOptions& options, const Schema& schema) {
@@ -45,8 +61,6 @@ int find_label(const SchemaOptions& options, const Schema& schema) {
        column_list(schema));
 }
 
-}  // namespace
-
 std::string column_key(std::string_view name) {
   std::string key(trim(name));
   for (char& c : key) c = c == '-' || is_space(c) ? '_' : absl::ascii_tolower(c);
@@ -58,7 +72,7 @@ Column& add_column(Schema& schema, std::string_view name, Column::Role role) {
     fail(ErrorCode::kBadData, "there are more columns than the limit of {}", kMaxColumns);
   expect_utf8(name);
   Column& column = *schema.add_columns();
-  column.set_name(std::string(trim(name)));
+  column.set_name(std::string(trim_all_spaces(name)));
   column.set_role(role);
   column.set_width(1);
   return column;
@@ -73,12 +87,17 @@ void expect_distinct_names(const Schema& schema) {
 }
 
 std::vector<int> columns_matching(const Schema& schema, const std::string& pattern) {
-  const std::string key = column_key(pattern);
+  return columns_matching(schema, ColumnsByName(schema), pattern);
+}
+
+std::vector<int> columns_matching(const Schema& schema, const ColumnsByName& columns,
+                                  const std::string& pattern) {
+  if (const int named = columns.find(pattern); named != ColumnsByName::kNone) return {named};
   std::vector<int> found;
   for (int position = 0; position < schema.columns_size(); ++position) {
-    const std::string& name = schema.columns(position).name();
+    const std::string name(trim_all_spaces(schema.columns(position).name()));
     if (name.empty()) continue;
-    if (column_key(name) == key) return {position};
+
     const auto matches = [&](const std::string& text) {
       return fnmatch(pattern.c_str(), text.c_str(), FNM_CASEFOLD) == 0;
     };
@@ -100,16 +119,10 @@ std::vector<std::string> label_names(const SchemaOptions& options) {
 
 void assign_roles(const SchemaOptions& options, Schema& schema) {
   expect_distinct_names(schema);
-  const int label = find_label(options, schema);
+  assign_role_to_matches("--categorical", options.categorical, Column::TEXT, schema);
   assign_role_to_matches("--multi-valued", options.multi_valued, Column::TEXT_LIST, schema);
   assign_role_to_matches("--dense", options.dense, Column::NUMBERS, schema);
   assign_role_to_matches("--ignore", options.ignore, Column::IGNORED, schema);
-  schema.mutable_columns(label)->set_role(Column::LABEL);
-  if (std::ranges::all_of(schema.columns(),
-                          [](const Column& column) { return column.role() <= Column::LABEL; })) {
-    fail(ErrorCode::kConfiguration, "no column is left to learn from, among {}",
-         column_list(schema));
-  }
 }
 
 std::string quote_some(const std::vector<std::string>& names) {

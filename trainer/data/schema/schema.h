@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "flotilla/proto/schema.pb.h"
@@ -18,8 +19,8 @@ using Column = Schema::Column;
 inline constexpr int kMaxColumns = 10'000;
 inline constexpr int kMaxColumnWidth = 1 << 20;
 
-// How many of the first rows decide a schema's slots and scaling.
-inline constexpr int64_t kSampleRows = 100'000;
+// The value of Schema::version in a new schema.
+inline constexpr int kSchemaVersion = 1;
 
 // The names under which a batch feeds its tensors. Saved models have inputs of these names.
 inline constexpr const char* kDenseFeed = "dense";
@@ -40,6 +41,21 @@ struct SchemaAccess {
 // and an underscore are alike. Saved models depend on this form, because it seeds category hashes.
 std::string column_key(std::string_view name);
 
+// Finds a schema's columns by the names that a file gives them. The schema need not outlive it.
+class ColumnsByName {
+ public:
+  static constexpr int kNone = -1;
+
+  explicit ColumnsByName(const Schema& schema);
+
+  // Returns the column's position, or kNone.
+  int find(std::string_view name) const;
+  void add(std::string_view name, int position);
+
+ private:
+  std::unordered_map<std::string, int> by_key_;
+};
+
 // Appends a column of width 1. Throws if the name is not UTF-8, or if there are too many columns.
 Column& add_column(Schema& schema, std::string_view name, Column::Role role);
 
@@ -50,15 +66,30 @@ void expect_distinct_names(const Schema& schema);
 // the positions of all columns that `pattern` matches as a glob.
 std::vector<int> columns_matching(const Schema& schema, const std::string& pattern);
 
+// Does the same, but finds a name at once, which matters if there are thousands of them.
+std::vector<int> columns_matching(const Schema& schema, const ColumnsByName& columns,
+                                  const std::string& pattern);
+
 // Returns the position of the label. A schema that was made from variables has none.
 std::optional<int> label_column(const Schema& schema);
 
 // Returns the names that the label may have, in order of preference.
 std::vector<std::string> label_names(const SchemaOptions& options);
 
-// Gives roles to the columns that the options name. Throws if a name matches no column. If several
-// options name one column, --label beats --ignore, which beats --dense, which beats --multi-valued.
+// Returns the position of the label that the options choose. Throws if there is none.
+int find_label(const SchemaOptions& options, const Schema& schema);
+
+// Gives roles to the columns that the options name, other than the label. Throws if a name matches
+// no column. --ignore beats --dense, which beats --multi-valued, which beats --categorical.
 void assign_roles(const SchemaOptions& options, Schema& schema);
+
+// Returns the quoted names of the first few columns, for a message.
+std::string column_list(const Schema& schema);
+
+// Returns whether the column's values are hashed from text.
+inline bool holds_categories(const Column& column) {
+  return column.role() == Column::TEXT || column.role() == Column::TEXT_LIST;
+}
 
 // Returns whether the column is fed as tensors of its own, and not as part of the dense tensor.
 inline bool is_slot(const Column& column) { return column.role() >= Column::TEXT; }

@@ -1,206 +1,20 @@
-// DataSchema::infer, which makes a schema from the options and a sample of the first rows.
-#include <algorithm>
-#include <cmath>
+#include "flotilla/trainer/data/schema_factory/infer_schema.h"
 
-#include "flotilla/runtime/base/log.h"
+#include <algorithm>
+
 #include "flotilla/runtime/base/text.h"
-#include "flotilla/runtime/table/id_index.h"
-#include "flotilla/runtime/tensor/shape.h"
 #include "flotilla/trainer/data/files/input_files.h"
-#include "flotilla/trainer/data/rows/batch_builder.h"
-#include "flotilla/trainer/data/rows/text_rows.h"
+#include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
+#include "flotilla/trainer/data/schema/labels.h"
+#include "flotilla/trainer/data/schema/list_items.h"
+#include "flotilla/trainer/data/schema_factory/columns.h"
+#include "flotilla/trainer/data/schema_factory/odd_columns.h"
 
 namespace flotilla {
 namespace {
 
-constexpr int64_t kClassSampleRows = 1'000'000;
-constexpr int64_t kCategorySampleRows = 2'000;
-constexpr size_t kMaxClasses = 10'000;
-
-// Keeps a running mean and variance by Welford's method. It skips missing values, which are NaN.
-class Moments {
- public:
-  void add(double x) {
-    if (std::isnan(x)) return;
-    const double step = x - mean_;
-    mean_ += step / ++count_;
-    squares_ += step * (x - mean_);
-  }
-
-  Schema::Scaling scaling() const {
-    Schema::Scaling result;
-    result.set_mean(mean_);
-    result.set_deviation(squares_ > 0 ? std::sqrt(squares_ / count_) : 1);
-    return result;
-  }
-
- private:
-  double count_ = 0;
-  double mean_ = 0;
-  double squares_ = 0;
-};
-
-// The moments of one number of a row, and of its signed logarithm.
-struct NumberMoments {
-  Moments plain;
-  Moments logs;
-};
-
-// Describes the first cells of a categorical column, to warn of one that is probably not meant so.
-struct CategoryStats {
-  void add(std::string_view text) {
-    if (is_missing(text)) return;
-    ++cells;
-    distinct.insert(hash_category(text, 0));
-    std::string number(text);
-    std::ranges::replace(number, ',', '.');
-    const std::optional<double> value = parse_number<double>(number);
-    if (value) ++numbers;
-    if (value && *value != std::floor(*value)) has_fractions = true;
-  }
-
-  bool looks_continuous(const std::string& name) const {
-    if (numbers != cells) return false;
-    return has_fractions ? distinct.size() >= 10
-                         : distinct.size() >= 30 && !column_key(name).ends_with("id");
-  }
-  bool is_all_unique() const { return cells >= 50 && distinct.size() == cells; }
-
-  size_t cells = 0;
-  size_t numbers = 0;
-  bool has_fractions = false;
-  IdIndex distinct;
-};
-
-// Gathers the scaling, the classes and the warnings from the first rows. The schema must outlive
-// it.
-class RowSample {
- public:
-  explicit RowSample(const Schema& schema) : schema_(schema), categories_(schema.columns_size()) {
-    for (const Column& column : schema.columns()) {
-      if (column.role() == Column::NUMBERS) numbers_.resize(numbers_.size() + column.width());
-    }
-  }
-
-  int64_t rows() const { return rows_; }
-
-  // Adds a row whose only kept cell is its label. If the label is bad, this throws and adds
-  // nothing.
-  void add(const Row& row, std::span<const Cell> cells) {
-    add_label(row.kept.front());
-    if (++rows_ > kSampleRows) return;
-    value_count_ += std::ssize(row.numbers) + std::ssize(row.features);
-    for (size_t i = 0; i < numbers_.size(); ++i) {
-      numbers_[i].plain.add(row.numbers[i]);
-      numbers_[i].logs.add(signed_log(row.numbers[i]));
-    }
-    if (rows_ > kCategorySampleRows) return;
-    for (const Cell& cell : cells) {
-      if (schema_.columns(cell.column).role() == Column::TEXT)
-        categories_[cell.column].add(cell.text);
-    }
-  }
-
-  Schema result() const {
-    Schema schema = schema_;
-    schema.set_sample_rows(std::min(rows_, kSampleRows));
-    schema.set_values_per_row(value_count_ / std::max<int64_t>(schema.sample_rows(), 1));
-    auto next = numbers_.begin();
-    for (Column& column : *schema.mutable_columns()) {
-      for (int i = 0; column.role() == Column::NUMBERS && i < column.width(); ++i, ++next) {
-        *column.add_plain() = next->plain.scaling();
-        *column.add_logs() = next->logs.scaling();
-      }
-    }
-    Schema::Label& label = *schema.mutable_label();
-    if (label.loss() == Schema::Label::SQUARED) *label.mutable_scaling() = label_moments_.scaling();
-    for (const std::string& text : sorted_labels()) label.add_values(text);
-    return schema;
-  }
-
-  void warn_of_odd_columns() const {
-    Names continuous;
-    Names unique;
-    for (int c = 0; c < schema_.columns_size(); ++c) {
-      const std::string& name = schema_.columns(c).name();
-      if (categories_[c].looks_continuous(name)) continuous.push_back(name);
-      if (categories_[c].is_all_unique()) unique.push_back(name);
-    }
-    if (!continuous.empty())
-      log(LogLevel::kWarning,
-          "these columns look continuous, but are read as categories; unless they are ids, name "
-          "them in --dense: {}",
-          quote_some(continuous));
-    if (!unique.empty())
-      log(LogLevel::kWarning,
-          "these columns are all unique in the first rows, so as categories they may teach "
-          "nothing; see --ignore: {}",
-          quote_some(unique));
-  }
-
- private:
-  using Names = std::vector<std::string>;
-
-  void add_label(const std::string& text) {
-    const Schema::Label& rules = schema_.label();
-    if (is_missing(text)) fail(ErrorCode::kBadData, "the label {} is a missing value", quote(text));
-    expect_utf8(text);
-    const bool collects_values =
-        rules.loss() == Schema::Label::SOFTMAX ? rules.values().empty() : !rules.positive().empty();
-    if (rules.loss() == Schema::Label::SQUARED) {
-      label_moments_.add(parse_value(text));
-    } else if (collects_values) {
-      if (labels_.size() <= kMaxClasses) labels_.emplace(label_key(text), text);
-    } else {
-      reader_.read(text);
-    }
-  }
-
-  // Returns the labels that were seen: first the numbers by value, and then the words.
-  Names sorted_labels() const {
-    Names texts;
-    for (const auto& [key, text] : labels_)
-      texts.push_back(parse_number<int64_t>(key) ? key : text);
-    std::ranges::stable_sort(texts, {}, [](const std::string& text) {
-      return parse_number<double>(text).value_or(HUGE_VAL);
-    });
-    return texts;
-  }
-
-  const Schema& schema_;
-  LabelReader reader_{schema_.label()};
-  int64_t rows_ = 0;
-  int64_t value_count_ = 0;
-  std::vector<NumberMoments> numbers_;
-  std::vector<CategoryStats> categories_;
-  Moments label_moments_;
-  std::map<std::string, std::string> labels_;  // The first spelling of each key.
-};
-
-// Skips bad rows, which training reports later. If no row is good, it throws the first row's error.
-void fill_sample(const DataFiles& files, const Schema& schema, int64_t wanted, RowSample& sample) {
-  const ReadingPlan plan{schema, false, {label_column(schema).value_or(0)}};
-  TextRows rows(files, plan);
-  RowParser parser(plan);
-  Row row;
-  std::optional<Error> first_error;
-  for (int64_t bad = 0; sample.rows() < wanted && bad < kSampleRows;) {
-    const std::optional<TextRow> text = rows.next();
-    if (!text) break;
-    try {
-      parser.parse(*text, row);
-      try {
-        sample.add(row, parser.cells());
-      } catch (const Error& error) {
-        throw at_row(*text, &schema.columns(plan.kept.front()), error);
-      }
-    } catch (const Error& error) {
-      if (bad++ == 0) first_error = error;
-    }
-  }
-  if (sample.rows() == 0 && first_error) throw Error(*first_error);
-}
+constexpr int64_t kDraftRows = 2000;
 
 void check_label_options(const SchemaOptions& options) {
   if (!options.positive.empty() && options.loss != Loss::kLogistic)
@@ -216,34 +30,155 @@ void check_label_options(const SchemaOptions& options) {
   for (const std::string& text : options.positive) expect_utf8(text);
 }
 
+void set_label_column(const SchemaOptions& options, Schema& schema) {
+  Column& label = *schema.mutable_columns(find_label(options, schema));
+  label.set_role(Column::LABEL);
+  label.set_width(1);
+  label.clear_vector_size();
+  if (std::ranges::all_of(schema.columns(),
+                          [](const Column& column) { return column.role() <= Column::LABEL; })) {
+    fail(ErrorCode::kConfiguration, "no column is left to learn from, among {}",
+         column_list(schema));
+  }
+}
+
+// An item may hold a later separator, as New York does a space. But a few stray characters are not
+// the separator, so one must be in a hundredth as many cells as the commonest.
+std::string likeliest_separator(const proto::RowSurvey::ListSigns& signs) {
+  const int64_t most = std::ranges::max(signs.with_separator());
+  for (int i = 0; most != 0 && i < signs.with_separator_size(); ++i) {
+    if (signs.with_separator(i) * 100 >= most) return std::string(1, kListSeparators[i]);
+  }
+  return "|";
+}
+
+// Returns whether the schema has changed, so that the survey has misread some cells.
+bool set_lists(const Survey& survey, const SchemaOptions& options, Schema& schema) {
+  const std::vector<bool> is_single = columns_named_in(schema, options.categorical);
+  const std::vector<bool> is_named_list = columns_named_in(schema, options.multi_valued);
+  bool has_changed = false;
+  for (int c = 0; c < schema.columns_size(); ++c) {
+    Column& column = *schema.mutable_columns(c);
+    const proto::RowSurvey::ListSigns& signs = survey.lists[c];
+    if (!holds_categories(column) || signs.cells() == 0) continue;
+    const bool has_hive_lists = signs.with_separator(0) != 0;
+    const bool has_lists =
+        is_named_list[c] ||
+        (!is_single[c] && (has_hive_lists || signs.bracketed() * 10 >= signs.cells() * 9));
+    // A table's own lists may have some plain text among them.
+    if (!has_lists && column.role() == Column::TEXT_LIST && column.list_separator().empty())
+      continue;
+    const std::string separator = has_lists ? likeliest_separator(signs) : "";
+    has_changed = has_changed || separator != column.list_separator();
+    column.set_role(has_lists ? Column::TEXT_LIST : Column::TEXT);
+    column.set_list_separator(separator);
+  }
+  return has_changed;
+}
+
+void set_scaling(const Survey& survey, Schema& schema) {
+  schema.set_sample_rows(survey.rows);
+  schema.set_values_per_row(survey.values / std::max<int64_t>(survey.rows, 1));
+  auto next = survey.numbers.begin();
+  for (Column& column : *schema.mutable_columns()) {
+    column.clear_plain();
+    column.clear_logs();
+    for (int i = 0; column.role() == Column::NUMBERS && i < column.width(); ++i) {
+      *column.add_plain() = next++->scaling();
+      *column.add_logs() = next++->scaling();
+    }
+  }
+  if (schema.label().loss() == Schema::Label::SQUARED)
+    *schema.mutable_label()->mutable_scaling() = survey.label.scaling();
+}
+
+// The numbers come first, by value, and then the words.
+void set_label_values(const Survey& survey, Schema& schema) {
+  if (survey.labels.empty()) return;
+  std::vector<std::string> texts;
+  for (const auto& [key, text] : survey.labels)
+    texts.push_back(parse_number<int64_t>(key) ? key : text);
+  std::ranges::stable_sort(texts, {}, [](const std::string& text) {
+    return parse_number<double>(text).value_or(HUGE_VAL);
+  });
+  schema.mutable_label()->mutable_values()->Assign(texts.begin(), texts.end());
+}
+
+void set_profiles(const Survey& survey, Schema& schema) {
+  for (int c = 0; c < schema.columns_size(); ++c) {
+    if (schema.columns(c).role() > Column::LABEL)
+      *schema.mutable_columns(c)->mutable_profile() = survey.columns[c].profile();
+  }
+}
+
+void expect_usable_classes(const Schema& schema) {
+  const size_t classes = schema.label().values_size();
+  if (schema.label().loss() != Schema::Label::SOFTMAX || (classes >= 2 && classes <= kMaxClasses))
+    return;
+  fail(ErrorCode::kBadData,
+       "the softmax loss takes 2 to {} classes, but there are {}; list them with --classes, or "
+       "see --loss squared",
+       kMaxClasses, classes < 2 ? std::to_string(classes) : "more");
+}
+
 }  // namespace
 
-DataSchema DataSchema::infer(const DataFiles& files, const SchemaOptions& options) {
-  check_label_options(options);
-  const DataFiles listed = list_files(files);
-  Schema schema;
-  schema.set_format(options.format);
-  schema.set_dtype(std::string(dtype_name(options.dtype)));
-  Schema::Label& label = *schema.mutable_label();
-  label.set_loss(static_cast<Schema::Label::Loss>(options.loss));
-  label.mutable_positive()->Assign(options.positive.begin(), options.positive.end());
-  label.mutable_values()->Assign(options.classes.begin(), options.classes.end());
-  format_named(options.format).find_columns(listed, options, schema);
-  assign_roles(options, schema);
+Survey survey_and_find_lists(const DataFiles& files, const SchemaOptions& options,
+                             const SurveyOptions& how, Schema& schema) {
+  Survey survey = survey_files(files, schema, how);
+  if (schema.version() == 0 || !set_lists(survey, options, schema)) return survey;
+  return survey_files(files, schema, how);
+}
 
-  const bool finds_classes = options.loss == Loss::kSoftmax && options.classes.empty();
-  RowSample sample(schema);
-  fill_sample(listed, schema, finds_classes ? kClassSampleRows : kSampleRows, sample);
-  DataSchema result = SchemaAccess::make(sample.result());
-  const size_t classes = result.classes().size();
-  if (options.loss == Loss::kSoftmax && (classes < 2 || classes > kMaxClasses)) {
-    fail(ErrorCode::kBadData,
-         "the softmax loss takes 2 to {} classes, but there are {}; list them with --classes, or "
-         "see --loss squared",
-         kMaxClasses, classes < 2 ? std::to_string(classes) + " in the first rows" : "more");
+DataSchema draft_schema(const DataFiles& files, const SchemaOptions& options, int version) {
+  constexpr int64_t kEarlyClassRows = 1'000'000;
+  check_label_options(options);
+  Schema schema = find_columns(files, options, version);
+  set_label_column(options, schema);
+  const Survey first = survey_and_find_lists(
+      files, options, {.most_rows = version == 0 ? deciding_rows(schema) : kDraftRows}, schema);
+  set_scaling(first, schema);
+  if (options.loss == Loss::kSoftmax && options.classes.empty() && first.rows >= kDraftRows) {
+    set_label_values(
+        survey_files(files, schema, {.most_rows = version == 0 ? kEarlyClassRows : INT64_MAX}),
+        schema);
+  } else {
+    set_label_values(first, schema);
   }
-  sample.warn_of_odd_columns();
-  return result;
+  expect_usable_classes(schema);
+  return SchemaAccess::make(std::move(schema));
+}
+
+DataSchema complete_schema(const DataSchema& draft, const DataFiles& files,
+                           const SchemaOptions& options, const SurveyOptions& how) {
+  Schema schema = SchemaAccess::of(draft);
+  if (schema.version() == 0) return draft;
+  const Survey survey = survey_and_find_lists(files, options, how, schema);
+  set_scaling(survey, schema);
+  set_label_values(survey, schema);
+  set_profiles(survey, schema);
+  refuse_row_numbers_taken_by_glob(schema, options, survey);
+  if (how.group == nullptr || how.group->worker_index() == 0) {
+    log_what_globs_took(schema, options);
+    warn_of_odd_categories(schema, files);
+  }
+  return SchemaAccess::make(std::move(schema));
+}
+
+DataSchema with_profiles_of(const DataSchema& trained, const DataFiles& files, SurveyOptions how) {
+  Schema schema = SchemaAccess::of(trained);
+  how.insists_on_format = false;
+  schema.set_was_piped(!files.pipe_command.empty());
+  set_profiles(survey_files(files, schema, how), schema);
+  return SchemaAccess::make(std::move(schema));
+}
+
+DataSchema DataSchema::infer(const DataFiles& files, const SchemaOptions& options) {
+  const DataFiles listed = list_files(files);
+  SchemaOptions chosen = options;
+  if (chosen.format.empty()) chosen.format = format_named_by(listed);
+  if (chosen.format.empty()) chosen.format = "csv";
+  return complete_schema(draft_schema(listed, chosen), listed, chosen);
 }
 
 }  // namespace flotilla

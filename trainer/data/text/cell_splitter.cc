@@ -66,7 +66,10 @@ class QuoteTracker {
  public:
   enum class Fault { kNone, kStrayQuote, kTextAfterQuote };
 
-  explicit QuoteTracker(bool is_in_quotes) : is_in_quotes_(is_in_quotes) {}
+  QuoteTracker(bool is_in_quotes, bool has_backslash_escapes)
+      : is_in_quotes_(is_in_quotes), specials_(has_backslash_escapes ? "\"\\" : "\"") {}
+
+  bool has_fault_or_is_open() const { return is_in_quotes_ || first_fault_ != Fault::kNone; }
 
   bool is_in_quotes() const { return is_in_quotes_; }
   Fault first_fault() const { return first_fault_; }
@@ -81,7 +84,11 @@ class QuoteTracker {
       fragment.remove_prefix(1);
       is_in_quotes_ = true;
     }
-    for (size_t at = 0; (at = fragment.find('"')) != std::string_view::npos;) {
+    for (size_t at = 0; (at = fragment.find_first_of(specials_)) != std::string_view::npos;) {
+      if (fragment[at] == '\\') {
+        fragment.remove_prefix(std::min(at + 2, fragment.size()));
+        continue;
+      }
       fragment.remove_prefix(at + 1);
       if (fragment.starts_with('"')) {
         fragment.remove_prefix(1);
@@ -103,8 +110,18 @@ class QuoteTracker {
   }
 
   bool is_in_quotes_;
+  std::string_view specials_;
   Fault first_fault_ = Fault::kNone;
 };
+
+std::span<const std::string_view> without_enclosing_quotes(std::span<std::string_view> cells) {
+  for (std::string_view& cell : cells) {
+    cell = trim(cell);
+    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
+      cell = trim(cell.substr(1, cell.size() - 2));
+  }
+  return cells;
+}
 
 }  // namespace
 
@@ -112,31 +129,31 @@ std::span<const std::string_view> CellSplitter::split(std::string_view row) {
   const auto [fragments, may_have_spaces_or_quotes] = cut_at_delimiters(row);
   if (!may_have_spaces_or_quotes) return fragments;
   const bool has_quotes = row.find('"') != std::string_view::npos;
-  if (has_quotes && join_quoted_fragments(fragments, false) == Quotes::kClosed) {
+  if (has_quotes && join_quoted_fragments(row, fragments, false) == Quotes::kClosed) {
     // The cells point into this buffer, so it must not grow while they are made.
     unescaped_.clear();
     unescaped_.reserve(row.size());
     for (std::string_view& cell : joined_cells_) cell = trim(unquote(cell));
     return joined_cells_;
   }
-  for (std::string_view& cell : fragments) {
-    cell = trim(cell);
-    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
-      cell = trim(cell.substr(1, cell.size() - 2));
-  }
-  return fragments;
+  return without_enclosing_quotes(fragments);
+}
+
+std::span<const std::string_view> CellSplitter::split_at_every_delimiter(std::string_view row) {
+  return without_enclosing_quotes(cut_at_delimiters(row).texts);
 }
 
 CellSplitter::Quotes CellSplitter::scan(std::string_view text) {
   if (text.find('"') == std::string_view::npos) return Quotes::kClosed;
-  return join_quoted_fragments(cut_at_delimiters(text).texts, false);
+  return join_quoted_fragments(text, cut_at_delimiters(text).texts, false);
 }
 
 CellSplitter::Quotes CellSplitter::scan_continuation(std::string_view line) {
-  return join_quoted_fragments(cut_at_delimiters(line).texts, true);
+  return join_quoted_fragments(line, cut_at_delimiters(line).texts, true);
 }
 
 CellSplitter::Fragments CellSplitter::cut_at_delimiters(std::string_view row) {
+  if (delimiter_.size() != 1) return cut_at_long_delimiters(row);
   size_t count = 0;
   const char* start = row.data();
   uint64_t spaces_and_quotes = 0;
@@ -145,7 +162,7 @@ CellSplitter::Fragments CellSplitter::cut_at_delimiters(std::string_view row) {
       fragments_.resize(2 * (count + ByteBlock::kSize));
     std::string_view* fragments = fragments_.data();
     const ByteBlock block(row.substr(at));
-    uint64_t delimiters = block.equal_to(delimiter_);
+    uint64_t delimiters = block.equal_to(delimiter_.front());
     // This one range holds every kind of space and the quote, and few other characters.
     spaces_and_quotes |= block.between('\t', '"') & ~delimiters;
     for (; delimiters != 0; delimiters &= delimiters - 1) {
@@ -158,17 +175,38 @@ CellSplitter::Fragments CellSplitter::cut_at_delimiters(std::string_view row) {
   return {std::span(fragments_).first(count), spaces_and_quotes != 0};
 }
 
+CellSplitter::Fragments CellSplitter::cut_at_long_delimiters(std::string_view row) {
+  const bool is_aligned = delimiter_ == Delimiter::kSpaces;
+  const std::string_view delimiter = is_aligned ? " " : std::string_view(delimiter_);
+  fragments_.clear();
+  for (size_t start = 0, end = 0; start <= row.size(); start = end + delimiter.size()) {
+    end = std::min(row.find(delimiter, start), row.size());
+    if (!is_aligned || end != start) fragments_.push_back(row.substr(start, end - start));
+  }
+  if (fragments_.empty()) fragments_.push_back(row.substr(0, 0));
+  return {fragments_, true};
+}
+
 // Fills `joined_cells_` with the cells, which still have their quotes.
 CellSplitter::Quotes CellSplitter::join_quoted_fragments(
-    std::span<const std::string_view> fragments, bool is_continuation) {
-  joined_cells_.clear();
-  QuoteTracker tracker(is_continuation);
-  const char* cell_start = fragments.front().data();
-  for (const std::string_view fragment : fragments) {
-    if (!tracker.is_in_quotes()) cell_start = fragment.data();
-    tracker.advance(fragment);
-    if (!tracker.is_in_quotes())
-      joined_cells_.emplace_back(cell_start, fragment.data() + fragment.size());
+    std::string_view row, std::span<const std::string_view> fragments, bool is_continuation) {
+  const auto join_cells = [&](bool has_backslash_escapes) {
+    has_backslash_escapes_ = has_backslash_escapes;
+    joined_cells_.clear();
+    QuoteTracker quotes(is_continuation, has_backslash_escapes);
+    const char* cell_start = fragments.front().data();
+    for (const std::string_view fragment : fragments) {
+      if (!quotes.is_in_quotes()) cell_start = fragment.data();
+      quotes.advance(fragment);
+      if (!quotes.is_in_quotes())
+        joined_cells_.emplace_back(cell_start, fragment.data() + fragment.size());
+    }
+    return quotes;
+  };
+  QuoteTracker tracker = join_cells(false);
+  if (tracker.has_fault_or_is_open() && row.find("\\\"") != std::string_view::npos) {
+    const QuoteTracker escaped = join_cells(true);
+    tracker = escaped.first_fault() == QuoteTracker::Fault::kNone ? escaped : join_cells(false);
   }
   if (tracker.first_fault() == QuoteTracker::Fault::kNone)
     return tracker.is_in_quotes() ? Quotes::kOpen : Quotes::kClosed;
@@ -182,19 +220,27 @@ std::string_view CellSplitter::unquote(std::string_view cell) {
   cell = without_leading_blanks(cell);
   if (!cell.starts_with('"')) return cell;
   const std::string_view text = cell.substr(1, cell.rfind('"') - 1);
-  if (text.find('"') == std::string_view::npos) return text;
+  if (text.find_first_of(has_backslash_escapes_ ? "\"\\" : "\"") == text.npos) return text;
   const size_t start = unescaped_.size();
   for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view pair = text.substr(at, 2);
+    if (pair == "\"\"" || (has_backslash_escapes_ && (pair == "\\\"" || pair == "\\\\"))) ++at;
     unescaped_ += text[at];
-    if (text.substr(at).starts_with(R"("")")) ++at;
   }
   return std::string_view(unescaped_).substr(start);
 }
 
-std::string checked_delimiter(char delimiter) {
-  const bool is_ascii = delimiter >= 1 && delimiter <= '~';
-  if (is_ascii && delimiter != '"' && delimiter != '\n' && delimiter != '\r') return {delimiter};
-  fail(ErrorCode::kConfiguration, "{} cannot be a delimiter", quote(std::string(1, delimiter)));
+std::string checked_delimiter(const Delimiter& delimiter) {
+  constexpr size_t kLongest = 8;
+  const std::string& text = delimiter.text;
+  const auto is_allowed = [](char c) {
+    return c >= 1 && c <= '~' && c != '"' && c != '\n' && c != '\r';
+  };
+  if (!text.empty() && text.size() <= kLongest && std::ranges::all_of(text, is_allowed))
+    return text;
+  fail(ErrorCode::kConfiguration,
+       "{} cannot be a delimiter, which is up to {} ASCII characters with no quote or line break",
+       quote(text), kLongest);
 }
 
 }  // namespace flotilla

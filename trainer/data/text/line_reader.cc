@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/trainer/data/bytes/byte_stream.h"
+#include "flotilla/trainer/data/files/input_files.h"
 
 namespace flotilla {
 namespace {
@@ -26,8 +28,12 @@ std::string describe_line(std::string_view name, int64_t number) {
   return fmt::format("{}, line {}", printable(name), number);
 }
 
-LineReader::LineReader(std::unique_ptr<ByteStream> stream, TextPosition start)
-    : stream_(std::move(stream)), name_(stream_->name()), at_end_(false), position_(start) {}
+LineReader open_lines(const std::string& path, const DataFiles& files) {
+  return {open_bytes(path, files), display_name(path)};
+}
+
+LineReader::LineReader(std::unique_ptr<ByteSource> stream, std::string name, TextPosition start)
+    : stream_(std::move(stream)), name_(std::move(name)), at_end_(false), position_(start) {}
 
 LineReader::LineReader(std::string text, std::string name)
     : name_(std::move(name)), buffer_(std::move(text)), at_end_(true) {}
@@ -42,15 +48,14 @@ std::optional<std::string_view> LineReader::next() {
   return without_byte_order_mark(line);
 }
 
-LineReader LineReader::preview() {
-  constexpr int kMaxLines = 50;
+LineReader LineReader::preview(int count) {
   constexpr size_t kEnoughBytes = 1 << 20;
   size_t length = 0;
-  for (int count = 0; count < kMaxLines && length < kEnoughBytes;) {
+  for (int left = count; left > 0 && (length < kEnoughBytes || left + 2 > count);) {
     const std::optional<LineLength> measured = measure_line(length);
     if (!measured) break;
     length += measured->with_ending;
-    if (measured->text != 0) ++count;
+    if (measured->text != 0) --left;
   }
   LineReader copy(buffer_.substr(start_, length), name_);
   copy.position_ = position_;
@@ -86,11 +91,10 @@ bool LineReader::read_more() {
   buffer_.resize(kept + kChunkBytes);
   buffer_.resize(kept + stream_->read(std::span(buffer_).subspan(kept)));
   if (buffer_.find('\0', kept) != std::string::npos) {
-    fail(
-        ErrorCode::kBadData,
-        "{} has zero bytes, so it is not plain text; if it is UTF-16, save it as UTF-8; if it "
-        "is a spreadsheet, export it; and if it is packed by anything but gzip, see --pipe-command",
-        quote(name_));
+    fail(ErrorCode::kBadData,
+         "{} is not text, since it has NUL bytes; if it is UTF-16, save it as UTF-8; if it is a "
+         "spreadsheet, export it; and for tar, ORC, Avro or another packing, see --pipe-command",
+         quote(name_));
   }
   return buffer_.size() != kept;
 }

@@ -5,7 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "flotilla/trainer/data/text/byte_stream.h"
+#include "flotilla/trainer/data/bytes/byte_source.h"
+#include "flotilla/trainer/data/data_files.h"
 
 namespace flotilla {
 
@@ -27,18 +28,21 @@ struct TextPosition {
 class LineReader {
  public:
   // `start` says where in its file the stream begins.
-  explicit LineReader(std::unique_ptr<ByteStream> stream, TextPosition start = {});
+  LineReader(std::unique_ptr<ByteSource> stream, std::string name, TextPosition start = {});
   LineReader(std::string text, std::string name);
 
   // Returns the next line, which is valid until the next call, or nothing at the end. The line has
   // neither its ending nor a byte order mark, which joined files may have on any line.
   std::optional<std::string_view> next();
 
-  // Returns a reader of a copy of the next few dozen lines. This reader does not advance.
-  LineReader preview();
+  // Returns a reader of a copy of the next lines, of which at most `count` are not empty. This
+  // reader does not advance, but the last line that it gave may no longer be valid.
+  LineReader preview(int count = 50);
 
   const std::string& name() const { return name_; }
-  bool is_plain_file() const { return stream_ && stream_->is_plain_file(); }
+
+  // Returns whether another reader could start at any line's position.
+  bool is_seekable() const { return stream_ && stream_->extent(); }
 
   // Returns the number of the last line that `next` gave, counting from 1.
   int64_t line_number() const { return position_.lines_before; }
@@ -55,13 +59,16 @@ class LineReader {
   std::optional<LineLength> measure_line(size_t skip);
   bool read_more();
 
-  std::unique_ptr<ByteStream> stream_;
+  std::unique_ptr<ByteSource> stream_;
   std::string name_;
   std::string buffer_;
   size_t start_ = 0;  // Where the next line starts in `buffer_`.
   bool at_end_;
   TextPosition position_;
 };
+
+// Opens the lines of a file. The path is one of `files`, if they are given.
+LineReader open_lines(const std::string& path, const DataFiles& files = {});
 
 // Returns "<name>, line <number>", for messages.
 std::string describe_line(std::string_view name, int64_t number);

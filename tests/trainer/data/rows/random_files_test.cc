@@ -7,7 +7,9 @@
 #include "flotilla/runtime/base/random.h"
 #include "flotilla/tests/support/data.h"
 #include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/rows/row_parser.h"
 #include "flotilla/trainer/data/rows/shuffled_rows.h"
+#include "flotilla/trainer/data/rows/spooled_rows.h"
 
 namespace flotilla {
 namespace {
@@ -138,19 +140,35 @@ TEST_F(RandomFiles, EachRowGoesToExactlyOneTrainerAndKnowsItsLine) {
       for (size_t i = 0; i < cells.size(); ++i)
         expected.push_back(fmt::format("{} {} {}", files.paths.back(), lines[i], cells[i]));
     }
-    const RowIndex index(files, plan, nullptr, 1 + below(100));
+    const auto opener =
+        std::make_shared<FileOpener>(files, plan, std::stop_token(), 1 + below(100));
+    const RowIndex index(*opener, nullptr);
     const int trainers = 1 + static_cast<int>(below(7));
     const auto read_all = [&](int64_t buffer) {
       Texts found;
       RowParser parser(plan);
       Row row;
       for (int rank = 0; rank < trainers; ++rank) {
-        ShuffledRows rows(std::make_shared<FileOpener>(files, plan),
-                          cut_into_pieces(index, {rank, trainers}, buffer), buffer, Random(round));
+        const Share share{rank, trainers};
+        const int64_t total = index.row_count();
+        std::unique_ptr<RawRows> rows = std::make_unique<FileRows>(
+            opener, index.spans({{{share.begin(total), share.end(total)}}}));
+        const std::vector<RowRun> stripes = striped_share(share, total);
+        const SpooledRows spool(opener, index, stripes);
+        const auto open_lane = [&](const std::vector<RowRun>& lane) -> std::unique_ptr<RawRows> {
+          if (!index.is_seekable()) return spool.read(lane);
+          return std::make_unique<FileRows>(opener, index.spans(lane));
+        };
+        // With so few bytes, some of the buffer's rows wait in its file.
+        if (buffer != 0) {
+          rows = std::make_unique<ShuffledRows>(lanes_across(stripes, Random(round)), open_lane,
+                                                buffer, Random(round), /*buffer_bytes=*/50);
+        }
         const size_t before = found.size();
-        while (const std::optional<TextRow> text = rows.next()) {
+        while (const std::optional<RawRow> text = rows->next()) {
           parser.parse(*text, row);
-          found.push_back(fmt::format("{} {} {}", text->file, text->line, row.kept.at(0)));
+          found.push_back(
+              fmt::format("{} {} {}", text->format->file_name(), text->line, row.kept.at(0)));
         }
         EXPECT_NEAR(found.size() - before, static_cast<double>(expected.size()) / trainers, 0.99);
       }

@@ -20,7 +20,8 @@ TEST(PlainCells, GiveWhatTheGeneralReadersGive) {
       ++counts;
     }
     if (int64_t id = 0; hash_plain_category(text, 7, id)) {
-      ASSERT_EQ(id, hash_category(text, 7)) << text;
+      for (const int version : {0, 1})
+        ASSERT_EQ(id, hash_text(CategorySpelling(version).of(text), 7)) << text;
       ++categories;
     }
   }

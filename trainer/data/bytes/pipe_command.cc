@@ -1,4 +1,4 @@
-#include "flotilla/trainer/data/text/pipe_command.h"
+#include "flotilla/trainer/data/bytes/pipe_command.h"
 
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>

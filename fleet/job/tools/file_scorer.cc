@@ -1,0 +1,128 @@
+#include "flotilla/fleet/job/tools/file_scorer.h"
+
+#include <algorithm>
+
+#include "flotilla/fleet/job/tools/unknown_ids.h"
+#include "flotilla/trainer/data/files/file_listing.h"
+#include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/rows/row_profiler.h"
+
+namespace flotilla::job {
+namespace {
+
+// Of data that can be read only once, this many rows are checked before any is scored.
+constexpr size_t kFirstCheckedRows = 1000;
+
+// A column that training never saw may be kept too.
+ReadingPlan plan_for(const DataSchema& schema, const ScoreOptions& options, bool labelled) {
+  ReadingPlan plan{SchemaAccess::of(schema.with_layout(options.layout)), labelled};
+  if (plan.schema.positions().empty()) {
+    for (const Column& column : plan.schema.columns()) plan.schema.add_positions(column.name());
+  }
+  for (const std::string& pattern : options.keep) {
+    if (columns_matching(plan.schema, pattern).empty())
+      add_column(plan.schema, pattern, Column::IGNORED);
+    for (const int column : columns_matching(plan.schema, pattern)) plan.kept.push_back(column);
+  }
+  return plan;
+}
+
+}  // namespace
+
+FileScorer::FileScorer(const ScoreOptions& options, bool labelled)
+    : files_(expand_paths(options.data)),
+      model_(load_trained_model(options.model_dir)),
+      plan_(plan_for(model_.schema, options, labelled)),
+      drift_(plan_.schema, options.allow_drift, !files_.pipe_command.empty()),
+      max_bad_rows_(options.max_bad_rows) {}
+
+std::vector<std::string> FileScorer::kept_names() const {
+  std::vector<std::string> names;
+  names.reserve(plan_.kept.size());
+  for (const int column : plan_.kept) names.push_back(plan_.schema.columns(column).name());
+  return names;
+}
+
+void FileScorer::run(const std::stop_token& stop, const Use& use) {
+  Scorer scorer(model_);
+  UnknownIds unknown_ids(model_);
+  std::vector<Row> batch(Scorer::kBatchRows);
+  size_t count = 0;
+  const auto flush = [&] {
+    const std::vector<Prediction> predictions = scorer.score(std::span(batch).first(count));
+    for (size_t i = 0; i < count; ++i) {
+      unknown_ids.add(batch[i]);
+      use(batch[i], &predictions[i]);
+    }
+    count = 0;
+  };
+  read(stop, parser_, bad_rows_, [&](Row& row, bool is_good) {
+    if (is_good) std::swap(batch[count++], row);
+    if (!is_good || count == batch.size()) flush();
+    if (!is_good) use(row, nullptr);
+  });
+  flush();
+  unknown_ids.warn();
+  if (bad_rows() != 0) log(LogLevel::kWarning, "bad rows skipped: {}", bad_rows());
+}
+
+void FileScorer::check_and_run(const std::stop_token& stop, const Use& use) {
+  if (std::ranges::all_of(files_.paths, can_read_again)) {
+    // A listing keeps a pipe command's output, and notices a file that changes in between.
+    if (!files_.listing) files_.listing = std::make_shared<FileListing>(files_.paths, files_.paths);
+    RowParser parser(plan_);
+    BadRows bad_rows(max_bad_rows_, /*is_quiet=*/true);
+    read(stop, parser, bad_rows, [](Row&, bool) {});
+    is_checked_ = true;
+    run(stop, use);
+    return;
+  }
+  // The last of these rows is scored only after `read` has checked them.
+  std::vector<std::pair<Row, std::optional<Prediction>>> held;
+  size_t rows = 0;
+  const auto release = [&] {
+    for (const auto& [row, prediction] : std::exchange(held, {}))
+      use(row, prediction ? &*prediction : nullptr);
+  };
+  run(stop, [&](const Row& row, const Prediction* prediction) {
+    held.emplace_back(row, prediction != nullptr ? std::optional(*prediction) : std::nullopt);
+    if (++rows >= kFirstCheckedRows) release();
+  });
+  release();
+}
+
+void FileScorer::read(const std::stop_token& stop, RowParser& parser, BadRows& bad_rows,
+                      const UseRow& use) try {
+  FileOpener opener(files_, plan_, stop);
+  std::vector<ColumnProfiler> whole(plan_.schema.columns_size(), ColumnProfiler(kStoredSampleSize));
+  size_t rows = 0;
+  Row row;
+  for (size_t file = 0; file < files_.paths.size(); ++file) {
+    RowProfiler profiler(plan_.schema);
+    parser.set_profiler(is_checked_ ? nullptr : &profiler);
+    const std::unique_ptr<RowCursor> cursor = opener.open(file);
+    Format& format = opener.format(file);
+    while (const std::optional<RowText> text = cursor->next()) {
+      if (stop.stop_requested()) fail(ErrorCode::kCancelled, "scoring was cancelled");
+      const bool is_good = bad_rows.parse(parser, {text->text, &format, text->line}, row);
+      if (++rows == kFirstCheckedRows && !can_read_again(files_.paths[file]))
+        drift_.check_part(profiler.profiles(), quote(format.file_name()));
+      use(row, is_good);
+    }
+    parser.set_profiler(nullptr);
+    const std::vector<ColumnProfile> profiles = profiler.profiles();
+    drift_.check_part(profiles, quote(format.file_name()));
+    for (size_t c = 0; c < whole.size(); ++c) whole[c].merge(profiles[c]);
+  }
+  if (rows == 0) fail(ErrorCode::kBadData, "the data has no rows");
+  std::vector<ColumnProfile> profiles;
+  profiles.reserve(whole.size());
+  for (const ColumnProfiler& column : whole) profiles.push_back(column.profile());
+  drift_.check_whole(profiles, "the data");
+} catch (const Error& error) {
+  if (!model_.is_raw || error.code() != ErrorCode::kBadData) throw;
+  fail(error.code(), "{}; the model's slots are {}, in that order unless --columns gives another",
+       error.what(), quote_some(model_.network.feed_names));
+}
+
+}  // namespace flotilla::job

@@ -1,0 +1,54 @@
+#include "flotilla/fleet/job/train/job_schema.h"
+
+#include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/train/settings.h"
+#include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/trainer/checkpoint/positions.h"
+#include "flotilla/trainer/data/schema_factory/infer_schema.h"
+#include "flotilla/trainer/scoring/scorer.h"
+
+namespace flotilla::job {
+namespace {
+
+// A checkpoint holds no schema, so a job that an early release began must make the one that it had.
+int schema_version_for(const TrainOptions& options) {
+  if (options.output.empty() || options.overwrite || options.no_checkpoints) return kSchemaVersion;
+  const std::optional<CheckpointManifest> newest =
+      newest_manifest(OutputFolder(options.output).checkpoints_path());
+  return newest && position_from(newest->trainers.front().head).has_early_order ? 0
+                                                                                : kSchemaVersion;
+}
+
+SurveyOptions survey_options_for(const TrainOptions& options, TrainerGroup* trainers) {
+  return {.group = trainers,
+          .is_sharded = options.data_sharded,
+          .skips_bad_rows = options.max_bad_rows != 0};
+}
+
+}  // namespace
+
+DataSchema draft_schema_for(const TrainOptions& options) {
+  if (continues_a_job(options))
+    return load_schema(options.init_from).with_layout(options.schema.layout);
+  return draft_schema(options.data, options.schema, schema_version_for(options));
+}
+
+DataSchema complete_schema_for(const DataSchema& draft, const TrainOptions& options,
+                               TrainerGroup* trainers) {
+  const SurveyOptions how = survey_options_for(options, trainers);
+  if (continues_a_job(options)) return with_profiles_of(draft, options.data, how);
+  return complete_schema(draft, options.data, options.schema, how);
+}
+
+void refuse_drifted_eval_data(const DataSchema& schema, const TrainOptions& options,
+                              TrainerGroup& trainers) {
+  const Schema& trained = SchemaAccess::of(schema);
+  const DriftCheck drift(trained, options.allow_drift, !options.eval_data.pipe_command.empty());
+  if (options.eval_data.paths.empty()) return;
+  SurveyOptions how = survey_options_for(options, &trainers);
+  how.insists_on_format = false;
+  how.drift = &drift;
+  drift.check_whole(survey_files(options.eval_data, trained, how).profiles(), "--eval-data");
+}
+
+}  // namespace flotilla::job

@@ -1,0 +1,33 @@
+// Tells whether the columns of some rows are of the kind that a model was trained on. New ids and
+// numbers that have moved are ordinary. It takes positive evidence of a mistake, such as other
+// units or another spelling of known values, to refuse a column.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "flotilla/trainer/data/schema/column_profile.h"
+
+namespace flotilla {
+
+class DriftCheck {
+ public:
+  // `allowed` has the names or globs of the columns that pass whatever they hold. Throws if one
+  // matches no column. The schema must outlive the check.
+  DriftCheck(const Schema& trained, const std::vector<std::string>& allowed, bool is_piped);
+
+  // Throws kBadData, and names `source` and the columns, unless the profiles fit training's. There
+  // is a profile for each column. A part of the data, unlike the whole, may lack a column's values.
+  void check_part(std::span<const ColumnProfile> seen, std::string_view source) const;
+  void check_whole(std::span<const ColumnProfile> seen, std::string_view source) const;
+
+ private:
+  void check(std::span<const ColumnProfile> seen, std::string_view source, bool is_whole) const;
+
+  const Schema& trained_;
+  std::vector<bool> is_checked_;
+  bool is_piped_;
+};
+
+}  // namespace flotilla
