@@ -29,6 +29,8 @@ flotilla_compile_kernels(flotilla_tests test_device_kernels.cc TestDevice
 target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla_static GTest::gmock_main
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_compile_definitions(flotilla_tests PRIVATE ${test_definitions})
+# The tests use the structs of Arrow's C interface, and link none of Arrow.
+target_link_libraries(flotilla_tests PRIVATE flotilla_arrow_headers)
 add_dependencies(flotilla_tests flotilla_command click_model custom_op from_files regression resumable
                  two_tasks)
 # Each wait within a test has a shorter deadline. The sanitizers make the longest test take minutes.
@@ -37,6 +39,16 @@ if(FLOTILLA_SANITIZE)
   set(timeout 600)
 endif()
 gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT ${timeout})
+
+# These run the command on files that pyarrow and Python's own modules write.
+file(GLOB data_tests CONFIGURE_DEPENDS data_files/test_*.py)
+foreach(file IN LISTS data_tests)
+  cmake_path(GET file STEM name)
+  add_test(NAME DataFiles.${name} COMMAND ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})
+  set_tests_properties(DataFiles.${name} PROPERTIES TIMEOUT ${timeout} ENVIRONMENT
+                       "PYTHONPATH=${FLOTILLA_PYARROW};FLOTILLA_COMMAND=$<TARGET_FILE:flotilla_command>")
+endforeach()
+
 if(NOT FLOTILLA_SANITIZE)
   include(instruction_sets.cmake)
 endif()

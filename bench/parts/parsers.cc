@@ -2,7 +2,7 @@
 
 #include "flotilla/bench/parts/clicks.h"
 #include "flotilla/trainer/data/dataset.h"
-#include "flotilla/trainer/data/rows/file_rows.h"
+#include "flotilla/trainer/data/rows/row_parser.h"
 
 namespace flotilla {
 namespace {

@@ -90,7 +90,12 @@ spec:
           volumeMounts:
             - name: work
               mountPath: /work
+            # Compressed files and tables are shuffled through a temporary copy.
+            - name: spool
+              mountPath: /var/tmp
       volumes:
+        - name: spool
+          emptyDir: {}
         - name: work
           persistentVolumeClaim:
             claimName: flotilla-work

@@ -36,10 +36,7 @@ class BatchAnalysis {
  private:
   // The batch is the inputs with any number of rows. If all have a fixed number, it is all of them.
   void mark_inputs() {
-    NameSet written;
-    for (const OpDesc& op : block_.ops) {
-      for (const std::string& name : all_outputs(op)) written.insert(name);
-    }
+    const NameSet written = written_names(block_);
     std::vector<const VarDesc*> inputs;
     for (const auto& [name, var] : block_.vars) {
       result_[name] = Dependence::kNone;

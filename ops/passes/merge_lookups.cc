@@ -27,12 +27,16 @@ class LookupMerger {
   explicit LookupMerger(BlockDesc& block) : block_(block), original_(block) {
     for (size_t at = 0; at < original_.ops.size(); ++at) {
       const OpDesc& op = original_.ops[at];
+      if (op.type == "lookup_table_grad") gradient_ops_.emplace(name_in(op.inputs, "Out@GRAD"), at);
+    }
+    NameSet distinct_ids;
+    for (size_t at = 0; at < original_.ops.size(); ++at) {
+      const OpDesc& op = original_.ops[at];
       replacements_.push_back({op});
-      if (op.type != "lookup_table") continue;
-      const OpDesc* source = writer_of(original_, name_in(op.inputs, "Ids"));
-      const bool merged = source != nullptr && source->type == "unique_ids" &&
-                          name_in(source->outputs, "Out") == name_in(op.inputs, "Ids");
-      if (!merged) join_group(at);
+      if (op.type == "unique_ids") distinct_ids.insert(name_in(op.outputs, "Out"));
+      if (op.type == "lookup_table" && !distinct_ids.contains(name_in(op.inputs, "Ids")))
+        join_group(at);
+      note_outputs(op);
     }
   }
 
@@ -50,39 +54,39 @@ class LookupMerger {
   }
 
  private:
+  bool is_persistable(const std::string& name) const { return var_in(block_, name).persistable; }
+
+  void note_outputs(const OpDesc& op) {
+    const auto is_stateful = [&](const std::string& name) {
+      return is_persistable(name) || stateful_.contains(name);
+    };
+    const bool has_state = std::ranges::any_of(all_variables(op), is_stateful);
+    for (const std::string& name : all_outputs(op)) {
+      written_.insert(name);
+      if (has_state) stateful_.insert(name);
+    }
+  }
+
   void join_group(size_t at) {
     const OpDesc& op = original_.ops[at];
-    const Names out_gradient = {gradient_name(name_in(op.outputs, "Out"))};
-    const auto gradient = std::ranges::find_if(original_.ops, [&](const OpDesc& other) {
-      return other.type == "lookup_table_grad" &&
-             names_in(other.inputs, "Out@GRAD") == out_gradient;
-    });
-    const LookupGroup wanted{name_in(op.inputs, "W"), op.attrs, gradient != original_.ops.end(),
-                             can_move_to_front(at) ? std::nullopt : std::optional(at)};
+    const auto gradient = gradient_ops_.find(gradient_name(name_in(op.outputs, "Out")));
+    const LookupGroup wanted{name_in(op.inputs, "W"), op.attrs, gradient != gradient_ops_.end(),
+                             can_move_to_front(op) ? std::nullopt : std::optional(at)};
     auto group = std::ranges::find_if(groups_, [&](const LookupGroup& g) {
       return std::tie(g.table, g.attrs, g.trained, g.pinned_at) ==
              std::tie(wanted.table, wanted.attrs, wanted.trained, wanted.pinned_at);
     });
     if (group == groups_.end()) group = groups_.insert(group, wanted);
     group->lookups.push_back(at);
-    if (group->trained) group->gradients.push_back(gradient - original_.ops.begin());
+    if (group->trained) group->gradients.push_back(gradient->second);
   }
 
   // A look-up can move unless its ids depend on a persistable variable, or an earlier op changes
   // its table.
-  bool can_move_to_front(size_t at) const {
-    const OpDesc& lookup = original_.ops[at];
-    const auto is_persistable = [&](const std::string& name) {
-      return var_in(block_, name).persistable;
-    };
-    if (is_persistable(name_in(lookup.inputs, "Ids"))) return false;
-    const std::vector<bool> needed = ops_needed(original_, {name_in(lookup.inputs, "Ids")});
-    for (size_t i = 0; i < at; ++i) {
-      const OpDesc& op = original_.ops[i];
-      if (needed[i] && std::ranges::any_of(all_variables(op), is_persistable)) return false;
-      if (std::ranges::count(all_outputs(op), name_in(lookup.inputs, "W")) != 0) return false;
-    }
-    return true;
+  bool can_move_to_front(const OpDesc& lookup) const {
+    const std::string& ids = name_in(lookup.inputs, "Ids");
+    return !is_persistable(ids) && !stateful_.contains(ids) &&
+           !written_.contains(name_in(lookup.inputs, "W"));
   }
 
   void merge_group(const LookupGroup& group) {
@@ -161,6 +165,10 @@ class LookupMerger {
 
   BlockDesc& block_;
   const BlockDesc original_;
+  std::map<std::string, size_t> gradient_ops_;  // Of look-ups, by the gradient that each reads.
+  // Among the outputs of the ops so far: all of them, and those that depend on a persistable.
+  NameSet written_;
+  NameSet stateful_;
   std::vector<LookupGroup> groups_;
   std::vector<std::vector<OpDesc>> replacements_;  // The ops that take each original op's place.
   NameSet front_ids_;                              // The ids that the look-ups at the front read.

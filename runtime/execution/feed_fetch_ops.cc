@@ -67,9 +67,10 @@ OpDesc fetch_op(const std::string& name, const std::string& target) {
 
 void add_feed_and_fetch_ops(BlockDesc& block, const Names& feeds, const Names& fetches) {
   std::vector<OpDesc> ops;
+  const NameSet written = written_names(block);
   for (const std::string& name : feeds) {
     declare_tensor_like(block, feed_source_name(name), name);
-    if (var_in(block, name).persistable || writer_of(block, name) != nullptr) {
+    if (var_in(block, name).persistable || written.contains(name)) {
       fail_argument("{} cannot be fed, because it is not an input of the program", quote(name));
     }
     ops.push_back({"feed", {{"X", {feed_source_name(name)}}}, {{"Out", {name}}}});

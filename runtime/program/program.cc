@@ -21,9 +21,9 @@ BlockDesc& editable_contents(const Block& block) {
 void keep_forward_pass(BlockDesc& block) {
   // Even an input that nothing reads stays, so that one batch feeds both programs.
   NameSet inputs;
+  const NameSet written = written_names(block);
   for (const auto& [name, var] : block.vars) {
-    if (!var.persistable && var.stop_gradient && writer_of(block, name) == nullptr)
-      inputs.insert(name);
+    if (!var.persistable && var.stop_gradient && !written.contains(name)) inputs.insert(name);
   }
   std::erase_if(block.ops, [](const OpDesc& op) { return op.role != OpRole::kForward; });
   for (OpDesc& op : block.ops) {

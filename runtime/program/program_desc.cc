@@ -56,6 +56,14 @@ const OpDesc* writer_of(const BlockDesc& block, std::string_view name) {
   return nullptr;
 }
 
+NameSet written_names(const BlockDesc& block) {
+  NameSet written;
+  for (const OpDesc& op : block.ops) {
+    for (std::string& name : all_outputs(op)) written.insert(std::move(name));
+  }
+  return written;
+}
+
 std::vector<bool> ops_needed(const BlockDesc& block, NameSet targets, const NameSet& given,
                              bool (*is_root)(const BlockDesc&, const OpDesc&)) {
   const auto is_wanted = [&](const std::string& name) {

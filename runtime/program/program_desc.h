@@ -65,6 +65,9 @@ void declare_var(BlockDesc& block, VarDesc var);
 // Returns the last op that writes `name`, or null if no op does.
 const OpDesc* writer_of(const BlockDesc& block, std::string_view name);
 
+// Returns the names that any op writes. It is much quicker than `writer_of` for each of many names.
+NameSet written_names(const BlockDesc& block);
+
 // Says for each op whether it must run: either it leads to one of `targets`, or `is_root` accepts
 // it, or it leads to such a root. The search does not go past the `given` variables.
 std::vector<bool> ops_needed(const BlockDesc& block, NameSet targets, const NameSet& given = {},
@@ -89,7 +92,7 @@ std::string describe(const VarDesc& var);
 std::vector<std::string> names_of(const std::vector<Variable>& variables);
 
 // A function that checks an op and adds it to a block, as the registry's `append_op` does.
-using OpAppender = void (*)(BlockDesc& block, OpDesc op);
+using OpAppender = void (*)(BlockDesc& block, OpDesc op, NameSet& written);
 
 // Reads what Program::serialize gave, and adds each op to its block with `append`. Throws kBadData
 // if the bytes are not a program, or if a variable or an op is refused.

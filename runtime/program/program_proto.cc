@@ -137,7 +137,8 @@ ProgramDesc read_program(const proto::Program& stored, OpAppender append) {
   for (const proto::Block& stored_block : stored.blocks()) {
     BlockDesc& block = desc.blocks.emplace_back();
     for (const proto::Variable& var : stored_block.vars()) declare_var(block, read_var(var));
-    for (const proto::Op& op : stored_block.ops()) append(block, read_op(op));
+    NameSet written;
+    for (const proto::Op& op : stored_block.ops()) append(block, read_op(op), written);
   }
   for (const auto& counter : stored.name_counters()) {
     desc.name_counters[counter.prefix()] = counter.next();

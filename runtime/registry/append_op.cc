@@ -10,7 +10,8 @@ namespace {
 
 // Runs the op's shape rule, and checks the outputs against the block. Returns the declarations of
 // those outputs that the block does not have yet.
-std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op) {
+std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op,
+                                       const NameSet* written_before) {
   const OpDef& def = op_registry().find(op.type);
   for (const std::string& name : all_inputs(op)) var_in(block, name);
   ShapeContext context(block, op);
@@ -18,7 +19,12 @@ std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op)
 
   std::vector<VarDesc> new_outputs;
   NameSet written;
-  const std::vector<std::string> inputs = all_inputs(op);
+  const Names input_list = all_inputs(op);
+  const NameSet inputs(input_list.begin(), input_list.end());
+  const auto has_writer = [&](const std::string& name) {
+    return written_before != nullptr ? written_before->contains(name)
+                                     : writer_of(block, name) != nullptr;
+  };
   for (const std::string& name : all_outputs(op)) {
     const VarDesc* inferred = context.inferred(name);
     if (!written.insert(name).second) fail_argument("it writes {} twice", quote(name));
@@ -33,8 +39,8 @@ std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op)
       fail_argument("it gives {}, but {} is {}", describe(*inferred), quote(name),
                     describe(declared));
     }
-    const bool read_here = std::ranges::count(inputs, name) != 0;
-    if (!declared.persistable && (read_here || writer_of(block, name) != nullptr)) {
+    const bool read_here = inputs.contains(name);
+    if (!declared.persistable && (read_here || has_writer(name))) {
       fail_argument("{} already has a value, and only a persistable variable can change",
                     quote(name));
     }
@@ -43,15 +49,23 @@ std::vector<VarDesc> infer_new_outputs(const BlockDesc& block, const OpDesc& op)
   return new_outputs;
 }
 
-}  // namespace
-
-void append_op(BlockDesc& block, OpDesc op) {
+void check_and_append(BlockDesc& block, OpDesc op, const NameSet* written_before) {
   try {
-    for (VarDesc& var : infer_new_outputs(block, op)) declare_var(block, std::move(var));
+    for (VarDesc& var : infer_new_outputs(block, op, written_before))
+      declare_var(block, std::move(var));
   } catch (const Error& error) {
     throw in_op(op, error);
   }
   block.ops.push_back(std::move(op));
+}
+
+}  // namespace
+
+void append_op(BlockDesc& block, OpDesc op) { check_and_append(block, std::move(op), nullptr); }
+
+void append_op(BlockDesc& block, OpDesc op, NameSet& written) {
+  check_and_append(block, std::move(op), &written);
+  for (std::string& name : all_outputs(block.ops.back())) written.insert(std::move(name));
 }
 
 void Block::append_op(OpDesc op) {

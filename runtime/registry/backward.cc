@@ -12,7 +12,7 @@ namespace {
 // gradient, and the terms are added up once the last of them has been computed.
 class BackwardBuilder {
  public:
-  explicit BackwardBuilder(BlockDesc& block) : block_(block) {}
+  explicit BackwardBuilder(BlockDesc& block) : block_(block), written_(written_names(block)) {}
 
   void build(const std::string& loss) {
     find_path_to(loss);
@@ -31,7 +31,7 @@ class BackwardBuilder {
       return !var.stop_gradient && var.dtype != kInt64;
     };
     for (const auto& [name, var] : block_.vars) {
-      const bool is_input = !var.persistable && writer_of(block_, name) == nullptr;
+      const bool is_input = !var.persistable && !written_.contains(name);
       if (can_vary(var) && (var.is_parameter || is_input)) varying_.insert(name);
     }
     const auto varies = [this](const std::string& name) { return varying_.contains(name); };
@@ -109,10 +109,11 @@ class BackwardBuilder {
 
   void append(OpDesc op) {
     op.role = OpRole::kBackward;
-    append_op(block_, std::move(op));
+    append_op(block_, std::move(op), written_);
   }
 
   BlockDesc& block_;
+  NameSet written_;
   NameSet varying_;                            // The variables that need a gradient.
   std::vector<OpDesc> path_;                   // The forward ops that lead from them to the loss.
   std::map<std::string, size_t> term_counts_;  // How many terms each gradient will have.

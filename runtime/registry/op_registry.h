@@ -96,6 +96,10 @@ OpRegistry& op_registry();
 // outputs and adds it at the end. If this throws, the block is left as it was.
 void append_op(BlockDesc& block, OpDesc op);
 
+// Does the same without searching the block, for a caller that appends many ops whose outputs are
+// declared already. `written` must hold the block's written_names, and is kept up to date.
+void append_op(BlockDesc& block, OpDesc op, NameSet& written);
+
 // Registers every op of the library, including the executor's own ops for feeds, fetches and
 // copies. The topmost folder of the library defines it, since only that folder may know them all.
 void register_builtin_ops(OpRegistry& registry);

@@ -57,11 +57,11 @@ void ShapeContext::set_outputs(std::string_view slot, const std::vector<VarDesc>
     fail_argument("the slot '{}' takes {} outputs, but has {}", slot, models.size(), names.size());
   }
   for (size_t i = 0; i < names.size(); ++i) {
-    outputs_.push_back({.name = names[i],
-                        .kind = models[i].kind,
-                        .dtype = models[i].dtype,
-                        .shape = models[i].shape,
-                        .lod_level = models[i].lod_level});
+    outputs_.try_emplace(names[i], VarDesc{.name = names[i],
+                                           .kind = models[i].kind,
+                                           .dtype = models[i].dtype,
+                                           .shape = models[i].shape,
+                                           .lod_level = models[i].lod_level});
   }
 }
 
@@ -74,8 +74,8 @@ void ShapeContext::set_output_in_place(std::string_view slot, std::string_view i
 }
 
 const VarDesc* ShapeContext::inferred(std::string_view name) const {
-  const auto found = std::ranges::find(outputs_, name, &VarDesc::name);
-  return found == outputs_.end() ? nullptr : &*found;
+  const auto found = outputs_.find(name);
+  return found == outputs_.end() ? nullptr : &found->second;
 }
 
 }  // namespace flotilla

@@ -42,7 +42,7 @@ class ShapeContext {
  private:
   const BlockDesc& block_;
   const OpDesc& op_;
-  std::vector<VarDesc> outputs_;
+  std::map<std::string, VarDesc, std::less<>> outputs_;
 };
 
 // Throws "`var` should be `expected`, but it is ..." unless `holds`.

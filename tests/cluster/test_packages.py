@@ -14,6 +14,8 @@ flotilla generate --rows 20000 --output train.tsv >/dev/null
 flotilla generate --rows 5000 --seed 1 --output test.tsv >/dev/null
 flotilla train --data train.tsv --eval-data test.tsv --format criteo --model deepfm \\
   --server-num 2 --worker-num 2 --output out
+flotilla predict --model-dir out --data test.tsv --keep 'label,I*,C*' --output test.parquet
+flotilla evaluate --model-dir out --data test.parquet >from-parquet.json
 """
 
 PROJECT = """

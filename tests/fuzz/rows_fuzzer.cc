@@ -18,6 +18,14 @@ const std::vector<Sample>& samples() {
        "label,n,m,c\r\n1,2.5,a|b,\"x,\"\"y\"\r\n0,,,z\r\n"},
       {{.format = "tsv", .loss = Loss::kSoftmax}, "label\tc\ncat\t1\ndog\t2\n"},
       {{.label = "c0", .loss = Loss::kSquared, .layout = {.no_header = true}}, "3.5;a\n1;b\n"},
+      {{.dense = {"n"}}, "label::n::m\n1::[1 2]::['a', \"\\u00e9\"]\n0::(2,[1],[3])::{a,b}\n"},
+      {{.dense = {"n"}},
+       "\"label\" \"n\" \"c\"\n\"1\"  1  4\u00a0887 \"a\\\"\"\n\"2\" 0 2024-03-01 "
+       "2024-03-01T01:02:03Z\n"},
+      {{.format = "jsonl"},
+       R"({"label":1,"n":0.5,"u":{"c":"\u00e9","m":[1,{"x":null}]},"v":[0.5,2]})"
+       "\n"
+       R"({"label":true,"n":NaN,"v":[1e3,4]})"},
       {{.format = "criteo"}, "1\t5" + std::string(13, '\t') + "a1" + std::string(25, '\t') + "\n"},
       {{.format = "libsvm"}, "+1 qid:1 3:0.5 9:1e3 # note\n-1 4:1\n"},
       {{.format = "slot"}, "click:1 dense_feature:0.5 1:33 2:44\nclick:0 dense_feature:1 1:34\n"},
@@ -46,9 +54,12 @@ void try_input(std::string_view input) {
   const bool is_description = !options.slots_file.empty();
   if (is_description) write_whole(scratch() / "rows", kMultiSlotRows);
   const DataFiles files{{scratch() / (is_description ? "rows" : "input")}};
-  QueueDataset dataset(DataSchema::infer(files, options),
-                       {.files = files, .batch_size = 3, .shuffle_buffer = 4, .max_bad_rows = 99});
-  dataset.for_each_batch([](const Batch&) {});
+  const DataSchema schema = DataSchema::parse(DataSchema::infer(files, options).serialize());
+  for (const bool labelled : {true, false}) {
+    QueueDataset dataset(schema, {files, /*batch_size=*/3, /*seed=*/0, /*shuffle_buffer=*/1,
+                                  /*max_bad_rows=*/99, labelled});
+    dataset.for_each_batch([](const Batch&) {});
+  }
 }
 
 }  // namespace flotilla::fuzz

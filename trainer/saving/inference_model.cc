@@ -33,8 +33,9 @@ Program inference_program(const std::vector<Variable>& feeds,
     if (op.type != "recv" && op.type != "distributed_lookup_table") continue;
     fail_argument("the targets are in a trainer's program; pass those that the layers returned");
   }
+  const NameSet written = written_names(block);
   for (const auto& [name, var] : block.vars) {
-    const bool has_source = var.persistable || writer_of(block, name) != nullptr;
+    const bool has_source = var.persistable || written.contains(name);
     if (!has_source && !given.contains(name)) {
       fail_argument("the targets depend on {}, which is not among the feeds", quote(name));
     }

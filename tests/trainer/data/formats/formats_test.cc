@@ -33,7 +33,7 @@ TEST_F(Formats, ABadLibsvmRowIsNamedWithItsCause) {
                                 {"1 5", "'features': '5' is not id:value"},
                                 {"1 1:5:1", "'features': '1:5:1' is not id:value; libFFM"},
                                 {"1 x:1", "'features': the id 'x'"},
-                                {"1 1:nan", "'features': 'nan' is not a finite number"},
+                                {"1 1:inf", "'features': 'inf' is not a finite number"},
                                 {"1 1:0,5", "'features': '0,5' has a comma"},
                                 {"1 1:1e39", "'features': '1e39' is not"},
                                 {"\x1b[2J 1:1", "'label': the label '\\x1b[2J'"}}) {

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <random>
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/data.h"
@@ -18,11 +20,42 @@ TEST_F(Schemas, ANumberAndItsLogarithmAreStandardised) {
                                                    0, 0, 0, 0, 0, 0, 10, 10, 0, 0}));
 }
 
-TEST_F(Schemas, TheSampleIsBounded) {
-  std::string text = "x,label\n";
-  for (int row = 0; row < 100'000; ++row) text += row % 2 == 0 ? "1,0\n" : "3,1\n";
-  EXPECT_EQ(schema_of(text + "1000,0\n", {.dense = {"x"}}).serialize(),
-            schema_of(text, {.dense = {"x"}}).serialize());
+TEST_F(Schemas, TheLastRowCountsForScalingClassesAndSlots) {
+  std::string text;
+  for (int row = 0; row < workload(100'000, 3000); ++row) text += "label:a x:0.5\n";
+  const DataSchema schema =
+      schema_of(text + "label:b x:1.5 late:3\n", {.format = "slot", .loss = Loss::kSoftmax});
+  EXPECT_THAT(schema.classes(), ElementsAre("a", "b"));
+  const Feed feed = feed_of("label:a x:0.5 late:3\n", schema);
+  EXPECT_NEAR(numbers_in(feed.at("dense")).at(0), -1 / std::sqrt(workload(100'000, 3000)), 1e-8);
+  EXPECT_THAT(feed.at("ids.late").values<int64_t>(), ElementsAre(3));
+}
+
+TEST_F(Schemas, TheScalingHasTheSameBitsInAnyOrderOfTheRows) {
+  Texts rows;
+  for (const double x : random_numbers(3000, 1))
+    rows.push_back(fmt::format("{},{},{}\n", 1.7e9 + 100 * x, std::exp(20 * x), x));
+  const auto schema_text = [&] {
+    return schema_of("time,amount,label\n" + join(rows, ""),
+                     {.dense = {"time", "amount"}, .loss = Loss::kSquared})
+        .serialize();
+  };
+  const std::string expected = schema_text();
+  EXPECT_THAT(expected, ::testing::ContainsRegex("\"deviation\":5[78]\\."));
+  std::mt19937 random(1);
+  for (int round = 0; round < 3; ++round) {
+    std::ranges::shuffle(rows, random);
+    EXPECT_EQ(schema_text(), expected);
+  }
+}
+
+TEST_F(Schemas, AGlobDoesNotTakeTheRowsNumbersForAnAmount) {
+  std::string text = "Id,Item,I1,label\n";
+  for (int row = 0; row < 200; ++row) text += fmt::format("{},{},{},1\n", row * row, row, row % 7);
+  EXPECT_FAILS(kConfiguration, "also takes 'Id'", schema_of(text, {.dense = {"I*"}}));
+  EXPECT_FAILS(kConfiguration, "also takes 'Item'",
+               schema_of(text, {.dense = {"I*"}, .ignore = {"Id"}}));
+  EXPECT_EQ(feed_of(text, {.dense = {"I*", "Item"}, .ignore = {"Id"}}).at("dense").shape()[1], 4);
 }
 
 TEST_F(Schemas, TheStoredFormReadsTheSameRows) {
