@@ -190,9 +190,10 @@ TEST_F(StoredWork, WhatAPipeCommandPrintsIsPartOfTheJob) {
   for (const char* more : {"", " --epochs 2", " --server-num 1"})
     EXPECT_THAT(run_piped("cat rows", command + more).errors, HasSubstr("with other data")) << more;
 
-  const Outcome varying = run_piped("echo \"1 $$:1\"; cat rows", command + " --overwrite");
-  EXPECT_EQ(varying.code, 1);
-  EXPECT_THAT(varying.errors, HasSubstr("its pipe command gives other rows each time"));
+  // The command runs once, so all the epochs see the same rows.
+  const Outcome varying =
+      run_piped("echo \"1 $$:1\"; cat rows", command + " --overwrite --epochs 2");
+  EXPECT_EQ(Json::parse(varying.output)["examples"], 2 * 601);
 }
 
 TEST_F(StoredWork, ARenewedSignatureOrTokenDoesNotMakeAnotherJob) {

@@ -55,7 +55,7 @@ TEST_F(Watching, ScoringNamesTheColumnsWhoseValuesAreAllUnknown) {
   std::string text = "user,site,label\n";
   for (int row = 0; row < 30; ++row) text += fmt::format("u{},s{},{}\n", row % 5, row % 3, row % 2);
   folder_.write("known", text);
-  folder_.write("other", replaced(text, "\nu", "\nU"));
+  folder_.write("other", replaced(text, "\nu", "\nv"));
   succeed("train --data known --format csv --model lr --output out");
   EXPECT_THAT(run("predict --model-dir out --data known").errors, Not(HasSubstr("knows none")));
   EXPECT_THAT(run("predict --model-dir out --data other").errors,
@@ -160,7 +160,7 @@ TEST_F(Watching, InspectShowsTheProgramTablesAndSizes) {
                             "ids with values", "sequence_pool(X="})
     EXPECT_THAT(text, HasSubstr(words));
   expect_failure(2, "holds no model", "inspect absent");
-  expect_failure(1, "rows", "inspect rows");
+  expect_failure(2, "'rows' does not say its format", "inspect rows");
 }
 
 }  // namespace

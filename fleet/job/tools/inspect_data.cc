@@ -82,6 +82,10 @@ std::string inspect_data(const DataFiles& data, const SchemaOptions& options) {
   if (chosen.format.empty()) {
     const std::string& first = files.paths.front();
     chosen.format = format_of_file(first, *open_bytes(first, files), files, "csv", false);
+    if (chosen.format == "csv") {
+      fail(ErrorCode::kConfiguration, "the name {} does not say its format; give --format",
+           quote(first));
+    }
   }
   Schema schema = columns_with_or_without_label(files, chosen);
   // The label is read as any other column is, so that it may have any values.
@@ -92,9 +96,8 @@ std::string inspect_data(const DataFiles& data, const SchemaOptions& options) {
     Column& column = *schema.mutable_columns(*label);
     if (column.role() != Column::NUMBERS) column.set_role(Column::TEXT);
   }
-  const Survey survey = survey_and_find_lists(
-      files, chosen,
-      {.sample_size = kExactDistinctValues, .sampling = RowProfiler::Sampling::kAllRows}, schema);
+  const Survey survey =
+      survey_and_find_lists(files, chosen, {.sample_size = kExactDistinctValues}, schema);
   if (survey.rows == 0) fail(ErrorCode::kBadData, "the data has no rows");
 
   std::vector<TableLine> lines = {{"Column", "Role", "Missing", "Distinct", "Range"}};

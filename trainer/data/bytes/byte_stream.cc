@@ -79,23 +79,56 @@ std::unique_ptr<ByteSource> open_stream(const std::string& path, const std::stri
   return decompressed(std::make_unique<StreamSource>(path, command, stop), display_name(path));
 }
 
-// Another process may have run the command already, and has then given the hash of its output.
-Extent kept_output(const std::string& path, const DataFiles& files, const std::stop_token& stop) {
-  return files.listing->copy_of(path, [&](Spool& spool) {
+// Returns the listing's copy of a command's output. If there is none, it is made from `open`'s
+// bytes. Another process may have run the command already, and has then given the hash of its
+// output.
+Extent kept_output(const std::string& path, FileListing& listing,
+                   const std::function<std::unique_ptr<ByteSource>()>& open) {
+  return listing.copy_of(path, [&](Spool& spool) {
     const uint64_t start = spool.size();
-    open_stream(path, files.pipe_command, stop)->copy_to(spool);
-    FileVersions& versions = files.listing->versions();
-    versions.expect_hash(path, hash_whole_extent(spool.from(start)), /*is_piped=*/true);
+    open()->copy_to(spool);
+    listing.versions().expect_hash(path, hash_whole_extent(spool.from(start)), /*is_piped=*/true);
   });
 }
 
+// Passes a command's output on, and at its end gives the listing a copy.
+class KeepingSource : public ByteSource {
+ public:
+  KeepingSource(std::string path, const DataFiles& files, const std::stop_token& stop)
+      : path_(std::move(path)),
+        listing_(files.listing),
+        output_(open_stream(path_, files.pipe_command, stop)) {}
+
+ private:
+  size_t read_more(std::span<char> buffer) override {
+    const size_t count = output_->read(buffer);
+    so_far_.append({buffer.data(), count});
+    if (count == 0) kept_output(path_, *listing_, [&] { return open_extent(so_far_.from(0)); });
+    return count;
+  }
+
+  std::string path_;
+  std::shared_ptr<FileListing> listing_;
+  std::unique_ptr<ByteSource> output_;
+  Spool so_far_;
+};
+
 }  // namespace
+
+std::unique_ptr<ByteSource> stream_bytes(const std::string& path, const DataFiles& files,
+                                         const std::stop_token& stop) {
+  if (!files.listing || files.pipe_command.empty() || files.listing->copy_of(path))
+    return open_bytes(path, files, 0, stop);
+  return std::make_unique<KeepingSource>(path, files, stop);
+}
 
 std::unique_ptr<ByteSource> open_bytes(const std::string& path, const DataFiles& files,
                                        uint64_t offset, const std::stop_token& stop) {
   const bool is_piped = !files.pipe_command.empty();
-  if (files.listing && (is_piped || path == kTableInMemory))
-    return open_extent(kept_output(path, files, stop), offset);
+  if (files.listing && (is_piped || path == kTableInMemory)) {
+    const auto run = [&] { return open_stream(path, files.pipe_command, stop); };
+    return open_extent(kept_output(path, *files.listing, run), offset);
+  }
   if (is_piped || !can_read_again(path)) return open_stream(path, files.pipe_command, stop);
   auto file =
       std::make_unique<ExtentSource>(Extent::of_whole(File(path, O_RDONLY)), offset, files.listing);

@@ -20,6 +20,11 @@ namespace flotilla {
 std::unique_ptr<ByteSource> open_bytes(const std::string& path, const DataFiles& files = {},
                                        uint64_t offset = 0, const std::stop_token& stop = {});
 
+// Does the same from the start, but gives a pipe command's output as it comes. That output is kept
+// only if it is read to its end.
+std::unique_ptr<ByteSource> stream_bytes(const std::string& path, const DataFiles& files,
+                                         const std::stop_token& stop);
+
 // Returns the bytes of an extent from `offset` on.
 std::unique_ptr<ByteSource> open_extent(Extent extent, uint64_t offset = 0);
 

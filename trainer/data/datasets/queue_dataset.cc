@@ -35,6 +35,7 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t sh
     if (index) {
       spans = index->spans({{{part.begin(index->row_count()), part.end(index->row_count())}}});
     } else {
+      opener->stream_pipe_output();
       for (size_t file = 0; file < options.files.paths.size(); ++file) spans.push_back({file});
     }
     return std::make_unique<ParsedRows>(*this, std::make_unique<FileRows>(opener, spans));

@@ -149,7 +149,18 @@ std::vector<std::string> candidate_delimiters(std::string_view line, const std::
   return all;
 }
 
+bool is_whole_row_with_escapes(std::string_view line, LineReader& lines, CellSplitter& splitter) {
+  if (line.find("\\\"") == line.npos || !splitter.closes_with_escapes(line)) return false;
+  LineReader below = lines.preview();
+  while (const std::optional<std::string_view> next = below.next()) {
+    const CellSplitter::Quotes quotes = splitter.scan_continuation(*next);
+    if (quotes != CellSplitter::Quotes::kOpen) return quotes == CellSplitter::Quotes::kMalformed;
+  }
+  return true;
+}
+
 bool complete_quoted_row(std::string& row, LineReader& lines, CellSplitter& splitter) {
+  if (is_whole_row_with_escapes(row, lines, splitter)) return true;
   while (splitter.scan(row) == CellSplitter::Quotes::kOpen) {
     const std::optional<std::string_view> line = lines.next();
     if (!line) return false;

@@ -17,6 +17,10 @@ void discover_csv_columns(const DataFiles& files, const SchemaOptions& options, 
 // is empty or the line has Hive's.
 std::vector<std::string> candidate_delimiters(std::string_view line, const std::string& preferred);
 
+// Returns whether a line whose quote is open is a whole row of Spark's that has \"" in it. It is
+// not if the lines below close the quote properly. `line` must not point into `lines`.
+bool is_whole_row_with_escapes(std::string_view line, LineReader& lines, CellSplitter& splitter);
+
 // Appends lines to `row` while a quoted cell is open. Returns false if the lines run out first.
 bool complete_quoted_row(std::string& row, LineReader& lines, CellSplitter& splitter);
 

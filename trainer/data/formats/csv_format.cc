@@ -96,7 +96,8 @@ class CsvFormat : public Format {
   // where it cannot be skipped as a bad row.
   std::string_view join_lines(std::string_view first, LineReader& lines) {
     joined_ = first;
-    if (is_plain_quote(lines)) return joined_;
+    if (is_whole_row_with_escapes(joined_, lines, splitter_) || is_plain_quote(lines))
+      return joined_;
     const std::string where = describe_line(lines.name(), lines.line_number());
     // Two stray quotes can enclose whole rows. Lines that each have a row's number of delimiters
     // are taken for such rows if they have at least this many delimiters in all, or a number in the

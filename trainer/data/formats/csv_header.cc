@@ -137,13 +137,15 @@ void CsvHeader::expect_row(std::string_view line, LineReader following_lines) co
     if (is_missing(cells[i]) || absl::ascii_isdigit(cells[i].front()) ||
         has_value(profile, cells[i]) == true)
       return;
-    const bool has_lost_digits = profile.items() != 0 && profile.with_digits() == profile.items() &&
-                                 std::ranges::none_of(cells[i], absl::ascii_isdigit);
+    const bool had_digits = profile.items() != 0 && profile.with_digits() == profile.items();
     if (column.role() == Column::LABEL) {
       if (!is_valid_label(plan_.schema, cells[i]) && is_valid_label(plan_.schema, next_cells[i]))
         signs += 2;
-    } else if (has_lost_digits) {
-      signs += std::ranges::any_of(next_cells[i], absl::ascii_isdigit) ? 2 : 0;
+    } else if (had_digits) {
+      const auto has_digit = [](auto text) {
+        return std::ranges::any_of(text, absl::ascii_isdigit);
+      };
+      if (!has_digit(cells[i]) && has_digit(next_cells[i])) signs += 2;
     } else if (has_value(profile, cells[i]) == false && has_value(profile, next_cells[i]) == true) {
       ++signs;
     }

@@ -149,7 +149,8 @@ std::unique_ptr<RowCursor> FileOpener::open(size_t file, const SeekPoint& start)
   };
   // The header must be read once before any row, even if this cursor starts further on.
   if (start.row == 0 || !is_text_[file]) {
-    std::unique_ptr<ByteSource> bytes = open_bytes(path, files_, 0, stop_);
+    std::unique_ptr<ByteSource> bytes =
+        streams_ ? stream_bytes(path, files_, stop_) : open_bytes(path, files_, 0, stop_);
     const std::string name =
         format_of_file(path, *bytes, files_, plan_.schema.format(), plan_.insists_on_format);
     std::unique_ptr<Format> opened = make_format(file, name);

@@ -50,6 +50,10 @@ class FileOpener {
 
   const DataFiles& files() const { return files_; }
 
+  // Lets rows be read while a pipe command is still printing them. It suits a reader that needs no
+  // index, and that reads each file from its start to its end.
+  void stream_pipe_output() { streams_ = true; }
+
   // Returns a cursor that stands at `start`, or by default at the file's first row.
   std::unique_ptr<RowCursor> open(size_t file, const SeekPoint& start = {});
 
@@ -67,6 +71,7 @@ class FileOpener {
   ColumnsByName columns_;
   std::stop_token stop_;
   uint64_t seek_spacing_;
+  bool streams_ = false;
   std::vector<std::unique_ptr<Format>> formats_;
   std::vector<bool> is_text_;  // It is known once the file has a Format.
 };

@@ -49,6 +49,8 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
     int64_t id = 0;
     if (!cell.is_text() || !hash_plain_category(cell.text, state.hash, id)) return false;
     row.features.emplace_back(cell.column, id);
+    if (profiler_ != nullptr)
+      profiler_->add_category(cell.column, cell.text, cell.kind == Cell::Kind::kText);
     return true;
   }
   if (state.role != Column::NUMBERS || state.seen >= state.width) return false;
@@ -68,14 +70,14 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
   row.numbers.assign(number_count_, NAN);
   row.features.clear();
   for (ColumnState& state : columns_) state.seen = 0;
-  is_sampled_ = profiler_ != nullptr && profiler_->begin_row();
+
   int column = -1;  // The column that an error would be about.
   try {
     raw.format->split(raw.text, cells_);
     add_folder_cells(*raw.format);
     if (!plan_.kept.empty()) keep_cells(row);
     for (const Cell& cell : cells_) {
-      if (!is_sampled_ && parse_plain_cell(cell, row)) continue;
+      if (parse_plain_cell(cell, row)) continue;
       column = cell.column;
       parse_cell(cell, row);
     }
@@ -162,18 +164,19 @@ void RowParser::parse_text(const Cell& cell, Row& row) {
 
 void RowParser::parse_categories(const Cell& cell, Row& row) {
   const ColumnState& state = columns_[cell.column];
+  const bool is_plain_cell = cell.kind == Cell::Kind::kText;
   const auto add_category = [&](std::string_view spelt) {
     const std::string_view text = spellings_[cell.column].of(spelt);
     if (text.empty()) return;
     row.features.push_back({cell.column, static_cast<int64_t>(hash_text(text, state.hash))});
-    if (is_sampled_) profiler_->add_category(cell.column, text);
+    if (profiler_ != nullptr)
+      profiler_->add_category(cell.column, text, is_plain_cell && state.role == Column::TEXT);
   };
-  if (is_sampled_ && cell.kind == Cell::Kind::kText)
-    profiler_->add_text_cell(cell.column, cell.text);
-  if (state.role == Column::TEXT || cell.kind == Cell::Kind::kItem) {
+  if (state.role == Column::TEXT || !is_plain_cell) {
     add_category(trim(cell.text));
     return;
   }
+  if (profiler_ != nullptr) profiler_->add_list_signs(cell.column, cell.text);
   const std::string& separator = plan_.schema.columns(cell.column).list_separator();
   std::ranges::for_each(
       plan_.schema.version() == 0

@@ -74,7 +74,7 @@ class RowParser {
   LabelReader labels_;
   LabelRule label_rule_;
   RowProfiler* profiler_ = nullptr;
-  bool is_sampled_ = false;  // Whether the profiler wants the current row's texts.
+
   std::vector<Cell> cells_;
   std::string label_;
   ListSplitter lists_;

@@ -1,36 +1,26 @@
 #include "flotilla/trainer/data/rows/row_profiler.h"
 
-#include <bit>
-
 #include "flotilla/trainer/data/rows/row_parser.h"
 
 namespace flotilla {
 
-RowProfiler::RowProfiler(const Schema& schema, size_t sample_size, Sampling sampling)
-    : sampling_(sampling),
-      columns_(schema.columns_size(), ColumnProfiler(sample_size)),
+RowProfiler::RowProfiler(const Schema& schema, size_t sample_size)
+    : columns_(schema.columns_size(), ColumnProfiler(sample_size)),
       list_signs_(schema.columns_size()) {
   for (int c = 0; c < schema.columns_size(); ++c) {
     const Column& column = schema.columns(c);
     if (column.role() == Column::NUMBERS)
       column_of_number_.insert(column_of_number_.end(), column.width(), c);
-    holds_plain_ids_.push_back(is_slot(column) && !holds_categories(column));
+    if (is_slot(column) && !holds_categories(column)) {
+      holds_plain_ids_.resize(schema.columns_size());
+      holds_plain_ids_[c] = true;
+    }
     list_signs_[c].mutable_with_separator()->Resize(kListSeparators.size(), 0);
   }
 }
 
-bool RowProfiler::begin_row() {
-  constexpr int64_t kFirstRows = 4096;
-  constexpr int64_t kStride = 37;  // Rows seldom repeat with a prime period.
-  is_sampled_ = sampling_ == Sampling::kAllRows || rows_ < kFirstRows || rows_ % kStride == 0;
-  ++rows_;
-  return is_sampled_;
-}
-
-void RowProfiler::add_text_cell(int column, std::string_view text) {
-  if (is_missing(text)) return;
+void RowProfiler::add_list_signs(int column, std::string_view text) {
   proto::RowSurvey::ListSigns& signs = list_signs_[column];
-  signs.set_cells(signs.cells() + 1);
   if (is_bracketed_list(text)) {
     // Other text in round brackets, and JSON objects, are seldom meant as lists.
     if (text.front() != '(' && (text.front() != '{' || text.find(':') == text.npos))
@@ -45,13 +35,10 @@ void RowProfiler::add_text_cell(int column, std::string_view text) {
 
 void RowProfiler::end_row(const Row& row) {
   for (size_t i = 0; i < row.numbers.size(); ++i) {
-    if (std::isnan(row.numbers[i])) continue;
-    ColumnProfiler& column = columns_[column_of_number_[i]];
-    column.add_size(row.numbers[i]);
-    if (is_sampled_) column.add_id(std::bit_cast<int64_t>(row.numbers[i] + 0.0));
+    if (!std::isnan(row.numbers[i])) columns_[column_of_number_[i]].add_number(row.numbers[i]);
   }
-  if (!is_sampled_) return;
   for (const Row::Feature& feature : row.features) {
+    if (holds_plain_ids_.empty()) break;
     if (holds_plain_ids_[feature.column]) columns_[feature.column].add_id(feature.id);
   }
   for (ColumnProfiler& column : columns_) column.end_row();

@@ -9,8 +9,8 @@
 #include <span>
 
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/random.h"
 #include "flotilla/runtime/base/text.h"
-#include "flotilla/trainer/data/schema/cell.h"
 #include "flotilla/trainer/data/schema/list_items.h"
 
 namespace flotilla {
@@ -32,19 +32,49 @@ int size_bin_of(double value) {
   return 2 * std::clamp(exponent, -kLargestSizeExponent, kLargestSizeExponent) + (is_upper ? 1 : 0);
 }
 
-}  // namespace
+enum CharacterKind : uint8_t {
+  kDigitKind = 1,
+  kCapitalKind = 2,
+  kLetterKind = 4,  // Every byte that is not ASCII counts as a letter.
+  kSeparatorKind = 8,
+  kPunctuationKind = 16
+};
 
-// Stored profiles hold these, so the method never changes.
-uint64_t fingerprint_of_value(std::string_view text) {
-  constexpr size_t kMostZeros = 15;
-  const size_t zeros = std::min(text.find_first_not_of('0'), text.size());
-  std::string folded(text.substr(zeros));
-  absl::AsciiStrToLower(&folded);
-  const uint64_t letter_case = folded == text.substr(zeros) ? 0 : 1 + hash_text(text) % 0xfff;
-  return (hash_text(folded) << 16) | (std::min(zeros, kMostZeros) << 12) | letter_case;
+constexpr std::array<uint8_t, 256> kCharacterKinds = [] {
+  std::array<uint8_t, 256> kinds = {};
+  for (int c = 0; c < 256; ++c) {
+    kinds[c] = c >= 128 || (c >= 'a' && c <= 'z') ? kLetterKind : kPunctuationKind;
+    if (c >= 'A' && c <= 'Z') kinds[c] = kLetterKind | kCapitalKind;
+    if (c >= '0' && c <= '9') kinds[c] = kDigitKind;
+  }
+  for (const char separator : kListSeparators) kinds[separator] |= kSeparatorKind;
+  return kinds;
+}();
+
+uint8_t kinds_in(std::string_view text) {
+  uint8_t kinds = 0;
+  for (const char c : text) kinds |= kCharacterKinds[static_cast<uint8_t>(c)];
+  return kinds;
 }
 
-void ColumnProfiler::add_size(double value) {
+// Stored profiles hold these, so the method never changes.
+uint64_t fingerprint_of_text(std::string_view text, bool has_capitals) {
+  constexpr size_t kMostZeros = 15;
+  size_t zeros = 0;
+  while (zeros < text.size() && text[zeros] == '0') ++zeros;
+  text.remove_prefix(zeros);
+  const uint64_t exact = hash_text(text);
+  const uint64_t zero_bits = std::min(zeros, kMostZeros) << 12;
+  if (!has_capitals) return (exact << 16) | zero_bits;
+  std::string folded(text);
+  absl::AsciiStrToLower(&folded);
+  return (hash_text(folded) << 16) | zero_bits | (1 + exact % 0xfff);
+}
+
+}  // namespace
+
+void ColumnProfiler::add_number(double value) {
+  add_id(std::bit_cast<int64_t>(value + 0.0));
   // Adding 0.0 turns -0.0 into 0.0.
   lowest_ = std::min(lowest_, value + 0.0);
   highest_ = std::max(highest_, value + 0.0);
@@ -52,42 +82,37 @@ void ColumnProfiler::add_size(double value) {
   size_bins_[size_bin_of(value) - kFirstSizeBin] += value != 0 ? 1 : 0;
 }
 
-void ColumnProfiler::add_category(std::string_view text) {
+bool ColumnProfiler::add_category(std::string_view text) {
+  const uint8_t kinds = kinds_in(text);
   is_present_ = true;
-  counts_.set_items(counts_.items() + 1);
-  if (std::ranges::any_of(text, absl::ascii_isdigit)) {
-    counts_.set_with_digits(counts_.with_digits() + 1);
+  ++items_;
+  with_digits_ += (kinds & kDigitKind) != 0 ? 1 : 0;
+  with_separators_ += (kinds & kSeparatorKind) != 0 ? 1 : 0;
+  numerals_ += kinds == kDigitKind ? 1 : 0;
+  if ((kinds & ~kSeparatorKind) == (kDigitKind | kPunctuationKind)) {
     std::string number(text);
     std::ranges::replace(number, ',', '.');
-    if (parse_number<double>(number)) {
-      counts_.set_numerals(counts_.numerals() + 1);
-      if (number.find('.') != number.npos) counts_.set_fractions(counts_.fractions() + 1);
-    }
+    const bool is_number = parse_number<double>(number).has_value();
+    numerals_ += is_number ? 1 : 0;
+    fractions_ += is_number && number.find('.') != number.npos ? 1 : 0;
   }
-  if (!std::ranges::all_of(text, absl::ascii_isalnum) &&
-      text.find_first_of(kListSeparators) != std::string_view::npos)
-    counts_.set_with_separators(counts_.with_separators() + 1);
-  add_fingerprint(fingerprint_of_value(text));
+  add_fingerprint(fingerprint_of_text(text, (kinds & kCapitalKind) != 0));
+  return (kinds & kPunctuationKind) != 0;
 }
 
 void ColumnProfiler::add_id(int64_t id) {
   is_present_ = true;
-  add_fingerprint(hash_text(bytes_of_value(id)));
-}
-
-void ColumnProfiler::end_row() {
-  counts_.set_rows(counts_.rows() + 1);
-  if (std::exchange(is_present_, false)) counts_.set_present(counts_.present() + 1);
+  add_fingerprint(Random(0).bits(id));
 }
 
 void ColumnProfiler::merge(const ColumnProfile& other) {
-  counts_.set_rows(counts_.rows() + other.rows());
-  counts_.set_present(counts_.present() + other.present());
-  counts_.set_items(counts_.items() + other.items());
-  counts_.set_numerals(counts_.numerals() + other.numerals());
-  counts_.set_fractions(counts_.fractions() + other.fractions());
-  counts_.set_with_digits(counts_.with_digits() + other.with_digits());
-  counts_.set_with_separators(counts_.with_separators() + other.with_separators());
+  rows_ += other.rows();
+  present_ += other.present();
+  items_ += other.items();
+  numerals_ += other.numerals();
+  fractions_ += other.fractions();
+  with_digits_ += other.with_digits();
+  with_separators_ += other.with_separators();
   if (other.has_lowest()) {
     lowest_ = std::min(lowest_, other.lowest());
     highest_ = std::max(highest_, other.highest());
@@ -95,12 +120,20 @@ void ColumnProfiler::merge(const ColumnProfile& other) {
   }
   for (int bin = 0; bin < other.size_histogram_size(); ++bin)
     size_bins_.at(other.first_size_bin() + bin - kFirstSizeBin) += other.size_histogram(bin);
-  if (other.has_more_values()) counts_.set_has_more_values(true);
+  has_more_values_ = has_more_values_ || other.has_more_values();
   for (const uint64_t fingerprint : other.sample()) add_fingerprint(fingerprint);
 }
 
 ColumnProfile ColumnProfiler::profile() const {
-  ColumnProfile profile = counts_;
+  ColumnProfile profile;
+  profile.set_rows(rows_);
+  profile.set_present(present_);
+  profile.set_items(items_);
+  profile.set_numerals(numerals_);
+  profile.set_fractions(fractions_);
+  profile.set_with_digits(with_digits_);
+  profile.set_with_separators(with_separators_);
+  profile.set_has_more_values(has_more_values_);
   profile.mutable_sample()->Assign(sample_.begin(), sample_.end());
   if (size_bins_.empty()) return profile;
   profile.set_lowest(lowest_);
@@ -115,13 +148,16 @@ ColumnProfile ColumnProfiler::profile() const {
 }
 
 void ColumnProfiler::add_fingerprint(uint64_t fingerprint) {
-  if (counts_.has_more_values() && sample_.size() == sample_size_ &&
-      fingerprint > *sample_.rbegin())
-    return;
-  sample_.insert(fingerprint);
+  if (fingerprint > ceiling_) return;
+  uint64_t& recent = recent_[without_zeros_and_case(fingerprint) % recent_.size()];
+  if (std::exchange(recent, fingerprint) == fingerprint) return;
+  const auto place = std::ranges::lower_bound(sample_, fingerprint);
+  if (place != sample_.end() && *place == fingerprint) return;
+  sample_.insert(place, fingerprint);
   if (sample_.size() <= sample_size_) return;
-  sample_.erase(std::prev(sample_.end()));
-  counts_.set_has_more_values(true);
+  sample_.pop_back();
+  ceiling_ = sample_.back();
+  has_more_values_ = true;
 }
 
 // The k lowest of n uniform hashes end at about k / n of the range.
@@ -133,7 +169,8 @@ double distinct_values(const ColumnProfile& profile) {
 }
 
 std::optional<bool> has_value(const ColumnProfile& profile, std::string_view text) {
-  if (std::ranges::binary_search(profile.sample(), fingerprint_of_value(text))) return true;
+  const uint64_t fingerprint = fingerprint_of_text(text, (kinds_in(text) & kCapitalKind) != 0);
+  if (std::ranges::binary_search(profile.sample(), fingerprint)) return true;
   if (profile.has_more_values() || profile.sample().empty()) return std::nullopt;
   return false;
 }

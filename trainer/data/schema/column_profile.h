@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cmath>
-#include <set>
+
+#include <array>
 #include <string_view>
+#include <utility>
 
 #include "flotilla/trainer/data/schema/schema.h"
 
@@ -16,7 +18,7 @@ inline constexpr size_t kStoredSampleSize = 64;
 
 // A value's fingerprint is a hash in three parts. The high bits ignore letter case and leading
 // zeros, so all such spellings of a value are sampled together. The low bits tell them apart.
-uint64_t fingerprint_of_value(std::string_view text);
+
 inline uint64_t without_zeros_and_case(uint64_t fingerprint) { return fingerprint >> 16; }
 inline uint64_t without_case(uint64_t fingerprint) { return fingerprint >> 12; }
 
@@ -25,14 +27,17 @@ class ColumnProfiler {
  public:
   explicit ColumnProfiler(size_t sample_size) : sample_size_(sample_size) {}
 
-  // These add a value of the current row. A number's bits serve as its id.
-  void add_category(std::string_view text);
+  // These add a value of the current row. The number must not be NaN.
+  void add_number(double value);
   void add_id(int64_t id);
 
-  // Adds a number other than NaN to the range and the histogram. It is quick enough for every row.
-  void add_size(double value);
+  // Returns whether the text has a character that is neither a letter nor a digit.
+  bool add_category(std::string_view text);
 
-  void end_row();
+  void end_row() {
+    ++rows_;
+    present_ += std::exchange(is_present_, false) ? 1 : 0;
+  }
 
   // Adds the rows of a profile whose sample is at least as large as this one's.
   void merge(const ColumnProfile& other);
@@ -43,11 +48,21 @@ class ColumnProfiler {
   void add_fingerprint(uint64_t fingerprint);
 
   size_t sample_size_;
-  ColumnProfile counts_;  // It lacks the range, the histogram and the sample.
+  // ColumnProfile explains these.
+  int64_t rows_ = 0;
+  int64_t present_ = 0;
+  int64_t items_ = 0;
+  int64_t numerals_ = 0;
+  int64_t fractions_ = 0;
+  int64_t with_digits_ = 0;
+  int64_t with_separators_ = 0;
+  bool has_more_values_ = false;
   double lowest_ = HUGE_VAL;
   double highest_ = -HUGE_VAL;
   std::vector<int64_t> size_bins_;  // It stays empty until there is a number.
-  std::set<uint64_t> sample_;
+  std::vector<uint64_t> sample_;
+  uint64_t ceiling_ = UINT64_MAX;         // No higher fingerprint changes the profile.
+  std::array<uint64_t, 64> recent_ = {};  // Some that have been added, which spares most searches.
   bool is_present_ = false;
 };
 

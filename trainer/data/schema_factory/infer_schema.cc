@@ -60,11 +60,12 @@ bool set_lists(const Survey& survey, const SchemaOptions& options, Schema& schem
   for (int c = 0; c < schema.columns_size(); ++c) {
     Column& column = *schema.mutable_columns(c);
     const proto::RowSurvey::ListSigns& signs = survey.lists[c];
-    if (!holds_categories(column) || signs.cells() == 0) continue;
+    if (!holds_categories(column)) continue;
+    const int64_t present = survey.columns[c].profile().present();
     const bool has_hive_lists = signs.with_separator(0) != 0;
     const bool has_lists =
         is_named_list[c] ||
-        (!is_single[c] && (has_hive_lists || signs.bracketed() * 10 >= signs.cells() * 9));
+        (!is_single[c] && (has_hive_lists || signs.bracketed() * 10 > present * 9));
     // A table's own lists may have some plain text among them.
     if (!has_lists && column.role() == Column::TEXT_LIST && column.list_separator().empty())
       continue;

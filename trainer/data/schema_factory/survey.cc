@@ -37,7 +37,7 @@ class Surveyor {
   void read(size_t file) {
     constexpr int64_t kHopelessRows = 100'000;
     if (survey_.rows == options_.most_rows) return;
-    RowProfiler profiler(plan_.schema, options_.sample_size, options_.sampling);
+    RowProfiler profiler(plan_.schema, options_.sample_size);
     parser_.set_profiler(&profiler);
     const std::unique_ptr<RowCursor> cursor = opener_.open(file);
     Format& format = opener_.format(file);
@@ -131,7 +131,7 @@ void Survey::merge(const proto::RowSurvey& other) {
   for (int c = 0; c < other.lists_size(); ++c) {
     proto::RowSurvey::ListSigns& own = lists.at(c);
     const proto::RowSurvey::ListSigns& theirs = other.lists(c);
-    own.set_cells(own.cells() + theirs.cells());
+
     own.set_bracketed(own.bracketed() + theirs.bracketed());
     for (int i = 0; i < own.with_separator_size(); ++i)
       own.set_with_separator(i, own.with_separator(i) + theirs.with_separator().at(i));

@@ -24,7 +24,7 @@ struct SurveyOptions {
   bool insists_on_format = true;  // See ReadingPlan.
   int64_t most_rows = INT64_MAX;  // How many good rows to read.
   size_t sample_size = kStoredSampleSize;
-  RowProfiler::Sampling sampling = RowProfiler::Sampling::kSomeRows;
+
   const DriftCheck* drift = nullptr;  // If it is not null, it checks each file.
 };
 

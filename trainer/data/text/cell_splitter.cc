@@ -69,8 +69,6 @@ class QuoteTracker {
   QuoteTracker(bool is_in_quotes, bool has_backslash_escapes)
       : is_in_quotes_(is_in_quotes), specials_(has_backslash_escapes ? "\"\\" : "\"") {}
 
-  bool has_fault_or_is_open() const { return is_in_quotes_ || first_fault_ != Fault::kNone; }
-
   bool is_in_quotes() const { return is_in_quotes_; }
   Fault first_fault() const { return first_fault_; }
 
@@ -129,7 +127,7 @@ std::span<const std::string_view> CellSplitter::split(std::string_view row) {
   const auto [fragments, may_have_spaces_or_quotes] = cut_at_delimiters(row);
   if (!may_have_spaces_or_quotes) return fragments;
   const bool has_quotes = row.find('"') != std::string_view::npos;
-  if (has_quotes && join_quoted_fragments(row, fragments, false) == Quotes::kClosed) {
+  if (has_quotes && join_quoted_fragments(row, fragments, Part::kWholeRow) == Quotes::kClosed) {
     // The cells point into this buffer, so it must not grow while they are made.
     unescaped_.clear();
     unescaped_.reserve(row.size());
@@ -145,11 +143,16 @@ std::span<const std::string_view> CellSplitter::split_at_every_delimiter(std::st
 
 CellSplitter::Quotes CellSplitter::scan(std::string_view text) {
   if (text.find('"') == std::string_view::npos) return Quotes::kClosed;
-  return join_quoted_fragments(text, cut_at_delimiters(text).texts, false);
+  return join_quoted_fragments(text, cut_at_delimiters(text).texts, Part::kStart);
+}
+
+bool CellSplitter::closes_with_escapes(std::string_view text) {
+  return join_quoted_fragments(text, cut_at_delimiters(text).texts, Part::kWholeRow) ==
+         Quotes::kClosed;
 }
 
 CellSplitter::Quotes CellSplitter::scan_continuation(std::string_view line) {
-  return join_quoted_fragments(line, cut_at_delimiters(line).texts, true);
+  return join_quoted_fragments(line, cut_at_delimiters(line).texts, Part::kContinuation);
 }
 
 CellSplitter::Fragments CellSplitter::cut_at_delimiters(std::string_view row) {
@@ -189,7 +192,8 @@ CellSplitter::Fragments CellSplitter::cut_at_long_delimiters(std::string_view ro
 
 // Fills `joined_cells_` with the cells, which still have their quotes.
 CellSplitter::Quotes CellSplitter::join_quoted_fragments(
-    std::string_view row, std::span<const std::string_view> fragments, bool is_continuation) {
+    std::string_view row, std::span<const std::string_view> fragments, Part part) {
+  const bool is_continuation = part == Part::kContinuation;
   const auto join_cells = [&](bool has_backslash_escapes) {
     has_backslash_escapes_ = has_backslash_escapes;
     joined_cells_.clear();
@@ -204,7 +208,9 @@ CellSplitter::Quotes CellSplitter::join_quoted_fragments(
     return quotes;
   };
   QuoteTracker tracker = join_cells(false);
-  if (tracker.has_fault_or_is_open() && row.find("\\\"") != std::string_view::npos) {
+  const bool is_wrong = tracker.first_fault() != QuoteTracker::Fault::kNone ||
+                        (part == Part::kWholeRow && tracker.is_in_quotes());
+  if (is_wrong && row.find("\\\"") != std::string_view::npos) {
     const QuoteTracker escaped = join_cells(true);
     tracker = escaped.first_fault() == QuoteTracker::Fault::kNone ? escaped : join_cells(false);
   }

@@ -43,11 +43,16 @@ class CellSplitter {
   // quote, as in 5" disk, counts as plain text if the row ends here.
   Quotes scan(std::string_view text);
 
+  // Returns whether a row that `scan` finds open would end here if \" stood for a quote.
+  bool closes_with_escapes(std::string_view text);
+
   // Returns the state of the quotes after a further line of a row whose quotes were open. A stray
   // quote in this line makes the row malformed.
   Quotes scan_continuation(std::string_view line);
 
  private:
+  enum class Part { kWholeRow, kStart, kContinuation };
+
   struct Fragments {
     std::span<std::string_view> texts;
     bool may_have_spaces_or_quotes;
@@ -56,7 +61,7 @@ class CellSplitter {
   Fragments cut_at_delimiters(std::string_view row);
   Fragments cut_at_long_delimiters(std::string_view row);
   Quotes join_quoted_fragments(std::string_view row, std::span<const std::string_view> fragments,
-                               bool is_continuation);
+                               Part part);
   std::string_view unquote(std::string_view cell);
 
   std::string delimiter_;

@@ -1,6 +1,7 @@
 // Checks the parsers, and the sharing of rows among trainers, on seeded random files.
 #include <algorithm>
 #include <random>
+#include <regex>
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
@@ -25,7 +26,9 @@ class RandomFiles : public DataTest {
     std::string text = "x";
     for (size_t left = below(6); left > 0; --left)
       text += one_of({",", ";", "\t", "\"", "\n", "\n\n", " ", "\xC3\xA9", "1", "\\", "'"});
-    return text + "y";
+    // A line that starts with a label and a delimiter would be a row with a stray quote in it.
+    return std::regex_search(text, std::regex("\n[ \t\"]*1+[ \"]*[,;\t]")) ? awkward_text()
+                                                                           : text + "y";
   }
 
   std::string as_cell(const std::string& text, const std::string& ending) {
