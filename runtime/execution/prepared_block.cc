@@ -155,11 +155,12 @@ void PreparedBlock::find_last_uses() {
     for (const std::string& name : all_inputs(op)) needed_later.insert(name);
   }
   last_uses_.resize(block_.ops.size());
+  const std::set<const Value*> given(given_.begin(), given_.end());
   for (size_t at = block_.ops.size(); at-- > 0;) {
     for (const std::string& name : all_inputs(block_.ops[at])) {
       Value* value = values_.at(name).get();
       if (needed_later.insert(name).second && !var_in(block_, name).persistable &&
-          std::ranges::count(given_, value) == 0)
+          !given.contains(value))
         last_uses_[at].push_back(&value->tensor);
     }
   }

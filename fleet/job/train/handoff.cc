@@ -14,18 +14,30 @@ Json read_handoff(const TrainOptions& options) {
   return read_json(OutputFolder(options.output).handoff_path());
 }
 
+// The file has no name, but another process can open it through this one's descriptor.
+Json extent_json(const Extent& extent) {
+  return {{"file", fmt::format("/proc/{}/fd/{}", getpid(), extent.file->descriptor())},
+          {"offset", extent.offset},
+          {"size", extent.size}};
+}
+
 // The files go by position, because a path may hold a secret.
 Json listing_json(const DataFiles& files) {
   Json all = Json::array();
   for (const std::string& path : files.paths) {
     Json& file = all.emplace_back(Json::object());
-    if (const auto index = files.listing->index_of(path)) file["index"] = *index;
-    const std::optional<Extent> copy = files.listing->copy_of(path);
-    if (!copy) continue;
-    file["copy"] = fmt::format("/proc/{}/fd/{}", getpid(), copy->file->descriptor());
-    file["offset"] = copy->offset;
-    file["size"] = copy->size;
-    file["hash"] = files.listing->versions().hash_of(path).value_or(0);
+    // The last reading is the survey's, whose columns are training's.
+    if (const auto readings = files.listing->readings_of(path); !readings.empty()) {
+      const std::shared_ptr<const FileReading>& reading = readings.back();
+      file["columns_hash"] = reading->columns_hash;
+      file["index"] = reading->index;
+      file["is_table"] = reading->is_table;
+      if (reading->decoded) file["decoded"] = extent_json(*reading->decoded);
+    }
+    if (const std::optional<Extent> copy = files.listing->copy_of(path)) {
+      file["copy"] = extent_json(*copy);
+      file["hash"] = files.listing->versions().hash_of(path).value_or(0);
+    }
   }
   return all;
 }
@@ -33,14 +45,22 @@ Json listing_json(const DataFiles& files) {
 void adopt_listing(const Json& all, const DataFiles& files) {
   if (all.size() != files.paths.size())
     fail(ErrorCode::kBadData, "the data has changed since the job was launched");
-  std::shared_ptr<const File> spool;  // It holds all the copies.
+  std::map<std::string, std::shared_ptr<const File>> spools;  // Many extents share each.
+  const auto extent_from = [&](const Json& json) {
+    std::shared_ptr<const File>& spool = spools[text_at(json, "file")];
+    if (!spool) spool = std::make_shared<File>(text_at(json, "file"), O_RDONLY);
+    return Extent{spool, json.at("offset"), json.at("size")};
+  };
   for (size_t i = 0; i < files.paths.size(); ++i) {
     const Json& file = all[i];
     const std::string& path = files.paths[i];
-    if (file.contains("index")) files.listing->set_index(path, file["index"]);
+    if (file.contains("index")) {
+      FileReading reading{file.at("columns_hash"), file["index"], {}, file.at("is_table")};
+      if (file.contains("decoded")) reading.decoded = extent_from(file["decoded"]);
+      files.listing->set_reading(path, std::move(reading));
+    }
     if (!file.contains("copy")) continue;
-    if (!spool) spool = std::make_shared<File>(text_at(file, "copy"), O_RDONLY);
-    files.listing->set_copy(path, {spool, file.at("offset"), file.at("size")});
+    files.listing->set_copy(path, extent_from(file["copy"]));
     files.listing->versions().expect_hash(path, file.at("hash"), /*is_piped=*/true);
   }
 }

@@ -35,7 +35,12 @@ DataSchema draft_schema_for(const TrainOptions& options) {
 
 DataSchema complete_schema_for(const DataSchema& draft, const TrainOptions& options,
                                TrainerGroup* trainers) {
-  const SurveyOptions how = survey_options_for(options, trainers);
+  SurveyOptions how = survey_options_for(options, trainers);
+  // The shuffle needs a copy anyway. But trainers that share files on several machines each survey
+  // other rows than they train on, and a job of an early release shuffles in its own way.
+  how.keeps_decoded_copies =
+      !options.no_shuffle && schema_version_for(options) != 0 &&
+      (trainers == nullptr || trainers->worker_num() == 1 || options.data_sharded);
   if (continues_a_job(options)) return with_profiles_of(draft, options.data, how);
   return complete_schema(draft, options.data, options.schema, how);
 }

@@ -7,6 +7,7 @@
 #include <arrow/util/string.h>
 #include <arrow/util/utf8.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -222,7 +223,11 @@ class CellPackerMaker {
     if (is_binary) arrow::util::InitializeUTF8();
     return for_values<Array>(any, empty, [=](const Array& array, int64_t row, PackedRow& out) {
       const std::string_view text = array.GetView(row);
-      if (is_binary && !arrow::util::ValidateUTF8(text)) {
+      const auto is_control = [](uint8_t c) {
+        return c < ' ' && c != '\t' && c != '\n' && c != '\r';
+      };
+      if (is_binary &&
+          (std::ranges::any_of(text, is_control) || !arrow::util::ValidateUTF8(text))) {
         out.add({empty.column, arrow::HexEncode(text), empty.kind});
       } else {
         out.add({empty.column, text, empty.kind});

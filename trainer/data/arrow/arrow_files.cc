@@ -183,7 +183,7 @@ class ParquetFile : public BatchedFile {
   // A batch should stay in the processor's cache while its rows are packed. But Arrow copies a
   // column's whole dictionary for each batch, if the column's type is a dictionary.
   int64_t batch_rows(const parquet::RowGroupMetaData& group) const {
-    constexpr int64_t kBatchBytes = 512 << 10;
+    constexpr int64_t kBatchBytes = 2 << 20;
     constexpr int64_t kValueBytes = 8;
     int64_t bytes = 1;
     bool has_dictionary = false;
@@ -194,7 +194,7 @@ class ParquetFile : public BatchedFile {
       const auto& type = reader_->manifest().column_index_to_field.at(leaf)->field->type();
       has_dictionary = has_dictionary || type->id() == arrow::Type::DICTIONARY;
     }
-    return std::max<int64_t>((has_dictionary ? 32 : 1) * kBatchBytes / std::max<int64_t>(bytes, 1),
+    return std::max<int64_t>((has_dictionary ? 8 : 1) * kBatchBytes / std::max<int64_t>(bytes, 1),
                              64);
   }
 

@@ -38,9 +38,9 @@ class ErrorForwarder {
     const size_t query = path.find('?');
     if (is_url(path) && query != std::string::npos) query_ = path.substr(query);
   }
-  ErrorForwarder(const ErrorForwarder&) = delete;
-  ErrorForwarder& operator=(const ErrorForwarder&) = delete;
-  ~ErrorForwarder() { forward(unfinished_); }
+
+  // Passes on a last line that has no ending.
+  void finish() { forward(std::exchange(unfinished_, {})); }
 
   // Returns false at the end of the stream.
   bool forward_from(int descriptor) {
@@ -116,11 +116,13 @@ void PipeCommand::watch(const std::stop_token& stop) const {
   std::array<pollfd, 2> watched = {{{errors_.reader, POLLIN, 0}, {wake_.reader, POLLIN, 0}}};
   auto& [errors, woken] = watched;
   // One read empties the pipe, so the round that sees the stop also takes the last words.
-  for (ErrorForwarder forwarder(path_); woken.revents == 0;) {
+  ErrorForwarder forwarder(path_);
+  while (woken.revents == 0) {
     poll(watched.data(), watched.size(), kMillisecondsBetweenChecks);
     if (errors.revents != 0 && !forwarder.forward_from(errors.fd)) errors.fd = -1;
     if (cancellation_ && has_ended_the_job(*cancellation_)) bash_.signal(SIGKILL);
   }
+  forwarder.finish();
 }
 
 }  // namespace flotilla

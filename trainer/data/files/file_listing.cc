@@ -23,15 +23,19 @@ Extent FileListing::copy_of(const std::string& path, const std::function<void(Sp
   return copy;
 }
 
-std::optional<std::vector<int64_t>> FileListing::index_of(const std::string& path) const {
+std::vector<std::shared_ptr<const FileReading>> FileListing::readings_of(
+    const std::string& path) const {
   const MutexLock lock(mutex_);
-  const auto found = indexes_.find(path);
-  return found == indexes_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = readings_.find(path);
+  if (found == readings_.end()) return {};
+  return found->second;
 }
 
-void FileListing::set_index(const std::string& path, std::vector<int64_t> index) {
+void FileListing::set_reading(const std::string& path, FileReading reading) {
   const MutexLock lock(mutex_);
-  indexes_[path] = std::move(index);
+  auto& all = readings_[path];
+  std::erase_if(all, [&](const auto& old) { return old->columns_hash == reading.columns_hash; });
+  all.push_back(std::make_shared<FileReading>(std::move(reading)));
 }
 
 }  // namespace flotilla

@@ -12,6 +12,16 @@
 
 namespace flotilla {
 
+// What a reading of one file has left for later readers that take the same columns from it.
+struct FileReading {
+  uint64_t columns_hash = 0;
+  std::vector<int64_t> index = {};  // In the form that trainers send each other.
+
+  // If it is set, the index is of this copy, which has the file's text or its table's packed rows.
+  std::optional<Extent> decoded = {};
+  bool is_table = false;
+};
+
 // What a process has learnt of some files since it listed them, so that no work is done twice. All
 // copies of the listed DataFiles share it. It is thread-safe.
 class FileListing {
@@ -31,9 +41,9 @@ class FileListing {
   // Returns the path's copy. If it has none yet, `write` is called to make one.
   Extent copy_of(const std::string& path, const std::function<void(Spool&)>& write);
 
-  // These keep a file's row index, in the form that trainers send each other.
-  std::optional<std::vector<int64_t>> index_of(const std::string& path) const;
-  void set_index(const std::string& path, std::vector<int64_t> index);
+  // These keep the last reading of a file for each choice of columns.
+  std::vector<std::shared_ptr<const FileReading>> readings_of(const std::string& path) const;
+  void set_reading(const std::string& path, FileReading reading);
 
  private:
   const std::vector<std::string> given_;
@@ -44,7 +54,8 @@ class FileListing {
 
   mutable Mutex mutex_;
   std::map<std::string, Extent> copies_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, std::vector<int64_t>> indexes_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::vector<std::shared_ptr<const FileReading>>> readings_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace flotilla

@@ -20,6 +20,14 @@ size_t Extent::read_at(uint64_t at, std::span<char> buffer) const {
   return file->read_at(offset + at, std::as_writable_bytes(buffer.first(count)));
 }
 
+void ExtentReader::refill(size_t size) {
+  constexpr size_t kChunkBytes = 16 << 10;
+  if (const size_t wanted = std::max(size, kChunkBytes); buffer_.size() != wanted)
+    buffer_ = std::vector<char>(wanted);
+  unread_ = {buffer_.data(), extent_.read_at(offset_, buffer_)};
+  if (unread_.size() < size) fail(ErrorCode::kIo, "a temporary file has been cut short");
+}
+
 File make_spool_file() {
   if (const std::optional<std::string> chosen = environment("TMPDIR"))
     return File::temporary(*chosen);
@@ -31,8 +39,12 @@ File make_spool_file() {
 
 void Spool::append(std::string_view bytes) {
   constexpr size_t kPendingBytes = 256 << 10;
-  pending_ += bytes;
-  if (pending_.size() >= kPendingBytes) flush();
+  if (pending_.size() + bytes.size() >= kPendingBytes) flush();
+  if (bytes.size() >= kPendingBytes) {
+    write(bytes);
+  } else {
+    pending_ += bytes;
+  }
 }
 
 Extent Spool::from(uint64_t offset) {
@@ -40,11 +52,15 @@ Extent Spool::from(uint64_t offset) {
   return {file_, offset, written_ - offset};
 }
 
-void Spool::flush() try {
-  if (!file_) file_ = std::make_shared<File>(make_spool_file());
-  file_->write(std::as_bytes(std::span(pending_)));
-  written_ += pending_.size();
+void Spool::flush() {
+  write(pending_);
   pending_.clear();
+}
+
+void Spool::write(std::string_view bytes) try {
+  if (!file_) file_ = std::make_shared<File>(make_spool_file());
+  file_->write(std::as_bytes(std::span(bytes)));
+  written_ += bytes.size();
 } catch (const Error& error) {
   fail(error.code(), "{}; TMPDIR chooses the folder for temporary copies of the data",
        error.what());

@@ -6,6 +6,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "flotilla/runtime/os/file.h"
 
@@ -23,6 +25,34 @@ struct Extent {
   uint64_t size = 0;
 };
 
+// Reads records of known sizes from an extent, through a small buffer. Only one thread may use it.
+class ExtentReader {
+ public:
+  explicit ExtentReader(Extent extent) : extent_(std::move(extent)) {}
+
+  bool is_at_end() const { return offset_ >= extent_.size; }
+
+  void seek(uint64_t offset) {
+    offset_ = offset;
+    unread_ = {};
+  }
+
+  // Returns the next bytes, which are valid until the next call. Throws if there are too few.
+  std::string_view take(size_t size) {
+    if (unread_.size() < size) refill(size);
+    offset_ += size;
+    return std::exchange(unread_, unread_.substr(size)).substr(0, size);
+  }
+
+ private:
+  void refill(size_t size);
+
+  Extent extent_;
+  uint64_t offset_ = 0;  // Where `unread_` starts.
+  std::vector<char> buffer_;
+  std::string_view unread_;
+};
+
 // Makes a nameless file in TMPDIR. If that is unset, the file is in the first of /var/tmp, /tmp and
 // the working folder that can be written to, because /tmp is often kept in memory.
 File make_spool_file();
@@ -38,6 +68,7 @@ class Spool {
 
  private:
   void flush();
+  void write(std::string_view bytes);
 
   std::shared_ptr<const File> file_;  // It is made when it is first needed.
   uint64_t written_ = 0;

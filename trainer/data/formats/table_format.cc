@@ -17,7 +17,7 @@ class TableFormat : public Format {
   std::string show(std::string_view /*row*/) const override { return "the table"; }
 
   void split(std::string_view row, std::vector<Cell>& cells) override {
-    while (!row.empty()) cells.push_back(take_packed_cell(row));
+    while (!row.empty()) take_packed_cell(row, cells);
   }
 };
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "flotilla/trainer/data/files/file_listing.h"
-
 namespace flotilla {
 
 RowIndex::RowIndex(FileOpener& opener, TrainerGroup* group) {
@@ -13,12 +11,8 @@ RowIndex::RowIndex(FileOpener& opener, TrainerGroup* group) {
   const size_t rank = group != nullptr ? group->worker_index() : 0;
   std::vector<int64_t> own;
   for (size_t file = rank; file < files.paths.size(); file += trainers) {
-    if (const auto known =
-            files.listing ? files.listing->index_of(files.paths[file]) : std::nullopt) {
-      own.insert(own.end(), known->begin(), known->end());
-    } else {
-      opener.open(file)->finish().append_to(own);
-    }
+    const std::vector<int64_t> index = opener.index_of(file);
+    own.insert(own.end(), index.begin(), index.end());
   }
 
   std::vector<Tensor> all = {Tensor::from({std::ssize(own)}, own)};
@@ -64,12 +58,6 @@ void RowIndex::add_file(FileIndex file) {
   is_seekable_ = is_seekable_ && (file.rows == 0 || file.is_seekable);
   file.seek_points.insert(file.seek_points.begin(), SeekPoint{});
   seek_points_.push_back(std::move(file.seek_points));
-}
-
-void keep_index(const DataFiles& files, size_t file, const FileIndex& index) {
-  std::vector<int64_t> message;
-  index.append_to(message);
-  if (files.listing) files.listing->set_index(files.paths[file], std::move(message));
 }
 
 }  // namespace flotilla

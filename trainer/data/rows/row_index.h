@@ -39,7 +39,4 @@ class RowIndex {
   bool is_seekable_ = true;
 };
 
-// Notes a listed file's index, so that RowIndex need not read the file.
-void keep_index(const DataFiles& files, size_t file, const FileIndex& index);
-
 }  // namespace flotilla

@@ -19,15 +19,14 @@ struct SpooledHead {
 class SpooledRows::Reader : public RawRows {
  public:
   Reader(const SpooledRows& spool, std::vector<RowRun> runs)
-      : spool_(spool), runs_(std::move(runs)) {}
+      : spool_(spool), runs_(std::move(runs)), bytes_(spool.bytes_) {}
 
   std::optional<RawRow> next() override {
     while (left_ == 0) {
       if (next_run_ == runs_.size()) return std::nullopt;
       const RowRun run = runs_[next_run_++];
       const Mark mark = *(std::ranges::upper_bound(spool_.marks_, run.first, {}, &Mark::row) - 1);
-      offset_ = mark.offset;
-      unread_ = {};
+      bytes_.seek(mark.offset);
       for (int64_t row = mark.row; row < run.first; ++row) take_row();
       left_ = run.end - run.first;
     }
@@ -38,29 +37,15 @@ class SpooledRows::Reader : public RawRows {
  private:
   RawRow take_row() {
     SpooledHead head{};
-    std::memcpy(&head, take(sizeof head).data(), sizeof head);
-    return {take(head.size), head.format, head.line};
-  }
-
-  std::string_view take(size_t size) {
-    constexpr size_t kChunkBytes = 16 << 10;
-    if (unread_.size() < size) {
-      if (const size_t wanted = std::max(size, kChunkBytes); buffer_.size() != wanted)
-        buffer_ = std::vector<char>(wanted);
-      unread_ = {buffer_.data(), spool_.bytes_.read_at(offset_, buffer_)};
-      if (unread_.size() < size) fail(ErrorCode::kIo, "a temporary file has been cut short");
-    }
-    offset_ += size;
-    return std::exchange(unread_, unread_.substr(size)).substr(0, size);
+    std::memcpy(&head, bytes_.take(sizeof head).data(), sizeof head);
+    return {bytes_.take(head.size), head.format, head.line};
   }
 
   const SpooledRows& spool_;
   std::vector<RowRun> runs_;
   size_t next_run_ = 0;
-  int64_t left_ = 0;     // The rows of the current run that are still to come.
-  uint64_t offset_ = 0;  // Where `unread_` starts in the spool.
-  std::vector<char> buffer_;
-  std::string_view unread_;
+  int64_t left_ = 0;  // The rows of the current run that are still to come.
+  ExtentReader bytes_;
 };
 
 SpooledRows::SpooledRows(std::shared_ptr<FileOpener> opener, const RowIndex& index,

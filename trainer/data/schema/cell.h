@@ -6,6 +6,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace flotilla {
 
@@ -62,7 +63,7 @@ class PackedRow {
   std::string_view bytes() const { return {buffer_.data(), size_}; }
   void clear() { size_ = 0; }
 
-  void add(const Cell& cell) {
+  [[gnu::always_inline]] void add(const Cell& cell) {
     const bool is_long = cell.text.size() >= PackedCellHead::kLongText;
     const auto size = static_cast<uint32_t>(cell.text.size());
     const PackedCellHead head{static_cast<uint16_t>(cell.column), cell.kind,
@@ -75,14 +76,30 @@ class PackedRow {
   }
 
  private:
-  void append(std::string_view bytes) { size_ += bytes.copy(&buffer_[size_], bytes.size()); }
+  // Most cells are so short that two overlapping moves beat a call of memcpy.
+  [[gnu::always_inline]] void append(std::string_view bytes) {
+    char* end = &buffer_[size_];
+    const size_t size = bytes.size();
+    const auto move_ends = [&](size_t width) {
+      std::memcpy(end, bytes.data(), width);
+      std::memcpy(end + size - width, bytes.data() + size - width, width);
+    };
+    if (size >= 8 && size <= 16) {
+      move_ends(8);
+    } else if (size >= 4 && size < 8) {
+      move_ends(4);
+    } else {
+      bytes.copy(end, size);
+    }
+    size_ += size;
+  }
 
   std::string buffer_;
   size_t size_ = 0;
 };
 
-// Removes the first cell from the bytes of a PackedRow.
-inline Cell take_packed_cell(std::string_view& bytes) {
+// Moves the first cell from the bytes of a PackedRow to `cells`.
+inline void take_packed_cell(std::string_view& bytes, std::vector<Cell>& cells) {
   const auto take = [&](auto& value) {
     std::memcpy(&value, bytes.data(), sizeof value);
     bytes.remove_prefix(sizeof value);
@@ -91,9 +108,8 @@ inline Cell take_packed_cell(std::string_view& bytes) {
   take(head);
   uint32_t size = head.size;
   if (size == PackedCellHead::kLongText) take(size);
-  const Cell cell(head.column, {bytes.data(), size}, head.kind);
+  cells.emplace_back(head.column, std::string_view(bytes.data(), size), head.kind);
   bytes.remove_prefix(size);
-  return cell;
 }
 
 }  // namespace flotilla

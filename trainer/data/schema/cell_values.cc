@@ -152,9 +152,11 @@ CategorySpelling::CategorySpelling(int version, std::string true_text, std::stri
 
 std::string_view CategorySpelling::of(std::string_view text) {
   if (version_ != 0) text = trim_all_spaces(text);
-  // NA is Namibia, North America and sodium.
-  const std::string_view exception = version_ == 0 ? "-nan" : "na";
-  if (is_missing(text) && !equals_ignoring_case(text, exception)) return {};
+  if (is_missing(text)) {
+    // NA is Namibia, North America and sodium, and Null and Nan are people's names.
+    const bool is_word = equals_ignoring_case(text, "na") || text == "Null" || text == "Nan";
+    if (version_ == 0 ? !text.starts_with('-') : !is_word) return {};
+  }
   expect_utf8(text);
   if (!true_text_.empty() && equals_ignoring_case(text, "true")) return true_text_;
   if (!false_text_.empty() && equals_ignoring_case(text, "false")) return false_text_;

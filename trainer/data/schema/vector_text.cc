@@ -23,8 +23,7 @@ const std::vector<Cell>& VectorText::cells_of(const Cell& cell) {
     const Cell::Entry entry{parse_id(indices[i]), parse_measurement(values[i])};
     if (entry.value != 0) packed_.add({cell.column, bytes_of_value(entry), Cell::Kind::kEntry});
   }
-  for (std::string_view rest = packed_.bytes(); !rest.empty();)
-    cells_.push_back(take_packed_cell(rest));
+  for (std::string_view rest = packed_.bytes(); !rest.empty();) take_packed_cell(rest, cells_);
   return cells_;
 }
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "flotilla/trainer/data/rows/batch_builder.h"
-#include "flotilla/trainer/data/rows/row_index.h"
+#include "flotilla/trainer/data/rows/file_opener.h"
 
 namespace flotilla {
 namespace {
@@ -32,7 +32,9 @@ class Surveyor {
               .insists_on_format = options.insists_on_format},
         opener_(files, plan_),
         parser_(plan_, [this](std::string_view text) { return read_label(text); }),
-        survey_(schema, options.sample_size) {}
+        survey_(schema, options.sample_size) {
+    if (options.keeps_decoded_copies) opener_.keep_decoded_copies();
+  }
 
   void read(size_t file) {
     constexpr int64_t kHopelessRows = 100'000;
@@ -44,7 +46,7 @@ class Surveyor {
     while (survey_.rows < options_.most_rows) {
       const std::optional<RowText> text = cursor->next();
       if (!text) {
-        keep_index(opener_.files(), file, cursor->finish());
+        opener_.finish(file, *cursor);
         break;
       }
       try {

@@ -21,8 +21,9 @@ struct SurveyOptions {
   // Bad rows are left out. Without `skips_bad_rows` the first is thrown, as it is if no row is
   // good.
   bool skips_bad_rows = true;
-  bool insists_on_format = true;  // See ReadingPlan.
-  int64_t most_rows = INT64_MAX;  // How many good rows to read.
+  bool insists_on_format = true;      // See ReadingPlan.
+  bool keeps_decoded_copies = false;  // See FileOpener.
+  int64_t most_rows = INT64_MAX;      // How many good rows to read.
   size_t sample_size = kStoredSampleSize;
 
   const DriftCheck* drift = nullptr;  // If it is not null, it checks each file.

@@ -41,9 +41,6 @@ class LineReader {
 
   const std::string& name() const { return name_; }
 
-  // Returns whether another reader could start at any line's position.
-  bool is_seekable() const { return stream_ && stream_->extent(); }
-
   // Returns the number of the last line that `next` gave, counting from 1.
   int64_t line_number() const { return position_.lines_before; }
 
