@@ -64,6 +64,7 @@ def test_a_stream_that_is_damaged_or_cut_short_is_an_error(suffix):
     first = PACKERS[suffix](csv_text(sales(300)).encode())
     second = PACKERS[suffix](csv_text(sales(300), header=False).encode())
     forms = [first + second[:-3], first + second[:3], first + b"?" + second[1:], b"?" + first[1:]]
+    forms.append(first + bytes(len(second) // 4 * 4))
     # pyarrow writes zstd without the checksum that would show a changed byte.
     if suffix != "zst":
         forms.append(first + second[:-6] + bytes([second[-6] ^ 1]) + second[-5:])
@@ -122,7 +123,9 @@ def test_a_job_that_is_killed_within_an_epoch_ends_with_the_same_bits(name):
 
     # The trace of the steps that are left would overfill the pipe, so the job cannot finish.
     watched = f"{job} --output killed --checkpoint-every 13 --log-level trace"
-    with subprocess.Popen([COMMAND, *watched.split()], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [COMMAND, *watched.split()], stderr=subprocess.PIPE, text=True
+    ) as process:
         assert any("saved step" in line for line in process.stderr)
         process.kill()
     assert process.returncode == -signal.SIGKILL

@@ -31,6 +31,9 @@ def visits(count, seed):
             "plan": random.choice(["free", "paid"]),
             "user": f"u{random.randrange(10**9)}",
             "day": f"2024-03-0{seed + 1}",
+            "month": random.choice([["Jan", "Feb"], ["Mar", "Apr"], ["May", "Jun"]][seed]),
+            "order": f"{random.randrange(10**8):09}",
+            "age": random.randrange(5, 16),
             "tags": "|".join(random.sample(["red", "green", "blue", "new york"], 2)),
             "time": 1_700_000_000 + 86_400 * 30 * seed + random.randrange(86_400),
         }
@@ -42,7 +45,7 @@ def changed(rows, column, change):
     return with_column(rows, column, lambda _, row: change(row[column]))
 
 
-OPTIONS = "--dense price,time --multi-valued tags"
+OPTIONS = "--dense price,time,age --multi-valued tags"
 NEW = visits(400, seed=1)
 MISTAKES = {
     "'price' has numbers about": changed(NEW, "price", lambda price: round(100 * price)),
@@ -53,6 +56,11 @@ MISTAKES = {
     "'plan' has none of the words": changed(NEW, "plan", lambda plan: plan[0]),
     "'tags' has lists, or other separators": changed(NEW, "tags", lambda x: x.replace("|", ";")),
     "'shop' is empty in every row": changed(NEW, "shop", lambda _: ""),
+    "'user' has training's values in another letter case": changed(NEW, "user", str.upper),
+    "'order' has training's values with other leading zeros": changed(NEW, "order", int),
+    "'age' has the numbers of 'price'": [
+        row | {"age": row["price"], "price": row["age"]} for row in NEW
+    ],
     "'shop' has the values of 'brand'": [
         row | {"shop": row["brand"], "brand": row["shop"]} for row in NEW
     ],
@@ -96,8 +104,18 @@ def test_new_ids_later_days_dearer_goods_and_narrow_selections_pass():
     train_on_visits()
     dearest = sorted(NEW, key=lambda row: -row["price"])[:30]
     one_brand = changed([row for row in NEW if row["plan"] == "paid"], "brand", lambda _: "echo")
-    for rows in (NEW, changed(NEW, "price", lambda price: 3 * price), dearest, one_brand):
+    one_visitor = {"price": 9000, "user": "", "brand": "new brand", "shop": "501"}
+    ranking = [row | one_visitor for row in NEW[:100]]
+    for rows in (NEW, changed(NEW, "price", lambda price: 3 * price), dearest, one_brand, ranking):
         assert len(scores(write_csv("new.csv", rows))) == len(rows)
+
+
+def test_further_training_refuses_ids_that_have_lost_their_zeros():
+    train_on_visits()
+    write_csv("next.csv", changed(NEW, "zip_id", int))
+    job = "train --data next.csv --init-from out --output next"
+    assert "'zip_id' has" in refusal(job)
+    succeed(f"{job} --allow-drift zip_id")
 
 
 def test_a_forgotten_pipe_command_is_mentioned_and_never_run():

@@ -45,7 +45,11 @@ CATEGORIES = {
     "huge": (pa.uint64(), lambda n: 2**64 - 1 - n, lambda n: 2**64 - 1 - n),
     "flag": (pa.bool_(), lambda n: n % 2 == 0, lambda n: n % 2 == 0),
     "coded": (pa.dictionary(pa.int16(), pa.string()), "v{}".format, "v{}".format),
-    "long_text": (pa.large_string(), lambda n: "é" * 200 * n + "NA", lambda n: "é" * 200 * n + "NA"),
+    "long_text": (
+        pa.large_string(),
+        lambda n: "é" * 200 * n + "NA",
+        lambda n: "é" * 200 * n + "NA",
+    ),
     "bytes": (pa.binary(), lambda n: bytes([0xFF, n]), "FF{:02X}".format),
     "count": (pa.decimal128(20, 0), decimal.Decimal, str),
     "day": (pa.date32(), lambda n: at_hour(24 * n).date(), lambda n: at_hour(24 * n).date()),
@@ -139,7 +143,9 @@ def test_partitioned_parts_that_differ_in_order_and_type_give_the_twins_model(cl
 
 
 def test_a_struct_gives_the_columns_that_a_nested_object_does():
-    rows = with_column(sales(200), "user", lambda i, _: {"age": i % 40 + 0.5, "seen": [{"id": i % 5}]})
+    rows = with_column(
+        sales(200), "user", lambda i, _: {"age": i % 40 + 0.5, "seen": [{"id": i % 5}]}
+    )
     flat = [
         {key: row[key] for key in ("label", "price", "shop")}
         | {"user.age": row["user"]["age"], "user.seen.id": [row["user"]["seen"][0]["id"]]}
@@ -175,6 +181,20 @@ def test_a_column_that_cannot_be_read_is_named_and_is_not_decoded_once_ignored()
         assert name in refusal(f"train --data {name} --model lr --ignore extra --output other")
 
 
+def test_ids_that_pandas_made_floats_stay_ids_and_a_short_vector_is_a_bad_row():
+    rows = with_column(sales(300), "user_id", lambda i, _: float(i % 9) if i % 7 else None)
+    rows = with_column(rows, "vector", lambda i, _: [i / 7, 0.5, 1.5][: 2 if i == 5 else 3])
+    described = succeed(f"inspect {write_parquet('000000_0', rows)}")
+    assert re.search(r"user_id +category.*\nvector +3 numbers", described)
+    assert "row 6, column 'vector': there are 2 numbers" in described
+
+
+def test_a_delta_lake_is_refused_since_its_folder_keeps_deleted_rows():
+    write_parquet("lake/a.parquet", sales(50))
+    write("lake/_delta_log/0.json", "{}")
+    assert "'lake' has _delta_log" in refusal("train --data lake --model lr --output out", 2)
+
+
 def test_a_bad_row_is_named_by_its_number():
     rows = sales(300)
     rows[250]["label"] = None
@@ -200,6 +220,8 @@ def test_a_table_may_come_through_a_pipe_command_or_be_converted_by_one():
     write_csv("twin.csv", sales(200))
     write_parquet("a.parquet", sales(200))
     expected = model_of("a.parquet")
-    assert model_of("store://bucket/a", "--format parquet --pipe-command 'cat a.parquet'") == expected
+    assert (
+        model_of("store://bucket/a", "--format parquet --pipe-command 'cat a.parquet'") == expected
+    )
     converted = "--format csv --dense price --pipe-command 'cat twin.csv'"
     assert model_of("a.parquet", converted) == expected

@@ -106,19 +106,19 @@ void FileScorer::read(const std::stop_token& stop, RowParser& parser, BadRows& b
       if (stop.stop_requested()) fail(ErrorCode::kCancelled, "scoring was cancelled");
       const bool is_good = bad_rows.parse(parser, {text->text, &format, text->line}, row);
       if (++rows == kFirstCheckedRows && !can_read_again(files_.paths[file]))
-        drift_.check_part(profiler.profiles(), quote(format.file_name()));
+        drift_.check(profiler.profiles(), quote(format.file_name()));
       use(row, is_good);
     }
     parser.set_profiler(nullptr);
     const std::vector<ColumnProfile> profiles = profiler.profiles();
-    drift_.check_part(profiles, quote(format.file_name()));
+    drift_.check(profiles, quote(format.file_name()));
     for (size_t c = 0; c < whole.size(); ++c) whole[c].merge(profiles[c]);
   }
   if (rows == 0) fail(ErrorCode::kBadData, "the data has no rows");
   std::vector<ColumnProfile> profiles;
   profiles.reserve(whole.size());
   for (const ColumnProfiler& column : whole) profiles.push_back(column.profile());
-  drift_.check_whole(profiles, "the data");
+  drift_.check(profiles, "the data");
 } catch (const Error& error) {
   if (!model_.is_raw || error.code() != ErrorCode::kBadData) throw;
   fail(error.code(), "{}; the model's slots are {}, in that order unless --columns gives another",

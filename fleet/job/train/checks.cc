@@ -95,13 +95,13 @@ void check_settings(const TrainOptions& options) {
   if (continues_a_job(options)) expect_same_model(options);
 }
 
-void check_options(const TrainOptions& given) {
-  require_option(!given.data.paths.empty(), "--data is required");
-  const TrainOptions options = with_format(given);
-  require_format_and_model(options);
-  require_option(!options.output.empty(), "--output is required");
-  check_settings(options);
-  refuse_output_among_data(options);
+void check_options(const TrainOptions& options) {
+  require_option(!options.data.paths.empty(), "--data is required");
+  const TrainOptions whole = with_format(options);
+  require_format_and_model(whole);
+  require_option(!whole.output.empty(), "--output is required");
+  check_settings(whole);
+  refuse_output_among_data(whole);
 }
 
 }  // namespace flotilla::job

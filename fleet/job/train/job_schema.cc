@@ -41,8 +41,12 @@ DataSchema complete_schema_for(const DataSchema& draft, const TrainOptions& opti
   how.keeps_decoded_copies =
       !options.no_shuffle && schema_version_for(options) != 0 &&
       (trainers == nullptr || trainers->worker_num() == 1 || options.data_sharded);
-  if (continues_a_job(options)) return with_profiles_of(draft, options.data, how);
-  return complete_schema(draft, options.data, options.schema, how);
+  if (!continues_a_job(options)) return complete_schema(draft, options.data, options.schema, how);
+  DriftCheck drift(SchemaAccess::of(draft), options.allow_drift,
+                   !options.data.pipe_command.empty());
+  drift.check_only_spellings();
+  how.drift = &drift;
+  return with_profiles_of(draft, options.data, how);
 }
 
 void refuse_drifted_eval_data(const DataSchema& schema, const TrainOptions& options,
@@ -53,7 +57,7 @@ void refuse_drifted_eval_data(const DataSchema& schema, const TrainOptions& opti
   SurveyOptions how = survey_options_for(options, &trainers);
   how.insists_on_format = false;
   how.drift = &drift;
-  drift.check_whole(survey_files(options.eval_data, trained, how).profiles(), "--eval-data");
+  drift.check(survey_files(options.eval_data, trained, how).profiles(), "--eval-data");
 }
 
 }  // namespace flotilla::job

@@ -125,14 +125,13 @@ TrainSummary train(const TrainOptions& options, const TrainControl& control) {
   return train(options, fleet, control).value_or(TrainSummary());
 }
 
-std::string describe_programs(const TrainOptions& given, const std::vector<std::string>& servers,
+std::string describe_programs(const TrainOptions& options, const std::vector<std::string>& servers,
                               int trainers) {
-  const TrainOptions options = with_format(given);
-  check_settings(options);
+  const TrainOptions whole = with_format(options);
+  check_settings(whole);
   const PrivateDefaults defaults;
-  optimizer_for(options, trainers)
-      .minimize(
-          build_seeded_model(schema_for_model(options, can_infer_later(options)), options).loss);
+  optimizer_for(whole, trainers)
+      .minimize(build_seeded_model(schema_for_model(whole, can_infer_later(whole)), whole).loss);
   DistributeTranspiler transpiler(options.strategy);
   transpiler.transpile({.pservers = servers, .trainers = trainers});
 

@@ -12,7 +12,7 @@ inline void expect_ok(const arrow::Status& status) {
 }
 
 template <typename T>
-T value_of(arrow::Result<T> result) {
+T value_of(arrow::Result<T>&& result) {
   expect_ok(result.status());
   return std::move(result).ValueUnsafe();
 }

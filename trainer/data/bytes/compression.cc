@@ -66,12 +66,6 @@ class GzipSource : public ByteSource {
     stream_.next_out = reinterpret_cast<Bytef*>(buffer.data());
     stream_.avail_out = buffer.size();
     while (stream_.avail_out == buffer.size() && has_input()) {
-      // Tapes and some tools pad a file with zeros.
-      if (is_between_members_ && *stream_.next_in == 0) {
-        ++stream_.next_in;
-        --stream_.avail_in;
-        continue;
-      }
       const int status = inflate(&stream_, Z_NO_FLUSH);
       if (status != Z_OK && status != Z_STREAM_END) fail_damaged(name_, "gzip", false);
       is_between_members_ = status == Z_STREAM_END;
@@ -170,8 +164,11 @@ class ArchiveSource : public ByteSource {
         is_empty_ ? 0 : archive_read_data(archive_.get(), buffer.data(), buffer.size());
     if (count < 0) fail_unpacking();
     if (count != 0 || zip_) return count;
-    // libarchive takes a later stream whose header is damaged for the end of the file.
-    if (std::cmp_not_equal(archive_filter_bytes(archive_.get(), -1), position_) ||
+    // libarchive takes a later stream whose header is damaged for the end of the file. And xz
+    // allows zeros at the end, which is what an unfinished download may have in place of its later
+    // streams.
+    if ((compression_.filter == ARCHIVE_FILTER_XZ && last_packed_byte_ == 0) ||
+        std::cmp_not_equal(archive_filter_bytes(archive_.get(), -1), position_) ||
         !packed_->peek(1).empty())
       fail_unpacking();
     return 0;
@@ -189,6 +186,7 @@ class ArchiveSource : public ByteSource {
       const size_t count = self.zip_ ? self.zip_->read_at(self.position_, self.chunk_)
                                      : self.packed_->read(self.chunk_);
       self.position_ += count;
+      if (count != 0) self.last_packed_byte_ = self.chunk_[count - 1];
       *bytes = self.chunk_.data();
       return static_cast<la_ssize_t>(count);
     } catch (...) {
@@ -211,6 +209,7 @@ class ArchiveSource : public ByteSource {
   uint64_t position_ = 0;  // In the packed bytes.
   std::vector<char> chunk_ = std::vector<char>(kPackedChunkBytes);
   std::exception_ptr read_error_;
+  char last_packed_byte_ = 0;
   bool is_empty_ = false;
   std::unique_ptr<archive, int (*)(archive*)> archive_{nullptr, archive_read_free};
 };

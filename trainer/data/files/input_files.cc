@@ -33,6 +33,13 @@ void add_path(const std::string& path, std::vector<std::string>& paths) {
     paths.push_back(path);
     return;
   }
+  for (const char* log : {"_delta_log", ".hoodie"}) {
+    if (!fs::exists(fs::path(path) / log)) continue;
+    fail(ErrorCode::kConfiguration,
+         "{} has {}, so some of its files may hold rows that were deleted; export the table as "
+         "plain Parquet",
+         quote(path), log);
+  }
   std::set<std::string> entries;
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     const std::string name = entry.path().filename();

@@ -53,8 +53,16 @@ size_t ColumnOrder::needed_count() const {
 
 void ColumnOrder::expect_complete(std::string_view where) const {
   const std::vector<std::string> names = missing_names();
-  if (!names.empty())
-    fail(ErrorCode::kBadData, "{}: there is no column {}", where, quote_some(names));
+  if (!names.empty()) {
+    const bool is_from_folders =
+        std::ranges::any_of(plan_->schema.columns(), [&](const Column& column) {
+          return column.is_from_folders() && std::ranges::count(names, column.name()) != 0;
+        });
+    fail(ErrorCode::kBadData, "{}: there is no column {}{}", where, quote_some(names),
+         is_from_folders ? "; training took it from its folders' names, so put the file in such a "
+                           "folder, or train with the column in --ignore"
+                         : "");
+  }
   std::vector<bool> present(plan_->schema.columns_size());
   for (const int column : columns_) {
     if (column == kNoColumn || !plan_->needs(column)) continue;

@@ -40,8 +40,16 @@ constexpr std::array<std::string_view, 11> kSideFileExtensions = {
 // Returns the extension in lower case. That of a compression does not count.
 std::string data_extension_of(std::string_view path) {
   std::filesystem::path name = is_url(path) ? path.substr(0, path.find('?')) : path;
-  if (!compression_named_by(name.native()).empty()) name.replace_extension();
+  // pandas' manual names its examples like a.parquet.gzip.
+  if (!compression_named_by(name.native()).empty() || name.extension() == ".gzip")
+    name.replace_extension();
   return absl::AsciiStrToLower(name.extension().native());
+}
+
+constexpr size_t kTellingBytes = 256;
+
+const char* format_of_encoding(TableEncoding encoding) {
+  return encoding == TableEncoding::kParquet ? "parquet" : "arrow";
 }
 
 // The formats of one family have the same reader.
@@ -92,7 +100,11 @@ std::string format_named_by(const DataFiles& files) {
     first = &path;
     format = named;
   }
-  return format;
+  // Hive's parts have no extension.
+  if (!format.empty() || files.paths.empty() || !can_read_again(files.paths.front())) return format;
+  const std::optional<TableEncoding> encoding =
+      table_encoding_of(open_bytes(files.paths.front(), files)->peek(kTellingBytes));
+  return encoding ? format_of_encoding(*encoding) : "";
 }
 
 std::string format_of_text(std::string_view start, const std::string& schema_format) {
@@ -104,14 +116,13 @@ std::string format_of_text(std::string_view start, const std::string& schema_for
 
 std::string format_of_file(const std::string& path, ByteSource& bytes, const DataFiles& files,
                            const std::string& schema_format, bool insists) {
-  constexpr size_t kTellingBytes = 256;
   refuse_side_file(path, files);
   const std::string name = quote(display_name(path));
   const std::string named = files.pipe_command.empty() ? format_named_by(path) : "";
   const std::string_view start = bytes.peek(kTellingBytes);
   std::string format = format_of_text(start, schema_format);
   if (const std::optional<TableEncoding> encoding = table_encoding_of(start)) {
-    format = encoding == TableEncoding::kParquet ? "parquet" : "arrow";
+    format = format_of_encoding(*encoding);
   } else if (is_table_format(named) || (insists && is_table_format(schema_format))) {
     fail(ErrorCode::kBadData, "{} is not {}, or is damaged{}", name,
          is_table_format(named) ? named : schema_format,

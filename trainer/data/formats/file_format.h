@@ -11,8 +11,8 @@ namespace flotilla {
 // Returns the format that the name says, such as csv for a.csv.gz, or else an empty text.
 std::string format_named_by(std::string_view path);
 
-// Returns the format that the files' names say, or an empty text if none says any. Throws if they
-// say several.
+// Returns the format that the files' names say, or that of a first file that is a table, or else an
+// empty text. Throws if the names say several.
 std::string format_named_by(const DataFiles& files);
 
 // Returns the format in which to read one of `files`. Throws if the file is not data, or is in a

@@ -14,7 +14,6 @@ namespace {
 
 // One value of a row that is neither an object nor an array.
 struct JsonLeaf {
-  // If a column has values of several types, the later of these is taken.
   enum class Type { kNull, kWhole, kFloat, kText };
 
   const std::string& column;
@@ -130,6 +129,21 @@ class JsonlFormat : public Format {
   JsonWalker walker_;
 };
 
+struct TypeCounts {
+  void add(JsonLeaf::Type type) {
+    ++values;
+    floats += type == JsonLeaf::Type::kFloat ? 1 : 0;
+    texts += type == JsonLeaf::Type::kText ? 1 : 0;
+  }
+
+  // A little text among floats comes from bad rows.
+  bool are_numbers() const { return floats != 0 && texts <= values / 100; }
+
+  int64_t values = 0;
+  int64_t floats = 0;
+  int64_t texts = 0;
+};
+
 // The columns are all the keys that occur, in the order in which they first do.
 void find_jsonl_columns(const DataFiles& files, const SchemaOptions& options, Schema& schema) {
   if (!options.layout.columns.empty() || options.layout.no_header)
@@ -137,17 +151,17 @@ void find_jsonl_columns(const DataFiles& files, const SchemaOptions& options, Sc
          "JSON names its columns, so --columns and --no-header do not apply");
   schema.set_has_header(true);
   CachedColumns positions(schema);
-  std::vector<JsonLeaf::Type> types;
+  std::vector<TypeCounts> types;
   const auto add_leaf = [&](const JsonLeaf& leaf) {
     if (trim_all_spaces(leaf.column).empty()) return;
     if (positions.find(leaf.column) == ColumnsByName::kNone) {
       add_column(schema, leaf.column, Column::TEXT);
       positions.add(leaf.column, schema.columns_size() - 1);
-      types.push_back(JsonLeaf::Type::kNull);
+      types.emplace_back();
     }
     const int column = positions.find(leaf.column);
     // Spark writes a missing float as the text NaN.
-    if (leaf.type > types[column] && !is_missing(leaf.text)) types[column] = leaf.type;
+    if (!is_missing(leaf.text)) types[column].add(leaf.type);
     if (leaf.is_in_array) schema.mutable_columns(column)->set_width(kUnmeasuredWidth);
   };
   JsonWalker walker;
@@ -168,7 +182,7 @@ void find_jsonl_columns(const DataFiles& files, const SchemaOptions& options, Sc
   for (int c = 0; c < schema.columns_size(); ++c) {
     Column& column = *schema.mutable_columns(c);
     if (column.width() == kUnmeasuredWidth) column.set_role(Column::TEXT_LIST);
-    if (types[c] == JsonLeaf::Type::kFloat) column.set_role(Column::NUMBERS);
+    if (types[c].are_numbers()) column.set_role(Column::NUMBERS);
   }
 }
 

@@ -78,9 +78,9 @@ auto TableReader::naming_the_file(Call call) const {
 }
 
 TableReader::TableReader(ByteSource& bytes, std::string name) : name_(std::move(name)) {
-  constexpr size_t kTellingBytes = 256;
+  constexpr size_t kStartBytes = 256;
   const TableEncoding encoding =
-      table_encoding_of(bytes.peek(kTellingBytes)).value_or(TableEncoding::kParquet);
+      table_encoding_of(bytes.peek(kStartBytes)).value_or(TableEncoding::kParquet);
   extent_ = bytes.whole();
   const TableLibrary& library = table_library();
   file_ = naming_the_file([&] {

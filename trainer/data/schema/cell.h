@@ -33,7 +33,7 @@ struct Cell {
   template <typename T>
   T as() const {
     T value;
-    std::memcpy(&value, text.data(), sizeof value);
+    std::memcpy(&value, &text.front(), sizeof value);
     return value;
   }
 
@@ -101,14 +101,14 @@ class PackedRow {
 // Moves the first cell from the bytes of a PackedRow to `cells`.
 inline void take_packed_cell(std::string_view& bytes, std::vector<Cell>& cells) {
   const auto take = [&](auto& value) {
-    std::memcpy(&value, bytes.data(), sizeof value);
+    std::memcpy(&value, &bytes.front(), sizeof value);
     bytes.remove_prefix(sizeof value);
   };
   PackedCellHead head{};
   take(head);
   uint32_t size = head.size;
   if (size == PackedCellHead::kLongText) take(size);
-  cells.emplace_back(head.column, std::string_view(bytes.data(), size), head.kind);
+  cells.emplace_back(head.column, bytes.substr(0, size), head.kind);
   bytes.remove_prefix(size);
 }
 

@@ -160,19 +160,38 @@ std::string_view CategorySpelling::of(std::string_view text) {
   expect_utf8(text);
   if (!true_text_.empty() && equals_ignoring_case(text, "true")) return true_text_;
   if (!false_text_.empty() && equals_ignoring_case(text, "false")) return false_text_;
-  constexpr size_t kShortestTimestamp = 19;
-  if (version_ != 0 && text.size() >= kShortestTimestamp) text = of_timestamp(text);
+  if (version_ != 0) text = of_exponent_form(of_time(text));
   return without_zero_fraction(text, version_);
 }
 
-// The spelling is in UTC. A data frame writes only the date if all its times are midnight.
-std::string_view CategorySpelling::of_timestamp(std::string_view text) {
-  const std::optional<absl::Time> time = parse_timestamp(text);
+// A time of day loses the zeros at the end of its fraction. A timestamp is spelt in UTC, and as its
+// date alone at midnight, since a data frame writes only that if all its times are midnight.
+std::string_view CategorySpelling::of_time(std::string_view text) {
+  constexpr size_t kTimeSize = 8;
+  constexpr size_t kShortestTimestamp = 19;
+  if (text.size() > kTimeSize && text[2] == ':' && text[5] == ':' && text[kTimeSize] == '.') {
+    text = text.substr(0, text.find_last_not_of('0') + 1);
+    return text.size() == kTimeSize + 1 ? text.substr(0, kTimeSize) : text;
+  }
+  const std::optional<absl::Time> time =
+      text.size() < kShortestTimestamp ? std::nullopt : parse_timestamp(text);
   if (!time) return text;
-  timestamp_ = absl::FormatTime("%E4Y-%m-%d %H:%M:%E*S", *time, absl::UTCTimeZone());
+  respelt_ = absl::FormatTime("%E4Y-%m-%d %H:%M:%E*S", *time, absl::UTCTimeZone());
   constexpr std::string_view kMidnight = " 00:00:00";
-  if (timestamp_.ends_with(kMidnight)) timestamp_.resize(timestamp_.size() - kMidnight.size());
-  return timestamp_;
+  if (respelt_.ends_with(kMidnight)) respelt_.resize(respelt_.size() - kMidnight.size());
+  return respelt_;
+}
+
+// R writes the id 100000 as 1e+05, and NumPy writes every number in that form.
+std::string_view CategorySpelling::of_exponent_form(std::string_view text) {
+  constexpr size_t kExponentSize = 4;
+  constexpr double kLargestExactInteger = 0x1p53;
+  if (text.size() <= kExponentSize || text.substr(text.size() - kExponentSize, 2) != "e+")
+    return text;
+  const double number = parse_number<double>(text).value_or(NAN);
+  if (number != std::floor(number) || std::abs(number) > kLargestExactInteger) return text;
+  respelt_ = std::to_string(static_cast<int64_t>(number));
+  return respelt_;
 }
 
 void expect_utf8(std::string_view text) {

@@ -44,12 +44,13 @@ class CategorySpelling {
   std::string_view of(std::string_view text);
 
  private:
-  std::string_view of_timestamp(std::string_view text);
+  std::string_view of_time(std::string_view text);
+  std::string_view of_exponent_form(std::string_view text);
 
   int version_;
   std::string true_text_;
   std::string false_text_;
-  std::string timestamp_;
+  std::string respelt_;
 };
 
 // Throws unless the text is valid UTF-8.
@@ -70,8 +71,8 @@ inline bool read_plain_count(std::string_view text, double& value) {
 }
 
 // A fast path for the usual category, which CategorySpelling leaves as it is: ASCII text with no
-// full stop, that is too long to spell a missing value or true, and too short for a timestamp. It
-// sets `id` to the text's hash, or returns false for other text.
+// full stop or exponent, that is too long to spell a missing value or true, and too short for a
+// timestamp. It sets `id` to the text's hash, or returns false for other text.
 inline bool hash_plain_category(std::string_view text, uint64_t column_hash, int64_t& id) {
   // The first and the last word may overlap, and together cover the text.
   const auto is_plain = [&]<typename Word>(Word front) {
@@ -84,7 +85,7 @@ inline bool hash_plain_category(std::string_view text, uint64_t column_hash, int
     return ((flags(front) | flags(back)) & (kOnes * 0x80)) == 0;
   };
   if (text.size() <= 4 || text.size() > 16 || text.front() <= ' ' || text.back() <= ' ' ||
-      (text.size() == 5 && (text.front() | ' ') == 'f') ||
+      (text.size() == 5 && (text.front() | ' ') == 'f') || text[text.size() - 3] == '+' ||
       !(text.size() <= 8 ? is_plain(uint32_t{}) : is_plain(uint64_t{})))
     return false;
   id = static_cast<int64_t>(hash_text(text, column_hash));

@@ -35,16 +35,18 @@ int size_bin_of(double value) {
 enum CharacterKind : uint8_t {
   kDigitKind = 1,
   kCapitalKind = 2,
-  kLetterKind = 4,  // Every byte that is not ASCII counts as a letter.
+  kSmallLetterKind = 4,
   kSeparatorKind = 8,
-  kPunctuationKind = 16
+  kPunctuationKind = 16,
+  kNotAsciiKind = 32
 };
 
 constexpr std::array<uint8_t, 256> kCharacterKinds = [] {
   std::array<uint8_t, 256> kinds = {};
   for (int c = 0; c < 256; ++c) {
-    kinds[c] = c >= 128 || (c >= 'a' && c <= 'z') ? kLetterKind : kPunctuationKind;
-    if (c >= 'A' && c <= 'Z') kinds[c] = kLetterKind | kCapitalKind;
+    kinds[c] = c >= 128 ? kNotAsciiKind : kPunctuationKind;
+    if (c >= 'a' && c <= 'z') kinds[c] = kSmallLetterKind;
+    if (c >= 'A' && c <= 'Z') kinds[c] = kCapitalKind;
     if (c >= '0' && c <= '9') kinds[c] = kDigitKind;
   }
   for (const char separator : kListSeparators) kinds[separator] |= kSeparatorKind;
@@ -89,6 +91,11 @@ bool ColumnProfiler::add_category(std::string_view text) {
   with_digits_ += (kinds & kDigitKind) != 0 ? 1 : 0;
   with_separators_ += (kinds & kSeparatorKind) != 0 ? 1 : 0;
   numerals_ += kinds == kDigitKind ? 1 : 0;
+  with_leading_zero_ += text.size() > 1 && text[0] == '0' && text[1] != '.' ? 1 : 0;
+  with_capitals_ += (kinds & kCapitalKind) != 0 ? 1 : 0;
+  with_small_letters_ += (kinds & kSmallLetterKind) != 0 ? 1 : 0;
+  shortest_ = std::min(shortest_, std::ssize(text));
+  longest_ = std::max(longest_, std::ssize(text));
   if ((kinds & ~kSeparatorKind) == (kDigitKind | kPunctuationKind)) {
     std::string number(text);
     std::ranges::replace(number, ',', '.');
@@ -113,6 +120,11 @@ void ColumnProfiler::merge(const ColumnProfile& other) {
   fractions_ += other.fractions();
   with_digits_ += other.with_digits();
   with_separators_ += other.with_separators();
+  with_leading_zero_ += other.with_leading_zero();
+  with_capitals_ += other.with_capitals();
+  with_small_letters_ += other.with_small_letters();
+  if (other.items() != 0) shortest_ = std::min(shortest_, other.shortest());
+  longest_ = std::max(longest_, other.longest());
   if (other.has_lowest()) {
     lowest_ = std::min(lowest_, other.lowest());
     highest_ = std::max(highest_, other.highest());
@@ -133,6 +145,11 @@ ColumnProfile ColumnProfiler::profile() const {
   profile.set_fractions(fractions_);
   profile.set_with_digits(with_digits_);
   profile.set_with_separators(with_separators_);
+  profile.set_with_leading_zero(with_leading_zero_);
+  profile.set_with_capitals(with_capitals_);
+  profile.set_with_small_letters(with_small_letters_);
+  profile.set_shortest(std::min(shortest_, longest_));
+  profile.set_longest(longest_);
   profile.set_has_more_values(has_more_values_);
   profile.mutable_sample()->Assign(sample_.begin(), sample_.end());
   if (size_bins_.empty()) return profile;

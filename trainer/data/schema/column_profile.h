@@ -56,6 +56,11 @@ class ColumnProfiler {
   int64_t fractions_ = 0;
   int64_t with_digits_ = 0;
   int64_t with_separators_ = 0;
+  int64_t with_leading_zero_ = 0;
+  int64_t with_capitals_ = 0;
+  int64_t with_small_letters_ = 0;
+  int64_t shortest_ = INT64_MAX;
+  int64_t longest_ = 0;
   bool has_more_values_ = false;
   double lowest_ = HUGE_VAL;
   double highest_ = -HUGE_VAL;

@@ -17,17 +17,19 @@ class DriftCheck {
   // matches no column. The schema must outlive the check.
   DriftCheck(const Schema& trained, const std::vector<std::string>& allowed, bool is_piped);
 
+  // From now on, only categories that have values are checked. It suits further training, which can
+  // learn from numbers that have moved and can do without a column.
+  void check_only_spellings() { checks_only_spellings_ = true; }
+
   // Throws kBadData, and names `source` and the columns, unless the profiles fit training's. There
-  // is a profile for each column. A part of the data, unlike the whole, may lack a column's values.
-  void check_part(std::span<const ColumnProfile> seen, std::string_view source) const;
-  void check_whole(std::span<const ColumnProfile> seen, std::string_view source) const;
+  // is a profile for each column.
+  void check(std::span<const ColumnProfile> seen, std::string_view source) const;
 
  private:
-  void check(std::span<const ColumnProfile> seen, std::string_view source, bool is_whole) const;
-
   const Schema& trained_;
   std::vector<bool> is_checked_;
   bool is_piped_;
+  bool checks_only_spellings_ = false;
 };
 
 }  // namespace flotilla

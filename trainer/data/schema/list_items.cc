@@ -1,5 +1,6 @@
 #include "flotilla/trainer/data/schema/list_items.h"
 
+#include <absl/strings/str_replace.h>
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
@@ -122,7 +123,10 @@ std::string_view ListSplitter::item_in(std::string_view word) {
   if (text.find('\\') == text.npos && text.find(word[0]) == text.npos) return text;
 
   const size_t start = unescaped_.size();
-  if (const auto json = nlohmann::json::parse(word, nullptr, false); json.is_string()) {
+  // Python's escapes are JSON's, but for \xa0.
+  const std::string as_json =
+      '"' + absl::StrReplaceAll(std::string(text), {{"\\\\", "\\\\"}, {"\\x", "\\u00"}}) + '"';
+  if (const auto json = nlohmann::json::parse(as_json, nullptr, false); json.is_string()) {
     unescaped_ += json.get_ref<const std::string&>();
   } else {
     for (size_t at = 0; at < text.size(); ++at) {

@@ -34,6 +34,12 @@ std::string column_list(const Schema& schema) {
   return quote_some(names);
 }
 
+bool is_named_like_an_id(const Column& column) {
+  const std::string key = column_key(column.name());
+  return key == "id" || key.ends_with("_id") || key.ends_with(".id") ||
+         column.name().ends_with("Id");
+}
+
 ColumnsByName::ColumnsByName(const Schema& schema) {
   for (int c = 0; c < schema.columns_size(); ++c) add(schema.columns(c).name(), c);
 }

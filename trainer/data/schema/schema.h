@@ -86,6 +86,9 @@ void assign_roles(const SchemaOptions& options, Schema& schema);
 // Returns the quoted names of the first few columns, for a message.
 std::string column_list(const Schema& schema);
 
+// Returns whether the name is like id or user_id.
+bool is_named_like_an_id(const Column& column);
+
 // Returns whether the column's values are hashed from text.
 inline bool holds_categories(const Column& column) {
   return column.role() == Column::TEXT || column.role() == Column::TEXT_LIST;

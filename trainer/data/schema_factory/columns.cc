@@ -25,15 +25,16 @@ struct VectorLengths {
   void end_row() {
     if (in_row == 0) return;
     ++rows;
-    shortest = std::min(shortest, in_row);
+    if (in_row > longest) longest_rows = 0;
+    if (in_row >= longest) ++longest_rows;
     longest = std::max(longest, std::exchange(in_row, 0));
   }
 
   int64_t in_row = 0;
   int64_t rows = 0;
   int64_t stored = 0;  // The numbers that are there, which leaves out a sparse vector's zeros.
-  int64_t shortest = INT64_MAX;
   int64_t longest = 0;
+  int64_t longest_rows = 0;  // The rows that have that many.
   bool is_sparse = false;
 };
 
@@ -82,7 +83,9 @@ void set_vector_role(const VectorLengths& lengths, bool is_named_dense, Column& 
   const bool is_mostly_zeros =
       static_cast<double>(lengths.stored) * 2 <
       static_cast<double>(lengths.rows) * static_cast<double>(lengths.longest);
-  if (lengths.is_sparse || lengths.shortest == lengths.longest) {
+  // The few rows of another length are bad rows.
+  const bool is_fixed = lengths.rows != 0 && lengths.longest_rows * 100 >= lengths.rows * 99;
+  if (lengths.is_sparse || is_fixed) {
     column.set_vector_size(lengths.longest);
     if (lengths.is_sparse && is_mostly_zeros) column.set_role(Column::WEIGHTED_IDS);
   } else if (!is_named_dense && lengths.rows != 0) {
@@ -157,6 +160,9 @@ Schema find_columns(const DataFiles& files, const SchemaOptions& options, int ve
     }
     for (Column& column : *schema.mutable_columns()) {
       if (is_frame_index(column)) column.set_role(Column::IGNORED);
+      // pandas turns a column of ids into floats as soon as one is missing.
+      if (holds_numbers(column) && is_named_like_an_id(column))
+        column.set_role(column.width() == kUnmeasuredWidth ? Column::TEXT_LIST : Column::TEXT);
     }
   }
   assign_roles(options, schema);

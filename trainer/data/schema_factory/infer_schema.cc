@@ -97,6 +97,7 @@ void set_scaling(const Survey& survey, Schema& schema) {
 void set_label_values(const Survey& survey, Schema& schema) {
   if (survey.labels.empty()) return;
   std::vector<std::string> texts;
+  texts.reserve(survey.labels.size());
   for (const auto& [key, text] : survey.labels)
     texts.push_back(parse_number<int64_t>(key) ? key : text);
   std::ranges::stable_sort(texts, {}, [](const std::string& text) {

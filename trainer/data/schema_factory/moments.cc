@@ -75,7 +75,9 @@ bool Moments::are_consecutive() const {
   constexpr int64_t kTellingCount = 100;
   const auto count = static_cast<double>(count_);
   const double expected = std::sqrt((count * count - 1) / 12);
-  return count_ >= kTellingCount && highest_ - lowest_ == count - 1 &&
+  // A time in seconds since 1970 may count up by one too.
+  constexpr double kEarliestTime = 1e9;
+  return count_ >= kTellingCount && lowest_ < kEarliestTime && highest_ - lowest_ == count - 1 &&
          std::abs(scaling().deviation() - expected) < 1e-9 * expected;
 }
 

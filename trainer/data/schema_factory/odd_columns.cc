@@ -5,14 +5,6 @@
 #include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
-namespace {
-
-bool is_named_like_an_id(const std::string& name) {
-  const std::string key = column_key(name);
-  return key == "id" || key == "index" || key.ends_with("_id");
-}
-
-}  // namespace
 
 void refuse_row_numbers_taken_by_glob(const Schema& schema, const SchemaOptions& options,
                                       const Survey& survey) {
@@ -33,7 +25,7 @@ void refuse_row_numbers_taken_by_glob(const Schema& schema, const SchemaOptions&
     const Moments& moments = survey.numbers[2 * first_number];
     first_number += column.width();
     if (glob_of[c] == nullptr || is_named[c] ||
-        !(is_named_like_an_id(column.name()) || moments.are_consecutive()))
+        !(is_named_like_an_id(column) || moments.are_consecutive()))
       continue;
     fail(ErrorCode::kConfiguration,
          "--dense {} also takes {}, which looks like an id or a row's number; name that column in "
@@ -60,18 +52,19 @@ void log_what_globs_took(const Schema& schema, const SchemaOptions& options) {
 
 void warn_of_odd_categories(const Schema& schema, const DataFiles& files) {
   constexpr int64_t kRows = 2000;
-  if (std::ranges::count(schema.columns(), Column::TEXT, &Column::role) == 0) return;
+  if (std::ranges::none_of(schema.columns(), holds_categories)) return;
   const Survey first = survey_files(files, schema, {.most_rows = kRows, .sample_size = kRows});
   std::vector<std::string> continuous;
   std::vector<std::string> unique;
   for (int c = 0; c < schema.columns_size(); ++c) {
     const Column& column = schema.columns(c);
-    if (column.role() != Column::TEXT) continue;
+    if (!holds_categories(column)) continue;
     const ColumnProfile profile = first.columns[c].profile();
     const int distinct = profile.sample_size();
     const bool has_many_values = profile.fractions() != 0
                                      ? distinct >= 10
-                                     : distinct >= 30 && !column_key(column.name()).ends_with("id");
+                                     : distinct >= 30 && column.role() == Column::TEXT &&
+                                           !column_key(column.name()).ends_with("id");
     if (profile.numerals() == profile.items() && has_many_values)
       continuous.push_back(column.name());
     if (profile.items() >= 50 && distinct == profile.items()) unique.push_back(column.name());

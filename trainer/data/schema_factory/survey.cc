@@ -61,7 +61,7 @@ class Surveyor {
     parser_.set_profiler(nullptr);
 
     const std::vector<ColumnProfile> profiles = profiler.profiles();
-    if (options_.drift != nullptr) options_.drift->check_part(profiles, quote(format.file_name()));
+    if (options_.drift != nullptr) options_.drift->check(profiles, quote(format.file_name()));
     proto::RowSurvey own;
     own.mutable_profiles()->Assign(profiles.begin(), profiles.end());
     own.mutable_lists()->Assign(profiler.list_signs().begin(), profiler.list_signs().end());

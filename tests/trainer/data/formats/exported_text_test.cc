@@ -102,6 +102,8 @@ TEST_F(ExportedText, AListMayBePrintedByAnyProgram) {
 TEST_F(ExportedText, SpellingsOfOneValueHaveOneIdAndNaIsACategory) {
   expect_rows_of("label,c\n1,true\n0,false\n1,7\n0,2024-03-01 12:00:00\n1,\n", {},
                  {"label,c\n1,True\n0,FALSE\n1,7.00\n0,2024-03-01T13:00:00.000+01:00\n1,null\n"});
+  expect_rows_of("label,c\n1,100000\n0,25\n1,01:25:00.5\n0,01:25:00\n", {},
+                 {"label,c\n1,1e+05\n0,2.5000e+01\n1,01:25:00.500000\n0,01:25:00.000\n"});
   EXPECT_THAT(feed_of("label,c\n1,NA\n0,N/A\n", SchemaOptions()).at("ids.c").offsets(),
               ElementsAre(0, 1, 1));
 }
