@@ -40,6 +40,20 @@ TEST_F(Predict, SoftmaxPrintsTheClassAndThenEveryProbability) {
   EXPECT_EQ(prediction.value, prediction.probabilities.at(0));
 }
 
+TEST_F(Predict, AModelWithASchemaOfVersion0KnowsEverySpellingOfItsBooleans) {
+  folder_.write("flags.csv", "label,member\n1,true\n0,false\n0,\n");
+  succeed("train --data flags.csv --model lr --output out");
+  InferenceModel model = load_inference_model(folder_ / "out/model");
+  model.metadata[kSchemaKey] = replaced(model.metadata[kSchemaKey], ",\"version\":1", "");
+  save_inference_model(folder_ / "early", {model.program.global_block().var("ids.member")},
+                       model.targets, {.scope = model.scope, .metadata = model.metadata});
+  const Predictor early(folder_ / "early");
+  const Predictor current(folder_ / "out");
+  EXPECT_EQ(early.predict_row("True").value, current.predict_row("true").value);
+  EXPECT_EQ(early.predict_row("FALSE").value, current.predict_row("false").value);
+  EXPECT_NE(early.predict_row("True").value, early.predict_row("maybe").value);
+}
+
 TEST_F(Predict, ANumberComesBackInItsOwnUnits) {
   train("--label weight --loss squared --epochs 5");
   folder_.write("new", "weight,sound,animal\n603,moo,cow\n26,woof,dog\n");

@@ -127,8 +127,8 @@ std::string format_of_file(const std::string& path, ByteSource& bytes, const Dat
     fail(ErrorCode::kBadData, "{} is not {}, or is damaged{}", name,
          is_table_format(named) ? named : schema_format,
          named.empty() || is_table_format(named) ? "" : "; its name says " + named);
-  } else if (schema_format == "jsonl" && family_of(named) != "csv" &&
-             (insists || named == "jsonl")) {
+  } else if (named == "jsonl" ? format_named(schema_format).has_free_columns
+                              : insists && schema_format == "jsonl" && family_of(named) != "csv") {
     format = "jsonl";
   }
   if (family_of(format) == family_of(schema_format) || trim(start).empty()) return format;
