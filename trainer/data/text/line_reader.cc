@@ -83,12 +83,13 @@ std::optional<LineReader::LineLength> LineReader::measure_line(size_t skip) {
   }
 }
 
-// Drops the lines already returned and appends a chunk. Returns false at the end of the stream.
+// Drops the lines already returned and appends a chunk. Returns false at the end of the stream. The
+// buffer grows only for long lines, because a shuffle has many readers open at once.
 bool LineReader::read_more() {
   constexpr size_t kChunkBytes = 16 << 10;
   buffer_.erase(0, std::exchange(start_, 0));
   const size_t kept = buffer_.size();
-  buffer_.resize(kept + kChunkBytes);
+  buffer_.resize(kept < kChunkBytes / 2 ? kChunkBytes : kept + kChunkBytes);
   buffer_.resize(kept + stream_->read(std::span(buffer_).subspan(kept)));
   if (buffer_.find('\0', kept) != std::string::npos) {
     fail(ErrorCode::kBadData,
