@@ -53,8 +53,9 @@ class ExtentFile : public arrow::io::RandomAccessFile {
   }
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t wanted) override {
-    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer,
-                          arrow::AllocateBuffer(available(wanted)));
+    auto allocated = arrow::AllocateBuffer(available(wanted));
+    if (!allocated.ok()) return allocated.status();
+    std::shared_ptr<arrow::Buffer> buffer = std::move(allocated).ValueUnsafe();
     ARROW_RETURN_NOT_OK(Read(buffer->size(), buffer->mutable_data()));
     return buffer;
   }
