@@ -115,10 +115,13 @@ def test_a_job_whose_launcher_is_killed_is_requeued(submit, monkeypatch):
     assert field(job, "Restarts") == "1"
 
 
-def test_a_heterogeneous_job_uses_all_its_parts(submit):
+def test_a_heterogeneous_job_uses_all_its_parts(submit, network):
     parts = "--nodelist a --cpus-per-task 2 : --nodelist b --cpus-per-task 3"
     job = submit(parts, f"{JOB} --epochs 1 --output out")
     assert wait_for_end(job) == "COMPLETED"
+    # Two launchers on the first part's node would give the same model.
+    assert "server 0 at a:" in text_of("out/log/serverlog.0")
+    assert f"server 1 at {network.address('b')}:" in text_of("out/log/serverlog.1")
     expect_bits_of_calm_run(2, f"{JOB} --epochs 1")
 
 
