@@ -179,6 +179,10 @@ class Fleet final : public TrainerGroup {
   void preempt();
 
  private:
+  friend struct FleetState;
+
+  std::vector<Tensor> unrepeated_all_to_all(const std::vector<Tensor>& for_each_rank) override;
+
   std::shared_ptr<FleetState> state_;
 };
 

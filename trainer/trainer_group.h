@@ -15,6 +15,12 @@ class TrainerGroup {
   virtual int worker_num() const = 0;
   virtual std::vector<Tensor> all_gather(const Tensor& own) = 0;
   virtual std::vector<Tensor> all_to_all(const std::vector<Tensor>& for_each_rank) = 0;
+
+  // The same exchange, for bulk data. A trainer that rejoins a running job is given the answers to
+  // its earlier collective calls again, but must leave these calls out.
+  virtual std::vector<Tensor> unrepeated_all_to_all(const std::vector<Tensor>& for_each_rank) {
+    return all_to_all(for_each_rank);
+  }
 };
 
 }  // namespace flotilla

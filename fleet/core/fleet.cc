@@ -132,8 +132,11 @@ void Fleet::keep_checkpoints(const CheckpointOptions& options) {
 
 void Fleet::init_server(const std::filesystem::path& folder) {
   state_->expect(Role::kServer, Stage::kMinimize, "init_server");
-  auto port =
-      std::make_shared<ServerPort>(state_->server_plan.job, server_index(), *state_->cancellation);
+  // A bootstrap may have opened the port.
+  std::shared_ptr<ServerPort> port = std::move(state_->server_port);
+  if (!port)
+    port = std::make_shared<ServerPort>(state_->server_plan.job, server_index(),
+                                        *state_->cancellation);
   // The programs are made again, because they hold seeds that may have been set since minimize.
   std::ranges::fill(state_->programs, server_programs(state_->server_plan, server_index()));
   Executor(CPUPlace(), state_->server_partition.scope).run(startup_program());
@@ -194,7 +197,12 @@ std::vector<Tensor> Fleet::all_to_all(const std::vector<Tensor>& for_each_rank) 
                   worker_num());
   std::vector<Tensor> tensors(for_each_rank.size());
   std::ranges::transform(for_each_rank, tensors.begin(), without_offsets);
-  return worker.service().all_to_all(std::move(tensors));
+  return worker.service().all_to_all(std::move(tensors), /*is_repeatable=*/true);
+}
+
+std::vector<Tensor> Fleet::unrepeated_all_to_all(const std::vector<Tensor>& for_each_rank) {
+  Worker& worker = joined_worker(*state_, "unrepeated_all_to_all");
+  return worker.service().all_to_all(for_each_rank, /*is_repeatable=*/false);
 }
 
 void Fleet::shrink(const ShrinkOptions& options) {

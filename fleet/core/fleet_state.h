@@ -1,7 +1,7 @@
 #pragma once
 
 #include "flotilla/fleet/core/worker.h"
-#include "flotilla/fleet/role_maker.h"
+#include "flotilla/fleet/fleet.h"
 #include "flotilla/pserver/server/server.h"
 
 namespace flotilla {
@@ -10,6 +10,8 @@ namespace flotilla {
 struct FleetState {
   // Each stage is named for the call that begins it.
   enum class Stage { kNew, kInit, kMinimize, kInitRole, kEnd };
+
+  static FleetState& of(Fleet& fleet) { return *fleet.state_; }
 
   // These throw a message about `call` that says what is valid.
   void expect_reached(Stage wanted, std::string_view call) const;
@@ -25,7 +27,7 @@ struct FleetState {
   bool is_loaded = false;  // Whether init_server was given a folder to load.
   JobPlan server_plan;     // These two are set on a server.
   Partition server_partition;
-  std::shared_ptr<ServerPort> server_port;  // It is set between init_server and run_server.
+  std::shared_ptr<ServerPort> server_port;  // It is set from its opening until run_server.
   std::unique_ptr<Worker> worker;           // It is set on a trainer.
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
 };

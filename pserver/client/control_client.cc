@@ -6,13 +6,13 @@ namespace flotilla {
 
 ControlClient::ControlClient(std::string peer_name, const std::string& endpoint,
                              const Credentials& credentials, double timeout_seconds,
-                             Message request)
+                             Message request, proto::ChallengeRequest::Caller caller)
     : peer_name_(std::move(peer_name)),
       token_check_(credentials),
       transport_(Transport::connect({endpoint}, credentials, timeout_seconds)),
       unsent_request_(std::move(request)) {
   Message opening;
-  opening.envelope.mutable_challenge_request()->set_is_control_client(true);
+  opening.envelope.mutable_challenge_request()->set_caller(caller);
   send(std::move(opening));
 }
 
@@ -24,8 +24,9 @@ std::optional<Message> ControlClient::poll() {
          event->end_reason);
   const proto::Envelope& envelope = event->message->envelope;
   if (envelope.has_failure()) {
-    fail(envelope.failure().refused() ? ErrorCode::kConfiguration : ErrorCode::kPeerLost,
-         "{} refused this process: {}", peer_name_, printable(envelope.failure().reason()));
+    const std::string reason = printable(envelope.failure().reason());
+    if (!envelope.failure().refused()) throw Error(ErrorCode::kPeerLost, reason);
+    fail(ErrorCode::kConfiguration, "{} refused this process: {}", peer_name_, reason);
   }
   if (!unsent_request_) return std::move(event->message);
 
@@ -39,6 +40,11 @@ std::optional<Message> ControlClient::poll() {
     fail(ErrorCode::kConfiguration, "{} does not have the job's token", peer_name_);
   }
   return std::nullopt;
+}
+
+void ControlClient::abort(const std::string& reason) {
+  send(failure_message(reason));
+  transport_.linger();
 }
 
 }  // namespace flotilla

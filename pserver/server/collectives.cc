@@ -22,6 +22,8 @@ std::string name_of(const Message& request) {
       return "a gather";
     case proto::Collective::ALL_TO_ALL:
       return "an all-to-all";
+    case proto::Collective::UNREPEATED_ALL_TO_ALL:
+      return "an exchange of rows";
     case proto::Collective::SHRINK:
       return fmt::format("a shrink with {{{}}}", collective.shrink().ShortDebugString());
     default:
@@ -32,7 +34,16 @@ std::string name_of(const Message& request) {
 
 bool has_arrived(const Message& request) { return request.envelope.has_collective(); }
 
+bool is_all_to_all(const Message& request) {
+  return request.envelope.collective().kind() == proto::Collective::ALL_TO_ALL ||
+         !Collectives::is_numbered(request);
+}
+
 }  // namespace
+
+bool Collectives::is_numbered(const Message& request) {
+  return request.envelope.collective().kind() != proto::Collective::UNREPEATED_ALL_TO_ALL;
+}
 
 void Collectives::join(int rank, Message request) {
   const proto::Collective& collective = request.envelope.collective();
@@ -40,7 +51,7 @@ void Collectives::join(int rank, Message request) {
     fail(ErrorCode::kBadData, "trainer {} is at collective {}, but the others are at {}", rank,
          collective.number(), number_);
   }
-  if (collective.kind() == proto::Collective::ALL_TO_ALL && !request.tensors.empty() &&
+  if (is_all_to_all(request) && !request.tensors.empty() &&
       request.tensors.size() != current_.arrivals.size()) {
     fail(ErrorCode::kBadData, "trainer {} sent {} tensors to {} trainers", rank,
          request.tensors.size(), current_.arrivals.size());
@@ -65,12 +76,14 @@ std::optional<ShrinkOptions> Collectives::shrink() const {
 }
 
 std::vector<Message> Collectives::release(int64_t clock) {
+  const bool uses_number = is_numbered(*first_arrival());
   std::vector<Message> answers(current_.arrivals.size());
   Round round = std::exchange(current_, {answers});
   round.clock = clock;
   for (int rank = 0; rank < std::ssize(answers); ++rank) {
     if (has_arrived(round.arrivals[rank])) answers[rank] = round.answer_for(rank);
   }
+  if (!uses_number) return answers;
   if (remembers_) remember(std::move(round));
   ++number_;
   return answers;
@@ -91,8 +104,7 @@ Message Collectives::Round::answer_for(int rank) const {
   released.envelope.mutable_released()->set_clock(clock);
   for (const Message& arrival : arrivals) {
     std::span<const Tensor> given = arrival.tensors;
-    if (!given.empty() && arrival.envelope.collective().kind() == proto::Collective::ALL_TO_ALL)
-      given = given.subspan(rank, 1);
+    if (!given.empty() && is_all_to_all(arrival)) given = given.subspan(rank, 1);
     released.tensors.insert(released.tensors.end(), given.begin(), given.end());
   }
   return released;

@@ -16,6 +16,9 @@ class Collectives {
   Collectives(int trainer_count, bool remembers)
       : remembers_(remembers), current_{std::vector<Message>(trainer_count)} {}
 
+  // Returns whether the request's collective uses up its number, as all but one kind do.
+  static bool is_numbered(const Message& request);
+
   int64_t number() const { return number_; }
   bool is_gathering() const { return first_arrival() != nullptr; }
 

@@ -215,6 +215,7 @@ void Dispatcher::join_collective(int rank, Message request) {
     reply(rank, collectives_.repeat(rank, request));
     return;
   }
+  const bool is_numbered = Collectives::is_numbered(request);
   try {
     collectives_.join(rank, std::move(request));
   } catch (const Error& error) {
@@ -222,7 +223,7 @@ void Dispatcher::join_collective(int rank, Message request) {
     fail(ErrorCode::kPeerLost,
          "a trainer that rejoined is out of step, so the whole job must restart: {}", error.what());
   }
-  ++counts_[rank].collectives;
+  if (is_numbered) ++counts_[rank].collectives;
   inactive_[rank] = true;
 }
 

@@ -110,8 +110,7 @@ class Server {
   void handle(LinkEvent event) {
     const std::optional<int> rank = registry_.rank_of(event.link);
     if (!rank) {
-      if (registry_.is_candidate(event.link) ||
-          !status_service_.handle_control_event(event, uptime()))
+      if (registry_.is_candidate(event.link) || !handle_other_caller(event))
         registry_.handle_candidate_event(event, clock_.seconds());
     } else if (!event.message || event.message->envelope.has_failure()) {
       handle_loss(*rank, event);
@@ -126,6 +125,12 @@ class Server {
       traffic_.note_request(*rank, *event.message, uptime());
       dispatcher_.receive(*rank, std::move(*event.message));
     }
+  }
+
+  // Returns false if the event may come from a trainer that wants to join.
+  bool handle_other_caller(const LinkEvent& event) {
+    return options_.port->bootstrap.handle(event) ||
+           status_service_.handle_control_event(event, uptime());
   }
 
   void expect_same_servers(uint64_t instances_hash) {

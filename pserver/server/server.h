@@ -4,6 +4,7 @@
 #include "flotilla/pserver/net/rpc/transport.h"
 #include "flotilla/pserver/protocol/job.h"
 #include "flotilla/pserver/protocol/placement.h"
+#include "flotilla/pserver/server/bootstrap_service.h"
 #include "flotilla/pserver/store/parameter_store.h"
 #include "flotilla/runtime/base/cancellation.h"
 
@@ -17,6 +18,7 @@ struct ServerPort {
   const Credentials credentials = Credentials::from_environment();
   const std::string address;
   Transport transport;
+  BootstrapService bootstrap{credentials, transport};
 };
 
 // What a server is told beyond its program. `listen_and_serv` finds it in its scope.

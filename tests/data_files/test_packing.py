@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import signal
 import subprocess
@@ -20,7 +21,9 @@ from sales import (
     refusal,
     run,
     sales,
+    succeed,
     train,
+    with_column,
     write,
     write_csv,
     write_jsonl,
@@ -108,6 +111,50 @@ def test_a_pipe_command_runs_once_for_each_file_of_a_job(cluster):
     train("a b", f"--format csv --eval-data test {SHUFFLED} {pipe} {cluster}")
     assert sorted(Path("runs").read_text().split()) == ["a", "b", "test"]
     assert sorted(path.name for path in Path().iterdir()) == ["a", "b", "out", "runs", "test"]
+
+
+def write_parts(form, rows):
+    """Writes parts of very different sizes. In CSV, each has its columns in another order."""
+    for number, part in enumerate([rows[:700], rows[700:2500], rows[2500:2501], rows[2501:]]):
+        path = f"parts/day={number}/rows"
+        names = sorted(rows[0], reverse=number % 2 == 1) if number else list(rows[0])
+        if form == "csv":
+            write_csv(path, [{name: row[name] for name in names} for row in part])
+        elif form == "jsonl":
+            write_jsonl(path, part)
+        elif form == "parquet":
+            pq.write_table(pa.Table.from_pylist(part), write(path, ""), row_group_size=150)
+        else:
+            write(path, "".join(f"{row['label']} {row['shop'][1:]}:1\n" for row in part))
+
+
+@pytest.mark.parametrize(
+    ("form", "options"),
+    [
+        ("csv", "--dense price --shuffle-buffer 256"),
+        ("csv", "--dense price --no-shuffle"),
+        ("parquet", "--shuffle-buffer 256"),
+        ("jsonl", ""),
+        ("libsvm", "--shuffle-buffer 256"),
+    ],
+)
+def test_processes_with_no_common_launcher_share_one_run_of_a_pipe_command(form, options):
+    # The notes make trainer 0's rows too many for one round of the exchange.
+    write_parts(form, with_column(sales(3300), "note", lambda number, _: "ab"[number % 2] * 2000))
+    write("held/day=9/rows", Path("parts/day=3/rows").read_bytes())
+    job = f"--data parts --eval-data held --format {form} --model lr --epochs 2 {options}"
+    cluster = "--server-num 2 --worker-num 3"
+    plain = json.loads(succeed(f"train {job} {cluster} --output plain"))
+    pipe = """--pipe-command 'echo "$1" >>runs; cat'"""
+    succeed(f"launch {cluster} -- {COMMAND} train {job} {pipe} --output piped")
+
+    files = ["held/day=9/rows", *(f"parts/day={number}/rows" for number in range(4))]
+    assert sorted(Path("runs").read_text().split()) == files
+    assert json.loads(Path("piped/summary.json").read_text())["eval"] == plain["eval"]
+    plain_state, piped_state = (
+        Path(f"{folder}/state/persistables.flotilla").read_bytes() for folder in ("plain", "piped")
+    )
+    assert piped_state == plain_state
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.feather", "a.jsonl", "a.csv.xz", "a.csv.zip"])

@@ -1,6 +1,7 @@
 // The parsers of text. An input's first byte picks the options, and the rest is the file.
 #include "flotilla/flotilla.h"
 #include "flotilla/tests/fuzz/harness.h"
+#include "flotilla/trainer/data/schema/cell_values.h"
 
 namespace flotilla::fuzz {
 namespace {
@@ -37,6 +38,16 @@ const std::vector<Sample>& samples() {
   return all;
 }
 
+// Trainers send each other such rows, and unpack those that pass the check.
+void unpack_as_a_tables_row(std::string_view bytes) {
+  constexpr int kColumns = 300;
+  if (!is_packed_row(bytes, kColumns)) return;
+  std::vector<Cell> cells;
+  while (!bytes.empty()) take_packed_cell(bytes, cells);
+  std::vector<std::string> texts(kColumns);
+  for (const Cell& cell : cells) texts[cell.column] += text_of(cell);
+}
+
 }  // namespace
 
 std::vector<std::string> seeds() {
@@ -48,6 +59,7 @@ std::vector<std::string> seeds() {
 
 void try_input(std::string_view input) {
   if (input.empty()) return;
+  unpack_as_a_tables_row(input.substr(1));
   const SchemaOptions& options =
       samples()[static_cast<uint8_t>(input[0]) % samples().size()].options;
   write_whole(scratch() / "input", input.substr(1));

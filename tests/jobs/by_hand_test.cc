@@ -68,15 +68,6 @@ TEST_F(ByHand, UnevenAndEmptyShardsCountEachRowOnceAnEpoch) {
   }
 }
 
-TEST_F(ByHand, TrainersWhosePipeCommandsPrintDifferentRowsAreRefused) {
-  folder_.write("rows", libsvm_rows(100));
-  std::filesystem::permissions(folder_.write("varying", "echo \"1 $$:1\"; cat"),
-                               std::filesystem::perms::owner_all);
-  start_all("--data rows --pipe-command ./varying");
-  expect_exit("t1", 1, "its pipe command gives other rows each time");
-  expect_exits(75, "its pipe command gives other rows each time");
-}
-
 TEST_F(ByHand, TrainersThatSeeDifferentFilesAreRefused) {
   folder_.write("other", libsvm_rows(1000, 1));
   start("t1", "--data other --job-id same");

@@ -83,6 +83,21 @@ TEST_F(Rejoin, TheOthersKeepTrainingMeanwhile) {
   expect_every_row_trained_once_an_epoch();
 }
 
+TEST_F(Rejoin, ATrainerThatGotItsRowsFromAnotherRunsThePipeCommandItself) {
+  std::filesystem::permissions(folder_.write("pipe", "echo run >>runs; cat"),
+                               std::filesystem::perms::owner_all);
+  const std::string options = job_ + "--mode async --checkpoint-every 300 --pipe-command ./pipe";
+  start_all(options);
+  processes_.at("t1").wait_for_log("saved step");
+  crash("t1");
+  const std::string runs = read_file(folder_ / "runs");
+  start("t1", options).wait_for_log("rejoining the job after step");
+  expect_exits(0);
+  expect_every_row_trained_once_an_epoch();
+  EXPECT_EQ(runs, "run\nrun\n");
+  EXPECT_EQ(read_file(folder_ / "runs"), runs + runs);
+}
+
 TEST_F(Rejoin, PreemptionDoesNotWaitForALostTrainer) {
   const std::string options = job_ + "--mode async --checkpoint-every 300";
   start_all(options);

@@ -47,7 +47,8 @@ class InProcessService final : public ParameterService {
   // With one trainer there is nobody to wait for, or to tell.
   void barrier() override {}
   std::vector<Tensor> all_gather(const Tensor& own) override { return {own}; }
-  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank) override {
+  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank,
+                                 bool /*is_repeatable*/) override {
     return for_each_rank;
   }
   std::vector<PassProgress> share_progress(const PassProgress& own) override { return {own}; }

@@ -85,9 +85,10 @@ class ParameterService {
   virtual void expect_loaded(const std::filesystem::path& folder) const = 0;
 
   // These collectives return when every trainer that has not stopped has made the same call.
+  // TrainerGroup says what it means for one not to be repeatable.
   virtual void barrier() = 0;
   virtual std::vector<Tensor> all_gather(const Tensor& own) = 0;
-  virtual std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank) = 0;
+  virtual std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank, bool is_repeatable) = 0;
   virtual void shrink(const ShrinkOptions& options) = 0;
 
   // Passes on this trainer's progress without waiting, and returns it with what is known of the

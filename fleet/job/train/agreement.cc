@@ -3,6 +3,7 @@
 #include "flotilla/fleet/job/train/identity.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/tensor/byte_tensor.h"
 #include "flotilla/trainer/data/bytes/content_hash.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/schema/schema.h"
@@ -10,13 +11,9 @@
 namespace flotilla::job {
 
 std::vector<Json> gather_json(const Json& own, TrainerGroup& trainers) {
-  const std::string text = json_text(own, -1);
   std::vector<Json> all;
-  for (const Tensor& given :
-       trainers.all_gather(Tensor::from<int64_t>({std::ssize(text)}, {text.begin(), text.end()}))) {
-    const std::span<const int64_t> characters = given.values<int64_t>();
-    all.push_back(Json::parse(std::string(characters.begin(), characters.end())));
-  }
+  for (const Tensor& given : trainers.all_gather(tensor_of_bytes(json_text(own, -1))))
+    all.push_back(Json::parse(bytes_in_tensor(given)));
   return all;
 }
 

@@ -1,6 +1,7 @@
 // Builds a job's programs, and runs them as a server or as a trainer.
 #include "flotilla/fleet/train.h"
 
+#include "flotilla/fleet/core/bootstrap.h"
 #include "flotilla/fleet/distribute_transpiler.h"
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/train/advice.h"
@@ -50,12 +51,26 @@ bool can_infer_later(const TrainOptions& options) {
          !inputs_depend_on_data(options.schema) && !has_partition_columns(options);
 }
 
+// A pipe command runs once for each file, so only trainer 0 may look at the first files.
+bool only_trainer_0_drafts(const TrainOptions& options, const Fleet& fleet) {
+  return !options.data.pipe_command.empty() && fleet.server_num() != 0 &&
+         !continues_a_job(options) && !options.output_is_claimed;
+}
+
 // Returns a schema that is good enough to build the model. It may lack the scaling.
 DataSchema schema_for_model(TrainOptions options, bool infers_later) {
   if (infers_later) return draft_schema(list_files({}), options.schema);
   if (options.output_is_claimed) return schema_from_handoff(options);
   if (!continues_a_job(options)) options.data = list_files(options.data);
   return draft_schema_for(options);
+}
+
+// A trainer with files of its own drafts from those, so that it is refused if their columns differ.
+DataSchema schema_from_trainer_0(const TrainOptions& options, Fleet& fleet) {
+  const std::string text = bootstrap_from_trainer_0(
+      fleet, options.strategy, [&] { return draft_schema_for(options).serialize(); });
+  const bool drafts_too = options.data_sharded && fleet.is_worker() && !fleet.is_first_worker();
+  return drafts_too ? draft_schema_for(options) : DataSchema::parse(text);
 }
 
 ReadyModel build_seeded_model(const DataSchema& schema, const TrainOptions& options) {
@@ -69,7 +84,9 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   fleet.set_default_job_id(default_job_id(options));
   const bool infers_later = can_infer_later(options);
   if (fleet.is_worker() && !infers_later) list_data(options);
-  const DataSchema schema = schema_for_model(options, infers_later);
+  const DataSchema schema = !infers_later && only_trainer_0_drafts(options, fleet)
+                                ? schema_from_trainer_0(options, fleet)
+                                : schema_for_model(options, infers_later);
   const ReadyModel model = build_seeded_model(schema, options);
   fleet.distributed_optimizer(optimizer_for(options, fleet.worker_num()), options.strategy)
       .minimize(model.loss);
@@ -94,8 +111,10 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   try {
     list_data(options);
     if (options.output_is_claimed) adopt_listings_from_handoff(options);
-    summary = run_trainer(options, control, infers_later ? draft_schema_for(options) : schema,
-                          model, fleet);
+    const bool drafts_now = infers_later && (fleet.is_first_worker() || options.data_sharded ||
+                                             !only_trainer_0_drafts(options, fleet));
+    summary = run_trainer(options, control, drafts_now ? draft_schema_for(options) : schema, model,
+                          fleet);
   } catch (const std::exception& error) {
     fleet.abort_worker(error.what());
     throw;

@@ -13,18 +13,21 @@ void describe_trainer(const Job& job, int rank, int server_index, proto::Hello& 
   hello.set_checkpoint_folder(job.checkpoint_folder);
 }
 
+std::optional<std::string> reason_to_refuse_job_id(const std::string& own,
+                                                   const std::string& callers) {
+  if (callers == own) return std::nullopt;
+  return fmt::format(
+      "the server's job id is not {}; the processes of one job need the same --output and --data, "
+      "or else the same --job-id or PADDLE_JOB_ID",
+      quote(callers));
+}
+
 std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_index,
                                                     const proto::Hello& hello) {
   const auto differs = [](const char* what, const auto& theirs, const auto& ours) {
     return fmt::format("{} is {} on the trainer and {} on the server", what, theirs, ours);
   };
-  if (hello.job_id() != job.id) {
-    return fmt::format(
-        "the server's job id is not {}; the processes of one job need the same --output and "
-        "--data, "
-        "or else the same --job-id or PADDLE_JOB_ID",
-        quote(hello.job_id()));
-  }
+  if (auto reason = reason_to_refuse_job_id(job.id, hello.job_id())) return reason;
   if (hello.trainer_count() != job.trainer_count) {
     return differs("the number of trainers", hello.trainer_count(), job.trainer_count);
   }

@@ -18,4 +18,8 @@ void describe_trainer(const Job& job, int rank, int server_index, proto::Hello& 
 std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_index,
                                                     const proto::Hello& hello);
 
+// Makes only the first of those checks, which needs no program.
+std::optional<std::string> reason_to_refuse_job_id(const std::string& own,
+                                                   const std::string& callers);
+
 }  // namespace flotilla

@@ -4,13 +4,10 @@
 #include "flotilla/runtime/base/log.h"
 
 namespace flotilla {
-namespace {
 
-bool opens_control_link(const LinkEvent& event) {
-  return event.message && event.message->envelope.challenge_request().is_control_client();
+bool ControlClientGate::opens_control_link(const LinkEvent& event) const {
+  return event.message && event.message->envelope.challenge_request().caller() == caller_;
 }
-
-}  // namespace
 
 bool ControlClientGate::is_from_control_client(const LinkEvent& event) const {
   return clients_.contains(event.link) || opens_control_link(event);
@@ -25,7 +22,7 @@ bool ControlClientGate::lets_through(const LinkEvent& event) {
 
   TokenCheck& check = client.token_check;
   if (!check.has_challenge() && !opens_control_link(event)) {
-    // The caller is a trainer. A server never passes a trainer's events here, so this is a master.
+    // A server never passes the events of other callers here, so this is a master.
     refuse(event.link, "this is the port of a job's master, not of a server");
   } else if (!check.has_challenge()) {
     transport_.send(event.link, check.challenge());

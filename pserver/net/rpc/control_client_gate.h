@@ -13,8 +13,10 @@ namespace flotilla {
 // The credentials and the transport must outlive it. It is not thread-safe.
 class ControlClientGate {
  public:
-  ControlClientGate(const Credentials& credentials, Transport& transport)
-      : credentials_(credentials), transport_(transport) {}
+  // The gate takes only the clients that say that they are this kind of caller.
+  ControlClientGate(const Credentials& credentials, Transport& transport,
+                    proto::ChallengeRequest::Caller caller = proto::ChallengeRequest::CONTROL)
+      : credentials_(credentials), transport_(transport), caller_(caller) {}
 
   // Returns whether the event is on a control client's link, or is the first message of one.
   bool is_from_control_client(const LinkEvent& event) const;
@@ -36,8 +38,11 @@ class ControlClientGate {
     Stage stage = Stage::kCheckingToken;
   };
 
+  bool opens_control_link(const LinkEvent& event) const;
+
   const Credentials& credentials_;
   Transport& transport_;
+  proto::ChallengeRequest::Caller caller_;
   std::map<int, ClientState> clients_;  // The key is the link.
 };
 

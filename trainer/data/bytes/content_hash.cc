@@ -22,16 +22,31 @@ uint64_t hash_of_file(const std::string& path, const DataFiles& files) {
   return hash;
 }
 
+// Trainer 0 may have run the pipe command on the first files already, to find their columns. If all
+// the trainers have done so, they can take turns as usual.
+void agree_on_readers(const DataFiles& files, TrainerGroup& group) {
+  const auto lacks_copy = [&](const std::string& path) { return !files.listing->copy_of(path); };
+  const int64_t own = std::ranges::find_if(files.paths, lacks_copy) - files.paths.begin();
+  std::vector<int64_t> counts;
+  for (const Tensor& given : group.all_gather(Tensor::from<int64_t>({1}, {own})))
+    counts.push_back(given.to_vector<int64_t>().at(0));
+  if (std::ranges::min(counts) < counts.front())
+    files.listing->set_files_of_trainer_0(counts.front());
+}
+
 }  // namespace
 
 uint64_t hash_contents(const DataFiles& files, TrainerGroup* group) {
-  const int64_t trainers = group != nullptr ? group->worker_num() : 1;
-  const int64_t rank = group != nullptr ? group->worker_index() : 0;
+  const int trainers = group != nullptr ? group->worker_num() : 1;
+  const int rank = group != nullptr ? group->worker_index() : 0;
   const bool is_piped = !files.pipe_command.empty();
+  if (is_piped && group != nullptr) agree_on_readers(files, *group);
   // Each trainer's message has two numbers for each of its files: the position and the hash.
   std::vector<int64_t> own;
-  for (int64_t file = rank; file < std::ssize(files.paths); file += trainers)
+  for (int64_t file = 0; file < std::ssize(files.paths); ++file) {
+    if (files.listing->reader_of(file, trainers) != rank) continue;
     own.insert(own.end(), {file, static_cast<int64_t>(hash_of_file(files.paths[file], files))});
+  }
   std::vector<Tensor> messages = {Tensor::from({std::ssize(own)}, own)};
   if (group != nullptr) std::ranges::move(group->all_gather(messages[0]), back_inserter(messages));
   for (const Tensor& message : messages) {

@@ -27,10 +27,14 @@ struct Dataset::State {
   std::unique_ptr<Rows> read_files(Share part, int64_t shuffle_buffer,
                                    const std::stop_token& stop = {});
 
-  // Returns the rows that a trainer shuffles, and a copy of them if the files cannot be read from
-  // the middle and the rows do not fit in the buffer. The last copy is kept for the next pass.
-  std::vector<RowRun> shuffled_share(Share part);
-  const SpooledRows* spool_of(Share part, const std::stop_token& stop);
+  // Fetches this trainer's share from the trainers that have run the pipe command, if there is one.
+  void receive_piped_share(bool is_striped, TrainerGroup& trainers);
+
+  // Returns a copy of the rows that a trainer shuffles, if it has received them, or if the files
+  // cannot be read from the middle and the rows do not fit in the buffer. The last copy is kept for
+  // the next pass.
+  const SpooledRows* spool_of(const std::vector<RowRun>& runs, bool fits_in_buffer,
+                              const std::stop_token& stop);
 
   const RowIndex& indexed(const std::stop_token& stop = {});
 
@@ -53,7 +57,7 @@ struct Dataset::State {
   std::unique_ptr<RemainingRows> remaining = {};
   bool has_early_order = false;  // See Position.
   std::unique_ptr<SpooledRows> spool = {};
-  Share spooled_share = {};
+  std::unique_ptr<SpooledRows> received = {};
 };
 
 }  // namespace flotilla

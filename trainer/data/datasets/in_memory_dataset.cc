@@ -58,7 +58,9 @@ InMemoryDataset::InMemoryDataset(const DataSchema& schema, const DatasetOptions&
 
 InMemoryDataset::InMemoryDataset(const DataSchema& schema, const DatasetOptions& options,
                                  TrainerGroup& trainers)
-    : Dataset(schema, options, &trainers) {}
+    : Dataset(schema, options, &trainers) {
+  state().receive_piped_share(/*is_striped=*/false, trainers);
+}
 
 InMemoryDataset::~InMemoryDataset() = default;
 

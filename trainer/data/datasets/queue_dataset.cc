@@ -1,6 +1,7 @@
 // Streams rows from the files, for each pass of a QueueDataset and to load an InMemoryDataset.
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/data/rows/bad_rows.h"
+#include "flotilla/trainer/data/rows/row_exchange.h"
 
 namespace flotilla {
 
@@ -33,7 +34,10 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t sh
   if (shuffle_buffer == 0) {
     std::vector<RowSpan> spans;
     if (index) {
-      spans = index->spans({{{part.begin(index->row_count()), part.end(index->row_count())}}});
+      const std::vector<RowRun> runs = rows_of_share(part, index->row_count(), false);
+      if (received && received->runs() == runs)
+        return std::make_unique<ParsedRows>(*this, received->read(runs));
+      spans = index->spans(runs);
     } else {
       opener->stream_pipe_output();
       for (size_t file = 0; file < options.files.paths.size(); ++file) spans.push_back({file});
@@ -43,14 +47,14 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t sh
 
   const RowIndex& rows = indexed(stop);
   const Random random = random_for_epoch().fork(part.index);
-  const std::vector<RowRun> runs = shuffled_share(part);
+  const std::vector<RowRun> runs = rows_of_share(part, rows.row_count(), !has_early_order);
   const bool is_piped = !options.files.pipe_command.empty();
   ShuffleLanes lanes{{runs}};
   const bool fits = part.end(rows.row_count()) - part.begin(rows.row_count()) <= shuffle_buffer;
   if (!has_early_order && !fits) lanes = lanes_across(runs, random);
   if (has_early_order && (!fits || (is_piped && !is_shared)))
     lanes = early_lanes(runs.front(), rows, is_piped, random);
-  const SpooledRows* copy = spool_of(part, stop);
+  const SpooledRows* copy = spool_of(runs, fits, stop);
   const auto open_lane = [=, &rows](const std::vector<RowRun>& lane) -> std::unique_ptr<RawRows> {
     if (copy != nullptr) return copy->read(lane);
     return std::make_unique<FileRows>(opener, rows.spans(lane));
@@ -65,21 +69,22 @@ const RowIndex& Dataset::State::indexed(const std::stop_token& stop) {
   return index.emplace(opener, nullptr);
 }
 
-std::vector<RowRun> Dataset::State::shuffled_share(Share part) {
-  const int64_t total = indexed().row_count();
-  if (has_early_order) return {{part.begin(total), part.end(total)}};
-  return striped_share(part, total);
+void Dataset::State::receive_piped_share(bool is_striped, TrainerGroup& trainers) {
+  if (options.files.pipe_command.empty()) return;
+  received = exchange_piped_rows(std::make_shared<FileOpener>(options.files, plan), indexed(),
+                                 is_striped, trainers);
 }
 
-const SpooledRows* Dataset::State::spool_of(Share part, const std::stop_token& stop) {
+const SpooledRows* Dataset::State::spool_of(const std::vector<RowRun>& runs, bool fits_in_buffer,
+                                            const std::stop_token& stop) {
+  if (has_early_order) return nullptr;
+  if (received && received->runs() == runs) return received.get();
   const RowIndex& rows = indexed(stop);
-  const int64_t own = part.end(rows.row_count()) - part.begin(rows.row_count());
-  if (has_early_order || rows.is_seekable() || own <= options.shuffle_buffer) return nullptr;
-  if (!spool || spooled_share.index != part.index || spooled_share.count != part.count) {
+  if (rows.is_seekable() || fits_in_buffer) return nullptr;
+  if (!spool || spool->runs() != runs) {
     spool.reset();
-    spool = std::make_unique<SpooledRows>(std::make_shared<FileOpener>(options.files, plan, stop),
-                                          rows, shuffled_share(part));
-    spooled_share = part;
+    spool =
+        SpooledRows::copy_of(std::make_shared<FileOpener>(options.files, plan, stop), rows, runs);
   }
   return spool.get();
 }
@@ -142,6 +147,7 @@ QueueDataset::QueueDataset(const DataSchema& schema, const DatasetOptions& optio
                            TrainerGroup& trainers)
     : Dataset(schema, options, &trainers) {
   state().can_read_any_share = true;
+  state().receive_piped_share(/*is_striped=*/options.shuffle_buffer != 0, trainers);
 }
 
 std::unique_ptr<Dataset::Rows> QueueDataset::begin_pass(const std::stop_token& stop) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <optional>
@@ -33,6 +34,13 @@ class FileListing {
   const std::vector<std::string>& given_paths() const { return given_; }
   FileVersions& versions() { return versions_; }
 
+  // Returns the rank of the trainer that hashes, counts and surveys a file for all the others. They
+  // take the files in turn, except that trainer 0 keeps some first ones that it has read already.
+  int reader_of(size_t file, int trainers) const {
+    return file < files_of_trainer_0_ ? 0 : static_cast<int>(file % trainers);
+  }
+  void set_files_of_trainer_0(size_t count) { files_of_trainer_0_ = count; }
+
   // A copy stands in for a path that has no file to read: it is what a pipe command printed, or a
   // table from memory.
   std::optional<Extent> copy_of(const std::string& path) const;
@@ -48,6 +56,7 @@ class FileListing {
  private:
   const std::vector<std::string> given_;
   FileVersions versions_;
+  std::atomic<size_t> files_of_trainer_0_ = 0;
 
   Mutex spool_mutex_;
   Spool spool_ ABSL_GUARDED_BY(spool_mutex_);

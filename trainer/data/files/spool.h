@@ -33,8 +33,7 @@ class ExtentReader {
   bool is_at_end() const { return offset_ >= extent_.size; }
 
   void seek(uint64_t offset) {
-    offset_ = offset;
-    unread_ = {};
+    if (std::exchange(offset_, offset) != offset) unread_ = {};
   }
 
   // Returns the next bytes, which are valid until the next call. Throws if there are too few.

@@ -11,21 +11,22 @@
 namespace flotilla {
 namespace {
 
-// Passes bytes on, and appends them to a spool.
+// Passes bytes on, and appends them to a spool or a string.
+template <typename Copy>
 class CopyingSource : public ByteSource {
  public:
-  CopyingSource(std::unique_ptr<ByteSource> source, Spool& copy)
+  CopyingSource(std::unique_ptr<ByteSource> source, Copy& copy)
       : source_(std::move(source)), copy_(copy) {}
 
  private:
   size_t read_more(std::span<char> buffer) override {
     const size_t count = source_->read(buffer);
-    copy_.append({buffer.data(), count});
+    copy_.append(std::string_view(buffer.data(), count));
     return count;
   }
 
   std::unique_ptr<ByteSource> source_;
-  Spool& copy_;
+  Copy& copy_;
 };
 
 uint64_t hash_of_needed_columns(const ReadingPlan& plan) {
@@ -84,7 +85,7 @@ std::unique_ptr<RowCursor> FileOpener::open(size_t file, const SeekPoint& start)
     const bool is_seekable = keeps_copies_ || bytes->extent();
     if (keeps_copies_ && !bytes->extent()) {
       copy_start_ = copies_.size();
-      bytes = std::make_unique<CopyingSource>(std::move(bytes), copies_);
+      bytes = std::make_unique<CopyingSource<Spool>>(std::move(bytes), copies_);
     }
     LineReader lines(std::move(bytes), opened->file_name());
     opened->read_head(lines);
@@ -109,6 +110,25 @@ std::vector<int64_t> FileOpener::finish(size_t file, RowCursor& cursor) {
 
 std::vector<int64_t> FileOpener::index_of(size_t file) {
   return readings_[file] ? readings_[file]->index : finish(file, *open(file));
+}
+
+FileHead FileOpener::read_head(size_t file) const {
+  if (formats_[file] && !is_text_[file]) return {"arrow", ""};
+  FileHead head;
+  auto bytes = std::make_unique<CopyingSource<std::string>>(open_source(file, 0), head.text);
+  head.format = format_of_file(files_.paths[file], *bytes, files_, plan_.schema.format(),
+                               plan_.insists_on_format);
+  const std::unique_ptr<Format> format = make_format(file, head.format);
+  LineReader lines(std::move(bytes), format->file_name());
+  format->read_head(lines);
+  return head;
+}
+
+Format* FileOpener::make_format_from(size_t file, const FileHead& head) {
+  Format& format = *further_formats_.emplace_back(make_format(file, head.format));
+  LineReader lines(head.text, format.file_name());
+  format.read_head(lines);
+  return &format;
 }
 
 void FileOpener::check_stop() const {

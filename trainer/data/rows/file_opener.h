@@ -6,6 +6,12 @@
 
 namespace flotilla {
 
+// All that it takes to make a Format for a file's rows, without the file.
+struct FileHead {
+  std::string format;
+  std::string text;  // The start of the file, as far as the format looks. For a table it is empty.
+};
+
 // Opens files by number, and owns a Format for each. The plan must outlive it. One thread uses it,
 // but any thread may request the stop.
 class FileOpener {
@@ -15,6 +21,7 @@ class FileOpener {
              uint64_t seek_spacing = 16 << 10);
 
   const DataFiles& files() const { return files_; }
+  int column_count() const { return plan_.schema.columns_size(); }
 
   // Lets rows be read while a pipe command is still printing them. It suits a reader that needs no
   // index, and that reads each file from its start to its end.
@@ -37,6 +44,12 @@ class FileOpener {
   // Returns the Format of a file that has been opened.
   Format& format(size_t file) const { return *formats_[file]; }
 
+  // Reads the start of a file that has been opened, again.
+  FileHead read_head(size_t file) const;
+
+  // Returns a further Format for the file's rows, which this opener owns.
+  Format* make_format_from(size_t file, const FileHead& head);
+
   // Throws if a stop has been requested.
   void check_stop() const;
 
@@ -57,6 +70,7 @@ class FileOpener {
   std::optional<uint64_t> copy_start_;  // It is set while a file is being copied.
   std::vector<std::shared_ptr<const FileReading>> readings_;  // Those that suit the plan, or null.
   std::vector<std::unique_ptr<Format>> formats_;
+  std::vector<std::unique_ptr<Format>> further_formats_;
   std::vector<bool> is_text_;  // It is known once the file has a Format.
 };
 

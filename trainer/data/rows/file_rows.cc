@@ -25,6 +25,11 @@ std::optional<RawRow> FileRows::next() {
   return std::nullopt;
 }
 
+RawRow FileRows::expect_next() {
+  if (const std::optional<RawRow> row = next()) return *row;
+  fail(ErrorCode::kInternal, "the files have fewer rows than their index");
+}
+
 // The cursor goes on from where it is if that is nearer, which matters for a compressed file.
 void FileRows::move_to(const RowSpan& span) {
   if (!cursor_ || cursor_file_ != span.file || cursor_row_ < span.start.row ||

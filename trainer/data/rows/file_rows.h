@@ -42,6 +42,9 @@ class FileRows : public RawRows {
 
   std::optional<RawRow> next() override;
 
+  // Returns the next row, which the spans' counts say is there.
+  RawRow expect_next();
+
  private:
   void move_to(const RowSpan& span);
   [[noreturn]] void fail_other_rows() const;

@@ -5,12 +5,15 @@
 namespace flotilla {
 
 RowIndex::RowIndex(FileOpener& opener, TrainerGroup* group) {
-  // The trainers take the files in turn.
   const DataFiles& files = opener.files();
-  const size_t trainers = group != nullptr ? group->worker_num() : 1;
-  const size_t rank = group != nullptr ? group->worker_index() : 0;
+  const int trainers = group != nullptr ? group->worker_num() : 1;
+  const int rank = group != nullptr ? group->worker_index() : 0;
+  const auto reader_of = [&](size_t file) {
+    return group != nullptr ? files.listing->reader_of(file, trainers) : 0;
+  };
   std::vector<int64_t> own;
-  for (size_t file = rank; file < files.paths.size(); file += trainers) {
+  for (size_t file = 0; file < files.paths.size(); ++file) {
+    if (reader_of(file) != rank) continue;
     const std::vector<int64_t> index = opener.index_of(file);
     own.insert(own.end(), index.begin(), index.end());
   }
@@ -18,10 +21,10 @@ RowIndex::RowIndex(FileOpener& opener, TrainerGroup* group) {
   std::vector<Tensor> all = {Tensor::from({std::ssize(own)}, own)};
   if (group != nullptr) all = group->all_gather(all.front());
   std::vector<std::span<const int64_t>> messages(trainers);
-  for (size_t i = 0; all.size() == trainers && i < trainers; ++i)
+  for (int i = 0; std::ssize(all) == trainers && i < trainers; ++i)
     messages[i] = all[i].values<int64_t>();
   for (size_t file = 0; file < files.paths.size(); ++file)
-    add_file(FileIndex::take_from(messages[file % trainers]));
+    add_file(FileIndex::take_from(messages[reader_of(file)]));
   if (!std::ranges::all_of(messages, &std::span<const int64_t>::empty))
     fail(ErrorCode::kBadData, "the trainers did not count the same files");
 }

@@ -9,6 +9,8 @@ namespace flotilla {
 struct RowRun {
   int64_t first;
   int64_t end;
+
+  bool operator==(const RowRun&) const = default;
 };
 
 // Finds the rows of some files by number. Sharing and shuffling go by these numbers, so they do not

@@ -16,9 +16,9 @@ int64_t length_of(Share share, int64_t total) { return share.end(total) - share.
 
 }  // namespace
 
-std::vector<RowRun> striped_share(Share share, int64_t total_rows) {
+std::vector<RowRun> rows_of_share(Share share, int64_t total_rows, bool is_striped) {
   constexpr int kStripes = 64;
-  if (share.count == 1) return {{0, total_rows}};
+  if (share.count == 1 || !is_striped) return {{share.begin(total_rows), share.end(total_rows)}};
   std::vector<RowRun> runs;
   int64_t first = 0;
   for (int stripe = 0; stripe < kStripes; ++stripe) {

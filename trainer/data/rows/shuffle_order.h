@@ -20,9 +20,9 @@ struct ShuffleLanes {
   size_t open_at_once = 1;  // How many lanes are read side by side.
 };
 
-// Returns a trainer's rows as stripes from all over the input, in rising order. They are as many as
-// `share` has, so that every trainer sees a fair sample even if the rows are sorted.
-std::vector<RowRun> striped_share(Share share, int64_t total_rows);
+// Returns a trainer's rows in rising order. They are one run, or else as many rows in stripes from
+// all over the input, so that every trainer sees a fair sample even if the rows are sorted.
+std::vector<RowRun> rows_of_share(Share share, int64_t total_rows, bool is_striped);
 
 // Cuts the rows of some runs into lanes that are all read side by side. Each lane covers one part
 // of them, in pieces whose order is random. So the buffer has rows from every part at all times.

@@ -19,56 +19,74 @@ struct SpooledHead {
 class SpooledRows::Reader : public RawRows {
  public:
   Reader(const SpooledRows& spool, std::vector<RowRun> runs)
-      : spool_(spool), runs_(std::move(runs)), bytes_(spool.bytes_) {}
+      : marks_(spool.marks_), runs_(std::move(runs)), bytes_(spool.bytes_) {}
 
   std::optional<RawRow> next() override {
-    while (left_ == 0) {
+    while (row_ == run_end_) {
       if (next_run_ == runs_.size()) return std::nullopt;
-      const RowRun run = runs_[next_run_++];
-      const Mark mark = *(std::ranges::upper_bound(spool_.marks_, run.first, {}, &Mark::row) - 1);
-      bytes_.seek(mark.offset);
-      for (int64_t row = mark.row; row < run.first; ++row) take_row();
-      left_ = run.end - run.first;
+      begin_run(runs_[next_run_++]);
     }
-    --left_;
     return take_row();
   }
 
  private:
+  void begin_run(RowRun run) {
+    next_mark_ = std::ranges::upper_bound(marks_, run.first, {}, &Mark::row) - marks_.begin() - 1;
+    run_end_ = run.end;
+    for (row_ = marks_.at(next_mark_).row; row_ < run.first;) take_row();
+  }
+
   RawRow take_row() {
+    if (next_mark_ < marks_.size() && marks_[next_mark_].row == row_)
+      bytes_.seek(marks_[next_mark_++].offset);
+    ++row_;
     SpooledHead head{};
     std::memcpy(&head, bytes_.take(sizeof head).data(), sizeof head);
     return {bytes_.take(head.size), head.format, head.line};
   }
 
-  const SpooledRows& spool_;
+  const std::vector<Mark>& marks_;
   std::vector<RowRun> runs_;
   size_t next_run_ = 0;
-  int64_t left_ = 0;  // The rows of the current run that are still to come.
+  size_t next_mark_ = 0;
+  int64_t row_ = 0;  // The number of the row that comes next.
+  int64_t run_end_ = 0;
   ExtentReader bytes_;
 };
 
-SpooledRows::SpooledRows(std::shared_ptr<FileOpener> opener, const RowIndex& index,
-                         std::vector<RowRun> runs)
-    : opener_(std::move(opener)) {
+SpooledRows::SpooledRows(std::shared_ptr<FileOpener> opener, std::vector<RowRun> runs)
+    : opener_(std::move(opener)), runs_(std::move(runs)) {
   constexpr int64_t kMostMarks = 1 << 16;
   constexpr int64_t kLeastSpacing = 16;
-  int64_t total = 0;
-  for (const auto [first, end] : runs) total += end - first;
-  const int64_t spacing = std::max(kLeastSpacing, total / kMostMarks);
-  FileRows rows(opener_, index.spans(runs));
-  Spool spool;
-  for (const auto [first, end] : runs) {
-    for (int64_t number = first; number < end; ++number) {
-      if ((number - first) % spacing == 0) marks_.push_back({number, spool.size()});
-      const std::optional<RawRow> row = rows.next();
-      if (!row) fail(ErrorCode::kInternal, "the files have fewer rows than their index");
-      spool.append(bytes_of_value(SpooledHead{row->format, row->line, row->text.size()}));
-      spool.append(row->text);
-    }
+  for (const auto [first, end] : runs_) missing_rows_ += end - first;
+  mark_spacing_ = std::max(kLeastSpacing, missing_rows_ / kMostMarks);
+}
+
+std::unique_ptr<SpooledRows> SpooledRows::copy_of(const std::shared_ptr<FileOpener>& opener,
+                                                  const RowIndex& index, std::vector<RowRun> runs) {
+  auto copy = std::make_unique<SpooledRows>(opener, std::move(runs));
+  FileRows rows(opener, index.spans(copy->runs()));
+  for (const auto [first, end] : copy->runs()) {
+    for (int64_t number = first; number < end; ++number) copy->add(number, rows.expect_next());
   }
   rows.next();  // It checks that the last file has no more rows than were counted.
-  bytes_ = spool.from(0);
+  copy->finish();
+  return copy;
+}
+
+void SpooledRows::add(int64_t number, const RawRow& row) {
+  if (number != next_number_ || number - marks_.back().row == mark_spacing_)
+    marks_.push_back({number, spool_.size()});
+  next_number_ = number + 1;
+  --missing_rows_;
+  spool_.append(bytes_of_value(SpooledHead{row.format, row.line, row.text.size()}));
+  spool_.append(row.text);
+}
+
+void SpooledRows::finish() {
+  if (missing_rows_ != 0) fail(ErrorCode::kBadData, "the trainers did not count the same rows");
+  std::ranges::sort(marks_, {}, &Mark::row);
+  bytes_ = spool_.from(0);
 }
 
 std::unique_ptr<RawRows> SpooledRows::read(std::vector<RowRun> runs) const {

@@ -10,10 +10,22 @@ namespace flotilla {
 // readers, and it must outlive them.
 class SpooledRows {
  public:
-  // Reads the rows of `runs`, which must be in rising order.
-  SpooledRows(std::shared_ptr<FileOpener> opener, const RowIndex& index, std::vector<RowRun> runs);
+  // Makes an empty copy, to which the rows of `runs` must be added. The opener owns their formats.
+  SpooledRows(std::shared_ptr<FileOpener> opener, std::vector<RowRun> runs);
 
-  // Returns a reader of some of those rows. Each run must lie within one that was copied.
+  // Reads the rows of `runs`, which must be in rising order.
+  static std::unique_ptr<SpooledRows> copy_of(const std::shared_ptr<FileOpener>& opener,
+                                              const RowIndex& index, std::vector<RowRun> runs);
+
+  const std::vector<RowRun>& runs() const { return runs_; }
+
+  // Rows may come in any order, but each that does not follow the last one costs some memory.
+  void add(int64_t number, const RawRow& row);
+
+  // Makes the rows readable. Throws if too few or too many were added.
+  void finish();
+
+  // Returns a reader of some of the rows. Each run must lie within one that was copied.
   std::unique_ptr<RawRows> read(std::vector<RowRun> runs) const;
 
  private:
@@ -23,9 +35,14 @@ class SpooledRows {
     uint64_t offset;
   };
 
-  std::shared_ptr<FileOpener> opener_;  // It owns the rows' formats.
+  std::shared_ptr<FileOpener> opener_;
+  std::vector<RowRun> runs_;
+  int64_t missing_rows_ = 0;
+  int64_t mark_spacing_;
+  int64_t next_number_ = -1;  // The number that would follow the last row's.
+  Spool spool_;
   Extent bytes_;
-  std::vector<Mark> marks_;  // Where some rows lie, among them the first of each run.
+  std::vector<Mark> marks_;  // Where some rows lie, among them each that follows no other.
 };
 
 }  // namespace flotilla

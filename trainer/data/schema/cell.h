@@ -98,6 +98,9 @@ class PackedRow {
   size_t size_ = 0;
 };
 
+// Returns whether bytes from another process are a PackedRow's, for a schema of this many columns.
+bool is_packed_row(std::string_view bytes, int columns);
+
 // Moves the first cell from the bytes of a PackedRow to `cells`.
 inline void take_packed_cell(std::string_view& bytes, std::vector<Cell>& cells) {
   const auto take = [&](auto& value) {

@@ -1,26 +1,11 @@
 #include "flotilla/trainer/data/schema_factory/survey.h"
 
-#include <cstring>
-
+#include "flotilla/runtime/tensor/byte_tensor.h"
 #include "flotilla/trainer/data/rows/batch_builder.h"
 #include "flotilla/trainer/data/rows/file_opener.h"
 
 namespace flotilla {
 namespace {
-
-// Returns every trainer's bytes, in rank order.
-std::vector<std::string> gather_bytes(const std::string& own, TrainerGroup& trainers) {
-  std::vector<int64_t> words(2 + own.size() / sizeof(int64_t));
-  words[0] = std::ssize(own);
-  std::memcpy(&words[1], own.data(), own.size());
-  std::vector<std::string> all;
-  for (const Tensor& given : trainers.all_gather(Tensor::from({std::ssize(words)}, words))) {
-    const std::span<const int64_t> theirs = given.values<int64_t>();
-    const std::string_view bytes(reinterpret_cast<const char*>(theirs.data()), theirs.size_bytes());
-    all.emplace_back(bytes.substr(sizeof(int64_t), theirs.empty() ? 0 : theirs.front()));
-  }
-  return all;
-}
 
 // Reads files one by one into a survey.
 class Surveyor {
@@ -168,18 +153,20 @@ void Survey::add_label(const std::string& text) {
 
 Survey survey_files(const DataFiles& files, const Schema& schema, const SurveyOptions& options) {
   const bool takes_turns = options.group != nullptr && !options.is_sharded;
-  const size_t stride = takes_turns ? options.group->worker_num() : 1;
   Surveyor surveyor(files, schema, options);
-  for (size_t file = takes_turns ? options.group->worker_index() : 0; file < files.paths.size();
-       file += stride)
-    surveyor.read(file);
+  for (size_t file = 0; file < files.paths.size(); ++file) {
+    if (!takes_turns || files.listing->reader_of(file, options.group->worker_num()) ==
+                            options.group->worker_index())
+      surveyor.read(file);
+  }
   Survey whole = surveyor.survey();
   if (options.group != nullptr) {
     whole = Survey(schema, options.sample_size);
     const std::string own = surveyor.survey().message().SerializeAsString();
-    for (const std::string& bytes : gather_bytes(own, *options.group)) {
+    for (const Tensor& bytes : options.group->all_gather(tensor_of_bytes(own))) {
       proto::RowSurvey given;
-      if (!given.ParseFromString(bytes)) fail(ErrorCode::kBadData, "a trainer's survey is damaged");
+      if (!given.ParseFromString(std::string(bytes_in_tensor(bytes))))
+        fail(ErrorCode::kBadData, "a trainer's survey is damaged");
       whole.merge(given);
     }
   }

@@ -281,8 +281,11 @@ std::vector<Tensor> Communicator::all_gather(const Tensor& own) {
   return collective(proto::Collective::ALL_GATHER, {own});
 }
 
-std::vector<Tensor> Communicator::all_to_all(std::vector<Tensor> for_each_rank) {
-  return collective(proto::Collective::ALL_TO_ALL, std::move(for_each_rank));
+std::vector<Tensor> Communicator::all_to_all(std::vector<Tensor> for_each_rank,
+                                             bool is_repeatable) {
+  return collective(
+      is_repeatable ? proto::Collective::ALL_TO_ALL : proto::Collective::UNREPEATED_ALL_TO_ALL,
+      std::move(for_each_rank));
 }
 
 void Communicator::shrink(const ShrinkOptions& options) {
@@ -334,7 +337,8 @@ std::vector<Tensor> Communicator::collective(proto::Collective::Kind kind, std::
   progress_.reset();
   progress_by_rank_.clear();
   Message request;
-  request.envelope.mutable_collective()->set_number(counters_.collectives++);
+  request.envelope.mutable_collective()->set_number(counters_.collectives);
+  if (kind != proto::Collective::UNREPEATED_ALL_TO_ALL) ++counters_.collectives;
   request.envelope.mutable_collective()->set_kind(kind);
   if (kind == proto::Collective::SHRINK)
     *request.envelope.mutable_collective()->mutable_shrink() = shrink;

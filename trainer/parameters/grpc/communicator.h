@@ -60,7 +60,7 @@ class Communicator {
   // These return when every trainer that has not stopped has made the same call.
   void barrier();
   std::vector<Tensor> all_gather(const Tensor& own);
-  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank);
+  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank, bool is_repeatable);
   void shrink(const ShrinkOptions& options);
 
  private:

@@ -67,8 +67,8 @@ class GrpcService final : public ParameterService {
     return servers_for_collective().all_gather(own);
   }
 
-  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank) override {
-    return servers_for_collective().all_to_all(std::move(for_each_rank));
+  std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank, bool is_repeatable) override {
+    return servers_for_collective().all_to_all(std::move(for_each_rank), is_repeatable);
   }
 
   void shrink(const ShrinkOptions& options) override {

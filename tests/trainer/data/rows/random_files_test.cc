@@ -156,10 +156,10 @@ TEST_F(RandomFiles, EachRowGoesToExactlyOneTrainerAndKnowsItsLine) {
         const int64_t total = index.row_count();
         std::unique_ptr<RawRows> rows = std::make_unique<FileRows>(
             opener, index.spans({{{share.begin(total), share.end(total)}}}));
-        const std::vector<RowRun> stripes = striped_share(share, total);
-        const SpooledRows spool(opener, index, stripes);
+        const std::vector<RowRun> stripes = rows_of_share(share, total, /*is_striped=*/true);
+        const auto spool = SpooledRows::copy_of(opener, index, stripes);
         const auto open_lane = [&](const std::vector<RowRun>& lane) -> std::unique_ptr<RawRows> {
-          if (!index.is_seekable()) return spool.read(lane);
+          if (!index.is_seekable()) return spool->read(lane);
           return std::make_unique<FileRows>(opener, index.spans(lane));
         };
         // With so few bytes, some of the buffer's rows wait in its file.
