@@ -51,6 +51,7 @@ CATEGORIES = {
         lambda n: "é" * 200 * n + "NA",
     ),
     "bytes": (pa.binary(), lambda n: bytes([0xFF, n]), "FF{:02X}".format),
+    "byte": (pa.binary(1), lambda n: bytes([n + 8]), lambda n: f"{n + 8:02X}"),
     "count": (pa.decimal128(20, 0), decimal.Decimal, str),
     "day": (pa.date32(), lambda n: at_hour(24 * n).date(), lambda n: at_hour(24 * n).date()),
     "hour": (pa.timestamp("ns"), at_hour, at_hour),
@@ -225,3 +226,16 @@ def test_a_table_may_come_through_a_pipe_command_or_be_converted_by_one():
     )
     converted = "--format csv --dense price --pipe-command 'cat twin.csv'"
     assert model_of("a.parquet", converted) == expected
+
+
+def test_files_with_no_rows_are_named():
+    train(write_csv("full.csv", sales(100)))
+    for name in ("a.parquet", "b.parquet"):
+        pq.write_table(pa.Table.from_pylist(sales(1)).slice(0, 0), name)
+    assert "the data has no rows in 'a.parquet'" in refusal("inspect a.parquet")
+    assert "no rows in 'a.parquet', nor in the rest of its 2 files" in refusal(
+        "predict --model-dir out --data a.parquet b.parquet"
+    )
+    for name in ("empty.csv", "empty.jsonl"):
+        write(name, "")
+        assert f"no rows in '{name}'" in refusal(f"train --data {name} --model lr --output new")

@@ -114,7 +114,7 @@ void FileScorer::read(const std::stop_token& stop, RowParser& parser, BadRows& b
     drift_.check(profiles, quote(format.file_name()));
     for (size_t c = 0; c < whole.size(); ++c) whole[c].merge(profiles[c]);
   }
-  if (rows == 0) fail(ErrorCode::kBadData, "the data has no rows");
+  if (rows == 0) fail_no_rows(files_);
   std::vector<ColumnProfile> profiles;
   profiles.reserve(whole.size());
   for (const ColumnProfiler& column : whole) profiles.push_back(column.profile());

@@ -98,7 +98,7 @@ std::string inspect_data(const DataFiles& data, const SchemaOptions& options) {
   }
   const Survey survey =
       survey_and_find_lists(files, chosen, {.sample_size = kExactDistinctValues}, schema);
-  if (survey.rows == 0) fail(ErrorCode::kBadData, "the data has no rows");
+  if (survey.rows == 0) fail_no_rows(files);
 
   std::vector<TableLine> lines = {{"Column", "Role", "Missing", "Distinct", "Range"}};
   for (int c = 0; c < schema.columns_size(); ++c)

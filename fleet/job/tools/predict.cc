@@ -94,7 +94,7 @@ Metrics evaluate(const ScoreOptions& options, const std::stop_token& stop) {
   scorer.run(stop, [&](const Row& row, const Prediction* prediction) {
     if (prediction != nullptr) evaluation.add(*prediction, row.label);
   });
-  if (evaluation.rows() == 0) fail(ErrorCode::kBadData, "the data has no rows");
+  if (evaluation.rows() == 0) fail(ErrorCode::kBadData, "every row of the data is bad");
   log_label_counts(scorer.schema(), scorer.labels().counts(), "--data");
   return evaluation.metrics(scorer.bad_rows());
 }

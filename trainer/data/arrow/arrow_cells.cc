@@ -97,6 +97,13 @@ double as_written(float value) {
   return number;
 }
 
+// Text may have tabs and line breaks. But bytes that are only those would be trimmed to nothing.
+bool is_readable_text(std::string_view bytes) {
+  const auto is_control = [](uint8_t c) { return c < ' ' && c != '\t' && c != '\n' && c != '\r'; };
+  return (bytes.empty() || bytes.find_first_not_of("\t\n\r") != bytes.npos) &&
+         std::ranges::none_of(bytes, is_control) && arrow::util::ValidateUTF8(bytes);
+}
+
 // Makes the packers of one field's array and of the arrays within it.
 class CellPackerMaker {
  public:
@@ -223,11 +230,7 @@ class CellPackerMaker {
     if (is_binary) arrow::util::InitializeUTF8();
     return for_values<Array>(any, empty, [=](const Array& array, int64_t row, PackedRow& out) {
       const std::string_view text = array.GetView(row);
-      const auto is_control = [](uint8_t c) {
-        return c < ' ' && c != '\t' && c != '\n' && c != '\r';
-      };
-      if (is_binary &&
-          (std::ranges::any_of(text, is_control) || !arrow::util::ValidateUTF8(text))) {
+      if (is_binary && !is_readable_text(text)) {
         out.add({empty.column, arrow::HexEncode(text), empty.kind});
       } else {
         out.add({empty.column, text, empty.kind});

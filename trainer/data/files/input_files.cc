@@ -59,6 +59,14 @@ std::string display_name(const std::string& path) {
   return path == "-" ? "standard input" : without_secrets(path);
 }
 
+void fail_no_rows(const DataFiles& files) {
+  std::string where;
+  if (!files.paths.empty()) where = " in " + quote(display_name(files.paths.front()));
+  if (files.paths.size() > 1)
+    where += fmt::format(", nor in the rest of its {} files", files.paths.size());
+  fail(ErrorCode::kBadData, "the data has no rows{}", where);
+}
+
 bool can_read_again(const std::string& path) {
   return has_no_file(path) || (path != "-" && fs::is_regular_file(path));
 }

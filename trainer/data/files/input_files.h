@@ -16,6 +16,9 @@ inline constexpr std::string_view kTableInMemory{"\0table", 6};
 // Returns what messages call the file at this path.
 std::string display_name(const std::string& path);
 
+// Throws kBadData with a message that names the files.
+[[noreturn]] void fail_no_rows(const DataFiles& files);
+
 // Replaces each glob and folder with the files that it names. The path "-", which is the standard
 // input, stays as it is. Throws if a path names no file.
 DataFiles expand_paths(const DataFiles& files);

@@ -74,7 +74,7 @@ std::vector<CsvPreview> preview_first_file(const DataFiles& files, const SchemaO
       std::erase_if(previews, [](const auto& one) { return one.delimiter == Delimiter::kSpaces; });
     if (!previews.empty()) return previews;
   }
-  fail(ErrorCode::kBadData, "the data has no rows, so its columns are unknown");
+  fail_no_rows(files);
 }
 
 // Returns whether the row names the label and at least one other column.

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "flotilla/runtime/base/text.h"
+#include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
 
@@ -178,7 +179,7 @@ void find_jsonl_columns(const DataFiles& files, const SchemaOptions& options, Sc
   });
   if (types.empty() && first_error)
     fail(ErrorCode::kBadData, "the data is not JSON Lines: {}", first_error->what());
-  if (types.empty()) fail(ErrorCode::kBadData, "the data has no rows, so its columns are unknown");
+  if (types.empty()) fail_no_rows(files);
   for (int c = 0; c < schema.columns_size(); ++c) {
     Column& column = *schema.mutable_columns(c);
     if (column.width() == kUnmeasuredWidth) column.set_role(Column::TEXT_LIST);
