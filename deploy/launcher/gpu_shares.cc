@@ -1,13 +1,11 @@
 #include "flotilla/deploy/launcher/gpu_shares.h"
 
-#include <absl/cleanup/cleanup.h>
-
-#include <csignal>
 #include <set>
 
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/cuda/cuda_backend.h"
 #include "flotilla/runtime/cuda/gpu_list.h"
+#include "flotilla/runtime/os/background_thread.h"
 
 namespace flotilla {
 
@@ -29,11 +27,7 @@ void warn_of_shared_gpus(const std::vector<int>& dealt) {
 
 void expect_gpus(const std::vector<int>& dealt) {
   // The threads that the driver starts must not take the launcher's signals.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  const SignalsBlocked blocked;
   for (const int id : dealt) expect_cuda(id);
 }
 

@@ -44,7 +44,8 @@ int take_over_signals() {
   sigaddset(&signals, SIGPIPE);
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, exit statuses would be lost.
   sigprocmask(SIG_BLOCK, &signals, nullptr);
-  const int descriptor = signalfd(-1, &signals, SFD_CLOEXEC);
+  // A thread of some library may take a signal between a poll and the read.
+  const int descriptor = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
   if (descriptor < 0) fail_io("cannot watch", "signals");
   return descriptor;
 }

@@ -1,21 +1,21 @@
 #include "flotilla/runtime/os/background_thread.h"
 
-#include <absl/cleanup/cleanup.h>
-
 #include <condition_variable>
-#include <csignal>
 
 #include "flotilla/runtime/base/mutex.h"
 
 namespace flotilla {
 
-std::jthread start_in_background(std::function<void(const std::stop_token&)> work) {
-  // A new thread inherits the blocked signals of the thread that starts it.
+SignalsBlocked::SignalsBlocked() {
   sigset_t all;
-  sigset_t before;
   sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  pthread_sigmask(SIG_BLOCK, &all, &before_);
+}
+
+SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+std::jthread start_in_background(std::function<void(const std::stop_token&)> work) {
+  const SignalsBlocked blocked;
   return std::jthread(std::move(work));
 }
 

@@ -3,10 +3,24 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
 #include <functional>
 #include <thread>
 
 namespace flotilla {
+
+// Blocks every signal on this thread for as long as it lives. Threads that are started meanwhile,
+// such as another library's, inherit that and so never take a signal.
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  sigset_t before_ = {};
+};
 
 std::jthread start_in_background(std::function<void(const std::stop_token&)> work);
 

@@ -3,12 +3,15 @@
 import datetime
 import decimal
 import re
+import signal
+import subprocess
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather, ipc
-from sales import model_of, refusal, sales, scores, succeed, train, with_column, write, write_csv
+from sales import COMMAND, model_of, refusal, sales, scores, succeed, train, with_column, write, write_csv
 
 START = datetime.datetime(2024, 3, 1)  # noqa: DTZ001
 SPARK_VECTOR = pa.struct(
@@ -239,3 +242,18 @@ def test_files_with_no_rows_are_named():
     for name in ("empty.csv", "empty.jsonl"):
         write(name, "")
         assert f"no rows in '{name}'" in refusal(f"train --data {name} --model lr --output new")
+
+
+def test_arrows_threads_leave_a_launchers_signals_alone():
+    pq.write_table(pa.Table.from_pylist(sales(1000)), "a.parquet")
+    job = "train --data a.parquet --model lr --output out --server-num 1 --worker-num 1"
+    words = [COMMAND, *job.split(), "--epochs", "1000000000"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as launcher:
+        has_begun = any("epoch 1 of" in line for line in launcher.stderr)
+        statuses = [path.read_text() for path in Path(f"/proc/{launcher.pid}/task").glob("*/status")]
+        launcher.terminate()
+        launcher.communicate(timeout=100)
+    assert has_begun
+    masks = [int(re.search(r"SigBlk:\s*(\w+)", status)[1], 16) for status in statuses]
+    assert len(masks) > 1
+    assert all(mask >> (signal.SIGTERM - 1) & 1 for mask in masks)

@@ -38,12 +38,15 @@ const std::vector<Sample>& samples() {
   return all;
 }
 
-// Trainers send each other such rows, and unpack those that pass the check.
+// Trainers send each other such rows.
 void unpack_as_a_tables_row(std::string_view bytes) {
   constexpr int kColumns = 300;
-  if (!is_packed_row(bytes, kColumns)) return;
   std::vector<Cell> cells;
-  while (!bytes.empty()) take_packed_cell(bytes, cells);
+  try {
+    unpack_row(bytes, kColumns, cells);
+  } catch (const Error&) {
+    return;
+  }
   std::vector<std::string> texts(kColumns);
   for (const Cell& cell : cells) texts[cell.column] += text_of(cell);
 }

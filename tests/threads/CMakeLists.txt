@@ -1,4 +1,4 @@
-# The tests of tables, policies and executors, linked without gRPC, in which ThreadSanitizer would
+# The tests of tables, policies, executors and parallel reading, linked without gRPC, in which ThreadSanitizer would
 # see races that are not there. Other builds only compile local_ops.cc, so that it keeps up.
 add_library(flotilla_local_ops OBJECT local_ops.cc)
 flotilla_internal_target(flotilla_local_ops test)
@@ -10,7 +10,8 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS ../runtime/*.cc ../pserver/chec
      ../pserver/policy/*.cc)
 # These save a model, which brings gRPC in.
 list(FILTER test_sources EXCLUDE REGEX "custom_op|/device/")
-list(APPEND test_sources ../support/random_model.cc ../support/testing.cc)
+list(APPEND test_sources ../support/random_model.cc ../support/testing.cc
+     ../trainer/data/rows/parallel_rows_test.cc)
 
 set(pserver ${PROJECT_SOURCE_DIR}/pserver)
 file(GLOB server_sources CONFIGURE_DEPENDS ${pserver}/policy/*.cc)
@@ -18,7 +19,8 @@ list(APPEND server_sources ${pserver}/checkpoint/coordinator.cc ${pserver}/check
      ${pserver}/checkpoint/state_machine.cc ${pserver}/server/assignments.cc ${pserver}/server/collectives.cc
      ${pserver}/server/dispatcher.cc ${pserver}/snapshot/record_file.cc)
 
-add_executable(flotilla_thread_tests ${test_sources} ${server_sources})
+add_executable(flotilla_thread_tests ${test_sources} ${server_sources}
+               ${PROJECT_SOURCE_DIR}/trainer/data/rows/parallel_rows.cc)
 flotilla_internal_target(flotilla_thread_tests test)
 flotilla_compile_together(flotilla_thread_tests tests ${test_sources})
 flotilla_compile_together(flotilla_thread_tests pserver ${server_sources})

@@ -97,6 +97,18 @@ double as_written(float value) {
   return number;
 }
 
+// Most numbers in logs are small counts, whose digits take less room than a double.
+[[gnu::always_inline]] inline void add_number(int column, double value, PackedRow& row) {
+  constexpr double kLongCount = 10'000;
+  if (std::signbit(value) || !(value < kLongCount) || value != static_cast<int>(value)) {
+    row.add({column, bytes_of_value(value), Cell::Kind::kNumber});
+    return;
+  }
+  std::array<char, 24> text;
+  const char* end = std::to_chars(text.begin(), text.end(), static_cast<int>(value)).ptr;
+  row.add({column, {text.data(), end}, Cell::Kind::kItem});
+}
+
 // Text may have tabs and line breaks. But bytes that are only those would be trimmed to nothing.
 bool is_readable_text(std::string_view bytes) {
   const auto is_control = [](uint8_t c) { return c < ' ' && c != '\t' && c != '\n' && c != '\r'; };
@@ -219,8 +231,7 @@ class CellPackerMaker {
   template <typename Array, typename Convert>
   static CellPacker of_floats(const ArrayPointer& any, const Cell& empty, Convert convert) {
     return for_values<Array>(any, empty, [=](const Array& array, int64_t row, PackedRow& out) {
-      const double value = convert(array.Value(row));
-      out.add({empty.column, bytes_of_value(value), Cell::Kind::kNumber});
+      add_number(empty.column, convert(array.Value(row)), out);
     });
   }
 

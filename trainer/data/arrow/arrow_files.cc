@@ -142,7 +142,7 @@ class ParquetFile : public BatchedFile {
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrays;
     arrays.set_pre_buffer(false);
-    arrays.set_use_threads(false);
+    arrays.set_use_threads(true);  // They decode a batch's columns side by side.
     parquet::arrow::FileReaderBuilder builder;
     expect_ok(builder.Open(std::move(file), pages));
     reader_ = value_of(builder.properties(arrays)->Build());
@@ -181,10 +181,10 @@ class ParquetFile : public BatchedFile {
     }
   }
 
-  // A batch should stay in the processor's cache while its rows are packed. But Arrow copies a
-  // column's whole dictionary for each batch, if the column's type is a dictionary.
+  // A batch should stay in the processor's cache while its rows are packed. But each batch brings
+  // all of a column's dictionary into the cache, and Arrow copies it if the type is a dictionary.
   int64_t batch_rows(const parquet::RowGroupMetaData& group) const {
-    constexpr int64_t kBatchBytes = 2 << 20;
+    constexpr int64_t kBatchBytes = 8 << 20;
     constexpr int64_t kValueBytes = 8;
     int64_t bytes = 1;
     bool has_dictionary = false;
@@ -195,7 +195,7 @@ class ParquetFile : public BatchedFile {
       const auto& type = reader_->manifest().column_index_to_field.at(leaf)->field->type();
       has_dictionary = has_dictionary || type->id() == arrow::Type::DICTIONARY;
     }
-    return std::max<int64_t>((has_dictionary ? 8 : 1) * kBatchBytes / std::max<int64_t>(bytes, 1),
+    return std::max<int64_t>((has_dictionary ? 2 : 1) * kBatchBytes / std::max<int64_t>(bytes, 1),
                              64);
   }
 

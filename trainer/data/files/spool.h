@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "flotilla/runtime/os/file.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 
 namespace flotilla {
 
@@ -24,6 +25,14 @@ struct Extent {
   uint64_t offset = 0;
   uint64_t size = 0;
 };
+
+// A shuffle takes one row from each of many readers in turn, and their buffers do not all fit in
+// the processor's nearer caches. So a reader asks for its next row's bytes a whole turn early.
+inline void prefetch_start(std::string_view bytes) {
+  constexpr size_t kMostBytes = 512;
+  for (size_t at = 0; at < std::min(bytes.size(), kMostBytes); at += kCacheLineBytes)
+    __builtin_prefetch(&bytes[at]);
+}
 
 // Reads records of known sizes from an extent, through a small buffer. Only one thread may use it.
 class ExtentReader {
@@ -40,6 +49,7 @@ class ExtentReader {
   std::string_view take(size_t size) {
     if (unread_.size() < size) refill(size);
     offset_ += size;
+    prefetch_start(unread_.substr(size, size));
     return std::exchange(unread_, unread_.substr(size)).substr(0, size);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/os/background_thread.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/formats/column_order.h"
 #include "flotilla/trainer/data/formats/file_format.h"
@@ -11,14 +12,19 @@ namespace {
 
 class TableFormat : public Format {
  public:
+  explicit TableFormat(const ReadingPlan& plan) : columns_(plan.schema.columns_size()) {}
+
   std::string locate(int64_t row) const override {
     return fmt::format("{}, row {}", printable(file_name()), row);
   }
   std::string show(std::string_view /*row*/) const override { return "the table"; }
 
   void split(std::string_view row, std::vector<Cell>& cells) override {
-    while (!row.empty()) take_packed_cell(row, cells);
+    unpack_row(row, columns_, cells);
   }
+
+ private:
+  int columns_;
 };
 
 Column::Role usual_role_of(TableColumn::Type type) {
@@ -120,6 +126,8 @@ void TableReader::start(size_t group, const ReadingPlan& plan,
 
 bool TableReader::skip() {
   if (is_between_batches()) {
+    // Arrow starts threads here that outlive the reader.
+    const SignalsBlocked blocked;
     batch_rows_ = naming_the_file([&] { return file_->read_batch(); });
     position_ = 0;
   }
@@ -139,8 +147,8 @@ std::optional<std::string_view> TableReader::next() {
 FormatKind parquet_format() {
   return {.needs_data = [](const SchemaOptions&) { return true; },
           .find_columns = find_table_columns,
-          .make = [](const ReadingPlan&) -> std::unique_ptr<Format> {
-            return std::make_unique<TableFormat>();
+          .make = [](const ReadingPlan& plan) -> std::unique_ptr<Format> {
+            return std::make_unique<TableFormat>(plan);
           },
           .has_free_columns = true};
 }

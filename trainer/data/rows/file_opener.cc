@@ -124,11 +124,11 @@ FileHead FileOpener::read_head(size_t file) const {
   return head;
 }
 
-Format* FileOpener::make_format_from(size_t file, const FileHead& head) {
-  Format& format = *further_formats_.emplace_back(make_format(file, head.format));
-  LineReader lines(head.text, format.file_name());
-  format.read_head(lines);
-  return &format;
+std::unique_ptr<Format> FileOpener::make_format_from(size_t file, const FileHead& head) const {
+  std::unique_ptr<Format> format = make_format(file, head.format);
+  LineReader lines(head.text, format->file_name());
+  format->read_head(lines);
+  return format;
 }
 
 void FileOpener::check_stop() const {

@@ -21,7 +21,6 @@ class FileOpener {
              uint64_t seek_spacing = 16 << 10);
 
   const DataFiles& files() const { return files_; }
-  int column_count() const { return plan_.schema.columns_size(); }
 
   // Lets rows be read while a pipe command is still printing them. It suits a reader that needs no
   // index, and that reads each file from its start to its end.
@@ -47,8 +46,8 @@ class FileOpener {
   // Reads the start of a file that has been opened, again.
   FileHead read_head(size_t file) const;
 
-  // Returns a further Format for the file's rows, which this opener owns.
-  Format* make_format_from(size_t file, const FileHead& head);
+  // Returns a further Format for the file's rows, which another thread may use.
+  std::unique_ptr<Format> make_format_from(size_t file, const FileHead& head) const;
 
   // Throws if a stop has been requested.
   void check_stop() const;
@@ -70,7 +69,6 @@ class FileOpener {
   std::optional<uint64_t> copy_start_;  // It is set while a file is being copied.
   std::vector<std::shared_ptr<const FileReading>> readings_;  // Those that suit the plan, or null.
   std::vector<std::unique_ptr<Format>> formats_;
-  std::vector<std::unique_ptr<Format>> further_formats_;
   std::vector<bool> is_text_;  // It is known once the file has a Format.
 };
 

@@ -1,7 +1,6 @@
 #include "flotilla/trainer/data/rows/row_cursor.h"
 
 #include <cstring>
-#include <future>
 
 #include "flotilla/runtime/base/cancellation.h"
 
@@ -124,24 +123,16 @@ CopiedRowSize size_in(std::string_view bytes) {
 class CopyingCursor : public RowCursor {
  public:
   CopyingCursor(std::unique_ptr<RowCursor> table, Spool& copy, SeekSpacing spacing)
-      : table_(std::move(table)), copy_(copy), index_(/*is_seekable=*/true, spacing) {
-    read_ahead({});
-  }
+      : table_(std::move(table)), copy_(copy), index_(/*is_seekable=*/true, spacing) {}
 
   std::optional<RowText> next() override {
-    if (unread_.empty()) {
-      if (!ahead_.valid()) return std::nullopt;
-      std::string used = std::exchange(chunk_, ahead_.get());
-      if (chunk_.empty()) return std::nullopt;
-      read_ahead(std::move(used));
-      copy_.append(chunk_);
-      unread_ = chunk_;
-    }
-    const std::string_view row = unread_.substr(sizeof(CopiedRowSize), size_in(unread_));
-    unread_.remove_prefix(sizeof(CopiedRowSize) + row.size());
-    offset_ += sizeof(CopiedRowSize) + row.size();
-    index_.add_row({offset_, index_.index().rows + 1});
-    return RowText{row, index_.index().rows};
+    const std::optional<RowText> row = table_->next();
+    if (!row) return std::nullopt;
+    copy_.append(bytes_of_value(static_cast<CopiedRowSize>(row->text.size())));
+    copy_.append(row->text);
+    offset_ += sizeof(CopiedRowSize) + row->text.size();
+    index_.add_row({offset_, row->line});
+    return row;
   }
 
   FileIndex finish() override {
@@ -151,25 +142,10 @@ class CopyingCursor : public RowCursor {
   }
 
  private:
-  void read_ahead(std::string buffer) {
-    ahead_ = std::async(std::launch::async, [this, chunk = std::move(buffer)]() mutable {
-      constexpr size_t kChunkBytes = 4 << 20;
-      for (chunk.clear(); chunk.size() < kChunkBytes;) {
-        const std::optional<RowText> row = table_->next();
-        if (!row) break;
-        (chunk += bytes_of_value(static_cast<CopiedRowSize>(row->text.size()))) += row->text;
-      }
-      return std::move(chunk);
-    });
-  }
-
   std::unique_ptr<RowCursor> table_;
   Spool& copy_;
   IndexBuilder index_;
   uint64_t offset_ = 0;
-  std::string chunk_;
-  std::string_view unread_;
-  std::future<std::string> ahead_;  // It comes last, so that it ends before the table does.
 };
 
 class CopyCursor : public RowCursor {

@@ -24,7 +24,7 @@ struct FileIndex {
   std::vector<SeekPoint> seek_points = {};  // The start of the file is not among them.
 };
 
-// Reads the rows of one file, in order. Only one thread may use it.
+// Reads the rows of one file, in order. Only one thread at a time may use it.
 class RowCursor {
  public:
   virtual ~RowCursor() = default;
@@ -55,8 +55,7 @@ std::unique_ptr<RowCursor> make_text_cursor(LineReader lines, Format& format, bo
 std::unique_ptr<RowCursor> make_table_cursor(TableReader table, int64_t rows_before,
                                              std::shared_ptr<FileListing> listing);
 
-// Reads all of a table's cursor on another thread, a little ahead of the caller, and appends the
-// rows to `copy`. The index is that of the copy.
+// Passes a table's rows on, and appends them to `copy`. The index is that of the copy.
 std::unique_ptr<RowCursor> make_copying_cursor(std::unique_ptr<RowCursor> table, Spool& copy,
                                                SeekSpacing spacing);
 

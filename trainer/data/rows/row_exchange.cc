@@ -5,7 +5,6 @@
 #include <set>
 
 #include "flotilla/runtime/tensor/byte_tensor.h"
-#include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/data/rows/shuffle_order.h"
 
 namespace flotilla {
@@ -101,18 +100,12 @@ class RowReceiver {
   void add(const proto::RowBlocks::Block& block) {
     if (block.file() >= opener_.files().paths.size() || block.texts_size() != block.lines_size())
       fail_damaged();
-    if (!block.format().empty()) {
-      sources_[block.file()] = {
-          opener_.make_format_from(block.file(), {block.format(), block.head()}),
-          is_table_format(block.format())};
-    }
-    const auto source = sources_.find(block.file());
-    if (source == sources_.end()) fail_damaged();
-    for (int i = 0; i < block.texts_size(); ++i) {
-      if (source->second.is_table && !is_packed_row(block.texts(i), opener_.column_count()))
-        fail_damaged();
-      rows_->add(block.first_row() + i, {block.texts(i), source->second.format, block.lines(i)});
-    }
+    Format*& format = formats_[block.file()];
+    if (!block.format().empty())
+      format = rows_->keep(opener_.make_format_from(block.file(), {block.format(), block.head()}));
+    if (format == nullptr) fail_damaged();
+    for (int i = 0; i < block.texts_size(); ++i)
+      rows_->add(block.first_row() + i, {block.texts(i), format, block.lines(i)});
   }
 
   std::unique_ptr<SpooledRows> finish() {
@@ -121,14 +114,9 @@ class RowReceiver {
   }
 
  private:
-  struct Source {
-    Format* format;
-    bool is_table;
-  };
-
   FileOpener& opener_;
   std::unique_ptr<SpooledRows> rows_;
-  std::map<size_t, Source> sources_;
+  std::map<size_t, Format*> formats_;  // The key is the file.
 };
 
 // A trainer's own rows do not travel.

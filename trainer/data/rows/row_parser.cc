@@ -94,6 +94,7 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
       row.label = label_rule_ ? label_rule_(label_) : labels_.read(label_);
     }
   } catch (const Error& error) {
+    if (profiler_ != nullptr) profiler_->drop_row();
     fail(error.code(), "{}{}: {}", raw.format->locate(raw.line),
          column < 0 ? "" : ", column " + quote(plan_.schema.columns(column).name()), error.what());
   }

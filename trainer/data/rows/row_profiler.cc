@@ -44,6 +44,10 @@ void RowProfiler::end_row(const Row& row) {
   for (ColumnProfiler& column : columns_) column.end_row();
 }
 
+void RowProfiler::drop_row() {
+  for (ColumnProfiler& column : columns_) column.drop_row();
+}
+
 std::vector<ColumnProfile> RowProfiler::profiles() const {
   std::vector<ColumnProfile> all;
   all.reserve(columns_.size());

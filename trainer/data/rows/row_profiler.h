@@ -18,6 +18,7 @@ class RowProfiler {
   }
   void add_list_signs(int column, std::string_view text);
   void end_row(const Row& row);
+  void drop_row();
 
   std::vector<ColumnProfile> profiles() const;
   const std::vector<proto::RowSurvey::ListSigns>& list_signs() const { return list_signs_; }

@@ -19,6 +19,11 @@ class SpooledRows {
 
   const std::vector<RowRun>& runs() const { return runs_; }
 
+  // Keeps a format that is not the opener's, for rows that will be added.
+  Format* keep(std::unique_ptr<Format> format) {
+    return formats_.emplace_back(std::move(format)).get();
+  }
+
   // Rows may come in any order, but each that does not follow the last one costs some memory.
   void add(int64_t number, const RawRow& row);
 
@@ -36,6 +41,7 @@ class SpooledRows {
   };
 
   std::shared_ptr<FileOpener> opener_;
+  std::vector<std::unique_ptr<Format>> formats_;
   std::vector<RowRun> runs_;
   int64_t missing_rows_ = 0;
   int64_t mark_spacing_;

@@ -1,42 +1,39 @@
 #include "flotilla/trainer/data/schema/cell.h"
 
+#include "flotilla/runtime/base/fail.h"
+
 namespace flotilla {
 namespace {
 
 bool has_size_of_its_kind(Cell::Kind kind, size_t size) {
-  switch (kind) {
-    case Cell::Kind::kText:
-    case Cell::Kind::kItem:
-      return true;
-    case Cell::Kind::kNumber:
-      return size == sizeof(double);
-    case Cell::Kind::kVectorSize:
-      return size == sizeof(int64_t);
-    case Cell::Kind::kEntry:
-      return size == sizeof(Cell::Entry);
-  }
-  return false;
+  static_assert(sizeof(double) == sizeof(int64_t));
+  if (kind <= Cell::Kind::kItem) return true;
+  if (kind == Cell::Kind::kEntry) return size == sizeof(Cell::Entry);
+  return kind < Cell::Kind::kEntry && size == sizeof(double);
 }
+
+[[noreturn]] void fail_damaged_row() { fail(ErrorCode::kBadData, "the row is damaged"); }
 
 }  // namespace
 
-bool is_packed_row(std::string_view bytes, int columns) {
-  const auto take = [&](auto& value) {
-    if (bytes.size() < sizeof value) return false;
+void unpack_row(std::string_view bytes, int columns, std::vector<Cell>& cells) {
+  const auto take = [&](auto value) {
+    if (bytes.size() < sizeof value) fail_damaged_row();
     std::memcpy(&value, bytes.data(), sizeof value);
     bytes.remove_prefix(sizeof value);
-    return true;
+    return value;
   };
-  while (!bytes.empty()) {
-    PackedCellHead head{};
-    if (!take(head)) return false;
-    uint32_t size = head.size;
-    if (size == PackedCellHead::kLongText && !take(size)) return false;
-    if (size > bytes.size() || head.column >= columns || !has_size_of_its_kind(head.kind, size))
-      return false;
+  for (int column = 0; !bytes.empty();) {
+    const PackedCellHead head = take(PackedCellHead{});
+    const auto kind = static_cast<Cell::Kind>(head.kind);
+    const uint32_t size = head.size == PackedCellHead::kLongText ? take(uint32_t{}) : head.size;
+    column = head.column_step == PackedCellHead::kFarColumn ? take(uint16_t{})
+                                                            : column + head.column_step;
+    if (size > bytes.size() || column >= columns || !has_size_of_its_kind(kind, size))
+      fail_damaged_row();
+    cells.emplace_back(column, std::string_view(bytes.data(), size), kind);
     bytes.remove_prefix(size);
   }
-  return true;
 }
 
 }  // namespace flotilla

@@ -2,6 +2,7 @@
 // Arrow module includes this file too, so it needs no other part of Flotilla.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -43,13 +44,15 @@ struct Cell {
 };
 
 // A table's row is packed as bytes, so that it can be shuffled and spooled as a line of text is.
-// Each cell is this head and then its text.
+// Each cell is this head, then any fields that did not fit in it, and then its text.
 struct PackedCellHead {
-  uint16_t column;
-  Cell::Kind kind;
-  uint8_t size;  // With kLongText, a uint32_t follows the head and gives the size.
+  uint8_t size;      // With kLongText, a uint32_t gives the size.
+  uint8_t kind : 3;  // A Cell::Kind.
+  uint8_t column_step
+      : 5;  // From the last cell's column. With kFarColumn, a uint16_t is the column.
 
   static constexpr uint8_t kLongText = 255;
+  static constexpr uint8_t kFarColumn = 31;
 };
 
 template <typename T>
@@ -61,58 +64,55 @@ std::string_view bytes_of_value(const T& value) {
 class PackedRow {
  public:
   std::string_view bytes() const { return {buffer_.data(), size_}; }
-  void clear() { size_ = 0; }
+  void clear() {
+    size_ = 0;
+    column_ = 0;
+  }
 
   [[gnu::always_inline]] void add(const Cell& cell) {
-    const bool is_long = cell.text.size() >= PackedCellHead::kLongText;
+    using Head = PackedCellHead;
     const auto size = static_cast<uint32_t>(cell.text.size());
-    const PackedCellHead head{static_cast<uint16_t>(cell.column), cell.kind,
-                              is_long ? PackedCellHead::kLongText : static_cast<uint8_t>(size)};
-    const size_t most = size_ + sizeof head + sizeof size + size;
+    const auto step = static_cast<uint32_t>(cell.column - column_);
+    const Head head{static_cast<uint8_t>(std::min<uint32_t>(size, Head::kLongText)),
+                    static_cast<uint8_t>(cell.kind),
+                    static_cast<uint8_t>(std::min<uint32_t>(step, Head::kFarColumn))};
+    column_ = static_cast<uint16_t>(cell.column);
+    const size_t most = size_ + sizeof head + sizeof size + sizeof column_ + size;
     if (most > buffer_.size()) buffer_.resize(2 * most);
-    append(bytes_of_value(head));
-    if (is_long) append(bytes_of_value(size));
-    append(cell.text);
+    char* end = put(bytes_of_value(head), &buffer_[size_]);
+    if (size >= Head::kLongText) end = put(bytes_of_value(size), end);
+    if (step >= Head::kFarColumn) end = put(bytes_of_value(column_), end);
+    size_ = put(cell.text, end) - buffer_.data();
   }
 
  private:
-  // Most cells are so short that two overlapping moves beat a call of memcpy.
-  [[gnu::always_inline]] void append(std::string_view bytes) {
-    char* end = &buffer_[size_];
+  // Most cells are so short that a few overlapping moves beat a call of memcpy.
+  [[gnu::always_inline]] static char* put(std::string_view bytes, char* to) {
     const size_t size = bytes.size();
-    const auto move_ends = [&](size_t width) {
-      std::memcpy(end, bytes.data(), width);
-      std::memcpy(end + size - width, bytes.data() + size - width, width);
-    };
-    if (size >= 8 && size <= 16) {
-      move_ends(8);
-    } else if (size >= 4 && size < 8) {
-      move_ends(4);
-    } else {
-      bytes.copy(end, size);
+    const char* from = bytes.data();
+    if (size > 16) {
+      std::memcpy(to, from, size);
+    } else if (size >= 8) {
+      std::memcpy(to, from, 8);
+      std::memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size >= 4) {
+      std::memcpy(to, from, 4);
+      std::memcpy(to + size - 4, from + size - 4, 4);
+    } else if (size != 0) {
+      to[0] = from[0];
+      to[size / 2] = from[size / 2];
+      to[size - 1] = from[size - 1];
     }
-    size_ += size;
+    return to + size;
   }
 
   std::string buffer_;
   size_t size_ = 0;
+  uint16_t column_ = 0;
 };
 
-// Returns whether bytes from another process are a PackedRow's, for a schema of this many columns.
-bool is_packed_row(std::string_view bytes, int columns);
-
-// Moves the first cell from the bytes of a PackedRow to `cells`.
-inline void take_packed_cell(std::string_view& bytes, std::vector<Cell>& cells) {
-  const auto take = [&](auto& value) {
-    std::memcpy(&value, &bytes.front(), sizeof value);
-    bytes.remove_prefix(sizeof value);
-  };
-  PackedCellHead head{};
-  take(head);
-  uint32_t size = head.size;
-  if (size == PackedCellHead::kLongText) take(size);
-  cells.emplace_back(head.column, bytes.substr(0, size), head.kind);
-  bytes.remove_prefix(size);
-}
+// Appends the cells of a PackedRow's bytes, which may come from another process. Throws kBadData
+// unless they are a row for a schema of this many columns.
+void unpack_row(std::string_view bytes, int columns, std::vector<Cell>& cells);
 
 }  // namespace flotilla

@@ -39,6 +39,9 @@ class ColumnProfiler {
     present_ += std::exchange(is_present_, false) ? 1 : 0;
   }
 
+  // Ends a bad row, which is not counted, although its values stay.
+  void drop_row() { is_present_ = false; }
+
   // Adds the rows of a profile whose sample is at least as large as this one's.
   void merge(const ColumnProfile& other);
 

@@ -2,6 +2,7 @@
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
+#include "flotilla/trainer/data/schema/schema.h"
 
 namespace flotilla {
 
@@ -23,7 +24,7 @@ const std::vector<Cell>& VectorText::cells_of(const Cell& cell) {
     const Cell::Entry entry{parse_id(indices[i]), parse_measurement(values[i])};
     if (entry.value != 0) packed_.add({cell.column, bytes_of_value(entry), Cell::Kind::kEntry});
   }
-  for (std::string_view rest = packed_.bytes(); !rest.empty();) take_packed_cell(rest, cells_);
+  unpack_row(packed_.bytes(), kMaxColumns, cells_);
   return cells_;
 }
 

@@ -1,100 +1,106 @@
 #include "flotilla/trainer/data/schema_factory/survey.h"
 
+#include <algorithm>
+#include <deque>
+
 #include "flotilla/runtime/tensor/byte_tensor.h"
-#include "flotilla/trainer/data/rows/batch_builder.h"
 #include "flotilla/trainer/data/rows/file_opener.h"
+#include "flotilla/trainer/data/rows/parallel_rows.h"
+#include "flotilla/trainer/data/schema_factory/row_surveyor.h"
 
 namespace flotilla {
 namespace {
 
+// One thread reads for all the others, so more than a few would only wait. Each thread has sums of
+// its own, which for very long vectors are large.
+int threads_for(const Survey& survey, const SurveyOptions& options) {
+  constexpr size_t kMostThreads = 8;
+  constexpr size_t kMostBytes = 64 << 20;
+  if (options.most_rows != INT64_MAX) return 1;
+  if (options.threads != 0) return options.threads;
+  const size_t fitting = kMostBytes / ((survey.numbers.size() + 1) * sizeof(Moments));
+  return static_cast<int>(std::clamp<size_t>(
+      std::min<size_t>(std::thread::hardware_concurrency(), fitting), 1, kMostThreads));
+}
+
 // Reads files one by one into a survey.
-class Surveyor {
+class FileSurveyor {
  public:
-  Surveyor(const DataFiles& files, const Schema& schema, const SurveyOptions& options)
+  FileSurveyor(const DataFiles& files, const Schema& schema, const SurveyOptions& options)
       : options_(options),
         plan_{.schema = schema,
               .labelled = label_column(schema).has_value(),
               .insists_on_format = options.insists_on_format},
         opener_(files, plan_),
-        parser_(plan_, [this](std::string_view text) { return read_label(text); }),
-        survey_(schema, options.sample_size) {
+        survey_(schema, options.sample_size),
+        threads_(threads_for(survey_, options)) {
     if (options.keeps_decoded_copies) opener_.keep_decoded_copies();
   }
 
   void read(size_t file) {
-    constexpr int64_t kHopelessRows = 100'000;
     if (survey_.rows == options_.most_rows) return;
-    RowProfiler profiler(plan_.schema, options_.sample_size);
-    parser_.set_profiler(&profiler);
     const std::unique_ptr<RowCursor> cursor = opener_.open(file);
-    Format& format = opener_.format(file);
-    while (survey_.rows < options_.most_rows) {
-      const std::optional<RowText> text = cursor->next();
-      if (!text) {
-        opener_.finish(file, *cursor);
-        break;
+    std::deque<RowSurveyor> parts;
+    parts.emplace_back(plan_, options_, opener_.format(file));
+    const bool has_ended = read_first_rows(*cursor, parts.front());
+    const bool has_enough = survey_.rows + parts.front().good_rows() == options_.most_rows;
+    std::vector<std::unique_ptr<Format>> formats;
+    if (!has_ended && !has_enough) {
+      // The cursor's own format finds the rows' ends, so the first part cannot go on with it.
+      const FileHead head = opener_.read_head(file);
+      for (int member = 0; member < threads_; ++member) {
+        formats.push_back(opener_.make_format_from(file, head));
+        parts.emplace_back(plan_, options_, *formats.back());
       }
-      try {
-        parser_.parse({text->text, &format, text->line}, row_);
-        add_row();
-      } catch (const Error& error) {
-        if (!options_.skips_bad_rows) throw;
-        if (survey_.bad_rows++ == 0) survey_.first_error = error.what();
-        if (survey_.bad_rows == kHopelessRows) expect_good_row();
-      }
+      if (!team_) team_.emplace(threads_);
+      use_rows_in_parallel(*cursor, *team_, threads_,
+                           [&](int member, const RowText& row) { parts[member + 1].add(row); });
     }
-    parser_.set_profiler(nullptr);
-
-    const std::vector<ColumnProfile> profiles = profiler.profiles();
-    if (options_.drift != nullptr) options_.drift->check(profiles, quote(format.file_name()));
-    proto::RowSurvey own;
-    own.mutable_profiles()->Assign(profiles.begin(), profiles.end());
-    own.mutable_lists()->Assign(profiler.list_signs().begin(), profiler.list_signs().end());
-    survey_.merge(own);
-  }
-
-  void expect_good_row() const {
-    if (survey_.rows == 0 && survey_.bad_rows != 0)
-      throw Error(ErrorCode::kBadData, survey_.first_error);
+    if (!has_enough) opener_.finish(file, *cursor);
+    add_file(parts, opener_.format(file).file_name());
   }
 
   Survey& survey() { return survey_; }
 
  private:
-  double read_label(std::string_view text) {
-    const Schema::Label& rules = plan_.schema.label();
-    const bool collects_values =
-        rules.loss() == Schema::Label::SOFTMAX ? rules.values().empty() : !rules.positive().empty();
-    if (rules.loss() != Schema::Label::SQUARED && !collects_values) return reader_.read(text);
-    if (is_missing(text)) fail(ErrorCode::kBadData, "the label {} is a missing value", quote(text));
-    if (rules.loss() == Schema::Label::SQUARED) {
-      survey_.label.add(parse_value(text));
-    } else if (!spellings_.contains(text)) {
-      expect_utf8(text);
-      survey_.add_label(std::string(text));
-      if (spellings_.size() < kMaxClasses) spellings_.emplace(text);
+  // Reads on this thread until threads are worth starting, and some row has been good. Returns
+  // whether the file has ended.
+  bool read_first_rows(RowCursor& cursor, RowSurveyor& part) const {
+    constexpr size_t kSmallFileBytes = 256 << 10;
+    constexpr int64_t kHopelessRows = 100'000;
+    for (size_t bytes = 0;;) {
+      const int64_t good_rows = survey_.rows + part.good_rows();
+      if (good_rows == options_.most_rows) return false;
+      if (good_rows != 0 && threads_ > 1 && bytes > kSmallFileBytes) return false;
+      if (good_rows == 0 && survey_.bad_rows + part.bad_rows() >= kHopelessRows)
+        throw Error(ErrorCode::kBadData,
+                    survey_.bad_rows != 0 ? survey_.first_error : part.first_error());
+      const std::optional<RowText> row = cursor.next();
+      if (!row) return true;
+      part.add(*row);
+      bytes += row->text.size();
     }
-    return 0;
   }
 
-  void add_row() {
-    ++survey_.rows;
-    survey_.values += std::ssize(row_.numbers) + std::ssize(row_.features);
-    Moments* moments = survey_.numbers.data();
-    for (const double number : row_.numbers) {
-      moments++->add(number);
-      moments++->add(cached_signed_log(number));
+  void add_file(const std::deque<RowSurveyor>& parts, const std::string& name) {
+    if (survey_.bad_rows == 0)
+      survey_.first_error =
+          std::ranges::min_element(parts, {}, &RowSurveyor::first_bad_line)->first_error();
+    Survey file(plan_.schema, options_.sample_size);
+    for (const RowSurveyor& part : parts) {
+      file.merge(part.message());
+      survey_.bad_rows += part.bad_rows();
     }
+    if (options_.drift != nullptr) options_.drift->check(file.profiles(), quote(name));
+    survey_.merge(file.message());
   }
 
   const SurveyOptions& options_;
   ReadingPlan plan_;
   FileOpener opener_;
-  RowParser parser_;
-  LabelReader reader_{plan_.schema.label()};
   Survey survey_;
-  Row row_;
-  std::set<std::string, std::less<>> spellings_;  // Those that the survey has been given.
+  int threads_;
+  std::optional<ThreadTeam> team_;
 };
 
 }  // namespace
@@ -153,7 +159,7 @@ void Survey::add_label(const std::string& text) {
 
 Survey survey_files(const DataFiles& files, const Schema& schema, const SurveyOptions& options) {
   const bool takes_turns = options.group != nullptr && !options.is_sharded;
-  Surveyor surveyor(files, schema, options);
+  FileSurveyor surveyor(files, schema, options);
   for (size_t file = 0; file < files.paths.size(); ++file) {
     if (!takes_turns || files.listing->reader_of(file, options.group->worker_num()) ==
                             options.group->worker_index())
@@ -170,7 +176,8 @@ Survey survey_files(const DataFiles& files, const Schema& schema, const SurveyOp
       whole.merge(given);
     }
   }
-  if (whole.rows == 0) surveyor.expect_good_row();
+  if (whole.rows == 0 && surveyor.survey().bad_rows != 0)
+    throw Error(ErrorCode::kBadData, surveyor.survey().first_error);
   return whole;
 }
 

@@ -25,6 +25,7 @@ struct SurveyOptions {
   bool keeps_decoded_copies = false;  // See FileOpener.
   int64_t most_rows = INT64_MAX;      // How many good rows to read.
   size_t sample_size = kStoredSampleSize;
+  int threads = 0;  // By default they suit the machine. The result does not depend on them.
 
   const DriftCheck* drift = nullptr;  // If it is not null, it checks each file.
 };
