@@ -11,7 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather, ipc
-from sales import COMMAND, model_of, refusal, sales, scores, succeed, train, with_column, write, write_csv
+from sales import (
+    COMMAND,
+    model_of,
+    refusal,
+    sales,
+    scores,
+    succeed,
+    train,
+    with_column,
+    write,
+    write_csv,
+)
 
 START = datetime.datetime(2024, 3, 1)  # noqa: DTZ001
 SPARK_VECTOR = pa.struct(
@@ -250,7 +261,9 @@ def test_arrows_threads_leave_a_launchers_signals_alone():
     words = [COMMAND, *job.split(), "--epochs", "1000000000"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as launcher:
         has_begun = any("epoch 1 of" in line for line in launcher.stderr)
-        statuses = [path.read_text() for path in Path(f"/proc/{launcher.pid}/task").glob("*/status")]
+        statuses = [
+            path.read_text() for path in Path(f"/proc/{launcher.pid}/task").glob("*/status")
+        ]
         launcher.terminate()
         launcher.communicate(timeout=100)
     assert has_begun

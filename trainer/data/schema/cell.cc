@@ -19,7 +19,7 @@ bool has_size_of_its_kind(Cell::Kind kind, size_t size) {
 void unpack_row(std::string_view bytes, int columns, std::vector<Cell>& cells) {
   const auto take = [&](auto value) {
     if (bytes.size() < sizeof value) fail_damaged_row();
-    std::memcpy(&value, bytes.data(), sizeof value);
+    std::memcpy(&value, &bytes.front(), sizeof value);
     bytes.remove_prefix(sizeof value);
     return value;
   };
@@ -31,7 +31,7 @@ void unpack_row(std::string_view bytes, int columns, std::vector<Cell>& cells) {
                                                             : column + head.column_step;
     if (size > bytes.size() || column >= columns || !has_size_of_its_kind(kind, size))
       fail_damaged_row();
-    cells.emplace_back(column, std::string_view(bytes.data(), size), kind);
+    cells.emplace_back(column, bytes.substr(0, size), kind);
     bytes.remove_prefix(size);
   }
 }

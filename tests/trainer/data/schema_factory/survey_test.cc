@@ -45,7 +45,7 @@ TEST_F(Surveys, ThreadsChangeNothingEvenAmongBadRows) {
   const Survey alone = survey_of(text, {.threads = 1});
   EXPECT_EQ(alone.rows, 2000);
   EXPECT_EQ(alone.labels.size(), 5);
-  EXPECT_NEAR(alone.profiles().front().present(), 2000 * 2 / 3, 100);
+  EXPECT_NEAR(alone.profiles().front().present(), 2000 * 2 / 3.0, 100);
   for (const int threads : {2, 5}) {
     const Survey shared = survey_of(text, {.threads = threads});
     EXPECT_EQ(shared.message().DebugString(), alone.message().DebugString());
