@@ -44,18 +44,22 @@ std::string bytes_of(const std::string& envelope, const std::vector<Tensor>& ten
 
 std::vector<std::string> seeds() {
   const Tensor ids = Tensor::from<int64_t>({2}, {5, 6});
+  // Only the checkpoint's leader commits.
+  std::string commit = bytes_of("commit { parts { bytes: 1 } }");
+  commit.resize(commit.size() / 2);
   const std::string stream =
       bytes_of("hello { protocol_version: 2 trainer_count: 2 nonce: 'n' }") +
-      bytes_of("read { dense: 0 lookups { parameter: 1 } sizes: 1 progress { rows: 1 } }", {ids}) +
+      bytes_of("read { dense: 0 lookups { parameter: 2 } sizes: 2 progress { rows: 1 } }", {ids}) +
       bytes_of("push { examples: 2 }",
                {Tensor(kFloat32, {2}), ids, Tensor(kFloat32, {2, 2}), ids}) +
+      bytes_of("collective { kind: UNREPEATED_ALL_TO_ALL }", {ids, ids}) +
       bytes_of("collective { kind: ALL_TO_ALL }", {ids, ids}) +
       bytes_of("collective { number: 1 kind: SHRINK shrink { unseen_periods: 1 } }") +
       bytes_of("position_report { number: 1 pushes: 1 collectives: 2 position { variables: 'a' } }",
                {ids}) +
-      bytes_of("read { step: 1 page { parameter: 1 shard: 3 for_training: true } }") +
-      bytes_of("pause {}") + bytes_of("write_part { number: 1 pushes: [1, 1] }") +
-      bytes_of("commit { parts { bytes: 1 } }") + bytes_of("stop {}");
+      bytes_of("read { step: 1 shard { parameter: 2 shard: 3 for_training: true } }") +
+      bytes_of("pause {}") + bytes_of("write_part { number: 1 pushes: [1, 1] }") + commit +
+      bytes_of("stop {}");
   return {'\0' + stream, '\1' + stream, '\3' + stream};
 }
 

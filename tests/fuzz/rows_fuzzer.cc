@@ -30,7 +30,7 @@ const std::vector<Sample>& samples() {
       {{.format = "criteo"}, "1\t5" + std::string(13, '\t') + "a1" + std::string(25, '\t') + "\n"},
       {{.format = "libsvm"}, "+1 qid:1 3:0.5 9:1e3 # note\n-1 4:1\n"},
       {{.format = "slot"}, "click:1 dense_feature:0.5 1:33 2:44\nclick:0 dense_feature:1 1:34\n"},
-      {{.format = "multislot", .label = "1"}, kMultiSlotRows},
+      {{.format = "multislot", .label = "1", .layout = {.columns = {"0", "1"}}}, kMultiSlotRows},
       {{.format = "multislot", .slots_file = scratch() / "input"},
        R"(name: "MultiSlotDataFeed" multi_slot_desc {
             slots { name: "words" type: "uint64" is_dense: false is_used: true }
