@@ -1,7 +1,7 @@
 #include "flotilla/pserver/client/bootstrap_client.h"
 
 #include "flotilla/pserver/client/control_client.h"
-#include "flotilla/runtime/base/awake_clock.h"
+#include "flotilla/pserver/client/wait_notices.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/byte_tensor.h"
 
@@ -31,14 +31,9 @@ std::string fetch_bootstrap_value(const Job& job, const std::string& own_name,
   const Credentials credentials = Credentials::from_environment();
   ControlClient server(job.server_name(0), job.server_endpoints.at(0), credentials,
                        job.timeout_seconds, std::move(request), proto::ChallengeRequest::BOOTSTRAP);
-  AwakeClock clock;
-  for (double next_notice = kSecondsBetweenNotices;;) {
+  for (WaitNotices notices;;) {
     cancellation.check();
-    if (clock.seconds() > next_notice) {
-      log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far",
-          write ? "" : "trainer 0 to look at the data, or for ", job.server_name(0), next_notice);
-      next_notice *= 2;
-    }
+    notices.log_if_due(write ? "" : "trainer 0 to look at the data, or for ", job, 0);
     const std::optional<Message> answer = server.poll();
     if (!answer) continue;
     if (answer->envelope.has_bootstrap_value() && answer->tensors.size() == 1)

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "flotilla/pserver/client/wait_notices.h"
 #include "flotilla/pserver/net/auth/job_check.h"
 #include "flotilla/pserver/net/auth/token_check.h"
-#include "flotilla/runtime/base/awake_clock.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/idle_core.h"
 #include "flotilla/runtime/base/log.h"
@@ -12,21 +12,6 @@
 
 namespace flotilla {
 namespace {
-
-// Logs that a wait for a server is still going on, each time that its length has doubled.
-class WaitNotices {
- public:
-  void log_if_due(const char* also_awaited, const Job& job, int server) {
-    if (clock_.seconds() <= next_notice_) return;
-    log(LogLevel::kWarning, "waiting for {}{}, for {:.0f} s so far", also_awaited,
-        job.server_name(server), next_notice_);
-    next_notice_ *= 2;
-  }
-
- private:
-  AwakeClock clock_;
-  double next_notice_ = kSecondsBetweenNotices;
-};
 
 bool is_empty(const Message& message) {
   return message.envelope.body_case() == proto::Envelope::BODY_NOT_SET;

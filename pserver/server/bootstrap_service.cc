@@ -1,5 +1,7 @@
 #include "flotilla/pserver/server/bootstrap_service.h"
 
+#include <set>
+
 #include "flotilla/pserver/net/auth/job_check.h"
 #include "flotilla/runtime/base/awake_clock.h"
 #include "flotilla/runtime/base/log.h"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "flotilla/pserver/net/rpc/control_client_gate.h"
 #include "flotilla/pserver/protocol/job.h"

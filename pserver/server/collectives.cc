@@ -35,8 +35,8 @@ std::string name_of(const Message& request) {
 bool has_arrived(const Message& request) { return request.envelope.has_collective(); }
 
 bool is_all_to_all(const Message& request) {
-  return request.envelope.collective().kind() == proto::Collective::ALL_TO_ALL ||
-         !Collectives::is_numbered(request);
+  const proto::Collective::Kind kind = request.envelope.collective().kind();
+  return kind == proto::Collective::ALL_TO_ALL || kind == proto::Collective::UNREPEATED_ALL_TO_ALL;
 }
 
 }  // namespace

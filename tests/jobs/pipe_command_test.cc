@@ -1,6 +1,4 @@
 // With no launcher, the processes of a job still run a pipe command only once for each file.
-#include <csignal>
-
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/tests/support/by_hand.h"
 #include "flotilla/tests/support/json.h"
@@ -11,10 +9,10 @@ namespace {
 class PipedJob : public ByHand {
  protected:
   // Returns the options of a job whose model depends on the classes, which only the rows can tell.
-  std::string piped_through(const std::string& script, const std::string& name = "pipe") const {
-    std::filesystem::permissions(folder_.write(name, "echo run >>runs; " + script),
+  std::string piped_through(const std::string& script) const {
+    std::filesystem::permissions(folder_.write("pipe", "echo run >>runs; " + script),
                                  std::filesystem::perms::owner_all);
-    return "--data rows --loss softmax --pipe-command ./" + name;
+    return "--data rows --loss softmax --pipe-command ./pipe";
   }
 
   void wait_for_a_run() const {

@@ -1,5 +1,6 @@
-# The tests of tables, policies, executors and parallel reading, linked without gRPC, in which ThreadSanitizer would
-# see races that are not there. Other builds only compile local_ops.cc, so that it keeps up.
+# The tests of tables, policies, executors and parallel reading, linked without gRPC, in which
+# ThreadSanitizer would see races that are not there. Other builds only compile local_ops.cc, so that
+# it keeps up.
 add_library(flotilla_local_ops OBJECT local_ops.cc)
 flotilla_internal_target(flotilla_local_ops test)
 if(NOT FLOTILLA_SANITIZE_THREADS)

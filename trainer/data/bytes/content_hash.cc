@@ -6,6 +6,7 @@
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/trainer/data/bytes/byte_stream.h"
 #include "flotilla/trainer/data/files/file_listing.h"
+#include "flotilla/trainer/data/files/gather_counts.h"
 #include "flotilla/trainer/data/files/partitions.h"
 
 namespace flotilla {
@@ -27,9 +28,7 @@ uint64_t hash_of_file(const std::string& path, const DataFiles& files) {
 void agree_on_readers(const DataFiles& files, TrainerGroup& group) {
   const auto lacks_copy = [&](const std::string& path) { return !files.listing->copy_of(path); };
   const int64_t own = std::ranges::find_if(files.paths, lacks_copy) - files.paths.begin();
-  std::vector<int64_t> counts;
-  for (const Tensor& given : group.all_gather(Tensor::from<int64_t>({1}, {own})))
-    counts.push_back(given.to_vector<int64_t>().at(0));
+  const std::vector<int64_t> counts = gather_counts(own, group);
   if (std::ranges::min(counts) < counts.front())
     files.listing->set_files_of_trainer_0(counts.front());
 }

@@ -3,6 +3,7 @@
 
 #include "flotilla/runtime/base/random.h"
 #include "flotilla/trainer/data/datasets/dataset_state.h"
+#include "flotilla/trainer/data/files/gather_counts.h"
 #include "flotilla/trainer/data/rows/row_store.h"
 
 namespace flotilla {
@@ -11,16 +12,6 @@ namespace {
 // How many words each trainer sends in one round of a global shuffle. Server 0 holds all trainers'
 // words of a round at once.
 constexpr size_t kRoundWords = 1 << 19;
-
-// Returns every trainer's count, in rank order.
-std::vector<int64_t> gather_counts(int64_t own, TrainerGroup& trainers) {
-  std::vector<int64_t> all;
-  for (const Tensor& given : trainers.all_gather(Tensor::from<int64_t>({1}, {own})))
-    all.push_back(given.to_vector<int64_t>().at(0));
-  if (std::ssize(all) != trainers.worker_num())
-    fail(ErrorCode::kFailedPrecondition, "a trainer has stopped, so its rows cannot be reached");
-  return all;
-}
 
 size_t number_count_of(const Schema& schema) {
   size_t count = 0;

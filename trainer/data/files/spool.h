@@ -26,8 +26,7 @@ struct Extent {
   uint64_t size = 0;
 };
 
-// A shuffle takes one row from each of many readers in turn, and their buffers do not all fit in
-// the processor's nearer caches. So a reader asks for its next row's bytes a whole turn early.
+// Asks the processor to bring the first bytes of a row into its cache.
 inline void prefetch_start(std::string_view bytes) {
   constexpr size_t kMostBytes = 512;
   for (size_t at = 0; at < std::min(bytes.size(), kMostBytes); at += kCacheLineBytes)
@@ -49,6 +48,8 @@ class ExtentReader {
   std::string_view take(size_t size) {
     if (unread_.size() < size) refill(size);
     offset_ += size;
+    // A shuffle takes a row from each of many readers in turn, whose buffers do not all fit in the
+    // cache. So the next row is asked for a whole turn early.
     prefetch_start(unread_.substr(size, size));
     return std::exchange(unread_, unread_.substr(size)).substr(0, size);
   }

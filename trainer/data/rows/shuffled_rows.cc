@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "flotilla/runtime/base/random.h"
-#include "flotilla/runtime/tensor/host_memory.h"
 
 namespace flotilla {
 
@@ -16,7 +15,6 @@ ShuffledRows::ShuffledRows(ShuffleLanes lanes, OpenLane open_lane, int64_t buffe
       random_(random.fork(1)) {}
 
 std::optional<RawRow> ShuffledRows::next() {
-  constexpr size_t kPrefetchedBytes = 512;
   while (buffer_.size() < buffer_rows_) {
     const std::optional<RawRow> row = read();
     if (!row) break;
@@ -28,9 +26,7 @@ std::optional<RawRow> ShuffledRows::next() {
   const BufferedRow& later = draw(2);
   __builtin_prefetch(&later);
   __builtin_prefetch(&later.row + 1);
-  const std::string& coming = draw(1).text;
-  for (size_t at = 0; at < std::min(coming.size(), kPrefetchedBytes); at += kCacheLineBytes)
-    __builtin_prefetch(&coming[at]);
+  prefetch_start(draw(1).text);
   ++draws_;
   drawn_ = std::move(buffer_.back());
   buffer_.pop_back();

@@ -10,7 +10,8 @@ namespace flotilla {
 // readers, and it must outlive them.
 class SpooledRows {
  public:
-  // Makes an empty copy, to which the rows of `runs` must be added. The opener owns their formats.
+  // Makes an empty copy, to which the rows of `runs` must be added. Their formats must be
+  // the opener's, or ones that `keep` has returned.
   SpooledRows(std::shared_ptr<FileOpener> opener, std::vector<RowRun> runs);
 
   // Reads the rows of `runs`, which must be in rising order.

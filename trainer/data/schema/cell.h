@@ -48,8 +48,8 @@ struct Cell {
 struct PackedCellHead {
   uint8_t size;      // With kLongText, a uint32_t gives the size.
   uint8_t kind : 3;  // A Cell::Kind.
-  uint8_t column_step
-      : 5;  // From the last cell's column. With kFarColumn, a uint16_t is the column.
+  // The distance from the last cell's column. With kFarColumn, a uint16_t gives the column.
+  uint8_t column_step : 5;
 
   static constexpr uint8_t kLongText = 255;
   static constexpr uint8_t kFarColumn = 31;

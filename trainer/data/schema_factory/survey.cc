@@ -40,11 +40,11 @@ class FileSurveyor {
   void read(size_t file) {
     if (survey_.rows == options_.most_rows) return;
     const std::unique_ptr<RowCursor> cursor = opener_.open(file);
+    std::vector<std::unique_ptr<Format>> formats;
     std::deque<RowSurveyor> parts;
     parts.emplace_back(plan_, options_, opener_.format(file));
     const bool has_ended = read_first_rows(*cursor, parts.front());
     const bool has_enough = survey_.rows + parts.front().good_rows() == options_.most_rows;
-    std::vector<std::unique_ptr<Format>> formats;
     if (!has_ended && !has_enough) {
       // The cursor's own format finds the rows' ends, so the first part cannot go on with it.
       const FileHead head = opener_.read_head(file);
