@@ -98,6 +98,18 @@ TEST_F(Rejoin, ATrainerThatGotItsRowsFromAnotherRunsThePipeCommandItself) {
   EXPECT_EQ(read_file(folder_ / "runs"), runs + runs);
 }
 
+TEST_F(Rejoin, ATrainerWhosePipeCommandNowPrintsOtherRowsIsRefused) {
+  std::filesystem::permissions(folder_.write("varying", "echo \"1 $$:1\"; cat"),
+                               std::filesystem::perms::owner_all);
+  const std::string options = endless("--mode async --pipe-command ./varying");
+  start_all(options);
+  processes_.at("t1").wait_for_log("epoch 1 of");
+  crash("t1");
+  start("t1", options);
+  expect_exit("t1", 1, "its pipe command gives other rows each time");
+  expect_exits(75, "its pipe command gives other rows each time");
+}
+
 TEST_F(Rejoin, PreemptionDoesNotWaitForALostTrainer) {
   const std::string options = job_ + "--mode async --checkpoint-every 300";
   start_all(options);
