@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
@@ -111,6 +112,15 @@ TEST_F(Crash, ARerunOfAFinishedJobChangesNoResult) {
   succeed(job("out"));
   EXPECT_THAT(run(job("out")).errors, HasSubstr("already finished"));
   expect_same_result("out", true);
+}
+
+TEST_F(Crash, ARestartThatFindsTheJobFinishedIsCounted) {
+  const std::string command = "train --data rows --format libsvm --model lr --output out";
+  EXPECT_EQ(Json::parse(succeed(command))["restarts"], 0);
+  const Outcome restarted = run(command, {{kRestartsVariable, "2"}});
+  EXPECT_THAT(restarted.errors, HasSubstr("already finished"));
+  EXPECT_EQ(Json::parse(restarted.output)["restarts"], 2);
+  EXPECT_EQ(Json::parse(succeed(command))["restarts"], 2);
 }
 
 TEST_F(Crash, TheBestEpochSurvivesToo) {

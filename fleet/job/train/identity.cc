@@ -199,6 +199,11 @@ TrainSummary refresh_finished_job(const TrainOptions& options, const Json& ident
   const OutputFolder output(options.output);
   TrainSummary summary = output.summary().value_or(TrainSummary());
   output.mark_report(/*is_unfinished=*/false);
+  // A process may have crashed after the summary was written.
+  if (const int64_t restarts = restarts_by_launcher(); restarts > summary.restarts) {
+    summary.restarts = restarts;
+    output.record_summary(summary);
+  }
   if (options.eval_data.paths.empty()) return summary;
   if (!options.data_sharded || trainers == 1) {
     summary.eval = evaluate(eval_options_for(options, output.model_path()), stop);

@@ -31,7 +31,8 @@ void list_data(TrainOptions& options);
 void expect_same_model(const TrainOptions& options);
 
 // Returns the summary of a job that was finished before this run. If the options give held-out
-// data, the saved model is first scored on it, and summary.json is updated.
+// data, the saved model is first scored on it, and summary.json is updated. So it is if a launcher
+// has restarted the job since.
 TrainSummary refresh_finished_job(const TrainOptions& options, const Json& identity, int trainers,
                                   const std::stop_token& stop);
 

@@ -8,6 +8,7 @@
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/models/ready_model.h"
@@ -89,6 +90,10 @@ std::vector<Place> places_for(const TrainOptions& options) {
   fail(ErrorCode::kConfiguration,
        "--gpus lists several, which only a launcher can deal out; give this trainer one, or give "
        "the list to what launches it");
+}
+
+int64_t restarts_by_launcher() {
+  return parse_number<int64_t>(environment(kRestartsVariable).value_or("")).value_or(0);
 }
 
 bool continues_a_job(const TrainOptions& options) {

@@ -26,4 +26,7 @@ ScoreOptions eval_options_for(const TrainOptions& options, const std::filesystem
 // Returns the options with the format that the files' names say, unless they have one.
 TrainOptions with_format(TrainOptions options);
 
+// Returns how often the launcher of this process has restarted the job, or 0 if it has none.
+int64_t restarts_by_launcher();
+
 }  // namespace flotilla::job

@@ -15,11 +15,8 @@
 #include "flotilla/fleet/job/train/job_schema.h"
 #include "flotilla/fleet/job/train/profile.h"
 #include "flotilla/fleet/job/train/settings.h"
-#include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/pserver/snapshot/value_loader.h"
-#include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/log.h"
-#include "flotilla/runtime/base/text.h"
 #include "flotilla/runtime/device/accelerator.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -29,10 +26,6 @@
 
 namespace flotilla::job {
 namespace {
-
-int64_t restarts_by_launcher() {
-  return parse_number<int64_t>(environment(kRestartsVariable).value_or("")).value_or(0);
-}
 
 // What the trainers have settled before they read any rows.
 struct AgreedJob {
