@@ -220,6 +220,42 @@ def test_a_bad_row_is_named_by_its_number():
     assert train("a.parquet", "--max-bad-rows 1")["examples"] == 299
 
 
+# A table is cut into pieces of at least 8,192 rows, and these make five.
+MANY_ROWS = 40_000
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.feather"])
+@pytest.mark.parametrize("cluster", ["", "--server-num 1 --worker-num 2"])
+def test_row_groups_that_are_read_side_by_side_give_the_twins_model(name, cluster):
+    rows = sales(MANY_ROWS)
+    pq.write_table(pa.Table.from_pylist(rows), "a.parquet", row_group_size=3000)
+    feather.write_feather(pa.Table.from_pylist(rows), "a.feather", chunksize=4500)
+    write_csv("twin.csv", rows)
+    options = f"--shuffle-buffer 300 --epochs 1 {cluster}"
+    assert model_of(name, options) == model_of("twin.csv", f"--dense price {options}")
+
+
+def test_trainers_with_no_common_launcher_share_a_table_by_its_row_groups():
+    write_parquet("a.parquet", sales(MANY_ROWS), row_group_size=3000)
+    job = "train --data a.parquet --model lr --epochs 1"
+    cluster = "--server-num 1 --worker-num 3"
+    succeed(f"{job} {cluster} --output together")
+    succeed(f"launch {cluster} -- {COMMAND} {job} --output apart")
+    together, apart = (Path(f"{folder}/model/model.flotilla") for folder in ("together", "apart"))
+    assert apart.read_bytes() == together.read_bytes()
+
+
+def test_the_first_bad_row_is_named_whichever_thread_reads_it():
+    rows = sales(MANY_ROWS)
+    for number in (17_999, 18_000, 39_000):
+        rows[number]["label"] = None
+    write_parquet("a.parquet", rows, row_group_size=3000)
+    assert "a.parquet, row 18000, column 'label'" in refusal(
+        "train --data a.parquet --model lr --output out"
+    )
+    assert train("a.parquet", "--max-bad-rows 3 --epochs 1")["examples"] == MANY_ROWS - 3
+
+
 def test_a_file_of_another_format_among_the_parts_is_refused_by_name():
     write_parquet("logs/a.parquet", sales(50))
     write_csv("logs/b", sales(50))

@@ -32,7 +32,8 @@ Json listing_json(const DataFiles& files) {
       file["columns_hash"] = reading->columns_hash;
       file["index"] = reading->index;
       file["is_table"] = reading->is_table;
-      if (reading->decoded) file["decoded"] = extent_json(*reading->decoded);
+      Json& decoded = file["decoded"] = Json::array();
+      for (const Extent& extent : reading->decoded) decoded.push_back(extent_json(extent));
     }
     if (const std::optional<Extent> copy = files.listing->copy_of(path)) {
       file["copy"] = extent_json(*copy);
@@ -56,7 +57,7 @@ void adopt_listing(const Json& all, const DataFiles& files) {
     const std::string& path = files.paths[i];
     if (file.contains("index")) {
       FileReading reading{file.at("columns_hash"), file["index"], {}, file.at("is_table")};
-      if (file.contains("decoded")) reading.decoded = extent_from(file["decoded"]);
+      for (const Json& extent : file.at("decoded")) reading.decoded.push_back(extent_from(extent));
       files.listing->set_reading(path, std::move(reading));
     }
     if (!file.contains("copy")) continue;

@@ -3,6 +3,7 @@
 #include <arrow/array.h>
 #include <arrow/extension_type.h>
 #include <arrow/scalar.h>
+#include <arrow/util/bit_util.h>
 #include <arrow/util/float16.h>
 #include <arrow/util/string.h>
 #include <arrow/util/utf8.h>
@@ -209,9 +210,12 @@ class CellPackerMaker {
   // an empty cell, so that the items after it keep their places.
   template <typename Array, typename Add>
   static CellPacker for_values(const ArrayPointer& any, const Cell& empty, Add add) {
-    return [array = std::static_pointer_cast<Array>(any), has_nulls = any->null_count() != 0, empty,
-            add](int64_t row, PackedRow& packed) {
-      if (!has_nulls || array->IsValid(row)) {
+    // Array::IsValid is not inlined. Only an array of nulls alone has them without a bitmap.
+    const uint8_t* validity = any->null_bitmap_data();
+    return [array = std::static_pointer_cast<Array>(any), has_nulls = any->null_count() != 0,
+            validity, empty, add](int64_t row, PackedRow& packed) {
+      if (!has_nulls ||
+          (validity != nullptr && arrow::bit_util::GetBit(validity, array->offset() + row))) {
         add(*array, row, packed);
       } else if (empty.kind == Cell::Kind::kItem) {
         packed.add(empty);

@@ -76,7 +76,7 @@ class BatchedFile : public TableFile {
  public:
   const std::vector<TableColumn>& columns() const final { return columns_; }
 
-  void start(size_t group, std::vector<int> cell_columns) final {
+  void start(size_t group, std::vector<int> cell_columns, bool uses_threads) final {
     std::vector<int> fields;
     cell_columns_.clear();
     for (size_t field = 0; field + 1 < first_columns_.size(); ++field) {
@@ -88,7 +88,7 @@ class BatchedFile : public TableFile {
       fields.push_back(static_cast<int>(field));
       cell_columns_.insert(cell_columns_.end(), own.begin(), own.end());
     }
-    start_fields(static_cast<int>(group), fields);
+    start_fields(static_cast<int>(group), fields, uses_threads);
   }
 
   int64_t read_batch() final {
@@ -121,7 +121,7 @@ class BatchedFile : public TableFile {
 
  private:
   // The batches are to have just these fields.
-  virtual void start_fields(int group, const std::vector<int>& fields) = 0;
+  virtual void start_fields(int group, const std::vector<int>& fields, bool uses_threads) = 0;
 
   // Returns null at the end.
   virtual BatchPointer next_batch() = 0;
@@ -142,7 +142,6 @@ class ParquetFile : public BatchedFile {
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrays;
     arrays.set_pre_buffer(false);
-    arrays.set_use_threads(true);  // They decode a batch's columns side by side.
     parquet::arrow::FileReaderBuilder builder;
     expect_ok(builder.Open(std::move(file), pages));
     reader_ = value_of(builder.properties(arrays)->Build());
@@ -165,7 +164,8 @@ class ParquetFile : public BatchedFile {
     for (const auto& child : field.children) add_leaves(child);
   }
 
-  void start_fields(int group, const std::vector<int>& fields) override {
+  void start_fields(int group, const std::vector<int>& fields, bool uses_threads) override {
+    reader_->set_use_threads(uses_threads);
     leaves_.clear();
     for (const int field : fields) add_leaves(reader_->manifest().schema_fields[field]);
     next_group_ = group;
@@ -237,7 +237,7 @@ class IpcFile : public BatchedFile {
     }
   }
 
-  void start_fields(int group, const std::vector<int>& fields) override {
+  void start_fields(int group, const std::vector<int>& fields, bool /*uses_threads*/) override {
     open(fields);
     next_batch_ = group;
   }

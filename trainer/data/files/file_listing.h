@@ -18,8 +18,9 @@ struct FileReading {
   uint64_t columns_hash = 0;
   std::vector<int64_t> index = {};  // In the form that trainers send each other.
 
-  // If it is set, the index is of this copy, which has the file's text or its table's packed rows.
-  std::optional<Extent> decoded = {};
+  // Unless it is empty, the index is of this copy. It has the file's text in one extent, or its
+  // table's packed rows in extents that follow each other.
+  std::vector<Extent> decoded = {};
   bool is_table = false;
 };
 

@@ -121,14 +121,21 @@ void TableReader::start(size_t group, const ReadingPlan& plan,
     }
   }
   batch_rows_ = position_ = 0;
-  naming_the_file([&] { file_->start(group, std::move(cell_columns)); });
+  naming_the_file(
+      [&] { file_->start(group, std::move(cell_columns), /*uses_threads=*/!rows_left_); });
 }
 
 bool TableReader::skip() {
   if (is_between_batches()) {
     // Arrow starts threads here that outlive the reader.
     const SignalsBlocked blocked;
-    batch_rows_ = naming_the_file([&] { return file_->read_batch(); });
+    batch_rows_ = rows_left_ == 0 ? 0 : naming_the_file([&] {
+      const int64_t rows = file_->read_batch();
+      if (rows_left_ && (rows == 0 || rows > *rows_left_))
+        throw std::runtime_error("a row group does not have the rows that it states");
+      return rows;
+    });
+    if (rows_left_) *rows_left_ -= batch_rows_;
     position_ = 0;
   }
   if (batch_rows_ == 0) return false;

@@ -19,6 +19,10 @@ class TableReader {
   // Returns the number of rows in each row group.
   std::vector<int64_t> group_rows();
 
+  // Makes the table end after this many rows, where a group must end. It is then decoded on the
+  // calling thread alone, since other threads have the other groups. Call it before `start`.
+  void limit_to(int64_t rows) { rows_left_ = rows; }
+
   // Begins to read the plan's columns at a group. Throws if the file lacks one that the folders do
   // not give either, or has one of a type that cannot be read.
   void start(size_t group, const ReadingPlan& plan, const std::vector<FolderCell>& folder_cells);
@@ -41,6 +45,7 @@ class TableReader {
   std::unique_ptr<TableFile> file_;
   int64_t batch_rows_ = 0;
   int64_t position_ = 0;
+  std::optional<int64_t> rows_left_;  // Those of the limit that no batch has had yet.
 };
 
 }  // namespace flotilla

@@ -65,12 +65,12 @@ FileOpener::FileOpener(DataFiles files, const ReadingPlan& plan, std::stop_token
 std::unique_ptr<RowCursor> FileOpener::open(size_t file, const SeekPoint& start) {
   const std::string& path = files_.paths[file];
   copy_start_.reset();
-  if (const auto& reading = readings_[file]; reading && reading->decoded) {
+  if (const auto& reading = readings_[file]; has_decoded_copy(file)) {
     // The copy would hide a change that the user means the job to see.
     if (files_.pipe_command.empty() && !has_no_file(path))
       files_.listing->versions().expect_unchanged(File(path, O_RDONLY));
     if (reading->is_table && !formats_[file]) formats_[file] = make_format(file, "arrow");
-    if (reading->is_table) return make_copy_cursor(*reading->decoded, start);
+    if (reading->is_table) return make_copy_cursor(reading, start);
   }
   // The header must be read once before any row, even if this cursor starts further on.
   if (start.row == 0 || !is_text_[file]) {
@@ -80,7 +80,7 @@ std::unique_ptr<RowCursor> FileOpener::open(size_t file, const SeekPoint& start)
     std::unique_ptr<Format> opened = make_format(file, name);
     if (is_table_format(name)) {
       if (!formats_[file]) formats_[file] = std::move(opened);
-      return open_table(file, *bytes, start);
+      return open_table(file, *bytes, start, std::nullopt, spacing_);
     }
     const bool is_seekable = keeps_copies_ || bytes->extent();
     if (keeps_copies_ && !bytes->extent()) {
@@ -103,13 +103,42 @@ std::vector<int64_t> FileOpener::finish(size_t file, RowCursor& cursor) {
   if (readings_[file] && !copy_start_) return readings_[file]->index;
   FileReading reading{.columns_hash = columns_hash_, .is_table = !is_text_[file]};
   cursor.finish().append_to(reading.index);
-  if (copy_start_) reading.decoded = copies_.from(*copy_start_);
+  if (copy_start_) reading.decoded = {copies_.from(*copy_start_)};
   if (files_.listing) files_.listing->set_reading(files_.paths[file], reading);
   return reading.index;
 }
 
 std::vector<int64_t> FileOpener::index_of(size_t file) {
   return readings_[file] ? readings_[file]->index : finish(file, *open(file));
+}
+
+std::vector<TablePiece> FileOpener::pieces_of(size_t file) const {
+  const std::string& path = files_.paths[file];
+  const std::unique_ptr<ByteSource> bytes = open_bytes(path, files_, 0, stop_);
+  const std::string name =
+      format_of_file(path, *bytes, files_, plan_.schema.format(), plan_.insists_on_format);
+  if (!is_table_format(name) || !bytes->extent()) return {};
+  return cut_into_pieces(TableReader(*bytes, display_name(path)).group_rows());
+}
+
+std::unique_ptr<RowCursor> FileOpener::open_piece(size_t file, const TablePiece& piece,
+                                                  size_t piece_count) {
+  if (!formats_[file]) formats_[file] = make_format(file, "arrow");
+  const SeekSpacing spacing{spacing_.least_bytes, 2 * (spacing_.most_points / 2 / piece_count + 1)};
+  return open_table(file, *open_bytes(files_.paths[file], files_, 0, stop_), piece.start,
+                    piece.rows, spacing);
+}
+
+CopiedPiece FileOpener::finish_piece(RowCursor& cursor) {
+  FileIndex index = cursor.finish();
+  return {std::move(index), copies_.from(copy_start_.value_or(0))};
+}
+
+void FileOpener::set_decoded_copy(size_t file, std::span<const CopiedPiece> pieces) const {
+  FileReading reading{.columns_hash = columns_hash_, .is_table = true};
+  index_of_pieces(pieces).append_to(reading.index);
+  for (const CopiedPiece& piece : pieces) reading.decoded.push_back(piece.bytes);
+  if (files_.listing) files_.listing->set_reading(files_.paths[file], std::move(reading));
 }
 
 FileHead FileOpener::read_head(size_t file) const {
@@ -136,20 +165,22 @@ void FileOpener::check_stop() const {
 }
 
 std::unique_ptr<RowCursor> FileOpener::open_table(size_t file, ByteSource& bytes,
-                                                  const SeekPoint& start) {
+                                                  const SeekPoint& start,
+                                                  std::optional<int64_t> rows,
+                                                  SeekSpacing spacing) {
   TableReader table(bytes, format(file).file_name());
+  if (rows) table.limit_to(*rows);
   table.start(start.position.offset, plan_, format(file).folder_cells());
   const bool is_own_file = table.extent().file->path() == files_.paths[file];
   std::unique_ptr<RowCursor> cursor =
       make_table_cursor(std::move(table), start.row, is_own_file ? files_.listing : nullptr);
   if (!keeps_copies_) return cursor;
   copy_start_ = copies_.size();
-  return make_copying_cursor(std::move(cursor), copies_, spacing_);
+  return make_copying_cursor(std::move(cursor), copies_, spacing);
 }
 
 std::unique_ptr<ByteSource> FileOpener::open_source(size_t file, uint64_t offset) const {
-  if (const auto& reading = readings_[file]; reading && reading->decoded)
-    return open_extent(*reading->decoded, offset);
+  if (has_decoded_copy(file)) return open_extent(readings_[file]->decoded.front(), offset);
   const std::string& path = files_.paths[file];
   return streams_ ? stream_bytes(path, files_, stop_) : open_bytes(path, files_, offset, stop_);
 }

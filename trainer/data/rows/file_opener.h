@@ -2,7 +2,7 @@
 
 #include <stop_token>
 
-#include "flotilla/trainer/data/rows/row_cursor.h"
+#include "flotilla/trainer/data/rows/table_pieces.h"
 
 namespace flotilla {
 
@@ -40,6 +40,22 @@ class FileOpener {
   // Returns that index, and reads the file unless the listing has it.
   std::vector<int64_t> index_of(size_t file);
 
+  bool has_decoded_copy(size_t file) const {
+    return readings_[file] && !readings_[file]->decoded.empty();
+  }
+
+  // Returns the pieces of a table that can be read from the middle, and none for any other file.
+  std::vector<TablePiece> pieces_of(size_t file) const;
+
+  // Returns a cursor over one of the `piece_count` pieces that are being read.
+  std::unique_ptr<RowCursor> open_piece(size_t file, const TablePiece& piece, size_t piece_count);
+
+  // If decoded copies are kept, this finishes the last piece's cursor and returns its copy.
+  CopiedPiece finish_piece(RowCursor& cursor);
+
+  // Gives the listing the copies of all a table's pieces, which any openers may have made.
+  void set_decoded_copy(size_t file, std::span<const CopiedPiece> pieces) const;
+
   // Returns the Format of a file that has been opened.
   Format& format(size_t file) const { return *formats_[file]; }
 
@@ -53,7 +69,8 @@ class FileOpener {
   void check_stop() const;
 
  private:
-  std::unique_ptr<RowCursor> open_table(size_t file, ByteSource& bytes, const SeekPoint& start);
+  std::unique_ptr<RowCursor> open_table(size_t file, ByteSource& bytes, const SeekPoint& start,
+                                        std::optional<int64_t> rows, SeekSpacing spacing);
   std::unique_ptr<ByteSource> open_source(size_t file, uint64_t offset) const;
   std::unique_ptr<Format> make_format(size_t file, const std::string& format_name) const;
 

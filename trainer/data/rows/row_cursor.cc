@@ -150,12 +150,20 @@ class CopyingCursor : public RowCursor {
 
 class CopyCursor : public RowCursor {
  public:
-  CopyCursor(Extent copy, const SeekPoint& start) : copy_(std::move(copy)), rows_(start.row) {
-    copy_.seek(start.position.offset);
+  CopyCursor(std::shared_ptr<const FileReading> reading, const SeekPoint& start)
+      : reading_(std::move(reading)), later_(reading_->decoded), rows_(start.row) {
+    uint64_t offset = start.position.offset;
+    for (; later_.size() > 1 && offset >= later_.front().size; later_ = later_.subspan(1))
+      offset -= later_.front().size;
+    begin_next_extent();
+    copy_.seek(offset);
   }
 
   std::optional<RowText> next() override {
-    if (copy_.is_at_end()) return std::nullopt;
+    while (copy_.is_at_end()) {
+      if (later_.empty()) return std::nullopt;
+      begin_next_extent();
+    }
     return RowText{copy_.take(size_in(copy_.take(sizeof(CopiedRowSize)))), ++rows_};
   }
 
@@ -167,7 +175,14 @@ class CopyCursor : public RowCursor {
   }
 
  private:
-  ExtentReader copy_;
+  void begin_next_extent() {
+    copy_ = ExtentReader(later_.front());
+    later_ = later_.subspan(1);
+  }
+
+  std::shared_ptr<const FileReading> reading_;
+  std::span<const Extent> later_;  // The extents after the one that is being read.
+  ExtentReader copy_{Extent()};
   int64_t rows_;
 };
 
@@ -188,8 +203,9 @@ std::unique_ptr<RowCursor> make_copying_cursor(std::unique_ptr<RowCursor> table,
   return std::make_unique<CopyingCursor>(std::move(table), copy, spacing);
 }
 
-std::unique_ptr<RowCursor> make_copy_cursor(Extent copy, const SeekPoint& start) {
-  return std::make_unique<CopyCursor>(std::move(copy), start);
+std::unique_ptr<RowCursor> make_copy_cursor(std::shared_ptr<const FileReading> reading,
+                                            const SeekPoint& start) {
+  return std::make_unique<CopyCursor>(std::move(reading), start);
 }
 
 void FileIndex::append_to(std::vector<int64_t>& message) const {

@@ -59,7 +59,8 @@ std::unique_ptr<RowCursor> make_table_cursor(TableReader table, int64_t rows_bef
 std::unique_ptr<RowCursor> make_copying_cursor(std::unique_ptr<RowCursor> table, Spool& copy,
                                                SeekSpacing spacing);
 
-// Reads such a copy.
-std::unique_ptr<RowCursor> make_copy_cursor(Extent copy, const SeekPoint& start);
+// Reads such a copy, which the reading has.
+std::unique_ptr<RowCursor> make_copy_cursor(std::shared_ptr<const FileReading> reading,
+                                            const SeekPoint& start);
 
 }  // namespace flotilla

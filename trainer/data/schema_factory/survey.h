@@ -14,7 +14,7 @@ inline constexpr size_t kMaxClasses = 10'000;
 
 struct SurveyOptions {
   // If it is not null, all its trainers must make the survey together. Each reads some of the
-  // files, or with `is_sharded` all of its own.
+  // files or row groups, or with `is_sharded` all of its own.
   TrainerGroup* group = nullptr;
   bool is_sharded = false;
 

@@ -48,8 +48,9 @@ class TableFile {
   virtual std::vector<int64_t> group_rows() = 0;
 
   // Begins to read at a group. `cell_columns` has, for each of `columns`, the position that its
-  // cells are to have, or -1 if it is not to be read.
-  virtual void start(size_t group, std::vector<int> cell_columns) = 0;
+  // cells are to have, or -1 if it is not to be read. With `uses_threads`, columns may be decoded
+  // side by side.
+  virtual void start(size_t group, std::vector<int> cell_columns, bool uses_threads) = 0;
 
   // Decodes some more rows and returns how many, which is 0 only at the end of the file.
   virtual int64_t read_batch() = 0;
