@@ -2,7 +2,7 @@ flotilla_add_folder(fleet
   PUBLIC_HEADERS
     distribute_transpiler.h fleet.h flotilla.h metrics.h progress.h role_maker.h strategy.h tools.h
     train.h
-  SUBFOLDERS rendezvous roles transpiler core job/records job/tools job/output job/train
+  SUBFOLDERS rendezvous roles transpiler core job/records job/tools job/output job/tuning job/train
   LIBRARIES absl::strings nlohmann_json::nlohmann_json
 )
 flotilla_link_include(flotilla.h flotilla.h)

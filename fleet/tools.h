@@ -28,6 +28,22 @@ struct Metrics {
   std::optional<double> rmse = {};      // For kSquared, in the label's own units.
   std::optional<double> mae = {};       // For kSquared, in the label's own units.
   std::optional<double> log_loss = {};  // For kLogistic and kSoftmax.
+
+  // What the best constant prediction gets on the same rows.
+  std::optional<double> constant_log_loss = {};
+  std::optional<double> constant_rmse = {};
+  std::optional<double> normalized_entropy = {};  // The log loss over the constant's.
+
+  // The rest are for kLogistic.
+  std::optional<double> predicted_over_observed = {};  // The mean prediction over the true rate.
+  std::optional<double> pr_auc = {};
+  std::optional<double> grouped_auc = {};    // With ScoreOptions::group.
+  std::optional<double> negative_rate = {};  // It is set if negative rows counted as more than one.
+
+  // With several labels, each has its own metrics, and those above are their means.
+  std::vector<Metrics> labels = {};
+  std::vector<Metrics> by = {};  // For each value of ScoreOptions::by, in order.
+  std::string name = {};         // In those two lists, the label's name or the value.
 };
 
 // Returns the text that `flotilla evaluate` prints.
@@ -44,6 +60,14 @@ struct ScoreOptions {
   // A column that is plainly not of the kind that was trained on is refused, unless one of these
   // names or globs matches it.
   std::vector<std::string> allow_drift = {};
+
+  // Only `evaluate` uses the rest.
+  std::string group = {};   // The column within whose values the grouped AUC ranks rows.
+  std::string by = {};      // The column for each of whose values the metrics are given too.
+  std::string weight = {};  // The column of weights. By default it is training's, if it is there.
+  // The share of their negatives that the rows have. If training had only a share, the default is
+  // that or 1, whichever fits the labels.
+  std::optional<double> negative_rate = {};
 };
 
 // One row's result. The references are valid only during the callback.

@@ -41,8 +41,14 @@ struct TrainOptions {
   std::optional<int64_t> warmup_steps = {};
   std::optional<double> initial_accumulator = {};
   double l2 = 0;
-  int64_t batch_size = 256;  // For each trainer.
-  int64_t epochs = 1;
+  std::optional<int64_t> batch_size = {};  // For each trainer.
+
+  // The most passes. Training stops sooner if the loss on the held-out rows stops improving. With 1
+  // epoch, with `keep_best` or with a `holdout` of 0, no row is held out and every pass is made.
+  std::optional<int64_t> epochs = {};
+  std::optional<double> holdout = {};  // The share of the rows. The default suits their number.
+  std::optional<bool> buckets = {};    // By default the numbers get buckets if that helps.
+  double negative_rate = 1;            // The share of the negative rows that `data` has.
   uint64_t seed = 0;
   bool no_shuffle = false;
   std::optional<int64_t> shuffle_buffer = {};  // In rows. By default it holds a few MiB.
@@ -69,6 +75,7 @@ struct TrainOptions {
   bool output_is_claimed = false;
 
   std::vector<std::string> allow_drift = {};  // As in ScoreOptions, for `eval_data`.
+  std::string group = {};                     // Likewise.
 };
 
 // The values that the options may have.
@@ -103,6 +110,10 @@ struct TrainSummary {
   std::optional<Metrics> eval = {};
   bool eval_is_held_out =
       true;  // It is false if a file was given both to train and to evaluate on.
+
+  // The quality on rows of the training data that were held out, if any were.
+  std::optional<Metrics> holdout = {};
+  bool found_signal = true;  // If it is false, the model predicts the base rate for every row.
 };
 
 // Returns the text of summary.json.
@@ -112,6 +123,7 @@ struct EpochSummary {
   int64_t epoch = 0;  // It counts from 1.
   double loss = 0;    // The mean training loss.
   std::optional<Metrics> eval = {};
+  std::optional<Metrics> holdout = {};
 };
 
 struct ProfileReport {

@@ -18,7 +18,8 @@ struct Prediction {
   double value = 0;        // The positive class's probability, the number, or that of `label`.
   std::string label = {};  // These two are for the softmax loss. The likeliest class,
   std::vector<double> probabilities = {};  // and each of the schema's classes.
-  // For a model of Paddle's, `probabilities` has all of the row's outputs, and `value` the first.
+  // With several labels, and for a model of Paddle's, `probabilities` has all of the row's outputs,
+  // and `value` the first.
 };
 
 // Scores raw rows with the same bits as `flotilla predict`, however they are grouped. Any number of

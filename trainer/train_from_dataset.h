@@ -37,6 +37,11 @@ struct PassOptions {
   double loss_sum = 0;  // The loss sum of the rows that `seek` leaves out, to count on from.
   Precision precision = Precision::kFull;
   std::vector<Place> places = {};  // Instead of `thread`, such as {CUDAPlace()}.
+
+  // Says that an earlier pass has trained on these rows, so tables do not count their ids again.
+  bool repeats_rows = false;
+  // Adds inputs that the dataset does not give to a copy of each batch, before it is run.
+  std::function<void(Batch&)> complete_batch = {};
 };
 
 // Runs the program on each batch of one pass. On a trainer it then waits for the others.

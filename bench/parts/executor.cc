@@ -54,7 +54,10 @@ class Stepper {
     const Program startup;
     const ProgramGuard guard(main_, startup);
     const ModelOptions options{.name = "dnn", .hidden = {64}, .min_count = 1};
-    Adagrad({.learning_rate = 0.02}).minimize(build_model(clicks.schema, options).loss);
+    const ReadyModel model = build_model(clicks.schema, options);
+    Adagrad({.learning_rate = 0.02})
+        .minimize(
+            layers::mean(layers::sigmoid_cross_entropy_with_logits(model.logits, model.label)));
     executor_.run(startup);
 
     std::vector<int64_t> ids(rows_per_slot);

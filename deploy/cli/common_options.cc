@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
 
 #include "flotilla/fleet/train.h"
 #include "flotilla/runtime/log_level.h"
@@ -47,14 +48,22 @@ void add_format_option(OptionParser& parser, SchemaOptions& schema) {
 
 void add_column_options(OptionParser& parser, SchemaOptions& schema) {
   parser.section("Columns (a COL is a name or a glob; others go by their type, or are categories)");
-  parser.one({"--label", "COL", "What to predict (default: the column called label or click)"},
-             set_text(schema.label));
+  parser.many({"--label", "COL,...", "What to predict (default: the column called label or click)"},
+              [&schema](const std::vector<std::string>& names) {
+                schema.label = absl::StrJoin(names, ",");
+              });
+  parser.one({"--weight", "COL", "How much each row counts"}, set_text(schema.weight));
   parser.list({"--dense", "COL,...", "Columns of numbers"}, schema.dense);
   parser.list({"--categorical", "COL,...", "Columns of categories, although they hold floats"},
               schema.categorical);
   parser.list({"--multi-valued", "COL,...", "Columns whose cells are lists of categories"},
               schema.multi_valued);
   parser.list({"--ignore", "COL,...", "Columns to leave out"}, schema.ignore);
+}
+
+void add_group(OptionParser& parser, std::string& column) {
+  parser.one({"--group", "COL", "Give the AUC within this column's values too, such as users"},
+             set_text(column));
 }
 
 void add_allow_drift(OptionParser& parser, std::vector<std::string>& columns) {

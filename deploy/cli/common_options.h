@@ -15,6 +15,7 @@ void add_paths(OptionParser& parser, const OptionSpec& spec, std::vector<std::st
 void add_format_option(OptionParser& parser, SchemaOptions& schema);
 void add_column_options(OptionParser& parser, SchemaOptions& schema);
 
+void add_group(OptionParser& parser, std::string& column);
 void add_allow_drift(OptionParser& parser, std::vector<std::string>& columns);
 
 void add_layout_options(OptionParser& parser, std::string& pipe_command, FileLayout& layout);

@@ -71,6 +71,15 @@ int run_predict(OptionParser& parser, const Arguments& arguments) {
 int run_evaluate(OptionParser& parser, const Arguments& arguments) {
   job::ScoreOptions options;
   add_scoring_options(parser, options);
+  parser.one({"--by", "COL", "Give the metrics for each of this column's values too"},
+             set_text(options.by));
+  add_group(parser, options.group);
+  parser.one(
+      {"--weight", "COL", "How much each row counts (default: training's column, if it is there)"},
+      set_text(options.weight));
+  parser.one({"--negative-rate", "R",
+              "The share of their negatives that the rows have (default: 1 or training's)"},
+             set_number(options.negative_rate, 1e-9, 1.0));
   if (parser.parse(arguments)) print_result(job::to_json(job::evaluate(options)));
   return kExitDone;
 }

@@ -16,12 +16,24 @@ void add_data_options(OptionParser& parser, job::TrainOptions& options) {
             {"--data", "PATH...", "Files, globs or folders to train on, plain or compressed"},
             options.data.paths);
   add_format_option(parser, schema);
-  add_paths(parser, {"--eval-data", "PATH...", "Held-out data, scored after each epoch"},
+  add_paths(parser,
+            {"--eval-data", "PATH...", "Test data, scored after each epoch and never trained on"},
             options.eval_data.paths);
   parser.flag("--data-sharded", "Each trainer has files of its own", options.data_sharded);
   add_reading_options(parser, options.data.pipe_command, options.max_bad_rows, schema.layout);
   add_allow_drift(parser, options.allow_drift);
+  parser.one({"--negative-rate", "R", "The share of the negative rows that --data has (default 1)"},
+             set_number(options.negative_rate, 1e-9, 1.0));
   add_column_options(parser, schema);
+  parser.list({"--cross", "A:B,...", "Add an id for each pair of these columns' values"},
+              schema.crosses);
+  parser.one(
+      {"--buckets", "WHEN", "Feed numbers as ids of their ranges too: auto (default), on or off"},
+      [&options](const std::string& text) {
+        const size_t choice = position_among({"auto", "on", "off"}, text);
+        options.buckets = choice == 0 ? std::nullopt : std::optional(choice == 1);
+      });
+  add_group(parser, options.group);
   parser.list({"--positive", "VALUE,...", "The positive labels; all others are then negative"},
               schema.positive);
   parser.list({"--classes", "VALUE,...", "For softmax (default: all that occur)"}, schema.classes);
@@ -35,8 +47,9 @@ void add_model_options(OptionParser& parser, job::TrainOptions& options,
   parser.one({"--model", "MODEL", listed(choices.models)}, set_choice(model.name, choices.models));
   parser.one({"--loss", "LOSS", "logistic (default), squared or softmax"},
              set_enum(options.schema.loss, choices.losses));
-  parser.one({"--embedding-dim", "D", "The width of the embeddings (default 16)"},
-             set_number<int64_t>(model.embedding_dim, 1, 4096));
+  parser.one(
+      {"--embedding-dim", "D", "The width of the embeddings (default 16, unless 64 does better)"},
+      set_number<int64_t>(model.embedding_dim, 1, 4096));
   parser.list({"--hidden", "N,...", "The sizes of the hidden layers (default 128,64)"}, hidden);
   parser.one({"--dtype", "TYPE", "float32 (default) or float64"},
              [&options](const std::string& text) {
@@ -45,7 +58,7 @@ void add_model_options(OptionParser& parser, job::TrainOptions& options,
              });
   parser.section("Tables");
   parser.one({"--min-count", "N",
-              "Sightings before an id gets a row (default 10 for embeddings, 1 for weights)"},
+              "Sightings before an id gets a row (default 1 for weights; chosen for embeddings)"},
              set_number<int64_t>(model.min_count, 0, kBillion));
   parser.one({"--admit-probability", "P",
               "The chance that each further sighting gives it one (default 1)"},
@@ -59,25 +72,27 @@ void add_model_options(OptionParser& parser, job::TrainOptions& options,
 }
 
 void add_training_options(OptionParser& parser, job::TrainOptions& options) {
-  parser.section("Training");
+  parser.section("Training (what is left out is chosen to suit the data)");
   parser.one({"--optimizer", "NAME", "adagrad (default), sgd, momentum, adam or ftrl"},
              set_choice(options.optimizer, job::train_choices().optimizers));
-  parser.one({"--learning-rate", "X",
-              "Default 0.05 for adagrad and ftrl, 0.01 for sgd and momentum, 0.001 for adam"},
-             set_number(options.learning_rate, 0.0, 1e6));
-  parser.one({"--warmup-steps", "K",
-              "Updates over which the rate rises from near 0 (default 30, or 0 for lr)"},
+  parser.one(
+      {"--learning-rate", "X", "One fixed rate for all parameters, such as 0.05 for adagrad"},
+      set_number(options.learning_rate, 0.0, 1e6));
+  parser.one({"--warmup-steps", "K", "Updates over which the rate rises from near 0"},
              set_number<int64_t>(options.warmup_steps, 0, kBillion));
-  parser.one({"--initial-accumulator", "X",
-              "For adagrad (default (0.5 / an update's rows)^2, or 0 for lr)"},
+  parser.one({"--initial-accumulator", "X", "Where adagrad's sums of squares start"},
              set_number(options.initial_accumulator, 0.0, 1e6));
   parser.one(
       {"--l2", "X", "Adds X times each weight that a step touches to its gradient (default 0)"},
       set_number(options.l2, 0.0, 1e6));
-  parser.one({"--batch-size", "B", "Rows in a step, for each trainer (default 256)"},
+  parser.one({"--batch-size", "B",
+              "Rows in a step, for each trainer (default 256, or fewer on small data)"},
              set_number<int64_t>(options.batch_size, 1, 100'000'000));
-  parser.one({"--epochs", "E", "Passes over the data (default 1)"},
+  parser.one({"--epochs", "E", "The most passes; 1 is one pass over every row"},
              set_number<int64_t>(options.epochs, 1, kBillion));
+  parser.one(
+      {"--holdout", "SHARE", "Of the rows, to decide when to stop; with 0, every pass is made"},
+      set_number(options.holdout, 0.0, 0.5));
   parser.one({"--seed", "N", "For initial values and the order of rows (default 0)"},
              set_number<uint64_t>(options.seed, 0, UINT64_MAX));
   parser.one({"--precision", "TYPE", "Of matrix products in training: f32 (default), bf16 or tf32"},

@@ -112,6 +112,7 @@ struct PoolRowsKernel : Kernel {
 // Computes a table's gradient. Each of the distinct Ids gets the sum of the rows of the gradients X
 // that the matching Index sends to it. A gradient that comes from pool_rows has a row for each
 // example, and the attribute "columns" says at which column this table's part of the row starts.
+// With "repeats_rows", the examples have been trained on before, and give their ids no sightings.
 template <typename Device, typename T>
 struct ScatterRowsKernel : Kernel {
   explicit ScatterRowsKernel(const KernelContext& context)
@@ -119,7 +120,8 @@ struct ScatterRowsKernel : Kernel {
         gradients(context.inputs("X")),
         columns(attr(context.op, "columns", Shape(gradients.size(), kNotPooled))),
         out(context.value(name_in(context.op.outputs, "Out"), VarKind::kSparseRows).rows),
-        width(context.output_desc("Out").shape[1]) {
+        width(context.output_desc("Out").shape[1]),
+        sightings(attr(context.op, "repeats_rows", false) ? 0 : 1) {
     const Names& names = names_in(context.op.inputs, "Index");
     if (names.size() != gradients.size() || columns.size() != gradients.size())
       fail_argument("each gradient needs one index and one column");
@@ -144,7 +146,7 @@ struct ScatterRowsKernel : Kernel {
         fail_argument("{} has no {} columns from {} on", describe(*gradients[i]), width, column);
       parts.push_back({from + column, stride, is_pooled, index.bags(ids.size()), examples});
       for (const int64_t at : index.tensor().values<int64_t>()) {
-        if (at >= 0) ++counts[at];
+        if (at >= 0) counts[at] += sightings;
       }
     }
     Device::template scatter<T>(parts, ids.size(), width,
@@ -157,6 +159,7 @@ struct ScatterRowsKernel : Kernel {
   std::vector<RowIndex> indices;
   SparseRows& out;
   int64_t width;
+  int64_t sightings;
   std::vector<ScatteredRows<T>> parts;
 };
 

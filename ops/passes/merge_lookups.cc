@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/registry/gradient_context.h"
 #include "flotilla/runtime/registry/op_registry.h"
 
@@ -140,6 +141,7 @@ class LookupMerger {
         .role = OpRole::kBackward};
     for (const size_t at : group.gradients) {
       scatter.inputs["X"].push_back(name_in(original_.ops[at].inputs, "Out@GRAD"));
+      if (attr(original_.ops[at], "repeats_rows", false)) scatter.attrs["repeats_rows"] = true;
       replacements_[at].clear();
       if (at != last) dropped_gradients_.insert(name_in(original_.ops[at].outputs, "W@GRAD"));
     }
@@ -180,5 +182,14 @@ class LookupMerger {
 }  // namespace
 
 void merge_lookups(BlockDesc& block) { LookupMerger(block).merge(); }
+
+Program without_sightings(const Program& program) {
+  const Program copy = program.clone();
+  for (OpDesc& op : ProgramAccess::edit(copy).blocks.front().ops) {
+    if (op.type == "lookup_table_grad" || op.type == "scatter_rows")
+      op.attrs["repeats_rows"] = true;
+  }
+  return copy;
+}
 
 }  // namespace flotilla

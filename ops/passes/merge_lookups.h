@@ -1,5 +1,6 @@
 #pragma once
 
+#include "flotilla/runtime/program.h"
 #include "flotilla/runtime/program/program_desc.h"
 
 namespace flotilla {
@@ -15,5 +16,9 @@ namespace flotilla {
 // up next to each other, so one round trip to the servers can serve them all. Running the pass a
 // second time changes nothing.
 void merge_lookups(BlockDesc& block);
+
+// Returns a copy of a training program whose steps give their ids no sightings. It is for rows that
+// have been trained on before.
+Program without_sightings(const Program& program);
 
 }  // namespace flotilla

@@ -51,6 +51,7 @@ void check_shrink(const ShrinkOptions& options) {
 // Counts the sightings of an id that has no row. Returns its new row, or null if the limits do not
 // admit it yet.
 std::byte* SparseTable::admit(int64_t id, int64_t sightings) {
+  if (sightings == 0 && !admits_all()) return nullptr;
   PendingIds& pending = pending_[shard_of_id(id)];
   const uint32_t total =
       limits_.min_count > 1 ? pending.add(id, sightings) : saturating_add(0, sightings);

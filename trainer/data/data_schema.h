@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -52,8 +53,9 @@ struct SchemaOptions {
   // csv, tsv, jsonl, parquet, arrow, criteo, libsvm, libfm, multislot or slot. By default it is
   // what the files' names say, or else csv.
   std::string format = {};
-  std::string label = {};               // By default the label is the column called label or click.
-  std::vector<std::string> dense = {};  // The columns that hold numbers.
+  // By default the label is the column called label or click. Several have commas between them.
+  std::string label = {};
+  std::vector<std::string> dense = {};         // The columns that hold numbers.
   std::vector<std::string> ignore = {};        // The columns to leave out.
   std::vector<std::string> multi_valued = {};  // The columns that hold lists of categories.
 
@@ -70,6 +72,10 @@ struct SchemaOptions {
   DataType dtype = kFloat32;
   std::vector<std::string> categorical =
       {};  // The columns that are categories, whatever their type.
+
+  std::string weight = {};  // The column that says how much each row counts.
+  // Each has the form A:B, and adds a slot with an id for each pair of those columns' values.
+  std::vector<std::string> crosses = {};
 };
 
 // The variables that a schema's batches feed.
@@ -78,17 +84,22 @@ struct SchemaInputs {
     std::string column;
     Variable ids;  // Of shape [-1, 1], with any number of ids for each example.
     std::optional<Variable> values = {};  // The ids' weights, if the column has any.
+    int generation = 0;                   // It is higher for a slot that a later day added.
   };
 
-  // The label has the shape [-1, 1]. It is 0 or 1 for kLogistic, a standardised number for
-  // kSquared, and the int64 position of a class for kSoftmax.
+  // The label has the shape [-1, the number of labels]. It is 0 or 1 for kLogistic, a standardised
+  // number for kSquared, and the int64 position of a class for kSoftmax.
   Variable label;
 
   // If a row has n numbers, this has the shape [-1, 2 n]. It holds each number and that number's
   // signed logarithm, both standardised.
   std::optional<Variable> dense = {};
   std::vector<Slot> slots = {};
-  std::vector<Variable> all = {};  // Every variable except the label.
+  std::vector<Variable> all = {};  // Every variable except the label and the weight.
+
+  std::optional<Variable> weight = {};       // Of shape [-1, 1], if the rows have weights.
+  std::optional<Variable> buckets = {};      // Like a slot's ids, if the numbers have buckets.
+  std::map<int, Variable> later_dense = {};  // Like `dense`, for each later generation of numbers.
 };
 
 // Describes how rows become batches: the format, the columns, and their roles and scaling.
@@ -119,9 +130,11 @@ class DataSchema {
   DataType dtype() const;
   std::vector<std::string> classes() const;  // Empty unless the loss is kSoftmax.
 
-  // For kSquared, a label y is fed as (y - mean) / deviation.
-  double label_mean() const;
-  double label_deviation() const;
+  std::vector<std::string> labels() const;  // The names of the labels' columns.
+
+  // For kSquared, the label y of this position in `labels` is fed as (y - mean) / deviation.
+  double label_mean(int position = 0) const;
+  double label_deviation(int position = 0) const;
 
  private:
   friend struct SchemaAccess;

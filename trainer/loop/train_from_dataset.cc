@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/ops/passes/merge_lookups.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/parallel_executor.h"
@@ -44,11 +45,12 @@ bool is_sum_over_examples(const Variable& variable) {
 PassSummary train_from_dataset(const Program& program, Dataset& dataset,
                                const PassOptions& options) {
   check_options(options);
-  ParallelExecutor executor({.main_program = program,
-                             .scope = options.scope.value_or(global_scope()),
-                             .num_places = options.thread,
-                             .precision = options.precision,
-                             .places = options.places});
+  ParallelExecutor executor(
+      {.main_program = options.repeats_rows ? without_sightings(program) : program,
+       .scope = options.scope.value_or(global_scope()),
+       .num_places = options.thread,
+       .precision = options.precision,
+       .places = options.places});
   const std::shared_ptr<ParameterService> service = service_of(executor.scope());
   const Block block = program.global_block();
   const auto is_unused = [&](const Feed::value_type& input) { return !block.has_var(input.first); };
@@ -60,10 +62,12 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
 
   PassSummary summary = dataset.for_each_batch([&](const Batch& batch) {
     if (!has_unused) has_unused = std::ranges::any_of(batch.feed, is_unused);
-    Feed used;
-    if (*has_unused) std::erase_if(used = batch.feed, is_unused);
+    std::optional<Batch> changed;
+    if (options.complete_batch || *has_unused) changed = batch;
+    if (options.complete_batch) options.complete_batch(*changed);
+    if (*has_unused) std::erase_if(changed->feed, is_unused);
     const std::vector<Tensor> fetched =
-        executor.run(options.fetch_list, *has_unused ? used : batch.feed);
+        executor.run(options.fetch_list, changed ? changed->feed : batch.feed);
     own.rows += batch.rows;
     if (!fetched.empty() && fetched.front().size() == 1)
       own.loss_sum += fetched.front().item() * static_cast<double>(is_loss_a_sum ? 1 : batch.rows);

@@ -116,17 +116,21 @@ std::vector<const SparseTable*> tables_of(const InferenceModel& network) {
   return tables;
 }
 
-std::vector<Prediction> predictions_in(const Tensor& output,
-                                       const std::vector<std::string>& classes) {
-  const int64_t width = std::max<int64_t>(std::ssize(classes), 1);
+std::vector<Prediction> predictions_in(const Tensor& output, const DataSchema& schema) {
+  const std::vector<std::string> classes = schema.classes();
+  const int64_t width = std::max(output_count(SchemaAccess::of(schema)), 1);
   expect_tensor(output, output.dtype(), {kUnknownDim, width}, "the model's output");
   std::vector<Prediction> predictions(row_count(output));
   with_float_type(output.dtype(), [&]<typename T>(T) {
     const T* row = data<T>(output);
     for (Prediction& prediction : predictions) {
       const T* highest = std::max_element(row, row + width);
-      prediction.value = *highest;
-      if (!classes.empty()) prediction = {*highest, classes[highest - row], {row, row + width}};
+      prediction.value = *row;
+      if (width > 1) prediction.probabilities.assign(row, row + width);
+      if (!classes.empty()) {
+        prediction.value = *highest;
+        prediction.label = classes[highest - row];
+      }
       row += width;
     }
   });
@@ -135,7 +139,7 @@ std::vector<Prediction> predictions_in(const Tensor& output,
 
 Scorer::Scorer(const TrainedModel& model)
     : network_(model.network),
-      classes_(model.schema.classes()),
+      schema_(model.schema),
       is_raw_(model.is_raw),
       gives_probabilities_(label_column(SchemaAccess::of(model.schema)) &&
                            model.schema.loss() != Loss::kSquared),
@@ -161,7 +165,7 @@ std::vector<Prediction> Scorer::score(std::span<const Row> rows) {
     }
     const Tensor& output = outputs.at(0);
     if (gives_probabilities_) expect_probabilities(output);
-    std::ranges::move(predictions_in(output, classes_), std::back_inserter(all));
+    std::ranges::move(predictions_in(output, schema_), std::back_inserter(all));
   }
   all.resize(rows.size());
   return all;

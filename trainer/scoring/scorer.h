@@ -26,8 +26,7 @@ DataSchema load_schema(const std::filesystem::path& folder);
 std::vector<const SparseTable*> tables_of(const InferenceModel& network);
 
 // Makes a prediction from each row of a model's output.
-std::vector<Prediction> predictions_in(const Tensor& output,
-                                       const std::vector<std::string>& classes);
+std::vector<Prediction> predictions_in(const Tensor& output, const DataSchema& schema);
 
 // Scores rows with a model, so that a row's bits do not depend on the rows that come with it. Use a
 // Scorer from one thread at a time.
@@ -43,7 +42,7 @@ class Scorer {
 
  private:
   InferenceModel network_;
-  std::vector<std::string> classes_;
+  DataSchema schema_;
   bool is_raw_;
   bool gives_probabilities_;
   BatchBuilder builder_;

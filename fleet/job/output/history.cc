@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "flotilla/fleet/job/output/event_file.h"
 #include "flotilla/fleet/job/records/records.h"
 
 namespace flotilla::job {
@@ -34,12 +35,12 @@ bool is_valid_line(const Json& record) {
 
 }  // namespace
 
-History::History(OutputFolder folder, ReportSubject subject, int64_t epochs, int64_t epoch_rows,
+History::History(OutputFolder folder, ReportSubject subject, int64_t epochs, double epoch_rows,
                  std::function<void(const Progress&)> on_progress)
     : folder_(std::move(folder)),
       subject_(std::move(subject)),
       epochs_(epochs),
-      job_rows_(static_cast<double>(epochs) * static_cast<double>(epoch_rows)),
+      job_rows_(static_cast<double>(epochs) * epoch_rows),
       on_progress_(std::move(on_progress)) {
   report_progress(Progress::Event::kBaseline, {});
 }
@@ -59,6 +60,7 @@ void History::resume(const ResumePoint& point, const OutputFolder& fallback,
     if (!eval_data.empty() && record.value("eval_data", Json(eval_data)) != eval_data) {
       record.erase("eval");
       record.erase("eval_data");
+      record.erase("curves");
     }
     if (record["kind"] == "progress" ? record["seconds"] <= latest : record["epoch"] < epoch_)
       records_.push_back(std::move(record));
@@ -73,7 +75,7 @@ void History::begin_epoch(int64_t epoch, double seconds) {
                                     std::chrono::duration<double>(seconds));
 }
 
-void History::record_step(double rows, double loss_sum) {
+void History::record_step(double rows, double loss_sum, std::optional<double> holdout_loss) {
   const Totals now = totals_with(rows, loss_sum);
   if (steps_to_settle_ != 0) {
     --steps_to_settle_;
@@ -81,9 +83,10 @@ void History::record_step(double rows, double loss_sum) {
     report_progress(Progress::Event::kBaseline, now);
     return;
   }
-  if (records_.empty() || now.examples - last_point_.examples >= job_rows_ / kPointsPerJob ||
+  if (records_.empty() || holdout_loss ||
+      now.examples - last_point_.examples >= job_rows_ / kPointsPerJob ||
       now.seconds - last_point_.seconds >= kMostSecondsBetweenPoints)
-    record_point(now);
+    record_point(now, holdout_loss);
   report_progress(Progress::Event::kStep, now);
 }
 
@@ -101,17 +104,21 @@ void History::end_training(double rows, double loss_sum) {
   report_progress(Progress::Event::kPassEnd, earlier_);
 }
 
-void History::record_epoch(const proto::EpochRecord& record) {
+void History::record_epoch(const proto::EpochRecord& record, const EpochDetails& details) {
   Json whole = {{"kind", "epoch"},
                 {"epoch", epoch_},
                 {"examples", static_cast<int64_t>(earlier_.examples)},
                 {"seconds", earlier_.seconds}};
   whole.update(epoch_json(record));
+  if (details.holdout_loss) whole["holdout_loss"] = *details.holdout_loss;
+  if (!details.curves.is_null()) whole["curves"] = details.curves;
+  for (const proto::Contribution& contribution : details.contributions)
+    whole["contributions"].push_back(message_json(contribution));
   append(std::move(whole));
 }
 
-void History::finish() {
-  write_report(/*is_final=*/true);
+void History::finish(const proto::EpochRecord& kept) {
+  write_report(&kept);
   report_progress(Progress::Event::kJobEnd, earlier_);
 }
 
@@ -119,9 +126,10 @@ void History::report_progress(Progress::Event event, const Totals& done) const {
   if (on_progress_) on_progress_({event, std::min(epoch_, epochs_), epochs_, job_rows_, done});
 }
 
-void History::write_report(bool is_final) {
+// Until the job has finished, no epoch is known to be kept.
+void History::write_report(const proto::EpochRecord* kept) {
   write_whole_file(folder_.report_path(),
-                   with_unfinished_notice(report_html(subject_, records_), !is_final));
+                   with_unfinished_notice(report_html(subject_, records_, kept), kept == nullptr));
   last_report_ = Clock::now();
 }
 
@@ -130,16 +138,18 @@ Totals History::totals_with(double rows, double loss_sum) const {
           earlier_.seconds + std::chrono::duration<double>(Clock::now() - epoch_start_).count()};
 }
 
-void History::record_point(const Totals& now) {
+void History::record_point(const Totals& now, std::optional<double> holdout_loss) {
   const double rows = now.examples - last_point_.examples;
   if (rows <= 0) return;
   const Totals last = std::exchange(last_point_, now);
-  append({{"kind", "progress"},
-          {"epoch", epoch_},
-          {"examples", static_cast<int64_t>(now.examples)},
-          {"seconds", now.seconds},
-          {"loss", (now.loss_sum - last.loss_sum) / rows},
-          {"examples_per_second", rows / (now.seconds - last.seconds)}});
+  Json point = {{"kind", "progress"},
+                {"epoch", epoch_},
+                {"examples", static_cast<int64_t>(now.examples)},
+                {"seconds", now.seconds},
+                {"loss", (now.loss_sum - last.loss_sum) / rows},
+                {"examples_per_second", rows / (now.seconds - last.seconds)}};
+  if (holdout_loss) point["holdout_loss"] = *holdout_loss;
+  append(std::move(point));
 }
 
 void History::open_file() {
@@ -147,14 +157,22 @@ void History::open_file() {
   for (const Json& record : records_) text += json_text(record, -1);
   write_whole_file(folder_.history_path(), text);
   file_ = std::make_unique<File>(folder_.history_path(), O_WRONLY | O_APPEND);
+
+  std::string events = event_file_head();
+  for (const Json& record : records_) events += event_bytes(record);
+  make_folders(folder_.events_path());
+  write_whole_file(folder_.events_path() / kEventFile, events);
+  events_ = std::make_unique<File>(folder_.events_path() / kEventFile, O_WRONLY | O_APPEND);
 }
 
 void History::append(Json record) {
   if (!file_) open_file();
   const std::string line = json_text(record, -1);
   file_->write(std::as_bytes(std::span(line)));
+  const std::string event = event_bytes(record);
+  events_->write(std::as_bytes(std::span(event)));
   records_.push_back(std::move(record));
-  if (Clock::now() - last_report_ >= kReportPeriod) write_report(/*is_final=*/false);
+  if (Clock::now() - last_report_ >= kReportPeriod) write_report(nullptr);
 }
 
 }  // namespace flotilla::job

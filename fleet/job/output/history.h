@@ -10,13 +10,20 @@
 
 namespace flotilla::job {
 
-// Trainer 0's account of the whole job. It reports progress, and writes metrics.jsonl and
-// report.html.
+// What the report shows of an epoch, beyond its record.
+struct EpochDetails {
+  Json curves;  // See Evaluation::curves. They are of the evaluation data, if there is any.
+  std::optional<double> holdout_loss;  // As training reports its own.
+  std::vector<proto::Contribution> contributions;
+};
+
+// Trainer 0's account of the whole job. It reports progress, and writes metrics.jsonl,
+// report.html and TensorBoard's events.
 class History {
  public:
   // The files go into `folder`. `epoch_rows` counts the rows of all trainers. `on_progress` may be
   // empty.
-  History(OutputFolder folder, ReportSubject subject, int64_t epochs, int64_t epoch_rows,
+  History(OutputFolder folder, ReportSubject subject, int64_t epochs, double epoch_rows,
           std::function<void(const Progress&)> on_progress);
 
   // Takes up an earlier run's metrics.jsonl, from this history's folder or else from `fallback`.
@@ -28,13 +35,13 @@ class History {
   void begin_epoch(int64_t epoch, double seconds);
 
   // Both take the epoch's sums so far, over all trainers. The second stops the clock.
-  void record_step(double rows, double loss_sum);
+  void record_step(double rows, double loss_sum, std::optional<double> holdout_loss);
   void end_training(double rows, double loss_sum);
 
-  void record_epoch(const proto::EpochRecord& record);
+  void record_epoch(const proto::EpochRecord& record, const EpochDetails& details);
 
-  // Writes the final report.
-  void finish();
+  // Writes the final report, which is of the epoch whose model is kept.
+  void finish(const proto::EpochRecord& kept);
 
   // Returns the sums of the training passes that have ended.
   const Totals& totals() const { return earlier_; }
@@ -44,10 +51,10 @@ class History {
 
   Totals totals_with(double rows, double loss_sum) const;
   void report_progress(Progress::Event event, const Totals& done) const;
-  void record_point(const Totals& now);
+  void record_point(const Totals& now, std::optional<double> holdout_loss = std::nullopt);
   void append(Json record);
   void open_file();
-  void write_report(bool is_final);
+  void write_report(const proto::EpochRecord* kept);
 
   OutputFolder folder_;
   ReportSubject subject_;
@@ -55,6 +62,7 @@ class History {
   double job_rows_;
   std::function<void(const Progress&)> on_progress_;
   std::unique_ptr<File> file_;
+  std::unique_ptr<File> events_;
   std::vector<Json> records_;  // The lines of metrics.jsonl.
   int64_t epoch_ = 1;
   Clock::time_point epoch_start_;

@@ -56,38 +56,77 @@ std::vector<ChartPoint> thinned(const std::vector<ChartPoint>& points) {
   return means;
 }
 
+// Maps values to places in the picture.
+struct Frame {
+  double x_of(double x) const { return kLeft + across.share(x) * (kRight - kLeft); }
+  double y_of(double y) const { return kBottom - up.share(y) * (kBottom - kTop); }
+
+  Axis across;
+  Axis up;
+};
+
+Frame frame_for(const Chart& chart, const std::vector<ChartPoint>& points) {
+  const auto [lowest, highest] = std::ranges::minmax(points, {}, &ChartPoint::y);
+  const double right = std::ranges::max(points, {}, &ChartPoint::x).x;
+  if (!chart.has_diagonal)
+    return {Axis(0, right, 1), Axis(chart.starts_at_zero ? 0 : lowest.y, highest.y, 0)};
+  const Axis both(0, std::max(right, highest.y), 0);
+  return {both, both};
+}
+
+std::string axes_svg(const Frame& frame, bool has_diagonal) {
+  std::string marks;
+  for (int i = 0; i <= frame.up.steps(); ++i) {
+    marks += fmt::format(
+        R"(<line x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/><text x="{0}" y="{2:.1f}" dx="-6" dy="4" text-anchor="end">{3}</text>)",
+        kLeft, kRight, frame.y_of(frame.up.tick(i)), short_number(frame.up.tick(i)));
+  }
+  for (int i = 0; i <= frame.across.steps(); ++i) {
+    marks += fmt::format(R"(<text x="{:.1f}" y="218" text-anchor="middle">{}</text>)",
+                         frame.x_of(frame.across.tick(i)), short_number(frame.across.tick(i)));
+  }
+  if (has_diagonal) {
+    marks += fmt::format(R"(<line class="diagonal" x1="{}" y1="{}" x2="{}" y2="{}"/>)", kLeft,
+                         kBottom, kRight, kTop);
+  }
+  return marks;
+}
+
+std::string line_svg(const Frame& frame, const std::vector<ChartPoint>& points) {
+  std::string corners;
+  std::string dots;
+  for (const ChartPoint& point : points) {
+    corners += fmt::format("{:.1f},{:.1f} ", frame.x_of(point.x), frame.y_of(point.y));
+    if (points.size() > kMostDots) continue;
+    dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3"><title>{:.5g}</title></circle>)",
+                        frame.x_of(point.x), frame.y_of(point.y), point.y);
+  }
+  return fmt::format(R"(<polyline points="{}"/>{})", corners, dots);
+}
+
 }  // namespace
 
 std::string chart_html(const Chart& chart) {
-  const std::vector<ChartPoint> points = thinned(chart.points);
-  if (points.empty()) return "";
-  const auto [lowest, highest] = std::ranges::minmax(points, {}, &ChartPoint::y);
-  const Axis across(0, points.back().x, 1);
-  const Axis up(chart.starts_at_zero ? 0 : lowest.y, highest.y, 0);
-  const auto x_of = [&](double x) { return kLeft + across.share(x) * (kRight - kLeft); };
-  const auto y_of = [&](double y) { return kBottom - up.share(y) * (kBottom - kTop); };
-
-  std::string marks;
-  for (int i = 0; i <= up.steps(); ++i) {
-    marks += fmt::format(
-        R"(<line x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/><text x="{0}" y="{2:.1f}" dx="-6" dy="4" text-anchor="end">{3}</text>)",
-        kLeft, kRight, y_of(up.tick(i)), short_number(up.tick(i)));
-  }
-  for (int i = 0; i <= across.steps(); ++i) {
-    marks += fmt::format(R"(<text x="{:.1f}" y="218" text-anchor="middle">{}</text>)",
-                         x_of(across.tick(i)), short_number(across.tick(i)));
-  }
-  std::string line;
-  for (const ChartPoint& point : points) {
-    line += fmt::format("{:.1f},{:.1f} ", x_of(point.x), y_of(point.y));
-    if (points.size() > kMostDots) continue;
-    marks += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3"><title>{:.5g}</title></circle>)",
-                         x_of(point.x), y_of(point.y), point.y);
+  std::vector<ChartPoint> all;
+  for (const ChartLine& line : chart.lines)
+    std::ranges::copy(thinned(line.points), std::back_inserter(all));
+  if (all.empty()) return "";
+  const Frame frame = frame_for(chart, all);
+  std::string marks = axes_svg(frame, chart.has_diagonal);
+  for (size_t i = 0; i < chart.lines.size(); ++i) {
+    marks += i == 0 ? "<g>" : R"(<g class="second">)";
+    marks += line_svg(frame, thinned(chart.lines[i].points));
+    if (chart.lines.size() > 1) {
+      marks +=
+          fmt::format(R"(<circle cx="{0}" cy="232" r="4"/><text x="{0}" dx="8" y="236">{1}</text>)",
+                      i == 0 ? kLeft : kRight - 60, chart.lines[i].name);
+    }
+    marks += "</g>";
   }
   return fmt::format(
-      R"(<figure><figcaption>{0}</figcaption><svg viewBox="0 0 420 240" role="img" aria-label="{0}">{1}<polyline points="{2}"/><text x="230" y="236" text-anchor="middle">{3}</text></svg></figure>)"
+      R"(<figure><figcaption>{0}</figcaption><svg viewBox="0 0 420 240" role="img" aria-label="{0}">{1}<text x="230" y="236" text-anchor="middle">{2}</text></svg><small>{3}</small></figure>)"
       "\n",
-      chart.title, marks, line, chart.x_name);
+      chart.title, marks, chart.x_name, chart.note);
 }
 
 }  // namespace flotilla::job

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include <sstream>
+#include "flotilla/fleet/job/output/event_file.h"
 #include "flotilla/fleet/job/output/report.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/pserver/checkpoint/folder_storage.h"
@@ -67,6 +68,7 @@ bool OutputFolder::has_whole_state() const {
 }
 
 void OutputFolder::claim() {
+  if (lock_) return;
   refuse_newer_checkpoints(checkpoints_path());
   expect_usable_file_system(path_);
   lock_ = std::make_unique<FolderLock>(path_);
@@ -94,6 +96,7 @@ void OutputFolder::finish(const Json& job, const OutputFolder& draft, const Outp
   write_whole_file(path_ / kJobFile, json_text(job));
   move_into_place(draft.history_path(), history_path());
   move_into_place(draft.report_path(), report_path());
+  move_into_place(draft.events_path() / kEventFile, events_path() / kEventFile);
   move_into_place(kept.model_path() / kModelFile, model_path() / kModelFile);
   move_into_place(new_state, state_path() / kPersistablesFile);
   record_summary(summary);

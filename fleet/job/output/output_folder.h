@@ -24,6 +24,8 @@ class OutputFolder {
   std::filesystem::path profile_path() const { return path_ / "profile"; }
   std::filesystem::path history_path() const { return path_ / "metrics.jsonl"; }
   std::filesystem::path report_path() const { return path_ / "report.html"; }
+  std::filesystem::path events_path() const { return path_ / "tensorboard"; }
+  std::filesystem::path search_path() const { return path_ / "search.json"; }
 
   // A launcher leaves the schema and the job's identity here for the processes that it starts.
   std::filesystem::path handoff_path() const { return path_ / ".launch.json"; }

@@ -20,7 +20,7 @@ MainMetric main_metric_of(const proto::EpochRecord& record) {
 // scored on the same rows.
 bool is_worse_epoch(const proto::EpochRecord& one, const proto::EpochRecord& other) {
   return one.has_eval() && other.has_eval() &&
-         main_metric_of(one).is_worse_than(main_metric_of(other));
+         main_metric_of(one).value > main_metric_of(other).value;
 }
 
 }  // namespace
@@ -30,6 +30,7 @@ OutputWriter::OutputWriter(const Run& run, const ReportSubject& subject, Model m
       output_(run.output),
       identity_(subject.job),
       is_held_out_(subject.is_held_out),
+      is_watched_(run.is_watched),
       state_(run.resume.state),
       eval_data_(run.eval_data),
       model_(std::move(model)) {
@@ -55,7 +56,7 @@ OutputWriter::OutputWriter(const Run& run, const ReportSubject& subject, Model m
     write_whole_file(draft.history_path(), "");
   const bool uses_draft = output_.holds_a_result() || exists(draft.history_path());
   history_ = std::make_unique<History>(OutputFolder((uses_draft ? draft : output_).path()), subject,
-                                       options_.epochs, run.epoch_rows, run.control.on_progress);
+                                       run.epochs, run.epoch_rows, run.control.on_progress);
   if (is_resumed) history_->resume(run.resume, output_, eval_data_);
 
   kept_ = std::make_unique<KeptModel>(draft);
@@ -79,9 +80,11 @@ void OutputWriter::adopt_best_model(const ResumePoint& resume) {
   if (has_model && has_state) {
     kept_->replace(best, [](const OutputFolder&) {});
   } else if (best.epoch() == resume.finished_epochs && !resume.is_within_epoch()) {
-    kept_->replace(best, model_.save);
+    keep(best);
   } else if (has_state) {
-    kept_->replace(best, [&](const OutputFolder& folder) { model_.remake(output_, folder); });
+    kept_->replace(best, [&](const OutputFolder& folder) {
+      model_.remake(output_, folder, best.is_constant());
+    });
   } else if (has_model) {
     kept_->replace(best, [](const OutputFolder&) {});
     log(LogLevel::kWarning,
@@ -100,7 +103,9 @@ void OutputWriter::adopt_best_model(const ResumePoint& resume) {
 
 // The held-out rows may have changed since the kept model was scored.
 void OutputWriter::score_kept_model_again() {
-  if (!kept_->exists() || is_current(kept_->record())) return;
+  // Only a saved model's rows can be grouped.
+  const bool lacks_groups = !options_.group.empty() && !kept_->record().eval().has_grouped_auc();
+  if (!kept_->exists() || (is_current(kept_->record()) && !lacks_groups)) return;
   const OutputFolder saved = kept_->folder();
   proto::EpochRecord record = kept_->record();
   if (const auto metrics =
@@ -121,37 +126,48 @@ void OutputWriter::score_kept_model_again() {
   }
 }
 
-void OutputWriter::end_epoch(proto::EpochRecord record) {
+void OutputWriter::end_epoch(proto::EpochRecord record, const EpochDetails& details, bool is_best) {
   record.set_eval_data(eval_data_);
-  history_->record_epoch(record);
+  history_->record_epoch(record, details);
   record.clear_trainers();
-  if (is_current(state_.previous()) && is_worse_epoch(record, state_.previous())) {
+  if (!identity_.contains("holdout") && is_current(state_.previous()) &&
+      is_worse_epoch(record, state_.previous())) {
     log(LogLevel::kWarning, "{} {} is worse than the {:.5f} of the epoch before{}",
         evaluation_word(is_held_out_), main_metric_of(record).text(),
         main_metric_of(state_.previous()).value,
         options_.keep_best ? ""
-                           : "; if it is overfitting, train for fewer epochs or pass --keep-best");
+                           : "; if it is overfitting, leave out --holdout 0, or pass --keep-best");
   }
-  if (options_.keep_best) keep_if_best(record);
+  if (options_.keep_best || is_watched_) keep_if_best(record, is_best);
   *state_.mutable_previous() = std::move(record);
 }
 
 // After a crash an epoch may be judged again, when the servers have long moved on from it. It must
 // then be strictly better to replace the model that was kept.
-void OutputWriter::keep_if_best(const proto::EpochRecord& record) {
+void OutputWriter::keep_if_best(const proto::EpochRecord& record, bool is_best) {
   const proto::EpochRecord& best = kept_->record();
   const bool is_judged_again = kept_->exists() && best.epoch() >= record.epoch();
-  if (is_judged_again ? is_worse_epoch(best, record) : !is_worse_epoch(record, best))
-    kept_->replace(record, model_.save);
+  if (!is_watched_) {
+    is_best = is_judged_again ? is_worse_epoch(best, record) : !is_worse_epoch(record, best);
+  } else if (is_judged_again) {
+    is_best = MainMetric(metrics_from(record.holdout())).value <
+              MainMetric(metrics_from(best.holdout())).value;
+  }
+  if (is_best || !kept_->exists()) keep(record);
   *state_.mutable_best() = kept_->record();
 }
 
+void OutputWriter::keep(const proto::EpochRecord& record) {
+  kept_->replace(record,
+                 [&](const OutputFolder& folder) { model_.save(folder, record.is_constant()); });
+}
+
 TrainSummary OutputWriter::finish(int64_t restarts) {
-  if (!options_.keep_best || !kept_->exists()) kept_->replace(state_.previous(), model_.save);
+  if (!(options_.keep_best || is_watched_) || !kept_->exists()) keep(state_.previous());
   if (!eval_data_.empty()) score_kept_model_again();
   const proto::EpochRecord& kept = kept_->record();
   const Totals totals = history_->totals();
-  history_->finish();
+  history_->finish(kept);
   history_.reset();
   TrainSummary summary{.examples = static_cast<int64_t>(totals.examples),
                        .train_seconds = totals.seconds,
@@ -162,16 +178,28 @@ TrainSummary OutputWriter::finish(int64_t restarts) {
                        .tables = table_sizes_of(kept),
                        .eval = metrics_of(kept),
                        .eval_is_held_out = is_held_out_};
+  if (kept.has_holdout()) summary.holdout = metrics_from(kept.holdout());
+  summary.found_signal = !kept.is_constant();
   output_.finish(identity_, output_.draft(state_.run()), kept_->folder(), summary);
   if (options_.overwrite && options_.no_checkpoints) output_.discard_checkpoints();
+  announce(summary);
+  return summary;
+}
+
+void OutputWriter::announce(const TrainSummary& summary) const {
   log(LogLevel::kInfo, "trained on {} examples in {:.1f} s ({} a second)",
-      with_commas(totals.examples), totals.seconds, with_commas(summary.examples_per_second));
-  log(LogLevel::kInfo, "the model of epoch {}{} is in {}; see {}", kept.epoch(),
-      kept.has_eval()
-          ? fmt::format(", with {} {},", evaluation_word(is_held_out_), main_metric_of(kept).text())
+      with_commas(static_cast<double>(summary.examples)), summary.train_seconds,
+      with_commas(summary.examples_per_second));
+  if (!summary.found_signal) {
+    log(LogLevel::kWarning,
+        "training found no signal: on held-out rows the model did no better than a constant, so it "
+        "predicts the base rate for every row");
+  }
+  log(LogLevel::kInfo, "the model of epoch {}{} is in {}; see {}", summary.model_epoch,
+      summary.eval
+          ? fmt::format(", with {} {},", evaluation_word(is_held_out_), metrics_text(*summary.eval))
           : "",
       printable(output_.model_path().native()), printable(output_.report_path().native()));
-  return summary;
 }
 
 }  // namespace flotilla::job

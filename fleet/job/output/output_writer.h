@@ -11,10 +11,11 @@ class OutputWriter {
  public:
   // What the writer needs of the trainer.
   struct Model {
-    // Saves the current model and training state into the folder.
-    std::function<void(const OutputFolder&)> save;
+    // Saves the current model and training state into the folder. Here and below, `is_constant`
+    // is that of the epoch's record.
+    std::function<void(const OutputFolder&, bool is_constant)> save;
     // Makes the model of one folder's training state, in another folder.
-    std::function<void(const OutputFolder& from, const OutputFolder& to)> remake;
+    std::function<void(const OutputFolder& from, const OutputFolder& to, bool is_constant)> remake;
     // Scores a folder's model on the held-out rows. Returns nothing if they cannot all be read
     // here.
     std::function<std::optional<Metrics>(const OutputFolder&)> score;
@@ -24,8 +25,10 @@ class OutputWriter {
     const TrainOptions& options;
     const TrainControl& control;
     const OutputFolder& output;
-    ResumePoint& resume;    // The writer keeps the last and the best epoch in its state.
-    int64_t epoch_rows;     // Over all trainers.
+    ResumePoint& resume;  // The writer keeps the last and the best epoch in its state.
+    int64_t epochs;
+    double epoch_rows;      // Over all trainers.
+    bool is_watched;        // Whether held-out training rows choose the epoch to keep.
     std::string eval_data;  // A hash of the held-out rows. It is empty if there are none.
   };
 
@@ -35,8 +38,9 @@ class OutputWriter {
 
   History& history() { return *history_; }
 
-  // Records an epoch. With `keep_best`, it also saves the model if that is the best so far.
-  void end_epoch(proto::EpochRecord record);
+  // Records an epoch, and saves its model if the best one is kept and this is the best so far.
+  // Under the watch, `is_best` says whether it is.
+  void end_epoch(proto::EpochRecord record, const EpochDetails& details, bool is_best);
 
   // Moves the files into place, and marks the job as finished. It must be the last call.
   TrainSummary finish(int64_t restarts);
@@ -45,12 +49,15 @@ class OutputWriter {
   bool is_current(const proto::EpochRecord& record) const;
   void adopt_best_model(const ResumePoint& resume);
   void score_kept_model_again();
-  void keep_if_best(const proto::EpochRecord& record);
+  void keep_if_best(const proto::EpochRecord& record, bool is_best);
+  void keep(const proto::EpochRecord& record);
+  void announce(const TrainSummary& summary) const;
 
   const TrainOptions& options_;
   const OutputFolder& output_;
   Json identity_;
   bool is_held_out_;
+  bool is_watched_;
   proto::ResumeState& state_;
   std::string eval_data_;
   Model model_;

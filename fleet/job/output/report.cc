@@ -1,106 +1,71 @@
 #include "flotilla/fleet/job/output/report.h"
 
-#include <absl/strings/str_replace.h>
-
+#include "flotilla/fleet/job/output/html.h"
 #include "flotilla/fleet/job/output/line_chart.h"
+#include "flotilla/fleet/job/output/quality_report.h"
 #include "flotilla/fleet/job/records/evaluation.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/records/schema_text.h"
 #include "flotilla/runtime/base/fail.h"
-
-#include "flotilla/fleet/job/records/held_out.h"
 #include "flotilla/trainer/data/files/input_files.h"
 
 namespace flotilla::job {
 namespace {
 
-using Cells = std::vector<std::string>;
-
-constexpr size_t kMostRows = 200;
-constexpr const char* kHead = R"(<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Flotilla training report</title>
-<style>
-:root { color-scheme: light dark; --faint: #8884; --line: #2a78d6; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 75rem; margin: 2rem auto; padding: 0 1rem; }
-h2, figcaption { font-size: 1.05rem; font-weight: 600; margin: 1.5rem 0 .5rem; }
-.grid { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(20rem, 100%), 1fr)); gap: 0 2rem; }
-figure { margin: 0; max-width: 36rem; }
-svg text { fill: currentColor; opacity: .75; font-size: 12px; }
-svg line { stroke: var(--faint); }
-svg polyline { fill: none; stroke: var(--line); stroke-width: 2; stroke-linejoin: round; }
-svg circle { fill: var(--line); }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
-th, td { text-align: left; vertical-align: top; padding: .2rem 1rem .2rem 0; border-bottom: 1px solid var(--faint); }
-:is(th, td):last-child { padding-right: 0; }
-td { overflow-wrap: anywhere; }
-table:not(.numbers) td { min-width: 5rem; }
-table:not(.numbers) td:first-child { min-width: 9.5rem; }
-.numbers :is(th, td):not(:first-child) { text-align: right; }
-</style>
-)";
-
-// All text goes through this on its way into the page.
-std::string escaped(const std::string& text) {
-  return absl::StrReplaceAll(printable(text),
-                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
-}
-
-std::string table_html(const char* title, const Cells& headings, const std::vector<Cells>& rows,
-                       bool has_numbers = true) {
-  if (rows.empty()) return "";
-  std::string html = fmt::format("<section><h2>{}</h2><table{}>\n<tr>", title,
-                                 has_numbers ? R"( class="numbers")" : "");
-  for (const std::string& heading : headings) html += fmt::format("<th>{}</th>", escaped(heading));
-  for (const Cells& row : std::span(rows).first(std::min(rows.size(), kMostRows))) {
-    html += "</tr>\n<tr>";
-    for (const std::string& cell : row) html += fmt::format("<td>{}</td>", escaped(cell));
-  }
-  return html + fmt::format("</tr></table>{}</section>\n",
-                            rows.size() > kMostRows
-                                ? fmt::format("<p>And {} more.</p>", rows.size() - kMostRows)
-                                : "");
-}
-
-MainMetric main_metric_in(const Json& epoch) {
-  return MainMetric(metrics_from_json(epoch["eval"]));
-}
-
-std::string charts_html(const std::vector<Json>& records, bool is_held_out) {
-  Chart loss{"Training loss", "examples"};
-  Chart quality{"", "epoch"};
-  Chart speed{"Examples per second", "examples", {}, true};
+std::string speed_html(const std::vector<Json>& records) {
+  ChartLine speed;
   for (const Json& record : records) {
-    if (record["kind"] == "progress") {
-      loss.points.push_back({record["examples"], record["loss"]});
+    if (record["kind"] == "progress")
       speed.points.push_back({record["examples"], record["examples_per_second"]});
-    } else if (record.contains("eval")) {
-      const MainMetric metric = main_metric_in(record);
-      quality.title = (is_held_out ? "Held-out " : "Training-set ") + metric.name;
-      quality.points.push_back({record["epoch"], metric.value});
-    }
   }
-  return chart_html(loss) + chart_html(quality) + chart_html(speed);
+  return chart_html({.title = "Examples per second",
+                     .x_name = "examples",
+                     .lines = {speed},
+                     .starts_at_zero = true});
 }
 
 // The table lists the newest epoch first.
 std::string epochs_html(const std::vector<const Json*>& epochs) {
   Cells headings = {"Epoch", "Training loss"};
-  const auto scored =
-      std::ranges::find_if(epochs, [](const Json* one) { return one->contains("eval"); });
-  if (scored != epochs.end()) headings.push_back(main_metric_in(**scored).name);
   std::vector<Cells> rows;
-  for (const Json* epoch : epochs) {
+  rows.reserve(epochs.size());
+  for (const Json* epoch : epochs)
     rows.push_back(
         {(*epoch)["epoch"].dump(), fmt::format("{:.5f}", (*epoch)["loss"].get<double>())});
-    if (epoch->contains("eval"))
-      rows.back().push_back(fmt::format("{:.5f}", main_metric_in(*epoch).value));
+  for (const auto& [key, title] : {std::pair("holdout", "Holdout"), {"eval", "Evaluation"}}) {
+    std::string name;
+    for (size_t i = 0; i < epochs.size(); ++i) {
+      if (!epochs[i]->contains(key)) continue;
+      const MainMetric metric(metrics_from_json((*epochs[i])[key]));
+      name = metric.name;
+      rows[i].resize(headings.size());
+      rows[i].push_back(fmt::format("{:.5f}", metric.value));
+    }
+    if (!name.empty()) headings.push_back(fmt::format("{} {}", title, name));
   }
   std::ranges::reverse(rows);
   return table_html("Epochs", headings, rows);
+}
+
+std::string trials_html(const proto::Search& search) {
+  std::vector<Cells> rows;
+  for (const proto::Trial& trial : search.trials()) {
+    const proto::Recipe& recipe = trial.recipe();
+    const auto& losses = trial.holdout_losses();
+    const auto best = std::ranges::min_element(losses);
+    rows.push_back(
+        {std::ssize(rows) == search.best_trial() ? "Chosen" : std::to_string(rows.size() + 1),
+         best == losses.end() ? "diverged" : fmt::format("{:.5f}", *best),
+         best == losses.end() ? "" : std::to_string(best - losses.begin() + 1)});
+    for (const double number : {recipe.weight_rate(), recipe.embedding_rate(), recipe.dense_rate(),
+                                recipe.accumulator(), recipe.embedding_l2()})
+      rows.back().push_back(fmt::format("{:.3g}", number));
+    rows.back().emplace_back(recipe.buckets() ? "yes" : "no");
+  }
+  return table_html("Trials",
+                    {"Trial", "Held-out loss", "Epoch", "Weights' rate", "Embeddings' rate",
+                     "Dense rate", "Accumulator", "Embeddings' L2", "Buckets"},
+                    rows);
 }
 
 std::string trainers_html(const std::vector<const Json*>& epochs) {
@@ -142,7 +107,7 @@ std::string subject_html(const ReportSubject& subject) {
   std::vector<Cells> options;
   for (const auto& [key, value] : subject.job.items()) {
     Cells items;
-    for (const Json& item : value)
+    for (const Json& item : value.is_object() ? Json::array({value}) : value)
       items.push_back(item.is_string() ? item.get<std::string>() : item.dump());
     if (!join(items).empty()) options.push_back({key, join(items)});
   }
@@ -166,27 +131,26 @@ std::string with_unfinished_notice(std::string page, bool is_shown) {
   return page;
 }
 
-std::string report_html(const ReportSubject& subject, const std::vector<Json>& records) {
+std::string report_html(const ReportSubject& subject, const std::vector<Json>& records,
+                        const proto::EpochRecord* kept) {
   std::vector<const Json*> epochs;
   for (const Json& record : records) {
     if (record["kind"] == "epoch") epochs.push_back(&record);
   }
   const Json last = records.empty() ? Json{{"examples", 0}, {"seconds", 0}} : records.back();
-  std::string lead = fmt::format("{} examples in {:.1f} s of training, with {} of {} epochs done.",
-                                 with_commas(last["examples"]), last["seconds"].get<double>(),
-                                 epochs.empty() ? "0" : (*epochs.back())["epoch"].dump(),
-                                 subject.job["epochs"].dump());
-  if (!epochs.empty() && epochs.back()->contains("eval"))
-    lead += fmt::format(" The last has {} {}.", evaluation_word(subject.is_held_out),
-                        main_metric_in(*epochs.back()).text());
-  return fmt::format(
-      R"({0}<h1>Training report: {1}</h1><p>{2}</p>{3}{4}</div>{3}{5}</div>{3}{6}</div></html>)"
-      "\n",
-      kHead, escaped(subject.job["model"]), escaped(lead), "\n<div class=\"grid\">\n",
-      charts_html(records, subject.is_held_out),
-      epochs.empty() ? ""
-                     : epochs_html(epochs) + trainers_html(epochs) + tables_html(*epochs.back()),
-      subject_html(subject));
+  std::string effort = fmt::format("It trained on {} examples in {:.1f} s, and finished {} {}.",
+                                   with_commas(last["examples"]), last["seconds"].get<double>(),
+                                   epochs.empty() ? "0" : (*epochs.back())["epoch"].dump(),
+                                   epochs.size() == 1 ? "epoch" : "epochs");
+  if (kept != nullptr) effort += fmt::format(" The model is that of epoch {}.", kept->epoch());
+  std::string training = speed_html(records);
+  if (!epochs.empty())
+    training += epochs_html(epochs) + trainers_html(epochs) + tables_html(*epochs.back());
+  return fmt::format("{}<h1>Training report: {}</h1>\n{}<p>{}</p>\n{}{}{}</html>\n", page_head(),
+                     escaped(subject.job["model"]), quality_html(subject, records, kept), effort,
+                     folded_html("The search for settings", trials_html(subject.search)),
+                     folded_html("Epochs, speed and tables", grid_html(training)),
+                     folded_html("Columns, settings and files", grid_html(subject_html(subject))));
 }
 
 }  // namespace flotilla::job

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "flotilla/fleet/job/records/text.h"
+#include "flotilla/proto/job.pb.h"
 #include "flotilla/trainer/data/data_schema.h"
 
 namespace flotilla::job {
@@ -12,11 +13,13 @@ struct ReportSubject {
   DataFiles data;
   DataFiles eval_data;
   bool is_held_out = true;
+  proto::Search search = {};  // It has no trials if the job made no search.
 };
 
 // Returns one page that needs no script and no other file. `records` are the lines of
-// metrics.jsonl.
-std::string report_html(const ReportSubject& subject, const std::vector<Json>& records);
+// metrics.jsonl. `kept` is the record of the model that the job leaves, or null while it trains.
+std::string report_html(const ReportSubject& subject, const std::vector<Json>& records,
+                        const proto::EpochRecord* kept);
 
 // Returns the page with or without a notice at its top, which says that the folder's last run has
 // not finished. A page that is not a report stays as it is.

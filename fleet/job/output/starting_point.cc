@@ -13,20 +13,32 @@ bool hash_differs(const Json& old, const Json& job, const char* key) {
   return !text_at(old, key).empty() && text_at(old, key) != text_at(job, key);
 }
 
-// Asking for more epochs does not make it another job.
+// Asking for more epochs does not make it another job. A single epoch held no rows out, so more
+// then mean another plan.
+bool may_change(const std::string& key, const Json& old, const Json& job) {
+  const Json before = old.value(key, Json());
+  const Json now = job.value(key, Json());
+  if (key == "epochs") return !before.is_number() || !now.is_number() || before < now;
+  if (key == "holdout") return before.is_null() && number_at<int64_t>(old, "judged_epochs") <= 1;
+  return key == "contents" || key == "best_by" || key == "judged_epochs" || key == "plan";
+}
+
 std::vector<std::string> differences(const Json& old, const Json& job) {
   if (!old.is_object()) return {"no readable job.json"};
   std::vector<std::string> found;
-  for (const auto& [key, value] : job.items()) {
+  Json keys = job;
+  keys.update(old);
+  for (const auto& [key, unused] : keys.items()) {
     const Json before = old.value(key, Json());
-    if (before == value || key == "contents" || key == "best_by") continue;
-    if (key == "epochs" && before.is_number() && before < value) continue;
+    const Json now = job.value(key, Json());
+    if (before == now || may_change(key, old, job)) continue;
+    const auto shown = [&key](const Json& value) {
+      return !value.is_null() ? value.dump() : (key == "holdout" ? "0" : "unset");
+    };
     found.push_back(key == "data" || key == "slots" || key == "init_from"
                         ? "other " + key
-                        : fmt::format("{} {} instead of {}", key, before.dump(), value.dump()));
+                        : fmt::format("{} {} instead of {}", key, shown(before), shown(now)));
   }
-  if (old.contains("categorical") && !job.contains("categorical"))
-    found.push_back("categorical " + old["categorical"].dump());
   if (!found.empty()) return found;
   if (hash_differs(old, job, "contents"))
     return {text_at(job, "init_from").empty() ? "other data" : "other data or init_from"};
@@ -35,6 +47,18 @@ std::vector<std::string> differences(const Json& old, const Json& job) {
       number_at<int64_t>(old, "judged_epochs") > 1)
     return {"a best epoch that was chosen on other --eval-data"};
   return {};
+}
+
+// What was trained under one plan cannot go on under another.
+bool has_same_plan(const Json& old, const Json& job) {
+  return old.value("plan", Json()) == job.value("plan", Json()) &&
+         old.value("holdout", Json()) == job.value("holdout", Json());
+}
+
+Json without_plan(Json job) {
+  job.erase("plan");
+  job.erase("holdout");
+  return job;
 }
 
 // The run that saved a folder's newest checkpoint.
@@ -47,7 +71,9 @@ std::optional<CheckpointedRun> checkpointed_run(const OutputFolder& output, cons
   const std::optional<CheckpointManifest> newest = newest_manifest(output.checkpoints_path());
   if (!newest) return std::nullopt;
   CheckpointedRun run{Json::parse(newest->head.inputs(), nullptr, false)};
-  if (newest->head.inputs() != checkpoint_inputs(job)) return run;
+  if (!run.job.is_object() ||
+      checkpoint_inputs(without_plan(run.job)) != checkpoint_inputs(without_plan(job)))
+    return run;
   run.point = ResumePoint(position_from(newest->trainers.front().head));
   run.job["contents"] = run.point.state.contents();
   run.job["best_by"] = run.point.state.best().eval_data();
@@ -68,7 +94,8 @@ bool is_interrupted_overwrite(const OutputFolder& output, const Json& job) {
   if (!run || !run->point.state.overwrites()) return false;
   const ResumePoint& point = run->point;
   run->job["epochs"] = point.begun_epochs();
-  return differences(run->job, job).empty() && exists(output.draft(point.state.run()).path()) &&
+  return differences(run->job, job).empty() && has_same_plan(run->job, job) &&
+         exists(output.draft(point.state.run()).path()) &&
          has_whole_checkpoint(output.checkpoints_path());
 }
 
@@ -78,6 +105,21 @@ void expect_same_job(const OutputFolder& output, const Json& old, const Json& jo
   fail(ErrorCode::kConfiguration,
        "{} holds a different job, with {}; choose another --output, or pass --overwrite",
        quote(output.path().native()), join(changes));
+}
+
+// Checkpoints come first. If the finished job, `old`, differs from them, it was being overwritten.
+void expect_same_work(const OutputFolder& output, const Json& old, const Json& job) {
+  if (std::optional<CheckpointedRun> run = checkpointed_run(output, job)) {
+    if (run->job.is_object()) {
+      const bool is_finished_run =
+          is_same_training(old, run->job) &&
+          (run->point.state.is_last() || old.value("epochs", Json()) <= run->point.finished_epochs);
+      run->job["epochs"] = (is_finished_run ? old : job).value("epochs", Json());
+    }
+    expect_same_job(output, run->job, job);
+  } else if (output.holds_a_result()) {
+    expect_same_job(output, old, job);
+  }
 }
 
 }  // namespace
@@ -102,22 +144,23 @@ StartingPoint starting_point_for(const OutputFolder& output, const Json& job, bo
     return replaces_checkpoints ? StartingPoint::kAfresh : StartingPoint::kResume;
   }
   const Json old = finished_job_in(output);
-  if (differences(old, job).empty() && old["epochs"] == job["epochs"] && output.summary() &&
+  if (differences(old, job).empty() && has_same_plan(old, job) &&
+      old.value("epochs", Json()) == job["epochs"] && output.summary() &&
       output.has_whole_model() && output.has_whole_state())
     return StartingPoint::kFinished;
+  expect_same_work(output, old, job);
+  const std::optional<CheckpointedRun> run = checkpointed_run(output, job);
+  return run && !has_same_plan(run->job, job) ? StartingPoint::kAfresh : StartingPoint::kResume;
+}
 
-  // Checkpoints come first. If the finished job differs from them, it was being overwritten.
-  if (std::optional<CheckpointedRun> run = checkpointed_run(output, job)) {
-    if (run->job.is_object()) {
-      const bool is_finished_run = is_same_training(old, run->job) &&
-                                   old.value("epochs", Json()) <= run->point.finished_epochs;
-      run->job["epochs"] = (is_finished_run ? old : job).value("epochs", Json());
-    }
-    expect_same_job(output, run->job, job);
-  } else if (output.holds_a_result()) {
-    expect_same_job(output, old, job);
-  }
-  return StartingPoint::kResume;
+void refuse_other_job(const OutputFolder& output, const Json& job) {
+  const Json old = finished_job_in(output);
+  if (!differences(old, job).empty() || !output.summary()) expect_same_work(output, old, job);
+}
+
+Json newest_job_in(const OutputFolder& output) {
+  const std::optional<CheckpointManifest> newest = newest_manifest(output.checkpoints_path());
+  return newest ? Json::parse(newest->head.inputs(), nullptr, false) : output.job();
 }
 
 std::string checkpoint_inputs(Json job) {

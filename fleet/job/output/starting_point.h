@@ -20,6 +20,13 @@ Json with_known_fingerprint(const OutputFolder& output, Json job);
 // not to be overwritten.
 StartingPoint starting_point_for(const OutputFolder& output, const Json& job, bool overwrite);
 
+// Only throws as `starting_point_for` would without `overwrite`. It ignores the job's plan.
+void refuse_other_job(const OutputFolder& output, const Json& job);
+
+// Returns the identity of the folder's newest checkpoint, or else that of its finished job. It is
+// not an object if there is neither.
+Json newest_job_in(const OutputFolder& output);
+
 // Returns what a job's checkpoints are labelled with. It is the part of the identity that every
 // release has, and that may not change from one run to the next.
 std::string checkpoint_inputs(Json job);

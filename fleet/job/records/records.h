@@ -10,8 +10,20 @@ namespace flotilla::job {
 
 using TableSizes = std::map<std::string, int64_t>;
 
+// One of the numbers of Metrics. Its key is also the name of its field in HeldOutMetrics.
+struct MetricField {
+  const char* key;
+  std::optional<double> Metrics::* member;
+  std::vector<Loss> losses;  // Their JSON has the key even if there is no value.
+};
+
+const std::vector<MetricField>& metric_fields();
+
 Json metrics_json(const Metrics& metrics);
 Metrics metrics_from_json(const Json& json);
+
+Metrics metrics_from(const proto::HeldOutMetrics& stored);
+proto::HeldOutMetrics metrics_message(const Metrics& metrics);
 
 // These read and set the record's `eval` and `tables`.
 std::optional<Metrics> metrics_of(const proto::EpochRecord& record);
@@ -21,6 +33,11 @@ void set_table_sizes(proto::EpochRecord& record, const TableSizes& sizes);
 
 Json epoch_json(const proto::EpochRecord& record);
 proto::EpochRecord epoch_from_json(const Json& json);
+
+Json message_json(const google::protobuf::Message& message);
+
+// Returns false, and leaves the message empty, unless the JSON is that of such a message.
+bool read_message(const Json& json, google::protobuf::Message& message);
 
 TrainSummary summary_from_json(const Json& json);
 

@@ -25,8 +25,11 @@ std::string describe_label(const Schema::Label& label) {
 
 std::string describe_column(const Column& column, const Schema& schema) {
   switch (column.role()) {
-    case Column::LABEL:
-      return describe_label(schema.label());
+    case Column::LABEL: {
+      const std::vector<int> labels = label_columns(schema);
+      const auto own = std::ranges::find(labels, ColumnsByName(schema).find(column.name()));
+      return describe_label(label_rules(schema, static_cast<int>(own - labels.begin())));
+    }
     case Column::NUMBERS:
       return column.width() == 1 ? "number with " + describe_scaling(column.plain(0))
                                  : fmt::format("{} numbers", column.width());
@@ -45,7 +48,7 @@ std::string describe_column(const Column& column, const Schema& schema) {
     case Column::VARIABLE:
       return "variable of " + printable(column.dtype());
     default:
-      return "ignored";
+      return column.is_weight() ? "weight" : "ignored";
   }
 }
 
@@ -55,7 +58,10 @@ std::vector<std::pair<std::string, std::string>> describe_columns(const DataSche
   std::vector<std::pair<std::string, std::string>> lines;
   const Schema& stored = SchemaAccess::of(schema);
   for (const Column& column : stored.columns())
-    lines.emplace_back(column.name(), describe_column(column, stored));
+    lines.emplace_back(column.name(),
+                       describe_column(column, stored) + (column.is_retired() ? ", retired" : ""));
+  for (const Schema::Cross& cross : stored.crosses())
+    lines.emplace_back(cross_name(stored, cross), "cross");
   return lines;
 }
 

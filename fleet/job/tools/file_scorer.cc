@@ -19,6 +19,8 @@ ReadingPlan plan_for(const DataSchema& schema, const ScoreOptions& options, bool
   if (plan.schema.positions().empty()) {
     for (const Column& column : plan.schema.columns()) plan.schema.add_positions(column.name());
   }
+  plan.schema.set_weights_are_optional(options.weight.empty());
+  if (labelled && !options.weight.empty()) set_weight_column(options.weight, plan.schema);
   for (const std::string& pattern : options.keep) {
     if (columns_matching(plan.schema, pattern).empty())
       add_column(plan.schema, pattern, Column::IGNORED);

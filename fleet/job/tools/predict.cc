@@ -1,8 +1,6 @@
 // Scores files with a saved model.
 #include <cmath>
 
-#include "flotilla/fleet/job/records/evaluation.h"
-#include "flotilla/fleet/job/records/schema_text.h"
 #include "flotilla/fleet/job/tools/file_scorer.h"
 #include "flotilla/fleet/job/tools/score_file.h"
 #include "flotilla/fleet/tools.h"
@@ -18,6 +16,7 @@ struct PredictionShape {
       : dtype(model.schema.dtype()),
         outputs(model.schema.classes().size()),
         has_label(outputs != 0) {
+    if (model.schema.labels().size() > 1) outputs = model.schema.labels().size();
     if (!model.is_raw) return;
     for (const Variable& target : model.network.targets) {
       outputs += element_count(target.shape(), 1);
@@ -37,8 +36,11 @@ TableWriter::Layout score_columns(const FileScorer& scorer, const PredictionShap
   if (shape.has_label) layout.text_columns.emplace_back("class");
   for (const std::string& name : scorer.schema().classes())
     layout.number_columns.push_back("probability_" + name);
-  for (size_t i = 0; !shape.has_label && i < shape.outputs; ++i)
-    layout.number_columns.push_back(fmt::format("output_{}", i));
+  const std::vector<std::string> labels = scorer.schema().labels();
+  for (size_t i = 0; !shape.has_label && i < shape.outputs; ++i) {
+    layout.number_columns.push_back(labels.empty() ? fmt::format("output_{}", i)
+                                                   : "score_" + labels[i]);
+  }
   if (shape.outputs == 0) layout.number_columns.emplace_back("score");
   return layout;
 }
@@ -83,20 +85,6 @@ void predict_to_file(const ScoreOptions& options, const ScoreFileOptions& output
                                         : std::span(prediction.probabilities));
   });
   file->finish();
-}
-
-Metrics evaluate(const ScoreOptions& options, const std::stop_token& stop) {
-  FileScorer scorer(options, true);
-  if (scorer.model().is_raw)
-    fail(ErrorCode::kConfiguration,
-         "a model of Paddle's does not say what its label is, so it can only predict");
-  Evaluation evaluation(scorer.schema());
-  scorer.run(stop, [&](const Row& row, const Prediction* prediction) {
-    if (prediction != nullptr) evaluation.add(*prediction, row.label);
-  });
-  if (evaluation.rows() == 0) fail(ErrorCode::kBadData, "every row of the data is bad");
-  log_label_counts(scorer.schema(), scorer.labels().counts(), "--data");
-  return evaluation.metrics(scorer.bad_rows());
 }
 
 }  // namespace flotilla::job

@@ -1,7 +1,5 @@
 #include "flotilla/fleet/job/train/advice.h"
 
-#include <cmath>
-
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/pserver/monitoring/metrics_page.h"
 #include "flotilla/runtime/base/environment.h"
@@ -13,21 +11,6 @@
 
 namespace flotilla::job {
 namespace {
-
-// Each id's weight takes a step of its own, and a row's score takes them all. The rate cannot
-// simply follow the data, because servers apply it and need not see any.
-void warn_of_wide_rows(const TrainOptions& options, const Schema& schema) {
-  constexpr double kUsualIds = 64;
-  int64_t ids = schema.values_per_row();
-  for (const Column& column : schema.columns()) {
-    if (column.role() == Column::NUMBERS) ids -= column.width();
-  }
-  if (options.learning_rate || ids < 4 * kUsualIds) return;
-  log(LogLevel::kWarning,
-      "a row has about {} ids, and for so many the default rate may be too high; try "
-      "--learning-rate {:.1g}",
-      ids, learning_rate_for(options) * std::sqrt(kUsualIds / ids));
-}
 
 void warn_of_foreign_ids(const TrainOptions& options, const Schema& schema) {
   if (options.init_from.empty() || continues_a_job(options) ||
@@ -52,9 +35,8 @@ void warn_of_idle_options(const TrainOptions& options) {
   warn_if(strategy.mode != Mode::kAsync && strategy.merge_steps != usual.strategy.merge_steps,
           "--merge-steps", "--mode async");
   warn_if(!parts.deep && options.model.hidden != usual.model.hidden, "--hidden", "a deep model");
-  warn_if(!parts.deep && !parts.interactions &&
-              options.model.embedding_dim != usual.model.embedding_dim,
-          "--embedding-dim", "a model that has embeddings");
+  warn_if(!parts.has_embeddings() && options.model.embedding_dim, "--embedding-dim",
+          "a model that has embeddings");
   warn_if(options.optimizer != "adagrad" && options.initial_accumulator, "--initial-accumulator",
           "--optimizer adagrad");
   for (const Place& place : places_for(options)) {
@@ -70,7 +52,6 @@ void warn_of_idle_options(const TrainOptions& options) {
 }  // namespace
 
 void warn_of_odd_options(const TrainOptions& options, const DataSchema& schema) {
-  warn_of_wide_rows(options, SchemaAccess::of(schema));
   warn_of_foreign_ids(options, SchemaAccess::of(schema));
   warn_of_idle_options(options);
 }

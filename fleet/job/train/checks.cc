@@ -8,6 +8,7 @@
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/models/ready_model.h"
 
 namespace flotilla::job {
 namespace {
@@ -33,7 +34,7 @@ void check_values(const TrainOptions& options) {
   require_choice("--model", options.model.name, choices.models);
   require_choice("--optimizer", options.optimizer, choices.optimizers);
   require_at_least("--max-bad-rows", options.max_bad_rows, 0);
-  require_at_least("--embedding-dim", options.model.embedding_dim, 1);
+  require_at_least("--embedding-dim", embedding_dim_of(options.model), 1);
   for (const int64_t size : options.model.hidden) require_at_least("--hidden", size, 1);
   require_at_least("--min-count", options.model.min_count.value_or(0), 0);
   require_at_least("--max-rows", options.model.max_rows, 0);
@@ -42,8 +43,12 @@ void check_values(const TrainOptions& options) {
   require_at_least("--warmup-steps", options.warmup_steps.value_or(0), 0);
   require_at_least("--initial-accumulator", options.initial_accumulator.value_or(0), 0);
   require_at_least("--l2", options.l2, 0);
-  require_at_least("--batch-size", options.batch_size, 1);
-  require_at_least("--epochs", options.epochs, 1);
+  require_at_least("--batch-size", options.batch_size.value_or(1), 1);
+  require_at_least("--epochs", options.epochs.value_or(1), 1);
+  const double holdout = options.holdout.value_or(0);
+  require_option(holdout >= 0 && holdout <= 0.5, "--holdout must be from 0 to 0.5");
+  require_option(options.negative_rate > 0 && options.negative_rate <= 1,
+                 "--negative-rate must be above 0 and at most 1");
   require_at_least("--shuffle-buffer", options.shuffle_buffer.value_or(1), 1);
   require_at_least("--threads", options.threads, 0);
 }
@@ -52,6 +57,17 @@ void check_combinations(const TrainOptions& options) {
   const bool is_float32 = options.schema.dtype == kFloat32;
   require_option(!options.keep_best || !options.eval_data.paths.empty(),
                  "--keep-best needs --eval-data");
+  require_option(!options.keep_best || options.holdout.value_or(0) == 0,
+                 "--keep-best chooses by --eval-data, so it excludes --holdout");
+  const bool is_logistic = options.schema.loss == Loss::kLogistic;
+  require_option(options.negative_rate == 1 || is_logistic,
+                 "--negative-rate is only for the logistic loss");
+  require_option(options.group.empty() || (is_logistic && !options.eval_data.paths.empty()),
+                 "--group needs --eval-data and the logistic loss");
+  require_option(options.group.empty() || !options.data_sharded,
+                 "--group cannot be used with --data-sharded; give it to evaluate");
+  require_option(options.buckets != true || parts_of(options.model.name).linear,
+                 "--buckets is only for a model that has a linear part");
   require_option(!options.no_checkpoints || options.checkpoint_every == 0,
                  "--checkpoint-every and --no-checkpoints exclude each other");
   require_option(options.precision != Precision::kTf32 || (options.uses_gpu && is_float32),

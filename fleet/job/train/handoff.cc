@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/records/records.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/trainer/data/files/file_listing.h"
 
@@ -68,17 +69,22 @@ void adopt_listing(const Json& all, const DataFiles& files) {
 
 }  // namespace
 
-void write_handoff(const TrainOptions& options, const Json& identity, const DataSchema& schema) {
+void write_handoff(const TrainOptions& options, const Json& identity,
+                   const proto::TrainingPlan& plan) {
   write_whole_file(OutputFolder(options.output).handoff_path(),
                    json_text({{"job", identity},
-                              {"schema", schema.serialize()},
+                              {"plan", message_json(plan)},
                               {"data", listing_json(options.data)},
                               {"eval_data", listing_json(options.eval_data)}},
                              -1));
 }
 
-DataSchema schema_from_handoff(const TrainOptions& options) {
-  return DataSchema::parse(text_at(read_handoff(options), "schema"));
+proto::TrainingPlan plan_from_handoff(const TrainOptions& options) {
+  proto::TrainingPlan plan;
+  if (const Json handoff = read_handoff(options);
+      !handoff.contains("plan") || !read_message(handoff["plan"], plan))
+    fail(ErrorCode::kBadData, "the launcher has left no plan in {}", quote(options.output));
+  return plan;
 }
 
 Json identity_from_handoff(const TrainOptions& options) { return read_handoff(options)["job"]; }

@@ -4,14 +4,17 @@
 
 #include "flotilla/fleet/job/records/text.h"
 #include "flotilla/fleet/train.h"
+#include "flotilla/proto/job.pb.h"
 
 namespace flotilla::job {
 
 // The options' data must be listed, and must outlive the processes, which read the launcher's
 // copies of what a pipe command printed.
-void write_handoff(const TrainOptions& options, const Json& identity, const DataSchema& schema);
+void write_handoff(const TrainOptions& options, const Json& identity,
+                   const proto::TrainingPlan& plan);
 
-DataSchema schema_from_handoff(const TrainOptions& options);
+// The plan's schema is complete.
+proto::TrainingPlan plan_from_handoff(const TrainOptions& options);
 Json identity_from_handoff(const TrainOptions& options);
 
 // Gives this process's listings the launcher's row indexes and copies.

@@ -6,7 +6,9 @@
 #include <fcntl.h>
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/records/held_out.h"
+#include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/train/settings.h"
+#include "flotilla/fleet/job/tuning/recipe.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/snapshot/record_file.h"
 #include "flotilla/runtime/base/fail.h"
@@ -22,9 +24,8 @@ namespace flotilla::job {
 namespace {
 
 // A job that continues another must have the same values for these keys of job.json.
-constexpr std::array kFixedOptions = {
-    "model", "loss",     "dtype",   "format", "embedding_dim", "hidden", "optimizer",
-    "label", "positive", "classes", "dense",  "multi_valued",  "ignore", "categorical"};
+constexpr std::array kFixedOptions = {"model",  "loss",      "dtype", "format",   "embedding_dim",
+                                      "hidden", "optimizer", "label", "positive", "classes"};
 
 Json earlier_job(const std::string& folder) {
   const OutputFolder earlier(folder);
@@ -72,9 +73,13 @@ void inherit_options(const Json& job, TrainOptions& options) {
   inherit("multi_valued", schema.multi_valued);
   inherit("ignore", schema.ignore);
   inherit("categorical", schema.categorical);
+  inherit("weight", schema.weight);
+  inherit("cross", schema.crosses);
+  inherit("negative_rate", options.negative_rate);
+  inherit_optional("buckets", options.buckets);
 
   inherit("model", options.model.name);
-  inherit("embedding_dim", options.model.embedding_dim);
+  inherit_optional("embedding_dim", options.model.embedding_dim);
   inherit("hidden", options.model.hidden);
   inherit_optional("min_count", options.model.min_count);
   inherit("admit_probability", options.model.admit_probability);
@@ -86,7 +91,7 @@ void inherit_options(const Json& job, TrainOptions& options) {
   inherit_optional("warmup_steps", options.warmup_steps);
   inherit_optional("initial_accumulator", options.initial_accumulator);
   inherit("l2", options.l2);
-  inherit("batch_size", options.batch_size);
+  inherit_optional("batch_size", options.batch_size);
   inherit("seed", options.seed);
 }
 
@@ -115,8 +120,8 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample) {
       {"init_from",
        options.init_from.empty() ? "" : hash_in_hex(fingerprint_of({initial_files(options)}))},
       {"optimizer", options.optimizer},
-      {"learning_rate", learning_rate_for(options)},
-      {"warmup_steps", warmup_steps_for(options)},
+      {"learning_rate", or_null(options.learning_rate)},
+      {"warmup_steps", or_null(options.warmup_steps)},
       {"initial_accumulator", or_null(options.initial_accumulator)},
       {"l2", options.l2},
       {"min_count", or_null(options.model.min_count)},
@@ -124,16 +129,21 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample) {
       {"max_rows", options.model.max_rows},
       {"shrink_after", or_null(options.shrink_after)},
       {"mode", mode_name(options.strategy.mode)},
-      {"batch_size", options.batch_size},
+      {"batch_size", or_null(options.batch_size)},
       {"seed", options.seed},
       {"shuffle", !options.no_shuffle},
       {"shuffle_buffer", or_null(options.shuffle_buffer)},
       {"keep_best", options.keep_best},
-      {"epochs", options.epochs}};
-  // A stored job from before this option has no such key.
+      {"epochs", or_null(options.epochs)}};
+  // A stored job from before these options has no such keys.
   if (!schema.categorical.empty()) job["categorical"] = schema.categorical;
+  if (!schema.weight.empty()) job["weight"] = schema.weight;
+  if (!schema.crosses.empty()) job["cross"] = schema.crosses;
+  if (options.negative_rate != 1) job["negative_rate"] = options.negative_rate;
+  if (options.buckets) job["buckets"] = *options.buckets;
+  if (holds_rows_out(options)) job["holdout"] = options.holdout ? Json(*options.holdout) : "auto";
   const ModelParts parts = parts_of(options.model.name);
-  if (parts.interactions || parts.deep) job["embedding_dim"] = options.model.embedding_dim;
+  if (parts.has_embeddings()) job["embedding_dim"] = or_null(options.model.embedding_dim);
   if (parts.deep) job["hidden"] = options.model.hidden;
   if (options.strategy.mode == Mode::kSsp) job["staleness"] = options.strategy.staleness;
   if (options.strategy.mode == Mode::kGeo) job["geo_steps"] = options.strategy.geo_steps;
@@ -141,8 +151,11 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample) {
   return Json::parse(json_text(job));  // This is how it will be read back.
 }
 
-Json job_identity(const TrainOptions& options, const DataHashes& hashes) {
+Json job_identity(const TrainOptions& options, const proto::TrainingPlan& plan,
+                  const DataHashes& hashes) {
   Json job = job_settings(options, hashes.sample);
+  if (!plan.is_early()) job["plan"]["recipe"] = message_json(plan.recipe());
+  if (plan.has_search()) job["plan"]["epochs"] = plan.search().epochs();
   const uint64_t initial = options.init_from.empty() ? 0 : hash_of_initial_values(options);
   job["contents"] = hash_in_hex(hash_bytes(&initial, sizeof initial, hashes.contents));
   if (options.keep_best || options.data_sharded) job["best_by"] = hash_in_hex(hashes.eval_contents);
@@ -162,6 +175,13 @@ void list_data(TrainOptions& options) {
   is_held_out(options.eval_data, options.data);  // It throws if a file is in both by accident.
 }
 
+std::optional<Recipe> recipe_of(const Json& job) {
+  const Json::json_pointer place("/plan/recipe");
+  Recipe recipe;
+  if (!job.contains(place) || !read_message(job[place], recipe)) return std::nullopt;
+  return recipe;
+}
+
 TrainOptions options_to_continue(const std::string& init_from) try {
   TrainOptions options{.init_from = init_from};
   if (continues_a_job(options)) inherit_options(earlier_job(init_from), options);
@@ -172,7 +192,11 @@ TrainOptions options_to_continue(const std::string& init_from) try {
 }
 
 void expect_same_model(const TrainOptions& options) {
-  const Json earlier = earlier_job(options.init_from);
+  Json earlier = earlier_job(options.init_from);
+  if (options.model.embedding_dim && earlier.contains("embedding_dim") &&
+      earlier["embedding_dim"].is_null())
+    earlier["embedding_dim"] =
+        embedding_dim_of(model_options_for({}, recipe_of(earlier).value_or(Recipe())));
   TrainOptions compared = options;
   compared.init_from.clear();  // Its files need not be read for a fingerprint.
   const Json job = job_settings(compared, 0);

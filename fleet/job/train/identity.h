@@ -3,6 +3,7 @@
 
 #include "flotilla/fleet/job/records/text.h"
 #include "flotilla/fleet/train.h"
+#include "flotilla/proto/job.pb.h"
 
 namespace flotilla::job {
 
@@ -18,7 +19,8 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample);
 
 // Returns the contents of job.json: everything that makes one job differ from another. The shape of
 // the cluster is no part of it.
-Json job_identity(const TrainOptions& options, const DataHashes& hashes);
+Json job_identity(const TrainOptions& options, const proto::TrainingPlan& plan,
+                  const DataHashes& hashes);
 
 // Returns the id of a job that was given none. Processes that differ in where they write, or in the
 // paths of their data, are of different jobs.
@@ -26,6 +28,9 @@ std::string default_job_id(const TrainOptions& options);
 
 // Lists the files of `data` and `eval_data`, once. A later change to any of them is an error.
 void list_data(TrainOptions& options);
+
+// Returns the recipe in a job.json. A job of an early release has none.
+std::optional<proto::Recipe> recipe_of(const Json& job);
 
 // Throws kConfiguration if the options change what a job must keep of the one in `init_from`.
 void expect_same_model(const TrainOptions& options);

@@ -22,13 +22,13 @@ int64_t usual_shuffle_buffer(const DataSchema& schema) {
   return std::max<int64_t>(static_cast<int64_t>(std::bit_floor(kValues / values)), 256);
 }
 
-DatasetOptions options_for(JobData::Use use, const TrainOptions& options,
-                           const DataSchema& schema) {
+DatasetOptions options_for(JobData::Use use, const TrainOptions& options, const DataSchema& schema,
+                           int64_t batch_size) {
   if (use != JobData::Use::kTraining)
     return {.files = use == JobData::Use::kChecking ? options.data : options.eval_data,
             .batch_size = kEvaluationBatchSize,
             .max_bad_rows = options.max_bad_rows};
-  return {options.data, options.batch_size, options.seed,
+  return {options.data, batch_size, options.seed,
           options.no_shuffle ? 0 : options.shuffle_buffer.value_or(usual_shuffle_buffer(schema)),
           options.max_bad_rows};
 }
@@ -60,24 +60,26 @@ void check_classes(const DataSchema& schema, const std::map<std::string, int64_t
 }  // namespace
 
 JobData::JobData(Use use, const TrainOptions& options, const DataSchema& schema,
-                 TrainerGroup& trainers)
+                 TrainerGroup& trainers, int64_t batch_size)
     : option_(use == Use::kEvaluation ? "--eval-data" : "--data"),
       max_bad_rows_(options.max_bad_rows),
       schema_(schema),
       trainers_(trainers) {
-  const DatasetOptions own = options_for(use, options, schema);
+  const DatasetOptions own = options_for(use, options, schema, batch_size);
   if (options.data_sharded) {
-    dataset_ = std::make_unique<QueueDataset>(schema, own);
+    dataset_ = std::make_unique<HoldoutDataset>(schema, own);
     for (const Json& count : gather_json(dataset_->row_count(), trainers))
       rows_ += count.get<int64_t>();
   } else {
-    dataset_ = std::make_unique<QueueDataset>(schema, own, trainers);
+    dataset_ = std::make_unique<HoldoutDataset>(schema, own, trainers);
     rows_ = dataset_->row_count();
   }
   if (rows_ == 0) fail(ErrorCode::kBadData, "the files under {} have no rows", option_);
 }
 
-void JobData::check_first_pass(const PassSummary& own) {
+void JobData::check_first_pass(PassSummary own) {
+  own.bad_rows += held_out_.bad_rows;
+  for (const auto& [text, count] : held_out_.label_counts) own.label_counts[text] += count;
   std::map<std::string, int64_t> labels;
   for (const Json& given :
        gather_json({{"bad_rows", own.bad_rows}, {"labels", own.label_counts}}, trainers_)) {

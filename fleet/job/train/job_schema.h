@@ -6,13 +6,16 @@
 
 namespace flotilla::job {
 
-// Returns a schema that has the model's inputs: that of the job that this one continues, or else a
-// draft from the data.
-DataSchema draft_schema_for(const TrainOptions& options);
+// Returns a schema that has the model's inputs: one that follows the job that this one continues,
+// or else a draft from the data. `is_early` says that an early release began the job.
+DataSchema draft_schema_for(const TrainOptions& options, bool is_early = false);
 
 // Reads all the training rows, and returns the schema that the job trains with.
 DataSchema complete_schema_for(const DataSchema& draft, const TrainOptions& options,
-                               TrainerGroup* trainers);
+                               TrainerGroup* trainers, bool is_early, bool is_quiet = false);
+
+// Returns the schema by which evaluation data is read. Its rows need no weights.
+DataSchema for_scoring(const DataSchema& schema);
 
 // Throws if a column of the evaluation data is not of the kind that training has.
 void refuse_drifted_eval_data(const DataSchema& schema, const TrainOptions& options,

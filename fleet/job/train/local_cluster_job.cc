@@ -3,6 +3,7 @@
 #include "flotilla/fleet/job/train/handoff.h"
 #include "flotilla/fleet/job/train/identity.h"
 #include "flotilla/fleet/job/train/job_schema.h"
+#include "flotilla/fleet/job/train/plan.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/train.h"
 #include "flotilla/runtime/base/fail.h"
@@ -34,21 +35,23 @@ LocalClusterJob::~LocalClusterJob() {
 }
 
 std::optional<TrainSummary> LocalClusterJob::claim_output() {
-  const TrainOptions& options = state_->options;
   OutputFolder& output = state_->output;
   output.claim();
-  if (options.overwrite) output.mark_report(/*is_unfinished=*/true);
+  if (state_->options.overwrite) output.mark_report(/*is_unfinished=*/true);
+  TrainingPlan plan = make_plan(state_->options, /*trainers=*/1);
+  const TrainOptions options = options_under(plan, state_->options);
   // The processes then find a pipe command's output ready.
   const bool reads_eval_data = options.keep_best || !options.eval_data.pipe_command.empty();
-  const Json identity =
-      job_identity(options, {fingerprint_of(options.data), hash_contents(options.data),
-                             reads_eval_data ? hash_contents(options.eval_data) : 0});
+  const Json identity = job_identity(options, plan,
+                                     {fingerprint_of(options.data), hash_contents(options.data),
+                                      reads_eval_data ? hash_contents(options.eval_data) : 0});
   if (starting_point_for(output, with_known_fingerprint(output, identity), options.overwrite) ==
       StartingPoint::kFinished)
     return refresh_finished_job(options, identity, /*trainers=*/1, {});
   output.mark_report(/*is_unfinished=*/true);
-  write_handoff(options, identity,
-                complete_schema_for(draft_schema_for(options), options, nullptr));
+  const DataSchema draft = DataSchema::parse(plan.schema());
+  plan.set_schema(complete_schema_for(draft, options, nullptr, plan.is_early()).serialize());
+  write_handoff(options, identity, plan);
   state_->has_written_handoff = true;
   return std::nullopt;
 }

@@ -1,9 +1,9 @@
 #include "flotilla/fleet/job/train/settings.h"
 
 #include <algorithm>
-#include <array>
 
 #include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/tuning/recipe.h"
 #include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/runtime/base/environment.h"
@@ -15,69 +15,18 @@
 #include "flotilla/trainer/paddle/saved_files.h"
 
 namespace flotilla::job {
-namespace {
-
-struct OptimizerKind {
-  std::string_view name;
-  double default_rate;
-  Optimizer (*make)(const LearningRate& rate, double l2, double accumulator);
-};
-
-template <typename Kind, typename Options>
-Optimizer make_optimizer(const LearningRate& rate, double l2, double accumulator) {
-  Options options{.learning_rate = rate, .regularization = {.l2 = l2}};
-  if constexpr (std::is_same_v<Kind, Adagrad>) options.initial_accumulator_value = accumulator;
-  return Kind(options);
-}
-
-constexpr std::array<OptimizerKind, 5> kOptimizers = {
-    {{"adagrad", 0.05, make_optimizer<Adagrad, AdagradOptions>},
-     {"sgd", 0.01, make_optimizer<SGD, SGDOptions>},
-     {"momentum", 0.01, make_optimizer<Momentum, MomentumOptions>},
-     {"adam", 0.001, make_optimizer<Adam, AdamOptions>},
-     {"ftrl", 0.05, make_optimizer<Ftrl, FtrlOptions>}}};
-
-const OptimizerKind& kind_of(const TrainOptions& options) {
-  return *std::ranges::find(kOptimizers, options.optimizer, &OptimizerKind::name);
-}
-
-// From 0, Adagrad takes a full step on a weight's first gradient, however little that says. This is
-// the square of the gradient that one row with an error of a half gives a weight. Sync and geo
-// average over the trainers, so all their rows count.
-double initial_accumulator_for(const TrainOptions& options, int trainers) {
-  const bool averages = options.strategy.mode == Mode::kSync || options.strategy.mode == Mode::kGeo;
-  const double rows = static_cast<double>(options.batch_size) * (averages ? trainers : 1);
-  return options.initial_accumulator.value_or(options.model.name == "lr" ? 0 : 0.25 / rows / rows);
-}
-
-}  // namespace
-
-double learning_rate_for(const TrainOptions& options) {
-  return options.learning_rate.value_or(kind_of(options).default_rate);
-}
-
-// An adaptive optimizer's first steps are full size for every weight. Several at once, from stale
-// gradients, switch many ReLUs off for good.
-int64_t warmup_steps_for(const TrainOptions& options) {
-  return options.warmup_steps.value_or(options.model.name == "lr" ? 0 : 30);
-}
 
 TrainChoices train_choices() {
-  TrainChoices choices{.formats = format_names(),
-                       .models = model_names(),
-                       .optimizers = {},
-                       .losses = {"logistic", "squared", "softmax"},
-                       .modes = mode_names()};
-  for (const OptimizerKind& kind : kOptimizers) choices.optimizers.emplace_back(kind.name);
-  return choices;
+  return {.formats = format_names(),
+          .models = model_names(),
+          .optimizers = optimizer_names(),
+          .losses = {"logistic", "squared", "softmax"},
+          .modes = mode_names()};
 }
 
-Optimizer optimizer_for(const TrainOptions& options, int trainers) {
-  const double rate = learning_rate_for(options);
-  const int64_t steps = warmup_steps_for(options);
-  return kind_of(options).make(
-      linear_lr_warmup(rate, steps, rate / static_cast<double>(steps + 1), rate), options.l2,
-      initial_accumulator_for(options, trainers));
+bool holds_rows_out(const TrainOptions& options) {
+  if (options.holdout) return *options.holdout != 0;
+  return options.epochs != 1 && !options.keep_best;
 }
 
 std::vector<Place> places_for(const TrainOptions& options) {
@@ -109,7 +58,8 @@ ScoreOptions eval_options_for(const TrainOptions& options, const std::filesystem
   return {.model_dir = model,
           .data = options.eval_data,
           .max_bad_rows = options.max_bad_rows,
-          .allow_drift = options.allow_drift};
+          .allow_drift = options.allow_drift,
+          .group = options.group};
 }
 
 TrainOptions with_format(TrainOptions options) {

@@ -2,13 +2,11 @@
 #pragma once
 
 #include "flotilla/fleet/train.h"
-#include "flotilla/ops/optimizer.h"
 
 namespace flotilla::job {
 
-double learning_rate_for(const TrainOptions& options);
-int64_t warmup_steps_for(const TrainOptions& options);
-Optimizer optimizer_for(const TrainOptions& options, int trainers);
+// Returns whether the options leave it to held-out training rows to say when to stop.
+bool holds_rows_out(const TrainOptions& options);
 
 // Returns where a trainer computes. An empty list stands for CPU threads.
 std::vector<Place> places_for(const TrainOptions& options);

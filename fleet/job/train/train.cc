@@ -13,12 +13,9 @@
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/job/train/trainer.h"
 #include "flotilla/runtime/base/fail.h"
-#include "flotilla/runtime/defaults.h"
+#include "flotilla/runtime/device/accelerator.h"
 #include "flotilla/trainer/data/files/input_files.h"
-#include "flotilla/trainer/data/files/partitions.h"
 #include "flotilla/trainer/data/formats/format.h"
-#include "flotilla/trainer/data/schema/schema.h"
-#include "flotilla/trainer/data/schema_factory/infer_schema.h"
 
 namespace flotilla::job {
 namespace {
@@ -29,67 +26,49 @@ class LoneRoleMaker : public RoleMaker {
   LoneRoleMaker() : RoleMaker({.worker_num = 1}) {}
 };
 
-// Keeps a job apart from whatever else the calling thread has built.
-struct PrivateDefaults {
-  ProgramGuard programs{Program(), Program()};
-  ScopeGuard scope{Scope()};
-  UniqueNameGuard names;
-};
-
-// A server may be unable to see the data, and then goes by the options.
-bool has_partition_columns(const TrainOptions& options) try {
-  return format_named(options.schema.format).has_free_columns &&
-         !partition_columns(list_files(options.data)).empty();
-} catch (const Error&) {
-  return false;
-}
-
-// Where the options alone settle the model's inputs, a server need not see the data, and a trainer
-// can join the job before it looks at any file.
-bool can_infer_later(const TrainOptions& options) {
-  return !continues_a_job(options) && !options.output_is_claimed &&
-         !inputs_depend_on_data(options.schema) && !has_partition_columns(options);
-}
-
-// A pipe command runs once for each file, so only trainer 0 may look at the first files.
-bool only_trainer_0_drafts(const TrainOptions& options, const Fleet& fleet) {
-  return !options.data.pipe_command.empty() && fleet.server_num() != 0 &&
-         !continues_a_job(options) && !options.output_is_claimed;
-}
-
-// Returns a schema that is good enough to build the model. It may lack the scaling.
-DataSchema schema_for_model(TrainOptions options, bool infers_later) {
-  if (infers_later) return draft_schema(list_files({}), options.schema);
-  if (options.output_is_claimed) return schema_from_handoff(options);
-  if (!continues_a_job(options)) options.data = list_files(options.data);
-  return draft_schema_for(options);
+// Only trainer 0 looks at the data before the programs are built, so a server need not see any.
+// It first claims the output folder, because a plan may take long.
+TrainingPlan plan_for(TrainOptions& options, Fleet& fleet, OutputFolder& output) {
+  if (options.output_is_claimed) return plan_from_handoff(options);
+  const auto write = [&] {
+    list_data(options);
+    output.claim();
+    if (options.overwrite) output.mark_report(/*is_unfinished=*/true);
+    return make_plan(options, fleet.worker_num()).SerializeAsString();
+  };
+  TrainingPlan plan;
+  if (!plan.ParseFromString(fleet.server_num() == 0
+                                ? write()
+                                : bootstrap_from_trainer_0(fleet, options.strategy, write)))
+    fail(ErrorCode::kBadData, "trainer 0's plan is damaged");
+  return plan;
 }
 
 // A trainer with files of its own drafts from those, so that it is refused if their columns differ.
-DataSchema schema_from_trainer_0(const TrainOptions& options, Fleet& fleet) {
-  const std::string text = bootstrap_from_trainer_0(
-      fleet, options.strategy, [&] { return draft_schema_for(options).serialize(); });
-  const bool drafts_too = options.data_sharded && fleet.is_worker() && !fleet.is_first_worker();
-  return drafts_too ? draft_schema_for(options) : DataSchema::parse(text);
-}
-
-ReadyModel build_seeded_model(const DataSchema& schema, const TrainOptions& options) {
-  default_startup_program().set_random_seed(options.seed);
-  return build_model(schema, options.model);
+DataSchema own_draft(const TrainOptions& options, const TrainingPlan& plan, const Fleet& fleet) {
+  if (!options.data_sharded || fleet.is_first_worker() || continues_a_job(options))
+    return DataSchema::parse(plan.schema());
+  return with_buckets_of(plan.recipe(), draft_schema_for(options, plan.is_early()));
 }
 
 std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
                                      const TrainControl& control) {
   const PrivateDefaults defaults;
   fleet.set_default_job_id(default_job_id(options));
-  const bool infers_later = can_infer_later(options);
-  if (fleet.is_worker() && !infers_later) list_data(options);
-  const DataSchema schema = !infers_later && only_trainer_0_drafts(options, fleet)
-                                ? schema_from_trainer_0(options, fleet)
-                                : schema_for_model(options, infers_later);
-  const ReadyModel model = build_seeded_model(schema, options);
-  fleet.distributed_optimizer(optimizer_for(options, fleet.worker_num()), options.strategy)
-      .minimize(model.loss);
+  // A missing GPU should show before the output is touched.
+  for (const Place& place : fleet.is_worker() ? places_for(options) : std::vector<Place>())
+    Accelerator::at(place);
+  OutputFolder output(options.output);
+  const TrainingPlan plan = plan_for(options, fleet, output);
+  options = options_under(plan, options);
+  if (fleet.is_worker() && options.data_sharded) list_data(options);
+  const DataSchema schema =
+      fleet.is_worker() ? own_draft(options, plan, fleet) : DataSchema::parse(plan.schema());
+  const TrainingModel model = build_training_model(schema, options, plan.recipe());
+  fleet
+      .distributed_optimizer(optimizer_for(options, plan.recipe(), fleet.worker_num()),
+                             options.strategy)
+      .minimize(model.objective.minimized);
   if (!options.no_checkpoints) {
     fleet.keep_checkpoints({.folder = OutputFolder(options.output).checkpoints_path(),
                             .every_seconds = options.checkpoint_interval,
@@ -111,10 +90,9 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   try {
     list_data(options);
     if (options.output_is_claimed) adopt_listings_from_handoff(options);
-    const bool drafts_now = infers_later && (fleet.is_first_worker() || options.data_sharded ||
-                                             !only_trainer_0_drafts(options, fleet));
-    summary = run_trainer(options, control, drafts_now ? draft_schema_for(options) : schema, model,
-                          fleet);
+    // A trainer 0 that starts again is given the plan, and has claimed nothing yet.
+    if (fleet.is_first_worker() && !options.output_is_claimed) output.claim();
+    summary = run_trainer({options, control, plan, schema, model, output}, fleet);
   } catch (const std::exception& error) {
     fleet.abort_worker(error.what());
     throw;
@@ -146,11 +124,15 @@ TrainSummary train(const TrainOptions& options, const TrainControl& control) {
 
 std::string describe_programs(const TrainOptions& options, const std::vector<std::string>& servers,
                               int trainers) {
-  const TrainOptions whole = with_format(options);
+  TrainOptions whole = with_format(options);
   check_settings(whole);
+  const bool needs_data = inputs_depend_on_data(whole.schema) && !continues_a_job(whole);
+  whole.data = list_files(needs_data ? whole.data : DataFiles());
   const PrivateDefaults defaults;
-  optimizer_for(whole, trainers)
-      .minimize(build_seeded_model(schema_for_model(whole, can_infer_later(whole)), whole).loss);
+  const TrainingPlan plan = usual_plan(whole, draft_schema_for(whole));
+  const TrainingModel model =
+      build_training_model(DataSchema::parse(plan.schema()), whole, plan.recipe());
+  optimizer_for(whole, plan.recipe(), trainers).minimize(model.objective.minimized);
   DistributeTranspiler transpiler(options.strategy);
   transpiler.transpile({.pservers = servers, .trainers = trainers});
 

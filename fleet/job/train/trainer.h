@@ -1,15 +1,22 @@
 #pragma once
 
-#include "flotilla/fleet/train.h"
-#include "flotilla/trainer/models/ready_model.h"
+#include "flotilla/fleet/job/train/plan.h"
+#include "flotilla/fleet/job/tuning/recipe.h"
 
 namespace flotilla::job {
 
+// What a trainer has when it joins its job.
+struct TrainerJob {
+  const TrainOptions& options;  // Their data must be listed.
+  const TrainControl& control;
+  const TrainingPlan& plan;
+  const DataSchema& draft;  // It is complete if a launcher has handed it over.
+  const TrainingModel& model;
+  const OutputFolder& output;  // Trainer 0, or its launcher, has claimed it.
+};
+
 // Does one trainer's part of a job, between init_worker and stop_worker. Trainer 0 also fills the
-// output folder, and is the only one that gets the summary. The options' data must be listed. The
-// schema is a draft, unless a launcher has handed it over.
-std::optional<TrainSummary> run_trainer(const TrainOptions& options, const TrainControl& control,
-                                        const DataSchema& schema, const ReadyModel& model,
-                                        Fleet& fleet);
+// output folder, and is the only one that gets the summary.
+std::optional<TrainSummary> run_trainer(const TrainerJob& job, Fleet& fleet);
 
 }  // namespace flotilla::job

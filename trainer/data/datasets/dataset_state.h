@@ -27,6 +27,12 @@ struct Dataset::State {
   std::unique_ptr<Rows> read_files(Share part, int64_t shuffle_buffer,
                                    const std::stop_token& stop = {});
 
+  // Starts to read the held-out rows of this trainer's share.
+  std::unique_ptr<Rows> read_held_out();
+
+  // Parses either the rows that are held out, or the others.
+  std::unique_ptr<Rows> parse(std::unique_ptr<RawRows> texts, bool held_out = false);
+
   // Fetches this trainer's share from the trainers that have run the pipe command, if there is one.
   void receive_piped_share(bool is_striped, TrainerGroup& trainers);
 
@@ -48,6 +54,7 @@ struct Dataset::State {
   bool is_shared = false;  // Whether other trainers read other runs of the same files.
   Share share = {};
   std::optional<RowIndex> index = {};  // Made when it is first needed.
+  double holdout = 0;                  // The share of the rows that passes leave out.
   int64_t epoch = 0;
   int64_t rows_used = 0;    // How many of this epoch's rows have been handed out.
   bool has_sought = false;  // Whether the next pass goes on from those rows, after a seek.

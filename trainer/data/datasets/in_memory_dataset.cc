@@ -13,13 +13,6 @@ namespace {
 // words of a round at once.
 constexpr size_t kRoundWords = 1 << 19;
 
-size_t number_count_of(const Schema& schema) {
-  size_t count = 0;
-  for (const Column& column : schema.columns())
-    count += column.role() == Column::NUMBERS ? column.width() : 0;
-  return count;
-}
-
 }  // namespace
 
 struct InMemoryDataset::Memory {
@@ -57,7 +50,7 @@ InMemoryDataset::~InMemoryDataset() = default;
 
 void InMemoryDataset::load_into_memory() {
   release_memory();
-  auto memory = std::make_unique<Memory>(Memory{RowStore(number_count_of(state().plan.schema))});
+  auto memory = std::make_unique<Memory>(Memory{RowStore(state().plan)});
   const std::unique_ptr<Rows> rows = state().read_files(state().share, 0);
   for (Row row; rows->next(row);) memory->rows.add(std::ssize(memory->rows.entries()), row);
   memory->loading = rows->summary();
@@ -83,7 +76,7 @@ void InMemoryDataset::global_shuffle(TrainerGroup& trainers) {
   }
 
   const Random placing = state().random_for_epoch().fork(UINT64_MAX);
-  RowStore received(number_count_of(state().plan.schema));
+  RowStore received(state().plan);
   // Every trainer takes part in every round, until no trainer has rows left to send.
   auto next = entries.begin();
   while (std::ranges::max(gather_counts(entries.end() - next, trainers)) != 0) {

@@ -1,21 +1,26 @@
 // Streams rows from the files, for each pass of a QueueDataset and to load an InMemoryDataset.
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/data/rows/bad_rows.h"
+#include "flotilla/trainer/data/rows/holdout.h"
 #include "flotilla/trainer/data/rows/row_exchange.h"
 
 namespace flotilla {
 
-std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t shuffle_buffer,
-                                                          const std::stop_token& stop) {
+std::unique_ptr<Dataset::Rows> Dataset::State::parse(std::unique_ptr<RawRows> texts,
+                                                     bool held_out) {
   class ParsedRows : public Rows {
    public:
-    ParsedRows(State& state, std::unique_ptr<RawRows> texts)
+    ParsedRows(State& state, std::unique_ptr<RawRows> texts, bool held_out)
         : texts_(std::move(texts)),
+          holdout_(state.options.seed, state.holdout),
+          wants_held_out_(held_out),
           parser_(state.plan),
-          bad_rows_(state.options.max_bad_rows, std::exchange(state.has_logged_bad_rows, true)) {}
+          bad_rows_(state.options.max_bad_rows,
+                    !held_out && std::exchange(state.has_logged_bad_rows, true)) {}
 
     bool next(Row& row) override {
       while (const std::optional<RawRow> text = texts_->next()) {
+        if (holdout_.has(text->number) != wants_held_out_) continue;
         if (bad_rows_.parse(parser_, *text, row)) return true;
       }
       return false;
@@ -26,23 +31,41 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t sh
 
    private:
     std::unique_ptr<RawRows> texts_;
+    Holdout holdout_;
+    bool wants_held_out_;
     RowParser parser_;
     BadRows bad_rows_;
   };
+  return std::make_unique<ParsedRows>(*this, std::move(texts), held_out);
+}
 
+std::unique_ptr<Dataset::Rows> Dataset::State::read_held_out() {
+  const RowIndex& rows = indexed();
+  const bool is_shuffled = options.shuffle_buffer != 0;
+  const std::vector<RowRun> runs = rows_of_share(share, rows.row_count(), is_shuffled);
+  const bool is_received = received && received->runs() == runs;
+  // The shuffle will need the same copy.
+  const SpooledRows* copy = is_received ? received.get() : spool_of(runs, !is_shuffled, {});
+  if (copy != nullptr) return parse(copy->read(runs), /*held_out=*/true);
+  return parse(std::make_unique<FileRows>(std::make_shared<FileOpener>(options.files, plan),
+                                          rows.spans(runs)),
+               /*held_out=*/true);
+}
+
+std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t shuffle_buffer,
+                                                          const std::stop_token& stop) {
   const auto opener = std::make_shared<FileOpener>(options.files, plan, stop);
   if (shuffle_buffer == 0) {
     std::vector<RowSpan> spans;
     if (index) {
       const std::vector<RowRun> runs = rows_of_share(part, index->row_count(), false);
-      if (received && received->runs() == runs)
-        return std::make_unique<ParsedRows>(*this, received->read(runs));
+      if (received && received->runs() == runs) return parse(received->read(runs));
       spans = index->spans(runs);
     } else {
       opener->stream_pipe_output();
       for (size_t file = 0; file < options.files.paths.size(); ++file) spans.push_back({file});
     }
-    return std::make_unique<ParsedRows>(*this, std::make_unique<FileRows>(opener, spans));
+    return parse(std::make_unique<FileRows>(opener, spans));
   }
 
   const RowIndex& rows = indexed(stop);
@@ -59,8 +82,7 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t sh
     if (copy != nullptr) return copy->read(lane);
     return std::make_unique<FileRows>(opener, rows.spans(lane));
   };
-  return std::make_unique<ParsedRows>(
-      *this, std::make_unique<ShuffledRows>(std::move(lanes), open_lane, shuffle_buffer, random));
+  return parse(std::make_unique<ShuffledRows>(std::move(lanes), open_lane, shuffle_buffer, random));
 }
 
 const RowIndex& Dataset::State::indexed(const std::stop_token& stop) {

@@ -41,7 +41,8 @@ std::vector<std::string> ColumnOrder::missing_names() const {
   for (const int column : from_folders_) present[column] = true;
   std::vector<std::string> names;
   for (int c = 0; c < plan_->schema.columns_size(); ++c) {
-    if (plan_->needs(c) && !present[c]) names.push_back(plan_->schema.columns(c).name());
+    if (plan_->needs(c) && !present[c] && !plan_->may_lack(c))
+      names.push_back(plan_->schema.columns(c).name());
   }
   return names;
 }
@@ -77,7 +78,11 @@ std::optional<ColumnOrder> ColumnOrder::without_label() const {
   const int label = label_column(plan_->schema).value_or(0);
   if (!has_label() || plan_->needs(label)) return std::nullopt;
   ColumnOrder shorter = *this;
-  std::erase(shorter.columns_, label);
+  std::erase_if(shorter.columns_, [&](int column) {
+    if (column == kNoColumn || plan_->needs(column)) return false;
+    const Column& described = plan_->schema.columns(column);
+    return described.role() == Column::LABEL || described.is_weight();
+  });
   return shorter;
 }
 

@@ -37,8 +37,15 @@ constexpr std::array kFormats = {FLOTILLA_FOR_EACH_FORMAT(FLOTILLA_NAME_FORMAT)}
 
 bool ReadingPlan::needs(int column) const {
   const Column::Role role = schema.columns(column).role();
-  return role > Column::LABEL || (role == Column::LABEL && labelled) ||
+  return role > Column::LABEL ||
+         (labelled && (role == Column::LABEL || schema.columns(column).is_weight())) ||
          std::ranges::count(kept, column) != 0;
+}
+
+bool ReadingPlan::may_lack(int column) const {
+  const Column& described = schema.columns(column);
+  return std::ranges::count(kept, column) == 0 &&
+         (described.is_retired() || (described.is_weight() && schema.weights_are_optional()));
 }
 
 void Format::set_file(std::string name, std::vector<FolderCell> folder_cells) {

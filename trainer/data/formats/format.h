@@ -17,8 +17,9 @@ namespace flotilla {
 
 // Says which columns a reader takes from the files.
 struct ReadingPlan {
-  // Returns whether a file must have this column.
+  // Returns whether this column is read. A file must have it, unless it `may_lack` it.
   bool needs(int column) const;
+  bool may_lack(int column) const;
 
   Schema schema;
   bool labelled = true;        // If false, rows need no label, and any label is ignored.

@@ -73,7 +73,8 @@ class LibsvmFormat : public Format {
     std::string_view word = take_word(row);
     const size_t colon = word.find(':');
     if (!word.empty() && (colon == word.npos || has_weights_)) {
-      if (colon != word.npos && plan_.labelled) expect_unit_weight(word.substr(colon + 1));
+      if (colon != word.npos && plan_.labelled)
+        cells.emplace_back(kLibsvmLabel, word.substr(colon + 1), Cell::Kind::kWeight);
       if (trim(row).empty() && word.find_first_of(",;|") != word.npos)
         fail(ErrorCode::kBadData, "{} is not LIBSVM, but looks like CSV", quote(word));
       cells.emplace_back(kLibsvmLabel, word.substr(0, colon));
@@ -84,13 +85,6 @@ class LibsvmFormat : public Format {
   }
 
  private:
-  static void expect_unit_weight(std::string_view weight) {
-    if (parse_number<double>(weight) == 1) return;
-    fail(ErrorCode::kBadData,
-         "the row's label has the weight {}, but rows cannot have weights other than 1",
-         quote(weight));
-  }
-
   const ReadingPlan& plan_;
   bool has_weights_ = false;
 };

@@ -44,33 +44,61 @@ double BatchBuilder::Scaling::operator()(double x) const {
   return std::isnan(x) ? 0 : std::clamp((x - mean) / deviation, -kMaxDeviations, kMaxDeviations);
 }
 
-BatchBuilder::BatchBuilder(const ReadingPlan& plan) : dtype_(parse_dtype(plan.schema.dtype())) {
+BatchBuilder::BatchBuilder(const ReadingPlan& plan)
+    : dtype_(parse_dtype(plan.schema.dtype())),
+      derived_ids_(plan.schema),
+      crosses_(plan.schema.crosses_size()),
+      has_buckets_(plan.schema.has_buckets()),
+      feeds_weights_(plan.labelled && has_weights(plan.schema)),
+      label_count_(std::ssize(label_columns(plan.schema))) {
   if (plan.labelled && label_column(plan.schema))
     label_dtype_ = plan.schema.label().loss() == Schema::Label::SOFTMAX ? kInt64 : dtype_;
+  size_t first_number = 0;
   for (const Column& column : plan.schema.columns()) {
     slot_of_column_.push_back(slots_.size());
     if (is_slot(column)) slots_.push_back(slot_for(column));
-    for (int i = 0; column.role() == Column::NUMBERS && i < column.width(); ++i) {
-      scalings_.push_back({{column.plain(i).mean(), column.plain(i).deviation()},
-                           {column.logs(i).mean(), column.logs(i).deviation()}});
+    if (column.role() != Column::NUMBERS) continue;
+    for (const Schema::Rescaling& scaling : scalings_of(column)) {
+      for (int i = 0; i < column.width(); ++i) {
+        dense_[scaling.generation()].scalings.push_back(
+            {{scaling.plain(i).mean(), scaling.plain(i).deviation()},
+             {scaling.logs(i).mean(), scaling.logs(i).deviation()},
+             first_number + i});
+      }
     }
+    first_number += column.width();
   }
+  for (const Schema::Cross& cross : plan.schema.crosses())
+    slots_.push_back({cross_feed(plan.schema, cross)});
+  if (has_buckets_) slots_.push_back({kBucketsFeed});
 }
 
 void BatchBuilder::add(const Row& row) {
+  weights_.push_back(row.weight);
   labels_.push_back(row.label);
-  dense_.resize(dense_.size() + 2 * scalings_.size());
-  double* dense = dense_.data() + dense_.size() - 2 * scalings_.size();
-  for (size_t i = 0; i < scalings_.size(); ++i) {
-    *dense++ = scalings_[i].plain(row.numbers[i]);
-    *dense++ = scalings_[i].logs(cached_signed_log(row.numbers[i]));
+  labels_.insert(labels_.end(), row.later_labels.begin(), row.later_labels.end());
+  for (auto& [generation, dense] : dense_) {
+    dense.values.resize(dense.values.size() + 2 * dense.scalings.size());
+    double* next = dense.values.data() + dense.values.size() - 2 * dense.scalings.size();
+    for (const NumberScaling& scaling : dense.scalings) {
+      *next++ = scaling.plain(row.numbers[scaling.number]);
+      *next++ = scaling.logs(cached_signed_log(row.numbers[scaling.number]));
+    }
   }
   for (const Row::Feature& feature : row.features) {
     Slot& slot = slots_.at(slot_of_column_.at(feature.column));
     if (!slot.ids_feed.empty()) slot.ids.push_back(feature.id);
-    if (!slot.values_feed.empty()) slot.values.push_back(feature.value);
+    if (!slot.values_feed.empty()) {
+      slot.values.push_back(slot.value_sizes ? slot.value_sizes->scaled(feature.id, feature.value)
+                                             : feature.value);
+    }
     ++slot.size;
   }
+  const std::span<Slot> derived = std::span(slots_).last(crosses_ + (has_buckets_ ? 1 : 0));
+  for (int cross = 0; cross < crosses_; ++cross)
+    derived_ids_.append_cross(cross, row, derived[cross].ids);
+  if (has_buckets_) derived_ids_.append_buckets(row, derived.back().ids);
+  for (Slot& slot : derived) slot.size = std::ssize(slot.ids);
   const int64_t count = rows();
   for (Slot& slot : slots_) {
     if (slot.offsets.empty() && slot.size == count) continue;
@@ -81,9 +109,14 @@ void BatchBuilder::add(const Row& row) {
 
 Batch BatchBuilder::take() {
   Batch batch{.rows = rows()};
-  if (label_dtype_) batch.feed[kLabelFeed] = tensor_from(labels_, *label_dtype_, {batch.rows, 1});
-  if (!scalings_.empty())
-    batch.feed[kDenseFeed] = tensor_from(dense_, dtype_, {batch.rows, 2 * std::ssize(scalings_)});
+  if (label_dtype_)
+    batch.feed[kLabelFeed] = tensor_from(labels_, *label_dtype_, {batch.rows, label_count_});
+  if (feeds_weights_) batch.feed[kWeightFeed] = tensor_from(weights_, dtype_, {batch.rows, 1});
+  for (auto& [generation, dense] : dense_) {
+    batch.feed[dense_feed(generation)] =
+        tensor_from(dense.values, dtype_, {batch.rows, 2 * std::ssize(dense.scalings)});
+    dense.values.clear();
+  }
   // The slots that have one value in every row share this tensor's offsets.
   Tensor one_per_row;
   for (Slot& slot : slots_) {
@@ -114,15 +147,18 @@ Batch BatchBuilder::take() {
     slot.size = 0;
     slot.offsets.clear();
   }
+  weights_.clear();
   labels_.clear();
-  dense_.clear();
   return batch;
 }
 
 BatchBuilder::Slot BatchBuilder::slot_for(const Column& column) const {
-  if (column.role() != Column::VARIABLE)
-    return {ids_feed(column), column.role() == Column::WEIGHTED_IDS ? values_feed(column) : "",
-            dtype_};
+  if (column.role() != Column::VARIABLE) {
+    Slot slot{ids_feed(column), column.role() == Column::WEIGHTED_IDS ? values_feed(column) : "",
+              dtype_};
+    if (column.has_value_sizes()) slot.value_sizes.emplace(column.value_sizes());
+    return slot;
+  }
   Slot slot{.dtype = parse_dtype(column.dtype())};
   (slot.dtype == kInt64 ? slot.ids_feed : slot.values_feed) = column.name();
   if (column.width() == 0) return slot;

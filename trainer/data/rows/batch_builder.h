@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "flotilla/trainer/data/batch.h"
-#include "flotilla/trainer/data/rows/row_parser.h"
+#include "flotilla/trainer/data/rows/derived_ids.h"
+#include "flotilla/trainer/data/schema/value_sizes.h"
 
 namespace flotilla {
 
@@ -19,7 +20,7 @@ class BatchBuilder {
  public:
   explicit BatchBuilder(const ReadingPlan& plan);
 
-  int64_t rows() const { return std::ssize(labels_); }
+  int64_t rows() const { return std::ssize(weights_); }
 
   void add(const Row& row);
 
@@ -38,6 +39,7 @@ class BatchBuilder {
     std::vector<double> values = {};
     int64_t size = 0;
     std::vector<int64_t> offsets = {};  // Stays empty while every row has exactly one value.
+    std::optional<ValueSizes> value_sizes = {};
   };
   struct Scaling {
     double operator()(double x) const;
@@ -49,17 +51,28 @@ class BatchBuilder {
   struct NumberScaling {
     Scaling plain;
     Scaling logs;
+    size_t number;  // Its place in Row::numbers.
+  };
+  // The numbers of one generation.
+  struct Dense {
+    std::vector<NumberScaling> scalings;
+    std::vector<double> values;
   };
 
   Slot slot_for(const Column& column) const;
 
   DataType dtype_;
   std::optional<DataType> label_dtype_;  // Set only if batches have labels.
-  std::vector<NumberScaling> scalings_;
+  std::map<int, Dense> dense_;
   std::vector<size_t> slot_of_column_;
-  std::vector<Slot> slots_;
+  std::vector<Slot> slots_;  // The columns' come first, then the crosses', and then the buckets'.
+  DerivedIds derived_ids_;
+  int crosses_;
+  bool has_buckets_;
+  bool feeds_weights_;
+  int64_t label_count_;
+  std::vector<double> weights_;
   std::vector<double> labels_;
-  std::vector<double> dense_;
 };
 
 }  // namespace flotilla

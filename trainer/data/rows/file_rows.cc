@@ -15,8 +15,8 @@ std::optional<RawRow> FileRows::next() {
     if (span.count && cursor_row_ == span.first + *span.count) {
       if (span.ends_file && cursor_->skip()) fail_other_rows();
     } else if (const std::optional<RowText> row = cursor_->next()) {
-      ++cursor_row_;
-      return RawRow{row->text, &opener_->format(span.file), row->line};
+      return RawRow{row->text, &opener_->format(span.file), row->line,
+                    span.rows_before_file + cursor_row_++};
     } else if (span.count) {
       fail_other_rows();
     }

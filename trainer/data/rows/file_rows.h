@@ -9,6 +9,7 @@ struct RawRow {
   std::string_view text;  // For a table, the bytes of a PackedRow.
   Format* format;         // The reader of the row's file.
   int64_t line;           // For a table, the row's number. Both count from 1.
+  int64_t number = 0;     // Its place among the rows of all the files, if they have an index.
 };
 
 // Gives rows one after another. Only one thread may use it.
@@ -28,6 +29,7 @@ struct RowSpan {
   int64_t first = 0;                  // The first row's number within the file.
   std::optional<int64_t> count = {};  // By default the span runs to the end of the file.
   bool ends_file = false;             // Whether the file must end after `count` rows.
+  int64_t rows_before_file = 0;
 };
 
 // Reads the rows of some spans, in order. It throws if a file does not have the rows that a span

@@ -42,7 +42,8 @@ std::vector<RowSpan> RowIndex::spans(std::span<const RowRun> runs) const {
            .start = *(std::ranges::upper_bound(seek_points_[file], row, {}, &SeekPoint::row) - 1),
            .first = row,
            .count = span_end - first,
-           .ends_file = span_end == file_end});
+           .ends_file = span_end == file_end,
+           .rows_before_file = first_rows_[file]});
       first = span_end;
     }
   }

@@ -28,15 +28,20 @@ void add_weighted_id(const Cell& cell, Row& row) {
 
 RowParser::RowParser(const ReadingPlan& plan, LabelRule label_rule)
     : plan_(plan),
-      label_column_(plan.labelled ? label_column(plan.schema) : std::nullopt),
-      labels_(plan.schema.label()),
-      label_rule_(std::move(label_rule)) {
+      label_columns_(plan.labelled ? label_columns(plan.schema) : std::vector<int>()),
+      label_rule_(std::move(label_rule)),
+      label_texts_(label_columns_.size()) {
+  for (int i = 0; i == 0 || i < std::ssize(label_columns_); ++i)
+    label_readers_.emplace_back(label_rules(plan.schema, i));
   for (const Column& column : plan.schema.columns()) {
     if (column.role() == Column::VARIABLE || column.vector_size() != 0)
       fixed_columns_.push_back(static_cast<int>(columns_.size()));
+    const bool is_weight = column.is_weight() && plan.labelled;
+    if (is_weight && !plan.schema.weights_are_optional())
+      required_weight_ = static_cast<int>(columns_.size());
     columns_.push_back({column.role(), column.width(), number_count_,
                         hash_text(column_key(column.name())), column.dtype() == "int64",
-                        column.vector_size()});
+                        column.vector_size(), is_weight});
     spellings_.emplace_back(plan.schema.version(), column.true_text(), column.false_text());
     if (column.role() == Column::NUMBERS) number_count_ += column.width();
   }
@@ -69,6 +74,8 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
   row.kept.assign(plan_.kept.size(), {});
   row.numbers.assign(number_count_, NAN);
   row.features.clear();
+  row.later_labels.clear();
+  row.weight = 1;
   for (ColumnState& state : columns_) state.seen = 0;
 
   int column = -1;  // The column that an error would be about.
@@ -85,13 +92,13 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
       column = fixed;
       complete_column(column, row);
     }
-    if (label_column_) {
-      column = *label_column_;
-      if (columns_[column].seen != 1)
-        fail(ErrorCode::kBadData, "the row has {} in {}",
-             columns_[column].seen == 0 ? "no label" : "several labels",
-             raw.format->show(raw.text));
-      row.label = label_rule_ ? label_rule_(label_) : labels_.read(label_);
+    if (required_weight_ && columns_[*required_weight_].seen == 0) {
+      column = *required_weight_;
+      fail(ErrorCode::kBadData, "the row has no weight");
+    }
+    for (int position = 0; position < std::ssize(label_columns_); ++position) {
+      column = label_columns_[position];
+      (position == 0 ? row.label : row.later_labels.emplace_back()) = read_label(position, raw);
     }
   } catch (const Error& error) {
     if (profiler_ != nullptr) profiler_->drop_row();
@@ -99,6 +106,26 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
          column < 0 ? "" : ", column " + quote(plan_.schema.columns(column).name()), error.what());
   }
   if (profiler_ != nullptr) profiler_->end_row(row);
+}
+
+double RowParser::read_label(int position, const RawRow& raw) {
+  if (const int64_t seen = columns_[label_columns_[position]].seen; seen != 1)
+    fail(ErrorCode::kBadData, "the row has {} in {}", seen == 0 ? "no label" : "several labels",
+         raw.format->show(raw.text));
+  const std::string& text = label_texts_[position];
+  return label_rule_ ? label_rule_(text, position) : label_readers_[position].read(text);
+}
+
+void RowParser::parse_weight(const Cell& cell, Row& row) {
+  // Sums of larger weights' products would leave float32's range.
+  constexpr double kLargestWeight = 1e15;
+  if (cell.kind != Cell::Kind::kWeight && ++columns_[cell.column].seen > 1)
+    fail(ErrorCode::kBadData, "the row has several weights");
+  const std::string text(cell.kind == Cell::Kind::kWeight ? cell.text : text_of(cell));
+  if (is_missing(text)) fail(ErrorCode::kBadData, "the weight {} is a missing value", quote(text));
+  row.weight = parse_value(text);
+  if (row.weight < 0 || row.weight > kLargestWeight)
+    fail(ErrorCode::kBadData, "the weight {} is not from 0 to {:g}", quote(text), kLargestWeight);
 }
 
 // If the file has such a column itself, its own value counts.
@@ -112,7 +139,7 @@ void RowParser::add_folder_cells(const Format& format) {
 [[gnu::noinline]] void RowParser::keep_cells(Row& row) const {
   for (size_t k = 0; k < plan_.kept.size(); ++k) {
     for (const Cell& cell : cells_) {
-      if (cell.column != plan_.kept[k]) continue;
+      if (cell.column != plan_.kept[k] || cell.kind == Cell::Kind::kWeight) continue;
       if (!row.kept[k].empty()) row.kept[k] += ' ';
       row.kept[k] += text_of(cell);
     }
@@ -121,6 +148,10 @@ void RowParser::add_folder_cells(const Format& format) {
 
 [[gnu::noinline]] void RowParser::parse_cell(const Cell& cell, Row& row) {
   const ColumnState& state = columns_[cell.column];
+  if (state.is_weight || cell.kind == Cell::Kind::kWeight) {
+    parse_weight(cell, row);
+    return;
+  }
   if (state.role == Column::IGNORED) return;
   if (state.role == Column::NUMBERS || state.vector_size != 0) {
     if (cell.kind != Cell::Kind::kText || !is_bracketed_list(cell.text)) {
@@ -141,7 +172,9 @@ void RowParser::parse_text(const Cell& cell, Row& row) {
   ColumnState& state = columns_[cell.column];
   switch (state.role) {
     case Column::LABEL:
-      label_ = cell.text;
+      for (size_t i = 0; i < label_columns_.size(); ++i) {
+        if (label_columns_[i] == cell.column) label_texts_[i] = cell.text;
+      }
       break;
     case Column::IDS:
       if (!is_missing(cell.text))

@@ -19,6 +19,8 @@ struct Row {
   };
 
   double label = 0;
+  std::vector<double> later_labels;  // It is empty unless there are several labels.
+  double weight = 1;
   std::vector<double> numbers;  // All NUMBERS columns' values, unscaled. NaN means missing.
   std::vector<Feature> features;
   std::vector<std::string> kept;  // The text of each column in ReadingPlan::kept.
@@ -28,8 +30,8 @@ struct Row {
 // and only one thread may use it.
 class RowParser {
  public:
-  // Takes the text of a row's label, and returns Row::label or throws.
-  using LabelRule = std::function<double(std::string_view)>;
+  // Takes the text of a row's label and its position among the labels. Returns its value or throws.
+  using LabelRule = std::function<double(std::string_view, int)>;
 
   // By default a label is read by the schema's rules.
   explicit RowParser(const ReadingPlan& plan, LabelRule label_rule = nullptr);
@@ -41,7 +43,8 @@ class RowParser {
   // value, and only `row.kept` may then be used.
   void parse(const RawRow& raw, Row& row);
 
-  const LabelReader& labels() const { return labels_; }
+  // Returns the reader of the first label.
+  const LabelReader& labels() const { return label_readers_.front(); }
 
  private:
   // What the parser needs of a column, in a form that is quicker to read than the schema.
@@ -52,6 +55,7 @@ class RowParser {
     uint64_t hash;        // The seed for the hashes of its categories.
     bool holds_ids;
     int64_t vector_size;
+    bool is_weight;
     int64_t seen = 0;  // How many values the column has had in the current row.
   };
 
@@ -63,6 +67,8 @@ class RowParser {
   void parse_categories(const Cell& cell, Row& row);
   void parse_numbers(const Cell& cell, Row& row);
   void set_element(int column, int64_t index, double value, Row& row) const;
+  void parse_weight(const Cell& cell, Row& row);
+  double read_label(int position, const RawRow& raw);
   void complete_column(int column, Row& row) const;
 
   const ReadingPlan& plan_;
@@ -70,13 +76,14 @@ class RowParser {
   std::vector<CategorySpelling> spellings_;
   std::vector<int> fixed_columns_;  // The columns that must have all their values, or none.
   size_t number_count_ = 0;
-  std::optional<int> label_column_;  // Set only if the plan reads labels.
-  LabelReader labels_;
+  std::vector<int> label_columns_;  // It is empty unless the plan reads labels.
+  std::optional<int> required_weight_;
+  std::vector<LabelReader> label_readers_;
   LabelRule label_rule_;
   RowProfiler* profiler_ = nullptr;
 
   std::vector<Cell> cells_;
-  std::string label_;
+  std::vector<std::string> label_texts_;
   ListSplitter lists_;
   VectorText vectors_;
 };

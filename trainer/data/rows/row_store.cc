@@ -1,6 +1,6 @@
-// A packed row is its label, its numbers, and then runs of features that share a column and a
-// value. A run starts with a head word, which holds the run's length, its column, and whether a
-// value follows. Then comes the value, unless it is 1, and then the ids.
+// A packed row is its weight, its labels, its numbers, and then runs of features that share a
+// column and a value. A run starts with a head word, which holds the run's length, its column, and
+// whether a value follows. Then comes the value, unless it is 1, and then the ids.
 #include "flotilla/trainer/data/rows/row_store.h"
 
 #include <algorithm>
@@ -20,8 +20,16 @@ std::span<const int64_t> take_words(std::span<const int64_t>& words, uint64_t co
 
 }  // namespace
 
+RowStore::RowStore(const ReadingPlan& plan) {
+  for (const Column& column : plan.schema.columns())
+    number_count_ += column.role() == Column::NUMBERS ? column.width() : 0;
+  if (plan.labelled)
+    later_label_count_ = std::max<size_t>(label_columns(plan.schema).size(), 1) - 1;
+}
+
 void RowStore::add(int64_t number, const Row& row) {
-  scratch_.assign(1, std::bit_cast<int64_t>(row.label));
+  scratch_ = {std::bit_cast<int64_t>(row.weight), std::bit_cast<int64_t>(row.label)};
+  for (const double label : row.later_labels) scratch_.push_back(std::bit_cast<int64_t>(label));
   for (const double value : row.numbers) scratch_.push_back(std::bit_cast<int64_t>(value));
   const Row::Feature* run = nullptr;
   size_t head = 0;
@@ -40,7 +48,11 @@ void RowStore::add(int64_t number, const Row& row) {
 
 void RowStore::unpack(const Entry& entry, Row& row) const {
   std::span<const int64_t> words = entry.words;
+  row.weight = std::bit_cast<double>(take_words(words, 1).front());
   row.label = std::bit_cast<double>(take_words(words, 1).front());
+  row.later_labels.clear();
+  for (const int64_t word : take_words(words, later_label_count_))
+    row.later_labels.push_back(std::bit_cast<double>(word));
   row.numbers.clear();
   for (const int64_t word : take_words(words, number_count_))
     row.numbers.push_back(std::bit_cast<double>(word));

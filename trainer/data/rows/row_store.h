@@ -15,11 +15,12 @@ class RowStore {
     std::span<const int64_t> words;
   };
 
-  // `number_count` is the size of every row's Row::numbers.
-  explicit RowStore(size_t number_count) : number_count_(number_count) {}
+  // Takes the plan by which the rows are parsed.
+  explicit RowStore(const ReadingPlan& plan);
 
   // The caller may reorder and renumber the entries.
   std::vector<Entry>& entries() { return entries_; }
+  const std::vector<Entry>& entries() const { return entries_; }
 
   void add(int64_t number, const Row& row);
   void unpack(const Entry& entry, Row& row) const;
@@ -33,7 +34,8 @@ class RowStore {
  private:
   void add(int64_t number, std::span<const int64_t> words);
 
-  size_t number_count_;
+  size_t number_count_ = 0;
+  size_t later_label_count_ = 0;
   // No block grows past its capacity, so the words never move.
   std::deque<std::vector<int64_t>> blocks_;
   std::vector<Entry> entries_;

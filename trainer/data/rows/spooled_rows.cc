@@ -42,7 +42,7 @@ class SpooledRows::Reader : public RawRows {
     ++row_;
     SpooledHead head{};
     std::memcpy(&head, bytes_.take(sizeof head).data(), sizeof head);
-    return {bytes_.take(head.size), head.format, head.line};
+    return {bytes_.take(head.size), head.format, head.line, row_ - 1};
   }
 
   const std::vector<Mark>& marks_;

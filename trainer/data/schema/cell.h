@@ -18,7 +18,8 @@ struct Cell {
     kItem,        // The text of one item of a list.
     kNumber,      // The bytes of a double.
     kVectorSize,  // The bytes of an int64_t. It begins a sparse vector, whose entries follow.
-    kEntry        // The bytes of an Entry.
+    kEntry,       // The bytes of an Entry.
+    kWeight       // The text of the weight that a label carries. Tables have no such cell.
   };
   struct Entry {
     int64_t index;

@@ -28,16 +28,27 @@ bool is_well_formed(const Column& column) {
       column.width() > kMaxColumnWidth || column.list_separator().size() > 1 ||
       column.vector_size() < 0 || !is_well_formed(column.profile()))
     return false;
+  const auto fits = [&](const Schema::Rescaling& scaling) {
+    return scaling.plain_size() == column.width() && scaling.logs_size() == column.width();
+  };
   return column.role() != Column::NUMBERS ||
-         (column.plain_size() == column.width() && column.logs_size() == column.width() &&
+         (std::ranges::all_of(scalings_of(column), fits) &&
           (column.vector_size() == 0 || column.vector_size() == column.width()));
 }
 
 }  // namespace
 
+std::string dense_feed(int generation) {
+  return generation == 0 ? kDenseFeed : fmt::format("{}.{}", kDenseFeed, generation);
+}
+
 std::string ids_feed(const Column& column) { return "ids." + column_key(column.name()); }
 
 std::string values_feed(const Column& column) { return "values." + column_key(column.name()); }
+
+std::string cross_feed(const Schema& schema, const Schema::Cross& cross) {
+  return "cross." + column_key(cross_name(schema, cross));
+}
 
 DataSchema SchemaAccess::make(Schema schema) {
   if (parse_dtype(schema.dtype()) == kInt64)
@@ -49,6 +60,15 @@ DataSchema SchemaAccess::make(Schema schema) {
     if (!is_well_formed(column))
       fail(ErrorCode::kBadData, "the schema's column {} is malformed", quote(column.name()));
   }
+  for (const Schema::Cross& cross : schema.crosses()) {
+    const auto is_absent = [&](int column) {
+      return column < 0 || column >= schema.columns_size() || schema.columns(column).width() < 1;
+    };
+    if (std::ranges::any_of(cross.columns(), is_absent))
+      fail(ErrorCode::kBadData, "the schema crosses a column that it does not have");
+  }
+  if (schema.label().loss() == Schema::Label::SOFTMAX && label_columns(schema).size() > 1)
+    fail(ErrorCode::kConfiguration, "the softmax loss takes one label, and not several");
   if (schema.columns().empty() || !Schema::Label::Loss_IsValid(schema.label().loss()))
     fail(ErrorCode::kBadData, "the schema has no columns, or an unknown loss");
   return DataSchema(std::make_shared<DataSchema::State>(DataSchema::State{std::move(schema)}));
@@ -67,20 +87,36 @@ std::string DataSchema::serialize() const {
 
 SchemaInputs DataSchema::add_inputs() const {
   if (!label_column(state_->schema)) fail_argument("a schema of variables has its inputs already");
-  SchemaInputs inputs{
-      layers::data(kLabelFeed, {-1, 1}, loss() == Loss::kSoftmax ? kInt64 : dtype())};
+  SchemaInputs inputs{layers::data(kLabelFeed, {-1, std::ssize(labels())},
+                                   loss() == Loss::kSoftmax ? kInt64 : dtype())};
+  if (has_weights(state_->schema)) inputs.weight = layers::data(kWeightFeed, {-1, 1}, dtype());
   const auto declare = [&](const std::string& name, int64_t width, DataType type, int lod_level) {
     return inputs.all.emplace_back(layers::data(name, {-1, width}, type, {lod_level}));
   };
-  int64_t numbers = 0;
+  std::map<int, int64_t> numbers;  // For each generation.
   for (const Column& column : state_->schema.columns()) {
-    if (column.role() == Column::NUMBERS) numbers += column.width();
+    if (column.role() == Column::NUMBERS) {
+      for (const Schema::Rescaling& scaling : scalings_of(column))
+        numbers[scaling.generation()] += column.width();
+    }
     if (!is_slot(column)) continue;
-    inputs.slots.push_back({column.name(), declare(ids_feed(column), 1, kInt64, 1)});
+    inputs.slots.push_back(
+        {column.name(), declare(ids_feed(column), 1, kInt64, 1), {}, column.generation()});
     if (column.role() == Column::WEIGHTED_IDS)
       inputs.slots.back().values = declare(values_feed(column), 1, dtype(), 1);
   }
-  if (numbers != 0) inputs.dense = declare(kDenseFeed, 2 * numbers, dtype(), 0);
+  for (const Schema::Cross& cross : state_->schema.crosses()) {
+    inputs.slots.push_back({cross_name(state_->schema, cross),
+                            declare(cross_feed(state_->schema, cross), 1, kInt64, 1),
+                            {},
+                            cross.generation()});
+  }
+  if (state_->schema.has_buckets()) inputs.buckets = declare(kBucketsFeed, 1, kInt64, 1);
+  for (const auto& [generation, count] : numbers) {
+    const Variable dense = declare(dense_feed(generation), 2 * count, dtype(), 0);
+    if (generation == 0) inputs.dense = dense;
+    if (generation != 0) inputs.later_dense.emplace(generation, dense);
+  }
   return inputs;
 }
 
@@ -94,8 +130,19 @@ std::vector<std::string> DataSchema::classes() const {
   return {values.begin(), values.end()};
 }
 
-double DataSchema::label_mean() const { return state_->schema.label().scaling().mean(); }
+std::vector<std::string> DataSchema::labels() const {
+  std::vector<std::string> names;
+  for (const int column : label_columns(state_->schema))
+    names.push_back(state_->schema.columns(column).name());
+  return names;
+}
 
-double DataSchema::label_deviation() const { return state_->schema.label().scaling().deviation(); }
+double DataSchema::label_mean(int position) const {
+  return label_rules(state_->schema, position).scaling().mean();
+}
+
+double DataSchema::label_deviation(int position) const {
+  return label_rules(state_->schema, position).scaling().deviation();
+}
 
 }  // namespace flotilla

@@ -249,7 +249,7 @@ DriftCheck::DriftCheck(const Schema& trained, const std::vector<std::string>& al
                        bool is_piped)
     : trained_(trained), is_piped_(is_piped) {
   for (const Column& column : trained.columns()) {
-    is_checked_.push_back(column.role() > Column::LABEL &&
+    is_checked_.push_back(column.role() > Column::LABEL && !column.is_retired() &&
                           column.profile().present() >= kLeastTrainedValues);
   }
   for (const std::string& pattern : allowed) {

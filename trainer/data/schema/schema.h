@@ -25,6 +25,10 @@ inline constexpr int kSchemaVersion = 1;
 // The names under which a batch feeds its tensors. Saved models have inputs of these names.
 inline constexpr const char* kDenseFeed = "dense";
 inline constexpr const char* kLabelFeed = "label";
+inline constexpr const char* kWeightFeed = "weight";
+inline constexpr const char* kBucketsFeed = "buckets";
+std::string cross_feed(const Schema& schema, const Schema::Cross& cross);
+std::string dense_feed(int generation);
 std::string ids_feed(const Column& column);
 std::string values_feed(const Column& column);
 
@@ -70,14 +74,53 @@ std::vector<int> columns_matching(const Schema& schema, const std::string& patte
 std::vector<int> columns_matching(const Schema& schema, const ColumnsByName& columns,
                                   const std::string& pattern);
 
-// Returns the position of the label. A schema that was made from variables has none.
+// Returns the position of the first label. A schema that was made from variables has none.
 std::optional<int> label_column(const Schema& schema);
 
-// Returns the names that the label may have, in order of preference.
+std::vector<int> label_columns(const Schema& schema);
+
+// Returns the rules of the label that has this position among the labels.
+Schema::Label label_rules(const Schema& schema, int position);
+
+// Returns the number of labels, or for the softmax loss that of the classes.
+int output_count(const Schema& schema);
+
+struct Calibration {
+  double slope = 1;
+  double offset = 0;
+};
+
+Calibration calibration_of(const Schema& schema, int output);
+std::vector<Calibration> calibrations_in(const Schema& schema);
+void set_calibrations(const std::vector<Calibration>& calibrations, Schema& schema);
+
+// Returns the scalings with which a NUMBERS column is fed, the oldest first.
+std::vector<Schema::Rescaling> scalings_of(const Column& column);
+
+// Returns whether labelled batches feed the rows' weights.
+inline bool has_weights(const Schema& schema) { return schema.label().mean_weight() != 0; }
+
+// Makes this column, which the model must not read, the only one with weights. It is added if the
+// schema lacks it. With an empty name, no column has weights.
+void set_weight_column(const std::string& name, Schema& schema);
+
+// Adds those of the crosses, such as A:B, that the schema does not have yet.
+void add_crosses(const std::vector<std::string>& crosses, int generation, Schema& schema);
+
+// Returns a name such as user:item.
+std::string cross_name(const Schema& schema, const Schema::Cross& cross);
+
+// Returns the names that the first label may have, in order of preference.
 std::vector<std::string> label_names(const SchemaOptions& options);
 
-// Returns the position of the label that the options choose. Throws if there is none.
+// Returns the position of the first label that the options choose. Throws if there is none.
 int find_label(const SchemaOptions& options, const Schema& schema);
+
+// Returns the position of the one column that an option names. Throws unless there is just one.
+int find_column(const char* option, const std::string& name, const Schema& schema);
+
+// Returns the names that SchemaOptions::label lists. A column's own name may have a comma.
+std::vector<std::string> listed_labels(const SchemaOptions& options, const Schema& schema);
 
 // Gives roles to the columns that the options name, other than the label. Throws if a name matches
 // no column. --ignore beats --dense, which beats --multi-valued, which beats --categorical.

@@ -30,11 +30,22 @@ void check_label_options(const SchemaOptions& options) {
   for (const std::string& text : options.positive) expect_utf8(text);
 }
 
-void set_label_column(const SchemaOptions& options, Schema& schema) {
-  Column& label = *schema.mutable_columns(find_label(options, schema));
-  label.set_role(Column::LABEL);
-  label.set_width(1);
-  label.clear_vector_size();
+void set_label_columns(const SchemaOptions& options, Schema& schema) {
+  const auto take = [&](int position, Column::Role role) {
+    Column& column = *schema.mutable_columns(position);
+    if (column.role() == Column::LABEL)
+      fail(ErrorCode::kConfiguration, "{} is a label already", quote(column.name()));
+    column.set_role(role);
+    column.set_width(1);
+    column.clear_vector_size();
+  };
+  take(find_label(options, schema), Column::LABEL);
+  const std::vector<std::string> labels = listed_labels(options, schema);
+  for (const std::string& name : std::span(labels).subspan(1))
+    take(find_column("--label", name, schema), Column::LABEL);
+  if (!options.weight.empty())
+    take(find_column("--weight", options.weight, schema), Column::IGNORED);
+  set_weight_column(options.weight, schema);
   if (std::ranges::all_of(schema.columns(),
                           [](const Column& column) { return column.role() <= Column::LABEL; })) {
     fail(ErrorCode::kConfiguration, "no column is left to learn from, among {}",
@@ -53,11 +64,12 @@ std::string likeliest_separator(const proto::RowSurvey::ListSigns& signs) {
 }
 
 // Returns whether the schema has changed, so that the survey has misread some cells.
-bool set_lists(const Survey& survey, const SchemaOptions& options, Schema& schema) {
+bool set_lists(const Survey& survey, const SchemaOptions& options, int first_column,
+               Schema& schema) {
   const std::vector<bool> is_single = columns_named_in(schema, options.categorical);
   const std::vector<bool> is_named_list = columns_named_in(schema, options.multi_valued);
   bool has_changed = false;
-  for (int c = 0; c < schema.columns_size(); ++c) {
+  for (int c = first_column; c < schema.columns_size(); ++c) {
     Column& column = *schema.mutable_columns(c);
     const proto::RowSurvey::ListSigns& signs = survey.lists[c];
     if (!holds_categories(column)) continue;
@@ -89,8 +101,56 @@ void set_scaling(const Survey& survey, Schema& schema) {
       *column.add_logs() = next++->scaling();
     }
   }
-  if (schema.label().loss() == Schema::Label::SQUARED)
-    *schema.mutable_label()->mutable_scaling() = survey.label.scaling();
+  Schema::Label& label = *schema.mutable_label();
+  if (label.loss() != Schema::Label::SQUARED) return;
+  *label.mutable_scaling() = survey.label.front().scaling();
+  label.clear_later_scalings();
+  for (size_t i = 2; i < survey.label.size(); i += 2)
+    *label.add_later_scalings() = survey.label[i].scaling();
+}
+
+void set_label_means(const Survey& survey, Schema& schema) {
+  const Moments::Message weights = survey.weight.message();
+  if (survey.rows != 0 && weights.highest() == 0)
+    fail(ErrorCode::kBadData, "every row has the weight 0, so there is nothing to learn from");
+  const double mean_weight = survey.rows == 0 ? 1 : survey.weight.scaling().mean();
+  const bool are_ones = survey.rows == 0 || (weights.lowest() == 1 && weights.highest() == 1);
+  const bool has_column = std::ranges::any_of(schema.columns(), &Column::is_weight);
+  Schema::Label& label = *schema.mutable_label();
+  label.set_mean_weight(are_ones && !has_column ? 0 : mean_weight);
+  label.clear_means();
+  for (const Moments& own : survey.class_weights) {
+    const auto rows = static_cast<double>(own.message().count());
+    label.add_means(own.scaling().mean() * rows / mean_weight / std::max<double>(survey.rows, 1));
+  }
+  if (label.loss() == Schema::Label::SOFTMAX) return;
+  for (int i = 0; 2 * i < std::ssize(survey.label); ++i) {
+    const double mean = survey.label[2 * i + 1].scaling().mean() / mean_weight;
+    const Schema::Scaling scaling = label_rules(schema, i).scaling();
+    label.add_means(label.loss() == Schema::Label::SQUARED
+                        ? (mean - scaling.mean()) / scaling.deviation()
+                        : mean);
+  }
+}
+
+void set_value_sizes(const Survey& survey, Schema& schema) {
+  for (int c = 0; c < schema.columns_size(); ++c) {
+    if (schema.columns(c).role() != Column::WEIGHTED_IDS) continue;
+    const auto found = survey.value_sizes.find(c);
+    *schema.mutable_columns(c)->mutable_value_sizes() =
+        found == survey.value_sizes.end() ? proto::ValueSizes() : found->second.message();
+  }
+}
+
+// An id that has a size keeps it, since its weights have been learnt with it.
+void add_sizes_of_new_ids(const Survey& survey, Schema& schema) {
+  for (const auto& [position, today] : survey.value_sizes) {
+    Column& column = *schema.mutable_columns(position);
+    if (!column.has_value_sizes()) continue;
+    ValueSizes sizes(column.value_sizes());
+    sizes.add_outsized(today);
+    *column.mutable_value_sizes() = sizes.message();
+  }
 }
 
 // The numbers come first, by value, and then the words.
@@ -126,9 +186,9 @@ void expect_usable_classes(const Schema& schema) {
 }  // namespace
 
 Survey survey_and_find_lists(const DataFiles& files, const SchemaOptions& options,
-                             const SurveyOptions& how, Schema& schema) {
+                             const SurveyOptions& how, Schema& schema, int first_column) {
   Survey survey = survey_files(files, schema, how);
-  if (schema.version() == 0 || !set_lists(survey, options, schema)) return survey;
+  if (schema.version() == 0 || !set_lists(survey, options, first_column, schema)) return survey;
   return survey_files(files, schema, how);
 }
 
@@ -136,7 +196,8 @@ DataSchema draft_schema(const DataFiles& files, const SchemaOptions& options, in
   constexpr int64_t kEarlyClassRows = 1'000'000;
   check_label_options(options);
   Schema schema = find_columns(files, options, version);
-  set_label_column(options, schema);
+  set_label_columns(options, schema);
+  add_crosses(options.crosses, /*generation=*/0, schema);
   const Survey first = survey_and_find_lists(
       files, options, {.most_rows = version == 0 ? deciding_rows(schema) : kDraftRows}, schema);
   set_scaling(first, schema);
@@ -157,10 +218,12 @@ DataSchema complete_schema(const DataSchema& draft, const DataFiles& files,
   if (schema.version() == 0) return draft;
   const Survey survey = survey_and_find_lists(files, options, how, schema);
   set_scaling(survey, schema);
+  set_label_means(survey, schema);
+  if (how.scales_values) set_value_sizes(survey, schema);
   set_label_values(survey, schema);
   set_profiles(survey, schema);
   refuse_row_numbers_taken_by_glob(schema, options, survey);
-  if (how.group == nullptr || how.group->worker_index() == 0) {
+  if (!how.is_quiet && (how.group == nullptr || how.group->worker_index() == 0)) {
     log_what_globs_took(schema, options);
     warn_of_odd_categories(schema, files);
   }
@@ -171,7 +234,11 @@ DataSchema with_profiles_of(const DataSchema& trained, const DataFiles& files, S
   Schema schema = SchemaAccess::of(trained);
   how.insists_on_format = false;
   schema.set_was_piped(!files.pipe_command.empty());
-  set_profiles(survey_files(files, schema, how), schema);
+  const Survey survey = survey_files(files, schema, how);
+  set_profiles(survey, schema);
+  set_label_means(survey, schema);
+  schema.set_sample_rows(survey.rows);
+  add_sizes_of_new_ids(survey, schema);
   return SchemaAccess::make(std::move(schema));
 }
 

@@ -21,6 +21,6 @@ DataSchema with_profiles_of(const DataSchema& trained, const DataFiles& files, S
 
 // Surveys the files, and gives the schema the lists that they turn out to have.
 Survey survey_and_find_lists(const DataFiles& files, const SchemaOptions& options,
-                             const SurveyOptions& how, Schema& schema);
+                             const SurveyOptions& how, Schema& schema, int first_column = 0);
 
 }  // namespace flotilla

@@ -1,5 +1,8 @@
 #include "flotilla/trainer/data/schema_factory/row_surveyor.h"
 
+#include <algorithm>
+#include <cfloat>
+
 #include "flotilla/trainer/data/rows/batch_builder.h"
 
 namespace flotilla {
@@ -8,10 +11,12 @@ RowSurveyor::RowSurveyor(const ReadingPlan& plan, const SurveyOptions& options, 
     : plan_(plan),
       options_(options),
       format_(format),
-      parser_(plan, [this](std::string_view text) { return read_label(text); }),
+      parser_(plan, [this](std::string_view text, int) { return read_label(text); }),
       labels_(plan.schema.label()),
       profiler_(plan.schema, options.sample_size),
-      survey_(plan.schema, options.sample_size) {
+      survey_(plan.schema, options.sample_size),
+      has_values_(std::ranges::count(plan.schema.columns(), Column::WEIGHTED_IDS, &Column::role) !=
+                  0) {
   parser_.set_profiler(&profiler_);
 }
 
@@ -27,6 +32,19 @@ void RowSurveyor::add(const RowText& text) {
   }
   ++survey_.rows;
   survey_.values += std::ssize(row_.numbers) + std::ssize(row_.features);
+  survey_.weight.add(row_.weight);
+  if (!survey_.class_weights.empty())
+    survey_.class_weights[static_cast<size_t>(row_.label)].add(row_.weight);
+  for (size_t i = 0; 2 * i < survey_.label.size(); ++i) {
+    const double label = i == 0 ? row_.label : row_.later_labels[i - 1];
+    survey_.label[2 * i].add(label);
+    survey_.label[2 * i + 1].add(std::clamp<double>(label * row_.weight, -FLT_MAX, FLT_MAX));
+  }
+  for (const Row::Feature& feature : row_.features) {
+    if (!has_values_) break;
+    if (feature.value != 1)
+      survey_.value_sizes[static_cast<int>(feature.column)].add(feature.id, feature.value);
+  }
   Moments* moments = survey_.numbers.data();
   for (const double number : row_.numbers) {
     moments++->add(number);
@@ -48,14 +66,14 @@ double RowSurveyor::read_label(std::string_view text) {
       rules.loss() == Schema::Label::SOFTMAX ? rules.values().empty() : !rules.positive().empty();
   if (rules.loss() != Schema::Label::SQUARED && !collects_values) return labels_.read(text);
   if (is_missing(text)) fail(ErrorCode::kBadData, "the label {} is a missing value", quote(text));
-  if (rules.loss() == Schema::Label::SQUARED) {
-    survey_.label.add(parse_value(text));
-  } else if (!spellings_.contains(text)) {
-    expect_utf8(text);
-    survey_.add_label(std::string(text));
-    if (spellings_.size() < kMaxClasses) spellings_.emplace(text);
-  }
-  return 0;
+  if (rules.loss() == Schema::Label::SQUARED) return parse_value(text);
+  if (const auto known = spellings_.find(text); known != spellings_.end()) return known->second;
+  expect_utf8(text);
+  survey_.add_label(std::string(text));
+  const double value =
+      std::ranges::count(rules.positive(), label_key(text), label_key) != 0 ? 1 : 0;
+  if (spellings_.size() < kMaxClasses) spellings_.emplace(text, value);
+  return value;
 }
 
 }  // namespace flotilla

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "flotilla/runtime/tensor/host_memory.h"
 #include "flotilla/trainer/data/rows/row_parser.h"
@@ -38,9 +38,11 @@ class alignas(kCacheLineBytes) RowSurveyor {
   LabelReader labels_;
   RowProfiler profiler_;
   Survey survey_;  // The profiler has what it says of the columns.
+  bool has_values_;
   int64_t first_bad_line_ = INT64_MAX;
   Row row_;
-  std::set<std::string, std::less<>> spellings_;  // The labels that the survey has been given.
+  // The labels that the survey has been given, with 1 for those that are named as positive.
+  std::map<std::string, double, std::less<>> spellings_;
 };
 
 }  // namespace flotilla

@@ -8,6 +8,13 @@
 namespace flotilla {
 namespace {
 
+// Each class's offset is an op of the saved model, so very many classes have none.
+bool has_offsets_for_classes(const Schema& schema) {
+  constexpr int kMostClasses = 256;
+  return schema.label().loss() == Schema::Label::SOFTMAX &&
+         schema.label().values_size() <= kMostClasses;
+}
+
 // Trainers take whole files in turn, unless there are too few to keep them all busy. A table is
 // then shared by its row groups. A check for drift needs all of a file, and only one trainer has a
 // pipe command's output.
@@ -41,6 +48,8 @@ Survey::Survey(const Schema& schema, size_t sample_size)
   for (const Column& column : schema.columns())
     count += column.role() == Column::NUMBERS ? column.width() : 0;
   numbers.resize(2 * count);
+  if (has_offsets_for_classes(schema)) class_weights.resize(schema.label().values_size());
+  label.resize(2 * label_columns(schema).size());
   for (auto& signs : lists) signs.mutable_with_separator()->Resize(kListSeparators.size(), 0);
 }
 
@@ -48,7 +57,11 @@ void Survey::merge(const proto::RowSurvey& other) {
   rows += other.rows();
   values += other.values();
   for (int i = 0; i < other.numbers_size(); ++i) numbers.at(i).merge(other.numbers(i));
-  label.merge(other.label());
+  for (int i = 0; i < other.label_size(); ++i) label.at(i).merge(other.label(i));
+  weight.merge(other.weight());
+  for (int i = 0; i < other.class_weights_size(); ++i)
+    class_weights.at(i).merge(other.class_weights(i));
+  for (const auto& [column, sizes] : other.value_sizes()) value_sizes[column].merge(sizes);
   for (const std::string& text : other.labels()) add_label(text);
   for (int c = 0; c < other.profiles_size(); ++c) columns.at(c).merge(other.profiles(c));
   for (int c = 0; c < other.lists_size(); ++c) {
@@ -66,7 +79,11 @@ proto::RowSurvey Survey::message() const {
   message.set_rows(rows);
   message.set_values(values);
   for (const Moments& moments : numbers) *message.add_numbers() = moments.message();
-  *message.mutable_label() = label.message();
+  for (const Moments& moments : label) *message.add_label() = moments.message();
+  *message.mutable_weight() = weight.message();
+  for (const Moments& moments : class_weights) *message.add_class_weights() = moments.message();
+  for (const auto& [column, sizes] : value_sizes)
+    (*message.mutable_value_sizes())[column] = sizes.message();
   for (const auto& [key, text] : labels) message.add_labels(text);
   for (const ColumnProfiler& column : columns) *message.add_profiles() = column.profile();
   message.mutable_lists()->Assign(lists.begin(), lists.end());

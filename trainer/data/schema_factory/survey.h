@@ -5,6 +5,7 @@
 
 #include "flotilla/trainer/data/rows/row_profiler.h"
 #include "flotilla/trainer/data/schema/drift.h"
+#include "flotilla/trainer/data/schema/value_sizes.h"
 #include "flotilla/trainer/data/schema_factory/moments.h"
 #include "flotilla/trainer/trainer_group.h"
 
@@ -23,6 +24,8 @@ struct SurveyOptions {
   bool skips_bad_rows = true;
   bool insists_on_format = true;      // See ReadingPlan.
   bool keeps_decoded_copies = false;  // See FileOpener.
+  bool scales_values = false;         // Whether the schema is to get its ValueSizes.
+  bool is_quiet = false;              // Whether completing a schema logs nothing.
   int64_t most_rows = INT64_MAX;      // How many good rows to read.
   size_t sample_size = kStoredSampleSize;
   int threads = 0;  // By default they suit the machine. The result does not depend on them.
@@ -44,7 +47,10 @@ struct Survey {
   int64_t rows = 0;
   int64_t values = 0;
   std::vector<Moments> numbers;  // For each number of a row, its own and then its logarithm's.
-  Moments label;
+  std::vector<Moments> label;    // For each label, its own and then its product with the weight.
+  Moments weight;
+  std::vector<Moments> class_weights;         // It is empty unless the schema has its classes.
+  std::map<int, ValueSizes> value_sizes;      // For each column that has ids with values.
   std::map<std::string, std::string> labels;  // The spelling of each key.
   std::vector<ColumnProfiler> columns;
   std::vector<proto::RowSurvey::ListSigns> lists;

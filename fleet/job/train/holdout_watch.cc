@@ -1,0 +1,81 @@
+#include "flotilla/fleet/job/train/holdout_watch.h"
+
+#include <numeric>
+
+#include "flotilla/fleet/job/train/settings.h"
+
+namespace flotilla::job {
+namespace {
+
+RowStore held_out_rows_of(JobData& data, const DataSchema& schema) {
+  RowStore store({SchemaAccess::of(schema)});
+  data.read_held_out(store);
+  return store;
+}
+
+Place place_for(const TrainOptions& options) {
+  const std::vector<Place> places = places_for(options);
+  return places.empty() ? Place(CPUPlace()) : places.front();
+}
+
+}  // namespace
+
+HoldoutWatch::HoldoutWatch(const TrainOptions& options, const DataSchema& schema,
+                           const ReadyModel& model, JobData& data)
+    : schema_(schema),
+      // One poor day must not throw away what earlier ones have learnt.
+      may_fall_back_(options.init_from.empty() &&
+                     !SchemaAccess::of(schema).label().means().empty()),
+      logits_(model.logits),
+      testing_(model.logits.program().clone(/*for_test=*/true)),
+      executor_(place_for(options)),
+      store_(held_out_rows_of(data, schema)),
+      rows_(schema, store_, store_.entries()) {
+  rows_.add_targets(targets_);
+}
+
+std::optional<double> HoldoutWatch::own_loss() {
+  if (rows_.size() == 0) return std::nullopt;
+  const Schema& stored = SchemaAccess::of(schema_);
+  return loss_of(stored, calibrations_in(stored), logits(), targets_);
+}
+
+HoldoutWatch::Verdict HoldoutWatch::judge(TrainerGroup& trainers) {
+  const Schema& stored = SchemaAccess::of(schema_);
+  const std::vector<double> own = logits();
+  const std::vector<Calibration> constant = base_calibration(stored, 0);
+  const double weight = std::reduce(targets_.weights.begin(), targets_.weights.end());
+  const Tensor sums = Tensor::from<double>(
+      {3}, {weight, weight * loss_of(stored, calibrations_in(stored), own, targets_),
+            weight * loss_of(stored, constant, own, targets_)});
+  double all_weights = 0;
+  double loss_sum = 0;
+  double constant_sum = 0;
+  for (const Tensor& given : trainers.all_gather(sums)) {
+    const std::vector<double> values = given.to_vector<double>();
+    all_weights += values.at(0);
+    loss_sum += values.at(1);
+    constant_sum += values.at(2);
+  }
+
+  const bool is_constant = may_fall_back_ && all_weights != 0 && loss_sum >= constant_sum;
+  Evaluation evaluation(schema_);
+  rows_.evaluate(own, is_constant ? with_calibration(schema_, constant) : schema_, evaluation);
+  evaluation.gather(trainers);
+  if (stored.label().negative_rate() != 0)
+    evaluation.set_negative_rate(stored.label().negative_rate());
+  return {evaluation.metrics(), evaluation.curves(), all_weights == 0 ? 0 : loss_sum / all_weights,
+          is_constant};
+}
+
+Forward HoldoutWatch::forward() {
+  return [this](const Feed& feed) { return executor_.run(testing_, feed, {logits_}).front(); };
+}
+
+std::vector<double> HoldoutWatch::logits() {
+  std::vector<double> all;
+  rows_.add_logits(forward(), all);
+  return all;
+}
+
+}  // namespace flotilla::job

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "flotilla/fleet/job/train/job_data.h"
+#include "flotilla/fleet/job/tuning/held_out_rows.h"
+#include "flotilla/trainer/models/ready_model.h"
+
+namespace flotilla::job {
+
+// Scores the model under training on this trainer's share of the held-out training rows.
+class HoldoutWatch {
+ public:
+  // Reads the rows. The model must be in the calling thread's global scope.
+  HoldoutWatch(const TrainOptions& options, const DataSchema& schema, const ReadyModel& model,
+               JobData& data);
+
+  // Returns the loss, as training reports it, on this trainer's rows alone, unless it has none.
+  std::optional<double> own_loss();
+
+  struct Verdict {
+    Metrics metrics;
+    Json curves;
+    double loss;       // As training reports it.
+    bool is_constant;  // Whether the base rate does better. The metrics are then the base rate's.
+  };
+
+  // Scores all trainers' rows. Every trainer must call it, and all get the same answer.
+  Verdict judge(TrainerGroup& trainers);
+
+  std::vector<proto::Contribution> contributions() {
+    return rows_.contributions(forward(), schema_);
+  }
+
+ private:
+  Forward forward();
+  std::vector<double> logits();
+
+  DataSchema schema_;
+  bool may_fall_back_;
+  Variable logits_;
+  Program testing_;
+  Executor executor_;
+  RowStore store_;
+  HeldOutRows rows_;
+  Targets targets_;
+};
+
+}  // namespace flotilla::job
