@@ -36,6 +36,8 @@ def train_command(workload: Workload) -> list[object]:
         *(FLOTILLA, "train", "--data", workload.train, "--format", "criteo", "--output", "out"),
         *("--model", "dnn", "--hidden", ",".join(map(str, workload.hidden))),
         *("--embedding-dim", setting.WIDTH, "--min-count", 1, "--batch-size", workload.batch_size),
+        # The peers train on every row, at one fixed rate.
+        *("--holdout", 0, "--learning-rate", setting.LEARNING_RATE),
     ]
 
 

@@ -8,6 +8,7 @@ import psutil
 
 import comparison
 import parts
+import quality
 import scaling
 from peers.setting import CORES
 from processes import RunFailed
@@ -17,7 +18,10 @@ SECTIONS = (DNN.name, LIGHT.name, "parts", "scaling")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("./run bench", description=__doc__)
+    if sys.argv[1:2] == ["quality"]:
+        return quality.main(sys.argv[2:])
+    epilog = "./run bench quality --help describes the comparison of models' quality."
+    parser = argparse.ArgumentParser("./run bench", description=__doc__, epilog=epilog)
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)} (default all)")
     parser.add_argument("--rounds", type=int, default=3, help="default 3")
     parser.add_argument("--no-peers", action="store_true", help="neither install nor run them")

@@ -41,13 +41,18 @@ endif()
 gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT ${timeout})
 
 # These run the command on files that pyarrow and Python's own modules write.
-file(GLOB data_tests CONFIGURE_DEPENDS data_files/test_*.py)
-foreach(file IN LISTS data_tests)
-  cmake_path(GET file STEM name)
-  add_test(NAME DataFiles.${name} COMMAND ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})
-  set_tests_properties(DataFiles.${name} PROPERTIES TIMEOUT ${timeout} ENVIRONMENT
-                       "PYTHONPATH=${FLOTILLA_PYARROW};FLOTILLA_COMMAND=$<TARGET_FILE:flotilla_command>")
-endforeach()
+function(flotilla_add_python_tests suite folder)
+  set(helpers ${FLOTILLA_PYARROW}:${CMAKE_CURRENT_SOURCE_DIR}/data_files)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM name)
+    add_test(NAME ${suite}.${name} COMMAND ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})
+    set_tests_properties(${suite}.${name} PROPERTIES TIMEOUT ${timeout} ENVIRONMENT
+                         "PYTHONPATH=${helpers};FLOTILLA_COMMAND=$<TARGET_FILE:flotilla_command>")
+  endforeach()
+endfunction()
+flotilla_add_python_tests(DataFiles data_files)
+flotilla_add_python_tests(Learning learning)
 
 if(NOT FLOTILLA_SANITIZE)
   include(instruction_sets.cmake)

@@ -65,8 +65,8 @@ bool BootstrapService::handle(const LinkEvent& event) {
 void BootstrapService::handle_request(int link, const proto::BootstrapRequest& request) {
   if (!job_id_) {
     gate_.refuse(link,
-                 "only this process was given --pipe-command, or its other options differ from the "
-                 "server's; every process must have the same");
+                 "this process asks for a plan that the server's program does not make; every "
+                 "process must run the same command");
   } else if (const auto reason = reason_to_refuse_job_id(*job_id_, request.job_id())) {
     gate_.refuse(link, *reason);
   } else if (value_) {

@@ -17,7 +17,7 @@ TOKEN = {"FLOTILLA_JOB_TOKEN": "a-secret-for-tests"}
 # This job runs long enough for a test to interrupt it after its first epoch.
 JOB = (
     "flotilla train --data rows --format libsvm --model deepfm --min-count 2 --batch-size 16 "
-    "--epochs 20 --checkpoint-every 100"
+    "--holdout 0 --epochs 20 --checkpoint-every 100"
 )
 
 

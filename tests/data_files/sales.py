@@ -73,7 +73,7 @@ def refusal(words, code=1, given=None):
 
 
 def train(data, options="", output="out"):
-    words = f"train --data {data} --model lr --output {output} --overwrite {options}"
+    words = f"train --holdout 0 --data {data} --model lr --output {output} --overwrite {options}"
     return json.loads(succeed(words))
 
 

@@ -165,7 +165,7 @@ def test_a_job_that_is_killed_within_an_epoch_ends_with_the_same_bits(name):
     write_jsonl("a.jsonl", rows)
     write("a.csv.xz", lzma.compress(csv_text(rows).encode()))
     write("a.csv.zip", zipped(csv_text(rows)))
-    job = f"train --data {name} --model lr --batch-size 10 {SHUFFLED}"
+    job = f"train --holdout 0 --data {name} --model lr --batch-size 10 {SHUFFLED}"
     assert run(f"{job} --output whole").returncode == 0
 
     # The trace of the steps that are left would overfill the pipe, so the job cannot finish.

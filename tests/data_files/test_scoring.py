@@ -91,7 +91,7 @@ def test_a_column_of_another_kind_is_named_before_any_score_is_printed():
 def test_training_refuses_such_evaluation_data_before_it_trains():
     write_csv("train.csv", visits(500, seed=0))
     write_csv("cents.csv", MISTAKES["'price' has numbers about"])
-    job = f"train --data train.csv --eval-data cents.csv {OPTIONS} --model lr --output out"
+    job = f"train --holdout 0 --data train.csv --eval-data cents.csv {OPTIONS} --model lr --output out"
     for cluster in ("", "--server-num 1 --worker-num 2"):
         message = refusal(f"{job} {cluster}")
         assert "'price' has numbers about" in message
@@ -113,7 +113,7 @@ def test_new_ids_later_days_dearer_goods_and_narrow_selections_pass():
 def test_further_training_refuses_ids_that_have_lost_their_zeros():
     train_on_visits()
     write_csv("next.csv", changed(NEW, "zip_id", int))
-    job = "train --data next.csv --init-from out --output next"
+    job = "train --holdout 0 --data next.csv --init-from out --output next"
     assert "'zip_id' has" in refusal(job)
     succeed(f"{job} --allow-drift zip_id")
 
@@ -142,7 +142,7 @@ def test_a_header_with_other_names_is_not_scored_and_nor_is_an_empty_file():
 def test_evaluation_data_is_not_trained_on_by_accident_nor_then_called_held_out():
     write_csv("data/train.csv", sales(200))
     write_csv("data/test.csv", sales(200, seed=1))
-    job = "train --model lr --dense price --output out --overwrite"
+    job = "train --holdout 0 --model lr --dense price --output out --overwrite"
     for data, held_out in [("'data/*.csv'", "data/test.csv"), ("data", "./data/test.csv")]:
         assert "data/test.csv' is under both" in refusal(
             f"{job} --data {data} --eval-data {held_out}", 2

@@ -237,7 +237,7 @@ def test_row_groups_that_are_read_side_by_side_give_the_twins_model(name, cluste
 
 def test_trainers_with_no_common_launcher_share_a_table_by_its_row_groups():
     write_parquet("a.parquet", sales(MANY_ROWS), row_group_size=3000)
-    job = "train --data a.parquet --model lr --epochs 1"
+    job = "train --holdout 0 --data a.parquet --model lr --epochs 1"
     cluster = "--server-num 1 --worker-num 3"
     succeed(f"{job} {cluster} --output together")
     succeed(f"launch {cluster} -- {COMMAND} {job} --output apart")
@@ -293,7 +293,7 @@ def test_files_with_no_rows_are_named():
 
 def test_arrows_threads_leave_a_launchers_signals_alone():
     pq.write_table(pa.Table.from_pylist(sales(1000)), "a.parquet")
-    job = "train --data a.parquet --model lr --output out --server-num 1 --worker-num 1"
+    job = "train --holdout 0 --data a.parquet --model lr --output out --server-num 1 --worker-num 1"
     words = [COMMAND, *job.split(), "--epochs", "1000000000"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as launcher:
         has_begun = any("epoch 1 of" in line for line in launcher.stderr)

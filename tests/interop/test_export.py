@@ -52,7 +52,7 @@ def expect_same_scores(options, rows):
 
     `rows` must be the rows of the file "test". Returns Flotilla's scores for them.
     """
-    flotilla(f"train --data train {options} --min-count 2 --batch-size 16 --epochs 2 --output out")
+    flotilla(f"train --holdout 0 --data train {options} --min-count 2 --batch-size 16 --epochs 2 --output out")
     flotilla("export --model-dir out --format paddle --output serving/model")
     lines = flotilla("predict --model-dir out --data test").stdout.splitlines()
     expected = np.array([line.split("\t")["softmax" in options :] for line in lines], float)
@@ -134,7 +134,7 @@ def test_the_other_ops_survive_a_round_trip_through_flotilla():
 
 def test_numpy_computes_the_linear_model_from_its_arrays():
     Path("train").write_text("1 3:1 -9:2\n0 5:1 3:0.5\n" * 20)
-    flotilla("train --data train --format libsvm --model lr --batch-size 4 --output out")
+    flotilla("train --holdout 0 --data train --format libsvm --model lr --batch-size 4 --output out")
     listed = flotilla("export --model-dir out --format npy --output arrays/lr").stdout.split()
     assert sorted(listed) == sorted(map(str, Path("arrays").iterdir()))
     ids, vectors = (np.load(f"arrays/lr.weights.{part}.npy") for part in ("ids", "vectors"))

@@ -24,14 +24,14 @@ class Losing : public ByHand {
 
 TEST_F(ByHand, AnyOrderOfStartingGivesTheLaunchersModel) {
   succeed(
-      "train --data rows --format libsvm --model lr --epochs 2 --server-num 2 --worker-num 2 "
+      "train --holdout 0 --data rows --format libsvm --model lr --epochs 2 --server-num 2 "
+      "--worker-num 2 "
       "--output launched");
   for (const Arguments& order :
        {Arguments{"s0", "s1", "t0", "t1"}, {"t1", "t0", "s1", "s0"}, {"t0", "s1", "t1", "s0"}}) {
     std::filesystem::remove_all(folder_ / "out");
     for (const std::string& name : order) {
-      start(name, "--data rows --epochs 2")
-          .wait_for_log(name.starts_with('s') ? "listening" : "connecting");
+      start(name, "--data rows --epochs 2").wait_for_log(name == "s0" ? "listening" : "connecting");
     }
     expect_exits(0);
     EXPECT_TRUE(read_file(folder_ / "out/model/model.flotilla") ==
@@ -110,9 +110,23 @@ TEST_F(ByHand, ATrainerThatNeverStartsIsNamedByAll) {
   expect_exits(75, "trainer 1 at second:2 did not join");
 }
 
+TEST_F(ByHand, ATrainer0ThatNeverStartsIsNamedByAll) {
+  start("t1", "--data rows").wait_for_log("connecting");
+  start("s1", "--data rows").wait_for_log("connecting");
+  start("s0", "--data rows --timeout 4");
+  expect_exits(75, "trainer 0 did not join");
+}
+
+TEST_F(ByHand, AServerNeedsNoDataEvenIfTheModelDependsOnIt) {
+  const std::string options = " --loss softmax";
+  for (const char* name : {"s0", "s1"}) start(name, "--data-sharded --data absent" + options);
+  for (const char* name : {"t0", "t1"}) start(name, "--data-sharded --data rows" + options);
+  expect_exits(0);
+}
+
 TEST_F(ByHand, OfTwoThatStartWithOneRankOnlyOneIsRefused) {
   start("s0", endless());
-  start("s1", endless()).wait_for_log("listening");
+  start("s1", endless()).wait_for_log("connecting");
   // Server 0 seats the first, and the two then race for server 1.
   processes_.at("s1").signal(SIGSTOP);
   Process& first = start("t0", endless());
@@ -167,7 +181,8 @@ TEST_F(ByHand, ServersThatDoNotShareTheCheckpointFolderAreToldSo) {
                                  {"PADDLE_TRAINERS_NUM", "2"},
                                  {"PADDLE_PSERVERS_IP_PORT_LIST", endpoint(0) + "," + endpoint(1)}};
   const TempFolder other_machine;
-  const std::string command = "train --data rows --format libsvm --model lr --output out";
+  const std::string command =
+      "train --holdout 0 --data rows --format libsvm --model lr --output out";
   for (const bool keeps_checkpoints : {true, false}) {
     const std::string option = keeps_checkpoints ? " --job-id j" : " --job-id j --no-checkpoints";
     Process apart(other_machine, flotilla_command(command + option), elsewhere);

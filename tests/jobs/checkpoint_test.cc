@@ -20,7 +20,8 @@ class Checkpoints : public CommandTest {
   // Its first layer is cut in five, and its tables admit and evict.
   static std::string job(const std::string& output, int epochs, const std::string& more = "") {
     return fmt::format(
-        "train --data rows --format libsvm --model deepfm --hidden 2600 --optimizer adam "
+        "train --holdout 0 --data rows --format libsvm --model deepfm --hidden 2600 --optimizer "
+        "adam "
         "--min-count 12 --admit-probability 0.5 --batch-size 64 --output {} --epochs {} {}",
         output, epochs, more);
   }
@@ -75,7 +76,7 @@ TEST_F(Checkpoints, EachRunOfAJobMayHaveItsOwnShapeAndEvaluation) {
     const Json summary = Json::parse(succeed(job("out", ++epochs, shape)));
     EXPECT_EQ(summary["examples"], epochs * 700);
     EXPECT_THAT(read_file(folder_ / "out/report.html"),
-                HasSubstr(fmt::format("{0} of {0} epochs done", epochs)));
+                HasSubstr(fmt::format("The model is that of epoch {}.", epochs)));
   }
 }
 
@@ -213,16 +214,23 @@ TEST_F(Checkpoints, TheBestEpochMayBeFromAnEarlierRun) {
 }
 
 TEST_F(Checkpoints, ABadNumberReachesNeitherTheServersNorACheckpoint) {
-  folder_.write("rows", libsvm_rows(40) + "1 99:3e38\n0 99:3e38\n1 99:3e38\n0 99:3e38\n");
-  const Outcome outcome = run(
-      "train --data rows --format libsvm --model lr --optimizer sgd --learning-rate 1 --no-shuffle "
-      "--batch-size 1 --checkpoint-every 1 --server-num 2 --worker-num 2 --output out");
+  // No row has a gradient before trainer 1's last four, whose many ids then make its loss overflow.
+  std::string rows;
+  for (int row = 0; row < 40; ++row) rows += "0 1:1\n";
+  std::string ids;
+  for (int id = 2; id < 1002; ++id) ids += fmt::format(" {}:2", id);
+  for (const int label : {1, -1, 1, -1}) rows += fmt::format("{}{}\n", label, ids);
+  folder_.write("rows", rows);
+  const Outcome outcome =
+      run("train --holdout 0 --data rows --format libsvm --model lr --optimizer sgd "
+          "--loss squared --learning-rate 1e6 --no-shuffle "
+          "--batch-size 1 --checkpoint-every 1 --server-num 2 --worker-num 2 --output out");
   EXPECT_EQ(outcome.code, 1);
   EXPECT_THAT(outcome.errors,
-              ::testing::ContainsRegex("the loss .* became (NaN|infinite) at step 20"));
+              ::testing::ContainsRegex("the loss .* became (NaN|infinite) at step 21"));
   EXPECT_THAT(outcome.errors, HasSubstr("error: trainer 1 exited with status 1"));
   EXPECT_THAT(outcome.errors, ::testing::Not(HasSubstr("restarting")));
-  EXPECT_THAT(succeed("inspect out"), HasSubstr("a checkpoint of step 19"));
+  EXPECT_THAT(succeed("inspect out"), HasSubstr("a checkpoint of step 20"));
 }
 
 // tests/stored/README.md says how these were made. They are never made again.

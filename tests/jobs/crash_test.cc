@@ -24,7 +24,8 @@ class Crash : public CommandTest {
   }
 
   std::string job(const std::string& output) const {
-    return "train --data rows --eval-data held-out --format libsvm --model deepfm --optimizer adam "
+    return "train --holdout 0 --data rows --eval-data held-out --format libsvm --model deepfm "
+           "--optimizer adam "
            "--min-count 3 --batch-size 8 --epochs 4 --checkpoint-every 20 --log-level debug " +
            options_ + " --output " + output;
   }
@@ -115,7 +116,8 @@ TEST_F(Crash, ARerunOfAFinishedJobChangesNoResult) {
 }
 
 TEST_F(Crash, ARestartThatFindsTheJobFinishedIsCounted) {
-  const std::string command = "train --data rows --format libsvm --model lr --output out";
+  const std::string command =
+      "train --holdout 0 --data rows --format libsvm --model lr --output out";
   EXPECT_EQ(Json::parse(succeed(command))["restarts"], 0);
   const Outcome restarted = run(command, {{kRestartsVariable, "2"}});
   EXPECT_THAT(restarted.errors, HasSubstr("already finished"));
@@ -175,8 +177,8 @@ TEST_F(Crash, AFrozenServerIsNamedAndReplaced) {
 }
 
 TEST_F(Crash, APipeCommandDiesWithItsReader) {
-  Arguments command =
-      flotilla_command("train --data rows --format libsvm --model lr --output out --pipe-command");
+  Arguments command = flotilla_command(
+      "train --holdout 0 --data rows --format libsvm --model lr --output out --pipe-command");
   command.emplace_back("sleep 999 & echo $! > pid; echo ready >&2; wait");
   Process reader(folder_, command);
   reader.wait_for_log("ready");
@@ -186,8 +188,8 @@ TEST_F(Crash, APipeCommandDiesWithItsReader) {
 }
 
 TEST_F(Crash, APipeCommandDiesWithAReaderThatIsKilledAsItStarts) {
-  Arguments command =
-      flotilla_command("train --data rows --format libsvm --model lr --output out --pipe-command");
+  Arguments command = flotilla_command(
+      "train --holdout 0 --data rows --format libsvm --model lr --output out --pipe-command");
   command.emplace_back("echo $$ > pid; kill -s KILL $PPID; sleep 999");
   EXPECT_EQ(Process(folder_, command).wait().code, 128 + SIGKILL);
   wait_until("the pipe command's end",

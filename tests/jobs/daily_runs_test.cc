@@ -11,22 +11,21 @@ namespace {
 
 class DailyRuns : public CommandTest {
  protected:
-  // Libsvm rows with one common id and two from a long tail.
+  // Libsvm rows with one common id and two from a long tail. Every day has the same base rate.
   void write_day(const std::string& name, int rows, uint64_t seed) const {
     std::mt19937_64 random(seed);
     std::string text;
     for (int row = 0; row < rows; ++row) {
-      const uint64_t common = random() % 10;
+      const uint64_t common = random() % 7 + (row % 2 == 0 ? 0 : 3);
       const uint64_t frequent = 10 + random() % 1500;
       const uint64_t rare = 2000 + random() % 5000;
-      text +=
-          fmt::format("{:d} {}:1 {}:1 {}:0.5\n", common < random() % 10, common, frequent, rare);
+      text += fmt::format("{:d} {}:1 {}:1 {}:0.5\n", row % 2 == 0, common, frequent, rare);
     }
     folder_.write(name, text);
   }
 
   int64_t weights_after(const std::string& words) const {
-    return Json::parse(succeed("train " + words))["tables"]["weights"];
+    return Json::parse(succeed("train --holdout 0 " + words))["tables"]["weights"];
   }
 
   std::string model_in(const std::string& output) const {
@@ -41,13 +40,13 @@ TEST_F(DailyRuns, TwoDaysEqualOneRunOverBoth) {
        {"--model lr", "--model deepfm --optimizer adam --min-count 3 --server-num 2",
         "--model fm --optimizer ftrl --min-count 2 --admit-probability 0.5 --max-rows 1500"}) {
     SCOPED_TRACE(options);
-    const std::string first =
-        fmt::format("train --format libsvm --batch-size 50 --no-shuffle --overwrite {} ", options);
+    const std::string first = fmt::format(
+        "train --holdout 0 --format libsvm --batch-size 50 --no-shuffle --overwrite {} ", options);
     succeed(first + "--data day1 day2 --output both");
     succeed(first + "--data day1 --output one");
-    succeed(
-        fmt::format("train --data day2 --no-shuffle --overwrite --init-from one --output two {}",
-                    std::string(options).ends_with("--server-num 2") ? "--server-num 3" : ""));
+    succeed(fmt::format(
+        "train --holdout 0 --data day2 --no-shuffle --overwrite --init-from one --output two {}",
+        std::string(options).ends_with("--server-num 2") ? "--server-num 3" : ""));
     const std::string expected = succeed("predict --model-dir both --data day2");
     EXPECT_TRUE(succeed("predict --model-dir two --data day2") == expected);
     EXPECT_FALSE(succeed("predict --model-dir one --data day2") == expected);
@@ -57,15 +56,15 @@ TEST_F(DailyRuns, TwoDaysEqualOneRunOverBoth) {
 TEST_F(DailyRuns, TheSchemaAndScalingAreYesterdays) {
   folder_.write("day1", "x,c,y\n1,a,1\n3,b,0\n");
   folder_.write("day2", "Y;C;X\n1;c;1000\n0;b;2000\n");
-  succeed("train --data day1 --format csv --label y --dense x --model lr --output one");
+  succeed("train --holdout 0 --data day1 --format csv --label y --dense x --model lr --output one");
   EXPECT_EQ(weights_after("--data day2 --init-from one --output two"), 3);
   EXPECT_THAT(succeed("inspect two"), HasSubstr("number with mean 2, deviation 1"));
   expect_failure(2, "where --model is \"lr\"",
-                 "train --data day2 --init-from one --output x --model fm");
+                 "train --holdout 0 --data day2 --init-from one --output x --model fm");
   expect_failure(2, "cannot be the folder of --init-from",
-                 "train --data day2 --init-from one --output one");
+                 "train --holdout 0 --data day2 --init-from one --output one");
   expect_failure(2, "not the --output of a finished job",
-                 "train --data day2 --init-from day1 --output x");
+                 "train --holdout 0 --data day2 --init-from day1 --output x");
 }
 
 TEST_F(DailyRuns, RowsUnseenForSomeRunsAreDropped) {

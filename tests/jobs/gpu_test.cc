@@ -12,7 +12,8 @@ class CudaJob : public CommandTest {
 
   Json train(const std::string& options) const {
     return Json::parse(
-        succeed("train --data rows --eval-data test --format criteo --model deepfm " + options));
+        succeed("train --holdout 0 --data rows --eval-data test --format criteo --model deepfm " +
+                options));
   }
 
   // On fewer rows, rounding alone moves the AUC by nearly 0.001.
@@ -53,7 +54,7 @@ class WithoutGpu : public CommandTest {
   WithoutGpu() { folder_.write("rows", libsvm_rows(50)); }
 
   static std::string job(const std::string& options) {
-    return "train --data rows --format libsvm --model dnn --output out " + options;
+    return "train --holdout 0 --data rows --format libsvm --model dnn --output out " + options;
   }
 
   static std::string launched(const std::string& options) {

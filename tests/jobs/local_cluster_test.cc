@@ -32,7 +32,8 @@ double auc_of(const std::string& predictions, const std::string& libsvm_text) {
 TEST_F(LocalCluster, LogisticRegressionReachesTheKnownAucOnAdult) {
   if (!link_real_data("adult")) GTEST_SKIP() << kNoRealData;
   succeed(
-      "train --data adult/a9a --eval-data adult/a9a.t --format libsvm --model lr --epochs 5 "
+      "train --holdout 0 --data adult/a9a --eval-data adult/a9a.t --format libsvm --model lr "
+      "--epochs 5 "
       "--server-num 2 --worker-num 2 --output out");
   const Json summary = Json::parse(read_file(folder_ / "out/summary.json"));
   EXPECT_EQ(summary["examples"], 5 * 32'561);
@@ -47,7 +48,8 @@ TEST_F(LocalCluster, ThreadsChangeOnlyTheRounding) {
   succeed("generate --rows 2000 --output rows");
   const auto loss_with = [&](const std::string& threads) -> double {
     return Json::parse(
-        succeed("train --data rows --eval-data rows --format criteo --model dnn --dtype float64 "
+        succeed("train --holdout 0 --data rows --eval-data rows --format criteo --model dnn "
+                "--dtype float64 "
                 "--optimizer momentum --batch-size 111 "
                 "--server-num 2 --worker-num 2 --output out --overwrite --threads " +
                 threads))["eval"]["log_loss"];
@@ -59,7 +61,8 @@ TEST_F(LocalCluster, TheModelIsTheSameBytesOnAnyNumberOfServers) {
   succeed(fmt::format("generate --rows {} --output rows", workload(3000, 1000)));
   const auto model_from = [&](const std::string& options) {
     succeed(
-        "train --data rows --format criteo --model dnn --hidden 251,9 --optimizer adam --epochs 2 "
+        "train --holdout 0 --data rows --format criteo --model dnn --hidden 251,9 --optimizer adam "
+        "--epochs 2 "
         "--worker-num 3 --output out --overwrite " +
         options);
     return read_file(folder_ / "out/model/model.flotilla");
@@ -84,7 +87,8 @@ TEST_F(LocalCluster, TheModelDoesNotDependOnHowTheRowsWereSaved) {
   folder_.write("untidy/2", parts[1]);
   for (const char* name : {"clean", "untidy"}) {
     succeed(fmt::format(
-        "train --data {0} --format libsvm --model lr --worker-num 3 --output {0}.out", name));
+        "train --holdout 0 --data {0} --format libsvm --model lr --worker-num 3 --output {0}.out",
+        name));
   }
   EXPECT_TRUE(read_file(folder_ / "clean.out/model/model.flotilla") ==
               read_file(folder_ / "untidy.out/model/model.flotilla"));
@@ -92,23 +96,21 @@ TEST_F(LocalCluster, TheModelDoesNotDependOnHowTheRowsWereSaved) {
 
 TEST_F(LocalCluster, MoreTrainersThanRowsFinish) {
   folder_.write("rows", libsvm_rows(2));
-  EXPECT_EQ(
-      Json::parse(succeed(
-          "train --data rows --format libsvm --model lr --epochs 3 --worker-num 4 --output out"))
-          ["examples"],
-      6);
+  EXPECT_EQ(Json::parse(succeed("train --holdout 0 --data rows --format libsvm --model lr --epochs "
+                                "3 --worker-num 4 --output out"))["examples"],
+            6);
 }
 
 TEST_F(LocalCluster, ABadRowOnAnyTrainerIsWhatTheUserSees) {
   folder_.write("rows", libsvm_rows(999) + "1 oops\n");
-  expect_failure(
-      1, "rows, line 1000, column 'features': 'oops' is not id:value",
-      "train --data rows --format libsvm --model lr --server-num 2 --worker-num 3 --output out");
+  expect_failure(1, "rows, line 1000, column 'features': 'oops' is not id:value",
+                 "train --holdout 0 --data rows --format libsvm --model lr --server-num 2 "
+                 "--worker-num 3 --output out");
 }
 
 TEST_F(LocalCluster, PredictReadsStandardInputWithOrWithoutLabels) {
   folder_.write("rows", libsvm_rows(500));
-  succeed("train --data rows --format libsvm --model lr --output out");
+  succeed("train --holdout 0 --data rows --format libsvm --model lr --output out");
   const Outcome piped =
       Process(folder_, {"sh", "-c", "cut -d' ' -f2- rows | \"$0\" predict --model-dir out --data -",
                         built_program()})

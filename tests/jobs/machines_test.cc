@@ -47,7 +47,8 @@ class Machines : public CommandTest {
   }
 
   static constexpr const char* kTraining =
-      "train --data rows --format libsvm --model fm --batch-size 16 --epochs 20 --checkpoint-every "
+      "train --holdout 0 --data rows --format libsvm --model fm --batch-size 16 --epochs 20 "
+      "--checkpoint-every "
       "20";
 
   ReservedPort port_;

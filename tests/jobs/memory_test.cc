@@ -16,8 +16,9 @@ class PeakMemory : public CommandTest {
 
   double peak_of(const std::string& role, const std::string& options) const {
     Arguments command = flotilla_command("launch --server-num 1 --worker-num 1 -- sh -c");
-    command.push_back("exec time -f %M -o $TRAINING_ROLE \"$0\" train --output out --overwrite " +
-                      options);
+    command.push_back(
+        "exec time -f %M -o $TRAINING_ROLE \"$0\" train --holdout 0 --output out --overwrite " +
+        options);
     command.push_back(built_program());
     const Outcome outcome = Process(folder_, command).wait();
     EXPECT_EQ(outcome.code, 0) << outcome.errors;
@@ -112,7 +113,8 @@ TEST_F(LargeJob, ADenseParameterMayPass2GiB) {
     GTEST_SKIP() << "set FLOTILLA_TEST_LARGE; it needs 16 GB";
   folder_.write("rows", libsvm_rows(16));
   const std::string job =
-      "train --data rows --format libsvm --model dnn --hidden 23200,23200 --optimizer sgd "
+      "train --holdout 0 --data rows --format libsvm --model dnn --hidden 23200,23200 --optimizer "
+      "sgd "
       "--min-count 1 --batch-size 8 --keep-checkpoints 1 --output out ";
   succeed(job + "--server-num 1");
   EXPECT_GT(std::filesystem::file_size(folder_ / "out/model/model.flotilla"), uint64_t{2} << 30);

@@ -9,8 +9,9 @@ namespace {
 class ModeQuality : public CommandTest {
  protected:
   double auc_of(const std::string& mode, const std::string& options, int examples) const {
-    const Json summary = Json::parse(succeed(fmt::format(
-        "train --server-num 2 --worker-num 3 --mode {0} --output {0} {1}", mode, options)));
+    const Json summary = Json::parse(succeed(
+        fmt::format("train --holdout 0 --server-num 2 --worker-num 3 --mode {0} --output {0} {1}",
+                    mode, options)));
     EXPECT_EQ(summary["examples"], examples) << mode;
     return summary["eval"]["auc"];
   }

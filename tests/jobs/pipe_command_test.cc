@@ -74,10 +74,10 @@ TEST_F(PipedJob, OnlyTheJobsOwnProcessesLearnItsColumns) {
   expect_exit("t1-other", 2, "refused this process: the server's job id is not");
 }
 
-TEST_F(PipedJob, AServerWithoutTheCommandRefusesATrainerThatHasOne) {
-  start("s0", "--data rows --loss softmax");
-  start("t0", piped_through("cat"));
-  expect_exit("t0", 2, "only this process was given --pipe-command");
+TEST_F(PipedJob, AServerNeedsNoCommand) {
+  for (const char* name : {"s0", "s1"}) start(name, "--data rows --loss softmax");
+  for (const char* name : {"t0", "t1"}) start(name, piped_through("cat"));
+  expect_exits(0);
 }
 
 TEST_F(PipedJob, TrainersWithFilesOfTheirOwnAreRefusedIfTheirClassesDiffer) {

@@ -9,7 +9,7 @@ using Bfloat16Job = CommandTest;
 
 TEST_F(Bfloat16Job, LearnsAsWellAndGivesTheSameBitsOnAnyServers) {
   const std::string train =
-      "train --data rows --eval-data rows --format criteo --model dnn --worker-num 2 ";
+      "train --holdout 0 --data rows --eval-data rows --format criteo --model dnn --worker-num 2 ";
   expect_failure(2, "only for --dtype float32",
                  train + "--output out --precision bf16 --dtype float64");
   if (!CpuDevice::multiplies_bfloat16()) GTEST_SKIP() << "the processor has no bfloat16";

@@ -15,9 +15,9 @@ class ReadyModels : public CommandTest {
  protected:
   double held_out(const std::string& metric, const std::string& model,
                   const std::string& options) const {
-    return Json::parse(succeed(
-        fmt::format("train --server-num 2 --worker-num 2 --model {0} --output {0} --overwrite {1}",
-                    model, options)))["eval"][metric];
+    return Json::parse(succeed(fmt::format(
+        "train --holdout 0 --server-num 2 --worker-num 2 --model {0} --output {0} --overwrite {1}",
+        model, options)))["eval"][metric];
   }
 };
 
@@ -64,7 +64,8 @@ TEST_F(ReadyModels, TheDeepModelReadsDigits) {
 TEST_F(ReadyModels, PaddlesOwnMultiSlotSampleTrains) {
   if (!link_real_data("paddle")) GTEST_SKIP() << kNoRealData;
   succeed(
-      "train --data paddle/multislot.txt --format multislot --slots paddle/data_feed.prototxt "
+      "train --holdout 0 --data paddle/multislot.txt --format multislot --slots "
+      "paddle/data_feed.prototxt "
       "--model deepfm --epochs 8 --batch-size 3 --learning-rate 0.01 --output out");
   const Json metrics = Json::parse(succeed("evaluate --model-dir out --data paddle/multislot.txt"));
   EXPECT_EQ(metrics["rows"], 30);
@@ -114,7 +115,8 @@ TEST_F(ReadyModels, EachLearnsWithEachLossFromNumbersAloneOrCategoriesAlone) {
     for (const std::string loss : {"logistic", "squared", "softmax"}) {
       for (const char* columns : {"--ignore x", "--dense x --ignore c"}) {
         const std::string words = fmt::format(
-            "train --data rows --eval-data rows --format csv --batch-size 4 --hidden 16 --epochs 3 "
+            "train --holdout 0 --data rows --eval-data rows --format csv --batch-size 4 --hidden "
+            "16 --epochs 3 "
             "--output "
             "out --overwrite --model {} --loss {} {}",
             model, loss, columns);

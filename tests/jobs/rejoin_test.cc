@@ -21,30 +21,44 @@ class Rejoin : public ByHand, public ::testing::WithParamInterface<const char*> 
     folder_.write("numbered", text);
   }
 
-  // Each row has an id of its own, and the servers count how often they have trained it.
+  // Each row has an id of its own, and the servers count how often the first epoch has trained it.
+  // Adagrad's n-th step on like gradients is the rate over the root of n, so the weight tells that
+  // for all epochs.
   void expect_every_row_trained_once_an_epoch() const {
     std::map<int64_t, int64_t> rows_by_sightings;
+    const bool is_geo = Json::parse(read_file(folder_ / "out/job.json"))["mode"] == "geo";
+    const double first_step = is_geo ? kRate / 2 : kRate;
+    int64_t rows_with_two_steps = 0;
     RecordReader reader(folder_ / "out/state/persistables.flotilla");
     for (Record record = reader.next(); !record.head.has_end(); record = reader.next()) {
       if (!record.head.has_rows()) continue;
       const std::vector<int64_t> usage = record.tensors.at(2).to_vector<int64_t>();
       for (size_t at = 1; at < usage.size(); at += 3) ++rows_by_sightings[usage[at]];
+      const Tensor& rows = record.tensors.at(1);
+      const std::vector<float> values = rows.to_vector<float>();
+      for (size_t at = 0; at < values.size(); at += rows.shape()[1]) {
+        const double steps = std::abs(values[at]) / first_step;
+        if (steps > 1.05 && steps < 2.05) ++rows_with_two_steps;
+      }
     }
-    EXPECT_THAT(rows_by_sightings, ElementsAre(std::pair<const int64_t, int64_t>(2, kRows)));
+    EXPECT_THAT(rows_by_sightings, ElementsAre(std::pair<const int64_t, int64_t>(1, kRows)));
+    EXPECT_EQ(rows_with_two_steps, kRows);
     const Json summary = Json::parse(read_file(folder_ / "out/summary.json"));
     EXPECT_EQ(summary["examples"], 2 * kRows);
     EXPECT_GE(summary["restarts"], 1);
   }
 
-  const std::string job_ = "--data numbered --eval-data rows --epochs 2 --batch-size 2 ";
+  static constexpr double kRate = 0.0001;
+  const std::string job_ = fmt::format(
+      "--data numbered --eval-data rows --epochs 2 --batch-size 2 --learning-rate {} ", kRate);
 };
 
 TEST_P(Rejoin, TheLauncherRestartsAKilledTrainerAlone) {
-  Process launcher(
-      folder_, flotilla_command(fmt::format(
-                   "train --format libsvm --model lr --output out --log-level debug --server-num 2 "
-                   "--worker-num 2 {} --mode {}",
-                   job_, GetParam())));
+  Process launcher(folder_,
+                   flotilla_command(fmt::format("train --holdout 0 --format libsvm --model lr "
+                                                "--output out --log-level debug --server-num 2 "
+                                                "--worker-num 2 {} --mode {}",
+                                                job_, GetParam())));
   const pid_t server = member_id(launcher, "server 0");
   const auto has_progress = [&] { return !read_file(folder_ / "out/metrics.jsonl").empty(); };
   const pid_t second = member_id(launcher, "trainer 1");

@@ -47,10 +47,11 @@ TEST_F(JobStatus, StepsGoOnFromTheCheckpointAndCountAlikeInEveryMode) {
   const int epochs = workload(500, 50);
   for (const std::string mode : {"sync", "async --merge-steps 2", "geo"}) {
     std::filesystem::remove_all(folder_ / "out");
-    succeed(fmt::format(
-        "train --format libsvm --model lr --output out --data rows --epochs {} --worker-num 2 "
-        "--mode {}",
-        epochs, mode));
+    succeed(
+        fmt::format("train --holdout 0 --format libsvm --model lr --output out --data rows "
+                    "--epochs {} --worker-num 2 "
+                    "--mode {}",
+                    epochs, mode));
     start_all(endless("--mode " + mode));
     processes_.at("t0").wait_for_log(fmt::format("epoch {} of", epochs + 2));
     const Json trainer = servers()[0]["trainers"][0];
@@ -64,6 +65,9 @@ TEST_F(JobStatus, StepsGoOnFromTheCheckpointAndCountAlikeInEveryMode) {
 TEST_F(JobStatus, NeedsTheTokenAndNamesAServerThatDoesNotAnswer) {
   common_ = {{"FLOTILLA_JOB_TOKEN", "secret"}};
   start("s0", endless()).wait_for_log("is listening");
+  expect_failure(1, "still waiting for trainer 0", "status --servers " + endpoint(0));
+  start("t0", endless());
+  processes_.at("s0").wait_for_log("trainer 0 has joined");
   expect_failure(2, "its token is missing", "status --servers " + endpoint(0));
   const Outcome outcome = run(command() + " --timeout 2", common_);
   EXPECT_EQ(outcome.code, 1);
@@ -73,11 +77,9 @@ TEST_F(JobStatus, NeedsTheTokenAndNamesAServerThatDoesNotAnswer) {
 }
 
 TEST_F(JobStatus, ALocalJobSaysHowToWatchItAndStillKeepsOutTrainers) {
-  const Process launcher(
-      folder_,
-      flotilla_command(
-          "train --format libsvm --model lr --output local --server-num 2 --worker-num 2 " +
-          endless()));
+  const Process launcher(folder_, flotilla_command("train --holdout 0 --format libsvm --model lr "
+                                                   "--output local --server-num 2 --worker-num 2 " +
+                                                   endless()));
   launcher.wait_for_log("epoch 2 of");
   const std::string log = launcher.log();
   const size_t from = log.find("status --servers ");
@@ -107,11 +109,11 @@ TEST_F(JobStatus, MetricsAreOfferedOnTheGivenPort) {
   EXPECT_THAT(processes_.at("s1").log(), ::testing::Not(HasSubstr("metrics")));
 
   const ReservedPort other;
-  start(
-      "s1-again", endless(),
-      {{"FLOTILLA_METRICS_PORT", std::to_string(port.number() - 1)},
-       {"PADDLE_PSERVER_ID", "1"},
-       {"PADDLE_PSERVERS_IP_PORT_LIST", fmt::format("127.0.0.1:1,127.0.0.1:{}", other.number())}});
+  start("s1-again", endless(),
+        {{"FLOTILLA_METRICS_PORT", std::to_string(port.number() - 1)},
+         {"PADDLE_PSERVER_ID", "1"},
+         {"PADDLE_PSERVERS_IP_PORT_LIST",
+          fmt::format("{},127.0.0.1:{}", endpoint(0), other.number())}});
   expect_exit("s1-again", 1, fmt::format("cannot serve metrics on 127.0.0.1:{}", port.number()));
 }
 

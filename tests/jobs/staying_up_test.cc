@@ -10,7 +10,8 @@ namespace {
 
 using StayingUp = ByHand;
 
-constexpr const char* kSmallJob = "train --data rows --format libsvm --model lr --output out ";
+constexpr const char* kSmallJob =
+    "train --holdout 0 --data rows --format libsvm --model lr --output out ";
 
 TEST_F(StayingUp, ATrainerOfAnotherJobCannotJoinOrDeleteCheckpoints) {
   trainers_ = 1;

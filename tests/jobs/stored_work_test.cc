@@ -23,7 +23,7 @@ class StoredWork : public CommandTest {
   }
 
   static std::string job(const std::string& more) {
-    return "train --format libsvm --model lr --batch-size 16 --output out " + more;
+    return "train --holdout 0 --format libsvm --model lr --batch-size 16 --output out " + more;
   }
 
   // Returns the contents of every file under the path, by name.

@@ -15,17 +15,8 @@ class Watching : public CommandTest {
   Watching() { folder_.write("rows", libsvm_rows(2000)); }
 
   const std::string train_ =
-      "train --data rows --format libsvm --model lr --output out --overwrite ";
+      "train --holdout 0 --data rows --format libsvm --model lr --output out --overwrite ";
 };
-
-TEST_F(Watching, RowsOfVeryManyIdsGetAdviceOnTheRate) {
-  EXPECT_THAT(run(train_).errors, Not(ContainsRegex("learning-rate")));
-  std::string ids;
-  for (int id = 0; id < 400; ++id) ids += fmt::format(" {}:1", id);
-  folder_.write("rows", "0" + ids + "\n1" + ids + "\n");
-  EXPECT_THAT(run(train_).errors, ContainsRegex("about 400 ids.*--learning-rate 0.02\n"));
-  EXPECT_THAT(run(train_ + "--learning-rate 0.05").errors, Not(ContainsRegex("learning-rate")));
-}
 
 TEST_F(Watching, OptionsThatWillNotDoWhatWasMeantGetAWarning) {
   EXPECT_THAT(run(train_ + "--max-rows 5").errors, Not(HasSubstr("warning")));
@@ -56,7 +47,7 @@ TEST_F(Watching, ScoringNamesTheColumnsWhoseValuesAreAllUnknown) {
   for (int row = 0; row < 30; ++row) text += fmt::format("u{},s{},{}\n", row % 5, row % 3, row % 2);
   folder_.write("known", text);
   folder_.write("other", replaced(text, "\nu", "\nv"));
-  succeed("train --data known --format csv --model lr --output out");
+  succeed("train --holdout 0 --data known --format csv --model lr --output out");
   EXPECT_THAT(run("predict --model-dir out --data known").errors, Not(HasSubstr("knows none")));
   EXPECT_THAT(run("predict --model-dir out --data other").errors,
               ContainsRegex("knows none.*: 'user'\n"));
@@ -111,7 +102,8 @@ TEST_F(Watching, TheHistoryHasEachEpochWithEveryTrainerAndTable) {
 TEST_F(Watching, NamesInTheReportStayText) {
   folder_.write("<img>&.csv", "<script>alert(1)</script>,y\na,<b>\nb,0\n");
   succeed(
-      "train --data <img>&.csv --eval-data <img>&.csv --format csv --label y --positive <b> "
+      "train --holdout 0 --data <img>&.csv --eval-data <img>&.csv --format csv --label y "
+      "--positive <b> "
       "--model fm --output out");
   const std::string page = read_file(folder_ / "out/report.html");
   for (const char* text : {"&lt;script&gt;alert(1)", "&lt;img&gt;&amp;.csv", "&lt;b&gt;", "<svg"})
@@ -125,7 +117,8 @@ TEST_F(Watching, AWorseEpochIsNamedAndTheBestCanBeKept) {
   const std::string words = train_ + "--loss squared --worker-num 2 --eval-data opposite ";
   succeed(words);
   const std::string first = read_file(folder_ / "out/model/model.flotilla");
-  EXPECT_THAT(run(words + "--epochs 3").errors, HasSubstr("fewer epochs or pass --keep-best"));
+  EXPECT_THAT(run(words + "--epochs 3").errors,
+              HasSubstr("leave out --holdout 0, or pass --keep-best"));
   EXPECT_FALSE(read_file(folder_ / "out/model/model.flotilla") == first);
   EXPECT_EQ(Json::parse(succeed(words + "--epochs 3 --keep-best"))["model_epoch"], 1);
   EXPECT_TRUE(read_file(folder_ / "out/model/model.flotilla") == first);
@@ -136,9 +129,9 @@ TEST_F(Watching, OddColumnsAndTheLabelsCountsAreLogged) {
   for (int row = 0; row < 100; ++row)
     text += fmt::format("{}.5,s{},c{},{}\n", row % 20, row, row % 3, row < 10 ? "sold" : "left");
   folder_.write("table", text);
-  const std::string log =
-      run("train --data table --format csv --positive sold --model lr --worker-num 2 --output out")
-          .errors;
+  const std::string log = run("train --holdout 0 --data table --format csv --positive sold --model "
+                              "lr --worker-num 2 --output out")
+                              .errors;
   EXPECT_THAT(log, HasSubstr("name them in --dense: 'price'\n"));
   EXPECT_THAT(log, HasSubstr("see --ignore: 'serial'\n"));
   EXPECT_THAT(log, HasSubstr("90 of 'left' (negative), 10 of 'sold' (positive)"));

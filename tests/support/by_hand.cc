@@ -22,8 +22,9 @@ Process& ByHand::start(const std::string& name, const std::string& options,
     environment.insert(
         {{"TRAINING_ROLE", "TRAINER"}, {"PADDLE_TRAINER_ID", std::to_string(index)}});
   }
-  const Arguments command = flotilla_command(fmt::format(
-      "train --format libsvm --model {} --output out --log-level debug {}", model_, options));
+  const Arguments command = flotilla_command(
+      fmt::format("train --holdout 0 --format libsvm --model {} --output out --log-level debug {}",
+                  model_, options));
   return processes_.try_emplace(name, folder_, command, environment).first->second;
 }
 

@@ -37,7 +37,8 @@ class CheckStepKernel : public Kernel {
       const std::optional<double> bad = first_non_finite(*tensor);
       if (!bad) continue;
       fail(ErrorCode::kBadData,
-           "{} became {} at step {}, which was not applied; lower the learning rate, or scale the "
+           "training diverged: {} became {} at step {}, which was not applied; lower the learning "
+           "rate, or scale the "
            "data's values down",
            name, std::isnan(*bad) ? "NaN" : "infinite", count_->total + 1);
     }

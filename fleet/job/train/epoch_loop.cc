@@ -91,7 +91,7 @@ class EpochLoop {
            quote(options_.output));
     }
     const int64_t begun_epochs = point_.begun_epochs();
-    if (begun_epochs > schedule_.epochs && options_.epochs) {
+    if (begun_epochs > schedule_.epochs && (options_.epochs || !watch_)) {
       fail(
           ErrorCode::kConfiguration,
           "the job in {} has come to epoch {}, and --epochs is {}; raise that, or pass --overwrite",

@@ -134,7 +134,8 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample) {
       {"shuffle", !options.no_shuffle},
       {"shuffle_buffer", or_null(options.shuffle_buffer)},
       {"keep_best", options.keep_best},
-      {"epochs", or_null(options.epochs)}};
+      {"epochs",
+       holds_rows_out(options) ? or_null(options.epochs) : Json(options.epochs.value_or(1))}};
   // A stored job from before these options has no such keys.
   if (!schema.categorical.empty()) job["categorical"] = schema.categorical;
   if (!schema.weight.empty()) job["weight"] = schema.weight;

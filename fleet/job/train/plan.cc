@@ -110,7 +110,7 @@ TrainOptions options_under(const TrainingPlan& plan, TrainOptions options) {
 }
 
 Schedule schedule_for(const TrainOptions& options, const TrainingPlan& plan, int64_t rows) {
-  constexpr double kEnoughHeldOutRows = 20'000;
+  constexpr double kEnoughHeldOutRows = 16'000;
   constexpr double kMostHeldOut = 0.1;
   constexpr int64_t kRowsOfAllEpochs = 1'000'000;
   constexpr int64_t kMostEpochs = 20;

@@ -9,6 +9,7 @@ namespace flotilla::job {
 namespace {
 
 constexpr double kBoldAccumulator = 16;
+constexpr double kLightPenalty = 0.005;
 constexpr int kWideEmbeddings = 64;
 
 // An epoch needs enough steps to cool down in.
@@ -47,8 +48,11 @@ std::vector<Recipe> opening_recipes(const TrainOptions& options, const DataSchem
                              recipe_of(8, 4, 1, 1024, 0.03, true),
                              recipe_of(8, 4, 2, kBoldAccumulator, 0.03, true)};
   // Here the signal lies in pairs, so the linear part must not learn the rows by heart first.
-  if (parts_of(options.model.name).has_embeddings())
-    all.push_back(recipe_of(0.25, 12, 0.5, 0.1, 0.005, false));
+  if (!parts_of(options.model.name).has_embeddings()) return all;
+  all.push_back(recipe_of(0.25, 12, 0.5, 0.1, kLightPenalty, false));
+  // The same may hold where most ids are too rare for an embedding, as in large data.
+  all.push_back(usual_recipe(options, schema));
+  all.back().set_step_rows(all.front().step_rows());
   return all;
 }
 
@@ -71,6 +75,7 @@ std::vector<Recipe> neighbours_of(const Recipe& recipe, Setting setting) {
       break;
     case Setting::kEmbeddingL2:
       scale(recipe.embedding_l2(), &Recipe::set_embedding_l2, 2);
+      if (recipe.embedding_l2() == 0) both[0].set_embedding_l2(kLightPenalty);
       break;
     case Setting::kEmbeddingRate:
       scale(recipe.embedding_rate(), &Recipe::set_embedding_rate, 2);

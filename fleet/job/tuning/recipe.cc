@@ -84,9 +84,8 @@ Recipe usual_recipe(const TrainOptions& options, const DataSchema& schema) {
   Recipe recipe = early_recipe(options);
   recipe.set_weight_rate(rate_for_width(schema) * (is_linear ? 2 : 1));
   recipe.set_embedding_rate(rate_for_width(schema));
-  recipe.set_dense_rate(is_adagrad && parts.deep ? 0.5 : 1);
-  if (!options.learning_rate) recipe.set_accumulator(is_linear ? 16 : 1);
-  recipe.set_cooldown(0.25);
+  if (!options.learning_rate && !parts.deep) recipe.set_accumulator(is_linear ? 16 : 1);
+  recipe.set_cooldown(0.15);
   return within_options(recipe, options, schema);
 }
 

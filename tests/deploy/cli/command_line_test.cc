@@ -12,7 +12,8 @@ class CommandLine : public CommandTest {
 
   std::string model_bytes() const { return read_file(folder_ / "out/model/model.flotilla"); }
 
-  const std::string train_ = "train --data rows --format libsvm --model lr --output out ";
+  const std::string train_ =
+      "train --holdout 0 --data rows --format libsvm --model lr --output out ";
 };
 
 TEST_F(CommandLine, EveryCommandHasHelpWithAnExample) {
@@ -48,7 +49,8 @@ TEST_F(CommandLine, AConfigFileFillsInWhatTheCommandLineLeavesOut) {
       "\xEF\xBB\xBF"
       "data = [\r\n 'rows', # one file\r\n]\r\nformat = 'libsvm'\r\nmodel = 'dnn'\r\nepochs = 9\r\n"
       "hidden = [4, 3]\r\nlearning_rate = 0.25\r\nno-shuffle = true\r\noutput = 'out'\r\n");
-  EXPECT_EQ(Json::parse(succeed("train --epochs 2 --config job.toml --batch_size=7"))["examples"],
+  EXPECT_EQ(Json::parse(succeed(
+                "train --holdout 0 --epochs 2 --config job.toml --batch_size=7"))["examples"],
             200);
   const Json job = Json::parse(read_file(folder_ / "out/job.json"));
   EXPECT_EQ(job["hidden"], Json({4, 3}));
@@ -138,11 +140,12 @@ TEST_F(CommandLine, TrainingThatCannotGiveAModelSavesNone) {
   expect_failure(1, "--eval-data have no rows", train_ + "--eval-data bad");
   folder_.write("rows", "\n");
   expect_failure(1, "have no rows", train_);
-  folder_.write("rows", "1 1:3e38\n0 1:3e38 2:3e38\n");
-  expect_failure(1, "the loss 'mean_0.tmp_0' became NaN at step 2",
-                 train_ + "--optimizer sgd --learning-rate 1000 --epochs 3 --no-checkpoints");
-  expect_failure(1, "not finite", train_ + "--optimizer sgd --learning-rate 1000 --epochs 3");
-  expect_failure(1, "not finite", train_ + "--optimizer sgd --learning-rate 1000");
+  // Each step multiplies the weights by 1e12, so the fourth makes them overflow.
+  folder_.write("rows", "1 1:1\n0 1:1\n1 1:1\n0 1:1\n");
+  const std::string wild = train_ + "--optimizer sgd --learning-rate 1e6 --l2 1e6 --batch-size 1 ";
+  expect_failure(1, "became NaN at step 5", wild + "--epochs 3 --no-checkpoints");
+  expect_failure(1, "not finite", wild + "--epochs 3");
+  expect_failure(1, "training diverged", wild + "--overwrite");
   EXPECT_EQ(model_bytes(), "");
 }
 

@@ -20,7 +20,9 @@ class Predict : public CommandTest {
   }
 
   void train(const std::string& options) const {
-    succeed("train --data animals --format csv --model lr --batch-size 10 --output out " + options);
+    succeed(
+        "train --holdout 0 --data animals --format csv --model lr --batch-size 10 --output out " +
+        options);
   }
 };
 
@@ -42,7 +44,7 @@ TEST_F(Predict, SoftmaxPrintsTheClassAndThenEveryProbability) {
 
 TEST_F(Predict, AModelWithASchemaOfVersion0KnowsEverySpellingOfItsBooleans) {
   folder_.write("flags.csv", "label,member\n1,true\n0,false\n0,\n");
-  succeed("train --data flags.csv --model lr --output out");
+  succeed("train --holdout 0 --data flags.csv --model lr --output out");
   InferenceModel model = load_inference_model(folder_ / "out/model");
   model.metadata[kSchemaKey] = replaced(model.metadata[kSchemaKey], ",\"version\":1", "");
   save_inference_model(folder_ / "early", {model.program.global_block().var("ids.member")},
@@ -66,7 +68,8 @@ TEST_F(Predict, ANumberComesBackInItsOwnUnits) {
 TEST_F(Predict, APredictorGivesTheCommandsBitsOnAnyThreadAndInAnyGrouping) {
   succeed("generate --rows 500 --output rows");
   succeed(
-      "train --data rows --format criteo --model deepfm --hidden 77,33 --batch-size 20 --output "
+      "train --holdout 0 --data rows --format criteo --model deepfm --hidden 77,33 --batch-size 20 "
+      "--output "
       "out");
   const Texts rows = lines_in(read_file(folder_ / "rows"));
   const Texts expected = lines_in(succeed("predict --model-dir out --data rows"));

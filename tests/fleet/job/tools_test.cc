@@ -11,7 +11,8 @@ class ToolCalls : public CommandTest {
  protected:
   ToolCalls() {
     folder_.write("rows", libsvm_rows(100));
-    succeed("train --data rows --format libsvm --model lr --batch-size 10 --output out");
+    succeed(
+        "train --holdout 0 --data rows --format libsvm --model lr --batch-size 10 --output out");
   }
 
   job::ScoreOptions scoring_of(const std::string& file) const {

@@ -22,6 +22,7 @@ class TrainCall : public CommandTest {
             .model = {.name = "deepfm", .embedding_dim = 2, .hidden = {3}, .min_count = 1},
             .batch_size = 20,
             .epochs = 2,
+            .holdout = 0,
             .output = folder_ / output};
   }
 
@@ -32,7 +33,8 @@ class TrainCall : public CommandTest {
   }
 
   const std::string command_ =
-      "train --data rows --eval-data held-out --format libsvm --model deepfm --embedding-dim 2 "
+      "train --holdout 0 --data rows --eval-data held-out --format libsvm --model deepfm "
+      "--embedding-dim 2 "
       "--hidden 3 --min-count 1 --batch-size 20 --epochs 2 ";
 };
 
@@ -114,7 +116,7 @@ TEST_F(TrainCall, ContinuesAnEarlierJobAsTheCommandDoes) {
   options.seed = 5;
   options.output = folder_ / "tuesday";
   job::train(options);
-  succeed("train --init-from monday --data held-out --seed 5 --output command");
+  succeed("train --holdout 0 --init-from monday --data held-out --seed 5 --output command");
   EXPECT_TRUE(model_in("tuesday") == model_in("command"));
 
   options.model.hidden = {4};

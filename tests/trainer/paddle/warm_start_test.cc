@@ -142,7 +142,7 @@ TEST_F(WarmStart, InitFromGivesTheSameModelAloneAndOnServers) {
   folder_.write("rows", libsvm_rows(50));
   folder_.write("unseen", "1 1000:1\n1 1001:1\n");
   const std::string job =
-      "train --data rows --format libsvm --model lr --init-from saved --output ";
+      "train --holdout 0 --data rows --format libsvm --model lr --init-from saved --output ";
   save("fc_0.w_0", {1}, {1});
   expect_failure(2, "has none of the program's parameters", job + "none");
   save("bias", {1}, {0.5});

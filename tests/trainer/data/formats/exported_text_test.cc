@@ -121,7 +121,7 @@ TEST_F(ExportedText, ASchemaOfVersion0KeepsItsIds) {
   EXPECT_EQ(feed.at("ids.tags").to_vector<int64_t>(), ids("tags", {"[a b]", "a b", "a", "b"}));
 }
 
-TEST_F(ExportedText, LibsvmMayHaveUnitWeightsAndMissingValues) {
+TEST_F(ExportedText, LibsvmMayHaveWeightsAndMissingValues) {
   const SchemaOptions libsvm{.format = "libsvm"};
   const std::string clean = "1 3:1 7:0.5\n0 4:2\n";
   const std::string weighted = "1:1.0 3:1 7:0.5\n0:1 4:2\n";
@@ -130,7 +130,7 @@ TEST_F(ExportedText, LibsvmMayHaveUnitWeightsAndMissingValues) {
             rows_of(clean, schema_of(clean, libsvm), false));
   EXPECT_THAT(rows_of("1:1 3:1\n", schema_of(clean, libsvm), false),
               ElementsAre(HasSubstr("ids.features=1,3")));
-  EXPECT_FAILS(kBadData, "the weight '2'", rows_of("1:2 3:1\n", libsvm));
+  EXPECT_FAILS(kBadData, "the weight '-2'", rows_of("1:-2 3:1\n", libsvm));
 }
 
 TEST_F(ExportedText, WhatIsNotLibsvmIsRefusedByName) {

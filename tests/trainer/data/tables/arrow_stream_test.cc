@@ -102,6 +102,7 @@ TEST_F(ArrowStreams, ATableInMemoryTrainsAndIsScoredAsItsCsvTwinIs) {
                                                   .model = {.name = "fm"},
                                                   .batch_size = 16,
                                                   .epochs = 2,
+                                                  .holdout = 0,
                                                   .shuffle_buffer = 50,
                                                   .output = folder_ / output});
     EXPECT_TRUE(summary.eval_is_held_out);
