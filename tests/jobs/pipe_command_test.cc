@@ -26,7 +26,7 @@ TEST_F(PipedJob, ACommandThatPrintsOtherRowsEachTimeRunsOnceInAnyOrderOfStarting
     std::filesystem::remove_all(folder_ / "out");
     std::filesystem::remove(folder_ / "runs");
     for (const std::string& name : order)
-      start(name, options).wait_for_log(name == "s0" ? "listening" : "asking server 0");
+      start(name, options).wait_for_log(name == "s0" ? "listening" : "connecting to server 0");
     expect_exits(0);
     EXPECT_EQ(read_file(folder_ / "runs"), "run\n");
     EXPECT_EQ(Json::parse(read_file(folder_ / "out/summary.json"))["examples"], 2 * 1001);
@@ -46,7 +46,7 @@ TEST_F(PipedJob, ACommandThatFailsIsNamedByAllWhoWait) {
 
 TEST_F(PipedJob, ATrainer0ThatNeverStartsIsNamedByAll) {
   const std::string options = piped_through("cat");
-  for (const char* name : {"s1", "t1"}) start(name, options).wait_for_log("asking server 0");
+  for (const char* name : {"s1", "t1"}) start(name, options).wait_for_log("connecting to server 0");
   start("s0", options + " --timeout 4");
   expect_exits(75, "trainer 0 did not join server 0");
 }

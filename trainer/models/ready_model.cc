@@ -72,6 +72,12 @@ class ModelBuilder {
     return generation == 0 ? name : fmt::format("{}.{}", name, generation);
   }
 
+  // It makes no call of `fc`, whose count is in the names of the deep part's parameters.
+  Variable later_product(const Variable& inputs, int64_t width, const std::string& name) const {
+    return layers::mul(
+        inputs, layers::create_parameter({inputs.shape()[1], width}, dtype_, dense(name, zero_)));
+  }
+
   // For each slot, its ids' rows times their values.
   std::vector<Variable> look_up(const std::vector<SchemaInputs::Slot>& slots, int64_t width,
                                 const ParamAttr& table, int64_t usual_min_count) const {
@@ -104,9 +110,10 @@ class ModelBuilder {
     std::vector<Variable> terms =
         pooled(look_up(slots, outputs_, {"weights", zero_, settings_.weight_rate}, 1));
     for (const auto& [generation, numbers] : numbers_) {
-      terms.push_back(layers::fc(
-          numbers, outputs_,
-          {.param_attr = dense(name_in(generation, "dense_weights"), zero_), .bias = false}));
+      terms.push_back(generation == 0
+                          ? layers::fc(numbers, outputs_,
+                                       {.param_attr = dense("dense_weights", zero_), .bias = false})
+                          : later_product(numbers, outputs_, name_in(generation, "dense_weights")));
     }
     return layers::elementwise_add(
         layers::sum(terms), layers::create_parameter({outputs_}, dtype_, dense("bias", zero_)));
@@ -157,10 +164,8 @@ class ModelBuilder {
       if (!takes_later_inputs) continue;
       for (const auto& [generation, inputs] : joined) {
         if (generation == 0) continue;
-        const Variable weights =
-            layers::create_parameter({inputs.shape()[1], sizes[0]}, dtype_,
-                                     dense(name_in(generation, "deep_weights"), zero_));
-        x = layers::elementwise_add(x, layers::mul(inputs, weights));
+        x = layers::elementwise_add(
+            x, later_product(inputs, sizes[0], name_in(generation, "deep_weights")));
       }
       if (is_hidden) x = layers::relu(x);
     }

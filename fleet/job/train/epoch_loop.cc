@@ -154,10 +154,7 @@ class EpochLoop {
     const double best_loss = is_best ? loss : point_.state.best_holdout_loss();
     const bool gives_up = epoch - best_epoch >= schedule_.patience;
     const double constant_loss = constant_training_loss(SchemaAccess::of(job_.schema));
-    // Weights from elsewhere may start far off, so their first pass's mean loss proves nothing.
-    const bool is_telling =
-        watch_ || options_.init_from.empty() || epoch > 1 || options_.learning_rate;
-    if ((gives_up || epoch == schedule_.epochs) && is_telling && !options_.keep_best &&
+    if ((gives_up || epoch == schedule_.epochs) && can_blame_steps() &&
         has_diverged(best_loss, constant_loss))
       fail_diverged(options_, best_loss, constant_loss);
     if (writer_) {
@@ -180,6 +177,14 @@ class EpochLoop {
     point_.state.set_is_last(is_done());
     // Its barrier also keeps the other trainers from training on while trainer 0 saves the model.
     fleet_.save_checkpoint(point_.position());
+  }
+
+  // Weights from elsewhere may start far off, and small steps then take long to mend them. With
+  // `keep_best`, an earlier epoch's model may be sound.
+  bool can_blame_steps() const {
+    const double usual_rate = learning_rate_for({.optimizer = options_.optimizer});
+    return !options_.keep_best &&
+           (options_.init_from.empty() || learning_rate_for(options_) > usual_rate);
   }
 
   // Fills in what held-out training rows say of the epoch. Returns the loss that it is judged by.

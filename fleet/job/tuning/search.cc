@@ -193,8 +193,7 @@ proto::Search search_for_recipe(const TrainOptions& options, const DataSchema& s
 void fail_diverged(const TrainOptions& options, double loss, double constant_loss) {
   fail(ErrorCode::kBadData,
        "training diverged: its loss is {:.4g}, where always predicting the base rate has {:.4g}; "
-       "the "
-       "learning rate was {:g}, so try a lower --learning-rate{}",
+       "the learning rate was {:g}, so try a lower --learning-rate{}",
        loss, constant_loss, learning_rate_for(options),
        options.learning_rate ? ", or leave that option out" : "");
 }
