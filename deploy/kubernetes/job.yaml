@@ -46,7 +46,6 @@ spec:
             - --data=data
             - --format=criteo
             - --model=dnn
-            - --epochs=2
             - --output=out
             - --start-port=6170
             - --metrics-port=9170

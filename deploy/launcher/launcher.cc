@@ -190,6 +190,7 @@ class Launcher {
       return options_.rejoin && budget_.has_restart_left() &&
              FailureAnalysis(cluster_).lone_crashed_trainer() != nullptr;
     };
+    budget_.note_progress();
     cluster_.wait_while(can_restart_alone, kServerReactionSeconds);
     const FailureAnalysis failure(cluster_);
     const JobProcess* trainer = failure.lone_crashed_trainer();

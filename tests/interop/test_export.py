@@ -16,7 +16,7 @@ sys.path.append(str(SCRIPT.parent))
 
 from serve_with_paddle import Server  # noqa: E402
 
-MODELS = ["lr", "fm", "dnn", "wide-deep", "deepfm"]
+MODELS = ["lr", "fm", "dnn", "wide-deep", "deepfm", "dcn"]
 CSV = "--format csv --dense price,Age --multi-valued tags --ignore note"
 
 
@@ -33,6 +33,7 @@ def csv_rows(path, count, seed):
             {
                 "label": str((city + (price > 1)) % 2),
                 "Home Town": ["Oslo", " Århus", "東京", "7", "7.0", "?", "Lima"][city],
+                "code": random.choice(["NA", "True", "true", "1e+05", "100000.00", "-nan", "Nan"]),
                 "price": f"{price - 1:.4f}",
                 "Age": random.choice(["", "NA", "true", "31", "64"]),
                 "tags": "|".join(random.choice(list("abcdefg"[: 6 + seed]), random.integers(3))),
@@ -71,15 +72,41 @@ def test_each_ready_model_and_loss_on_csv(model, task):
     expect_same_scores(f"{CSV} --model {model} {task}", csv_rows("test", 40, 1))
 
 
+@pytest.mark.parametrize("model", ["lr", "dcn"])
+def test_buckets_crosses_and_the_inputs_of_a_later_day(model):
+    def write(path, rows):
+        with open(path, "w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+
+    def later(rows):
+        return [
+            row | {"price": f"{float(row['price']) + 900:.3f}", "stock": str(at % 5), "shop": f"s{at % 3}"}
+            for at, row in enumerate(rows)
+        ]
+
+    csv_rows("monday", 300, 0)
+    features = "--buckets on --cross price:tags --cross Age:code:kind"
+    flotilla(f"train --data monday {CSV} --model {model} {features} --epochs 1 --output first")
+    write("train", later(csv_rows("train", 300, 0)))
+    rows = later(csv_rows("test", 40, 0))
+    write("test", rows)
+    expect_same_scores("--init-from first --dense stock --cross shop:kind", rows)
+    inputs = Server("serving/model").predictor.get_input_names()
+    assert {"buckets", "dense.1", "cross.price:tags", "cross.kind:shop"} <= set(inputs)
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_each_ready_model_on_weighted_ids(model):
     random = np.random.default_rng(0)
     ids = [*range(20), 2**63 + 5]
     rows = [
-        {"features": [f"{ids[at]}:{random.normal():.3f}" for at in random.choice(21, 4, False)]}
+        {"features": [f"{ids[at]}:{random.normal() * 10 ** (at % 4):.3f}" for at in random.choice(21, 4, False)]}
         for _ in range(240)
     ]
     rows[-1]["features"] = ["404:1"]
+    rows[-2]["features"] = ["0:1000", "1:-1e6"]
     lines = [f"{at % 2} {' '.join(row['features'])}\n" for at, row in enumerate(rows)]
     Path("train").write_text("".join(lines[:200]))
     Path("test").write_text("".join(lines[200:]))
@@ -133,12 +160,15 @@ def test_the_other_ops_survive_a_round_trip_through_flotilla():
 
 
 def test_numpy_computes_the_linear_model_from_its_arrays():
-    Path("train").write_text("1 3:1 -9:2\n0 5:1 3:0.5\n" * 20)
-    flotilla("train --holdout 0 --data train --format libsvm --model lr --batch-size 4 --output out")
+    Path("train").write_text("1 3:1 -9:8\n0 5:1 3:0.5\n0 5:1\n" * 40)
+    flotilla("train --data train --format libsvm --model lr --output out")
     listed = flotilla("export --model-dir out --format npy --output arrays/lr").stdout.split()
     assert sorted(listed) == sorted(map(str, Path("arrays").iterdir()))
     ids, vectors = (np.load(f"arrays/lr.weights.{part}.npy") for part in ("ids", "vectors"))
     assert ids.tolist() == [-9, 3, 5] and vectors.dtype == np.float32
-    logits = np.array([[2, 1, 0], [0, 0.5, 1]]) @ vectors + np.load("arrays/lr.bias.npy")
+    schema = json.loads(Path("arrays/lr.schema.json").read_text())
+    assert schema["columns"][1]["value_sizes"] == {"ids": ["-9"], "powers": [2]}
+    logits = np.array([[8 / 2**2, 1, 0], [0, 0.5, 1]]) @ vectors + np.load("arrays/lr.bias.npy")
+    logits = logits * schema["label"]["slopes"] + schema["label"]["offsets"]
     scores = flotilla("predict --model-dir out --data train").stdout.splitlines()
     assert_close(np.loadtxt(scores[:2], ndmin=2), 1 / (1 + np.exp(-logits)))

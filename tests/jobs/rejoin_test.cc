@@ -60,17 +60,20 @@ TEST_P(Rejoin, TheLauncherRestartsAKilledTrainerAlone) {
                                                 "--worker-num 2 {} --mode {}",
                                                 job_, GetParam())));
   const pid_t server = member_id(launcher, "server 0");
-  const auto has_progress = [&] { return !read_file(folder_ / "out/metrics.jsonl").empty(); };
+  const auto progress = [&] { return read_file(folder_ / "out/metrics.jsonl").size(); };
   const pid_t second = member_id(launcher, "trainer 1");
   const pid_t first = member_id(launcher, "trainer 0");
-  wait_until("a step", has_progress);
+  wait_until("a step", [&] { return progress() != 0; });
   kill(second, SIGKILL);
-  launcher.wait_for_log("epoch 1 of");
+  // The first epoch's checkpoint renews the count of restarts.
+  launcher.wait_for_log("saved step");
+  const size_t first_epoch = progress();
+  wait_until("a step of the second epoch", [&] { return progress() > first_epoch; });
   kill(first, SIGKILL);
   const Outcome outcome = launcher.wait();
   ASSERT_EQ(outcome.code, 0) << outcome.errors;
   EXPECT_THAT(outcome.errors, HasSubstr("restarting trainer 1 alone (1 of 3)"));
-  EXPECT_THAT(outcome.errors, HasSubstr("restarting trainer 0 alone (2 of 3)"));
+  EXPECT_THAT(outcome.errors, HasSubstr("restarting trainer 0 alone (1 of 3)"));
   EXPECT_EQ(member_id(launcher, "server 0"), server);
   expect_every_row_trained_once_an_epoch();
 }

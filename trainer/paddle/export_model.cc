@@ -17,6 +17,7 @@
 #include "flotilla/runtime/tensor/tensor_access.h"
 #include "flotilla/trainer/paddle/program_export.h"
 #include "flotilla/trainer/paddle/tensor_file.h"
+#include "flotilla/trainer/paddle/value_scaling.h"
 #include "flotilla/trainer/predictor.h"
 
 namespace flotilla::paddle {
@@ -126,6 +127,11 @@ void write_paddle_parameter(const VarDesc& var, const Scope& scope, const std::v
   }
 }
 
+void write_schema(const InferenceModel& model, ExportFiles& files) {
+  if (const auto schema = model.metadata.find(kSchemaKey); schema != model.metadata.end())
+    files.add(".schema.json").write(schema->second);
+}
+
 }  // namespace
 }  // namespace flotilla::paddle
 
@@ -138,14 +144,14 @@ std::vector<std::string> export_for_paddle(const InferenceModel& model,
   for (const auto& [name, var] : global_block_of(model.program).vars) {
     if (var.kind == VarKind::kTable) paddle::merge_table_ids(table_in(model.scope, name), ids);
   }
-  const paddle::ExportedProgram program = paddle::export_program(model, ids);
+  const InferenceModel scaled = paddle::with_value_scaling(model, ids);
+  const paddle::ExportedProgram program = paddle::export_program(scaled, ids);
   files.add(".pdmodel").write(program.serialized);
   const PendingFile& parameter_file = files.add(".pdiparams");
   for (const auto& [name, var] : program.parameters)
-    paddle::write_paddle_parameter(var, model.scope, ids, parameter_file);
+    paddle::write_paddle_parameter(var, scaled.scope, ids, parameter_file);
   paddle::write_npy_ids(ids, files.add(".ids.npy"));
-  if (const auto schema = model.metadata.find(kSchemaKey); schema != model.metadata.end())
-    files.add(".schema.json").write(schema->second);
+  paddle::write_schema(model, files);
   return files.commit();
 }
 
@@ -168,6 +174,7 @@ std::vector<std::string> export_for_numpy(const InferenceModel& model,
       file.write(bytes_of(value));
     }
   }
+  paddle::write_schema(model, files);
   return files.commit();
 }
 

@@ -4,11 +4,6 @@
 #include <map>
 
 namespace flotilla {
-namespace {
-
-constexpr double kLargestValue = 16;
-
-}  // namespace
 
 void ValueSizes::merge(const proto::ValueSizes& other) {
   if (other.least_power() > least_power_) raise_least_power(other.least_power());

@@ -15,6 +15,8 @@ namespace flotilla {
 // how they were shared out. Only one thread at a time may change it.
 class ValueSizes {
  public:
+  static constexpr double kLargestValue = 16;  // After scaling.
+
   ValueSizes() = default;
   explicit ValueSizes(const proto::ValueSizes& stored) { merge(stored); }
 
