@@ -131,6 +131,7 @@ TEST_F(Access, AServerListensOnItsOwnAddressUnlessToldOtherwise) {
   start("s0", endless()).wait_for_log("listening");
   EXPECT_TRUE(takes_connections("127.0.0.1", ports_[0].number()));
   EXPECT_FALSE(takes_connections("127.0.0.2", ports_[0].number()));
+  start("t0", endless());  // The other servers listen once it has told server 0 the plan.
   start("s1", endless(), {{"FLOTILLA_BIND_ADDRESS", "127.0.0.2"}}).wait_for_log("listening");
   EXPECT_FALSE(takes_connections("127.0.0.1", ports_[1].number()));
   EXPECT_TRUE(takes_connections("127.0.0.2", ports_[1].number()));

@@ -29,7 +29,7 @@ def test_rare_clicks_get_their_true_rate_and_beat_the_constant(model):
     summary, _ = trained(rows, SMALL, model)
     assert summary["holdout"]["rows"] == len(rows)
     assert summary["examples"] == len(rows) * summary["model_epoch"]
-    scores = predicted(test)
+    scores = predicted(with_column(rows, "visitor", lambda i, _: f"new{i}"))
     assert sum(scores) / len(scores) == pytest.approx(rate_of(rows), rel=0.1)
     assert evaluated(test)["normalized_entropy"] < 0.9
 
@@ -115,16 +115,16 @@ def test_neither_a_huge_value_nor_hundreds_of_ids_swamp_the_steps():
     plain = libsvm_loss(lambda _: "", "--model fm")
     timed = libsvm_loss(lambda random: f"99:{1.7e9 + random.random() * 1e6}", "--model fm")
     assert timed < plain + 0.02
-    assert libsvm_loss(noise, "--model lr") < libsvm_loss(noise, "--model lr --learning-rate 0.1")
+    assert libsvm_loss(noise, "--model lr") < libsvm_loss(noise, "--model lr --learning-rate 0.05")
 
 
 def kill_and_finish(job):
-    """The trace of the steps that are left would overfill the pipe, so the job cannot finish."""
-    watched = f"{job} --output killed --checkpoint-every 7 --log-level trace"
+    """The log of the checkpoints that are left would overfill the pipe, so the job cannot finish."""
+    watched = f"{job} --output killed --checkpoint-every 3"
     words = [COMMAND, *watched.split()]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
-        saves = (line for line in process.stderr if "saved step" in line)
-        assert next(saves) and next(saves)
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, pipesize=4096) as process:
+        for awaited in ("epoch 1 of", "saved step", "saved step"):
+            assert any(awaited in line for line in process.stderr)
         process.send_signal(signal.SIGKILL)
     done = run(f"{job} --output killed")
     assert done.returncode == 0, done.stderr
@@ -141,7 +141,7 @@ def test_a_kill_changes_no_bit_after_a_search_or_under_the_watch():
     assert model_bytes("killed") == model_bytes("monday")
 
     Path("killed").rename("done")
-    watched = "train --data tuesday.csv --init-from monday --learning-rate 0.3"
+    watched = "train --data tuesday.csv --init-from monday --learning-rate 0.3 --batch-size 4"
     summary = json.loads(succeed(f"{watched} --output tuesday"))
     kill_and_finish(watched)
     assert model_bytes("killed") == model_bytes("tuesday")

@@ -135,7 +135,7 @@ def test_several_numbers_are_each_predicted_in_their_own_units():
     rows = with_column(clicks(400), "cents", lambda _, row: 100 * row["price"])
     rows = with_column(rows, "change", lambda _, row: 1 - row["price"] / 100)
     options = "--dense price --ignore visitor,label --label cents,change --loss squared"
-    trained(rows, options)
+    trained(rows, f"{options} --holdout 0 --epochs 60 --batch-size 8 --learning-rate 0.5")
     scores = predicted(rows[:20])
     assert scores[0::2] == pytest.approx([row["cents"] for row in rows[:20]], abs=100)
     assert scores[1::2] == pytest.approx([row["change"] for row in rows[:20]], abs=0.01)

@@ -33,12 +33,18 @@ TEST(ResumePoint, MigratesEveryNoteOfVersion1AndWritesItBackAsAMessage) {
   EXPECT_EQ(state.totals().examples(), 48);
   EXPECT_EQ(state.totals().loss_sum(), 20.5);
   EXPECT_EQ(state.totals().seconds(), 1.5);
-  const job::Json notes = job::Json::parse(kVersion1State)["notes"];
+  job::Json notes = job::Json::parse(kVersion1State)["notes"];
   EXPECT_EQ(state.trained().loss(), 0.5);
   EXPECT_EQ(job::epoch_json(state.trained())["trainers"].dump(),
             notes["trained"]["trainers"].dump());
-  EXPECT_EQ(job::epoch_json(state.previous()).dump(), notes["previous"].dump());
-  EXPECT_EQ(job::epoch_json(state.best()).dump(), notes["best"].dump());
+  // The metrics that version 1 did not have are unknown.
+  for (const char* key :
+       {"constant_log_loss", "normalized_entropy", "predicted_over_observed", "pr_auc"})
+    notes["previous"]["eval"][key] = nullptr;
+  notes["best"]["eval"]["constant_rmse"] = nullptr;
+  using Unordered = nlohmann::json;
+  EXPECT_EQ(Unordered(job::epoch_json(state.previous())), Unordered(notes["previous"]));
+  EXPECT_EQ(Unordered(job::epoch_json(state.best())), Unordered(notes["best"]));
 }
 
 TEST(ResumePoint, NullNotesOfVersion1StayUnset) {
