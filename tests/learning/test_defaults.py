@@ -30,7 +30,7 @@ def test_rare_clicks_get_their_true_rate_and_beat_the_constant(model):
     assert summary["holdout"]["rows"] == len(rows)
     assert summary["examples"] == len(rows) * summary["model_epoch"]
     scores = predicted(with_column(rows, "visitor", lambda i, _: f"new{i}"))
-    assert sum(scores) / len(scores) == pytest.approx(rate_of(rows), rel=0.1)
+    assert sum(scores) / len(scores) == pytest.approx(rate_of(rows), rel=0.03)
     assert evaluated(test)["normalized_entropy"] < 0.9
 
 

@@ -82,9 +82,7 @@ void OutputWriter::adopt_best_model(const ResumePoint& resume) {
   } else if (best.epoch() == resume.finished_epochs && !resume.is_within_epoch()) {
     keep(best);
   } else if (has_state) {
-    kept_->replace(best, [&](const OutputFolder& folder) {
-      model_.remake(output_, folder, best.is_constant());
-    });
+    kept_->replace(best, [&](const OutputFolder& folder) { model_.remake(output_, folder, best); });
   } else if (has_model) {
     kept_->replace(best, [](const OutputFolder&) {});
     log(LogLevel::kWarning,
@@ -158,8 +156,7 @@ void OutputWriter::keep_if_best(const proto::EpochRecord& record, bool is_best) 
 }
 
 void OutputWriter::keep(const proto::EpochRecord& record) {
-  kept_->replace(record,
-                 [&](const OutputFolder& folder) { model_.save(folder, record.is_constant()); });
+  kept_->replace(record, [&](const OutputFolder& folder) { model_.save(folder, record); });
 }
 
 TrainSummary OutputWriter::finish(int64_t restarts) {

@@ -11,11 +11,12 @@ class OutputWriter {
  public:
   // What the writer needs of the trainer.
   struct Model {
-    // Saves the current model and training state into the folder. Here and below, `is_constant`
-    // is that of the epoch's record.
-    std::function<void(const OutputFolder&, bool is_constant)> save;
+    // Saves the current model and training state into the folder. Here and below, the epoch's
+    // record says how it is calibrated.
+    std::function<void(const OutputFolder&, const proto::EpochRecord&)> save;
     // Makes the model of one folder's training state, in another folder.
-    std::function<void(const OutputFolder& from, const OutputFolder& to, bool is_constant)> remake;
+    std::function<void(const OutputFolder& from, const OutputFolder& to, const proto::EpochRecord&)>
+        remake;
     // Scores a folder's model on the held-out rows. Returns nothing if they cannot all be read
     // here.
     std::function<std::optional<Metrics>(const OutputFolder&)> score;

@@ -141,8 +141,7 @@ class EpochLoop {
     const double loss = judge(record, details);
     if (eval_data_) {
       set_position();
-      Evaluation evaluation =
-          scoring_.evaluate(*eval_data_, record.is_constant(), [&] { set_position(); });
+      Evaluation evaluation = scoring_.evaluate(*eval_data_, record, [&] { set_position(); });
       set_metrics(record, evaluation.metrics(eval_data_->bad_rows()));
       details.curves = evaluation.curves();
     }
@@ -192,6 +191,8 @@ class EpochLoop {
     if (plan_.has_search() && record.epoch() == schedule_.epochs) {
       *record.mutable_holdout() = plan_.search().holdout();
       record.set_is_constant(plan_.search().is_constant());
+      set_position();
+      scoring_.set_offsets(record);
     }
     if (!watch_) return record.loss();
     set_position();

@@ -13,12 +13,17 @@ RowStore held_out_rows_of(JobData& data, const DataSchema& schema) {
   return store;
 }
 
-Place place_for(const TrainOptions& options) {
-  const std::vector<Place> places = places_for(options);
-  return places.empty() ? Place(CPUPlace()) : places.front();
-}
-
 }  // namespace
+
+Forward forward_of(const ReadyModel& model, const TrainOptions& options) {
+  const std::vector<Place> places = places_for(options);
+  const auto executor =
+      std::make_shared<Executor>(places.empty() ? Place(CPUPlace()) : places.front());
+  return [executor, testing = model.logits.program().clone(/*for_test=*/true),
+          logits = model.logits](const Feed& feed) {
+    return executor->run(testing, feed, {logits}).front();
+  };
+}
 
 HoldoutWatch::HoldoutWatch(const TrainOptions& options, const DataSchema& schema,
                            const ReadyModel& model, JobData& data)
@@ -26,9 +31,7 @@ HoldoutWatch::HoldoutWatch(const TrainOptions& options, const DataSchema& schema
       // One poor day must not throw away what earlier ones have learnt.
       may_fall_back_(options.init_from.empty() &&
                      !SchemaAccess::of(schema).label().means().empty()),
-      logits_(model.logits),
-      testing_(model.logits.program().clone(/*for_test=*/true)),
-      executor_(place_for(options)),
+      forward_(forward_of(model, options)),
       store_(held_out_rows_of(data, schema)),
       rows_(schema, store_, store_.entries()) {
   rows_.add_targets(targets_);
@@ -68,13 +71,9 @@ HoldoutWatch::Verdict HoldoutWatch::judge(TrainerGroup& trainers) {
           is_constant};
 }
 
-Forward HoldoutWatch::forward() {
-  return [this](const Feed& feed) { return executor_.run(testing_, feed, {logits_}).front(); };
-}
-
 std::vector<double> HoldoutWatch::logits() {
   std::vector<double> all;
-  rows_.add_logits(forward(), all);
+  rows_.add_logits(forward_, all);
   return all;
 }
 

@@ -6,6 +6,10 @@
 
 namespace flotilla::job {
 
+// Returns a function that runs the model under training, which must be in the calling thread's
+// global scope.
+Forward forward_of(const ReadyModel& model, const TrainOptions& options);
+
 // Scores the model under training on this trainer's share of the held-out training rows.
 class HoldoutWatch {
  public:
@@ -27,18 +31,15 @@ class HoldoutWatch {
   Verdict judge(TrainerGroup& trainers);
 
   std::vector<proto::Contribution> contributions() {
-    return rows_.contributions(forward(), schema_);
+    return rows_.contributions(forward_, schema_);
   }
 
  private:
-  Forward forward();
   std::vector<double> logits();
 
   DataSchema schema_;
   bool may_fall_back_;
-  Variable logits_;
-  Program testing_;
-  Executor executor_;
+  Forward forward_;
   RowStore store_;
   HeldOutRows rows_;
   Targets targets_;

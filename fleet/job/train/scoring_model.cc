@@ -1,7 +1,10 @@
 #include "flotilla/fleet/job/train/scoring_model.h"
 
+#include "flotilla/fleet/job/train/agreement.h"
+#include "flotilla/fleet/job/train/holdout_watch.h"
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/job/tuning/held_out_rows.h"
+#include "flotilla/fleet/job/tuning/search.h"
 #include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -32,6 +35,7 @@ std::vector<double> numbers_of(const Tensor& tensor) {
 ScoringModel::ScoringModel(const TrainerJob& job, const DataSchema& schema, Fleet& fleet)
     : options_(job.options),
       network_(job.model.network),
+      search_(job.plan.search()),
       fleet_(fleet),
       learnt_(add_output(with_calibration_of(job.plan.search(), schema))),
       constant_(
@@ -41,9 +45,40 @@ ScoringModel::Output ScoringModel::add_output(const DataSchema& schema) const {
   return {schema, add_prediction(network_, schema)};
 }
 
-Evaluation ScoringModel::evaluate(JobData& data, bool is_constant,
+const ScoringModel::Output& ScoringModel::output_for(const proto::EpochRecord& record) {
+  if (record.is_constant()) return constant_;
+  if (record.offsets().empty()) return learnt_;
+  if (!final_) {
+    proto::Search search = search_;
+    *search.mutable_offsets() = record.offsets();
+    final_ = add_output(with_calibration_of(search, learnt_.schema));
+  }
+  return *final_;
+}
+
+void ScoringModel::set_offsets(proto::EpochRecord& record) {
+  const std::vector<double> means(search_.training_means().begin(), search_.training_means().end());
+  if (means.empty()) return;
+  Json offsets = Json::array();
+  if (fleet_.is_first_worker()) {
+    const RowStore store = load_rows(options_, learnt_.schema);
+    const HeldOutRows rows(learnt_.schema, store, store.entries());
+    std::vector<double> logits;
+    Targets targets;
+    rows.add_logits(forward_of(network_, options_), logits);
+    rows.add_targets(targets);
+    const Schema& schema = SchemaAccess::of(learnt_.schema);
+    for (const Calibration& output :
+         with_means(schema, calibrations_in(schema), means, logits, targets))
+      offsets.push_back(output.offset);
+  }
+  const std::vector<Json> all = gather_json(offsets, fleet_);
+  for (const Json& offset : all.front()) record.add_offsets(offset.get<double>());
+}
+
+Evaluation ScoringModel::evaluate(JobData& data, const proto::EpochRecord& record,
                                   const std::function<void()>& on_step) {
-  const Output& output = output_for(is_constant);
+  const Output& output = output_for(record);
   Evaluation evaluation(output.schema);
   const auto add_batch = [&](const PassStep& step) {
     const std::vector<double> labels = numbers_of(step.batch.feed.at(kLabelFeed));
@@ -75,14 +110,15 @@ Evaluation ScoringModel::evaluate(JobData& data, bool is_constant,
 }
 
 OutputWriter::Model ScoringModel::for_writer() {
-  const auto save = [this](const OutputFolder& folder, bool is_constant) {
-    const auto& [schema, prediction] = output_for(is_constant);
+  const auto save = [this](const OutputFolder& folder, const proto::EpochRecord& record) {
+    const auto& [schema, prediction] = output_for(record);
     fleet_.save_inference_model(folder.model_path(), network_.inputs, {prediction},
                                 {.metadata = {{kSchemaKey, schema.serialize()}}});
     fleet_.save_persistables(folder.state_path());
   };
-  const auto remake = [this](const OutputFolder& from, const OutputFolder& to, bool is_constant) {
-    const auto& [schema, prediction] = output_for(is_constant);
+  const auto remake = [this](const OutputFolder& from, const OutputFolder& to,
+                             const proto::EpochRecord& record) {
+    const auto& [schema, prediction] = output_for(record);
     const Program forward = prediction.program().clone(/*for_test=*/true);
     const Scope scope;
     create_empty_tables(global_block_of(forward), scope);

@@ -13,9 +13,14 @@ class ScoringModel {
   // The schema is the complete one. All that `job` refers to must outlive this object.
   ScoringModel(const TrainerJob& job, const DataSchema& schema, Fleet& fleet);
 
+  // Sets the offsets that give the trained model the mean prediction of the search's models. Their
+  // own offsets would be off by the luck of its last steps. Every trainer must call it.
+  void set_offsets(proto::EpochRecord& record);
+
   // Scores the evaluation data, and calls `on_step` after each batch. Every trainer must call it.
-  // With `is_constant`, every prediction is the base rate.
-  Evaluation evaluate(JobData& data, bool is_constant, const std::function<void()>& on_step);
+  // The epoch's record says how the model is calibrated.
+  Evaluation evaluate(JobData& data, const proto::EpochRecord& record,
+                      const std::function<void()>& on_step);
 
   // The result must not outlive this object.
   OutputWriter::Model for_writer();
@@ -26,14 +31,16 @@ class ScoringModel {
     Variable prediction;
   };
 
-  const Output& output_for(bool is_constant) const { return is_constant ? constant_ : learnt_; }
+  const Output& output_for(const proto::EpochRecord& record);
   Output add_output(const DataSchema& schema) const;
 
   const TrainOptions& options_;
   const ReadyModel& network_;
+  const proto::Search& search_;
   Fleet& fleet_;
   Output learnt_;
   Output constant_;
+  std::optional<Output> final_;  // This one has the offsets of the last epoch.
   bool has_logged_negative_rate_ = false;
 };
 

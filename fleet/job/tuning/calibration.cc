@@ -159,6 +159,39 @@ std::vector<Calibration> fit_calibration(const Schema& schema, std::span<const d
   return all;
 }
 
+std::vector<double> mean_predictions(const Schema& schema, std::span<const Calibration> calibration,
+                                     std::span<const double> logits, const Targets& targets) {
+  const bool is_logistic = schema.label().loss() == Schema::Label::LOGISTIC;
+  const double sampling = sampling_offset(schema);
+  const double weights = std::reduce(targets.weights.begin(), targets.weights.end());
+  std::vector<double> means(calibration.size());
+  for (size_t i = 0; i < logits.size() && weights != 0; ++i) {
+    const auto [slope, offset] = calibration[i % means.size()];
+    const double score = slope * logits[i] + offset + sampling;
+    means[i % means.size()] += targets.weights[i / means.size()] / weights *
+                               (is_logistic ? 1 / (1 + std::exp(-score)) : score);
+  }
+  return means;
+}
+
+std::vector<Calibration> with_means(const Schema& schema, std::vector<Calibration> calibration,
+                                    const std::vector<double>& means,
+                                    std::span<const double> logits, const Targets& targets) {
+  // Each step is exact if all rows have one logit, and otherwise falls short. So none overshoots.
+  constexpr int kSteps = 20;
+  const auto score_of = [&](double mean) {
+    return schema.label().loss() == Schema::Label::LOGISTIC ? std::log(mean / (1 - mean)) : mean;
+  };
+  for (int step = 0; step < kSteps; ++step) {
+    const std::vector<double> now = mean_predictions(schema, calibration, logits, targets);
+    for (size_t output = 0; output < std::min(means.size(), now.size()); ++output) {
+      const double change = score_of(means[output]) - score_of(now[output]);
+      if (std::isfinite(change)) calibration[output].offset += change;
+    }
+  }
+  return calibration;
+}
+
 bool has_diverged(double loss, double constant_loss) {
   constexpr double kLeastExcess = 0.5;
   return !(loss <= constant_loss + std::max(constant_loss, kLeastExcess));

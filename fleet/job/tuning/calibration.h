@@ -34,6 +34,16 @@ std::vector<double> row_losses(const Schema& schema, std::span<const Calibration
 std::vector<Calibration> fit_calibration(const Schema& schema, std::span<const double> logits,
                                          const Targets& targets);
 
+// Returns each output's weighted mean prediction, on the scale of the rows as they are fed. This
+// and the next are not for classes.
+std::vector<double> mean_predictions(const Schema& schema, std::span<const Calibration> calibration,
+                                     std::span<const double> logits, const Targets& targets);
+
+// Returns the calibration with its offsets moved, so that the rows get these mean predictions.
+std::vector<Calibration> with_means(const Schema& schema, std::vector<Calibration> calibration,
+                                    const std::vector<double>& means,
+                                    std::span<const double> logits, const Targets& targets);
+
 // Returns whether a loss is so far above the constant's that the steps must have run away.
 bool has_diverged(double loss, double constant_loss);
 

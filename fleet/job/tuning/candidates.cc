@@ -44,8 +44,8 @@ std::vector<Recipe> opening_recipes(const TrainOptions& options, const DataSchem
     return recipe;
   };
   // The first two suit noisy labels, as clicks are, and the third suits a strong signal.
-  std::vector<Recipe> all = {recipe_of(8, 4, 1, 1024, 0.03, false),
-                             recipe_of(8, 4, 1, 1024, 0.03, true),
+  std::vector<Recipe> all = {recipe_of(8, 4, 4, 1024, 0.03, false),
+                             recipe_of(8, 4, 4, 1024, 0.03, true),
                              recipe_of(8, 4, 2, kBoldAccumulator, 0.03, true)};
   // Here the signal lies in pairs, so the linear part must not learn the rows by heart first.
   if (!parts_of(options.model.name).has_embeddings()) return all;

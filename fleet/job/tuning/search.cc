@@ -18,19 +18,6 @@ namespace {
 
 constexpr int kUsualMostEpochs = 30;
 
-RowStore load_rows(const TrainOptions& options, const DataSchema& schema) {
-  const ReadingPlan plan{SchemaAccess::of(schema)};
-  RowStore store(plan);
-  FileRows texts(options.data, plan);
-  RowParser parser(plan);
-  BadRows bad_rows(options.max_bad_rows, /*is_quiet=*/true);
-  Row row;
-  while (const std::optional<RawRow> text = texts.next()) {
-    if (bad_rows.parse(parser, *text, row)) store.add(std::ssize(store.entries()), row);
-  }
-  return store;
-}
-
 // Walks from the best opening recipe to better neighbours, one setting at a time. The walk ignores
 // a low limit on the epochs, so a higher limit only adds to what there is to choose from.
 class RecipeWalk {
@@ -162,12 +149,23 @@ void describe_winner(const TrialSetting& setting, const TrialResult& winner,
   *search.mutable_holdout() = metrics_message(evaluation.metrics());
   search.set_curves(evaluation.curves().dump());
   search.set_epochs(winner.epoch);
-  if (search.is_constant()) return;
-  for (proto::Contribution& contribution : contributions_in(setting, winner))
-    *search.add_contributions() = std::move(contribution);
+  if (!search.is_constant()) describe_models(setting, winner, search);
 }
 
 }  // namespace
+
+RowStore load_rows(const TrainOptions& options, const DataSchema& schema) {
+  const ReadingPlan plan{SchemaAccess::of(schema)};
+  RowStore store(plan);
+  FileRows texts(options.data, plan);
+  RowParser parser(plan);
+  BadRows bad_rows(options.max_bad_rows, /*is_quiet=*/true);
+  Row row;
+  while (const std::optional<RawRow> text = texts.next()) {
+    if (bad_rows.parse(parser, *text, row)) store.add(std::ssize(store.entries()), row);
+  }
+  return store;
+}
 
 proto::Search search_for_recipe(const TrainOptions& options, const DataSchema& schema) {
   const RowStore rows = load_rows(options, schema);

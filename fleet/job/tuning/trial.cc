@@ -166,13 +166,27 @@ TrialResult run_trial(const TrialSetting& setting, const Recipe& recipe, int64_t
   return result;
 }
 
-std::vector<proto::Contribution> contributions_in(const TrialSetting& setting,
-                                                  const TrialResult& trial) {
+void describe_models(const TrialSetting& setting, const TrialResult& trial, proto::Search& search) {
   const DataSchema schema = with_buckets_of(trial.curves.recipe(), setting.schema);
-  FoldModel model(setting, schema, trial.curves.recipe(), 0);
-  for (int epoch = 0; epoch < trial.epoch; ++epoch) model.train_epoch();
-  return model.held_out().contributions(model.forward(),
-                                        with_calibration(schema, trial.calibration));
+  const Folds& folds = setting.folds;
+  std::vector<double> logits;
+  Targets targets;
+  for (int fold = 0; fold < folds.tested(); ++fold) {
+    FoldModel model(setting, schema, trial.curves.recipe(), fold);
+    for (int epoch = 0; epoch < trial.epoch; ++epoch) model.train_epoch();
+    if (fold == 0) {
+      const std::vector<proto::Contribution> contributions = model.held_out().contributions(
+          model.forward(), with_calibration(schema, trial.calibration));
+      search.mutable_contributions()->Add(contributions.begin(), contributions.end());
+    }
+    if (schema.loss() == Loss::kSoftmax) return;
+    const HeldOutRows own(schema, folds.store(), folds.entries(fold, /*held_out=*/false));
+    own.add_logits(model.forward(), logits);
+    own.add_targets(targets);
+  }
+  for (const double mean :
+       mean_predictions(SchemaAccess::of(schema), trial.calibration, logits, targets))
+    search.add_training_means(mean);
 }
 
 }  // namespace flotilla::job

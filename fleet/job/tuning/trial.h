@@ -49,8 +49,7 @@ bool is_clearly_better(const TrialResult& one, const TrialResult& other);
 // Trains a model for each tested fold until their loss stops improving, or for `most_epochs`.
 TrialResult run_trial(const TrialSetting& setting, const Recipe& recipe, int64_t most_epochs);
 
-// Trains the first fold's model of a trial again, to see what its columns contribute.
-std::vector<proto::Contribution> contributions_in(const TrialSetting& setting,
-                                                  const TrialResult& trial);
+// Trains a trial's models again, to fill in the search's `contributions` and `training_means`.
+void describe_models(const TrialSetting& setting, const TrialResult& trial, proto::Search& search);
 
 }  // namespace flotilla::job
