@@ -133,7 +133,7 @@ struct UniqueIdsKernel : Kernel {
   Tensor& out;
   int64_t height;  // Ids must lie in [0, height), unless this is 0.
   std::optional<int64_t> padding;
-  IdIndex positions;
+  IdIndex positions{IdIndex::Load::kQuarter};
   Tensor storage;  // Has room for all of the ids. Out is a view of its first rows.
 };
 

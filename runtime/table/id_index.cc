@@ -28,7 +28,7 @@ void IdIndex::grow() {
   }
   const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(capacity));
   mask_ = capacity - 1;
-  limit_ = capacity / 4 * 3;
+  limit_ = capacity / 4 * static_cast<size_t>(load_);
   shift_ = 64 - std::countr_zero(capacity);
   for (const Slot& slot : old) {
     if (slot.number != kAbsent) slots_[probe(slot.id)] = slot;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -15,6 +16,12 @@ class IdIndex {
  public:
   static constexpr uint32_t kAbsent = UINT32_MAX;
 
+  // A look-up is quicker when fewer slots are in use, which suits a small index.
+  enum class Load : uint8_t { kQuarter = 1, kThreeQuarters = 3 };
+
+  IdIndex() = default;
+  explicit IdIndex(Load load) : load_(load) {}
+
   size_t size() const { return size_; }
 
   // Returns the id's number, or kAbsent.
@@ -24,8 +31,12 @@ class IdIndex {
   uint32_t insert(int64_t id) {
     if (size_ >= limit_) grow();
     Slot& slot = slots_[probe(id)];
-    if (slot.number == kAbsent) slot = {id, size_++};
-    return slot.number;
+    // Whether an id is new cannot be predicted, so nothing branches on it.
+    const auto is_new = static_cast<uint32_t>((uint64_t{slot.number} + 1) >> 32);
+    const uint32_t number = slot.number + is_new * (size_ - kAbsent);
+    size_ += is_new;
+    slot = {id, number};
+    return number;
   }
 
   // Prefetches the slots that a look-up will read. A probe often runs on into the next cache line.
@@ -59,7 +70,9 @@ class IdIndex {
   // Returns the slot that holds the id, or else the empty slot where it belongs.
   size_t probe(int64_t id) const {
     size_t at = first_slot(id);
-    while (slots_[at].number != kAbsent && slots_[at].id != id) at = (at + 1) & mask_;
+    // The minimum is 0 if the slot is empty or holds the id, which makes one branch of two.
+    while (std::min<uint64_t>(kAbsent - slots_[at].number, slots_[at].id ^ id) != 0)
+      at = (at + 1) & mask_;
     return at;
   }
 
@@ -70,6 +83,7 @@ class IdIndex {
   size_t limit_ = 0;  // The size at which the slots must grow.
   uint32_t size_ = 0;
   int shift_ = 0;
+  Load load_ = Load::kThreeQuarters;
 };
 
 }  // namespace flotilla

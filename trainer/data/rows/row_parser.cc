@@ -51,9 +51,9 @@ RowParser::RowParser(const ReadingPlan& plan, LabelRule label_rule)
 inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
   ColumnState& state = columns_[cell.column];
   if (state.role == Column::TEXT) {
-    int64_t id = 0;
-    if (!cell.is_text() || !hash_plain_category(cell.text, state.hash, id)) return false;
-    row.features.emplace_back(cell.column, id);
+    if (!cell.is_text() || !is_plain_category(cell.text)) return false;
+    const uint64_t id = needs_category_ids_ ? hash_text(cell.text, state.hash) : 0;
+    row.features.emplace_back(cell.column, static_cast<int64_t>(id));
     if (profiler_ != nullptr)
       profiler_->add_category(cell.column, cell.text, cell.kind == Cell::Kind::kText);
     return true;

@@ -39,6 +39,9 @@ class RowParser {
   // From now on, rows are added to this profiler, unless it is null.
   void set_profiler(RowProfiler* profiler) { profiler_ = profiler; }
 
+  // Lets the ids of categories be 0, for a caller that does not look at them.
+  void skip_category_ids() { needs_category_ids_ = false; }
+
   // Overwrites `row`. If the row is bad, this throws an error that names the file, line, column and
   // value, and only `row.kept` may then be used.
   void parse(const RawRow& raw, Row& row);
@@ -81,6 +84,7 @@ class RowParser {
   std::vector<LabelReader> label_readers_;
   LabelRule label_rule_;
   RowProfiler* profiler_ = nullptr;
+  bool needs_category_ids_ = true;
 
   std::vector<Cell> cells_;
   std::vector<std::string> label_texts_;

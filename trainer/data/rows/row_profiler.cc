@@ -17,6 +17,7 @@ RowProfiler::RowProfiler(const Schema& schema, size_t sample_size)
     }
     list_signs_[c].mutable_with_separator()->Resize(kListSeparators.size(), 0);
   }
+  counts_ = CountTally(column_of_number_.size());
 }
 
 void RowProfiler::add_list_signs(int column, std::string_view text) {
@@ -35,7 +36,12 @@ void RowProfiler::add_list_signs(int column, std::string_view text) {
 
 void RowProfiler::end_row(const Row& row) {
   for (size_t i = 0; i < row.numbers.size(); ++i) {
-    if (!std::isnan(row.numbers[i])) columns_[column_of_number_[i]].add_number(row.numbers[i]);
+    ColumnProfiler& column = columns_[column_of_number_[i]];
+    if (counts_.add(i, row.numbers[i])) {
+      column.mark_present();
+    } else if (!std::isnan(row.numbers[i])) {
+      column.add_number(row.numbers[i]);
+    }
   }
   for (const Row::Feature& feature : row.features) {
     if (holds_plain_ids_.empty()) break;
@@ -49,9 +55,13 @@ void RowProfiler::drop_row() {
 }
 
 std::vector<ColumnProfile> RowProfiler::profiles() const {
+  std::vector<ColumnProfiler> columns = columns_;
+  counts_.for_each([&](size_t place, double number, int64_t times) {
+    columns[column_of_number_[place]].add_number(number, times);
+  });
   std::vector<ColumnProfile> all;
   all.reserve(columns_.size());
-  for (const ColumnProfiler& column : columns_) all.push_back(column.profile());
+  for (const ColumnProfiler& column : columns) all.push_back(column.profile());
   return all;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "flotilla/trainer/data/schema/column_profile.h"
+#include "flotilla/trainer/data/schema/count_tally.h"
 
 namespace flotilla {
 
@@ -27,6 +28,7 @@ class RowProfiler {
   std::vector<ColumnProfiler> columns_;
   std::vector<proto::RowSurvey::ListSigns> list_signs_;
   std::vector<int> column_of_number_;
+  CountTally counts_{0};               // The columns' profilers lack these numbers.
   std::vector<bool> holds_plain_ids_;  // It is empty if no column does.
 };
 

@@ -2,12 +2,13 @@
 // and the caller adds the file, line and column.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <string>
 #include <string_view>
 
-#include "flotilla/runtime/base/hash.h"
 #include "flotilla/trainer/data/schema/cell.h"
 
 namespace flotilla {
@@ -61,6 +62,18 @@ void expect_utf8(std::string_view text);
 inline bool read_plain_count(std::string_view text, double& value) {
   constexpr size_t kExactDigits = 15;
   if (text.empty() || text.size() > kExactDigits) return false;
+  if (text.size() <= 3) {
+    // A loop's end could not be predicted. The first, middle and last digits cover such a text.
+    static constexpr std::array<unsigned, 4> kFirstWorth = {0, 0, 10, 100};
+    static constexpr std::array<unsigned, 4> kMiddleWorth = {0, 0, 0, 10};
+    const auto digit = [&](size_t at) { return static_cast<unsigned>(text[at] - '0'); };
+    const unsigned first = digit(0);
+    const unsigned middle = digit(text.size() / 2);
+    const unsigned last = digit(text.size() - 1);
+    if (std::max({first, middle, last}) > 9) return false;
+    value = first * kFirstWorth[text.size()] + middle * kMiddleWorth[text.size()] + last;
+    return true;
+  }
   int64_t count = 0;
   for (const char c : text) {
     if (c < '0' || c > '9') return false;
@@ -70,10 +83,10 @@ inline bool read_plain_count(std::string_view text, double& value) {
   return true;
 }
 
-// A fast path for the usual category, which CategorySpelling leaves as it is: ASCII text with no
+// Tells the usual category, which CategorySpelling leaves as it is: ASCII text with no
 // full stop or exponent, that is too long to spell a missing value or true, and too short for a
-// timestamp. It sets `id` to the text's hash, or returns false for other text.
-inline bool hash_plain_category(std::string_view text, uint64_t column_hash, int64_t& id) {
+// timestamp.
+inline bool is_plain_category(std::string_view text) {
   // The first and the last word may overlap, and together cover the text.
   const auto is_plain = [&]<typename Word>(Word front) {
     constexpr Word kOnes = static_cast<Word>(0x0101010101010101);
@@ -84,12 +97,9 @@ inline bool hash_plain_category(std::string_view text, uint64_t column_hash, int
     const auto flags = [](Word word) { return word | ((word ^ (kOnes * '.')) - kOnes); };
     return ((flags(front) | flags(back)) & (kOnes * 0x80)) == 0;
   };
-  if (text.size() <= 4 || text.size() > 16 || text.front() <= ' ' || text.back() <= ' ' ||
-      (text.size() == 5 && (text.front() | ' ') == 'f') || text[text.size() - 3] == '+' ||
-      !(text.size() <= 8 ? is_plain(uint32_t{}) : is_plain(uint64_t{})))
-    return false;
-  id = static_cast<int64_t>(hash_text(text, column_hash));
-  return true;
+  return text.size() > 4 && text.size() <= 16 && text.front() > ' ' && text.back() > ' ' &&
+         (text.size() != 5 || (text.front() | ' ') != 'f') && text[text.size() - 3] != '+' &&
+         (text.size() <= 8 ? is_plain(uint32_t{}) : is_plain(uint64_t{}));
 }
 
 }  // namespace flotilla

@@ -75,25 +75,20 @@ uint64_t fingerprint_of_text(std::string_view text, bool has_capitals) {
 
 }  // namespace
 
-void ColumnProfiler::add_number(double value) {
+void ColumnProfiler::add_number(double value, int64_t times) {
   add_id(std::bit_cast<int64_t>(value + 0.0));
   // Adding 0.0 turns -0.0 into 0.0.
   lowest_ = std::min(lowest_, value + 0.0);
   highest_ = std::max(highest_, value + 0.0);
   if (size_bins_.empty()) size_bins_.resize(kSizeBinCount);
-  size_bins_[size_bin_of(value) - kFirstSizeBin] += value != 0 ? 1 : 0;
+  size_bins_[size_bin_of(value) - kFirstSizeBin] += value != 0 ? times : 0;
 }
 
 bool ColumnProfiler::add_category(std::string_view text) {
   const uint8_t kinds = kinds_in(text);
   is_present_ = true;
-  ++items_;
-  with_digits_ += (kinds & kDigitKind) != 0 ? 1 : 0;
-  with_separators_ += (kinds & kSeparatorKind) != 0 ? 1 : 0;
-  numerals_ += kinds == kDigitKind ? 1 : 0;
+  ++items_of_kinds_[kinds];
   with_leading_zero_ += text.size() > 1 && text[0] == '0' && text[1] != '.' ? 1 : 0;
-  with_capitals_ += (kinds & kCapitalKind) != 0 ? 1 : 0;
-  with_small_letters_ += (kinds & kSmallLetterKind) != 0 ? 1 : 0;
   shortest_ = std::min(shortest_, std::ssize(text));
   longest_ = std::max(longest_, std::ssize(text));
   if ((kinds & ~kSeparatorKind) == (kDigitKind | kPunctuationKind)) {
@@ -140,14 +135,20 @@ ColumnProfile ColumnProfiler::profile() const {
   ColumnProfile profile;
   profile.set_rows(rows_);
   profile.set_present(present_);
-  profile.set_items(items_);
-  profile.set_numerals(numerals_);
+  const auto items_with = [&](unsigned wanted) {
+    int64_t items = 0;
+    for (unsigned kinds = 0; kinds < items_of_kinds_.size(); ++kinds)
+      items += (kinds & wanted) == wanted ? items_of_kinds_[kinds] : 0;
+    return items;
+  };
+  profile.set_items(items_ + items_with(0));
+  profile.set_numerals(numerals_ + items_of_kinds_[kDigitKind]);
   profile.set_fractions(fractions_);
-  profile.set_with_digits(with_digits_);
-  profile.set_with_separators(with_separators_);
+  profile.set_with_digits(with_digits_ + items_with(kDigitKind));
+  profile.set_with_separators(with_separators_ + items_with(kSeparatorKind));
   profile.set_with_leading_zero(with_leading_zero_);
-  profile.set_with_capitals(with_capitals_);
-  profile.set_with_small_letters(with_small_letters_);
+  profile.set_with_capitals(with_capitals_ + items_with(kCapitalKind));
+  profile.set_with_small_letters(with_small_letters_ + items_with(kSmallLetterKind));
   profile.set_shortest(std::min(shortest_, longest_));
   profile.set_longest(longest_);
   profile.set_has_more_values(has_more_values_);

@@ -28,8 +28,11 @@ class ColumnProfiler {
   explicit ColumnProfiler(size_t sample_size) : sample_size_(sample_size) {}
 
   // These add a value of the current row. The number must not be NaN.
-  void add_number(double value);
+  void add_number(double value, int64_t times = 1);
   void add_id(int64_t id);
+
+  // Says that the current row has a number that will be added later.
+  void mark_present() { is_present_ = true; }
 
   // Returns whether the text has a character that is neither a letter nor a digit.
   bool add_category(std::string_view text);
@@ -67,6 +70,8 @@ class ColumnProfiler {
   bool has_more_values_ = false;
   double lowest_ = HUGE_VAL;
   double highest_ = -HUGE_VAL;
+  // The categories that were added, by the kinds of their characters. The counts above lack them.
+  std::array<int64_t, 64> items_of_kinds_ = {};
   std::vector<int64_t> size_bins_;  // It stays empty until there is a number.
   std::vector<uint64_t> sample_;
   uint64_t ceiling_ = UINT64_MAX;         // No higher fingerprint changes the profile.

@@ -41,14 +41,14 @@ class ExactSum {
  public:
   using Message = google::protobuf::RepeatedField<int64_t>;
 
-  void add(double term) {
+  void add(double term, int64_t times = 1) {
     const auto bits = std::bit_cast<uint64_t>(term);
     const int place = static_cast<int>((bits >> kFractionBits) & 0x7ff) - kLowestExponent;
     if (place < 0) return;
     constexpr int64_t kLeadingBit = int64_t{1} << kFractionBits;
     const int64_t mantissa = static_cast<int64_t>(bits & (kLeadingBit - 1)) | kLeadingBit;
     const int64_t scale = int64_t{1} << (place % kBucketExponents);
-    buckets_[place / kBucketExponents] += Integer{term < 0 ? -mantissa : mantissa} * scale;
+    buckets_[place / kBucketExponents] += Integer{term < 0 ? -mantissa : mantissa} * scale * times;
   }
 
   void merge(const Message& other);
@@ -73,13 +73,13 @@ class Moments {
   using Message = proto::RowSurvey::Moments;
 
   // The value must be within float32's range. It skips a missing value, which is NaN.
-  void add(double x) {
+  void add(double x, int64_t times = 1) {
     if (std::isnan(x)) return;
-    ++count_;
-    sum_.add(x);
+    count_ += times;
+    sum_.add(x, times);
     const WideDouble square = WideDouble::product(x, x);
-    squares_.add(square.high);
-    squares_.add(square.low);
+    squares_.add(square.high, times);
+    squares_.add(square.low, times);
     lowest_ = std::min(lowest_, x);
     highest_ = std::max(highest_, x);
   }

@@ -2,10 +2,19 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <functional>
 
 #include "flotilla/trainer/data/rows/batch_builder.h"
 
 namespace flotilla {
+namespace {
+
+void add_number(Survey& survey, size_t place, double number, int64_t times = 1) {
+  survey.numbers[2 * place].add(number, times);
+  survey.numbers[2 * place + 1].add(cached_signed_log(number), times);
+}
+
+}  // namespace
 
 RowSurveyor::RowSurveyor(const ReadingPlan& plan, const SurveyOptions& options, Format& format)
     : plan_(plan),
@@ -15,9 +24,11 @@ RowSurveyor::RowSurveyor(const ReadingPlan& plan, const SurveyOptions& options, 
       labels_(plan.schema.label()),
       profiler_(plan.schema, options.sample_size),
       survey_(plan.schema, options.sample_size),
+      counts_(survey_.numbers.size() / 2),
       has_values_(std::ranges::count(plan.schema.columns(), Column::WEIGHTED_IDS, &Column::role) !=
                   0) {
   parser_.set_profiler(&profiler_);
+  parser_.skip_category_ids();
 }
 
 void RowSurveyor::add(const RowText& text) {
@@ -45,15 +56,16 @@ void RowSurveyor::add(const RowText& text) {
     if (feature.value != 1)
       survey_.value_sizes[static_cast<int>(feature.column)].add(feature.id, feature.value);
   }
-  Moments* moments = survey_.numbers.data();
-  for (const double number : row_.numbers) {
-    moments++->add(number);
-    moments++->add(cached_signed_log(number));
+  for (size_t place = 0; place < row_.numbers.size(); ++place) {
+    const double number = row_.numbers[place];
+    if (!counts_.add(place, number) && !std::isnan(number)) add_number(survey_, place, number);
   }
 }
 
 proto::RowSurvey RowSurveyor::message() const {
-  proto::RowSurvey message = survey_.message();
+  Survey whole = survey_;
+  counts_.for_each(std::bind_front(add_number, std::ref(whole)));
+  proto::RowSurvey message = whole.message();
   const std::vector<ColumnProfile> profiles = profiler_.profiles();
   message.mutable_profiles()->Assign(profiles.begin(), profiles.end());
   message.mutable_lists()->Assign(profiler_.list_signs().begin(), profiler_.list_signs().end());

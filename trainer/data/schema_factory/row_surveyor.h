@@ -4,6 +4,7 @@
 
 #include "flotilla/runtime/tensor/host_memory.h"
 #include "flotilla/trainer/data/rows/row_parser.h"
+#include "flotilla/trainer/data/schema/count_tally.h"
 #include "flotilla/trainer/data/schema_factory/survey.h"
 
 namespace flotilla {
@@ -37,7 +38,8 @@ class alignas(kCacheLineBytes) RowSurveyor {
   RowParser parser_;
   LabelReader labels_;
   RowProfiler profiler_;
-  Survey survey_;  // The profiler has what it says of the columns.
+  Survey survey_;      // The profiler has what it says of the columns.
+  CountTally counts_;  // The survey's moments lack these numbers.
   bool has_values_;
   int64_t first_bad_line_ = INT64_MAX;
   Row row_;

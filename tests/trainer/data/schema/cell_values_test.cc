@@ -19,9 +19,8 @@ TEST(PlainCells, GiveWhatTheGeneralReadersGive) {
       ASSERT_EQ(value, parse_measurement(text)) << text;
       ++counts;
     }
-    if (int64_t id = 0; hash_plain_category(text, 7, id)) {
-      for (const int version : {0, 1})
-        ASSERT_EQ(id, hash_text(CategorySpelling(version).of(text), 7)) << text;
+    if (is_plain_category(text)) {
+      for (const int version : {0, 1}) ASSERT_EQ(CategorySpelling(version).of(text), text);
       ++categories;
     }
   }

@@ -5,6 +5,7 @@
 
 #include "flotilla/tests/support/testing.h"
 #include "flotilla/trainer/data/files/input_files.h"
+#include "flotilla/trainer/data/rows/batch_builder.h"
 #include "flotilla/trainer/data/schema_factory/infer_schema.h"
 
 namespace flotilla {
@@ -52,6 +53,26 @@ TEST_F(Surveys, ThreadsChangeNothingEvenAmongBadRows) {
     EXPECT_EQ(shared.bad_rows, 1000);
     EXPECT_THAT(shared.first_error, HasSubstr("line 1002,"));
   }
+}
+
+TEST_F(Surveys, TalliedCountsGiveWhatAddingEachNumberGives) {
+  std::mt19937 random(3);
+  std::string text = "shop,price,note,label\n";
+  Moments numbers;
+  Moments logs;
+  ColumnProfiler column(kStoredSampleSize);
+  for (int row = 0; row < 5000; ++row) {
+    const double price = (static_cast<double>(random() % 700) - 20) / 2;
+    text += fmt::format("s,{},,c0\n", price);
+    numbers.add(price);
+    logs.add(cached_signed_log(price));
+    column.add_number(price);
+    column.end_row();
+  }
+  const Survey survey = survey_of(text, {});
+  EXPECT_EQ(survey.numbers.at(0).message().DebugString(), numbers.message().DebugString());
+  EXPECT_EQ(survey.numbers.at(1).message().DebugString(), logs.message().DebugString());
+  EXPECT_EQ(survey.profiles().at(1).DebugString(), column.profile().DebugString());
 }
 
 TEST_F(Surveys, TheFirstFaultIsTheOneThatIsThrown) {
