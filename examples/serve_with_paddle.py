@@ -37,7 +37,11 @@ def category(cell: str, version: int) -> str:
         return ""
     if cell.lower() in ("true", "false"):
         return cell.lower()
-    if re.fullmatch(r"-?\d(\.\d+)?e\+\d\d", cell) and float(cell) % 1 == 0 and abs(float(cell)) <= 2**53:
+    if (
+        re.fullmatch(r"-?\d(\.\d+)?e\+\d\d", cell)
+        and float(cell) % 1 == 0
+        and abs(float(cell)) <= 2**53
+    ):
         return str(int(float(cell)))
     return re.sub(r"^([-+]?\d+)\.0*$", r"\1", cell)
 
@@ -102,7 +106,9 @@ def inputs_of(row: Row, schema: dict[str, Any]) -> tuple[dict[str, Bag], dict[st
         if column.get("role") in (None, "LABEL"):
             continue
         given = row.get(column["name"])
-        cells = [str(cell).strip() for cell in np.ravel(np.array([] if given is None else given, object))]
+        cells = [
+            str(cell).strip() for cell in np.ravel(np.array([] if given is None else given, object))
+        ]
         if column["role"] != "NUMBERS":
             to_cross[at] = features(cells, column, schema.get("version", 0))
             bags[f"ids.{key_of(column['name'])}"] = to_cross[at]
@@ -113,7 +119,9 @@ def inputs_of(row: Row, schema: dict[str, Any]) -> tuple[dict[str, Bag], dict[st
                 bags.setdefault("buckets", []).extend(buckets(x, column, position))
             for by in (column, *column.get("rescalings", [])):
                 name = f"dense.{by['generation']}" if "generation" in by else "dense"
-                dense.setdefault(name, []).extend(scaled(x, by["plain"][position], by["logs"][position]))
+                dense.setdefault(name, []).extend(
+                    scaled(x, by["plain"][position], by["logs"][position])
+                )
     for cross in schema.get("crosses", []):
         key = key_of(":".join(schema["columns"][at]["name"] for at in cross["columns"]))
         bags[f"cross.{key}"] = crossed(key, [to_cross[at] for at in cross["columns"]])
@@ -147,12 +155,17 @@ class Server:
             self.feed(name, np.array([own[name] for own in dense], dtype))
         for name in bags[0]:
             # Row 0 is zeros. It stands for an unknown id, and keeps a slot from being empty.
-            found = [[(self.row_of.get(id_, 0), value) for id_, value in own[name]] or [(0, 0)] for own in bags]
+            found = [
+                [(self.row_of.get(id_, 0), value) for id_, value in own[name]] or [(0, 0)]
+                for own in bags
+            ]
             offsets = np.cumsum([0, *map(len, found)]).tolist()
             row_numbers, values = zip(*itertools.chain(*found), strict=True)
             self.feed(name, np.array(row_numbers, np.int64)[:, None], offsets)
             if name.startswith("ids."):
-                self.feed(name.replace("ids.", "values.", 1), np.array(values, dtype)[:, None], offsets)
+                self.feed(
+                    name.replace("ids.", "values.", 1), np.array(values, dtype)[:, None], offsets
+                )
         self.predictor.run()
         (output,) = self.predictor.get_output_names()
         return np.asarray(self.predictor.get_output_handle(output).copy_to_cpu())

@@ -91,7 +91,8 @@ def test_a_column_of_another_kind_is_named_before_any_score_is_printed():
 def test_training_refuses_such_evaluation_data_before_it_trains():
     write_csv("train.csv", visits(500, seed=0))
     write_csv("cents.csv", MISTAKES["'price' has numbers about"])
-    job = f"train --holdout 0 --data train.csv --eval-data cents.csv {OPTIONS} --model lr --output out"
+    job = f"train --holdout 0 --data train.csv --eval-data cents.csv {OPTIONS} --model lr"
+    job += " --output out"
     for cluster in ("", "--server-num 1 --worker-num 2"):
         message = refusal(f"{job} {cluster}")
         assert "'price' has numbers about" in message

@@ -53,7 +53,10 @@ def expect_same_scores(options, rows):
 
     `rows` must be the rows of the file "test". Returns Flotilla's scores for them.
     """
-    flotilla(f"train --holdout 0 --data train {options} --min-count 2 --batch-size 16 --epochs 2 --output out")
+    flotilla(
+        f"train --holdout 0 --data train {options} --min-count 2 --batch-size 16 --epochs 2 "
+        "--output out"
+    )
     flotilla("export --model-dir out --format paddle --output serving/model")
     lines = flotilla("predict --model-dir out --data test").stdout.splitlines()
     expected = np.array([line.split("\t")["softmax" in options :] for line in lines], float)
@@ -82,7 +85,12 @@ def test_buckets_crosses_and_the_inputs_of_a_later_day(model):
 
     def later(rows):
         return [
-            row | {"price": f"{float(row['price']) + 900:.3f}", "stock": str(at % 5), "shop": f"s{at % 3}"}
+            row
+            | {
+                "price": f"{float(row['price']) + 900:.3f}",
+                "stock": str(at % 5),
+                "shop": f"s{at % 3}",
+            }
             for at, row in enumerate(rows)
         ]
 
@@ -102,7 +110,12 @@ def test_each_ready_model_on_weighted_ids(model):
     random = np.random.default_rng(0)
     ids = [*range(20), 2**63 + 5]
     rows = [
-        {"features": [f"{ids[at]}:{random.normal() * 10 ** (at % 4):.3f}" for at in random.choice(21, 4, False)]}
+        {
+            "features": [
+                f"{ids[at]}:{random.normal() * 10 ** (at % 4):.3f}"
+                for at in random.choice(21, 4, False)
+            ]
+        }
         for _ in range(240)
     ]
     rows[-1]["features"] = ["404:1"]

@@ -164,8 +164,8 @@ def test_a_model_from_fleets_servers_predicts_and_warm_starts_a_job(rule):
     flotilla("export --model-dir saved --format npy --output theirs")
     Path("other").write_text("1 1 1 12345\n")
     done = flotilla(
-        "train --holdout 0 --data other --format multislot --columns label,ids --model dnn --embedding-dim 4 "
-        "--init-from persistables --server-num 2 --output out"
+        "train --holdout 0 --data other --format multislot --columns label,ids --model dnn "
+        "--embedding-dim 4 --init-from persistables --server-num 2 --output out"
     )
     assert done.stdout and "'embedding' (6 rows from" in Path("out/log/serverlog.1").read_text()
     flotilla("export --model-dir out --format npy --output ours")

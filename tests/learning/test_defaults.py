@@ -119,7 +119,7 @@ def test_neither_a_huge_value_nor_hundreds_of_ids_swamp_the_steps():
 
 
 def kill_and_finish(job):
-    """The log of the checkpoints that are left would overfill the pipe, so the job cannot finish."""
+    """The log of the remaining checkpoints would overfill the pipe, so the job cannot finish."""
     watched = f"{job} --output killed --checkpoint-every 3"
     words = [COMMAND, *watched.split()]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, pipesize=4096) as process:

@@ -113,7 +113,9 @@ def test_weights_that_cannot_be_meant_are_refused():
 
 def test_several_labels_get_an_output_each():
     def with_buys(rows):
-        return with_column(rows, "buy", lambda i, row: int(Random(i).random() < 0.02 * row["price"]))
+        return with_column(
+            rows, "buy", lambda i, row: int(Random(i).random() < 0.02 * row["price"])
+        )
 
     test = with_buys(clicks(1000, seed=1))
     write_csv("test.csv", test)

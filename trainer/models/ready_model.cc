@@ -245,7 +245,7 @@ Variable add_prediction(const ReadyModel& model, const DataSchema& schema) {
     parts = layers::split(model.logits, std::vector<int64_t>(outputs, 1), 1);
   for (int output = 0; output < std::ssize(parts); ++output)
     parts[output] = calibrated(parts[output], schema, output);
-  const Variable whole = parts.size() == 1 ? parts.front() : layers::concat(parts, 1);
+  Variable whole = parts.size() == 1 ? parts.front() : layers::concat(parts, 1);
   if (schema.loss() == Loss::kSquared) return whole;
   return schema.loss() == Loss::kSoftmax ? layers::softmax(whole) : layers::sigmoid(whole);
 }

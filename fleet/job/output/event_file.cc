@@ -56,7 +56,7 @@ std::string event_bytes(const Json& record) {
   for (const std::string source : {"holdout", "eval"}) {
     const Json metrics = record.value(source, Json::object());
     for (const auto& [key, value] : metrics.items()) {
-      if (!key.ends_with("rows")) add(source + '/' + key, value);
+      if (!key.ends_with("rows")) add(fmt::format("{}/{}", source, key), value);
     }
   }
   return framed(event);

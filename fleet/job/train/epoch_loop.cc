@@ -139,12 +139,7 @@ class EpochLoop {
     record.set_epoch(epoch);
     EpochDetails details;
     const double loss = judge(record, details);
-    if (eval_data_) {
-      set_position();
-      Evaluation evaluation = scoring_.evaluate(*eval_data_, record, [&] { set_position(); });
-      set_metrics(record, evaluation.metrics(eval_data_->bad_rows()));
-      details.curves = evaluation.curves();
-    }
+    if (eval_data_) evaluate_on(*eval_data_, record, details);
     announce(record);
 
     const bool is_best = !watch_ || point_.state.best_holdout_epoch() == 0 ||
@@ -186,6 +181,13 @@ class EpochLoop {
            (options_.init_from.empty() || learning_rate_for(options_) > usual_rate);
   }
 
+  void evaluate_on(JobData& data, proto::EpochRecord& record, EpochDetails& details) {
+    set_position();
+    Evaluation evaluation = scoring_.evaluate(data, record, [&] { set_position(); });
+    set_metrics(record, evaluation.metrics(data.bad_rows()));
+    details.curves = evaluation.curves();
+  }
+
   // Fills in what held-out training rows say of the epoch. Returns the loss that it is judged by.
   double judge(proto::EpochRecord& record, EpochDetails& details) {
     if (plan_.has_search() && record.epoch() == schedule_.epochs) {
@@ -195,8 +197,9 @@ class EpochLoop {
       scoring_.set_offsets(record);
     }
     if (!watch_) return record.loss();
+    HoldoutWatch& watch = *watch_;
     set_position();
-    HoldoutWatch::Verdict verdict = watch_->judge(fleet_);
+    HoldoutWatch::Verdict verdict = watch.judge(fleet_);
     *record.mutable_holdout() = metrics_message(verdict.metrics);
     record.set_is_constant(verdict.is_constant);
     details.curves = std::move(verdict.curves);

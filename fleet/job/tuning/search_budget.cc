@@ -39,14 +39,14 @@ double seconds_per_row(const ModelOptions& model, const DataSchema& schema) {
 }
 
 int64_t most_rows_to_search(const TrainOptions& options, const DataSchema& schema) {
-  constexpr int64_t kMostRows = 300'000;
+  constexpr int64_t kMostSearchedRows = 300'000;
   constexpr int64_t kMostValues = 8'000'000;  // The rows are held in memory.
   constexpr int64_t kMostSlots = 500;         // Every trial must prepare its programs.
   constexpr double kFewestPasses = 15;        // The opening trials need about this many.
   const Schema& stored = SchemaAccess::of(schema);
   if (slots_in(stored) > kMostSlots) return 0;
   const double affordable = kSearchSeconds / kFewestPasses / seconds_per_row(options.model, schema);
-  return std::min({kMostRows, kMostValues / std::max<int64_t>(stored.values_per_row(), 1),
+  return std::min({kMostSearchedRows, kMostValues / std::max<int64_t>(stored.values_per_row(), 1),
                    static_cast<int64_t>(affordable)});
 }
 

@@ -124,7 +124,7 @@ void set_label_means(const Survey& survey, Schema& schema) {
     label.add_means(own.scaling().mean() * rows / mean_weight / std::max<double>(survey.rows, 1));
   }
   if (label.loss() == Schema::Label::SOFTMAX) return;
-  for (int i = 0; 2 * i < std::ssize(survey.label); ++i) {
+  for (int i = 0; i < std::ssize(survey.label) / 2; ++i) {
     const double mean = survey.label[2 * i + 1].scaling().mean() / mean_weight;
     const Schema::Scaling scaling = label_rules(schema, i).scaling();
     label.add_means(label.loss() == Schema::Label::SQUARED
