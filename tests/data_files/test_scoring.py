@@ -193,3 +193,6 @@ def test_inspect_says_how_each_column_would_be_read():
         ["note", "ignored"],
     ]
     assert "say which column is the label" in succeed("inspect a.csv")
+    lines = succeed("inspect a.csv --label sold,note --weight price").splitlines()
+    roles = {line.split()[0]: line.split()[1] for line in lines[3:]}
+    assert (roles["sold"], roles["note"], roles["price"]) == ("label", "label", "weight")

@@ -27,6 +27,18 @@ Schema columns_with_or_without_label(const DataFiles& files, SchemaOptions optio
   return find_columns(files, options, kSchemaVersion);
 }
 
+std::vector<int> labels_in(const Schema& schema, const SchemaOptions& options) {
+  if (options.label.empty()) {
+    const ColumnsByName columns(schema);
+    if (columns.find("label") < 0 && columns.find("click") < 0) return {};
+    return {find_label(options, schema)};
+  }
+  std::vector<int> labels;
+  for (const std::string& name : listed_labels(options, schema))
+    labels.push_back(find_column("--label", name, schema));
+  return labels;
+}
+
 std::string role_text(const Column& column) {
   switch (column.role()) {
     case Column::NUMBERS:
@@ -88,13 +100,16 @@ std::string inspect_data(const DataFiles& data, const SchemaOptions& options) {
     }
   }
   Schema schema = columns_with_or_without_label(files, chosen);
-  // The label is read as any other column is, so that it may have any values.
-  const ColumnsByName columns(schema);
-  std::optional<int> label;
-  if (!options.label.empty() || columns.find("label") >= 0 || columns.find("click") >= 0) {
-    label = find_label(options, schema);
-    Column& column = *schema.mutable_columns(*label);
+  // A label is read as any other column is, so that it may have any values.
+  const std::vector<int> labels = labels_in(schema, options);
+  for (const int label : labels) {
+    Column& column = *schema.mutable_columns(label);
     if (column.role() != Column::NUMBERS) column.set_role(Column::TEXT);
+  }
+  std::optional<int> weight;
+  if (!options.weight.empty()) {
+    weight = find_column("--weight", options.weight, schema);
+    schema.mutable_columns(*weight)->set_role(Column::NUMBERS);
   }
   const Survey survey =
       survey_and_find_lists(files, chosen, {.sample_size = kExactDistinctValues}, schema);
@@ -103,11 +118,12 @@ std::string inspect_data(const DataFiles& data, const SchemaOptions& options) {
   std::vector<TableLine> lines = {{"Column", "Role", "Missing", "Distinct", "Range"}};
   for (int c = 0; c < schema.columns_size(); ++c)
     lines.push_back(column_line(schema.columns(c), survey.columns[c].profile()));
-  if (label) lines[*label + 1][1] = "label";
+  for (const int label : labels) lines[label + 1][1] = "label";
+  if (weight) lines[*weight + 1][1] = "weight";
   std::string text =
       fmt::format("{} rows in {} {}, as {}\n\n{}", with_commas(survey.rows), files.paths.size(),
                   files.paths.size() == 1 ? "file" : "files", chosen.format, aligned(lines));
-  if (!label) text += "\nTo train on it, say which column is the label, with --label.\n";
+  if (labels.empty()) text += "\nTo train on it, say which column is the label, with --label.\n";
   if (survey.bad_rows != 0) {
     text += fmt::format("\nBad rows left out: {}. The first is {}\n", with_commas(survey.bad_rows),
                         survey.first_error);
