@@ -4,6 +4,7 @@ project(flotilla VERSION 0.1.0 LANGUAGES C CXX)
 option(FLOTILLA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FLOTILLA_INSTALL "Make the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(FLOTILLA_BUILD_BENCHMARKS "Build the benchmarks of the parts" OFF)
+option(FLOTILLA_BUILD_PYTHON "Build the Python module; it needs nanobind" OFF)
 set(FLOTILLA_UNIT subfolder CACHE STRING
     "What is compiled as one unit: a file, a subfolder or a folder. Larger ones build sooner from nothing")
 option(FLOTILLA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 FOLDERS = ["runtime", "ops", "pserver", "trainer", "fleet", "deploy"]
 GRPC_HOME = Path("pserver/net/rpc")
-FRONTS = [Path("deploy/cli")]
+FRONTS = [Path("deploy/cli"), Path("deploy/python")]
 UMBRELLA = Path("fleet/flotilla.h")
 
 

@@ -1,6 +1,6 @@
 flotilla_add_folder(deploy
-  SUBFOLDERS launcher cli
-  EXCLUDE "/cli/main\\.cc$"
+  SUBFOLDERS launcher cli python
+  EXCLUDE "/cli/main\\.cc$|/deploy/python/[^/]*$"
   LIBRARIES absl::cleanup absl::strings CLI11::CLI11 tomlplusplus::tomlplusplus
 )
 
@@ -9,3 +9,7 @@ flotilla_internal_target(flotilla_command cold)
 set_target_properties(flotilla_command PROPERTIES OUTPUT_NAME flotilla)
 target_compile_definitions(flotilla_command PRIVATE FLOTILLA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(flotilla_command PRIVATE flotilla_deploy flotilla_static)
+
+if(FLOTILLA_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -12,6 +13,10 @@
 #include "flotilla/runtime/error.h"
 #include "flotilla/trainer/data/data_schema.h"
 #include "flotilla/trainer/predictor.h"
+
+namespace flotilla {
+struct TrainedModel;
+}
 
 namespace flotilla::job {
 
@@ -49,6 +54,20 @@ struct Metrics {
 // Returns the text that `flotilla evaluate` prints.
 std::string to_json(const Metrics& metrics);
 
+// A saved model in memory, for any number of calls that score rows. Copies share it, any thread may
+// use it, and it does not change if its folder does.
+class LoadedModel {
+ public:
+  explicit LoadedModel(const std::string& model_dir);  // As ScoreOptions::model_dir.
+
+  const DataSchema& schema() const;
+
+ private:
+  friend class FileScorer;
+
+  std::shared_ptr<const TrainedModel> model_;
+};
+
 struct ScoreOptions {
   // The output folder of `train`, the model/ folder in it, or a model of Paddle's.
   std::string model_dir = {};
@@ -68,6 +87,8 @@ struct ScoreOptions {
   // The share of their negatives that the rows have. If training had only a share, the default is
   // that or 1, whichever fits the labels.
   std::optional<double> negative_rate = {};
+
+  std::optional<LoadedModel> model = {};  // If it is set, it takes the place of `model_dir`.
 };
 
 // One row's result. The references are valid only during the callback.

@@ -95,4 +95,21 @@ void add_layout_options(OptionParser& parser, std::string& pipe_command, FileLay
              });
 }
 
+void add_scoring_options(OptionParser& parser, job::ScoreOptions& options) {
+  add_reading_options(parser, options.data.pipe_command, options.max_bad_rows, options.layout);
+  add_allow_drift(parser, options.allow_drift);
+}
+
+void add_evaluation_options(OptionParser& parser, job::ScoreOptions& options) {
+  parser.one({"--by", "COL", "Give the metrics for each of this column's values too"},
+             set_text(options.by));
+  add_group(parser, options.group);
+  parser.one(
+      {"--weight", "COL", "How much each row counts (default: training's column, if it is there)"},
+      set_text(options.weight));
+  parser.one({"--negative-rate", "R",
+              "The share of their negatives that the rows have (default: 1 or training's)"},
+             set_number(options.negative_rate, 1e-9, 1.0));
+}
+
 }  // namespace flotilla::cli

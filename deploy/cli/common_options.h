@@ -3,6 +3,7 @@
 
 #include "flotilla/deploy/cli/option_parser.h"
 #include "flotilla/deploy/launcher/launch_options.h"
+#include "flotilla/fleet/tools.h"
 #include "flotilla/trainer/data/data_schema.h"
 
 namespace flotilla::cli {
@@ -21,5 +22,9 @@ void add_allow_drift(OptionParser& parser, std::vector<std::string>& columns);
 void add_layout_options(OptionParser& parser, std::string& pipe_command, FileLayout& layout);
 void add_reading_options(OptionParser& parser, std::string& pipe_command, int64_t& max_bad_rows,
                          FileLayout& layout);
+
+// Adds the options that `predict` and `evaluate` share, and then those that `evaluate` has besides.
+void add_scoring_options(OptionParser& parser, job::ScoreOptions& options);
+void add_evaluation_options(OptionParser& parser, job::ScoreOptions& options);
 
 }  // namespace flotilla::cli

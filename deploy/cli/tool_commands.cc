@@ -12,14 +12,13 @@
 namespace flotilla::cli {
 namespace {
 
-void add_scoring_options(OptionParser& parser, job::ScoreOptions& options) {
+void add_model_and_data(OptionParser& parser, job::ScoreOptions& options) {
   parser.one({"--model-dir", "DIR",
               "The --output of train, the model/ in it, or a model of Paddle's", true},
              set_text(options.model_dir));
   add_paths(parser, {"--data", "PATH...", "Files, globs, folders, or - for standard input", true},
             options.data.paths);
-  add_reading_options(parser, options.data.pipe_command, options.max_bad_rows, options.layout);
-  add_allow_drift(parser, options.allow_drift);
+  add_scoring_options(parser, options);
   add_log_level(parser);
 }
 
@@ -46,7 +45,7 @@ void append_line(const job::ScoredRow& row, std::string& text) {
 
 int run_predict(OptionParser& parser, const Arguments& arguments) {
   job::ScoreOptions options;
-  add_scoring_options(parser, options);
+  add_model_and_data(parser, options);
   parser.list({"--keep", "COL,...", "Columns to print before each prediction"}, options.keep);
   job::ScoreFileOptions output;
   parser.one(
@@ -70,16 +69,8 @@ int run_predict(OptionParser& parser, const Arguments& arguments) {
 
 int run_evaluate(OptionParser& parser, const Arguments& arguments) {
   job::ScoreOptions options;
-  add_scoring_options(parser, options);
-  parser.one({"--by", "COL", "Give the metrics for each of this column's values too"},
-             set_text(options.by));
-  add_group(parser, options.group);
-  parser.one(
-      {"--weight", "COL", "How much each row counts (default: training's column, if it is there)"},
-      set_text(options.weight));
-  parser.one({"--negative-rate", "R",
-              "The share of their negatives that the rows have (default: 1 or training's)"},
-             set_number(options.negative_rate, 1e-9, 1.0));
+  add_model_and_data(parser, options);
+  add_evaluation_options(parser, options);
   if (parser.parse(arguments)) print_result(job::to_json(job::evaluate(options)));
   return kExitDone;
 }

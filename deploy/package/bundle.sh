@@ -7,16 +7,10 @@ set -euo pipefail
 bundled=$1
 licences=$2
 files=("${@:3}")
-mkdir -p "$bundled" "$licences"
-architecture=$(dpkg-architecture --query DEB_HOST_MULTIARCH)
+mkdir -p "$bundled"
 
-ldd "${files[@]}" | awk '$2 == "=>" { print $3 }' | sort -u | while read -r path; do
-  package=$(dpkg-query --search "*/$architecture/${path##*/}" | cut -d : -f 1)
-  [[ $package != libc6 ]] || continue
-  cp --dereference "$path" "$bundled"
-  cp "/usr/share/doc/$package/copyright" "$licences/$package"
-done
-cp -rL /usr/share/common-licenses "$licences"
+"$(dirname "$0")/licences.sh" "$licences" "${files[@]}" |
+  xargs -d '\n' cp --dereference --target-directory "$bundled"
 
 for file in "${files[@]}" "$bundled"/*; do
   patchelf --set-rpath "\$ORIGIN/$(realpath --relative-to "$(dirname "$file")" "$bundled")" "$file"

@@ -31,9 +31,14 @@ ReadingPlan plan_for(const DataSchema& schema, const ScoreOptions& options, bool
 
 }  // namespace
 
+LoadedModel::LoadedModel(const std::string& model_dir)
+    : model_(std::make_shared<const TrainedModel>(load_trained_model(model_dir))) {}
+
+const DataSchema& LoadedModel::schema() const { return model_->schema; }
+
 FileScorer::FileScorer(const ScoreOptions& options, bool labelled)
     : files_(expand_paths(options.data)),
-      model_(load_trained_model(options.model_dir)),
+      model_(options.model ? *options.model->model_ : load_trained_model(options.model_dir)),
       plan_(plan_for(model_.schema, options, labelled)),
       drift_(plan_.schema, options.allow_drift, !files_.pipe_command.empty()),
       max_bad_rows_(options.max_bad_rows) {}

@@ -1,0 +1,55 @@
+// Assembles the module, and turns Flotilla's errors into Python's.
+#include "flotilla/deploy/python/bindings.h"
+#include "flotilla/runtime/error.h"
+#include "flotilla/runtime/log_level.h"
+
+namespace flotilla::python {
+namespace {
+
+// Returns the name of a class in flotilla/_errors.py.
+const char* exception_for(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalidArgument:
+    case ErrorCode::kConfiguration:
+      return "UsageError";
+    case ErrorCode::kBadData:
+      return "DataError";
+    case ErrorCode::kIo:
+      return "FileError";
+    case ErrorCode::kOutOfMemory:
+      return "OutOfMemoryError";
+    case ErrorCode::kPeerLost:
+      return "PeerLostError";
+    case ErrorCode::kFailedPrecondition:
+    case ErrorCode::kCancelled:
+    case ErrorCode::kInternal:
+      break;
+  }
+  return "Error";
+}
+
+void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) try {
+  std::rethrow_exception(thrown);
+} catch (const Error& error) {
+  const nb::object type =
+      nb::module_::import_("flotilla._errors").attr(exception_for(error.code()));
+  PyErr_Format(type.ptr(), "%s", error.what());
+}
+
+void bind_all(nb::module_& module) {
+  nb::register_exception_translator(raise_in_python);
+  module.attr("version") = FLOTILLA_VERSION;
+  module.def("set_log_level", [](const std::string& level) { set_log_level(level); });
+  nb::class_<std::stop_source>(module, "Stop")
+      .def(nb::init<>())
+      .def("request", [](std::stop_source& stop) { stop.request_stop(); });
+  bind_data(module);
+  bind_training(module);
+  bind_scoring(module);
+}
+
+}  // namespace
+}  // namespace flotilla::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter.
+NB_MODULE(_native, module) { flotilla::python::bind_all(module); }

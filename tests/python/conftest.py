@@ -1,0 +1,17 @@
+"""These tests run against the installed wheel, each in an empty folder outside the checkout."""
+
+import faulthandler
+
+import pytest
+
+DEADLINE_SECONDS = 300
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    faulthandler.dump_traceback_later(DEADLINE_SECONDS, exit=True)
+    yield
+    faulthandler.cancel_dump_traceback_later()
