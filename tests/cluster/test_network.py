@@ -118,6 +118,8 @@ def test_paddle_operators_variables_suffice_though_names_resolve_late(network, p
         launcher = "flotilla launch" if pod.endswith("1") else ""
         processes.start(host, f"{launcher} {JOB} --epochs 1 --output out", variables | TOKEN)
     processes[0].wait_for("for the name 'job-ps-0' to resolve")
+    # The second server gets the schema from the first, and only then opens its own port.
+    network.publish({network.address("a"): "job-ps-0"})
     wait_for_text("log/serverlog.1", "for the name 'job-ps-1' to resolve")
     network.publish({network.address(host): pod for pod, host in pods.items()})
     for process in processes:

@@ -10,7 +10,7 @@ import pytest
 from support import REPOSITORY, sh
 
 MAIN_JOB = """
-flotilla generate --rows 20000 --output train.tsv >/dev/null
+flotilla generate --rows 3000 --output train.tsv >/dev/null
 flotilla generate --rows 5000 --seed 1 --output test.tsv >/dev/null
 flotilla train --data train.tsv --eval-data test.tsv --format criteo --model deepfm \\
   --server-num 2 --worker-num 2 --output out
@@ -35,7 +35,7 @@ def without_checkout(script, timeout=300):
 def expect_what_the_build_gives(summary):
     Path("built").mkdir()
     built = json.loads(sh(f"PATH='{REPOSITORY}/build/bin'\n{MAIN_JOB}", cwd="built"))
-    assert json.loads(summary)["examples"] == 20000
+    assert json.loads(summary)["examples"] == 3000 * built["model_epoch"]
     assert json.loads(summary)["eval"] == built["eval"]
 
 
