@@ -10,6 +10,7 @@
 #include "flotilla/ops/layers.h"
 #include "flotilla/ops/optimizer.h"
 #include "flotilla/runtime/backward.h"
+#include "flotilla/runtime/cancellation_guard.h"
 #include "flotilla/runtime/custom_op.h"
 #include "flotilla/runtime/defaults.h"
 #include "flotilla/runtime/error.h"

@@ -7,6 +7,7 @@ endif()
 flotilla_add_folder(runtime
   PUBLIC_HEADERS
     backward.h
+    cancellation_guard.h
     custom_op.h
     data_type.h
     defaults.h

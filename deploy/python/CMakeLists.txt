@@ -29,3 +29,8 @@ if(FLOTILLA_ARROW_FILES)
   install(FILES ${FLOTILLA_ARROW_FILES} DESTINATION flotilla/lib/flotilla)
   install(FILES ${FLOTILLA_ARROW_LICENCES} DESTINATION flotilla/licences/arrow)
 endif()
+install(CODE "
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -B -m nanobind.stubgen --quiet --recursive --module flotilla._native
+            --output-dir flotilla
+    WORKING_DIRECTORY \${CMAKE_INSTALL_PREFIX} COMMAND_ERROR_IS_FATAL ANY)")

@@ -78,6 +78,13 @@ void set_data(const DataFiles& data, DataFiles& files) {
   files.listing = data.listing;
 }
 
+DataFiles files_of(nb::handle data, const std::string& pipe_command) {
+  DataFiles files{.pipe_command = pipe_command};
+  set_data(nb::cast<DataFiles>(nb::module_::import_("flotilla._data").attr("native_data")(data)),
+           files);
+  return files;
+}
+
 void bind_data(nb::module_& module) {
   nb::class_<DataFiles>(module, "Data")
       .def_static("of_paths",

@@ -37,12 +37,22 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) try {
 }
 
 void bind_all(nb::module_& module) {
+  // Objects that a script's globals or a notebook still hold at exit are no fault.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_in_python);
   module.attr("version") = FLOTILLA_VERSION;
   module.def("set_log_level", [](const std::string& level) { set_log_level(level); });
   nb::class_<std::stop_source>(module, "Stop")
       .def(nb::init<>())
       .def("request", [](std::stop_source& stop) { stop.request_stop(); });
+  bind_programs(module);
+  bind_parameters(module);
+  bind_layers(module);
+  bind_optimizers(module);
+  bind_execution(module);
+  bind_roles(module);
+  bind_fleet(module);
+  bind_datasets(module);
   bind_data(module);
   bind_training(module);
   bind_scoring(module);

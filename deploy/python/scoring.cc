@@ -2,7 +2,7 @@
 #include <nanobind/ndarray.h>
 
 #include "flotilla/deploy/cli/common_options.h"
-#include "flotilla/deploy/python/bindings.h"
+#include "flotilla/deploy/python/arrays.h"
 #include "flotilla/fleet/tools.h"
 
 namespace flotilla::python {
@@ -19,8 +19,8 @@ job::ScoreOptions score_options(const job::LoadedModel& model, const DataFiles& 
   return options;
 }
 
-nb::object predict_rows(const job::LoadedModel& model, const DataFiles& data,
-                        const std::vector<nb::bytes>& arguments, const std::stop_source& stop) {
+Array predict_rows(const job::LoadedModel& model, const DataFiles& data,
+                   const std::vector<nb::bytes>& arguments, const std::stop_source& stop) {
   const job::ScoreOptions options = score_options(model, data, arguments, false);
   std::vector<double> scores;
   size_t rows = 0;
@@ -39,9 +39,9 @@ nb::object predict_rows(const job::LoadedModel& model, const DataFiles& data,
   std::vector<size_t> shape = {rows};
   if (scores.size() != rows) shape.push_back(scores.size() / rows);
   // The array only views `scores`, and `astype` copies it.
-  return nb::ndarray<nb::numpy, double>(scores.data(), shape.size(), shape.data())
-      .cast(nb::rv_policy::reference)
-      .attr("astype")(dtype == kFloat32 ? "float32" : "float64");
+  return Array(nb::ndarray<nb::numpy, double>(scores.data(), shape.size(), shape.data())
+                   .cast(nb::rv_policy::reference)
+                   .attr("astype")(dtype == kFloat32 ? "float32" : "float64"));
 }
 
 std::string evaluate_rows(const job::LoadedModel& model, const DataFiles& data,

@@ -1,6 +1,4 @@
 // Trains in this process. The command's own parser reads the options, so that they cannot differ.
-#include <nanobind/stl/tuple.h>
-
 #include <mutex>
 
 #include "flotilla/deploy/cli/train_flags.h"

@@ -80,7 +80,7 @@ void DistributeTranspiler::connect(const Scope& scope) {
   if (state_->worker) fail(ErrorCode::kFailedPrecondition, "connect was called twice");
   auto worker =
       std::make_unique<Worker>(state_->transpiled("connect"), state_->rank, std::vector{scope});
-  worker->join(std::make_shared<Cancellation>());
+  worker->join(Cancellation::of_this_thread_or_new());
   state_->worker = std::move(worker);
 }
 

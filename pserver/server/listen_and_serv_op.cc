@@ -34,8 +34,13 @@ class ListenAndServKernel : public Kernel {
 
   void run() override {
     ParameterStore store(program_, scope_, spec_);
-    const auto options = find_resource<ServerOptions>(scope_);
-    serve(job_, index_, store, options ? std::exchange(*options, {}) : ServerOptions());
+    ServerOptions options;
+    if (const auto given = find_resource<ServerOptions>(scope_)) {
+      options = std::exchange(*given, {});
+    } else {
+      options.cancellation = Cancellation::of_this_thread_or_new();
+    }
+    serve(job_, index_, store, std::move(options));
   }
 
  private:

@@ -21,6 +21,14 @@ class Cancellation {
   static void set_for_this_thread(const std::shared_ptr<const Cancellation>& cancellation) {
     threads_own() = cancellation;
   }
+  // If the thread has no job, it works for a new one for as long as anything holds the result.
+  static std::shared_ptr<Cancellation> of_this_thread_or_new() {
+    if (const auto current = of_this_thread())
+      return std::const_pointer_cast<Cancellation>(current);
+    auto made = std::make_shared<Cancellation>();
+    set_for_this_thread(made);
+    return made;
+  }
   void end_job() { is_job_over_ = true; }
 
   // Makes `check` throw kCancelled from now on.

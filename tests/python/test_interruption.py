@@ -27,7 +27,7 @@ def test_interrupted_training_resumes_to_the_same_bits(cluster):
     ) as process:
         assert any("epoch 2 of" in line for line in process.stderr)
         os.killpg(process.pid, signal.SIGINT)
-        log = process.communicate(timeout=60)[1]
+        log = process.stderr.read()
     assert log.endswith("KeyboardInterrupt\n")
     assert not any(Path("temporary").iterdir())
 
@@ -51,7 +51,7 @@ def test_an_interruption_inside_a_tables_producer_stays_one(cluster):
 
 
 def test_reading_an_endless_table_can_be_interrupted():
-    # No Python code runs while these batches are read. They are empty, so they fill no disk quickly.
+    # No Python code runs while these batches are read. They are empty, to spare the disk.
     batch = pa.record_batch({"label": pa.array([], pa.int8())})
     endless = pa.RecordBatchReader.from_batches(batch.schema, itertools.repeat(batch))
     timer = threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])

@@ -8,9 +8,9 @@ import flotilla as fl
 import nbclient
 import nbformat
 import pytest
-from views import command, output_of, python, views
+from views import REPOSITORY, command, output_of, python, views
 
-PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+PAGE = REPOSITORY / "docs" / "python.md"
 
 # These are the parts of a system that the manylinux standard promises.
 SYSTEM = r"(ld-linux|linux-vdso|lib(c|m|dl|rt|pthread|mvec|resolv|gcc_s|stdc\+\+|z|expat)\.so)"

@@ -11,9 +11,9 @@ from pathlib import Path
 import _flotilla_command
 
 from ._data import Data, make_temporary_folder, paths_for_other_processes
-from ._errors import Error, PeerLostError, UsageError
+from ._errors import EXIT_RESTARTABLE, Error, PeerLostError, UsageError
 
-ERRORS_BY_EXIT_CODE = {2: UsageError, 75: PeerLostError}
+ERRORS_BY_EXIT_CODE = {2: UsageError, EXIT_RESTARTABLE: PeerLostError}
 KEPT_LOG_CHARACTERS = 20_000
 
 

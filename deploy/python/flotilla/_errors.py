@@ -1,5 +1,12 @@
 """The exceptions. Each is also the built-in exception that Python code would expect."""
 
+import functools
+import os
+import sys
+from types import TracebackType
+
+EXIT_RESTARTABLE = 75
+
 
 class Error(Exception):
     """The base of all of Flotilla's exceptions."""
@@ -35,3 +42,22 @@ class PeerLostError(Error):
     """A process of the job was lost or pre-empted. The same call may succeed, and resumes."""
 
     __module__ = "flotilla"
+
+
+@functools.cache
+def exit_restartably_on_lost_peer() -> None:
+    """Gives an uncaught PeerLostError the exit code for which a launcher restarts the job."""
+    report = sys.excepthook
+
+    def report_and_exit(
+        kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    ) -> None:
+        report(kind, error, traceback)
+        if isinstance(error, PeerLostError):
+            try:
+                sys.stdout.flush()
+                sys.stderr.flush()
+            finally:
+                os._exit(EXIT_RESTARTABLE)
+
+    sys.excepthook = report_and_exit

@@ -68,7 +68,7 @@ class Model:
         arguments = arguments_of(options)
         with log_level_for_call(log_level):
             model, rows = self._loaded, native_data(data)
-            return interruptibly(lambda stop: model.predict(rows, arguments, stop))
+            return np.asarray(interruptibly(lambda stop: model.predict(rows, arguments, stop)))
 
     def evaluate(
         self, data: Data, *, log_level: str | None = None, **options: object

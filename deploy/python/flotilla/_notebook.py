@@ -1,6 +1,7 @@
 """What a notebook shows."""
 
 import html
+import importlib
 import sys
 from typing import Any
 
@@ -12,9 +13,7 @@ class ProgressBar:
         self._display: Any = None
         ipython = sys.modules.get("IPython")
         if ipython and getattr(ipython.get_ipython(), "kernel", None):
-            from IPython.display import DisplayHandle
-
-            self._display = DisplayHandle()
+            self._display = importlib.import_module("IPython.display").DisplayHandle()
             self._display.display(self._bundle(None, "Preparing"), raw=True)
 
     def show(self, share: float | None, text: str) -> None:

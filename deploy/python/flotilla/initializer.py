@@ -1,0 +1,3 @@
+"""The initial values of parameters."""
+
+from ._native.initializer import *  # noqa: F403

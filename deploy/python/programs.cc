@@ -1,0 +1,156 @@
+// Binds programs and their variables, the operators of variables, and the default programs.
+#include <nanobind/operators.h>
+
+#include "flotilla/deploy/python/arrays.h"
+
+namespace flotilla::python {
+namespace {
+
+// Makes one of the C++ guards a context manager.
+struct Context {
+  std::function<std::shared_ptr<void>()> make_guard;
+  std::vector<std::shared_ptr<void>> guards = {};
+};
+
+template <typename Guard, typename... Args>
+Context context_of(Args... args) {
+  return {[args...] { return std::make_shared<Guard>(args...); }};
+}
+
+// The element-wise layers repeat only their second argument. If the first is the one to repeat,
+// `swapped` gives the same result from the other order.
+Variable in_either_order(const std::function<Variable()>& plain,
+                         const std::function<Variable()>& swapped) try {
+  return plain();
+} catch (const Error& error) {
+  try {
+    return swapped();
+  } catch (const Error&) {
+    throw Error(error);
+  }
+}
+
+void bind_operators(nb::class_<Variable>& variable) {
+  using namespace layers;
+  const auto define = [&](const char* name, auto call) {
+    variable.def(name, call, nb::is_operator());
+  };
+  define("__add__", [](VariableRef x, VariableRef y) {
+    return in_either_order([&] { return elementwise_add(x, y); },
+                           [&] { return elementwise_add(y, x); });
+  });
+  define("__sub__", [](VariableRef x, VariableRef y) {
+    return in_either_order([&] { return elementwise_sub(x, y); },
+                           [&] { return scale(elementwise_sub(y, x), -1); });
+  });
+  define("__mul__", [](VariableRef x, VariableRef y) {
+    return in_either_order([&] { return elementwise_mul(x, y); },
+                           [&] { return elementwise_mul(y, x); });
+  });
+  define("__truediv__", [](VariableRef x, VariableRef y) { return elementwise_div(x, y); });
+  define("__matmul__", [](VariableRef x, VariableRef y) { return matmul(x, y); });
+  for (const char* name : {"__add__", "__radd__"})
+    define(name, [](VariableRef x, double number) { return scale(x, 1, number); });
+  for (const char* name : {"__mul__", "__rmul__"})
+    define(name, [](VariableRef x, double number) { return scale(x, number); });
+  define("__sub__", [](VariableRef x, double number) { return scale(x, 1, -number); });
+  define("__rsub__", [](VariableRef x, double number) { return scale(x, -1, number); });
+  define("__truediv__", [](VariableRef x, double number) {
+    return elementwise_div(x, fill_constant({1}, x.dtype(), number));
+  });
+  define("__rtruediv__",
+         [](VariableRef x, double number) { return elementwise_div(scale(x, 0, number), x); });
+  variable.def("__neg__", [](VariableRef x) { return scale(x, -1); });
+  variable.def("__bool__", [](VariableRef) -> bool {
+    throw nb::type_error("a Variable has no value until a program runs, so it cannot be tested");
+  });
+  // NumPy's numbers then leave an operator to the variable.
+  variable.attr("__array_ufunc__") = nb::none();
+}
+
+void bind_variable(nb::class_<Variable>& variable) {
+  variable.def_prop_ro("name", &Variable::name)
+      .def_prop_ro("block", &Variable::block)
+      .def_prop_ro("program", &Variable::program)
+      .def_prop_ro(
+          "shape",
+          [](const Variable& x) {
+            return nb::typed<nb::tuple, int, nb::ellipsis>(nb::tuple(nb::cast(x.shape())));
+          },
+          "A first dimension of -1 stands for the size of the batch.")
+      .def_prop_ro("dtype", [](const Variable& x) { return name_of(x.dtype()); })
+      .def_prop_ro("lod_level", [](const Variable& x) { return x.desc().lod_level; })
+      .def_prop_ro("persistable", [](const Variable& x) { return x.desc().persistable; })
+      .def_prop_rw(
+          "stop_gradient", [](const Variable& x) { return x.desc().stop_gradient; },
+          &Variable::set_stop_gradient,
+          "Whether gradients stop here. A stopped parameter is not trained.")
+      .def("__repr__", [](const Variable& x) {
+        return nb::str("<Variable {!r}: {}{}>").format(x.name(), name_of(x.dtype()), x.shape());
+      });
+  bind_operators(variable);
+}
+
+void bind_program(nb::class_<Program>& program) {
+  program.def(nb::init<>())
+      .def("global_block", &Program::global_block)
+      .def("block", &Program::block, "index"_a)
+      .def_prop_ro("num_blocks", &Program::num_blocks)
+      .def(
+          "clone", &Program::clone, "for_test"_a = false,
+          "Returns a copy that uses the same parameters. One for testing has only the forward ops.")
+      .def("all_parameters", &Program::all_parameters)
+      .def_prop_rw("random_seed", &Program::random_seed, &Program::set_random_seed,
+                   "The seed of random ops. Initial values follow the startup program's.")
+      .def("serialize",
+           [](const Program& self) {
+             const std::string bytes = self.serialize();
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def_static("parse", [](const nb::bytes& bytes) { return Program::parse(text_of(bytes)); })
+      .def("__str__", &Program::to_string)
+      .def(nb::self == nb::self,  // NOLINT(misc-redundant-expression): this is nanobind's notation.
+           nb::sig("def __eq__(self, other: object, /) -> bool"));
+}
+
+}  // namespace
+
+void bind_programs(nb::module_& module) {
+  nb::class_<Program> program(module, "Program",
+                              "A computation. It holds no values, which are in a Scope.");
+  nb::class_<Variable> variable(module, "Variable",
+                                "A variable of a program. It takes + - * / and @.");
+  nb::class_<OpDesc>(module, "OpDesc", "A copy of one of a program's ops.")
+      .def_ro("type", &OpDesc::type)
+      .def_ro("inputs", &OpDesc::inputs)
+      .def_ro("outputs", &OpDesc::outputs)
+      .def_ro("attrs", &OpDesc::attrs);
+  nb::class_<Block>(module, "Block", "A list of ops, and the variables that they use.")
+      .def("has_var", &Block::has_var, "name"_a)
+      .def("var", &Block::var, "name"_a)
+      .def("vars", &Block::vars)
+      .def("ops", &Block::ops);
+  bind_program(program);
+  bind_variable(variable);
+
+  nb::class_<Context>(module, "Guard", "Switches a default of this thread within a `with` block.")
+      .def("__enter__", [](Context& self) { self.guards.push_back(self.make_guard()); })
+      .def(
+          "__exit__",
+          [](Context& self, const nb::args&) {
+            if (!self.guards.empty()) self.guards.pop_back();
+          },
+          nb::sig("def __exit__(self, *exception: object) -> None"));
+  module.def("default_main_program", default_main_program,
+             "Returns the program that layers add to. Each thread has its own.");
+  module.def("default_startup_program", default_startup_program,
+             "Returns the program that gives the parameters their initial values.");
+  module.def("program_guard", context_of<ProgramGuard, Program, std::optional<Program>>, "main"_a,
+             "startup"_a = nb::none(), "Makes these the default programs within a `with` block.");
+  module.def("scope_guard", context_of<ScopeGuard, Scope>, "scope"_a,
+             "Makes this the global scope within a `with` block.");
+  module.def("unique_name_guard", context_of<UniqueNameGuard>,
+             "Numbers parameters from 0 again within a `with` block, so that programs share them.");
+}
+
+}  // namespace flotilla::python
