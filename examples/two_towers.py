@@ -7,9 +7,8 @@ Kill any of its processes, or stop it and run it again. It saves the same model 
 
 from typing import Any
 
-import numpy as np
-
 import flotilla as fl
+import numpy as np
 from flotilla import layers
 
 STEPS = 600

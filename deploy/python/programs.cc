@@ -13,7 +13,7 @@ struct Context {
 };
 
 template <typename Guard, typename... Args>
-Context context_of(Args... args) {
+Context context_of(const Args&... args) {
   return {[args...] { return std::make_shared<Guard>(args...); }};
 }
 

@@ -86,6 +86,14 @@ def test_the_same_call_finds_its_finished_job_and_other_rows_are_refused(cluster
         fl.train(views(seed=1), output="out", **QUICK, **cluster)
 
 
+def test_a_tilde_is_the_home_folder(monkeypatch):
+    Path("home").mkdir()
+    monkeypatch.setenv("HOME", str(Path("home").absolute()))
+    views().to_csv("~/views.csv", index=False)
+    fl.train("~/views.csv", output="~/out", dense="price", **QUICK).save("~/copy")
+    assert model_bytes(fl.load("~/copy")) == model_bytes("home/out")
+
+
 def test_tomorrow_goes_on_from_a_model():
     test = views(2000, seed=9)
     monday = fl.train(views(2000), **QUICK)
@@ -100,6 +108,8 @@ def test_tomorrow_goes_on_from_a_model():
         ({"epocs": False}, fl.UsageError, "'--epocs' is not an option"),
         ({"epochs": [1, 2]}, fl.UsageError, "--epochs: '1,2' is not a whole number"),
         ({"epochs": {1: 2}}, TypeError, "epochs cannot be a dict"),
+        ({"weight": ""}, fl.UsageError, "weight cannot be empty"),
+        ({"output": ["a", "b"]}, TypeError, "output cannot be a list"),
         ({"label": "bought"}, ValueError, "no column 'bought'"),
         ({"label": "bought", "server_num": 1}, fl.UsageError, "no column 'bought'"),
         ({"dense": "ad"}, fl.DataError, "column 'ad'"),

@@ -30,7 +30,7 @@ def paths_of(data: Any) -> list[bytes] | None:
             "data must be a path, a list of paths, or a table such as a data frame; "
             f"this {type(data).__name__} is none of them"
         )
-    return [os.fsencode(path) for path in paths]
+    return [os.path.expanduser(os.fsencode(path)) for path in paths]
 
 
 def has_table(*all_data: Data | None) -> bool:

@@ -85,7 +85,7 @@ class Model:
 
     def save(self, path: StrPath) -> None:
         """Writes a new folder, for `load`, `init_from` and the command. It appears whole."""
-        target = Path(path).absolute()
+        target = Path(path).expanduser().absolute()
         if target.exists() and not (target.is_dir() and not any(target.iterdir())):
             raise UsageError(f"{os.fspath(path)!r} exists already; save to a new folder")
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -114,7 +114,7 @@ class Model:
 
 def load(path: StrPath) -> Model:
     """Opens a job's output folder, the model/ folder in it, or a model of Paddle's."""
-    model = Model(ModelFolder(Path(path)))
+    model = Model(ModelFolder(Path(path).expanduser()))
     _ = model._loaded  # A missing or damaged model should show now.
     return model
 

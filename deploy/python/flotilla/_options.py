@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from ._errors import UsageError
+
 # The command has only the negative form of these.
 NEGATED = ("shuffle", "checkpoints", "header")
+PATHS = ("output", "init_from", "config", "slots", "log_dir")
 
 
 def arguments_of(options: Mapping[str, object]) -> list[bytes]:
@@ -17,8 +20,12 @@ def arguments_of(options: Mapping[str, object]) -> list[bytes]:
             name, value = f"no_{name}", not value
         elif isinstance(value, bool | np.bool_) and name == "buckets":
             value = "on" if value else "off"
+        texts = texts_of(name, value)
+        # The parser would take the next option for the value.
+        if texts == [""]:
+            raise UsageError(f"{name} cannot be empty; leave it out, or pass None")
         # After an equals sign, a value that starts with a dash is not taken for an option.
-        arguments += [os.fsencode(f"--{name}={text}") for text in texts_of(name, value)]
+        arguments += [os.fsencode(f"--{name}={text}") for text in texts]
     return arguments
 
 
@@ -27,7 +34,7 @@ def texts_of(name: str, value: object) -> list[str]:
         return []
     if isinstance(value, str | bytes | os.PathLike) or not isinstance(value, Iterable):
         return [text_of(name, value)]
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) or name in PATHS:
         raise TypeError(f"{name} cannot be a {type(value).__name__}")
     texts = [text_of(name, item) for item in value]
     # An option that takes one value would keep only the last of several. Joined, they are refused.
@@ -38,7 +45,8 @@ def text_of(name: str, value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, str | bytes | os.PathLike):
-        return os.fsdecode(value)
+        text = os.fsdecode(value)
+        return os.path.expanduser(text) if name in PATHS else text
     if isinstance(value, int | float | np.number):
         return str(value)
     if name == "cross" and isinstance(value, tuple | list):
