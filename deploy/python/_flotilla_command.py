@@ -8,6 +8,7 @@ import signal
 import sys
 
 PATH = os.path.join(os.path.dirname(__file__), "flotilla", "bin", "flotilla")
+PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
@@ -15,3 +16,18 @@ def main() -> None:
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
     os.execv(PATH, ["flotilla", *sys.argv[1:]])
+
+
+def end_with_parent(parent: int) -> None:
+    """Asks for SIGTERM when that process dies. The request outlasts `main`'s exec."""
+    import ctypes
+
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+    if os.getppid() != parent:
+        sys.exit(1)
+
+
+# flotilla.train starts a cluster's launcher in this way, with its own process id first.
+if __name__ == "__main__":
+    end_with_parent(int(sys.argv.pop(1)))
+    main()

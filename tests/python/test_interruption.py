@@ -1,7 +1,9 @@
 """Ctrl-C stops a call, and other threads run meanwhile."""
 
+import contextlib
 import itertools
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import threading
 from pathlib import Path
 
 import flotilla as fl
+import psutil
 import pyarrow as pa
 import pytest
 from views import model_bytes, views
@@ -35,6 +38,23 @@ def test_interrupted_training_resumes_to_the_same_bits(cluster):
     resumed = fl.train(views(), output="out", **job)
     assert resumed.summary["restarts"] == 1
     assert model_bytes(resumed) == model_bytes(fl.train(views(), **job))
+
+
+def test_a_cluster_ends_when_its_caller_is_killed():
+    views().to_parquet("views.parquet")
+    job = {"label": "clicked", "model": "lr", "holdout": 0, "epochs": 10**6, "server_num": 1}
+    script = f"import flotilla; flotilla.train('views.parquet', **{job})"
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as process:
+        assert any(b"epoch 2 of" in line for line in process.stderr)
+        (launcher,) = psutil.Process(process.pid).children()
+        ended = os.pidfd_open(launcher.pid)
+        process.kill()
+    try:
+        assert select.select([ended], [], [], 60)[0]
+    finally:
+        os.close(ended)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            launcher.kill()
 
 
 @pytest.mark.parametrize("cluster", [{}, {"server_num": 1}])

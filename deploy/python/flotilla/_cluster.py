@@ -24,7 +24,8 @@ def train_on_cluster(data: Data, eval_data: Data | None, arguments: list[bytes])
             if rows is not None:
                 paths = paths_for_other_processes(rows, Path(folder, f"{option}.arrow"))
                 arguments = [*arguments, *(f"--{option}=".encode() + path for path in paths)]
-        launch([os.fsencode(_flotilla_command.PATH), b"train", *arguments])
+        command = [sys.executable, "-I", _flotilla_command.__file__, str(os.getpid()), "train"]
+        launch([*map(os.fsencode, command), *arguments])
     finally:
         shutil.rmtree(folder)
 
