@@ -19,9 +19,14 @@ std::atomic<bool> has_connections = false;
 std::atomic<bool> is_such_a_fork = false;
 
 // It may run on any thread. Python's handler goes first, so that the cancelled call finds its mark.
-void cancel_on_interrupt(int number) {
+void cancel_on_interrupt(int number, siginfo_t* info, void* context) {
   ++running_handlers;
-  pythons_action.sa_handler(number);
+  // Some packages, such as Polars, put a handler of the longer kind in front of Python's.
+  if ((pythons_action.sa_flags & SA_SIGINFO) != 0) {
+    pythons_action.sa_sigaction(number, info, context);
+  } else {
+    pythons_action.sa_handler(number);
+  }
   if (CancellationGuard* call = interrupted_call) {
     was_interrupted = true;
     call->cancel();
@@ -43,12 +48,12 @@ InterruptGuard::InterruptGuard() {
   sigaction(SIGINT, nullptr, &pythons_action);
   const auto pythons = pythons_action.sa_handler;
   if (pythons == SIG_DFL || pythons == SIG_IGN) return;
-  if ((pythons_action.sa_flags & SA_SIGINFO) != 0) return;
   is_installed_ = handles_interrupts = true;
   was_interrupted = false;
   interrupted_call = &cancellation_;
   struct sigaction own = pythons_action;
-  own.sa_handler = cancel_on_interrupt;
+  own.sa_sigaction = cancel_on_interrupt;
+  own.sa_flags |= SA_SIGINFO;
   sigaction(SIGINT, &own, nullptr);
 }
 
@@ -57,7 +62,7 @@ InterruptGuard::~InterruptGuard() {
   // A callback may have set another handler meanwhile.
   struct sigaction replaced = {};
   sigaction(SIGINT, &pythons_action, &replaced);
-  if (replaced.sa_handler != cancel_on_interrupt) sigaction(SIGINT, &replaced, nullptr);
+  if (replaced.sa_sigaction != cancel_on_interrupt) sigaction(SIGINT, &replaced, nullptr);
   interrupted_call = nullptr;
   while (running_handlers != 0) std::this_thread::yield();
   handles_interrupts = false;

@@ -1,4 +1,6 @@
 // Assembles the module, and turns Flotilla's errors into Python's.
+#include <csignal>
+
 #include "flotilla/deploy/python/bindings.h"
 #include "flotilla/runtime/error.h"
 #include "flotilla/runtime/log_level.h"
@@ -36,6 +38,17 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) try {
   PyErr_Format(type.ptr(), "%s", error.what());
 }
 
+// Python knows only of its own handlers, so its signal.signal cannot put another package's back.
+class SavedSigint {
+ public:
+  SavedSigint() { sigaction(SIGINT, nullptr, &action_); }
+
+  void restore() const { sigaction(SIGINT, &action_, nullptr); }
+
+ private:
+  struct sigaction action_ = {};
+};
+
 void bind_all(nb::module_& module) {
   // Objects that a script's globals or a notebook still hold at exit are no fault.
   nb::set_leak_warnings(false);
@@ -45,6 +58,9 @@ void bind_all(nb::module_& module) {
   nb::class_<std::stop_source>(module, "Stop")
       .def(nb::init<>())
       .def("request", [](std::stop_source& stop) { stop.request_stop(); });
+  nb::class_<SavedSigint>(module, "SavedSigint")
+      .def(nb::init<>())
+      .def("restore", &SavedSigint::restore);
   bind_programs(module);
   bind_parameters(module);
   bind_layers(module);

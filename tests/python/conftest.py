@@ -1,10 +1,14 @@
 """These tests run against the installed wheel, each in an empty folder outside the checkout."""
 
 import faulthandler
+import signal
 
 import pytest
 
 DEADLINE_SECONDS = 300
+
+# A shell's background job starts with SIGINT ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -127,6 +127,8 @@ from flotilla import layers
 
 loss = layers.mean(layers.fc(layers.data("x", [-1, 1]), 1))
 wait, endpoint = sys.argv[1:]
+if wait == "server":
+    import polars  # It puts a handler of its own in front of Python's.
 if wait in ("server", "worker"):
     fleet = fl.Fleet()
     fleet.init(fl.UserDefinedRoleMaker(role=wait, worker_num=1, server_endpoints=[endpoint]))

@@ -52,10 +52,12 @@ def keeping_interruptions() -> Iterator[None]:
             raised.append(interruption)
             raise
 
+    saved = _native.SavedSigint()
     signal.signal(signal.SIGINT, handle_and_note)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
+        saved.restore()
         if raised:
             raise raised[0] from None
