@@ -23,8 +23,11 @@ struct Locked {
   }
 
   Runner runner;
-  std::optional<Program> program = {};  // The one that a ParallelExecutor runs.
   std::mutex mutex = {};
+};
+
+struct Parallel : Locked<ParallelExecutor> {
+  Program program;  // Feeds and fetches are looked up in it.
 };
 
 void bind_scope(nb::module_& module) {
@@ -114,7 +117,6 @@ void bind_executors(nb::module_& module) {
           "scope"_a = nb::none(),
           "Runs a program once on arrays by name, and returns an array for each fetch.");
 
-  using Parallel = Locked<ParallelExecutor>;
   nb::class_<Parallel>(module, "ParallelExecutor",
                        "Runs a program on several threads, each with a piece of the batch.")
       .def(
@@ -125,8 +127,8 @@ void bind_executors(nb::module_& module) {
             const Program program = given ? *given : default_main_program();
             const ParallelExecutor* other =
                 share_vars_from != nullptr ? &share_vars_from->runner : nullptr;
-            new (self) Parallel{ParallelExecutor({program, other, scope, num_places,
-                                                  precision_of(precision), places}),
+            new (self) Parallel{{ParallelExecutor({program, other, scope, num_places,
+                                                   precision_of(precision), places})},
                                 program};
           },
           "main_program"_a = nb::none(), nb::kw_only(), "share_vars_from"_a = nb::none(),
@@ -136,9 +138,8 @@ void bind_executors(nb::module_& module) {
       .def(
           "run",
           [](Parallel& self, const Fetches& fetch_list, const GivenFeed& values) {
-            const Program program = self.program.value_or(Program());
-            const Feed feed = feed_of(values, program);
-            const std::vector<Variable> fetches = variables_of(fetch_list, program);
+            const Feed feed = feed_of(values, self.program);
+            const std::vector<Variable> fetches = variables_of(fetch_list, self.program);
             return arrays_of(
                 self.run([&](ParallelExecutor& executor) { return executor.run(fetches, feed); }));
           },

@@ -8,7 +8,7 @@ from pathlib import Path
 from ._data import make_temporary_folder
 from ._errors import Error
 
-# The first two score rows and describe the job, and training goes on from the others.
+# What a copy of a job's folder needs to score rows, to show its results and to be trained on.
 KEPT = ("model", "summary.json", "report.html", "job.json", "state")
 
 
@@ -37,14 +37,21 @@ class ModelFolder:
         file = self.path / name
         return file.read_text("utf-8") if file.is_file() else None
 
-    def copy_to(self, target: Path) -> None:
-        """Copies all but the checkpoints and the logs, into an existing folder."""
+    def kept_files(self) -> list[Path]:
+        """Lists all but the checkpoints and the logs, by their paths within the folder."""
         is_job = (self.path / "model").is_dir()
-        for source in self.path.iterdir():
-            if source.is_file() and (source.name in KEPT or not is_job):
-                shutil.copyfile(source, target / source.name)
-            elif source.name in KEPT:
-                shutil.copytree(source, target / source.name)
+        files = []
+        for entry in self.path.iterdir():
+            if entry.is_file() and (entry.name in KEPT or not is_job):
+                files.append(entry)
+            elif entry.name in KEPT:
+                files += [file for file in entry.rglob("*") if file.is_file()]
+        return sorted(file.relative_to(self.path) for file in files)
+
+    def copy_to(self, target: Path) -> None:
+        for file in self.kept_files():
+            (target / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self.path / file, target / file)
         self.check_model()
 
     def _current_stamp(self) -> list[tuple[int, int]]:

@@ -100,10 +100,10 @@ class Model:
         return str(self._folder.path)
 
     def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[dict[str, bytes]]]:
-        copy = ModelFolder.temporary()
-        self._folder.copy_to(copy.path)
-        files = sorted(file for file in copy.path.rglob("*") if file.is_file())
-        return unpickle, ({str(file.relative_to(copy.path)): file.read_bytes() for file in files},)
+        folder = self._folder
+        files = {str(file): (folder.path / file).read_bytes() for file in folder.kept_files()}
+        folder.check_model()
+        return unpickle, (files,)
 
     def __repr__(self) -> str:
         return f"<flotilla.Model in {str(self._folder.path)!r}>"

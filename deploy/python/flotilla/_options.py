@@ -20,25 +20,27 @@ def arguments_of(options: Mapping[str, object]) -> list[bytes]:
             name, value = f"no_{name}", not value
         elif isinstance(value, bool | np.bool_) and name == "buckets":
             value = "on" if value else "off"
-        texts = texts_of(name, value)
+        text = joined_text_of(name, value)
+        if text is None:
+            continue
         # The parser would take the next option for the value.
-        if texts == [""]:
+        if not text:
             raise UsageError(f"{name} cannot be empty; leave it out, or pass None")
         # After an equals sign, a value that starts with a dash is not taken for an option.
-        arguments += [os.fsencode(f"--{name}={text}") for text in texts]
+        arguments.append(os.fsencode(f"--{name}={text}"))
     return arguments
 
 
-def texts_of(name: str, value: object) -> list[str]:
+def joined_text_of(name: str, value: object) -> str | None:
     if value is None:
-        return []
+        return None
     if isinstance(value, str | bytes | os.PathLike) or not isinstance(value, Iterable):
-        return [text_of(name, value)]
+        return text_of(name, value)
     if isinstance(value, Mapping) or name in PATHS:
         raise TypeError(f"{name} cannot be a {type(value).__name__}")
     texts = [text_of(name, item) for item in value]
     # An option that takes one value would keep only the last of several. Joined, they are refused.
-    return [",".join(texts)] if texts else []
+    return ",".join(texts) if texts else None
 
 
 def text_of(name: str, value: object) -> str:
