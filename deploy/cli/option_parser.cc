@@ -35,13 +35,22 @@ CLI::Option* add_checked_option(CLI::App& app, const OptionSpec& spec,
       ->option_text(spec.value + (spec.required ? " (required)" : ""));
 }
 
-// An option takes the next argument as its value, whatever that is. So only the last argument can
-// lack one. Returns its option if it does, and otherwise null.
-const CLI::Option* option_without_value(const CLI::App& app, std::string last_argument) {
-  if (last_argument.ends_with('=')) last_argument.pop_back();
-  if (!last_argument.starts_with("--")) return nullptr;
-  const CLI::Option* option = app.get_option_no_throw(last_argument);
-  return option != nullptr && option->get_items_expected_min() > 0 ? option : nullptr;
+bool takes_a_value(const CLI::App& app, const std::string& name) {
+  const CLI::Option* option = name.starts_with("--") ? app.get_option_no_throw(name) : nullptr;
+  return option != nullptr && option->get_items_expected_min() > 0;
+}
+
+// CLI11 would take the next argument as the value of `--option=`, whatever that is. A shell leaves
+// this when a variable is not set.
+void expect_values(const CLI::App& app, const std::vector<std::string>& arguments) {
+  for (const std::string& argument : arguments) {
+    if (argument == "--") return;
+    const bool is_cut_short = argument.ends_with('=');
+    const std::string name = argument.substr(0, argument.size() - (is_cut_short ? 1 : 0));
+    if ((is_cut_short || &argument == &arguments.back()) && takes_a_value(app, name))
+      fail_usage("{} needs a value; see {} --help", app.get_option(name)->get_name(),
+                 app.get_name());
+  }
 }
 
 }  // namespace
@@ -135,7 +144,7 @@ bool OptionParser::parse(std::vector<std::string> arguments) {
   for (std::string& argument : arguments) {
     if (argument.starts_with("--")) argument = with_dashes(argument);
   }
-  const std::string last_argument = arguments.empty() ? "" : arguments.back();
+  expect_values(*app_, arguments);
   std::ranges::reverse(arguments);
   std::string complaint;
   try {
@@ -143,9 +152,6 @@ bool OptionParser::parse(std::vector<std::string> arguments) {
   } catch (const CLI::CallForHelp&) {
     print_result(app_->help());
     return false;
-  } catch (const CLI::ArgumentMismatch& error) {
-    const CLI::Option* option = option_without_value(*app_, last_argument);
-    complaint = option != nullptr ? option->get_name() + " needs a value" : printable(error.what());
   } catch (const CLI::ParseError& error) {
     complaint = printable(error.what());
   }

@@ -108,7 +108,7 @@ def test_tomorrow_goes_on_from_a_model():
         ({"epocs": False}, fl.UsageError, "'--epocs' is not an option"),
         ({"epochs": [1, 2]}, fl.UsageError, "--epochs: '1,2' is not a whole number"),
         ({"epochs": {1: 2}}, TypeError, "epochs cannot be a dict"),
-        ({"weight": ""}, fl.UsageError, "weight cannot be empty"),
+        ({"weight": ""}, fl.UsageError, "--weight needs a value"),
         ({"output": ["a", "b"]}, TypeError, "output cannot be a list"),
         ({"label": "bought"}, ValueError, "no column 'bought'"),
         ({"label": "bought", "server_num": 1}, fl.UsageError, "no column 'bought'"),

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ._errors import UsageError
-
 # The command has only the negative form of these.
 NEGATED = ("shuffle", "checkpoints", "header")
 PATHS = ("output", "init_from", "config", "slots", "log_dir")
@@ -23,9 +21,6 @@ def arguments_of(options: Mapping[str, object]) -> list[bytes]:
         text = joined_text_of(name, value)
         if text is None:
             continue
-        # The parser would take the next option for the value.
-        if not text:
-            raise UsageError(f"{name} cannot be empty; leave it out, or pass None")
         # After an equals sign, a value that starts with a dash is not taken for an option.
         arguments.append(os.fsencode(f"--{name}={text}"))
     return arguments

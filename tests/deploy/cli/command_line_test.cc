@@ -35,6 +35,7 @@ TEST_F(CommandLine, WrongUsageNamesTheOptionAndExitsWith2) {
   expect_failure(2, "--hidden: 'x'", train_ + "--hidden 4,x");
   expect_failure(2, "--epochs needs a value", train_ + "--epochs");
   expect_failure(2, "--worker-num needs a value", train_ + "--trainer_num=");
+  expect_failure(2, "--weight needs a value", train_ + "--weight= --epochs=2");
   expect_failure(2, "--log-level", train_ + "--log-level loud");
   expect_failure(2, "no file at 'absent'", train_ + "--eval-data absent --server-num 1");
   expect_failure(2, "holds no model", "predict --model-dir absent --data rows");
