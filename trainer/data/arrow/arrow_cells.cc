@@ -98,16 +98,23 @@ double as_written(float value) {
   return number;
 }
 
-// Most numbers in logs are small counts, whose digits take less room than a double.
-[[gnu::always_inline]] inline void add_number(int column, double value, PackedRow& row) {
-  constexpr double kLongCount = 10'000;
-  if (std::signbit(value) || !(value < kLongCount) || value != static_cast<int>(value)) {
-    row.add({column, bytes_of_value(value), Cell::Kind::kNumber});
-    return;
+// `exact` takes the value and returns it as a double. It is not called for a count.
+template <typename Float, typename Exact>
+[[gnu::always_inline]] inline void add_number(int column, Float value, Exact exact,
+                                              PackedRow& row) {
+  if (!std::signbit(value) && value <= UINT16_MAX && value == static_cast<uint16_t>(value)) {
+    row.add({column, bytes_of_value(static_cast<uint16_t>(value)), Cell::Kind::kCount});
+  } else {
+    row.add({column, bytes_of_value<double>(exact(value)), Cell::Kind::kNumber});
   }
-  std::array<char, 24> text;
-  const char* end = std::to_chars(text.begin(), text.end(), static_cast<int>(value)).ptr;
-  row.add({column, {text.data(), end}, Cell::Kind::kItem});
+}
+
+// Makes a packer of a function that takes a row's position and adds that row's cells.
+template <typename Pack>
+CellPacker for_each_row(Pack pack) {
+  return [pack](int64_t first, std::span<PackedRow> rows) {
+    for (PackedRow& row : rows) pack(first++, row);
+  };
 }
 
 // Text may have tabs and line breaks. But bytes that are only those would be trimmed to nothing.
@@ -154,9 +161,9 @@ class CellPackerMaker {
   CellPacker of_dictionary(const std::shared_ptr<arrow::DictionaryArray>& array, bool is_in_list) {
     const CellPacker values = make(array->dictionary(), is_in_list);
     if (!values) return nullptr;
-    return [array, values](int64_t row, PackedRow& packed) {
-      if (array->indices()->IsValid(row)) values(array->GetValueIndex(row), packed);
-    };
+    return for_each_row([array, values](int64_t row, PackedRow& packed) {
+      if (array->indices()->IsValid(row)) values(array->GetValueIndex(row), {&packed, 1});
+    });
   }
 
   template <typename ListArray>
@@ -164,11 +171,11 @@ class CellPackerMaker {
     const auto array = std::static_pointer_cast<ListArray>(any);
     const CellPacker items = make(array->values(), true);
     if (!items) return nullptr;
-    return [array, items](int64_t row, PackedRow& packed) {
+    return for_each_row([array, items](int64_t row, PackedRow& packed) {
       if (array->IsNull(row)) return;
       const int64_t first = array->value_offset(row);
-      for (int64_t i = 0; i < array->value_length(row); ++i) items(first + i, packed);
-    };
+      for (int64_t i = 0; i < array->value_length(row); ++i) items(first + i, {&packed, 1});
+    });
   }
 
   CellPacker of_struct(const std::shared_ptr<arrow::StructArray>& array, bool is_in_list) {
@@ -176,10 +183,10 @@ class CellPackerMaker {
     for (const ArrayPointer& field : array->fields()) {
       if (CellPacker packer = make(field, is_in_list)) fields.push_back(std::move(packer));
     }
-    return [array, fields](int64_t row, PackedRow& packed) {
+    return for_each_row([array, fields](int64_t row, PackedRow& packed) {
       if (array->IsNull(row)) return;
-      for (const CellPacker& field : fields) field(row, packed);
-    };
+      for (const CellPacker& field : fields) field(row, {&packed, 1});
+    });
   }
 
   static CellPacker of_spark_vector(const std::shared_ptr<arrow::StructArray>& array, int column) {
@@ -190,7 +197,7 @@ class CellPackerMaker {
     const auto value_lists = static_pointer_cast<arrow::ListArray>(array->field(3));
     const auto indices = static_pointer_cast<arrow::Int32Array>(index_lists->values());
     const auto values = static_pointer_cast<arrow::DoubleArray>(value_lists->values());
-    return [=](int64_t row, PackedRow& packed) {
+    return for_each_row([=](int64_t row, PackedRow& packed) {
       if (array->IsNull(row)) return;
       const bool is_sparse = types->Value(row) == 0;
       const int64_t count = value_lists->value_length(row);
@@ -203,7 +210,7 @@ class CellPackerMaker {
                                 values->Value(value_lists->value_offset(row) + i)};
         if (entry.value != 0) packed.add({column, bytes_of_value(entry), Cell::Kind::kEntry});
       }
-    };
+    });
   }
 
   // Calls `add(array, row, packed)` for each row that has a value. In a list, a missing value has
@@ -212,15 +219,16 @@ class CellPackerMaker {
   static CellPacker for_values(const ArrayPointer& any, const Cell& empty, Add add) {
     // Array::IsValid is not inlined. Only an array of nulls alone has them without a bitmap.
     const uint8_t* validity = any->null_bitmap_data();
-    return [array = std::static_pointer_cast<Array>(any), has_nulls = any->null_count() != 0,
-            validity, empty, add](int64_t row, PackedRow& packed) {
+    return for_each_row([array = std::static_pointer_cast<Array>(any),
+                         has_nulls = any->null_count() != 0, validity, empty,
+                         add](int64_t row, PackedRow& packed) {
       if (!has_nulls ||
           (validity != nullptr && arrow::bit_util::GetBit(validity, array->offset() + row))) {
         add(*array, row, packed);
       } else if (empty.kind == Cell::Kind::kItem) {
         packed.add(empty);
       }
-    };
+    });
   }
 
   template <typename Array>
@@ -232,10 +240,10 @@ class CellPackerMaker {
     });
   }
 
-  template <typename Array, typename Convert>
-  static CellPacker of_floats(const ArrayPointer& any, const Cell& empty, Convert convert) {
+  template <typename Array, typename Exact>
+  static CellPacker of_floats(const ArrayPointer& any, const Cell& empty, Exact exact) {
     return for_values<Array>(any, empty, [=](const Array& array, int64_t row, PackedRow& out) {
-      add_number(empty.column, convert(array.Value(row)), out);
+      add_number(empty.column, array.Value(row), exact, out);
     });
   }
 
@@ -274,9 +282,11 @@ class CellPackerMaker {
       case arrow::Type::UINT64:
         return of_integers<arrow::UInt64Array>(array, empty);
       case arrow::Type::HALF_FLOAT:
-        return of_floats<arrow::HalfFloatArray>(array, empty, [](uint16_t bits) {
-          return arrow::util::Float16::FromBits(bits).ToDouble();
-        });
+        return for_values<arrow::HalfFloatArray>(
+            array, empty, [empty](const auto& values, int64_t row, PackedRow& out) {
+              const double value = arrow::util::Float16::FromBits(values.Value(row)).ToDouble();
+              add_number(empty.column, value, std::identity(), out);
+            });
       case arrow::Type::FLOAT:
         return of_floats<arrow::FloatArray>(array, empty, as_written);
       case arrow::Type::DOUBLE:

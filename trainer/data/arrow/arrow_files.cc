@@ -4,6 +4,7 @@
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/reader.h>
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "flotilla/trainer/data/arrow/arrow_cells.h"
@@ -20,6 +22,9 @@ namespace flotilla {
 namespace {
 
 using BatchPointer = std::shared_ptr<arrow::RecordBatch>;
+
+// Arrow's own allocator would keep what the first pass frees, where the tables could not use it.
+arrow::MemoryPool* reading_pool() { return arrow::system_memory_pool(); }
 
 // Shows Arrow a run of an open file's bytes as a whole file.
 class ExtentFile : public arrow::io::RandomAccessFile {
@@ -53,7 +58,7 @@ class ExtentFile : public arrow::io::RandomAccessFile {
   }
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t wanted) override {
-    auto allocated = arrow::AllocateBuffer(available(wanted));
+    auto allocated = arrow::AllocateBuffer(available(wanted), reading_pool());
     if (!allocated.ok()) return allocated.status();
     std::shared_ptr<arrow::Buffer> buffer = std::move(allocated).ValueUnsafe();
     ARROW_RETURN_NOT_OK(Read(buffer->size(), buffer->mutable_data()));
@@ -93,6 +98,7 @@ class BatchedFile : public TableFile {
 
   int64_t read_batch() final {
     packers_.clear();
+    block_ = {};
     BatchPointer batch;
     do batch = next_batch();
     while (batch && batch->num_rows() == 0);
@@ -102,13 +108,13 @@ class BatchedFile : public TableFile {
       if (CellPacker packer = make_cell_packer(array, cell_columns))
         packers_.push_back(std::move(packer));
     }
-    return batch->num_rows();
+    return batch_rows_ = batch->num_rows();
   }
 
   std::string_view row(int64_t position) final {
-    row_.clear();
-    for (const CellPacker& packer : packers_) packer(position, row_);
-    return row_.bytes();
+    if (position < block_start_ || position >= block_start_ + std::ssize(block_))
+      pack_block(position);
+    return block_[position - block_start_].bytes();
   }
 
  protected:
@@ -120,6 +126,14 @@ class BatchedFile : public TableFile {
   }
 
  private:
+  // Packing a few rows a column at a time reads each array in order, and makes one call for all.
+  void pack_block(int64_t first) {
+    block_start_ = first;
+    block_ = std::span(rows_).first(std::min(std::ssize(rows_), batch_rows_ - first));
+    for (PackedRow& row : block_) row.clear();
+    for (const CellPacker& packer : packers_) packer(first, block_);
+  }
+
   // The batches are to have just these fields.
   virtual void start_fields(int group, const std::vector<int>& fields, bool uses_threads) = 0;
 
@@ -130,21 +144,24 @@ class BatchedFile : public TableFile {
   std::vector<size_t> first_columns_ = {0};  // For each field, and then the total.
   std::vector<int> cell_columns_;
   std::vector<CellPacker> packers_;
-  PackedRow row_;
+  int64_t batch_rows_ = 0;
+  std::array<PackedRow, 64> rows_;
+  std::span<PackedRow> block_;  // Those of `rows_` that hold rows of the present batch.
+  int64_t block_start_ = 0;
 };
 
 class ParquetFile : public BatchedFile {
  public:
   explicit ParquetFile(std::shared_ptr<ExtentFile> file) {
     // Reading a page at a time keeps memory from growing with the size of a row group.
-    parquet::ReaderProperties pages;
+    parquet::ReaderProperties pages(reading_pool());
     pages.enable_buffered_stream();
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrays;
     arrays.set_pre_buffer(false);
     parquet::arrow::FileReaderBuilder builder;
     expect_ok(builder.Open(std::move(file), pages));
-    reader_ = value_of(builder.properties(arrays)->Build());
+    reader_ = value_of(builder.memory_pool(reading_pool())->properties(arrays)->Build());
     metadata_ = reader_->parquet_reader()->metadata();
     arrow::FieldVector fields;
     for (const auto& field : reader_->manifest().schema_fields) fields.push_back(field.field);
@@ -181,22 +198,18 @@ class ParquetFile : public BatchedFile {
     }
   }
 
-  // A batch should stay in the processor's cache while its rows are packed. But each batch brings
-  // all of a column's dictionary into the cache, and Arrow copies it if the type is a dictionary.
+  // Each batch brings all of a column's dictionary into the processor's cache, and Arrow copies it
+  // if the type is a dictionary. So batches are large, within a bound on memory.
   int64_t batch_rows(const parquet::RowGroupMetaData& group) const {
-    constexpr int64_t kBatchBytes = 8 << 20;
+    constexpr int64_t kBatchBytes = 24 << 20;
     constexpr int64_t kValueBytes = 8;
     int64_t bytes = 1;
-    bool has_dictionary = false;
     for (const int leaf : leaves_) {
       const auto chunk = group.ColumnChunk(leaf);
       bytes += std::max(chunk->total_uncompressed_size(), kValueBytes * chunk->num_values()) /
                std::max<int64_t>(group.num_rows(), 1);
-      const auto& type = reader_->manifest().column_index_to_field.at(leaf)->field->type();
-      has_dictionary = has_dictionary || type->id() == arrow::Type::DICTIONARY;
     }
-    return std::max<int64_t>((has_dictionary ? 2 : 1) * kBatchBytes / std::max<int64_t>(bytes, 1),
-                             64);
+    return std::max<int64_t>(kBatchBytes / std::max<int64_t>(bytes, 1), 64);
   }
 
   std::unique_ptr<parquet::arrow::FileReader> reader_;
@@ -228,6 +241,7 @@ class IpcFile : public BatchedFile {
     arrow::ipc::IpcReadOptions options;
     options.included_fields = fields;
     options.use_threads = false;
+    options.memory_pool = reading_pool();
     expect_ok(file_->Seek(0));
     next_batch_ = 0;
     if (is_stream_) {

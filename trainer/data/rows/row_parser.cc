@@ -60,8 +60,8 @@ inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
   }
   if (state.role != Column::NUMBERS || state.seen >= state.width) return false;
   double& number = row.numbers[state.first_number + state.seen];
-  if (cell.kind == Cell::Kind::kNumber && std::abs(cell.as<double>()) <= FLT_MAX) {
-    number = cell.as<double>();
+  if (cell.is_number() && std::abs(cell.number()) <= FLT_MAX) {
+    number = cell.number();
   } else if (!cell.is_text() || !read_plain_count(cell.text, number)) {
     return false;
   }
@@ -161,7 +161,7 @@ void RowParser::add_folder_cells(const Format& format) {
     for (const Cell& element : vectors_.cells_of(cell)) parse_numbers(element, row);
   } else if (cell.is_text()) {
     parse_text(cell, row);
-  } else if (cell.kind == Cell::Kind::kNumber) {
+  } else if (cell.is_number()) {
     parse_text({cell.column, text_of(cell), Cell::Kind::kItem}, row);
   } else {
     fail(ErrorCode::kBadData, "it holds vectors, which can only be read as numbers");
@@ -235,7 +235,7 @@ void RowParser::parse_numbers(const Cell& cell, Row& row) {
       fail(ErrorCode::kBadData, "a vector of size {} has no index {}", size, index);
     set_element(cell.column, index, value, row);
   } else {
-    const double value = cell.is_text() ? parse_measurement(cell.text) : cell.as<double>();
+    const double value = cell.is_text() ? parse_measurement(cell.text) : cell.number();
     // One missing value stands for a whole vector.
     if (cell.kind == Cell::Kind::kText && state.vector_size != 0 && std::isnan(value)) return;
     if (state.seen >= size) {

@@ -8,6 +8,7 @@ namespace {
 bool has_size_of_its_kind(Cell::Kind kind, size_t size) {
   static_assert(sizeof(double) == sizeof(int64_t));
   if (kind <= Cell::Kind::kItem) return true;
+  if (kind == Cell::Kind::kCount) return size == sizeof(uint16_t);
   if (kind == Cell::Kind::kEntry) return size == sizeof(Cell::Entry);
   return kind < Cell::Kind::kEntry && size == sizeof(double);
 }

@@ -17,6 +17,7 @@ struct Cell {
     kText,        // Text as a CSV file would have it, which may spell a number or a whole list.
     kItem,        // The text of one item of a list.
     kNumber,      // The bytes of a double.
+    kCount,       // The bytes of a uint16_t. Most numbers in logs are small and whole.
     kVectorSize,  // The bytes of an int64_t. It begins a sparse vector, whose entries follow.
     kEntry,       // The bytes of an Entry.
     kWeight       // The text of the weight that a label carries. Tables have no such cell.
@@ -30,6 +31,11 @@ struct Cell {
       : column(position), kind(of_kind), text(bytes) {}
 
   bool is_text() const { return kind <= Kind::kItem; }
+
+  bool is_number() const { return kind == Kind::kNumber || kind == Kind::kCount; }
+
+  // Returns the value of a cell that is a number.
+  double number() const { return kind == Kind::kCount ? as<uint16_t>() : as<double>(); }
 
   // Returns the value of a cell that is not text.
   template <typename T>

@@ -98,7 +98,7 @@ std::string text_of(const Cell& cell) {
   if (cell.kind == Cell::Kind::kVectorSize) return fmt::format("size:{}", cell.as<int64_t>());
   if (cell.kind == Cell::Kind::kEntry)
     return fmt::format("{}:{}", cell.as<Cell::Entry>().index, cell.as<Cell::Entry>().value);
-  return std::isnan(cell.as<double>()) ? "" : fmt::format("{}", cell.as<double>());
+  return std::isnan(cell.number()) ? "" : fmt::format("{}", cell.number());
 }
 
 bool is_missing(std::string_view text) {
