@@ -157,6 +157,10 @@ class Fleet final : public TrainerGroup {
   // is loaded by their init_server, and this throws if that was given no folder.
   void load_persistables(const std::filesystem::path& folder);
 
+  // Waits as barrier_worker does, and then has the running servers and this trainer load the
+  // folder, which all of them must see at this path. Every trainer calls it.
+  void load_model(const std::filesystem::path& folder);
+
   // See the free function, though the default scope is that of the targets' program. The other
   // trainers need not call it.
   void save_inference_model(const std::filesystem::path& folder, const std::vector<Variable>& feeds,

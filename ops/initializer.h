@@ -15,7 +15,16 @@ class Initializer {
 
  private:
   friend struct InitializerAccess;
-  enum class Kind { kDefault, kConstant, kUniform, kNormal, kXavierUniform, kXavierNormal, kGiven };
+  enum class Kind {
+    kDefault,
+    kConstant,
+    kUniform,
+    kNormal,
+    kXavierUniform,
+    kXavierNormal,
+    kGiven,
+    kTruncatedNormal
+  };
 
   Kind kind_ = Kind::kDefault;
   double first_ = 0;   // The constant, the low bound or the mean.
@@ -33,6 +42,10 @@ Initializer uniform(double low, double high);
 
 // Draws each element from a normal distribution.
 Initializer normal(double mean, double standard_deviation);
+
+// Draws again each element that is more than two standard deviations from the mean. The values'
+// own deviation is then 0.88 of the given one.
+Initializer truncated_normal(double mean, double standard_deviation);
 
 // xavier_uniform draws each element uniformly from ±sqrt(6 / (fan_in + fan_out)), and xavier_normal
 // from a normal distribution of the same variance. A table over unbounded ids has no fan_in, so

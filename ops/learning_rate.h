@@ -24,6 +24,10 @@ class LearningRate {
   Attributes schedule_;  // The attributes of the op that computes the rate.
 };
 
+// The rate is kept in the scope, as a variable of shape [1] whose name is "learning_rate_0" for the
+// first optimizer. It stays the same until you set it.
+LearningRate stored_rate(double initial_rate);
+
 // The rate is rate * decay_rate^x, where x is t / decay_steps, rounded down if `staircase` is set.
 LearningRate exponential_decay(double rate, int64_t decay_steps, double decay_rate,
                                bool staircase = false);

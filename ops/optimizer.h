@@ -42,6 +42,10 @@ class Optimizer {
   void apply_gradients(const std::vector<ParameterGradient>& gradients,
                        std::optional<Program> startup = std::nullopt) const;
 
+  // Returns an optimizer that updates tables as `for_tables` does, and all other parameters as this
+  // one does. Each clips and regularises its own parameters' gradients.
+  Optimizer with_tables(const Optimizer& for_tables) const;
+
  protected:
   struct Spec;
   explicit Optimizer(Spec spec);
@@ -102,6 +106,10 @@ struct AdamOptions {
   double epsilon = 1e-8;
   Regularizer regularization = {};
   GradientClip grad_clip = {};
+  // Whether epsilon is multiplied by sqrt(1 - beta2^t), as in PyTorch and from Paddle 2.0 on.
+  bool scale_epsilon = false;
+  // Whether a step updates only those rows of an embedding matrix that it has looked up.
+  bool lazy_mode = true;
 };
 
 // Adam keeps moving averages m and v of each weight's gradient and of its square:

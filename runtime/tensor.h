@@ -12,7 +12,7 @@ namespace flotilla {
 
 class DeviceMemory;
 
-// A row-major array of one or more dimensions. It behaves as a value: copies are cheap and share
+// A row-major array of any number of dimensions. It behaves as a value: copies are cheap and share
 // memory until one of them is written. Different copies may be used from different threads.
 class Tensor {
  public:
@@ -26,7 +26,13 @@ class Tensor {
   // variable length: see set_offsets.
   template <Element T>
   static Tensor from(Shape shape, const std::vector<T>& values, std::vector<int64_t> offsets = {}) {
-    Tensor tensor(kDataTypeOf<T>, std::move(shape), values.data(), values.size());
+    Tensor tensor;
+    if constexpr (std::same_as<T, bool>) {
+      const std::vector<char> bytes(values.begin(), values.end());
+      tensor = Tensor(kBool, std::move(shape), bytes.data(), bytes.size());
+    } else {
+      tensor = Tensor(kDataTypeOf<T>, std::move(shape), values.data(), values.size());
+    }
     tensor.set_offsets(std::move(offsets));
     return tensor;
   }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: wheel.sh FOLDER [PIP_OPTION...]
 #
-# Builds the Python package in FOLDER, and leaves a wheel in FOLDER/dist that has every shared library
+# Builds the Python package, and leaves a wheel in FOLDER/dist that has every shared library
 # that manylinux does not promise. The tools of wheel-requirements.txt must be on PATH.
 set -euo pipefail
 folder=$1
@@ -9,7 +9,7 @@ stage=$(mktemp -d)
 trap 'rm -r "$stage"' EXIT
 
 pip wheel --verbose --disable-pip-version-check --no-build-isolation --no-deps --wheel-dir "$stage" \
-  -Cbuild-dir="$folder/cmake" "${@:2}" .
+  "${@:2}" .
 wheel unpack --dest "$stage/unpacked" "$stage"/*.whl
 root=$(echo "$stage"/unpacked/*)
 "$(dirname "$0")/licences.sh" "$root/flotilla/licences" \

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "flotilla/runtime/tensor/shape.h"
+
 namespace flotilla::python {
 namespace {
 
@@ -10,24 +12,11 @@ nb::object array_helper(const char* name) {
   return nb::module_::import_("flotilla._arrays").attr(name);
 }
 
-template <typename Use>
-auto with_element_type(DataType dtype, const Use& use) {
-  switch (dtype) {
-    case DataType::kFloat32:
-      return use(float{});
-    case DataType::kFloat64:
-      return use(double{});
-    case DataType::kInt64:
-      break;
-  }
-  return use(int64_t{});
-}
-
 // Returns nothing unless the value is an array that needs no conversion.
 std::optional<Tensor> copy_of_plain_array(nb::handle value, DataType dtype) {
-  return with_element_type(dtype, [&]<typename T>(T) -> std::optional<Tensor> {
+  return with_any_type(dtype, [&]<typename T>(T) -> std::optional<Tensor> {
     nb::ndarray<const T, nb::c_contig, nb::device::cpu> array;
-    if (!nb::try_cast(value, array, /*convert=*/false) || array.ndim() == 0) return std::nullopt;
+    if (!nb::try_cast(value, array, /*convert=*/false)) return std::nullopt;
     Tensor tensor(dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()));
     std::copy_n(array.data(), array.size(), tensor.mutable_values<T>().data());
     return tensor;
@@ -39,14 +28,11 @@ std::optional<Tensor> copy_of_plain_array(nb::handle value, DataType dtype) {
 DataType dtype_of(nb::handle dtype) {
   const auto name =
       nb::cast<std::string>(nb::module_::import_("numpy").attr("dtype")(dtype).attr("name"));
-  return enum_of<DataType>(name, {name_of(kFloat32), name_of(kFloat64), name_of(kInt64)});
+  return enum_of<DataType>(name, {name_of(kFloat32), name_of(kFloat64), name_of(kInt64),
+                                  name_of(kInt32), name_of(kBool)});
 }
 
-const char* name_of(DataType dtype) {
-  return with_element_type(dtype, []<typename T>(T) {
-    return std::is_integral_v<T> ? "int64" : sizeof(T) == sizeof(float) ? "float32" : "float64";
-  });
-}
+std::string name_of(DataType dtype) { return std::string(flotilla::dtype_name(dtype)); }
 
 Tensor tensor_of(nb::handle value, std::optional<DataType> dtype, std::string_view what) {
   // An array's subclass may mean more than its memory holds, as a masked one does.
@@ -73,7 +59,7 @@ Array array_of(Tensor tensor) {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   auto* kept = new Tensor(std::move(tensor));
   const nb::capsule owner(kept, [](void* own) noexcept { delete static_cast<Tensor*>(own); });
-  Array values(with_element_type(kept->dtype(), [&]<typename T>(T) {
+  Array values(with_any_type(kept->dtype(), [&]<typename T>(T) {
     return nb::cast(nb::ndarray<nb::numpy, T>(kept->mutable_values<T>().data(), shape.size(),
                                               shape.data(), owner));
   }));

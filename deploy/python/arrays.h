@@ -18,7 +18,7 @@ class Dtype : public nb::object {
 
 // Takes whatever numpy.dtype does.
 DataType dtype_of(nb::handle dtype);
-const char* name_of(DataType dtype);
+std::string name_of(DataType dtype);
 
 // Copies an array, a list or a Ragged. The values are converted to `dtype` if one is given, and
 // otherwise to the nearest type that a tensor has. `what` names the value in an error.

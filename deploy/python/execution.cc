@@ -3,6 +3,7 @@
 
 #include "flotilla/deploy/python/arrays.h"
 #include "flotilla/deploy/python/blocking.h"
+#include "flotilla/fleet/tools.h"
 
 namespace flotilla::python {
 namespace {
@@ -170,6 +171,11 @@ void bind_saving(nb::module_& module) {
       "load_inference_model",
       [](const Folder& folder) { return blocking([&] { return load_inference_model(folder); }); },
       "folder"_a, "Opens a saved model, of Flotilla's or of Paddle's.");
+  module.def("export_for_paddle", [](const Folder& folder, const Folder& prefix) {
+    blocking([&] {
+      job::export_model({folder, job::ExportFormat::kPaddle, prefix, /*overwrite=*/true});
+    });
+  });
   for (const auto& [name, function, doc] :
        {std::tuple("save_persistables", &save_persistables,
                    "Saves parameters, optimizer state and step counts."),

@@ -116,6 +116,8 @@ void bind_storage(FleetClass& fleet) {
            "Says where this trainer would go on from, and saves a checkpoint if one is due.")
       .def("save_checkpoint", of_fleet(&Fleet::save_checkpoint), "position"_a)
       .def("save_persistables", of_fleet(&Fleet::save_persistables), "folder"_a)
+      .def("load_model", of_fleet(&Fleet::load_model), "folder"_a,
+           "Has the running servers load saved values. Every trainer calls it.")
       .def("load_persistables", of_fleet(&Fleet::load_persistables), "folder"_a)
       .def(
           "save_inference_model",

@@ -23,6 +23,8 @@ void bind_schedules(nb::module_& module) {
          "The rate is rate / (1 + decay_rate * step / decay_steps)."}})
     module.def(name, schedule, "rate"_a, "decay_steps"_a, "decay_rate"_a, "staircase"_a = false,
                doc);
+  module.def("stored_rate", stored_rate, "initial_rate"_a,
+             "The rate is the scope's \"learning_rate_0\", which stays the same until you set it.");
   module.def("polynomial_decay", polynomial_decay, "rate"_a, "decay_steps"_a, "end_rate"_a = 1e-4,
              "power"_a = 1.0, "The rate falls to end_rate in decay_steps, and stays there.");
   module.def("piecewise_decay", piecewise_decay, "boundaries"_a, "values"_a,
@@ -40,7 +42,7 @@ void bind_schedules(nb::module_& module) {
       "The rate moves linearly for warmup_steps, and then is that of `after`.");
 }
 
-// Every optimizer's options are a rate, then its `Own` settings, and then the same two others.
+// Most optimizers' options are a rate, then its `Own` settings, and then the same two others.
 template <typename Rule, typename Options, typename... Own>
 void bind_rule(nb::module_& module, const char* name, const char* doc,
                const auto&... own_keywords) {
@@ -82,6 +84,9 @@ void bind_optimizers(nb::module_& module) {
            "norm"_a = nb::none(), "max_value"_a = nb::none(), "min_value"_a = nb::none());
   nb::class_<Optimizer> optimizer(module, "Optimizer", "The base of the optimizers.");
   bind_minimizing(optimizer);
+  optimizer.def(
+      "with_tables", &Optimizer::with_tables, "for_tables"_a,
+      "Returns an optimizer that is this one for dense parameters, and that one for tables.");
 
   bind_rule<SGD, SGDOptions>(module, "SGD", "Stochastic gradient descent.");
   bind_rule<Momentum, MomentumOptions, double, bool>(
@@ -90,10 +95,21 @@ void bind_optimizers(nb::module_& module) {
   bind_rule<Adagrad, AdagradOptions, double, double>(
       module, "Adagrad", "Divides each step by the root of the weight's summed squared gradients.",
       "epsilon"_a = AdagradOptions().epsilon, "initial_accumulator_value"_a = 0.0);
-  bind_rule<Adam, AdamOptions, double, double, double>(
-      module, "Adam", "Steps by moving averages of each gradient and its square.",
-      "beta1"_a = AdamOptions().beta1, "beta2"_a = AdamOptions().beta2,
-      "epsilon"_a = AdamOptions().epsilon);
+  nb::class_<Adam, Optimizer>(module, "Adam",
+                              "Steps by moving averages of each gradient and its square.")
+      .def(
+          "__init__",
+          [](Adam* self, const GivenRate& rate, double beta1, double beta2, double epsilon,
+             const std::optional<Regularizer>& regularization,
+             const std::optional<GradientClip>& grad_clip, bool scale_epsilon, bool lazy_mode) {
+            new (self)
+                Adam({rate_of(rate), beta1, beta2, epsilon, regularization.value_or(Regularizer()),
+                      grad_clip.value_or(GradientClip()), scale_epsilon, lazy_mode});
+          },
+          "learning_rate"_a = AdamOptions().learning_rate.at(0), nb::kw_only(),
+          "beta1"_a = AdamOptions().beta1, "beta2"_a = AdamOptions().beta2,
+          "epsilon"_a = AdamOptions().epsilon, "regularization"_a = nb::none(),
+          "grad_clip"_a = nb::none(), "scale_epsilon"_a = false, "lazy_mode"_a = true);
   bind_rule<Ftrl, FtrlOptions, double, double, double>(
       module, "Ftrl", "Follow-the-regularised-leader, whose l1 sets weights to exactly 0.",
       "l1"_a = 0.0, "l2"_a = 0.0, "lr_power"_a = FtrlOptions().lr_power);

@@ -9,6 +9,8 @@ void bind_initializers(nb::module_ module) {
   module.def("uniform", initializer::uniform, "low"_a, "high"_a, "Draws each element uniformly.");
   module.def("normal", initializer::normal, "mean"_a, "standard_deviation"_a,
              "Draws each element from a normal distribution.");
+  module.def("truncated_normal", initializer::truncated_normal, "mean"_a, "standard_deviation"_a,
+             "Draws from a normal distribution, within two standard deviations of its mean.");
   module.def("xavier_uniform", initializer::xavier_uniform,
              "Draws each element uniformly within sqrt(6 / (fan_in + fan_out)) of 0.");
   module.def("xavier_normal", initializer::xavier_normal,

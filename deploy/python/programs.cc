@@ -17,17 +17,20 @@ Context context_of(const Args&... args) {
   return {[args...] { return std::make_shared<Guard>(args...); }};
 }
 
-// The element-wise layers repeat only their second argument. If the first is the one to repeat,
-// `swapped` gives the same result from the other order.
-Variable in_either_order(const std::function<Variable()>& plain,
-                         const std::function<Variable()>& swapped) try {
-  return plain();
-} catch (const Error& error) {
-  try {
-    return swapped();
-  } catch (const Error&) {
-    throw Error(error);
-  }
+using BinaryLayer = Variable (*)(VariableRef, VariableRef);
+
+Variable number_like(VariableRef x, double number) {
+  if (!is_float(x.dtype()) && number != std::trunc(number))
+    throw nb::type_error(
+        "a variable of whole numbers cannot be combined with a fraction; cast it first");
+  return layers::fill_constant({}, x.dtype(), number);
+}
+
+// Returns factor * x + bias.
+Variable linear_function(VariableRef x, double factor, double bias) {
+  if (is_float(x.dtype())) return layers::scale(x, factor, bias);
+  return layers::elementwise_add(layers::elementwise_mul(x, number_like(x, factor)),
+                                 number_like(x, bias));
 }
 
 void bind_operators(nb::class_<Variable>& variable) {
@@ -35,32 +38,35 @@ void bind_operators(nb::class_<Variable>& variable) {
   const auto define = [&](const char* name, auto call) {
     variable.def(name, call, nb::is_operator());
   };
-  define("__add__", [](VariableRef x, VariableRef y) {
-    return in_either_order([&] { return elementwise_add(x, y); },
-                           [&] { return elementwise_add(y, x); });
-  });
-  define("__sub__", [](VariableRef x, VariableRef y) {
-    return in_either_order([&] { return elementwise_sub(x, y); },
-                           [&] { return scale(elementwise_sub(y, x), -1); });
-  });
-  define("__mul__", [](VariableRef x, VariableRef y) {
-    return in_either_order([&] { return elementwise_mul(x, y); },
-                           [&] { return elementwise_mul(y, x); });
-  });
-  define("__truediv__", [](VariableRef x, VariableRef y) { return elementwise_div(x, y); });
+  for (const auto& [name, layer] : {std::pair("__add__", &elementwise_add),
+                                    {"__sub__", elementwise_sub},
+                                    {"__mul__", elementwise_mul},
+                                    {"__truediv__", elementwise_div},
+                                    {"__pow__", elementwise_pow}})
+    define(name, [call = layer](VariableRef x, VariableRef y) { return call(x, y, -1); });
+  for (const auto& [name, layer] : {std::pair<const char*, BinaryLayer>("__lt__", less_than),
+                                    {"__le__", less_equal},
+                                    {"__gt__", greater_than},
+                                    {"__ge__", greater_equal}}) {
+    define(name, layer);
+    define(name, [call = layer](VariableRef x, double number) {
+      return call(x, number_like(x, number));
+    });
+  }
   define("__matmul__", [](VariableRef x, VariableRef y) { return matmul(x, y); });
   for (const char* name : {"__add__", "__radd__"})
-    define(name, [](VariableRef x, double number) { return scale(x, 1, number); });
+    define(name, [](VariableRef x, double number) { return linear_function(x, 1, number); });
   for (const char* name : {"__mul__", "__rmul__"})
-    define(name, [](VariableRef x, double number) { return scale(x, number); });
-  define("__sub__", [](VariableRef x, double number) { return scale(x, 1, -number); });
-  define("__rsub__", [](VariableRef x, double number) { return scale(x, -1, number); });
-  define("__truediv__", [](VariableRef x, double number) {
-    return elementwise_div(x, fill_constant({1}, x.dtype(), number));
-  });
+    define(name, [](VariableRef x, double number) { return linear_function(x, number, 0); });
+  define("__sub__", [](VariableRef x, double number) { return linear_function(x, 1, -number); });
+  define("__rsub__", [](VariableRef x, double number) { return linear_function(x, -1, number); });
+  define("__truediv__",
+         [](VariableRef x, double number) { return elementwise_div(x, number_like(x, number)); });
   define("__rtruediv__",
-         [](VariableRef x, double number) { return elementwise_div(scale(x, 0, number), x); });
-  variable.def("__neg__", [](VariableRef x) { return scale(x, -1); });
+         [](VariableRef x, double number) { return elementwise_div(number_like(x, number), x); });
+  define("__pow__",
+         [](VariableRef x, double number) { return elementwise_pow(x, number_like(x, number)); });
+  variable.def("__neg__", [](VariableRef x) { return linear_function(x, -1, 0); });
   variable.def("__bool__", [](VariableRef) -> bool {
     throw nb::type_error("a Variable has no value until a program runs, so it cannot be tested");
   });
@@ -81,6 +87,10 @@ void bind_variable(nb::class_<Variable>& variable) {
       .def_prop_ro("dtype", [](const Variable& x) { return name_of(x.dtype()); })
       .def_prop_ro("lod_level", [](const Variable& x) { return x.desc().lod_level; })
       .def_prop_ro("persistable", [](const Variable& x) { return x.desc().persistable; })
+      .def_prop_ro("is_table", [](const Variable& x) { return x.desc().kind == VarKind::kTable; })
+      .def_prop_ro(
+          "attrs", [](const Variable& x) { return x.desc().attrs; },
+          "A stored variable's settings for the optimizer.")
       .def_prop_rw(
           "stop_gradient", [](const Variable& x) { return x.desc().stop_gradient; },
           &Variable::set_stop_gradient,
@@ -119,7 +129,7 @@ void bind_programs(nb::module_& module) {
   nb::class_<Program> program(module, "Program",
                               "A computation. It holds no values, which are in a Scope.");
   nb::class_<Variable> variable(module, "Variable",
-                                "A variable of a program. It takes + - * / and @.");
+                                "A variable of a program. It takes + - * / ** @ < <= > and >=.");
   nb::class_<OpDesc>(module, "OpDesc", "A copy of one of a program's ops.")
       .def_ro("type", &OpDesc::type)
       .def_ro("inputs", &OpDesc::inputs)

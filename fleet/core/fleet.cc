@@ -159,6 +159,9 @@ void Fleet::run_server() {
   options->trainer_endpoints = state_->role.worker_endpoints;
   options->checkpoints = state_->checkpoints;
   options->partition = state_->server_partition;
+  options->load = [partition = state_->server_partition](const std::filesystem::path& folder) {
+    load_saved_values(folder, partition);
+  };
   attach_resource(scope, std::move(options));
   Executor(CPUPlace(), scope).run(main_program());
 }
@@ -233,6 +236,10 @@ void Fleet::save_persistables(const std::filesystem::path& folder) {
 
 void Fleet::load_persistables(const std::filesystem::path& folder) {
   joined_worker(*state_, "load_persistables").load_persistables(folder);
+}
+
+void Fleet::load_model(const std::filesystem::path& folder) {
+  joined_worker(*state_, "load_model").load_model(folder);
 }
 
 void Fleet::save_inference_model(const std::filesystem::path& folder,

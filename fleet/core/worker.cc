@@ -115,6 +115,17 @@ void Worker::save_persistables(const std::filesystem::path& folder) const {
 
 void Worker::load_persistables(const std::filesystem::path& folder) const {
   service().expect_loaded(folder);
+  load_own_values(folder);
+}
+
+void Worker::load_model(const std::filesystem::path& folder) {
+  barrier();
+  load_own_values(folder);
+  service().load(std::filesystem::absolute(folder));
+  barrier();
+}
+
+void Worker::load_own_values(const std::filesystem::path& folder) const {
   for (size_t i = 0; i < scopes_.size(); ++i) {
     Placement own = whole_placement(global_block_of(plan_.single_machine[i].main));
     std::erase_if(own, [&](const auto& entry) { return plan_.placement.contains(entry.first); });

@@ -41,6 +41,7 @@ class Worker {
 
   void save_persistables(const std::filesystem::path& folder) const;
   void load_persistables(const std::filesystem::path& folder) const;
+  void load_model(const std::filesystem::path& folder);
 
   void stop();
 
@@ -48,6 +49,7 @@ class Worker {
   void abort(const std::string& reason);
 
  private:
+  void load_own_values(const std::filesystem::path& folder) const;
   Partition shared_values() const;
   TableScopes table_scopes() const;
   std::unique_ptr<ParameterService> make_service(std::shared_ptr<Cancellation> cancellation) const;

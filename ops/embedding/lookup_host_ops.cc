@@ -67,21 +67,35 @@ struct AddTableStateKernel : Kernel {
 
 void infer_lookup(ShapeContext& context) {
   const VarDesc& table = context.input("W");
-  expect_var(table.kind == VarKind::kTable, table, "a table");
+  expect_var(has_row_gradients(table) && table.shape.size() == 2, table, "a table");
   infer_rows(context, table, context.input("Ids"));
 }
 
-// Reads rows from a table. merge_lookups has already rewritten the op, so its ids are distinct and
-// have the shape [n, 1].
+// Reads rows from a table or a matrix. merge_lookups has already rewritten the op, so its ids are
+// distinct and have the shape [n, 1].
 struct LookupKernel : Kernel {
   explicit LookupKernel(const KernelContext& context)
-      : source(context.value(name_in(context.op.inputs, "W"), VarKind::kTable)),
+      : source(context.value(name_in(context.op.inputs, "W"), context.input_desc("W").kind)),
         ids(context.input("Ids")),
         out(context.output("Out")),
         absent(attr(context.op, "is_test", false) ? SparseTable::Absent::kZero
                                                   : SparseTable::Absent::kInitialValue) {}
 
-  void run() override { source.table->read(ids.values<int64_t>(), absent, out); }
+  void run() override {
+    if (source.table) {
+      source.table->read(ids.values<int64_t>(), absent, out);
+      return;
+    }
+    const Tensor& matrix = source.tensor;
+    const int64_t row_bytes =
+        matrix.shape()[1] * static_cast<int64_t>(element_size(matrix.dtype()));
+    std::byte* to = overwrite_bytes(out, matrix.dtype(), {ids.size(), matrix.shape()[1]}).data();
+    const std::byte* from = bytes_of(matrix).data();
+    for (const int64_t id : ids.values<int64_t>()) {
+      expect_row(id, row_count(matrix));
+      to = std::copy_n(from + id * row_bytes, row_bytes, to);
+    }
+  }
 
   const Value& source;
   const Tensor& ids;
@@ -121,11 +135,7 @@ struct UniqueIdsKernel : Kernel {
       }
     }
     out = slice_rows(storage, 0, std::ssize(positions));
-    for (int64_t i = 0; height != 0 && i < out.size(); ++i) {
-      if (distinct[i] >= 0 && distinct[i] < height) continue;
-      fail_argument("the id {} is outside the embedding's range of 0 to {}", distinct[i],
-                    height - 1);
-    }
+    for (int64_t i = 0; height != 0 && i < out.size(); ++i) expect_row(distinct[i], height);
   }
 
   std::vector<const Tensor*> inputs;
@@ -136,6 +146,37 @@ struct UniqueIdsKernel : Kernel {
   IdIndex positions{IdIndex::Load::kQuarter};
   Tensor storage;  // Has room for all of the ids. Out is a view of its first rows.
 };
+
+// Turns the row gradients X of the matrix Param into a dense gradient.
+struct DensifyRowsKernel : Kernel {
+  explicit DensifyRowsKernel(const KernelContext& context)
+      : rows(context.value(name_in(context.op.inputs, "X"), VarKind::kSparseRows).rows),
+        out(context.output("Out")),
+        var(context.output_desc("Out")) {}
+
+  void run() override {
+    const std::span<std::byte> whole = overwrite_bytes(out, var.dtype, var.shape);
+    std::ranges::fill(whole, std::byte{0});
+    const int64_t row_bytes = std::ssize(whole) / var.shape[0];
+    expect_tensor(rows.values, var.dtype, {rows.ids.size(), var.shape[1]}, "the gradient");
+    const std::byte* from = bytes_of(rows.values).data();
+    for (const int64_t id : rows.ids.values<int64_t>()) {
+      expect_row(id, var.shape[0]);
+      std::copy_n(std::exchange(from, from + row_bytes), row_bytes, &whole[id * row_bytes]);
+    }
+  }
+
+  const SparseRows& rows;
+  Tensor& out;
+  VarDesc var;
+};
+
+void infer_densify_rows(ShapeContext& context) {
+  const VarDesc& matrix = context.float_input("Param");
+  expect_var(matrix.persistable && matrix.shape.size() == 2 && !has_any_rows(matrix.shape), matrix,
+             "a stored matrix");
+  context.set_output("Out", matrix);
+}
 
 // Declares a table of size {number of ids or kUnknownDim, width}, and appends a look-up in it.
 Variable append_lookup(const Variable& ids, const Shape& size, const EmbeddingOptions& options,
@@ -174,6 +215,10 @@ void register_lookup_host_ops(OpRegistry& registry) {
                 .on_host = true});
   // This op needs no kernel, because merge_lookups replaces it with scatter_rows.
   registry.add({.type = "lookup_table_grad"});
+  registry.add({.type = "densify_rows",
+                .infer = infer_densify_rows,
+                .kernel = make_kernel<DensifyRowsKernel>,
+                .on_host = true});
   registry.add({.type = "unique_ids",
                 .infer = infer_unique_ids,
                 .kernel = make_kernel<UniqueIdsKernel>,
@@ -191,6 +236,30 @@ Variable embedding(const Variable& ids, const Shape& size, const EmbeddingOption
     fail_argument("an embedding's size is {{number of ids, width}}, not {}", shape_text(size));
   }
   return append_lookup(ids, size, options, initializer::xavier_uniform());
+}
+
+Variable create_embedding_matrix(const Shape& size, DataType dtype, const ParamAttr& attr) {
+  if (size.size() != 2)
+    fail_argument("an embedding's size is {{number of ids, width}}, not {}", shape_text(size));
+  reserve_stored_name("embedding");
+  return declare_parameter({.name = weights_name(layer_name("embedding")),
+                            .dtype = dtype,
+                            .shape = size,
+                            .attrs = {{kRowGradients, true}}},
+                           attr, initializer::xavier_uniform());
+}
+
+Variable lookup(const Variable& matrix, const Variable& ids, std::optional<int64_t> padding_idx) {
+  const VarDesc var = matrix.desc();
+  expect_var(var.kind == VarKind::kTensor && var.shape.size() == 2, var, "a matrix");
+  Attributes attrs;
+  if (padding_idx)
+    attrs["padding_idx"] = *padding_idx < 0 ? var.shape[0] + *padding_idx : *padding_idx;
+  const Variable wide_ids = ids.dtype() == kInt32 ? cast(ids, kInt64) : ids;
+  if (!has_row_gradients(var))
+    return append_layer("gather", {{"X", {matrix}}, {"Index", {wide_ids}}}, attrs);
+  return append_layer("lookup_table", {{"W", {matrix}}, {"Ids", {unsqueeze(wide_ids, {-1})}}},
+                      attrs);
 }
 
 Variable embedding_v2(const Variable& ids, const Shape& size, const EmbeddingOptions& options) {

@@ -24,15 +24,21 @@ std::vector<OpDesc> cast_gradient(const GradientContext& context) {
            {{"in_dtype", attrs.at("out_dtype")}, {"out_dtype", attrs.at("in_dtype")}}}};
 }
 
-// Converts one element. A float that int64 cannot hold saturates, and a NaN becomes 0.
+// Converts one element. A float that an integer cannot hold saturates, and a NaN becomes 0.
 template <typename To, typename From>
 FLOTILLA_HOST_DEVICE To converted(From x) {
-  if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
-    if (x >= From{0x1p63}) return INT64_MAX;
-    if (x < From{-0x1p63}) return INT64_MIN;
-    if (std::isnan(x)) return 0;
+  if constexpr (std::is_same_v<To, bool>) {
+    return x != From{0};
+  } else {
+    if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
+      constexpr auto kHighest =
+          static_cast<To>(sizeof(To) == sizeof(int64_t) ? INT64_MAX : INT32_MAX);
+      if (x >= static_cast<From>(kHighest)) return kHighest;
+      if (x < -static_cast<From>(kHighest)) return -kHighest - 1;
+      if (std::isnan(x)) return 0;
+    }
+    return static_cast<To>(x);
   }
-  return static_cast<To>(x);
 }
 
 // T is the output's type.
@@ -42,11 +48,13 @@ struct CastKernel : Kernel {
       : x(context.input("X")), out(context.output("Out")) {}
 
   void run() override {
-    if (x.dtype() == kInt64) {
-      convert(Device::upload(x.values<int64_t>()).get());
-    } else {
-      with_float_type(x.dtype(), [&]<typename From>(From) { convert(data<From>(x)); });
-    }
+    with_any_type(x.dtype(), [&]<typename From>(From) {
+      if constexpr (std::is_integral_v<From>) {
+        convert(Device::upload(x.values<From>()).get());
+      } else {
+        convert(data<From>(x));
+      }
+    });
   }
 
   template <typename From>

@@ -1,12 +1,15 @@
-// Element-wise arithmetic on two tensors. The second, Y, is broadcast to fit the first, X.
+// Element-wise arithmetic on two tensors. Both are broadcast to the shape of the result.
+#include <cmath>
+
+#include "flotilla/ops/support/broadcast.h"
 #include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
 namespace {
 
 // Each operation below defines its result, `value(x, y)`, and its gradients with respect to x and
-// y, `dx(y, d)` and `dy(x, y, d)`, where d is the result's gradient. For a linear operation, dx is
-// d and dy ignores x, so the backward pass does not keep X.
+// y, `dx(x, y, d)` and `dy(x, y, d)`, where d is the result's gradient. For a linear operation, dx
+// is d and dy ignores x, so the backward pass does not keep X.
 
 struct Add {
   static constexpr bool kLinear = true;
@@ -23,18 +26,39 @@ struct Subtract {
 struct Multiply {
   static constexpr bool kLinear = false;
   FLOTILLA_HOST_DEVICE static auto value(auto x, auto y) { return x * y; }
-  FLOTILLA_HOST_DEVICE static auto dx(auto y, auto d) { return d * y; }
+  FLOTILLA_HOST_DEVICE static auto dx(auto /*x*/, auto y, auto d) { return d * y; }
   FLOTILLA_HOST_DEVICE static auto dy(auto x, auto /*y*/, auto d) { return d * x; }
 };
 
 struct Divide {
   static constexpr bool kLinear = false;
   FLOTILLA_HOST_DEVICE static auto value(auto x, auto y) { return x / y; }
-  FLOTILLA_HOST_DEVICE static auto dx(auto y, auto d) { return d / y; }
+  FLOTILLA_HOST_DEVICE static auto dx(auto /*x*/, auto y, auto d) { return d / y; }
   FLOTILLA_HOST_DEVICE static auto dy(auto x, auto y, auto d) { return -d * x / (y * y); }
 };
 
-// The shape of X seen as [outer, kept, inner]. Y has `kept` elements, and is repeated along the
+// In a tie, the gradient goes to y. A NaN on either side stays a NaN.
+template <bool TakesGreater>
+struct Extreme {
+  static constexpr bool kLinear = false;
+  FLOTILLA_HOST_DEVICE static bool takes_x(auto x, auto y) { return TakesGreater ? x > y : x < y; }
+  FLOTILLA_HOST_DEVICE static auto value(auto x, auto y) { return takes_x(x, y) || x != x ? x : y; }
+  FLOTILLA_HOST_DEVICE static auto dx(auto x, auto y, auto d) { return takes_x(x, y) ? d : 0; }
+  FLOTILLA_HOST_DEVICE static auto dy(auto x, auto y, auto d) { return takes_x(x, y) ? 0 : d; }
+};
+
+struct Power {
+  static constexpr bool kLinear = false;
+  FLOTILLA_HOST_DEVICE static auto value(auto x, auto y) { return std::pow(x, y); }
+  FLOTILLA_HOST_DEVICE static auto dx(auto x, auto y, auto d) {
+    return y == 0 ? 0 : d * y * std::pow(x, y - 1);
+  }
+  FLOTILLA_HOST_DEVICE static auto dy(auto x, auto y, auto d) {
+    return x == 0 ? 0 : d * std::log(x) * std::pow(x, y);
+  }
+};
+
+// The result's shape seen as [outer, kept, inner]. Y has `kept` elements, and is repeated along the
 // rest.
 struct BroadcastExtents {
   int64_t outer;
@@ -42,40 +66,17 @@ struct BroadcastExtents {
   int64_t inner;
 };
 
-// Records which of X's dimensions Y runs along. The declared shapes decide this, and not a batch's
-// shapes, so that a batch of one example is never mistaken for a dimension to broadcast.
-class Broadcast {
- public:
-  Broadcast(const OpDesc& op, const Shape& x, const Shape& y) : end_(y.size()) {
-    const int64_t axis = attr<int64_t>(op, "axis", -1);
-    const int64_t start = axis == -1 ? std::ssize(x) - std::ssize(y) : axis;
-    while (end_ > 0 && y[end_ - 1] == 1) --end_;
-    while (begin_ < end_ && y[begin_] == 1) ++begin_;
-    if (start < 0 || start > std::ssize(x) - std::ssize(y)) fail_to_fit(x, y);
-    start_ = start;
-  }
-
-  // Throws unless Y fits X.
-  BroadcastExtents extents(const Shape& x, const Shape& y) const {
-    for (size_t i = begin_; i < end_; ++i) {
-      if (!dims_agree(x.at(start_ + i), y.at(i))) fail_to_fit(x, y);
-    }
-    return {element_count(x, 0, start_ + begin_), element_count(y, 0),
-            element_count(x, start_ + end_)};
-  }
-
- private:
-  [[noreturn]] static void fail_to_fit(const Shape& x, const Shape& y) {
-    fail_argument(
-        "Y of {} does not fit X of {}; apart from leading and trailing 1s, Y's dimensions must be "
-        "a run of X's",
-        shape_text(y), shape_text(x));
-  }
-
-  size_t start_ = 0;  // The dimension of X that Y's first lines up with.
-  size_t begin_ = 0;  // Y's dimensions [begin_, end_) are those that are not repeated.
-  size_t end_;
-};
+// Returns nothing unless the dimensions that Y runs along are next to each other. That is the usual
+// case, in which Y need not be copied out to the result's shape.
+std::optional<BroadcastExtents> extents_of(const Shape& aligned_y, const Shape& out) {
+  size_t begin = 0;
+  size_t end = out.size();
+  while (end > 0 && aligned_y[end - 1] == 1) --end;
+  while (begin < end && aligned_y[begin] == 1) ++begin;
+  if (element_count(out, begin, end) != element_count(aligned_y)) return std::nullopt;
+  return BroadcastExtents{element_count(out, 0, begin), element_count(aligned_y),
+                          element_count(out, end)};
+}
 
 // Calls body(i, k) for each element i of X and the element k of Y that pairs with it. The inner
 // loop runs over contiguous elements.
@@ -92,18 +93,22 @@ void for_each_pair(BroadcastExtents extents, Body body) {
   }
 }
 
-void infer_elementwise(ShapeContext& context) {
-  const VarDesc& x = context.float_input("X");
-  const VarDesc& y = context.input_typed_as("Y", x);
-  Broadcast(context.op(), x.shape, y.shape).extents(x.shape, y.shape);
-  context.set_output("Out", x);
+Broadcast broadcast_of(const OpDesc& op, const Shape& x, const Shape& y) {
+  return Broadcast({x, y}, attr<int64_t>(op, "axis", -1));
 }
 
 // Registers an op and its gradient op.
 void register_elementwise_op(OpRegistry& registry, const std::string& type, bool is_linear,
                              KernelFactory forward, KernelFactory backward) {
+  const bool takes_integers = type != "elementwise_div" && type != "elementwise_pow";
+  const auto infer = [takes_integers](ShapeContext& context) {
+    const VarDesc& x = takes_integers ? context.input("X") : context.float_input("X");
+    expect_var(x.kind == VarKind::kTensor && x.dtype != kBool, x, "a tensor of numbers");
+    const VarDesc& y = context.input_typed_as("Y", x);
+    context.set_output("Out", broadcast_of(context.op(), x.shape, y.shape).result_of(x));
+  };
   registry.add({.type = type,
-                .infer = infer_elementwise,
+                .infer = infer,
                 .gradient = gradient_op(is_linear ? Names{"Y"} : Names{"X", "Y"}, {"X", "Y"}),
                 .kernel = std::move(forward)});
   registry.add({.type = type + "_grad", .kernel = std::move(backward)});
@@ -115,7 +120,8 @@ struct ElementwiseKernel : Kernel {
       : x(context.input("X")),
         y(context.input("Y")),
         out(context.output("Out")),
-        broadcast(context.op, context.input_desc("X").shape, context.input_desc("Y").shape) {}
+        broadcast(broadcast_of(context.op, context.input_desc("X").shape,
+                               context.input_desc("Y").shape)) {}
 
   const Tensor& x;
   const Tensor& y;
@@ -123,8 +129,8 @@ struct ElementwiseKernel : Kernel {
   Broadcast broadcast;
 };
 
-// The variables of a backward kernel. A linear operation needs only the shape of X, so the output's
-// gradient stands in for X.
+// The variables of a backward kernel. A linear operation does not keep X, so the output's gradient
+// stands in for it.
 struct ElementwiseGradKernel : Kernel {
   ElementwiseGradKernel(const KernelContext& context, bool is_linear)
       : out_gradient(context.input("Out@GRAD")),
@@ -132,7 +138,12 @@ struct ElementwiseGradKernel : Kernel {
         y(context.input("Y")),
         x_gradient(context.optional_output("X@GRAD")),
         y_gradient(context.optional_output("Y@GRAD")),
-        broadcast(context.op, context.input_desc("Out@GRAD").shape, context.input_desc("Y").shape) {
+        broadcast(broadcast_of(context.op, declared_x(context, is_linear).shape,
+                               context.input_desc("Y").shape)) {}
+
+  static const VarDesc& declared_x(const KernelContext& context, bool is_linear) {
+    if (context.optional_output("X@GRAD") != nullptr) return context.output_desc("X@GRAD");
+    return context.input_desc(is_linear ? "Out@GRAD" : "X");
   }
 
   const Tensor& out_gradient;
@@ -143,6 +154,21 @@ struct ElementwiseGradKernel : Kernel {
   Broadcast broadcast;
 };
 
+// Y as a kernel reads it.
+template <typename Device, typename T>
+struct RightOperand {
+  RightOperand(const Broadcast& broadcast, const Tensor& y, const Shape& out) : tensor(y) {
+    const std::optional<BroadcastExtents> run = extents_of(broadcast.aligned(1, out), out);
+    is_copied = !run;
+    if (is_copied) tensor = broadcast.expand<Device, T>(1, y, out);
+    extents = run.value_or(BroadcastExtents{1, tensor.size(), 1});
+  }
+
+  Tensor tensor;
+  BroadcastExtents extents;
+  bool is_copied;
+};
+
 // The kernels of one operation.
 template <typename Operation>
 struct Elementwise {
@@ -151,13 +177,26 @@ struct Elementwise {
     explicit Forward(const KernelContext& context) : ElementwiseKernel(context) {}
 
     void run() override {
-      const BroadcastExtents extents = broadcast.extents(x.shape(), y.shape());
-      const T* left = data<T>(x);
-      const T* right = data<T>(y);
-      T* to = overwrite_like<T>(out, x);
-      for_each_pair<Device>(extents, [=] FLOTILLA_DEVICE(int64_t i, int64_t k) {
-        to[i] = Operation::value(left[i], right[k]);
+      const Shape shape = broadcast.result_shape({x.shape(), y.shape()});
+      const Tensor whole_x = broadcast.expand<Device, T>(0, x, shape);
+      const RightOperand<Device, T> operand(broadcast, y, shape);
+      const T* left = data<T>(whole_x);
+      const T* right = data<T>(operand.tensor);
+      T* to = overwrite_like<T>(out, whole_x);
+      for_each_pair<Device>(operand.extents, [=] FLOTILLA_DEVICE(int64_t i, int64_t k) {
+        to[i] = result(left[i], right[k]);
       });
+    }
+
+    // Whole numbers wrap, as ids that are hashed need them to.
+    FLOTILLA_HOST_DEVICE static T result(T left, T right) {
+      if constexpr (std::is_integral_v<T> &&
+                    (Operation::kLinear || std::is_same_v<Operation, Multiply>)) {
+        return static_cast<T>(
+            Operation::value(static_cast<uint64_t>(left), static_cast<uint64_t>(right)));
+      } else {
+        return Operation::value(left, right);
+      }
     }
   };
 
@@ -167,28 +206,45 @@ struct Elementwise {
         : ElementwiseGradKernel(context, Operation::kLinear) {}
 
     void run() override {
-      const BroadcastExtents extents = broadcast.extents(x.shape(), y.shape());
-      const T* left = data<T>(x);
-      const T* right = data<T>(y);
-      const T* d = gradient_data<T>(out_gradient, x.shape());
+      const Shape shape =
+          Operation::kLinear ? x.shape() : broadcast.result_shape({x.shape(), y.shape()});
+      const Tensor whole_x = Operation::kLinear ? x : broadcast.expand<Device, T>(0, x, shape);
+      const RightOperand<Device, T> operand(broadcast, y, shape);
+      const BroadcastExtents extents = operand.extents;
+      const T* left = data<T>(whole_x);
+      const T* right = data<T>(operand.tensor);
+      const T* d = gradient_data<T>(out_gradient, shape);
       if constexpr (Operation::kLinear) {
         if (x_gradient != nullptr) *x_gradient = out_gradient;
       } else if (x_gradient != nullptr) {
-        T* to = overwrite_like<T>(*x_gradient, x);
+        T* to = overwrite_like<T>(*x_gradient, whole_x);
         for_each_pair<Device>(extents, [=] FLOTILLA_DEVICE(int64_t i, int64_t k) {
-          to[i] = Operation::dx(right[k], d[i]);
+          to[i] = Operation::dx(left[i], right[k], d[i]);
         });
       }
+      if (x_gradient != nullptr) broadcast.add_up<Device, T>(0, *x_gradient);
       if (y_gradient == nullptr) return;
-      Device::reduce(extents.outer, extents.kept, extents.inner, overwrite_like<T>(*y_gradient, y),
+      Device::reduce(extents.outer, extents.kept, extents.inner,
+                     overwrite_like<T>(*y_gradient, operand.tensor),
                      [=] FLOTILLA_DEVICE(int64_t i, int64_t k) {
                        return Operation::dy(left[i], right[k], d[i]);
                      });
+      if (operand.is_copied) broadcast.add_up<Device, T>(1, *y_gradient);
     }
   };
 
+  static std::unique_ptr<Kernel> forward_kernel(const KernelContext& context) {
+    if constexpr (TargetDevice::kIsHost && !std::is_same_v<Operation, Divide> &&
+                  !std::is_same_v<Operation, Power>) {
+      const DataType dtype = context.output_desc("Out").dtype;
+      if (dtype == kInt64) return make_kernel<Forward<TargetDevice, int64_t>>(context);
+      if (dtype == kInt32) return make_kernel<Forward<TargetDevice, int32_t>>(context);
+    }
+    return float_kernel<Forward>(context);
+  }
+
   static void add(OpRegistry& registry, const std::string& type) {
-    register_elementwise_op(registry, type, Operation::kLinear, float_kernel<Forward>,
+    register_elementwise_op(registry, type, Operation::kLinear, forward_kernel,
                             float_kernel<Backward>);
   }
 };
@@ -200,6 +256,9 @@ void register_elementwise_ops(TargetRegistry& registry) {
   Elementwise<Subtract>::add(registry, "elementwise_sub");
   Elementwise<Multiply>::add(registry, "elementwise_mul");
   Elementwise<Divide>::add(registry, "elementwise_div");
+  Elementwise<Extreme<true>>::add(registry, "elementwise_max");
+  Elementwise<Extreme<false>>::add(registry, "elementwise_min");
+  Elementwise<Power>::add(registry, "elementwise_pow");
 }
 
 #ifndef FLOTILLA_OTHER_DEVICE
@@ -228,6 +287,18 @@ Variable elementwise_mul(const Variable& x, const Variable& y, int axis) {
 
 Variable elementwise_div(const Variable& x, const Variable& y, int axis) {
   return append_elementwise("elementwise_div", x, y, axis);
+}
+
+Variable elementwise_max(const Variable& x, const Variable& y, int axis) {
+  return append_elementwise("elementwise_max", x, y, axis);
+}
+
+Variable elementwise_min(const Variable& x, const Variable& y, int axis) {
+  return append_elementwise("elementwise_min", x, y, axis);
+}
+
+Variable elementwise_pow(const Variable& x, const Variable& y, int axis) {
+  return append_elementwise("elementwise_pow", x, y, axis);
 }
 
 Variable square_error_cost(const Variable& x, const Variable& label) {

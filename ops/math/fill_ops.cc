@@ -1,9 +1,11 @@
-// Ops without inputs, which fill a tensor with a constant, random numbers or given values.
+// Ops that fill a tensor with a constant, random numbers or given values.
 #include "flotilla/ops/math/fill_ops.h"
 
 #include <cmath>
 
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/ops/support/initializer_access.h"
+#include "flotilla/ops/support/shape_attribute.h"
 #include "flotilla/runtime/base/hash.h"
 
 namespace flotilla {
@@ -11,13 +13,17 @@ namespace {
 
 void infer_fill(ShapeContext& context) {
   const OpDesc& op = context.op();
-  const VarDesc out = fill_output_desc(op);
-  if (element_count(out.shape) == kUnknownDim) {
+  VarDesc out = fill_output_desc(op);
+  const ShapeAttribute shape(context);
+  out.shape = shape.declared();
+  if (std::ranges::count(attr<Shape>(op, "shape"), kUnknownDim) != 0) {
     fail_argument("every dimension must be known, but the shape is {}", shape_text(out.shape));
   }
-  if (out.dtype == kInt64 && !(std::abs(attr(op, "value", 0.0)) <= 0x1p53)) {
+  if (!is_float(out.dtype) && !(std::abs(attr(op, "value", 0.0)) <= 0x1p53)) {
     fail_argument("{} is not a whole number within 2^53", attr(op, "value", 0.0));
   }
+  if (out.dtype == kInt32 && !(std::abs(attr(op, "value", 0.0)) <= INT32_MAX))
+    fail_argument("{} does not fit in an int32", attr(op, "value", 0.0));
   context.set_output("Out", out);
 }
 
@@ -25,18 +31,18 @@ template <typename Device, typename T>
 struct FillKernel : Kernel {
   explicit FillKernel(const KernelContext& context)
       : out(context.output("Out")),
-        shape(attr<Shape>(context.op, "shape")),
+        shape(context),
         distribution(fill_distribution(context.op, context.op.type)),
         random(fill_random(context)) {}
 
   void run() override {
-    T* to = overwrite<T>(out, shape);
+    T* to = overwrite<T>(out, shape.current());
     Device::for_each(out.size(), [to, from = distribution, key = random] FLOTILLA_DEVICE(
                                      int64_t i) { to[i] = static_cast<T>(from.draw(key, i)); });
   }
 
   Tensor& out;
-  Shape shape;
+  ShapeAttribute shape;
   Distribution distribution;
   Random random;
 };
@@ -47,7 +53,8 @@ struct AssignValueKernel : Kernel {
   explicit AssignValueKernel(const KernelContext& context) : out(context.output("Out")) {
     using Stored = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
     const auto stored = attr<std::vector<Stored>>(context.op, "values");
-    value = Tensor::from<T>(attr<Shape>(context.op, "shape"), {stored.begin(), stored.end()});
+    value = Tensor::from(attr<Shape>(context.op, "shape"),
+                         std::vector<T>(stored.begin(), stored.end()));
   }
 
   void run() override { out = value = transfer_to(value, current_device); }
@@ -66,7 +73,7 @@ OpDesc fill_constant_op(const Shape& shape, DataType dtype, double value) {
 void register_fill_ops(TargetRegistry& registry) {
   registry.add(
       {.type = "fill_constant", .infer = infer_fill, .kernel = any_type_kernel<FillKernel>});
-  for (const char* type : {"uniform_random", "gaussian_random"}) {
+  for (const char* type : {"uniform_random", "gaussian_random", "truncated_gaussian_random"}) {
     registry.add({.type = type, .infer = infer_fill, .kernel = float_kernel<FillKernel>});
   }
   registry.add(
@@ -85,6 +92,8 @@ Distribution fill_distribution(const OpDesc& op, std::string_view type) {
   if (type == "fill_constant") return {Kind::kConstant, attr(op, "value", 0.0)};
   if (type == "gaussian_random")
     return {Kind::kNormal, attr(op, "mean", 0.0), attr(op, "std", 1.0)};
+  if (type == "truncated_gaussian_random")
+    return {Kind::kTruncatedNormal, attr(op, "mean", 0.0), attr(op, "std", 1.0)};
   if (type != "uniform_random") fail_argument("{} is not a way to fill a table", quote(type));
   const double low = attr(op, "min", -1.0);
   return {Kind::kUniform, low, attr(op, "max", 1.0) - low};
@@ -101,6 +110,16 @@ VarDesc fill_output_desc(const OpDesc& op) {
 
 Variable layers::fill_constant(const Shape& shape, DataType dtype, double value) {
   return append_layer("fill_constant", {}, fill_constant_op(shape, dtype, value).attrs);
+}
+
+Variable layers::full(const Sizes& shape, DataType dtype, double value) {
+  return append_sized_layer("fill_constant", {}, shape, fill_constant_op({}, dtype, value).attrs);
+}
+
+Variable layers::constant(const Tensor& values) {
+  const VarDesc like{.name = "constant", .dtype = values.dtype(), .shape = values.shape()};
+  return append_layer("assign_value", {},
+                      InitializerAccess::op_for(like, initializer::values(values), {}).attrs);
 }
 #endif
 

@@ -166,7 +166,7 @@ Variable fc(const Variable& x, int64_t size, const FcOptions& options) {
   }
   const VarDesc input = x.desc();
   if (size < 1) fail_argument("fc's size must be positive, but it is {}", size);
-  expect_var(input.dtype != kInt64 && options.num_flatten_dims >= 1 &&
+  expect_var(is_float(input.dtype) && options.num_flatten_dims >= 1 &&
                  options.num_flatten_dims < std::ssize(input.shape),
              input,
              fmt::format("float32 or float64, with more than {} dimensions, for fc",

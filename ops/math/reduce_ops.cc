@@ -57,7 +57,7 @@ class Reduction {
   }
 
   // Returns whether the first dimension survives, so that the input's offsets still apply.
-  bool keeps_rows() const { return !reduced_[0]; }
+  bool keeps_rows() const { return !reduced_.empty() && !reduced_[0]; }
 
   Shape result_shape(const Shape& shape) const {
     Shape result;

@@ -8,7 +8,7 @@ namespace {
 void infer_sum(ShapeContext& context) {
   const std::vector<VarDesc> terms = context.inputs("X");
   const VarDesc& first = terms.front();
-  expect_var(first.kind != VarKind::kTable && first.dtype != kInt64, first, "float32 or float64");
+  expect_var(first.kind != VarKind::kTable && is_float(first.dtype), first, "float32 or float64");
   for (const VarDesc& term : terms) {
     expect_var(shapes_agree(term.shape, first.shape), term,
                fmt::format("of the same shape as {}, {}", quote(first.name), describe(first)));

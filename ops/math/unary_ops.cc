@@ -61,6 +61,61 @@ struct Sqrt {
 };
 
 template <typename T>
+struct Abs {
+  static constexpr const char* kSavedSlot = "X";
+  FLOTILLA_HOST_DEVICE T value(T x) const { return std::abs(x); }
+  FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const { return sign_of(x) * dy; }
+};
+
+template <typename T>
+struct Reciprocal {
+  static constexpr const char* kSavedSlot = "Out";
+  FLOTILLA_HOST_DEVICE T value(T x) const { return 1 / x; }
+  FLOTILLA_HOST_DEVICE T gradient(T y, T dy) const { return -dy * y * y; }
+};
+
+template <typename T>
+struct Floor {
+  static constexpr const char* kSavedSlot = "Out";
+  FLOTILLA_HOST_DEVICE T value(T x) const { return std::floor(x); }
+  FLOTILLA_HOST_DEVICE T gradient(T /*y*/, T /*dy*/) const { return 0; }
+};
+
+template <typename T>
+struct Log1p {
+  static constexpr const char* kSavedSlot = "X";
+  FLOTILLA_HOST_DEVICE T value(T x) const { return std::log1p(x); }
+  FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const { return dy / (1 + x); }
+};
+
+template <typename T>
+struct Softplus {
+  static constexpr const char* kSavedSlot = "X";
+  FLOTILLA_HOST_DEVICE T value(T x) const { return logistic_loss(x, T{0}); }
+  FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const { return dy * logistic(x); }
+};
+
+template <typename T>
+struct LeakyRelu {
+  static constexpr const char* kSavedSlot = "X";
+  explicit LeakyRelu(const OpDesc& op) : alpha(static_cast<T>(attr<double>(op, "alpha"))) {}
+  FLOTILLA_HOST_DEVICE T value(T x) const { return x < 0 ? alpha * x : x; }
+  FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const { return x > 0 ? dy : alpha * dy; }
+  T alpha;
+};
+
+template <typename T>
+struct Gelu {
+  static constexpr const char* kSavedSlot = "X";
+  FLOTILLA_HOST_DEVICE static T normal_share_below(T x) { return std::erfc(-x * T{M_SQRT1_2}) / 2; }
+  FLOTILLA_HOST_DEVICE T value(T x) const { return x * normal_share_below(x); }
+  FLOTILLA_HOST_DEVICE T gradient(T x, T dy) const {
+    const T density = std::exp(-x * x / 2) * T{M_2_SQRTPI * M_SQRT1_2 / 2};
+    return dy * (normal_share_below(x) + x * density);
+  }
+};
+
+template <typename T>
 struct Clip {
   static constexpr const char* kSavedSlot = "X";
   explicit Clip(const OpDesc& op)
@@ -182,6 +237,13 @@ void register_unary_ops(TargetRegistry& registry) {
   Unary<Exp>::add(registry, "exp");
   Unary<Log>::add(registry, "log");
   Unary<Sqrt>::add(registry, "sqrt");
+  Unary<Abs>::add(registry, "abs");
+  Unary<Reciprocal>::add(registry, "reciprocal");
+  Unary<Floor>::add(registry, "floor");
+  Unary<Log1p>::add(registry, "log1p");
+  Unary<Softplus>::add(registry, "softplus");
+  Unary<Gelu>::add(registry, "gelu");
+  Unary<LeakyRelu>::add(registry, "leaky_relu");
   Unary<Clip>::add(registry, "clip");
   Unary<Scale>::add(registry, "scale");
 }
@@ -196,6 +258,16 @@ Variable square(const Variable& x) { return append_layer("square", {{"X", {x}}})
 Variable exp(const Variable& x) { return append_layer("exp", {{"X", {x}}}); }
 Variable log(const Variable& x) { return append_layer("log", {{"X", {x}}}); }
 Variable sqrt(const Variable& x) { return append_layer("sqrt", {{"X", {x}}}); }
+Variable abs(const Variable& x) { return append_layer("abs", {{"X", {x}}}); }
+Variable reciprocal(const Variable& x) { return append_layer("reciprocal", {{"X", {x}}}); }
+Variable floor(const Variable& x) { return append_layer("floor", {{"X", {x}}}); }
+Variable log1p(const Variable& x) { return append_layer("log1p", {{"X", {x}}}); }
+Variable softplus(const Variable& x) { return append_layer("softplus", {{"X", {x}}}); }
+Variable gelu(const Variable& x) { return append_layer("gelu", {{"X", {x}}}); }
+
+Variable leaky_relu(const Variable& x, double alpha) {
+  return append_layer("leaky_relu", {{"X", {x}}}, {{"alpha", alpha}});
+}
 
 Variable clip(const Variable& x, double min, double max) {
   if (!(min <= max)) fail_argument("clip's min of {} is not below its max of {}", min, max);

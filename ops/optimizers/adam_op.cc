@@ -33,12 +33,15 @@ struct AdamKernel : Kernel {
         beta2_power(context.output(kBeta2Power.output_slot())),
         rule{static_cast<T>(attr<double>(context.op, "beta1")),
              static_cast<T>(attr<double>(context.op, "beta2")),
-             static_cast<T>(attr<double>(context.op, "epsilon"))} {}
+             static_cast<T>(attr<double>(context.op, "epsilon"))},
+        epsilon(rule.epsilon),
+        scales_epsilon(attr(context.op, "scale_epsilon", false)) {}
 
   void run() override {
     T& power1 = beta1_power.mutable_values<T>()[0];
     T& power2 = beta2_power.mutable_values<T>()[0];
     rule.rate = update.learning_rate() * std::sqrt(1 - power2) / (1 - power1);
+    if (scales_epsilon) rule.epsilon = epsilon * std::sqrt(1 - power2);
     update.apply(rule);
     power1 *= rule.beta1;
     power2 *= rule.beta2;
@@ -48,6 +51,8 @@ struct AdamKernel : Kernel {
   Tensor& beta1_power;
   Tensor& beta2_power;
   AdamRule<T> rule;
+  T epsilon;
+  bool scales_epsilon;
 };
 
 }  // namespace
@@ -59,13 +64,18 @@ void register_adam_op(TargetRegistry& registry) {
 
 #ifndef FLOTILLA_OTHER_DEVICE
 Adam::Adam(const AdamOptions& options)
-    : Optimizer({"adam",
-                 options,
-                 {{"beta1", options.beta1}, {"beta2", options.beta2}, {"epsilon", options.epsilon}},
-                 {{kMoment1, 0},
-                  {kMoment2, 0},
-                  {kBeta1Power, options.beta1},
-                  {kBeta2Power, options.beta2}}}) {
+    : Optimizer([&] {
+        Spec spec(
+            "adam", options,
+            {{"beta1", options.beta1}, {"beta2", options.beta2}, {"epsilon", options.epsilon}},
+            {{kMoment1, 0},
+             {kMoment2, 0},
+             {kBeta1Power, options.beta1},
+             {kBeta2Power, options.beta2}});
+        if (options.scale_epsilon) spec.attrs["scale_epsilon"] = true;
+        spec.moves_idle_rows = !options.lazy_mode;
+        return spec;
+      }()) {
   expect_option("beta1", options.beta1, 0, 1);
   expect_option("beta2", options.beta2, 0, 1);
   expect_option("epsilon", options.epsilon, kLeastEpsilon);

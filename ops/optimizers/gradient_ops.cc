@@ -45,7 +45,7 @@ void infer_gradient_transform(ShapeContext& context) {
   std::vector<VarDesc> gradients;
   for (const std::string& name : names_in(context.op().inputs, "X")) {
     const VarDesc& gradient = gradients.emplace_back(context.var(name));
-    expect_var(gradient.kind != VarKind::kTable && gradient.dtype != kInt64, gradient,
+    expect_var(gradient.kind != VarKind::kTable && is_float(gradient.dtype), gradient,
                "a gradient");
   }
   if (gradients.empty()) fail_argument("it needs a gradient");

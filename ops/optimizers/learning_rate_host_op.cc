@@ -115,6 +115,12 @@ double LearningRate::at(int64_t step) const {
   return formula_of({.attrs = schedule_})(static_cast<double>(step));
 }
 
+LearningRate stored_rate(double initial_rate) {
+  Attributes schedule = LearningRateAccess::schedule(initial_rate);
+  schedule["is_stored"] = true;
+  return LearningRateAccess::make(std::move(schedule));
+}
+
 LearningRate exponential_decay(double rate, int64_t decay_steps, double decay_rate,
                                bool staircase) {
   return make_schedule("exponential", rate, decay_steps, decay_rate, {{"staircase", staircase}});

@@ -33,6 +33,15 @@ std::string append_learning_rate(Program main, const Program& startup, const Lea
                                  DataType dtype) {
   StoredNames::current()->reserve(main, "learning_rate");
   std::string name = main.unique_name("learning_rate");
+  if (const OpDesc schedule{.attrs = LearningRateAccess::schedule(rate)};
+      attr(schedule, "is_stored", false)) {
+    declare_state(main, startup, {.name = name, .dtype = dtype, .shape = {1}}, rate.at(0),
+                  OpRole::kOptimize);
+    // As its writer, this op takes the rate to wherever the updates run.
+    main.global_block().append_op(
+        {"assign", {{"X", {name}}}, {{"Out", {name}}}, {}, OpRole::kLearningRate});
+    return name;
+  }
   const VarDesc counter{.name = name + ".step", .dtype = kInt64, .shape = {1}};
   const std::string step = declare_state(main, startup, counter, 0, OpRole::kOptimize).name();
   Attributes attrs = LearningRateAccess::schedule(rate);
@@ -59,8 +68,8 @@ Names append_clip_by_norm(const Program& main, const Names& gradients, double ma
   return clipped;
 }
 
-// Appends the ops of one parameter's update. The caller calls `clip`, `regularize` and `update`, in
-// that order.
+// Appends the ops of one parameter's update. The caller calls `densify`, `clip`, `regularize` and
+// `update`, in that order.
 class UpdateBuilder {
  public:
   // `gradient` and `rate` are the names of variables. `regularizer` is the optimizer's.
@@ -73,6 +82,14 @@ class UpdateBuilder {
         gradient_(std::move(gradient)),
         rate_(std::move(rate)) {}
 
+  // Gives a matrix a gradient for every row, if more than the step's own rows are to change.
+  void densify(bool moves_idle_rows) {
+    if (is_table() || !has_row_gradients(parameter_) || !(moves_idle_rows || is_regularized()))
+      return;
+    gradient_ =
+        append_input_op("densify_rows", {{"X", {gradient_}}, {"Param", {parameter_.name}}}, {});
+  }
+
   void clip(const GradientClip& bounds) {
     if (!bounds.max_value) return;
     gradient_ = append_input_op(
@@ -82,7 +99,7 @@ class UpdateBuilder {
 
   void regularize() {
     const Regularizer& regularizer = overrides_.regularizer;
-    if (regularizer.l1 == 0 && regularizer.l2 == 0) return;
+    if (!is_regularized()) return;
     check_regularizer(regularizer);
     gradient_ = append_input_op("regularize", {{"X", {gradient_}}, {"Param", {parameter_.name}}},
                                 {{"l1", regularizer.l1}, {"l2", regularizer.l2}});
@@ -114,6 +131,10 @@ class UpdateBuilder {
  private:
   bool is_table() const { return parameter_.kind == VarKind::kTable; }
 
+  bool is_regularized() const {
+    return overrides_.regularizer.l1 != 0 || overrides_.regularizer.l2 != 0;
+  }
+
   void add_state_to_rows(const InitialState& initial, const Program& startup) const {
     startup.global_block().append_op({"add_table_state",
                                       {{"W", {parameter_.name}}},
@@ -127,8 +148,10 @@ class UpdateBuilder {
     VarDesc var{.name = fmt::format("{}_{}_0", parameter_.name, initial.state.name),
                 .dtype = parameter_.dtype,
                 .shape = initial.state.per_element ? parameter_.shape : Shape{1}};
-    const double lead = is_table() ? initial.value : 1;
-    if (is_table()) var.attrs[kLeadOverPaddle] = lead;
+    const bool leads = !initial.state.per_element &&
+                       (is_table() || (has_row_gradients(parameter_) && !is_regularized()));
+    const double lead = leads ? initial.value : 1;
+    if (leads) var.attrs[kLeadOverPaddle] = lead;
     return declare_state(block_.program(), startup, var, lead * initial.value, OpRole::kOptimize)
         .name();
   }
@@ -181,6 +204,12 @@ Optimizer::Optimizer(Spec spec) : spec_(std::make_shared<const Spec>(std::move(s
     fail_argument("clipping to a min_value needs a max_value too");
 }
 
+Optimizer Optimizer::with_tables(const Optimizer& for_tables) const {
+  Spec both = *spec_;
+  both.for_tables = for_tables;
+  return Optimizer(both);
+}
+
 std::vector<ParameterGradient> Optimizer::minimize(const Variable& loss,
                                                    std::optional<Program> startup) const {
   std::vector<ParameterGradient> gradients = backward(loss);
@@ -191,6 +220,17 @@ std::vector<ParameterGradient> Optimizer::minimize(const Variable& loss,
 void Optimizer::apply_gradients(const std::vector<ParameterGradient>& gradients,
                                 std::optional<Program> startup_program) const {
   if (gradients.empty()) fail_argument("there are no parameters to train");
+  if (spec_->for_tables) {
+    std::vector<ParameterGradient> tables;
+    std::vector<ParameterGradient> dense;
+    for (const ParameterGradient& pair : gradients)
+      (pair.parameter.desc().kind == VarKind::kTable ? tables : dense).push_back(pair);
+    Spec own = *spec_;
+    own.for_tables.reset();
+    if (!dense.empty()) Optimizer(own).apply_gradients(dense, startup_program);
+    if (!tables.empty()) spec_->for_tables->apply_gradients(tables, startup_program);
+    return;
+  }
   const Program main = gradients.front().parameter.program();
   const Program startup = startup_program ? *startup_program : default_startup_program();
   for (const ParameterGradient& pair : gradients) check_pair(pair, main, startup);
@@ -206,6 +246,7 @@ void Optimizer::apply_gradients(const std::vector<ParameterGradient>& gradients,
       append_learning_rate(main, startup, spec_->learning_rate, gradients.front().gradient.dtype());
   for (size_t i = 0; i < gradients.size(); ++i) {
     UpdateBuilder builder(gradients[i].parameter, names[i], rate, spec_->regularization);
+    builder.densify(spec_->moves_idle_rows);
     builder.clip(clip);
     builder.regularize();
     builder.update(spec_->op_type, spec_->attrs, spec_->states, startup);

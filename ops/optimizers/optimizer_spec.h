@@ -45,7 +45,8 @@ struct Optimizer::Spec {
         regularization(options.regularization),
         grad_clip(options.grad_clip),
         attrs(std::move(op_attrs)),
-        states(std::move(initial_states)) {}
+        states(std::move(initial_states)),
+        moves_idle_rows(op_type == "momentum") {}
 
   std::string op_type;  // The type of the update op.
   LearningRate learning_rate;
@@ -53,6 +54,11 @@ struct Optimizer::Spec {
   GradientClip grad_clip;
   Attributes attrs;  // The attributes of the update op.
   std::vector<InitialState> states;
+
+  // Whether a matrix's rows that have no gradient are updated too, as if theirs were zero.
+  bool moves_idle_rows;
+
+  std::optional<Optimizer> for_tables;  // If it is set, it takes this one's place for tables.
 };
 
 // The library's access to a LearningRate's schedule, which is the attributes of a learning_rate op.

@@ -12,7 +12,12 @@ void register_update_op(OpRegistry& registry, const std::string& type,
       expect_var(var.kind == kind && var.dtype == parameter.dtype && var.shape == shape, var,
                  describe({.kind = kind, .dtype = parameter.dtype, .shape = shape}));
     };
-    expect_like("Grad", is_table ? VarKind::kSparseRows : VarKind::kTensor, parameter.shape);
+    if (is_table ||
+        (has_row_gradients(parameter) && context.input("Grad").kind == VarKind::kSparseRows)) {
+      expect_like("Grad", VarKind::kSparseRows, {kUnknownDim, parameter.shape.back()});
+    } else {
+      expect_like("Grad", VarKind::kTensor, parameter.shape);
+    }
     const VarDesc& rate = context.float_input("LearningRate");
     expect_var(rate.shape == Shape{1}, rate, "one number");
     context.set_output_in_place("ParamOut", "Param");
@@ -39,8 +44,9 @@ UpdateVariables::UpdateVariables(const KernelContext& context,
     : is_table_(context.input_desc("Param").kind == VarKind::kTable),
       parameter_(context.value(name_in(context.op.inputs, "Param"),
                                is_table_ ? VarKind::kTable : VarKind::kTensor)),
+      has_rows_(context.input_desc("Grad").kind == VarKind::kSparseRows),
       gradient_(context.value(name_in(context.op.inputs, "Grad"),
-                              is_table_ ? VarKind::kSparseRows : VarKind::kTensor)),
+                              has_rows_ ? VarKind::kSparseRows : VarKind::kTensor)),
       rate_(context.input("LearningRate")),
       states_(states.begin(), states.end()) {
   if (is_table_) return;

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "flotilla/ops/embedding/gather_ops.h"
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/ops/support/define_op.h"
 #include "flotilla/runtime/table/sparse_table.h"
@@ -44,6 +45,7 @@ class UpdateVariables {
 
   bool is_table_;
   Value& parameter_;
+  bool has_rows_;  // Whether the gradient is some rows, of a table or of a matrix.
   const Value& gradient_;
   const Tensor& rate_;
   std::vector<Tensor*> dense_states_;  // Empty for a table, which keeps the states in its rows.
@@ -80,10 +82,11 @@ class ParameterUpdate : UpdateVariables {
   // that how a parameter is sliced changes no bit.
   template <typename Rule>
   void apply(Rule rule) {
-    if (!is_table_) {
-      apply_to_tensor(rule, std::make_index_sequence<N>());
+    constexpr auto kStates = std::make_index_sequence<N>();
+    if (!has_rows_) {
+      apply_to_tensor(rule, kStates);
     } else if constexpr (Device::kIsHost) {
-      apply_to_rows(rule, std::make_index_sequence<N>());
+      is_table_ ? apply_to_rows(rule, kStates) : apply_to_matrix_rows(rule, kStates);
     }
   }
 
@@ -97,6 +100,21 @@ class ParameterUpdate : UpdateVariables {
                          rule,
                          data<T>(gradient_.tensor),
                          {mutable_data<T>(weights), mutable_data<T>(*dense_states_[S])...}});
+  }
+
+  template <typename Rule, size_t... S>
+  void apply_to_matrix_rows(Rule rule, std::index_sequence<S...> /*states*/) {
+    const std::span<const int64_t> ids = gradient_.rows.ids.template values<int64_t>();
+    const int64_t width = parameter_.tensor.shape().at(1);
+    expect_tensor(gradient_.rows.values, kDataTypeOf<T>, {std::ssize(ids), width}, "the gradient");
+    const T* g = data<T>(gradient_.rows.values);
+    const std::array arrays = {mutable_data<T>(parameter_.tensor),
+                               mutable_data<T>(*dense_states_[S])...};
+    for (const int64_t id : ids) {
+      expect_row(id, row_count(parameter_.tensor));
+      for (int64_t i = id * width; i < (id + 1) * width; ++i)
+        rule(arrays[0][i], *g++, arrays[S + 1][i]...);
+    }
   }
 
   // Tables live in host memory, so their updates always run on the CPU.

@@ -1,5 +1,7 @@
 #include "flotilla/ops/passes/batch_analysis.h"
 
+#include "flotilla/ops/support/shape_attribute.h"
+
 #include <algorithm>
 
 #include "flotilla/runtime/program/derived_names.h"
@@ -18,11 +20,19 @@ bool has_first_axis(const Shape& axes, const Shape& shape) {
   return std::ranges::any_of(axes, [&](int64_t axis) { return resolve_axis(axis, shape) == 0; });
 }
 
+bool is_broadcasting(const OpDesc& op) {
+  return op.type.starts_with("elementwise_") ||
+         is_one_of(op, {"where", "expand_v2", "equal", "not_equal", "less_than", "less_equal",
+                        "greater_than", "greater_equal"});
+}
+
 class BatchAnalysis {
  public:
   explicit BatchAnalysis(const BlockDesc& block) : block_(block), loss_(loss_of(block)) {
     mark_inputs();
     for (const OpDesc& op : block.ops) {
+      if (op.type == "shape" && of(name_in(op.inputs, "Input")) == Dependence::kRows)
+        shapes_of_rows_.insert(name_in(op.outputs, "Out"));
       for (const std::string& name : all_outputs(op)) {
         const Dependence found = dependence_of(op, var_in(block, name));
         result_[name] =
@@ -42,16 +52,49 @@ class BatchAnalysis {
       result_[name] = Dependence::kNone;
       if (!var.persistable && !written.contains(name)) inputs.push_back(&var);
     }
-    const auto has_any_rows = [](const VarDesc* var) { return var->shape[0] == kUnknownDim; };
-    const bool is_fixed = std::ranges::none_of(inputs, has_any_rows);
+    const bool is_fixed = std::ranges::none_of(inputs, has_any_rows, &VarDesc::shape);
     for (const VarDesc* var : inputs) {
-      if (is_fixed || has_any_rows(var)) result_[var->name] = Dependence::kRows;
+      if (is_fixed ? !var->shape.empty() : has_any_rows(var->shape))
+        result_[var->name] = Dependence::kRows;
     }
   }
 
   Dependence dependence_of(const OpDesc& op, const VarDesc& out) const {
     if (op.role == OpRole::kBackward) return gradient_dependence(out);
     if (op.role != OpRole::kForward) return Dependence::kNone;
+    if (op.inputs.contains(kSizesSlot)) return from_sizes(op, out);
+    if (const std::optional<Dependence> size = size_dependence(op)) return *size;
+    return from_inputs(op, out);
+  }
+
+  // The number of a batch's rows is a sum over its pieces, and its other sizes are those of each.
+  std::optional<Dependence> size_dependence(const OpDesc& op) const {
+    if (op.type != "slice" || !shapes_of_rows_.contains(name_in(op.inputs, "Input")))
+      return std::nullopt;
+    const int64_t first = attr<Shape>(op, "starts").at(0);
+    if (first == 0 && attr<Shape>(op, "ends").at(0) == 1) return Dependence::kSum;
+    return first > 0 || (first < 0 && -first < var_in(block_, name_in(op.inputs, "Input")).shape[0])
+               ? Dependence::kNone
+               : Dependence::kOther;
+  }
+
+  // A size may depend on the batch only if it is the number of rows, and gives the first dimension.
+  Dependence from_sizes(OpDesc op, const VarDesc& out) const {
+    const Names sizes = std::move(op.inputs.extract(kSizesSlot).mapped());
+    const bool is_first_given = attr<Shape>(op, "shape").at(0) == kGivenByVariable;
+    const bool has_batch_rows = is_first_given && of(sizes.at(0)) == Dependence::kSum;
+    for (size_t i = has_batch_rows ? 1 : 0; i < sizes.size(); ++i) {
+      if (of(sizes[i]) != Dependence::kNone) return Dependence::kOther;
+    }
+    const Dependence rest = from_inputs(op, out);
+    if (rest == Dependence::kNone && !has_batch_rows) return rest;
+    const bool has_rows =
+        rest == Dependence::kRows ||
+        (rest == Dependence::kNone && op.type != "reshape2" && op.type != "range");
+    return has_rows && has_batch_rows == is_first_given ? Dependence::kRows : Dependence::kOther;
+  }
+
+  Dependence from_inputs(const OpDesc& op, const VarDesc& out) const {
     Names varying = all_inputs(op);
     const size_t inputs = varying.size();
     std::erase_if(varying, [&](const std::string& name) { return of(name) == Dependence::kNone; });
@@ -60,8 +103,16 @@ class BatchAnalysis {
     const auto is_alike = [&](const std::string& name) { return of(name) == given; };
     if (given == Dependence::kOther || !std::ranges::all_of(varying, is_alike))
       return Dependence::kOther;
-    if (given == Dependence::kRows) return from_rows(op, var_in(block_, varying.front()), out);
-    return is_linear(op, given, varying, inputs) && out.dtype != kInt64 ? given
+    if (given == Dependence::kRows) {
+      const auto moves_batch_axis = [&](const std::string& name) {
+        return var_in(block_, name).shape.size() < out.shape.size() &&
+               attr<int64_t>(op, "axis", -1) != 0;
+      };
+      if (is_broadcasting(op) && std::ranges::any_of(varying, moves_batch_axis))
+        return Dependence::kOther;
+      return from_rows(op, var_in(block_, varying.front()), out);
+    }
+    return is_linear(op, given, varying, inputs) && is_float(out.dtype) ? given
                                                                         : Dependence::kOther;
   }
 
@@ -76,7 +127,11 @@ class BatchAnalysis {
   }
 
   Dependence from_rows(const OpDesc& op, const VarDesc& rows, const VarDesc& out) const {
+    if (rows.shape.empty() || out.shape.empty() || op.type == "shape" || out.persistable)
+      return Dependence::kOther;
     if (op.type == "mean") return Dependence::kMean;
+    if (op.type == "gather" && of(name_in(op.inputs, "X")) == Dependence::kRows)
+      return attr(op, "keeps_examples", false) ? Dependence::kRows : Dependence::kOther;
     if (is_one_of(op, {"reduce_sum", "reduce_mean"})) {
       if (!attr(op, "reduce_all", false) &&
           !has_first_axis(attr<Shape>(op, "dim", {0}), rows.shape))
@@ -107,6 +162,10 @@ class BatchAnalysis {
   }
 
   static bool mixes_rows(const OpDesc& op, const Shape& shape) {
+    if (op.type == "top_k_v2") return shape.size() == 1;
+    if (op.type == "auc") return true;
+    if (op.type == "batch_norm")
+      return !attr(op, "is_test", false) && !attr(op, "use_global_stats", false);
     if (op.type == "softmax") return has_first_axis({attr<int64_t>(op, "axis", -1)}, shape);
     if (is_one_of(op, {"concat", "split"}))
       return has_first_axis({attr<int64_t>(op, "axis", 0)}, shape);
@@ -151,6 +210,7 @@ class BatchAnalysis {
   const BlockDesc& block_;
   std::optional<std::string> loss_;
   BatchDependences result_;
+  NameSet shapes_of_rows_;  // The outputs of the shape ops whose inputs are rows of the batch.
   // For each mean, the sequences that it is over, or an empty name if it is over the examples.
   std::map<std::string, std::string> weights_;
 };

@@ -6,15 +6,16 @@
 namespace flotilla {
 namespace {
 
+using ReaderCounts = std::map<std::string, int64_t>;
+
 // Returns whether the op after `at` has this type, and is the only reader of the output of the op
 // at `at`.
-bool feeds_only_next(const BlockDesc& block, size_t at, std::string_view type) {
+bool feeds_only_next(const BlockDesc& block, const ReaderCounts& readers, size_t at,
+                     std::string_view type) {
   if (at + 1 == block.ops.size() || block.ops[at + 1].type != type) return false;
   const std::string& output = name_in(block.ops[at].outputs, "Out");
-  int64_t readers = 0;
-  for (const OpDesc& op : block.ops) readers += std::ranges::count(all_inputs(op), output);
-  return readers == 1 && !var_in(block, output).persistable &&
-         name_in(block.ops[at + 1].inputs, "X") == output;
+  return readers.contains(output) && readers.at(output) == 1 &&
+         !var_in(block, output).persistable && name_in(block.ops[at + 1].inputs, "X") == output;
 }
 
 // Returns whether `add` adds a vector with one element for each column of the product.
@@ -29,20 +30,24 @@ bool adds_bias(const BlockDesc& block, const OpDesc& product, const OpDesc& add)
 }  // namespace
 
 void fuse_fully_connected(BlockDesc& block) {
+  ReaderCounts readers;
+  for (const OpDesc& op : block.ops) {
+    for (const std::string& name : all_inputs(op)) ++readers[name];
+  }
   for (size_t at = 0; at < block.ops.size(); ++at) {
     OpDesc& op = block.ops[at];
     const auto absorb_next = [&] {
       op.outputs = block.ops[at + 1].outputs;
       block.ops.erase(block.ops.begin() + static_cast<ptrdiff_t>(at) + 1);
     };
-    if (op.type != "mul" || !feeds_only_next(block, at, "elementwise_add") ||
+    if (op.type != "mul" || !feeds_only_next(block, readers, at, "elementwise_add") ||
         !adds_bias(block, op, block.ops[at + 1])) {
       continue;
     }
     op.type = "fc";
     op.inputs["Bias"] = names_in(block.ops[at + 1].inputs, "Y");
     absorb_next();
-    if (!feeds_only_next(block, at, "relu")) continue;
+    if (!feeds_only_next(block, readers, at, "relu")) continue;
     op.attrs["activation_type"].emplace<std::string>("relu");
     absorb_next();
   }

@@ -1,4 +1,6 @@
 // The concat and split ops, which join and cut tensors along one dimension.
+#include <numeric>
+
 #include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {
@@ -7,8 +9,10 @@ namespace {
 // Extends the shape `whole` along `axis` by a part. Throws unless their other dimensions agree.
 void extend_shape(Shape& whole, const Shape& part, size_t axis) {
   bool fits = part.size() == whole.size();
-  for (size_t i = 0; fits && i < part.size(); ++i)
+  for (size_t i = 0; fits && i < part.size(); ++i) {
     fits = i == axis || dims_agree(part[i], whole[i]);
+    if (i != axis && i != 0 && whole[i] == kUnknownDim) whole[i] = part[i];
+  }
   if (!fits) {
     fail_argument("{} cannot be joined to {} along axis {}", shape_text(part), shape_text(whole),
                   axis);
@@ -101,6 +105,10 @@ struct ConcatGradKernel : Kernel {
 std::vector<Shape> split_shapes(const Shape& whole, size_t axis, const Shape& sections) {
   std::vector<Shape> parts;
   int64_t left = whole[axis];
+  // Only a run can check a dimension that is unknown.
+  if (left == kUnknownDim &&
+      std::ranges::all_of(sections, [](int64_t size) { return size > 0 && size <= kMostElements; }))
+    left = std::reduce(sections.begin(), sections.end());
   for (const int64_t section : sections) {
     left = section < 1 || section > left ? -1 : left - section;
     parts.emplace_back(whole)[axis] = section;

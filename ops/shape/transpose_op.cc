@@ -26,7 +26,7 @@ void infer_transpose(ShapeContext& context) {
   expect_var(out.kind == VarKind::kTensor, out, "a dense tensor");
   const auto order = attr<Shape>(context.op(), "axis");
   out.shape = permuted(out.shape, order);
-  if (order[0] != 0) out.lod_level = 0;
+  if (order.empty() || order[0] != 0) out.lod_level = 0;
   context.set_output("Out", out);
 }
 
@@ -49,7 +49,7 @@ struct TransposeKernel : Kernel {
   void run() override {
     const T* from = data<T>(x);
     T* to = overwrite<T>(out, permuted(x.shape(), order));
-    if (order[0] == 0) share_offsets(out, x);
+    if (!order.empty() && order[0] == 0) share_offsets(out, x);
     const Shape strides = permuted(StridedView::strides_of(x.shape()), order);
     copy_from_view<Device>(StridedView(out.shape(), strides, 0), from, to);
   }

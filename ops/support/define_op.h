@@ -61,16 +61,26 @@ std::unique_ptr<Kernel> float_kernel(const KernelContext& context) {
   return std::unique_ptr<Kernel>(kernel);
 }
 
-// Makes the kernel of an op that only creates or moves elements, and so also accepts int64. The
-// op's first output gives the type. Integers stay on the host, so only the CPU has an int64 kernel.
+// Makes the kernel for elements of this type. The other types than floats stay on the host, so only
+// the CPU has kernels for them.
+template <template <typename, typename> typename K, typename Device = TargetDevice>
+std::unique_ptr<Kernel> kernel_for_type(DataType dtype, const KernelContext& context) {
+  const auto make = [&]<typename T>(T) {
+    return std::unique_ptr<Kernel>(new K<Device, T>(context));
+  };
+  if constexpr (Device::kIsHost) {
+    return with_any_type(dtype, make);
+  } else {
+    return with_float_type(dtype, make);
+  }
+}
+
+// Makes the kernel of an op that takes any type, which its first output gives.
 template <template <typename, typename> typename K, typename Device = TargetDevice>
 std::unique_ptr<Kernel> any_type_kernel(const KernelContext& context) {
-  if constexpr (Device::kIsHost) {
-    const Names outputs = all_outputs(context.op);
-    if (!outputs.empty() && var_in(context.block, outputs.front()).dtype == kInt64)
-      return std::unique_ptr<Kernel>(new K<Device, int64_t>(context));
-  }
-  return float_kernel<K>(context);
+  const Names outputs = all_outputs(context.op);
+  if (outputs.empty()) fail_argument("it needs an output");
+  return kernel_for_type<K, Device>(var_in(context.block, outputs.front()).dtype, context);
 }
 
 // Returns the elements of the gradient of an op's output. Throws unless the gradient has the

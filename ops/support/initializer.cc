@@ -20,7 +20,8 @@ OpDesc normal_op(double mean, double deviation) {
 
 // Returns 2 / (fan_in + fan_out). A vector counts its length as both.
 double xavier_variance(const VarDesc& var) {
-  expect_var(var.shape[0] != kUnknownDim, var, "of a known size for Xavier initialisation");
+  expect_var(!var.shape.empty() && !has_any_rows(var.shape), var,
+             "of a known size for Xavier initialisation");
   const int64_t fan_out = var.shape.size() == 1 ? var.shape[0] : element_count(var.shape, 1);
   return 2.0 / static_cast<double>(var.shape[0] + fan_out);
 }
@@ -29,13 +30,10 @@ OpDesc assign_value_op(const VarDesc& var, const Tensor& given) {
   expect_var(var.kind == VarKind::kTensor, var, "a dense tensor to start from given values");
   expect_tensor(given, var.dtype, var.shape, "the initial value of " + quote(var.name));
   OpDesc op{.type = "assign_value"};
-  if (var.dtype == kInt64) {
-    op.attrs["values"] = given.to_vector<int64_t>();
-  } else {
-    with_float_type(var.dtype, [&]<typename T>(T) {
-      op.attrs["values"] = std::vector<double>(data<T>(given), data<T>(given) + given.size());
-    });
-  }
+  with_any_type(var.dtype, [&]<typename T>(T) {
+    using Stored = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+    op.attrs["values"] = std::vector<Stored>(data<T>(given), data<T>(given) + given.size());
+  });
   return op;
 }
 
@@ -62,6 +60,9 @@ OpDesc InitializerAccess::op_for(const VarDesc& var, const Initializer& chosen,
         return uniform_op(used.first_, used.second_);
       case Kind::kNormal:
         return normal_op(used.first_, used.second_);
+      case Kind::kTruncatedNormal:
+        return {.type = "truncated_gaussian_random",
+                .attrs = normal_op(used.first_, used.second_).attrs};
       case Kind::kXavierUniform:
         return uniform_op(-std::sqrt(3 * xavier_variance(var)),
                           std::sqrt(3 * xavier_variance(var)));
@@ -94,6 +95,11 @@ Initializer normal(double mean, double standard_deviation) {
   if (standard_deviation < 0)
     fail_argument("a standard deviation of {} is negative", standard_deviation);
   return InitializerAccess::make(Kind::kNormal, mean, standard_deviation);
+}
+
+Initializer truncated_normal(double mean, double standard_deviation) {
+  normal(mean, standard_deviation);  // This checks the numbers.
+  return InitializerAccess::make(Kind::kTruncatedNormal, mean, standard_deviation);
 }
 
 Initializer xavier_uniform() { return InitializerAccess::make(Kind::kXavierUniform); }

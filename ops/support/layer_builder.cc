@@ -126,8 +126,9 @@ std::string layer_name_of(const Variable& output) {
 Variable declare_parameter(VarDesc var, const ParamAttr& attr, const Initializer& fallback,
                            int64_t height) {
   if (!attr.name.empty()) var.name = attr.name;
-  if (var.dtype == kInt64) {
-    fail_argument("the parameter {} must be float32 or float64, not int64", quote(var.name));
+  if (!is_float(var.dtype)) {
+    fail_argument("the parameter {} must be float32 or float64, not {}", quote(var.name),
+                  dtype_name(var.dtype));
   }
   var.is_parameter = true;
   var.stop_gradient = !attr.trainable;
@@ -177,6 +178,16 @@ Variable data(const std::string& name, Shape shape, DataType dtype, const DataOp
 std::vector<Variable> custom(const std::string& type, const LayerInputs& inputs, Attributes attrs,
                              const Names& output_slots) {
   return append_layer(type, inputs, std::move(attrs), output_slots);
+}
+
+Variable create_global_var(Shape shape, double value, DataType dtype, const std::string& name) {
+  reserve_stored_name("global_var");
+  const VarDesc var{.name = name.empty() ? layer_name("global_var") : name,
+                    .dtype = dtype,
+                    .shape = std::move(shape),
+                    .stop_gradient = true};
+  return declare_state(default_main_program(), default_startup_program(), var, value,
+                       OpRole::kForward);
 }
 
 Variable create_parameter(Shape shape, DataType dtype, const ParamAttr& attr) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/host_device.h"
 #include "flotilla/runtime/tensor/shape.h"
@@ -12,11 +14,11 @@ class StridedView {
  public:
   // Element (i, j, ...) of `shape` lies at start + i strides[0] + j strides[1] + ...
   StridedView(const Shape& shape, const Shape& strides, int64_t start)
-      : rank_(static_cast<int>(shape.size())), start_(start) {
+      : rank_(std::max(static_cast<int>(shape.size()), 1)), start_(start) {
     if (rank_ > kMaxRank) {
       fail_argument("the shape {} has more than {} dimensions", shape_text(shape), kMaxRank);
     }
-    for (int i = 0; i < rank_; ++i) {
+    for (size_t i = 0; i < shape.size(); ++i) {
       dims_[i] = shape[i];
       strides_[i] = strides[i];
     }
@@ -56,7 +58,7 @@ class StridedView {
 
   int rank_;
   int64_t start_;
-  int64_t dims_[kMaxRank] = {};
+  int64_t dims_[kMaxRank] = {1};  // A single number is a row of one element.
   int64_t strides_[kMaxRank] = {};
 };
 

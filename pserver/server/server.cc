@@ -97,7 +97,17 @@ class Server {
       traffic_.note_checkpoint(uptime());
       announce_checkpoint();
     };
-    callbacks.assign = [&store](const Message& request) { store.assign(request); };
+    callbacks.assign = [this, &store](const Message& request) {
+      const std::string& folder = request.envelope.assign().folder();
+      if (folder.empty()) {
+        store.assign(request);
+      } else if (options_.load) {
+        options_.load(folder);
+      } else {
+        fail(ErrorCode::kFailedPrecondition,
+             "only a Fleet's server can load saved values while it runs");
+      }
+    };
     callbacks.clip = [&store](const proto::Clip& request) { store.clip(request); };
     return callbacks;
   }

@@ -29,6 +29,7 @@ struct ServerOptions {
   std::vector<std::string> trainer_endpoints;
   std::optional<CheckpointOptions> checkpoints;
   Partition partition;  // The values that its checkpoints save and restore.
+  std::function<void(const std::filesystem::path&)> load;  // Replaces them with saved ones.
 };
 
 // Serves `store` as the job's server of this index, until every trainer has stopped. If the job

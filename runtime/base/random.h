@@ -45,12 +45,16 @@ class Random {
 
 // The distribution that a parameter's initial values are drawn from.
 struct Distribution {
-  enum class Kind { kConstant, kUniform, kNormal };
+  enum class Kind { kConstant, kUniform, kNormal, kTruncatedNormal };
 
   // Returns `location` for a constant. Otherwise it returns location + scale * x, where x is a
-  // uniform draw from [0, 1) or a standard normal draw.
+  // uniform draw from [0, 1) or a standard normal draw, which if truncated is from -2 to 2.
   FLOTILLA_HOST_DEVICE double draw(const Random& random, uint64_t element) const {
     if (kind == Kind::kConstant) return location;
+    for (uint64_t attempt = 0; kind == Kind::kTruncatedNormal; ++attempt) {
+      const double x = random.fork(attempt).normal(element);
+      if (x >= -2 && x <= 2) return location + scale * x;
+    }
     return location +
            scale * (kind == Kind::kUniform ? random.uniform(element) : random.normal(element));
   }

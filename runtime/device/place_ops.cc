@@ -30,10 +30,10 @@ std::vector<bool> ops_on_device(const BlockDesc& block) {
     return learning_rates.contains(name);
   };
   const auto is_integer = [&](const std::string& name) {
-    return var_in(block, name).dtype == kInt64;
+    return !is_float(var_in(block, name).dtype);
   };
   const auto is_table = [&](const std::string& name) {
-    return var_in(block, name).kind == VarKind::kTable;
+    return has_row_gradients(var_in(block, name));
   };
   std::vector<bool> on_device;
   for (const OpDesc& op : block.ops) {
@@ -73,7 +73,7 @@ class CopyPlanner {
         const bool on_device = on_device_[at] && !is_among(def.host_slots, slot);
         for (std::string& name : names) {
           if (name.empty()) continue;
-          const bool is_read_on_device = on_device && var_in(block_, name).dtype != kInt64;
+          const bool is_read_on_device = on_device && is_float(var_in(block_, name).dtype);
           name = make_available(name, at, is_read_on_device);
         }
       }

@@ -29,7 +29,7 @@ std::vector<Feed> split_feed(const Feed& feed, const BlockDesc& block, int place
   Names to_split;
   int64_t examples = 0;
   for (const auto& [name, tensor] : feed) {
-    if (var_in(block, name).shape[0] != kUnknownDim || !tensor.defined()) continue;
+    if (!has_any_rows(var_in(block, name).shape) || !tensor.defined()) continue;
     if (!to_split.empty() && places > 1 && example_count(tensor) != examples) {
       fail_argument("the feed cannot be split: {} has {} examples, but {} has {}",
                     quote(to_split.front()), examples, quote(name), example_count(tensor));
@@ -55,14 +55,14 @@ Feed join_feeds(const std::vector<Feed>& pieces, const BlockDesc& block) {
     for (const Feed& piece : pieces) {
       const Tensor& part = *parts.emplace_back(&piece.at(name));
       expect_tensor(part, var.dtype, var.shape, "the feed " + quote(name));
-      if (var.shape[0] == kUnknownDim || have_same_bits(part, tensor)) continue;
+      if (has_any_rows(var.shape) || have_same_bits(part, tensor)) continue;
       fail_argument(
           "this run needs the places' feeds as one batch, but {} has a fixed number of rows; "
           "declare "
           "it with -1, or call run_unmerged",
           quote(name));
     }
-    if (var.shape[0] == kUnknownDim) tensor = join_rows(parts);
+    if (has_any_rows(var.shape)) tensor = join_rows(parts);
   }
   return whole;
 }
@@ -71,6 +71,9 @@ Tensor join_rows(const std::vector<const Tensor*>& pieces) {
   const Tensor& first = *pieces.front();
   if (pieces.size() == 1) return first;
   Shape shape = first.shape();
+  shape.at(0) = kUnknownDim;
+  for (const Tensor* piece : pieces)
+    expect_tensor(*piece, first.dtype(), shape, "each place's rows");
   shape[0] = 0;
   std::vector<int64_t> offsets;
   for (const Tensor* piece : pieces) {

@@ -45,8 +45,10 @@ BlockParts split_block(const BlockDesc& whole) {
     const Names variables = all_variables(op);
     const bool only_refreshes = std::ranges::all_of(variables, is_stored);
     const bool would_overtake = std::ranges::any_of(all_outputs(op), is_used_so_far);
+    const bool stores_from_batch =
+        !only_refreshes && std::ranges::any_of(all_outputs(op), is_stored);
     const bool needs_merged_results =
-        op.role == OpRole::kOptimize || op.role == OpRole::kLearningRate ||
+        stores_from_batch || op.role == OpRole::kOptimize || op.role == OpRole::kLearningRate ||
         op_registry().find(op.type).has_side_effect ||
         std::ranges::any_of(all_inputs(op), is_ready_only_after_merge);
     if (needs_merged_results) {
@@ -57,13 +59,11 @@ BlockParts split_block(const BlockDesc& whole) {
       parts.update.ops.push_back(op);
     } else if (std::ranges::none_of(all_outputs(op), is_stored)) {
       parts.replica.ops.push_back(op);
-    } else if (only_refreshes && would_overtake) {
+    } else if (would_overtake) {
       parts.obstacle = signature(op) + " changes what an earlier op uses";
-    } else if (only_refreshes) {
+    } else {
       parts.refresh.ops.push_back(op);
       continue;
-    } else {
-      parts.obstacle = signature(op) + " stores what it computes from the batch";
     }
     used_so_far.insert(variables.begin(), variables.end());
   }
@@ -186,7 +186,7 @@ void ParallelPlan::merge(const MergedVariable& variable, size_t places, Value& m
     merged.tensor = join_rows(pieces);
     return;
   }
-  if (variable.dependence == BatchDependence::kOther || variable.var.dtype == kInt64) {
+  if (variable.dependence == BatchDependence::kOther || !is_float(variable.var.dtype)) {
     merged.tensor = *pieces.front();
     const auto is_same = [&](const Tensor* piece) { return have_same_bits(*piece, merged.tensor); };
     if (variable.dependence == BatchDependence::kOther || std::ranges::all_of(pieces, is_same))

@@ -13,7 +13,13 @@ namespace flotilla {
 void check_var_desc(const VarDesc& var) {
   if (var.name.empty()) fail_argument("a variable needs a name");
   element_count(var.shape);
-  if (var.shape.empty() || element_count(var.shape, 1) < 1) {
+  // Stored values are saved and sliced by rows, and a sequence is a run of rows.
+  const bool is_kept_by_rows = var.persistable || var.kind != VarKind::kTensor;
+  const int64_t row_size = element_count(var.shape, 1);
+  const bool has_empty_rows =
+      var.shape.size() > 1 && std::count(var.shape.begin() + 1, var.shape.end(), 0) != 0;
+  if (has_empty_rows || (is_kept_by_rows && row_size == kUnknownDim) ||
+      (var.shape.empty() && (is_kept_by_rows || var.lod_level != 0))) {
     fail_argument(
         "variable {} has the shape {}; it needs one or more dimensions, and all but the first "
         "must be positive",
@@ -23,7 +29,7 @@ void check_var_desc(const VarDesc& var) {
     fail_argument("variable {} has lod_level {}; it must be 0 or 1", quote(var.name),
                   var.lod_level);
   }
-  if (var.kind != VarKind::kTensor && (var.shape.size() != 2 || var.dtype == kInt64)) {
+  if (var.kind != VarKind::kTensor && (var.shape.size() != 2 || !is_float(var.dtype))) {
     fail_argument("variable {} is {}; sparse variables are float32 or float64 [-1, width]",
                   quote(var.name), describe(var));
   }
@@ -124,7 +130,7 @@ std::optional<std::string> batch_variable(const BlockDesc& block, const std::str
   for (std::deque<std::string> queue = {name}; !queue.empty(); queue.pop_front()) {
     const VarDesc& var = var_in(block, queue.front());
     if (var.persistable || !seen.insert(var.name).second) continue;
-    if (var.shape[0] == kUnknownDim) return var.name;
+    if (has_any_rows(var.shape)) return var.name;
     if (const OpDesc* writer = writer_of(block, var.name)) {
       std::ranges::copy(all_inputs(*writer), std::back_inserter(queue));
     }

@@ -56,6 +56,14 @@ using NameSet = std::set<std::string, std::less<>>;
 // Returns a variable's declaration. Throws if the block has no variable of this name.
 const VarDesc& var_in(const BlockDesc& block, std::string_view name);
 
+// A dense parameter with this attribute is a matrix that is only looked up in, as a table is.
+inline constexpr const char* kRowGradients = "row_gradients";
+
+// Says whether the variable's gradient holds only the rows that a step has looked up.
+inline bool has_row_gradients(const VarDesc& var) {
+  return var.kind == VarKind::kTable || var.attrs.contains(kRowGradients);
+}
+
 // Throws unless the declaration is valid in itself.
 void check_var_desc(const VarDesc& var);
 

@@ -28,7 +28,7 @@ class BackwardBuilder {
   // Finds the variables that vary with a trainable one, and the ops that take them to the loss.
   void find_path_to(const std::string& loss) {
     const auto can_vary = [](const VarDesc& var) {
-      return !var.stop_gradient && var.dtype != kInt64;
+      return !var.stop_gradient && is_float(var.dtype);
     };
     for (const auto& [name, var] : block_.vars) {
       const bool is_input = !var.persistable && !written_.contains(name);
@@ -91,9 +91,10 @@ class BackwardBuilder {
     Names& terms = terms_[name];
     const bool is_only_term = term_counts_[name] <= 1;
     std::string term = is_only_term ? gradient_name(name) : gradient_term_name(name, terms.size());
-    const VarDesc& var = var_in(block_, name);
+    VarDesc var = var_in(block_, name);
+    if (has_row_gradients(var)) var.shape[0] = kUnknownDim;
     declare_var(block_, {.name = term,
-                         .kind = var.kind == VarKind::kTable ? VarKind::kSparseRows : var.kind,
+                         .kind = has_row_gradients(var) ? VarKind::kSparseRows : var.kind,
                          .dtype = var.dtype,
                          .shape = var.shape,
                          .lod_level = var.lod_level});
@@ -146,7 +147,7 @@ GradientMaker gradient_op(const Names& reads, const Names& differentiates,
 std::vector<ParameterGradient> backward(const Variable& loss) {
   const VarDesc desc = loss.desc();
   expect_var(
-      desc.kind == VarKind::kTensor && desc.dtype != kInt64 && element_count(desc.shape) == 1, desc,
+      desc.kind == VarKind::kTensor && is_float(desc.dtype) && element_count(desc.shape) == 1, desc,
       "a single float32 or float64 number to be a loss, such as layers::mean gives");
   const Block block = loss.block();
   BlockDesc extended = ProgramAccess::read(loss.program()).blocks[block.index()];

@@ -47,7 +47,7 @@ Tensor* KernelContext::optional_output(std::string_view slot) const {
 
 DataType KernelContext::float_type() const {
   for (const std::string& name : all_variables(op)) {
-    if (const DataType dtype = var_in(block, name).dtype; dtype != kInt64) return dtype;
+    if (const DataType dtype = var_in(block, name).dtype; is_float(dtype)) return dtype;
   }
   fail_argument("it needs float32 or float64 variables");
 }

@@ -32,7 +32,7 @@ struct OpDef {
 
   // Whether the op runs on the host even then.
   bool on_host = false;
-  // The slots that a device's kernel uses on the host, besides its int64 inputs.
+  // The slots that a device's kernel uses on the host, besides its inputs that are not floats.
   Names host_slots = {};
   // The inputs of which only the shape is read, so that they need no copy.
   Names shape_slots = {};

@@ -26,7 +26,7 @@ const VarDesc& ShapeContext::input(std::string_view slot) const {
 
 const VarDesc& ShapeContext::float_input(std::string_view slot) const {
   const VarDesc& var = input(slot);
-  expect_var(var.kind == VarKind::kTensor && var.dtype != kInt64, var,
+  expect_var(var.kind == VarKind::kTensor && is_float(var.dtype), var,
              "a float32 or float64 tensor");
   return var;
 }

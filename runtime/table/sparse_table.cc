@@ -30,7 +30,7 @@ SparseTable::SparseTable(DataType dtype, int64_t width, Distribution initial, Ra
       limits_(limits),
       pending_(kShardCount),
       may_have_pending_(limits.min_count > 1) {
-  if (dtype == kInt64 || width < 1 || width > kWidest) {
+  if (!is_float(dtype) || width < 1 || width > kWidest) {
     fail_argument("a table holds 1 to {} float32 or float64 numbers a row, not {} of {}", kWidest,
                   width, dtype_name(dtype));
   }

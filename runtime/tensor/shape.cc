@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "flotilla/runtime/base/fail.h"
 
@@ -47,15 +48,15 @@ size_t resolve_axis(int64_t axis, const Shape& shape) {
 std::string shape_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
 std::string_view dtype_name(DataType dtype) {
-  if (dtype == kFloat32) return "float32";
-  return dtype == kFloat64 ? "float64" : "int64";
+  constexpr std::array kNames = {"float32", "float64", "int64", "int32", "bool"};
+  return kNames.at(static_cast<size_t>(dtype));
 }
 
 DataType parse_dtype(std::string_view name) {
-  for (const DataType dtype : {kFloat32, kFloat64, kInt64}) {
+  for (const DataType dtype : {kFloat32, kFloat64, kInt64, kInt32, kBool}) {
     if (name == dtype_name(dtype)) return dtype;
   }
-  fail_argument("the type {} is not float32, float64 or int64", quote(name));
+  fail_argument("the type {} is not float32, float64, int64, int32 or bool", quote(name));
 }
 
 }  // namespace flotilla

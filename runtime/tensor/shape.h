@@ -26,6 +26,9 @@ inline bool dims_agree(int64_t a, int64_t b) {
 }
 bool shapes_agree(const Shape& a, const Shape& b);
 
+// Says whether the first dimension is unknown, as that of a batch is.
+inline bool has_any_rows(const Shape& shape) { return !shape.empty() && shape[0] == kUnknownDim; }
+
 // Returns the index of `axis`, where a negative axis counts from the back. Throws if the shape has
 // no such axis.
 size_t resolve_axis(int64_t axis, const Shape& shape);
@@ -45,7 +48,6 @@ inline AxisView view_around(const Shape& shape, size_t first, size_t last) {
 // Returns text such as "[-1, 16]".
 std::string shape_text(const Shape& shape);
 
-inline size_t element_size(DataType dtype) { return dtype == kFloat32 ? 4 : 8; }
 std::string_view dtype_name(DataType dtype);
 DataType parse_dtype(std::string_view name);
 
@@ -55,10 +57,25 @@ decltype(auto) with_float_type(DataType dtype, Body&& body) {
   return dtype == kFloat32 ? body(float{}) : body(double{});
 }
 
-// Calls `body` with a zero of the C++ type that `dtype` stands for, which may be int64.
+// Calls `body` with a zero of the C++ type that `dtype` stands for.
 template <typename Body>
 decltype(auto) with_any_type(DataType dtype, Body&& body) {
-  return dtype == kInt64 ? body(int64_t{}) : with_float_type(dtype, body);
+  switch (dtype) {
+    case kInt64:
+      return body(int64_t{});
+    case kInt32:
+      return body(int32_t{});
+    case kBool:
+      return body(bool{});
+    case kFloat32:
+    case kFloat64:
+      break;
+  }
+  return with_float_type(dtype, body);
+}
+
+inline size_t element_size(DataType dtype) {
+  return with_any_type(dtype, [](auto zero) { return sizeof zero; });
 }
 
 }  // namespace flotilla

@@ -61,8 +61,8 @@ struct TensorAccess {
 
   static void reset(Tensor& tensor, DataType dtype, const Shape& shape) {
     const int64_t size = element_count(shape);
-    if (shape.empty() || size == kUnknownDim) {
-      fail_argument("a tensor needs one or more dimensions, all known, but its shape is {}",
+    if (size == kUnknownDim) {
+      fail_argument("every dimension of a tensor must be known, but its shape is {}",
                     shape_text(shape));
     }
     reserve(tensor, size * element_size(dtype), current_device);
@@ -79,7 +79,7 @@ struct TensorAccess {
     view.capacity_ -= skipped;
     view.shape_ = shape;
     view.size_ = element_count(shape);
-    if (row_count(view) != row_count(tensor)) view.offsets_.reset();
+    if (shape.empty() || row_count(view) != row_count(tensor)) view.offsets_.reset();
     return view;
   }
 
@@ -113,8 +113,7 @@ double Tensor::item() const {
   if (!defined() || size_ != 1) {
     fail_argument("item() needs a tensor of one element, but it is {}", describe(*this));
   }
-  if (dtype_ == kInt64) return static_cast<double>(values<int64_t>()[0]);
-  return dtype_ == kFloat32 ? values<float>()[0] : values<double>()[0];
+  return with_any_type(dtype_, [&]<typename T>(T) { return static_cast<double>(values<T>()[0]); });
 }
 
 void Tensor::set_offsets(std::vector<int64_t> offsets) {
@@ -122,7 +121,7 @@ void Tensor::set_offsets(std::vector<int64_t> offsets) {
     offsets_.reset();
     return;
   }
-  if (!defined()) fail_argument("a tensor with no value cannot have offsets");
+  if (shape_.empty()) fail_argument("a tensor {} cannot have offsets", describe(*this));
   if (offsets.front() != 0 || offsets.back() != row_count(*this)) {
     fail_argument("offsets must run from 0 to the number of rows, {}, but they run from {} to {}",
                   row_count(*this), offsets.front(), offsets.back());
@@ -207,6 +206,7 @@ Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count) {
     fail_argument("rows {} to {} are outside {}", first, first + count, describe(tensor));
   }
   Shape shape = tensor.shape();
+  shape.resize(std::max<size_t>(shape.size(), 1));
   shape[0] = count;
   return TensorAccess::view(tensor, first * element_count(shape, 1), shape);
 }
@@ -232,7 +232,7 @@ void expect_tensor(const Tensor& tensor, DataType dtype, const Shape& shape,
 }
 
 std::optional<double> first_non_finite(const Tensor& tensor) {
-  if (tensor.dtype() == kInt64) return std::nullopt;
+  if (!is_float(tensor.dtype())) return std::nullopt;
   return with_float_type(tensor.dtype(), [&]<typename T>(T) -> std::optional<double> {
     const auto is_non_finite = [](T x) { return !(std::abs(x) <= std::numeric_limits<T>::max()); };
     const std::span<const T> values = tensor.values<T>();

@@ -91,7 +91,8 @@ Tensor unpinned_copy(const Tensor& tensor);
 // Says whether both tensors are the same elements of the same memory, with the same offsets.
 bool is_same_view(const Tensor& a, const Tensor& b);
 
-inline int64_t row_count(const Tensor& tensor) { return tensor.shape().at(0); }
+// A single number counts as one row.
+inline int64_t row_count(const Tensor& tensor) { return element_count(tensor.shape(), 0, 1); }
 
 // These return views that share the tensor's memory. A view keeps the offsets only if it has the
 // same number of rows.

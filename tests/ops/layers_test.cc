@@ -12,7 +12,7 @@ TEST_F(Layers, RefuseBadShapesAndTypesWhenTheyAreAdded) {
   const Variable x = layers::data("x", {-1, 3});
   const Variable y = layers::data("y", {-1, 4});
   const Variable wide = layers::data("wide", {-1, 3}, kFloat64);
-  EXPECT_FAILS(kInvalidArgument, "[-1, 4] does not fit X of [-1, 3]",
+  EXPECT_FAILS(kInvalidArgument, "[-1, 3] and [-1, 4] do not fit each other",
                layers::elementwise_add(x, y));
   EXPECT_FAILS(kInvalidArgument, "float64", layers::elementwise_add(x, wide));
   EXPECT_FAILS(kInvalidArgument, "int64 ids", layers::sparse_embedding(x, 4));

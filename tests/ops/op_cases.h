@@ -53,12 +53,14 @@ struct UpdateCase {
 void add_arithmetic_cases(std::vector<LayerCase>& cases);
 void add_loss_cases(std::vector<LayerCase>& cases);
 void add_movement_cases(std::vector<LayerCase>& cases);
+void add_selection_cases(std::vector<LayerCase>& cases);
+void add_window_cases(std::vector<LayerCase>& cases);
 void add_source_cases(std::vector<LayerCase>& cases);
 
 inline std::vector<LayerCase> layer_cases() {
   std::vector<LayerCase> cases;
-  for (const auto add :
-       {add_arithmetic_cases, add_loss_cases, add_movement_cases, add_source_cases})
+  for (const auto add : {add_arithmetic_cases, add_loss_cases, add_movement_cases,
+                         add_selection_cases, add_source_cases, add_window_cases})
     add(cases);
   return cases;
 }

@@ -70,9 +70,9 @@ class ExportFiles {
 void write_npy_header(DataType dtype, const Shape& shape, const PendingFile& file) {
   constexpr size_t kAlignment = 64;
   const std::string_view magic("\x93NUMPY\x01\x00", 8);
-  std::string header =
-      fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}",
-                  dtype == kInt64 ? 'i' : 'f', element_size(dtype), fmt::join(shape, ", "));
+  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}",
+                                   is_float(dtype) ? 'f' : (dtype == kBool ? 'b' : 'i'),
+                                   element_size(dtype), fmt::join(shape, ", "));
   const size_t unpadded_size = magic.size() + sizeof(uint16_t) + header.size();
   header.append(kAlignment - 1 - unpadded_size % kAlignment, ' ').push_back('\n');
   const auto length = static_cast<uint16_t>(header.size());
@@ -150,7 +150,9 @@ std::vector<std::string> export_for_paddle(const InferenceModel& model,
   const PendingFile& parameter_file = files.add(".pdiparams");
   for (const auto& [name, var] : program.parameters)
     paddle::write_paddle_parameter(var, scaled.scope, ids, parameter_file);
-  paddle::write_npy_ids(ids, files.add(".ids.npy"));
+  const auto is_table = [](const auto& entry) { return entry.second.kind == VarKind::kTable; };
+  if (std::ranges::any_of(program.parameters, is_table))
+    paddle::write_npy_ids(ids, files.add(".ids.npy"));
   paddle::write_schema(model, files);
   return files.commit();
 }

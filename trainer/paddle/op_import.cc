@@ -20,6 +20,19 @@ const Variable& ForeignOp::input(const std::string& slot) const {
   return inputs.at(slot).front();
 }
 
+Sizes ForeignOp::sizes(const std::string& slot, const Shape& shape) const {
+  if (!inputs.contains(slot)) return {shape.begin(), shape.end()};
+  Sizes all;
+  for (const Variable& size : inputs.at(slot)) {
+    const OpDesc* source = writer_of(global_block_of(size.program()), size.name());
+    const bool is_known =
+        source != nullptr && source->type == "fill_constant" && !is_float(size.dtype());
+    all.push_back(is_known ? Size(static_cast<int64_t>(attr<double>(*source, "value")))
+                           : Size(size));
+  }
+  return all;
+}
+
 const ImportRule* import_rule(std::string_view type) {
   static const ImportRules rules = all_import_rules();
   const auto found = rules.find(type);
@@ -47,6 +60,13 @@ bool is_immaterial(std::string_view attribute, const std::optional<Attribute>& v
                                         {"fuse_with_relu", false},
                                         {"use_quantizer", false},
                                         {"with_quant_attr", false},
+                                        {"approximate", false},
+                                        {"adaptive", false},
+                                        {"ceil_mode", false},
+                                        {"exclusive", true},
+                                        {"global_pooling", false},
+                                        {"largest", true},
+                                        {"sorted", true},
                                         {"head_number", int64_t{1}},
                                         {"in_dtype", int64_t{-1}},
                                         {"out_dtype", int64_t{-1}},
@@ -55,6 +75,7 @@ bool is_immaterial(std::string_view attribute, const std::optional<Attribute>& v
                                         {"x_data_format", std::string()},
                                         {"y_data_format", std::string()}};
   if (attribute.starts_with("fused_")) return value == Attribute(Shape());
+  if (attribute == "data_format" && value == Attribute(std::string("NCHW"))) return true;
   if (always_ignored.contains(attribute)) return true;
   const auto off_value = off_values.find(attribute);
   return off_value != off_values.end() && value == off_value->second;

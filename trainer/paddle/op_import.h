@@ -14,6 +14,10 @@ struct ForeignOp {
   // Returns the variable in an input slot. Throws unless the slot has exactly one.
   const Variable& input(const std::string& slot = "X") const;
 
+  // Returns the sizes in a slot that has a variable for each dimension. Without that slot, they are
+  // those of `shape`.
+  Sizes sizes(const std::string& slot, const Shape& shape) const;
+
   OpDesc desc;         // Paddle's op, with only the attributes that its rule names.
   LayerInputs inputs;  // For each input slot, the variables of the converted program.
 };
@@ -31,6 +35,11 @@ struct ImportRule {
   std::function<ImportedOutputs(const ForeignOp&)> convert = {};
   std::string output = "Out";
 };
+
+// Returns the attribute in which Paddle's assign_value op has values of this type.
+inline std::string values_attribute(DataType dtype) {
+  return std::string(dtype == kFloat32 ? "fp32" : dtype_name(dtype)) + "_values";
+}
 
 // Returns the rule for a type of op, or null if the op is not supported.
 const ImportRule* import_rule(std::string_view type);

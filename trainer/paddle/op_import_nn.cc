@@ -5,11 +5,21 @@
 namespace flotilla::paddle {
 namespace {
 
-// Computes relu(x) - alpha * relu(-x).
 ImportedOutputs import_leaky_relu(const ForeignOp& op) {
-  const Variable negative_part = layers::relu(layers::scale(op.input(), -1));
-  const Variable leak = layers::scale(negative_part, attr(op.desc, "alpha", 0.02));
-  return {layers::elementwise_sub(layers::relu(op.input()), leak)};
+  return {layers::leaky_relu(op.input(), attr(op.desc, "alpha", 0.02))};
+}
+
+ImportedOutputs import_prelu(const ForeignOp& op) {
+  return {layers::prelu(op.input(), op.input("Alpha"))};
+}
+
+ImportedOutputs import_softplus(const ForeignOp& op) {
+  if (attr(op.desc, "beta", 1.0) != 1) fail_argument("its beta is not 1");
+  return {layers::softplus(op.input())};
+}
+
+ImportedOutputs import_convolution(const ForeignOp& op) {
+  return append_layer("conv2d", op.inputs, op.desc.attrs, {"Output"});
 }
 
 // In prediction, dropout only scales its input, and not even that if training has scaled it up.
@@ -48,6 +58,13 @@ ImportedOutputs import_batch_norm(const ForeignOp& op) {
   return {layers::elementwise_add(scaled, bias, channel_axis)};
 }
 
+ImportedOutputs import_top_k(const ForeignOp& op) {
+  const Shape shape = op.input().shape();
+  if (resolve_axis(attr<int64_t>(op.desc, "axis", -1), shape) + 1 != shape.size())
+    fail_argument("its axis is not the last");
+  return {layers::topk(op.input(), attr<int64_t>(op.desc, "k")).values};
+}
+
 ImportedOutputs import_lookup(const ForeignOp& op) {
   Variable ids = op.input("Ids");
   if (op.desc.type == "lookup_table_v2") {
@@ -73,6 +90,15 @@ void add_nn_import_rules(ImportRules& rules) {
                                         "trainable_statistics", "use_global_stats"},
                          .convert = import_batch_norm,
                          .output = "Y"};
+  rules["conv2d"] = {
+      .inputs = {"Input", "Filter"},
+      .attributes = {"strides", "paddings", "padding_algorithm", "dilations", "groups"},
+      .convert = import_convolution,
+      .output = "Output"};
+  rules["pool2d"] = {x, {"pooling_type", "ksize", "strides", "paddings", "padding_algorithm"}};
+  rules["prelu"] = {{"X", "Alpha"}, {"mode"}, import_prelu};
+  rules["softplus"] = {x, {"beta", "threshold"}, import_softplus};
+  rules["top_k_v2"] = {x, {"k", "axis"}, import_top_k};
   rules["dropout"] = {x, {"dropout_prob", "dropout_implementation", "is_test"}, import_dropout};
   rules["layer_norm"] = {.inputs = {"X", "Scale", "Bias"},
                          .attributes = {"begin_norm_axis", "epsilon"},
@@ -81,7 +107,7 @@ void add_nn_import_rules(ImportRules& rules) {
   rules["leaky_relu"] = {x, {"alpha"}, import_leaky_relu};
   rules["sequence_pool"] = {x, {"pooltype", "pad_value"}};
   rules["softmax"] = {x, {"axis"}};
-  for (const char* type : {"relu", "sigmoid", "tanh"}) rules[type] = {x, {}};
+  for (const char* type : {"gelu", "relu", "sigmoid", "tanh"}) rules[type] = {x, {}};
   for (const char* type : {"lookup_table", "lookup_table_v2"})
     rules[type] = {{"W", "Ids"}, {"padding_idx"}, import_lookup};
 }

@@ -1,5 +1,5 @@
-// Import rules for the ops that only rearrange elements. Flotilla has no tensors of rank 0, so a
-// result that has no dimensions in Paddle gets the shape [1].
+// Import rules for the ops that only rearrange elements. A result that has no dimensions in Paddle
+// gets the shape [1], as those of Flotilla's own reductions have.
 #include <algorithm>
 #include <set>
 
@@ -11,7 +11,8 @@ namespace {
 
 ImportedOutputs import_reshape(const ForeignOp& op) {
   const auto shape = attr<Shape>(op.desc, "shape");
-  return {layers::reshape(op.input(), shape.empty() ? Shape{1} : shape)};
+  return {
+      layers::reshape_to(op.input(), op.sizes("ShapeTensor", shape.empty() ? Shape{1} : shape))};
 }
 
 // Returns `shape` with the axes in [first, end) merged into one.
@@ -23,11 +24,13 @@ Shape with_axes_merged(const Shape& shape, size_t first, size_t end) {
   return result;
 }
 
+int axis_attribute(const ForeignOp& op, const char* name, int64_t fallback) {
+  return static_cast<int>(std::clamp<int64_t>(attr(op.desc, name, fallback), INT32_MIN, INT32_MAX));
+}
+
 ImportedOutputs import_flatten_range(const ForeignOp& op) {
-  const Shape shape = op.input().shape();
-  const size_t end = resolve_axis(attr<int64_t>(op.desc, "stop_axis", 1), shape) + 1;
-  const size_t first = resolve_axis(attr<int64_t>(op.desc, "start_axis", 1), shape);
-  return {layers::reshape(op.input(), with_axes_merged(shape, first, end))};
+  return {layers::flatten(op.input(), axis_attribute(op, "start_axis", 1),
+                          axis_attribute(op, "stop_axis", 1))};
 }
 
 // The result is a matrix. The axes before `axis` become its rows, and the others its columns.
@@ -38,40 +41,34 @@ ImportedOutputs import_flatten(const ForeignOp& op) {
   return {layers::reshape(op.input(), matrix)};
 }
 
-// Removes those of the listed axes whose size is 1. An empty list means every axis.
 ImportedOutputs import_squeeze(const ForeignOp& op) {
-  const Shape shape = op.input().shape();
-  std::set<size_t> axes;
-  for (const int64_t axis : attr<Shape>(op.desc, "axes", {}))
-    axes.insert(resolve_axis(axis, shape));
-  Shape kept;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const bool is_listed = axes.empty() || axes.contains(axis);
-    if (shape[axis] != 1 || !is_listed) kept.push_back(shape[axis]);
-  }
-  return {layers::reshape(op.input(), kept.empty() ? Shape{1} : kept)};
-}
-
-// Inserts a dimension of 1 at each axis in turn. An axis is a position in the enlarged shape.
-Variable unsqueezed(const Variable& x, const Shape& axes) {
-  Shape shape = x.shape();
-  for (const int64_t axis : axes) {
-    const size_t position = resolve_axis(axis, Shape(shape.size() + 1, 1));
-    shape.insert(shape.begin() + position, 1);
-  }
-  return layers::reshape(x, shape);
+  const Variable out = layers::squeeze(op.input(), attr<Shape>(op.desc, "axes", {}));
+  return {out.shape().empty() ? layers::reshape(out, {1}) : out};
 }
 
 ImportedOutputs import_unsqueeze(const ForeignOp& op) {
-  return {unsqueezed(op.input(), attr<Shape>(op.desc, "axes"))};
+  return {layers::unsqueeze(op.input(), attr<Shape>(op.desc, "axes"))};
 }
 
 ImportedOutputs import_stack(const ForeignOp& op) {
-  const int64_t axis = attr<int64_t>(op.desc, "axis", 0);
   if (!op.inputs.contains("X")) fail_argument("it has nothing to stack");
-  std::vector<Variable> parts = op.inputs.at("X");
-  for (Variable& part : parts) part = unsqueezed(part, {axis});
-  return {append_layer("concat", {{"X", parts}}, {{"axis", axis}})};
+  return {layers::stack(op.inputs.at("X"), axis_attribute(op, "axis", 0))};
+}
+
+ImportedOutputs import_expand(const ForeignOp& op) {
+  return {
+      layers::expand(op.input(), op.sizes("expand_shapes_tensor", attr<Shape>(op.desc, "shape")))};
+}
+
+ImportedOutputs import_tile(const ForeignOp& op) {
+  return {layers::tile(op.input(),
+                       op.sizes("repeat_times_tensor", attr<Shape>(op.desc, "repeat_times")))};
+}
+
+// Paddle takes a column of positions as a list.
+ImportedOutputs import_gather(const ForeignOp& op) {
+  return {layers::gather(op.input(), layers::flatten(op.input("Index")),
+                         axis_attribute(op, "axis", 0))};
 }
 
 // Paddle gives either a number of equal sections or a list of sizes, in which -1 means the rest.
@@ -99,7 +96,11 @@ void add_shape_import_rules(ImportRules& rules) {
   rules["concat"] = {x, {"axis"}};
   rules["flatten2"] = {x, {"axis"}, import_flatten};
   rules["flatten_contiguous_range"] = {x, {"start_axis", "stop_axis"}, import_flatten_range};
-  rules["reshape2"] = {x, {"shape"}, import_reshape};
+  rules["expand_v2"] = {{"X", "expand_shapes_tensor"}, {"shape"}, import_expand};
+  rules["gather"] = {{"X", "Index"}, {"axis", "overwrite"}, import_gather};
+  rules["shape"] = {{"Input"}, {}};
+  rules["tile"] = {{"X", "repeat_times_tensor"}, {"repeat_times"}, import_tile};
+  rules["reshape2"] = {{"X", "ShapeTensor"}, {"shape"}, import_reshape};
   rules["slice"] = {{"Input"}, {"axes", "starts", "ends", "decrease_axis"}};
   rules["split"] = {x, {"axis", "num", "sections"}, import_split};
   rules["squeeze2"] = {x, {"axes"}, import_squeeze};

@@ -27,8 +27,8 @@ struct ElementNumber {
   int number;
 };
 
-constexpr std::array<ElementNumber, 3> kElementNumbers = {
-    {{kInt64, 3}, {kFloat32, 5}, {kFloat64, 6}}};
+constexpr std::array<ElementNumber, 5> kElementNumbers = {
+    {{kBool, 0}, {kInt32, 2}, {kInt64, 3}, {kFloat32, 5}, {kFloat64, 6}}};
 
 // Clamping loses nothing, because the only attribute that can exceed 32 bits is the end of a slice.
 int32_t clamped_to_int32(int64_t value) {
@@ -50,10 +50,9 @@ DataType element_type(int64_t number) {
   for (const ElementNumber& entry : kElementNumbers) {
     if (entry.number == number) return entry.dtype;
   }
-  const std::map<int64_t, std::string> unsupported = {{0, "bool"},     {1, "int16"},  {2, "int32"},
-                                                      {4, "float16"},  {20, "uint8"}, {21, "int8"},
-                                                      {22, "bfloat16"}};
-  fail(ErrorCode::kBadData, "the element type {} is not float32, float64 or int64",
+  const std::map<int64_t, std::string> unsupported = {
+      {1, "int16"}, {4, "float16"}, {20, "uint8"}, {21, "int8"}, {22, "bfloat16"}};
+  fail(ErrorCode::kBadData, "the element type {} is not float32, float64, int64, int32 or bool",
        unsupported.contains(number) ? unsupported.at(number) : std::to_string(number));
 }
 
@@ -115,6 +114,9 @@ void add_attribute(const std::string& name, const Attribute& value, IntegerWidth
     added.set_kind(is_64_bits ? kLongs : kInts);
     for (const int64_t entry : *list)
       is_64_bits ? added.add_int64_values(entry) : added.add_int32_values(clamped_to_int32(entry));
+  } else if (const auto* numbers = std::get_if<std::vector<double>>(&value)) {
+    added.set_kind(kFloats);
+    for (const double entry : *numbers) added.add_float_values(static_cast<float>(entry));
   } else {
     fail_argument("the attribute {} has no form in Paddle", quote(name));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/ops/support/shape_attribute.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/registry/op_registry.h"
 #include "flotilla/trainer/paddle/op_import.h"
@@ -25,6 +26,7 @@ Names side_output_slots(const std::string& type) {
   if (type == "reshape2" || type == "transpose2") return {"XShape"};
   if (type == "layer_norm") return {"Mean", "Variance"};
   if (type == "sequence_pool") return {"MaxIndex"};
+  if (type == "batch_norm") return {"SavedMean", "SavedVariance"};
   return {};
 }
 
@@ -53,7 +55,8 @@ void convert_attributes(const ImportRule& rule, OpDesc& op) {
 
 // Returns the width that Paddle requires of an attribute that holds integers.
 IntegerWidth attribute_width(const std::string& op_type, const std::string& attribute) {
-  const bool op_uses_64_bits = op_type == "fill_constant" || op_type == "lookup_table";
+  const bool op_uses_64_bits = op_type == "fill_constant" || op_type.starts_with("lookup_table") ||
+                               attribute == "int64_values";
   return op_uses_64_bits && attribute != "dtype" ? IntegerWidth::k64Bits : IntegerWidth::k32Bits;
 }
 
@@ -73,7 +76,9 @@ void insert_names(const Names& names, NameSet& set) { set.insert(names.begin(), 
 NameSet lookup_id_sources(const BlockDesc& block) {
   NameSet sources;
   for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
-    if (op->type == "lookup_table") sources.insert(name_in(op->inputs, "Ids"));
+    if (op->type == "lookup_table" &&
+        var_in(block, name_in(op->inputs, "W")).kind == VarKind::kTable)
+      sources.insert(name_in(op->inputs, "Ids"));
     if (!only_rearranges_elements(*op)) continue;
     for (const std::string& output : all_outputs(*op)) {
       if (sources.contains(output)) insert_names(all_inputs(*op), sources);
@@ -111,17 +116,73 @@ class ProgramExporter {
  private:
   void convert(OpDesc op) {
     if (op.type == "increment") return;  // This op counts steps, which matter only in training.
+    const bool is_custom = op_registry().find(op.type).is_custom;
     if (op.type == "dropout") op = dropout_as_scale(op);
+    if (op.type == "gather" && var_in(source_, name_in(op.inputs, "X")).shape.size() == 2 &&
+        is_float(var_in(source_, name_in(op.inputs, "X")).dtype))
+      op = {"lookup_table_v2",
+            {{"W", op.inputs["X"]}, {"Ids", op.inputs["Index"]}},
+            op.outputs,
+            op.attrs};
+    if (op.type == "assign_value")
+      op.attrs[values_attribute(parse_dtype(attr<std::string>(op, "dtype")))] = op.attrs["values"];
+    if (op.inputs.contains(kSizesSlot)) convert_sizes(op);
+    report_other_shapes(op);
     // The import rules list Paddle's ops and their attributes, so they serve for export too.
     const ImportRule* rule = import_rule(op.type);
-    if (rule == nullptr || op_registry().find(op.type).is_custom) {
+    if (rule == nullptr || is_custom) {
       problems_.insert("the op " + quote(op.type));
       return;
     }
     convert_attributes(*rule, op);
-    if (op.type == "lookup_table") convert_lookup(op);
+    if (op.type == "lookup_table" &&
+        var_in(source_, name_in(op.inputs, "W")).kind == VarKind::kTable)
+      convert_lookup(op);
     add_side_outputs(op);
     add_op(op);
+  }
+
+  // If a variable gives one of an op's sizes, Paddle wants a variable for each.
+  void convert_sizes(OpDesc& op) {
+    const Names given = std::move(op.inputs.extract(kSizesSlot).mapped());
+    const char* slot = op.type == "fill_constant"
+                           ? "ShapeTensorList"
+                           : (op.type == "reshape2" ? "ShapeTensor" : "expand_shapes_tensor");
+    auto shape = attr<Shape>(op, "shape");
+    auto next = given.begin();
+    for (int64_t& size : shape) {
+      if (size == kGivenByVariable) {
+        op.inputs[slot].push_back(*next++);
+        size = kUnknownDim;
+        continue;
+      }
+      const std::string name =
+          fmt::format("{}.size_{}", all_outputs(op).front(), op.inputs[slot].size());
+      declare_once(name, {.name = name, .dtype = kInt32, .shape = {1}});
+      add_op({"fill_constant",
+              {},
+              {{"Out", {name}}},
+              {{"shape", Shape{1}},
+               {"dtype", int64_t{element_number(kInt32)}},
+               {"value", static_cast<double>(size)}}});
+      op.inputs[slot].push_back(name);
+    }
+    op.attrs["shape"] = shape;
+  }
+
+  // These ops of Paddle's take fewer shapes and types than Flotilla's.
+  void report_other_shapes(const OpDesc& op) {
+    const auto shape = [&](const char* slot) {
+      return var_in(source_, name_in(op.inputs, slot)).shape;
+    };
+    if (op.type == "where" &&
+        !(shapes_agree(shape("X"), shape("Y")) && shapes_agree(shape("X"), shape("Condition"))))
+      problems_.insert("a 'where' that broadcasts");
+    if (op.type == "gather" && (shape("Index").size() != 1 || op.attrs.contains("padding_idx")))
+      problems_.insert("a 'gather' with padding, or with an index that is not a list");
+    if (op.type == "assign_value" &&
+        (op.attrs.contains("float64_values") || op.attrs.contains("bool_values")))
+      problems_.insert("a constant of float64 or bool");
   }
 
   // Makes a look-up read the dense embedding that stands for its table, and declares that.

@@ -43,6 +43,7 @@ class InProcessService final : public ParameterService {
 
   // Every value is in the trainer's own scopes.
   void expect_loaded(const std::filesystem::path& /*folder*/) const override {}
+  void load(const std::filesystem::path& /*folder*/) override {}
 
   // With one trainer there is nobody to wait for, or to tell.
   void barrier() override {}

@@ -84,6 +84,9 @@ class ParameterService {
   // were not loaded from `folder` too.
   virtual void expect_loaded(const std::filesystem::path& folder) const = 0;
 
+  // Replaces the values that the service holds outside the trainer's scopes with saved ones.
+  virtual void load(const std::filesystem::path& folder) = 0;
+
   // These collectives return when every trainer that has not stopped has made the same call.
   // TrainerGroup says what it means for one not to be repeatable.
   virtual void barrier() = 0;

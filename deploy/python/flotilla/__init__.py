@@ -69,6 +69,7 @@ from ._native import (
     save_inference_model,
     save_persistables,
     scope_guard,
+    stored_rate,
     train_from_dataset,
     unique_name_guard,
 )
@@ -148,6 +149,7 @@ __all__ = [
     "save_persistables",
     "scope_guard",
     "set_log_level",
+    "stored_rate",
     "train",
     "train_from_dataset",
     "unique_name_guard",

@@ -45,6 +45,9 @@ def parts_of(value: Any, dtype: str | None, what: str) -> tuple[npt.NDArray[Any]
     if dtype is None:
         dtype = "int64" if not is_float else "float32" if array.itemsize <= 4 else "float64"
     # Floats cannot tell large ids apart.
-    if dtype == "int64" and is_float and array.size != 0:
+    if dtype.startswith("int") and is_float and array.size != 0:
         raise UsageError(f"{what!r} must hold whole numbers, but its type is {array.dtype}")
-    return np.ascontiguousarray(array, dtype), offsets
+    converted = np.asarray(array, dtype, order="C")
+    if dtype == "int32" and not np.array_equal(converted, array):
+        raise UsageError(f"{what!r} has numbers that do not fit in an int32")
+    return converted, offsets

@@ -27,11 +27,13 @@ void add_elementwise(Cases& cases, const std::string& op,
     int axis;
     int (*y_element)(int);
   };
-  for (const Layout& layout : {Layout{"same", {2, 3, 4}, -1, [](int i) { return i; }},
-                               Layout{"last", {4}, -1, [](int i) { return i % 4; }},
-                               Layout{"middle", {3}, 1, [](int i) { return i / 4 % 3; }},
-                               Layout{"rows", {2, 1, 1}, -1, [](int i) { return i / 12; }},
-                               Layout{"scalar", {1}, -1, [](int) { return 0; }}}) {
+  for (const Layout& layout :
+       {Layout{"same", {2, 3, 4}, -1, [](int i) { return i; }},
+        Layout{"last", {4}, -1, [](int i) { return i % 4; }},
+        Layout{"middle", {3}, 1, [](int i) { return i / 4 % 3; }},
+        Layout{"rows", {2, 1, 1}, -1, [](int i) { return i / 12; }},
+        Layout{"gap", {2, 1, 4}, -1, [](int i) { return i / 12 * 4 + i % 4; }},
+        Layout{"scalar", {1}, -1, [](int) { return 0; }}}) {
     Numbers y = random_numbers(layout.y_element(23) + 1, 3);
     for (double& divisor : y) divisor += std::copysign(0.5, divisor);
     cases.push_back(
@@ -42,6 +44,13 @@ void add_elementwise(Cases& cases, const std::string& op,
          {2, 3, 4},
          [=](const Arrays& a, int i) { return formula(a[0][i], a[1][layout.y_element(i)]); }});
   }
+  cases.push_back(
+      {op + "_repeating_both",
+       {op, op + "_grad"},
+       {{{3, 1}}, {{2, 1, 2}, {}, {0.7, -1.2, 1.5, -0.6}}},
+       [=](const Variables& v, DataType) { return layer(v[0], v[1], -1); },
+       {2, 3, 2},
+       [=](const Arrays& a, int i) { return formula(a[0][i / 2 % 3], a[1][i / 6 * 2 + i % 2]); }});
 }
 
 double product_element(const Numbers& x, const Numbers& y, int inner, int columns, int i) {
@@ -154,6 +163,32 @@ void add_arithmetic_cases(Cases& cases) {
                   [](double x, double y) { return x * y; });
   add_elementwise(cases, "elementwise_div", layers::elementwise_div,
                   [](double x, double y) { return x / y; });
+  add_elementwise(cases, "elementwise_max", layers::elementwise_max,
+                  [](double x, double y) { return std::fmax(x, y); });
+  add_elementwise(cases, "elementwise_min", layers::elementwise_min,
+                  [](double x, double y) { return std::fmin(x, y); });
+  add_elementwise(
+      cases, "elementwise_pow",
+      [](const Variable& x, const Variable& y, int axis) {
+        return layers::elementwise_pow(layers::scale(x, 0.5, 1.25), y, axis);
+      },
+      [](double x, double y) { return std::exp(y * std::log(x / 2 + 1.25)); });
+  add_unary(cases, "abs", layers::abs, [](double x) { return x < 0 ? -x : x; });
+  add_unary(cases, "floor", layers::floor, [](double x) { return x < 0 ? -1.0 : 0.0; });
+  add_unary(cases, "softplus", layers::softplus,
+            [](double x) { return std::log(1 + std::exp(x)); });
+  add_unary(cases, "gelu", layers::gelu,
+            [](double x) { return x * (1 + std::erf(x / std::sqrt(2))) / 2; });
+  add_unary(
+      cases, "leaky_relu", [](const Variable& x) { return layers::leaky_relu(x, 0.25); },
+      [](double x) { return std::fmax(x, x / 4); });
+  add_unary(
+      cases, "reciprocal",
+      [](const Variable& x) { return layers::reciprocal(layers::scale(x, 1, 2)); },
+      [](double x) { return 1 / (x + 2); });
+  add_unary(
+      cases, "log1p", [](const Variable& x) { return layers::log1p(layers::scale(x, 0.5)); },
+      [](double x) { return std::log(1 + x / 2); });
   cases.push_back({"sum_with_a_repeated_term",
                    {"sum"},
                    {{{2, 3}}, {{2, 3}}},

@@ -51,7 +51,7 @@ std::string cross_feed(const Schema& schema, const Schema::Cross& cross) {
 }
 
 DataSchema SchemaAccess::make(Schema schema) {
-  if (parse_dtype(schema.dtype()) == kInt64)
+  if (!is_float(parse_dtype(schema.dtype())))
     fail_argument("a schema's numbers must be float32 or float64");
   if (schema.version() < 0 || schema.version() > kSchemaVersion)
     fail(ErrorCode::kBadData, "the schema was made by a newer release of Flotilla");

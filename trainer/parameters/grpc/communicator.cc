@@ -175,6 +175,15 @@ void Communicator::assign(const PlacedParameter& variable, const Value& value,
   client_.exchange(std::move(requests), proto::Envelope::kValues);
 }
 
+void Communicator::load(const std::filesystem::path& folder) {
+  Message request;
+  proto::Assign& assign = *request.envelope.mutable_assign();
+  assign.set_step(counters_.step);
+  assign.set_identity(hash_text(folder.native(), counters_.collectives));
+  assign.set_folder(folder.native());
+  client_.exchange(std::vector(client_.server_count(), request), proto::Envelope::kValues);
+}
+
 uint64_t Communicator::identity_of(const PlacedParameter& variable, const Value& value) {
   uint64_t hash = hash_text(variable.var.name, counters_.collectives);
   for (const Tensor* tensor : {&value.tensor, &value.rows.ids, &value.rows.values}) {

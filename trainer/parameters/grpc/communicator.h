@@ -39,6 +39,7 @@ class Communicator {
 
   // See ParameterService, and Assign in proto/rpc.proto.
   void assign(const PlacedParameter& variable, const Value& value, bool precedes_resume);
+  void load(const std::filesystem::path& folder);
 
   // Returns the number of rows, over all servers.
   int64_t table_size(const PlacedParameter& table);

@@ -61,6 +61,8 @@ class GrpcService final : public ParameterService {
          quote(folder.native()));
   }
 
+  void load(const std::filesystem::path& folder) override { flushed_servers().load(folder); }
+
   void barrier() override { servers_for_collective().barrier(); }
 
   std::vector<Tensor> all_gather(const Tensor& own) override {
