@@ -5,7 +5,18 @@ import subprocess
 import sys
 
 import parts
-from contestants import ALONE, ASYNC, BFLOAT16, PADDLE, PYTORCH, SYNC, TENSORFLOW, Flotilla, Peer
+from contestants import (
+    ALONE,
+    ASYNC,
+    BFLOAT16,
+    PADDLE,
+    PYTORCH,
+    SAME_SCRIPT,
+    SYNC,
+    TENSORFLOW,
+    Flotilla,
+    Peer,
+)
 from figures import print_table, ratios, spread
 from processes import RunFailed
 from workloads import DNN, HAS_BFLOAT16, LIGHT, Workload
@@ -18,6 +29,7 @@ TARGETS = {
         (ASYNC.name, CEILING, 0.7),
         (ASYNC.name, TENSORFLOW.name, 1.8),
         (ASYNC.name, PADDLE.name, 1.3),
+        (SAME_SCRIPT.name, PADDLE.name, 3.0),
         (SYNC.name, ASYNC.name, 0.8),
         (ALONE.name, PYTORCH.name, 1.5),
         (BFLOAT16.name, ASYNC.name, 1.4),
@@ -25,11 +37,21 @@ TARGETS = {
     LIGHT: [
         (ASYNC.name, TENSORFLOW.name, 3.5),
         (ASYNC.name, PADDLE.name, 2.0),
+        (SAME_SCRIPT.name, PADDLE.name, 3.0),
         (SYNC.name, ASYNC.name, 0.8),
         (ALONE.name, PYTORCH.name, 3.0),
     ],
 }
-RUN_ORDER: list[Flotilla | Peer] = [BFLOAT16, ASYNC, SYNC, TENSORFLOW, PADDLE, ALONE, PYTORCH]
+RUN_ORDER: list[Flotilla | Peer] = [
+    BFLOAT16,
+    ASYNC,
+    SYNC,
+    TENSORFLOW,
+    PADDLE,
+    SAME_SCRIPT,
+    ALONE,
+    PYTORCH,
+]
 
 
 def compare(workload: Workload, rounds: int, with_peers: bool) -> bool:

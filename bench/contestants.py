@@ -2,11 +2,12 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,9 @@ KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
+
+WHEEL = os.environ.get("FLOTILLA_BENCH_WHEEL", "")
+IN_PADDLES_PLACE = ("-m", "flotilla.paddle")
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Peer:
     roles: tuple[str, ...]  # Each process's role. The last process writes the result.
     variables: Mapping[str, str] = field(default_factory=dict)
     options: tuple[str, ...] = ()
+    python_options: tuple[str, ...] = ()
 
     @property
     def python(self) -> Path:
@@ -79,12 +84,15 @@ class Peer:
             subprocess.run([sys.executable, "-m", "venv", CACHE / self.script], check=True)
         pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         subprocess.run([self.python, *pip, *self.packages], check=True)
+        if self.python_options == IN_PADDLES_PLACE:
+            subprocess.run([self.python, *pip, "--force-reinstall", "--no-deps", WHEEL], check=True)
 
     def run(self, workload: Workload) -> Result:
         train, test = (path.with_suffix(".npz") for path in (workload.train, workload.test))
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
             command = [
-                *(self.python, Path(__file__).resolve().parent / "peers" / f"{self.script}.py"),
+                *(self.python, *self.python_options),
+                Path(__file__).resolve().parent / "peers" / f"{self.script}.py",
                 *("--train", train, "--test", test, "--folder", folder),
                 *("--hidden", *workload.hidden, *self.options),
                 *("--batch-size", workload.batch_size, "--epochs", workload.epochs),
@@ -115,6 +123,7 @@ PADDLE = Peer(
     # Without MKL_DEBUG_CPU_TYPE, Paddle's MKL uses only SSE2 on AMD processors.
     {"OMP_NUM_THREADS": "1", "MKL_DEBUG_CPU_TYPE": "5"},
 )
+SAME_SCRIPT = replace(PADDLE, name="Paddle's script on Flotilla", python_options=IN_PADDLES_PLACE)
 TENSORFLOW = Peer(
     "TensorFlow",
     "tensorflow_ps",

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -134,6 +135,8 @@ struct ExportOptions {
   ExportFormat format = ExportFormat::kPaddle;
   std::string output = {};  // The paths of the new files start with this.
   bool overwrite = false;   // Whether files that are there already may be replaced.
+  // For Paddle, this gives some feeds new names. The keys are their names in the model.
+  std::map<std::string, std::string> feed_names = {};
 };
 
 // Writes a model for Paddle or for NumPy, and returns the paths of the files.

@@ -31,6 +31,15 @@ struct FcOptions {
   int num_flatten_dims = 1;   // How many of the input's leading dimensions the output keeps.
 };
 
+// Makes a table count how often each id has been shown and clicked. CtrAdagrad then trains it, and
+// a shrink can drop its rows by their score.
+struct ShowClick {
+  Variable show;  // These two have one number for each example.
+  Variable click;
+  // Whether the first two of the output's columns are the counts so far, as `cvm` takes them.
+  bool in_output = false;
+};
+
 struct EmbeddingOptions {
   ParamAttr param_attr = {};
   DataType dtype = kFloat32;
@@ -39,6 +48,7 @@ struct EmbeddingOptions {
   std::optional<int64_t> padding_idx = {};
   // If several layers share a table, the first layer's limits apply.
   TableLimits limits = {};
+  std::optional<ShowClick> show_click = {};
 };
 
 struct MatmulOptions {
@@ -181,10 +191,20 @@ Variable embedding_v2(const Variable& ids, const Shape& size, const EmbeddingOpt
 Variable create_embedding_matrix(const Shape& size, DataType dtype = kFloat32,
                                  const ParamAttr& attr = {});
 
+// Declares a table that stands for such a matrix, and that servers can hold. An id that has not
+// been trained reads as its initial value, in testing too, but a saved model has only the trained
+// rows.
+Variable create_embedding_table(const Shape& size, DataType dtype = kFloat32,
+                                const ParamAttr& attr = {});
+
 // Returns the rows of any matrix for ids of any shape [...], as [..., width]. The padding id is as
 // in EmbeddingOptions.
 Variable lookup(const Variable& matrix, const Variable& ids,
                 std::optional<int64_t> padding_idx = {});
+
+// Takes rows that begin with shows s and clicks c, and puts ln(s + 1) and ln(c + 1) - ln(s + 1) in
+// their place. Without `use_cvm` it drops them.
+Variable cvm(const Variable& x, bool use_cvm = true);
 
 // Lays the sequences of x side by side, each padded to `length`, or with -1 to the batch's longest.
 PaddedSequences sequence_pad(const Variable& x, int64_t length = -1);
@@ -308,7 +328,8 @@ Variable accuracy(const Variable& scores, const Variable& label, int64_t k = 1);
 Auc auc(const Variable& scores, const Variable& label, const AucOptions& options = {});
 
 // These return the sum or the mean over `dims`, or over all dimensions if `dims` is empty. With
-// `keep_dim`, each reduced dimension stays, with a size of 1. The mean of no elements is 0.
+// `keep_dim`, each reduced dimension stays, with a size of 1. The mean of no elements is 0. The sum
+// takes integers too.
 Variable reduce_sum(const Variable& x, std::vector<int64_t> dims = {}, bool keep_dim = false);
 Variable reduce_mean(const Variable& x, std::vector<int64_t> dims = {}, bool keep_dim = false);
 
@@ -363,6 +384,10 @@ Variable sigmoid_cross_entropy_with_logits(const Variable& x, const Variable& la
 // Returns the logistic loss of each probability p:
 //   -label * ln(p + epsilon) - (1 - label) * ln(1 - p + epsilon)
 Variable log_loss(const Variable& p, const Variable& label, double epsilon = 1e-4);
+
+// Returns that loss with no epsilon, but with each logarithm kept at -100 or above. A p outside
+// [0, 1] is an error.
+Variable binary_cross_entropy(const Variable& p, const Variable& label);
 
 // Returns -ln(x[label]) for each row, with the shape [..., 1]. The last dimension of x holds the
 // probabilities of the classes.

@@ -11,6 +11,7 @@
 #include "flotilla/ops/learning_rate.h"
 #include "flotilla/ops/param_attr.h"
 #include "flotilla/runtime/backward.h"
+#include "flotilla/runtime/table_options.h"
 
 namespace flotilla {
 
@@ -51,6 +52,9 @@ class Optimizer {
   explicit Optimizer(Spec spec);
 
  private:
+  void append_updates(const std::vector<ParameterGradient>& gradients,
+                      const Program& startup) const;
+
   std::shared_ptr<const Spec> spec_;
 };
 
@@ -97,6 +101,25 @@ struct AdagradOptions {
 class Adagrad : public Optimizer {
  public:
   explicit Adagrad(const AdagradOptions& options = {});
+};
+
+struct CtrAdagradOptions {
+  LearningRate learning_rate = 0.05;
+  double initial_g2sum = 3;
+  double weight_bound = 10;
+  double embedx_threshold =
+      0;  // Until a row's score reaches this, only its first weight is trained.
+  RowScore score = {};
+};
+
+// The optimizer of the tables that count shows and clicks, and of no other parameter. Pass it to
+// `with_tables` to change its options. With h as a weight's gradient for each of the step's shows:
+//   w -= rate * h * sqrt(initial_g2sum / (initial_g2sum + G)), within ±weight_bound
+//   G += the mean of h^2
+// A row has one G for its first weight, and one for the others.
+class CtrAdagrad : public Optimizer {
+ public:
+  explicit CtrAdagrad(const CtrAdagradOptions& options = {});
 };
 
 struct AdamOptions {

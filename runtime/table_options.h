@@ -17,6 +17,16 @@ struct TableLimits {
   int64_t max_rows = 0;
 };
 
+// The worth of a row of a table that counts shows and clicks.
+struct RowScore {
+  double of(double shows, double clicks) const {
+    return nonclk_coeff * (shows - clicks) + click_coeff * clicks;
+  }
+
+  double nonclk_coeff = 0.1;
+  double click_coeff = 1;
+};
+
 // Which rows a shrink drops. Shrinks divide training into periods, such as days.
 struct ShrinkOptions {
   // Drops the rows that were not trained in the last this many periods, counting the current one.
@@ -25,6 +35,13 @@ struct ShrinkOptions {
   int64_t min_count = 0;
   // Whether this shrink ends the current period and begins the next.
   bool ends_period = true;
+
+  // In a table that counts shows and clicks, a shrink first multiplies both by this.
+  double show_click_decay = 1;
+
+  // It then drops that table's rows whose score is below this.
+  double min_score = 0;
+  RowScore score = {};
 };
 
 }  // namespace flotilla

@@ -73,11 +73,16 @@ void bind_scope(nb::module_& module) {
       .def(
           "shrink_table",
           [](Scope& self, const std::string& name, std::optional<int64_t> unseen_periods,
-             int64_t min_count, bool ends_period) {
-            blocking([&] { self.shrink_table(name, {unseen_periods, min_count, ends_period}); });
+             int64_t min_count, bool ends_period, double show_click_decay, double min_score,
+             const std::optional<RowScore>& score) {
+            blocking([&] {
+              self.shrink_table(name, {unseen_periods, min_count, ends_period, show_click_decay,
+                                       min_score, score.value_or(RowScore())});
+            });
           },
           "name"_a, nb::kw_only(), "unseen_periods"_a = nb::none(), "min_count"_a = 0,
-          "ends_period"_a = true, "Drops a table's stale or rare rows.")
+          "ends_period"_a = true, "show_click_decay"_a = 1.0, "min_score"_a = 0.0,
+          "score"_a = nb::none(), "Drops a table's stale or rare rows.")
       .def("erase", &Scope::erase, "name"_a)
       .def("local_names", &Scope::local_names);
   module.def("global_scope", global_scope,
@@ -171,9 +176,11 @@ void bind_saving(nb::module_& module) {
       "load_inference_model",
       [](const Folder& folder) { return blocking([&] { return load_inference_model(folder); }); },
       "folder"_a, "Opens a saved model, of Flotilla's or of Paddle's.");
-  module.def("export_for_paddle", [](const Folder& folder, const Folder& prefix) {
+  module.def("export_for_paddle", [](const Folder& folder, const Folder& prefix,
+                                     const std::map<std::string, std::string>& feed_names) {
     blocking([&] {
-      job::export_model({folder, job::ExportFormat::kPaddle, prefix, /*overwrite=*/true});
+      job::export_model(
+          {folder, job::ExportFormat::kPaddle, prefix, /*overwrite=*/true, feed_names});
     });
   });
   for (const auto& [name, function, doc] :

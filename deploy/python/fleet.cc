@@ -135,10 +135,15 @@ void bind_storage(FleetClass& fleet) {
       .def(
           "shrink",
           [](OwnedFleet& self, std::optional<int64_t> unseen_periods, int64_t min_count,
-             bool ends_period) {
-            blocking([&] { self.get().shrink({unseen_periods, min_count, ends_period}); });
+             bool ends_period, double show_click_decay, double min_score,
+             const std::optional<RowScore>& score) {
+            blocking([&] {
+              self.get().shrink({unseen_periods, min_count, ends_period, show_click_decay,
+                                 min_score, score.value_or(RowScore())});
+            });
           },
           nb::kw_only(), "unseen_periods"_a = nb::none(), "min_count"_a = 0, "ends_period"_a = true,
+          "show_click_decay"_a = 1.0, "min_score"_a = 0.0, "score"_a = nb::none(),
           "Drops stale or rare rows from every table. Every trainer calls it.");
 }
 

@@ -22,13 +22,15 @@ void bind_embedding(nb::module_& module, const char* name,
   module.def(
       name,
       [layer](VariableRef ids, Size size, const GivenAttr& param_attr, const Dtype& dtype,
-              std::optional<int64_t> padding_idx, const std::optional<TableLimits>& limits) {
-        return layer(
-            ids, size,
-            {attr_of(param_attr), dtype_of(dtype), padding_idx, limits.value_or(TableLimits())});
+              std::optional<int64_t> padding_idx, const std::optional<TableLimits>& limits,
+              const std::optional<ShowClick>& show_click) {
+        return layer(ids, size,
+                     {attr_of(param_attr), dtype_of(dtype), padding_idx,
+                      limits.value_or(TableLimits()), show_click});
       },
       "ids"_a, nb::arg(size_name), nb::kw_only(), "param_attr"_a = nb::none(),
-      "dtype"_a = "float32", "padding_idx"_a = nb::none(), "limits"_a = nb::none(), doc);
+      "dtype"_a = "float32", "padding_idx"_a = nb::none(), "limits"_a = nb::none(),
+      "show_click"_a = nb::none(), doc);
 }
 
 void bind_layers_with_state(nb::module_& module) {
@@ -66,13 +68,21 @@ void bind_layers_with_state(nb::module_& module) {
                  "Looks ids [..., 1] up in a table whose size is (number of ids, width).");
   bind_embedding(module, "embedding_v2", layers::embedding_v2, "size",
                  "Does what `embedding` does for ids of any shape, and adds a last dimension.");
-  module.def(
-      "create_embedding_matrix",
-      [](const Shape& size, const Dtype& dtype, const GivenAttr& attr) {
-        return layers::create_embedding_matrix(size, dtype_of(dtype), attr_of(attr));
-      },
-      "size"_a, "dtype"_a = "float32", "attr"_a = nb::none(),
-      "Declares a matrix for `lookup`, of which a step trains only the rows that it reads.");
+  for (const auto& [name, layer, doc] :
+       {std::tuple(
+            "create_embedding_matrix", &layers::create_embedding_matrix,
+            "Declares a matrix for `lookup`, of which a step trains the rows that it reads."),
+        {"create_embedding_table", layers::create_embedding_table,
+         "Declares a table that stands for such a matrix, and that servers can hold."}}) {
+    module.def(
+        name,
+        [create = layer](const Shape& size, const Dtype& dtype, const GivenAttr& attr) {
+          return create(size, dtype_of(dtype), attr_of(attr));
+        },
+        "size"_a, "dtype"_a = "float32", "attr"_a = nb::none(), doc);
+  }
+  module.def("cvm", layers::cvm, "x"_a, "use_cvm"_a = true,
+             "Takes the logarithms of the shows and clicks that rows begin with, or drops them.");
   module.def("lookup", layers::lookup, "matrix"_a, "ids"_a, "padding_idx"_a = nb::none(),
              "Returns a matrix's rows for ids of any shape.");
   module.def(
@@ -302,6 +312,8 @@ void bind_losses(nb::module_& module) {
         },
         "x"_a, "label"_a, nb::kw_only(), "soft_label"_a = false, "ignore_index"_a = ignored, doc);
   }
+  module.def("binary_cross_entropy", layers::binary_cross_entropy, "p"_a, "label"_a,
+             "Returns the logistic loss of each probability, with logarithms of at least -100.");
   module.def("log_loss", layers::log_loss, "p"_a, "label"_a, "epsilon"_a = 1e-4,
              "Returns the logistic loss of each probability.");
   module.def("square_error_cost", layers::square_error_cost, "x"_a, "label"_a,

@@ -110,6 +110,19 @@ void bind_optimizers(nb::module_& module) {
           "beta1"_a = AdamOptions().beta1, "beta2"_a = AdamOptions().beta2,
           "epsilon"_a = AdamOptions().epsilon, "regularization"_a = nb::none(),
           "grad_clip"_a = nb::none(), "scale_epsilon"_a = false, "lazy_mode"_a = true);
+  const CtrAdagradOptions usual;
+  nb::class_<CtrAdagrad, Optimizer>(module, "CtrAdagrad",
+                                    "Trains the tables that count shows and clicks.")
+      .def(
+          "__init__",
+          [](CtrAdagrad* self, const GivenRate& rate, double initial_g2sum, double weight_bound,
+             double embedx_threshold, const std::optional<RowScore>& score) {
+            new (self) CtrAdagrad({rate_of(rate), initial_g2sum, weight_bound, embedx_threshold,
+                                   score.value_or(RowScore())});
+          },
+          "learning_rate"_a = usual.learning_rate.at(0), nb::kw_only(),
+          "initial_g2sum"_a = usual.initial_g2sum, "weight_bound"_a = usual.weight_bound,
+          "embedx_threshold"_a = usual.embedx_threshold, "score"_a = nb::none());
   bind_rule<Ftrl, FtrlOptions, double, double, double>(
       module, "Ftrl", "Follow-the-regularised-leader, whose l1 sets weights to exactly 0.",
       "l1"_a = 0.0, "l2"_a = 0.0, "lr_power"_a = FtrlOptions().lr_power);

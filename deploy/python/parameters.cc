@@ -34,6 +34,13 @@ void bind_parameters(nb::module_& module) {
   nb::class_<Regularizer>(module, "Regularizer",
                           "Adds l1 * sign(w) + l2 * w to each weight's gradient.")
       .def(nb::init<double, double>(), nb::kw_only(), "l1"_a = 0.0, "l2"_a = 0.0);
+  nb::class_<ShowClick>(module, "ShowClick", "Makes a table count the shows and clicks of its ids.")
+      .def(nb::init<Variable, Variable, bool>(), "show"_a, "click"_a, nb::kw_only(),
+           "in_output"_a = false);
+  nb::class_<RowScore>(module, "RowScore",
+                       "Is nonclk_coeff * (shows - clicks) + click_coeff * clicks.")
+      .def(nb::init<double, double>(), nb::kw_only(), "nonclk_coeff"_a = RowScore().nonclk_coeff,
+           "click_coeff"_a = RowScore().click_coeff);
   nb::class_<TableLimits>(module, "TableLimits",
                           "Says which ids get a row, and how many rows are kept.")
       .def(nb::init<int64_t, double, int64_t>(), nb::kw_only(),

@@ -5,6 +5,7 @@
 #include "flotilla/ops/embedding/gather_ops.h"
 #include "flotilla/ops/math/fill_ops.h"
 #include "flotilla/ops/support/define_op.h"
+#include "flotilla/runtime/table/show_click.h"
 #include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
@@ -43,6 +44,8 @@ struct CreateTableKernel : Kernel {
   void run() override {
     out.table = std::make_unique<SparseTable>(var.dtype, var.shape[1], distribution, random,
                                               table_limits_of(var));
+    if (var.attrs.contains(kCountsShows) && var.shape[1] > kCountColumns) out.table->count_shows();
+    if (var.attrs.contains(kMatrixHeight)) out.table->keep_initial_values();
   }
 
   VarDesc var;
@@ -178,22 +181,44 @@ void infer_densify_rows(ShapeContext& context) {
   context.set_output("Out", matrix);
 }
 
+void check_embedding_size(const Shape& size) {
+  if (size.size() != 2 || size[0] < 1)
+    fail_argument("an embedding's size is {{number of ids, width}}, not {}", shape_text(size));
+}
+
 // Declares a table of size {number of ids or kUnknownDim, width}, and appends a look-up in it.
 Variable append_lookup(const Variable& ids, const Shape& size, const EmbeddingOptions& options,
                        const Initializer& fallback) {
   check_limits(options.limits);
+  Attributes table_attrs = table_attributes(options.limits);
+  int64_t width = size[1];
+  if (options.show_click) {
+    const int64_t weights = width - (options.show_click->in_output ? 2 : 0);
+    if (weights < 1) fail_argument("a width of {} leaves no room for a weight", width);
+    width = kCountColumns + weights;
+    table_attrs[kCountsShows] = true;
+  }
   reserve_stored_name("embedding");
   const Variable table = declare_parameter({.name = weights_name(layer_name("embedding")),
                                             .kind = VarKind::kTable,
                                             .dtype = options.dtype,
-                                            .shape = {kUnknownDim, size[1]},
-                                            .attrs = table_attributes(options.limits)},
+                                            .shape = {kUnknownDim, width},
+                                            .attrs = table_attrs},
                                            options.param_attr, fallback, size[0]);
   Attributes attrs = {{"is_test", false}};
   if (const std::optional<int64_t> id = options.padding_idx)
     attrs["padding_idx"] = *id < 0 && size[0] != kUnknownDim ? size[0] + *id : *id;
   if (size[0] != kUnknownDim) attrs["height"] = size[0];
-  return append_layer("lookup_table", {{"W", {table}}, {"Ids", {ids}}}, attrs);
+  const Variable rows = append_layer("lookup_table", {{"W", {table}}, {"Ids", {ids}}}, attrs);
+  if (!options.show_click) return rows;
+  const auto as_count = [&](const Variable& given) {
+    const bool needs_no_cast = given.dtype() == options.dtype && given.program() == rows.program();
+    return (needs_no_cast ? given : layers::cast(given, options.dtype)).name();
+  };
+  return append_layer("show_click", {{"X", {rows}}},
+                      {{"show", as_count(options.show_click->show)},
+                       {"click", as_count(options.show_click->click)},
+                       {"outputs_counts", options.show_click->in_output}});
 }
 
 }  // namespace
@@ -232,15 +257,12 @@ Variable sparse_embedding(const Variable& ids, int64_t width, const EmbeddingOpt
 }
 
 Variable embedding(const Variable& ids, const Shape& size, const EmbeddingOptions& options) {
-  if (size.size() != 2 || size[0] < 1) {
-    fail_argument("an embedding's size is {{number of ids, width}}, not {}", shape_text(size));
-  }
+  check_embedding_size(size);
   return append_lookup(ids, size, options, initializer::xavier_uniform());
 }
 
 Variable create_embedding_matrix(const Shape& size, DataType dtype, const ParamAttr& attr) {
-  if (size.size() != 2)
-    fail_argument("an embedding's size is {{number of ids, width}}, not {}", shape_text(size));
+  check_embedding_size(size);
   reserve_stored_name("embedding");
   return declare_parameter({.name = weights_name(layer_name("embedding")),
                             .dtype = dtype,
@@ -249,12 +271,25 @@ Variable create_embedding_matrix(const Shape& size, DataType dtype, const ParamA
                            attr, initializer::xavier_uniform());
 }
 
+Variable create_embedding_table(const Shape& size, DataType dtype, const ParamAttr& attr) {
+  check_embedding_size(size);
+  reserve_stored_name("embedding");
+  return declare_parameter({.name = weights_name(layer_name("embedding")),
+                            .kind = VarKind::kTable,
+                            .dtype = dtype,
+                            .shape = {kUnknownDim, size[1]},
+                            .attrs = {{kMatrixHeight, size[0]}}},
+                           attr, initializer::xavier_uniform(), size[0]);
+}
+
 Variable lookup(const Variable& matrix, const Variable& ids, std::optional<int64_t> padding_idx) {
   const VarDesc var = matrix.desc();
-  expect_var(var.kind == VarKind::kTensor && var.shape.size() == 2, var, "a matrix");
+  const bool is_table = var.attrs.contains(kMatrixHeight);
+  expect_var((is_table || var.kind == VarKind::kTensor) && var.shape.size() == 2, var, "a matrix");
+  const int64_t height = attr({.attrs = var.attrs}, kMatrixHeight, var.shape[0]);
   Attributes attrs;
-  if (padding_idx)
-    attrs["padding_idx"] = *padding_idx < 0 ? var.shape[0] + *padding_idx : *padding_idx;
+  if (is_table) attrs = {{"height", height}, {"is_test", false}};
+  if (padding_idx) attrs["padding_idx"] = *padding_idx < 0 ? height + *padding_idx : *padding_idx;
   const Variable wide_ids = ids.dtype() == kInt32 ? cast(ids, kInt64) : ids;
   if (!has_row_gradients(var))
     return append_layer("gather", {{"X", {matrix}}, {"Index", {wide_ids}}}, attrs);

@@ -92,7 +92,8 @@ class Reduction {
 };
 
 void infer_reduction(ShapeContext& context) {
-  VarDesc out = context.float_input("X");
+  VarDesc out = context.op().type == "reduce_sum" ? context.input("X") : context.float_input("X");
+  expect_var(out.kind == VarKind::kTensor && out.dtype != kBool, out, "a tensor of numbers");
   const Reduction reduction(context.op(), out.shape);
   out.shape = reduction.result_shape(out.shape);
   if (!reduction.keeps_rows()) out.lod_level = 0;
@@ -101,6 +102,9 @@ void infer_reduction(ShapeContext& context) {
 
 template <typename Device, typename T>
 struct ReductionKernel : Kernel {
+  // Whole numbers stay exact, and wrap.
+  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+
   explicit ReductionKernel(const KernelContext& context)
       : x(context.input("X")),
         out(context.output("Out")),
@@ -112,11 +116,11 @@ struct ReductionKernel : Kernel {
       const Tensor source = out;
       const T* from = data<T>(source);
       T* to = overwrite<T>(out, {stage.outer, stage.inner});
-      const double divisor = reduction.divisor(stage);
+      const auto divisor = static_cast<Sum>(reduction.divisor(stage));
       Device::for_each(stage.outer, stage.inner, [=] FLOTILLA_DEVICE(int64_t o, int64_t i) {
-        double sum = 0;
+        Sum sum = 0;
         for (int64_t k = 0; k < stage.length; ++k)
-          sum += from[(o * stage.length + k) * stage.inner + i];
+          sum += static_cast<Sum>(from[(o * stage.length + k) * stage.inner + i]);
         to[o * stage.inner + i] = static_cast<T>(sum / divisor);
       });
     }
@@ -168,7 +172,7 @@ void register_reduce_ops(TargetRegistry& registry) {
     registry.add({.type = type,
                   .infer = infer_reduction,
                   .gradient = gradient_op({"X"}, {"X"}),
-                  .kernel = float_kernel<ReductionKernel>});
+                  .kernel = any_type_kernel<ReductionKernel>});
     registry.add({.type = type + "_grad", .kernel = float_kernel<ReductionGradKernel>});
   }
   registry.add({.type = "mean",

@@ -1,5 +1,4 @@
-// The two logistic losses, for labels between 0 and 1. One takes logits, and the other
-// probabilities.
+// The logistic losses, for labels between 0 and 1. One takes logits, and the others probabilities.
 #include "flotilla/ops/support/define_op.h"
 #include "flotilla/ops/support/scalar_math.h"
 
@@ -7,7 +6,7 @@ namespace flotilla {
 namespace {
 
 // Each loss below names its op's slots, and defines `value(x, label)` and `derivative(x, label)`.
-// The kernel calls `prepare` with each batch's labels before it calls either.
+// The kernel calls `prepare` with each batch before it calls either.
 
 template <typename T>
 struct LossOfLogits {
@@ -21,7 +20,7 @@ struct LossOfLogits {
 
   // Counts the labels that are not ignored. The count stays on the device, in `scratch`.
   template <typename Device>
-  void prepare(const T* labels, int64_t count, Tensor& scratch) {
+  void prepare(const T* /*x*/, const T* labels, int64_t count, Tensor& scratch) {
     if (!normalize) return;
     T* total = overwrite<T>(scratch, {1});
     Device::reduce(1, 1, count, total,
@@ -55,7 +54,7 @@ struct LossOfProbabilities {
       : epsilon(static_cast<T>(attr<double>(op, "epsilon"))) {}
 
   template <typename Device>
-  void prepare(const T* /*labels*/, int64_t /*count*/, Tensor& /*scratch*/) {}
+  void prepare(const T* /*x*/, const T* /*labels*/, int64_t /*count*/, Tensor& /*scratch*/) {}
 
   FLOTILLA_HOST_DEVICE T value(T p, T y) const {
     return -y * std::log(p + epsilon) - (1 - y) * std::log(1 - p + epsilon);
@@ -65,6 +64,35 @@ struct LossOfProbabilities {
   }
 
   T epsilon;
+};
+
+template <typename T>
+struct BoundedLossOfProbabilities {
+  static constexpr const char* kInput = "X";
+  static constexpr const char* kLabel = "Label";
+  static constexpr const char* kOutput = "Out";
+
+  explicit BoundedLossOfProbabilities(const OpDesc& /*op*/) {}
+
+  // A GPU does not wait for this check. There, the loss of such an input is a NaN.
+  template <typename Device>
+  void prepare(const T* x, const T* /*labels*/, int64_t count, Tensor& /*scratch*/) {
+    for (int64_t i = 0; Device::kIsHost && i < count; ++i) {
+      if (x[i] < 0 || x[i] > 1) fail_argument("an input is {}, which is not a probability", x[i]);
+    }
+  }
+
+  FLOTILLA_HOST_DEVICE static T bounded_log(T p) {
+    const T logarithm = std::log(p);
+    return logarithm < -100 ? T{-100} : logarithm;
+  }
+  FLOTILLA_HOST_DEVICE T value(T p, T y) const {
+    return (y - 1) * bounded_log(1 - p) - y * bounded_log(p);
+  }
+  FLOTILLA_HOST_DEVICE T derivative(T p, T y) const {
+    const T least = static_cast<T>(1e-12);
+    return (p - y) / (p * (1 - p) < least ? least : p * (1 - p));
+  }
 };
 
 // Defines the op of one loss, and its gradient op.
@@ -93,7 +121,7 @@ struct LossOps {
       const T* from = data<T>(x);
       const T* y = data<T>(label);
       T* to = overwrite_like<T>(out, x);
-      loss.template prepare<Device>(y, x.size(), scratch);
+      loss.template prepare<Device>(from, y, x.size(), scratch);
       Device::for_each(x.size(), [=, f = loss] FLOTILLA_DEVICE(int64_t i) {
         to[i] = rule(f, from[i], y[i], i);
       });
@@ -146,6 +174,7 @@ struct LossOps {
 void register_logistic_loss_ops(TargetRegistry& registry) {
   LossOps<LossOfLogits>::add(registry, "sigmoid_cross_entropy_with_logits");
   LossOps<LossOfProbabilities>::add(registry, "log_loss");
+  LossOps<BoundedLossOfProbabilities>::add(registry, "bce_loss");
 }
 
 #ifndef FLOTILLA_OTHER_DEVICE
@@ -159,6 +188,10 @@ Variable layers::log_loss(const Variable& p, const Variable& label, double epsil
   return append_layer("log_loss", {{"Predicted", {p}}, {"Labels", {label}}}, {{"epsilon", epsilon}},
                       {"Loss"})
       .front();
+}
+
+Variable layers::binary_cross_entropy(const Variable& p, const Variable& label) {
+  return append_layer("bce_loss", {{"X", {p}}, {"Label", {label}}});
 }
 #endif
 

@@ -13,7 +13,8 @@ Shape with_last_size(Shape shape, int64_t k) {
 }
 
 void infer_top_k(ShapeContext& context) {
-  VarDesc out = context.float_input("X");
+  VarDesc out = context.input("X");
+  expect_var(out.kind == VarKind::kTensor, out, "a dense tensor");
   out.shape = with_last_size(out.shape, attr<int64_t>(context.op(), "k"));
   if (out.shape.size() == 1) out.lod_level = 0;
   context.set_output("Out", out);
@@ -24,7 +25,9 @@ void infer_top_k(ShapeContext& context) {
 // A NaN is larger than any number, and of two equal elements the earlier comes first.
 template <typename T>
 FLOTILLA_HOST_DEVICE bool ranks_before(const T* row, int64_t a, int64_t b) {
-  if (std::isnan(row[a]) != std::isnan(row[b])) return std::isnan(row[a]);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(row[a]) != std::isnan(row[b])) return std::isnan(row[a]);
+  }
   return row[a] > row[b] || (!(row[a] < row[b]) && a < b);
 }
 
@@ -97,10 +100,13 @@ struct TopKGradKernel : Kernel {
 }  // namespace
 
 void register_top_k_op(TargetRegistry& registry) {
+  const auto kernel = [](const KernelContext& context) {
+    return kernel_for_type<TopKKernel>(context.input_desc("X").dtype, context);
+  };
   registry.add({.type = "top_k_v2",
                 .infer = infer_top_k,
                 .gradient = gradient_op({"X", "Indices"}, {"X"}),
-                .kernel = float_kernel<TopKKernel>});
+                .kernel = kernel});
   registry.add({.type = "top_k_v2_grad", .kernel = float_kernel<TopKGradKernel>});
 }
 

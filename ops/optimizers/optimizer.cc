@@ -4,6 +4,7 @@
 #include "flotilla/ops/support/layer_builder.h"
 #include "flotilla/runtime/program/stored_names.h"
 #include "flotilla/runtime/registry/shape_context.h"
+#include "flotilla/runtime/table/show_click.h"
 #include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
@@ -220,19 +221,37 @@ std::vector<ParameterGradient> Optimizer::minimize(const Variable& loss,
 void Optimizer::apply_gradients(const std::vector<ParameterGradient>& gradients,
                                 std::optional<Program> startup_program) const {
   if (gradients.empty()) fail_argument("there are no parameters to train");
-  if (spec_->for_tables) {
-    std::vector<ParameterGradient> tables;
-    std::vector<ParameterGradient> dense;
-    for (const ParameterGradient& pair : gradients)
-      (pair.parameter.desc().kind == VarKind::kTable ? tables : dense).push_back(pair);
-    Spec own = *spec_;
-    own.for_tables.reset();
-    if (!dense.empty()) Optimizer(own).apply_gradients(dense, startup_program);
-    if (!tables.empty()) spec_->for_tables->apply_gradients(tables, startup_program);
-    return;
-  }
-  const Program main = gradients.front().parameter.program();
   const Program startup = startup_program ? *startup_program : default_startup_program();
+  const bool has_rule_for_counts =
+      spec_->for_tables && spec_->for_tables->spec_->op_type == kCtrAdagrad;
+  const bool has_rule_for_tables = spec_->for_tables && !has_rule_for_counts;
+  std::vector<ParameterGradient> counting;
+  std::vector<ParameterGradient> tables;
+  std::vector<ParameterGradient> others;
+  for (const ParameterGradient& pair : gradients) {
+    const VarDesc parameter = pair.parameter.desc();
+    if (parameter.attrs.contains(kCountsShows)) {
+      if (parameter.attrs.contains("l1"))
+        fail_argument("{} counts shows, so it cannot be regularised", quote(parameter.name));
+      counting.push_back(pair);
+    } else {
+      (has_rule_for_tables && parameter.kind == VarKind::kTable ? tables : others).push_back(pair);
+    }
+  }
+  if (!others.empty() && spec_->op_type == kCtrAdagrad)
+    fail_argument("CtrAdagrad cannot train {}; give it to another optimizer's with_tables",
+                  quote(others.front().parameter.name()));
+  if (!others.empty()) append_updates(others, startup);
+  if (!tables.empty() && spec_->for_tables) spec_->for_tables->append_updates(tables, startup);
+  if (counting.empty()) return;
+  const Optimizer usual = spec_->op_type == kCtrAdagrad ? *this : CtrAdagrad();
+  (has_rule_for_counts ? spec_->for_tables.value_or(usual) : usual)
+      .append_updates(counting, startup);
+}
+
+void Optimizer::append_updates(const std::vector<ParameterGradient>& gradients,
+                               const Program& startup) const {
+  const Program main = gradients.front().parameter.program();
   for (const ParameterGradient& pair : gradients) check_pair(pair, main, startup);
 
   Names names;

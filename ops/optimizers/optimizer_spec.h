@@ -67,6 +67,9 @@ struct LearningRateAccess {
   static const Attributes& schedule(const LearningRate& rate) { return rate.schedule_; }
 };
 
+// The update op of CtrAdagrad.
+inline constexpr const char* kCtrAdagrad = "ctr_adagrad";
+
 // The least epsilon that an optimizer accepts. A much smaller one is zero in float32, and a zero
 // gradient would then give 0 / 0.
 inline constexpr double kLeastEpsilon = 1e-37;

@@ -3,7 +3,8 @@
 namespace flotilla {
 
 void register_update_op(OpRegistry& registry, const std::string& type,
-                        const std::vector<OptimizerState>& states, KernelFactory kernel) {
+                        const std::vector<OptimizerState>& states, KernelFactory kernel,
+                        bool on_host) {
   const auto infer = [states](ShapeContext& context) {
     const VarDesc& parameter = context.input("Param");
     const bool is_table = parameter.kind == VarKind::kTable;
@@ -28,15 +29,16 @@ void register_update_op(OpRegistry& registry, const std::string& type,
     }
   };
   // Single numbers stay on the host, which passes them to a device's loop by value.
-  Names on_host = {"LearningRate"};
+  Names host_slots = {"LearningRate"};
   for (const OptimizerState& state : states) {
-    if (!state.per_element) on_host.insert(on_host.end(), {state.slot, state.output_slot()});
+    if (!state.per_element) host_slots.insert(host_slots.end(), {state.slot, state.output_slot()});
   }
   registry.add({.type = type,
                 .infer = infer,
                 .kernel = std::move(kernel),
                 .in_place = true,
-                .host_slots = on_host});
+                .on_host = on_host,
+                .host_slots = host_slots});
 }
 
 UpdateVariables::UpdateVariables(const KernelContext& context,

@@ -22,7 +22,8 @@ namespace flotilla {
 // Registers an update op. The op reads Grad and LearningRate, and changes Param and these states in
 // place.
 void register_update_op(OpRegistry& registry, const std::string& type,
-                        const std::vector<OptimizerState>& states, KernelFactory kernel);
+                        const std::vector<OptimizerState>& states, KernelFactory kernel,
+                        bool on_host = false);
 
 // The variables of one update op, and the work that does not depend on the formula or the type. A
 // kernel owns one through its ParameterUpdate. It is not thread-safe.

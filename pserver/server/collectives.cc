@@ -70,7 +70,12 @@ std::optional<ShrinkOptions> Collectives::shrink() const {
   const proto::Collective& collective = first_arrival()->envelope.collective();
   if (collective.kind() != proto::Collective::SHRINK) return std::nullopt;
   const proto::Collective::Shrink& asked = collective.shrink();
-  ShrinkOptions options{{}, asked.min_count(), asked.ends_period()};
+  ShrinkOptions options{{},
+                        asked.min_count(),
+                        asked.ends_period(),
+                        asked.show_click_decay(),
+                        asked.min_score(),
+                        {asked.nonclk_coeff(), asked.click_coeff()}};
   if (asked.unseen_periods() != 0) options.unseen_periods = asked.unseen_periods();
   return options;
 }

@@ -59,6 +59,10 @@ const VarDesc& var_in(const BlockDesc& block, std::string_view name);
 // A dense parameter with this attribute is a matrix that is only looked up in, as a table is.
 inline constexpr const char* kRowGradients = "row_gradients";
 
+// A table with this attribute stands for a matrix of that many rows. An id that has not been
+// trained reads as its initial value, in testing too.
+inline constexpr const char* kMatrixHeight = "matrix_height";
+
 // Says whether the variable's gradient holds only the rows that a step has looked up.
 inline bool has_row_gradients(const VarDesc& var) {
   return var.kind == VarKind::kTable || var.attrs.contains(kRowGradients);

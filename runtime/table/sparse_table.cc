@@ -7,6 +7,7 @@
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/table/show_click.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
@@ -78,7 +79,7 @@ void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows
     for (size_t i = 0; i < batch.size(); ++i, out += bytes) {
       if (found[i].row != nullptr) {
         std::memcpy(out, found[i].row, bytes);
-      } else if (absent == Absent::kZero || !admits_all()) {
+      } else if ((absent == Absent::kZero && !keeps_initial_values_) || !admits_all()) {
         std::memset(out, 0, bytes);
       } else {
         write_initial_weights(batch[i], out);
@@ -150,6 +151,7 @@ void SparseTable::write_initial_weights(int64_t id, std::byte* row) const {
   with_float_type(dtype_, [&]<typename T>(T) {
     T* weights = reinterpret_cast<T*>(row);
     for (int64_t c = 0; c < width_; ++c) weights[c] = static_cast<T>(initial_.draw(random, c));
+    if (counts_shows_) std::fill_n(weights, kCountColumns, T{0});
   });
 }
 

@@ -75,6 +75,12 @@ class SparseTable {
   void find_for_update(std::span<const int64_t> ids, std::span<const int64_t> counts,
                        std::vector<std::byte*>& rows);
 
+  // Lays the rows out as show_click.h says. Call it before the table has any.
+  void count_shows() { counts_shows_ = true; }
+
+  // Makes an id without a row read as its initial value, whatever a reader asks for.
+  void keep_initial_values() { keeps_initial_values_ = true; }
+
   // Advances the clock, and evicts rows unless eviction is deferred.
   void end_step();
 
@@ -141,6 +147,7 @@ class SparseTable {
 
   bool admits_all() const { return limits_.min_count <= 1 && limits_.probability == 1; }
   std::byte* admit(int64_t id, int64_t sightings);
+  bool decay_and_judge(std::byte* row, const ShrinkOptions& options) const;
   void evict_from_group(int group, int groups, int64_t cap);
   template <typename Keep>
   void retain(Shard& shard, Keep keep);
@@ -153,6 +160,8 @@ class SparseTable {
   Random random_;
   TableLimits limits_;
   bool defers_eviction_ = false;
+  bool counts_shows_ = false;
+  bool keeps_initial_values_ = false;
   int64_t clock_ = 0;
   std::vector<State> states_;
   std::vector<Shard> shards_;

@@ -7,6 +7,7 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/share.h"
+#include "flotilla/runtime/table/show_click.h"
 #include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
@@ -44,6 +45,10 @@ void check_shrink(const ShrinkOptions& options) {
   if (options.unseen_periods.value_or(1) < 1)
     fail_argument("unseen_periods is {}; it must be at least 1",
                   options.unseen_periods.value_or(1));
+  if (!(options.show_click_decay >= 0 && options.show_click_decay <= 1))
+    fail_argument("show_click_decay is {}; it must be from 0 to 1", options.show_click_decay);
+  if (!std::isfinite(options.score.of(1, 1) - options.min_score))
+    fail_argument("min_score and the score's coefficients must be finite");
   if (options.min_count < 0)
     fail_argument("min_count is {}; it must be at least 0", options.min_count);
 }
@@ -78,7 +83,7 @@ void SparseTable::end_step() {
   if (!defers_eviction_) evict();
 }
 
-// Keeps the rows for which keep(id, usage) is true. They close up in their order, and the slabs
+// Keeps the rows for which keep(id, entry) is true. They close up in their order, and the slabs
 // that become empty go back to the pool.
 template <typename Keep>
 void SparseTable::retain(Shard& shard, Keep keep) {
@@ -87,7 +92,7 @@ void SparseTable::retain(Shard& shard, Keep keep) {
   IdIndex kept;
   for (size_t number = 0; number < ids.size(); ++number) {
     const Entry from = entry_at(shard, number);
-    if (!keep(ids[number], *from.usage)) continue;
+    if (!keep(ids[number], from)) continue;
     const Entry to = entry_at(shard, kept.insert(ids[number]));
     std::memmove(to.row, from.row, row_bytes_);
     *to.usage = *from.usage;
@@ -128,19 +133,30 @@ void SparseTable::evict_from_group(int group, int groups, int64_t cap) {
     loses_rows[shard_of_id(row->second)] = true;
   for (int s = group; s < kShardCount; s += groups) {
     if (!loses_rows[s]) continue;
-    retain(shards_[s], [&](int64_t id, const Usage& usage) {
-      return Recency(usage.last_step, id) > *last_to_go;
+    retain(shards_[s], [&](int64_t id, const Entry& entry) {
+      return Recency(entry.usage->last_step, id) > *last_to_go;
     });
   }
+}
+
+// Returns whether the row's score is high enough for it to stay.
+bool SparseTable::decay_and_judge(std::byte* row, const ShrinkOptions& options) const {
+  return with_float_type(dtype_, [&]<typename T>(T) {
+    T* counts = reinterpret_cast<T*>(row);
+    counts[kShowsColumn] *= static_cast<T>(options.show_click_decay);
+    counts[kClicksColumn] *= static_cast<T>(options.show_click_decay);
+    return options.score.of(counts[kShowsColumn], counts[kClicksColumn]) >= options.min_score;
+  });
 }
 
 void SparseTable::shrink(const ShrinkOptions& options) {
   check_shrink(options);
   for (Shard& shard : shards_) {
-    if (options.unseen_periods || options.min_count > 0) {
-      retain(shard, [&](int64_t /*id*/, const Usage& usage) {
-        return usage.idle_periods < options.unseen_periods.value_or(INT64_MAX) &&
-               usage.sightings >= options.min_count;
+    if (options.unseen_periods || options.min_count > 0 || counts_shows_) {
+      retain(shard, [&](int64_t /*id*/, const Entry& entry) {
+        return entry.usage->idle_periods < options.unseen_periods.value_or(INT64_MAX) &&
+               entry.usage->sightings >= options.min_count &&
+               (!counts_shows_ || decay_and_judge(entry.row, options));
       });
     }
     for (size_t number = 0; options.ends_period && number < shard.index.size(); ++number) {

@@ -6,6 +6,7 @@ It leaves its results in its own folder. Given the other system's, its models st
 that are saved there.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -34,7 +35,11 @@ def run_op(expression):
         names[name] = static.data(name, shape, value.dtype)
         if value.dtype == "float32" and name != "bits":
             zeros = nn.initializer.Constant()
-            offsets.append(paddle.create_parameter(value.shape, "float32", f"{name}_offset", default_initializer=zeros))
+            offsets.append(
+                paddle.create_parameter(
+                    value.shape, "float32", f"{name}_offset", default_initializer=zeros
+                )
+            )
             # The sum keeps the input's unknown sizes.
             names[name] = paddle.reshape(names[name] + offsets[-1], [0] * len(shape))
     result = eval(expression, names)
@@ -49,6 +54,38 @@ def run_op(expression):
     executor.run(static.default_startup_program())
     gradients = [gradient for _, gradient in sorted(pairs, key=lambda pair: pair[0].name)]
     return values + executor.run(feed=feed | {"weights": weights}, fetch_list=gradients)
+
+
+def names_of_results():
+    names = {"paddle": paddle, "F": F, "nn": nn, "static": static}
+    for name, (value, shape) in op_cases.INPUTS.items():
+        names[name] = static.data(name, shape, value.dtype)
+    return {call: eval(call, names).name for call in op_cases.NAMED_CALLS}
+
+
+def save_losses(prefix):
+    """Saves a model that is fed a result and gives losses and metrics."""
+    label = static.data("label", [None, 1], "int64")
+    logits = static.data("unfed", [None, 2]) * 2
+    p, y = F.softmax(logits), paddle.cast(label, "float32")
+    targets = [
+        static.auc(p, label)[0],
+        F.cross_entropy(logits, label),
+        F.log_loss(p[:, 1:], y),
+        F.binary_cross_entropy(p[:, 1:], y),
+        F.binary_cross_entropy_with_logits(logits[:, 1:], y),
+        paddle.topk(logits, 1)[1],
+    ]
+    executor = static.Executor(paddle.CPUPlace())
+    executor.run(static.default_startup_program())
+    static.save_inference_model(str(prefix), [logits, label], targets, executor)
+
+
+def losses_of(prefix):
+    executor = static.Executor(paddle.CPUPlace())
+    program, _, targets = static.load_inference_model(str(prefix), executor)
+    feed = {"tmp_0": op_cases.INPUTS["a"][0][:, :2].copy(), "label": np.array([[0], [1], [1], [0]])}
+    return np.concatenate([np.ravel(one) for one in executor.run(program, feed, targets)])
 
 
 def click_loss(score, label):
@@ -95,7 +132,16 @@ def counters(ids, dense, label):
     return paddle.optimizer.Adagrad(0.1), loss, p, [seen, *map(paddle.sum, sums)]
 
 
-MODELS = [deepfm, attention, convolution, counters]
+def tied(ids, dense, label):
+    items = nn.Embedding(50, 3, sparse=True)
+    logits = paddle.matmul(
+        paddle.mean(items(ids[:, 1:]), 1) + dense, items.weight, transpose_y=True
+    )
+    loss = F.cross_entropy(logits, ids[:, :1]) + 0 * paddle.mean(paddle.cast(label, "float32"))
+    return paddle.optimizer.Adam(0.01, lazy_mode=True), loss, F.softmax(logits), []
+
+
+MODELS = [deepfm, attention, convolution, counters, tied]
 
 
 def batches():
@@ -146,6 +192,12 @@ def main(own, others=None):
     for number, expression in enumerate(op_cases.CASES):
         with new_programs(), static.scope_guard(static.Scope()):
             np.savez(own / f"op{number}", *run_op(expression))
+    with new_programs(), paddle.utils.unique_name.guard():
+        (own / "names.json").write_text(json.dumps(names_of_results()))
+    with new_programs(), static.scope_guard(static.Scope()), paddle.utils.unique_name.guard():
+        save_losses(own / "losses")
+    if others:
+        np.save(own / "losses-read", [losses_of(one / "losses") for one in (own, others)])
     for model in MODELS:
         name = model.__name__
         with new_programs(), static.scope_guard(static.Scope()), paddle.utils.unique_name.guard():

@@ -1,5 +1,7 @@
 """Calls in Paddle's spelling. Each is an expression over the inputs below."""
 
+import re
+
 import numpy as np
 
 random = np.random.default_rng(0)
@@ -22,6 +24,7 @@ INPUTS = {
     "heads": (floats(4, 2, 6, 5), [-1, 2, 6, 5]),
     "kernel": (floats(3, 2, 2, 3), [3, 2, 2, 3]),
     "ids": (np.array([[0], [5], [2], [5]]), [-1, 1]),
+    "hashes": (np.array([[2**60 + 1, 2**60 + 2, -(2**61) - 1]]), [-1, 3]),
     "bits": (random.integers(0, 2, (4, 6)).astype("float32"), [-1, 6]),
 }
 
@@ -43,6 +46,7 @@ paddle.sum(a)
 paddle.mean(paddle.mean(a))
 paddle.mean(steps, axis=1)
 paddle.sum(ids)
+paddle.sum(hashes, axis=1) + paddle.max(hashes, axis=1) - paddle.min(hashes, axis=1)
 paddle.max(cube, axis=1) + paddle.min(a) + paddle.prod(cube, axis=1)
 paddle.argmax(a, axis=1)
 paddle.topk(cube, 2)[0]
@@ -98,3 +102,32 @@ F.cross_entropy(a, F.softmax(bits), soft_label=True)
 F.softmax_with_cross_entropy(a, ids)
 paddle.static.accuracy(a, ids, k=3)
 """.strip().splitlines()
+
+# Scripts pick feeds and fetches by name, so these calls in turn must give Paddle's names.
+NAMED_CALLS = re.split(
+    r"; |\n",
+    """
+-a; a.astype("int32"); a+1; a*b; a>b; a[:, 0]; a[:, 1:3]; paddle.add(a, b); paddle.subtract(a, b)
+paddle.multiply(a, b); paddle.divide(a, b); paddle.maximum(a, b); paddle.pow(a, 2.)
+paddle.pow(a, b); paddle.neg(a); paddle.add_n([a, b]); paddle.sum(a); paddle.mean(a)
+paddle.matmul(a, b, transpose_y=True); paddle.reshape(a, [-1, 2, 3]); paddle.transpose(a, [1, 0])
+paddle.squeeze(ids, 1); paddle.unsqueeze(a, 1); paddle.slice(a, [1], [0], [2])
+paddle.split(a, 2, 1)[1]; paddle.concat([a, b]); paddle.clip(a, 0., 1.); paddle.scale(a, 2.)
+paddle.cast(a, "int32"); paddle.full([2], 1.); paddle.full_like(a, 1.); paddle.shape(a)
+paddle.topk(a, 1)[1]; paddle.gather(a, ids); paddle.where(a>b, a, b); paddle.norm(a, 2, 1)
+paddle.argmax(a, 1); F.cosine_similarity(a, b); F.normalize(a); F.mse_loss(a, b)
+F.mse_loss(a, b, "sum"); F.mse_loss(a, b, "none"); F.l1_loss(a, b); F.l1_loss(a, b, "none")
+F.cross_entropy(a, ids); F.cross_entropy(a, ids, reduction="none")
+F.cross_entropy(a, b, soft_label=True); F.binary_cross_entropy(a, b)
+F.binary_cross_entropy(a, b, reduction="none"); F.binary_cross_entropy_with_logits(a, b)
+F.binary_cross_entropy_with_logits(a, b, reduction="none"); F.log_loss(a[:, :1], b[:, :1])
+F.square_error_cost(a, b); F.softmax(a); F.dropout(a); nn.Linear(6, 2)(a)
+nn.Linear(6, 2, bias_attr=False)(a); nn.Embedding(9, 2)(ids); nn.Conv2D(2, 2, 1)(heads)
+nn.Conv2D(2, 2, 1, bias_attr=False)(heads); nn.Conv1D(3, 2, 1)(cube); F.max_pool2d(heads, 2)
+nn.LayerNorm(6)(a); nn.BatchNorm1D(6)(a); nn.PReLU()(a); static.nn.fc(a, 2)
+static.nn.fc(a, 2, activation="relu"); static.nn.fc([a, b], 2); static.nn.layer_norm(a)
+static.nn.embedding(ids, [9, 2]); static.accuracy(a, ids)
+static.create_global_var([1], 0., "float32")
+static.ctr_metric_bundle(column, column)[0]; static.auc(p, ids)[2][3]; paddle.clip(paddle.sum(a), 0)
+""".strip(),
+)

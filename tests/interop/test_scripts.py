@@ -1,5 +1,6 @@
 """Runs on_either.py on Paddle and on Flotilla, and compares all that it leaves."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +29,9 @@ def folders(tmp_path_factory):
 def expect_alike(ours, theirs, tolerance):
     assert sorted(ours) == sorted(theirs)
     for name in theirs:
-        assert (ours[name].shape, ours[name].dtype) == (theirs[name].shape, theirs[name].dtype), name
+        assert (ours[name].shape, ours[name].dtype) == (theirs[name].shape, theirs[name].dtype), (
+            name
+        )
         assert_allclose(ours[name], theirs[name], rtol=tolerance, atol=tolerance, err_msg=name)
 
 
@@ -44,7 +47,13 @@ def test_every_step_of_training_agrees(folders, model):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_paddle_reads_the_trained_values_under_its_own_names(folders, model):
-    expect_alike(*(paddle.load(str(folder / model / "end.pdparams"), return_numpy=True) for folder in folders), 5e-5)
+    expect_alike(
+        *(
+            paddle.load(str(folder / model / "end.pdparams"), return_numpy=True)
+            for folder in folders
+        ),
+        5e-5,
+    )
 
 
 def test_paddle_reads_the_optimizers_state(folders):
@@ -62,3 +71,18 @@ def test_each_runs_the_others_inference_model(folders, model):
     expected = list(np.load(theirs / f"{model}.npz").values())[-1]
     assert_allclose(np.load(ours / f"{model}-others.npy"), expected, atol=1e-5)
     assert_allclose(on_either.predictions_of(ours / model / "model"), expected, atol=5e-5)
+
+
+def test_results_have_paddles_names(folders):
+    ours, theirs = (json.loads((folder / "names.json").read_text()) for folder in folders)
+    assert ours == theirs
+
+
+def test_each_runs_the_others_losses_and_metrics(folders):
+    ours, theirs = folders
+    paddle.enable_static()
+    with paddle.static.scope_guard(paddle.static.Scope()):
+        expected = on_either.losses_of(theirs / "losses")
+    with paddle.static.scope_guard(paddle.static.Scope()):
+        assert_allclose(on_either.losses_of(ours / "losses"), expected, atol=1e-6)
+    assert_allclose(np.load(ours / "losses-read.npy"), [expected, expected], atol=1e-6)

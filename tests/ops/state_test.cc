@@ -84,6 +84,50 @@ TEST_P(StateOnDevice, AMatrixsIdleRowsMoveOnlyIfTheOptimizerSaysSo) {
   EXPECT_EQ(eager[1], lazy[1]);
 }
 
+// Each trainer's batch has these examples: id 1 shown twice and clicked, and then ids 1 and 2 shown
+// once.
+void train_on_shows(Fleet& fleet, const Place& place) {
+  const ShowClick counts{layers::data("show", {-1, 1}, kInt64),
+                         layers::data("click", {-1, 1}, kInt64), true};
+  const Variable rows = layers::sparse_embedding(
+      layers::data("ids", {-1, 1}, kInt64, {.lod_level = 1}), 4,
+      {.param_attr = {"t", initializer::constant(0.5)}, .dtype = kFloat64, .show_click = counts});
+  const Variable features = layers::cvm(rows);
+  const Variable loss =
+      layers::mean(layers::reduce_sum(layers::sequence_pool(features, "sum"), {1}));
+  fleet
+      .distributed_optimizer(
+          SGD().with_tables(CtrAdagrad({.learning_rate = 0.25, .embedx_threshold = 1})))
+      .minimize(loss);
+  if (!serve_or_join(fleet)) return;
+  const Feed feed = {{"ids", Tensor::from<int64_t>({3, 1}, {1, 1, 2}, {0, 1, 3})},
+                     {"show", Tensor::from<int64_t>({2, 1}, {2, 1})},
+                     {"click", Tensor::from<int64_t>({2, 1}, {1, 0})}};
+  Executor executor(place);
+  executor.run(fleet.main_program(), feed);
+  const Numbers after = numbers_in(executor.run(fleet.main_program(), feed, {rows})[0]);
+  const double n = fleet.worker_num();
+  EXPECT_THAT(Numbers(after.begin() + 4, after.end()),
+              Pointwise(DoubleNear(1e-12), Numbers{3 * n, n, 1. / 3, 1. / 3, n, 0, 0.25, 0.5}));
+  fleet.shrink({.show_click_decay = 0.5, .min_score = 0.15 * n});
+  EXPECT_EQ(fleet.table_sizes().at("t"), 1);
+  const Numbers tested = numbers_in(
+      executor.run(default_main_program().clone(true), {{"ids", feed.at("ids")}}, {features})[0]);
+  const double second_step = 0.25 * 2 / 3 * std::sqrt(3 / (3 + 4. / 9));
+  EXPECT_THAT(
+      Numbers(tested.begin(), tested.begin() + 3),
+      Pointwise(DoubleNear(1e-12), Numbers{std::log1p(3 * n), std::log1p(n) - std::log1p(3 * n),
+                                           1. / 3 - second_step}));
+  fleet.stop_worker();
+}
+
+TEST_P(StateOnDevice, ATableCountsShowsAndClicksAndShrinksByTheirScore) {
+  for (const int servers : {0, 2})
+    ThreadCluster(servers, servers == 0 ? 1 : 2).run([&](Fleet& fleet) {
+      train_on_shows(fleet, place());
+    });
+}
+
 TEST_F(State, ATruncatedNormalIsCutAtTwoDeviations) {
   layers::create_parameter({20'000}, kFloat64, {"w", initializer::truncated_normal(1, 3)});
   executor_.run(default_startup_program());

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
 #include <span>
 
 #include "flotilla/runtime/base/fail.h"
@@ -127,6 +128,24 @@ void write_paddle_parameter(const VarDesc& var, const Scope& scope, const std::v
   }
 }
 
+// Returns the model with a matrix in the place of each table that stands for one, so that Paddle is
+// fed that table's own ids.
+InferenceModel with_matrices(InferenceModel model) {
+  ProgramDesc desc = ProgramAccess::read(model.program);
+  const Scope tables = std::exchange(model.scope, model.scope.new_scope());
+  for (auto& [name, var] : desc.blocks.front().vars) {
+    if (var.kind != VarKind::kTable || !var.attrs.contains(kMatrixHeight)) continue;
+    std::vector<int64_t> ids(
+        std::max<int64_t>(attr<int64_t>({.attrs = var.attrs}, kMatrixHeight), 0));
+    std::iota(ids.begin(), ids.end(), 0);
+    model.scope.set(name, tables.get_rows(name, Tensor::from({std::ssize(ids)}, ids)));
+    var.kind = VarKind::kTensor;
+    var.shape[0] = std::ssize(ids);
+  }
+  model.program = ProgramAccess::make(std::move(desc));
+  return model;
+}
+
 void write_schema(const InferenceModel& model, ExportFiles& files) {
   if (const auto schema = model.metadata.find(kSchemaKey); schema != model.metadata.end())
     files.add(".schema.json").write(schema->second);
@@ -137,15 +156,17 @@ void write_schema(const InferenceModel& model, ExportFiles& files) {
 
 namespace flotilla {
 
-std::vector<std::string> export_for_paddle(const InferenceModel& model,
-                                           const std::filesystem::path& prefix, bool overwrite) {
+std::vector<std::string> export_for_paddle(const InferenceModel& given,
+                                           const std::filesystem::path& prefix, bool overwrite,
+                                           const FeedNames& feed_names) {
+  const InferenceModel model = paddle::with_matrices(given);
   paddle::ExportFiles files(prefix, overwrite);
   std::vector<int64_t> ids;  // All tables share this list, so an id has one row number.
   for (const auto& [name, var] : global_block_of(model.program).vars) {
     if (var.kind == VarKind::kTable) paddle::merge_table_ids(table_in(model.scope, name), ids);
   }
   const InferenceModel scaled = paddle::with_value_scaling(model, ids);
-  const paddle::ExportedProgram program = paddle::export_program(scaled, ids);
+  const paddle::ExportedProgram program = paddle::export_program(scaled, ids, feed_names);
   files.add(".pdmodel").write(program.serialized);
   const PendingFile& parameter_file = files.add(".pdiparams");
   for (const auto& [name, var] : program.parameters)

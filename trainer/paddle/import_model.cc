@@ -28,6 +28,11 @@ class ProgramImporter {
  public:
   explicit ProgramImporter(const wire::Program::Block& block) : block_(block) {
     for (const wire::Variable& variable : block.variables()) declared_[variable.name()] = &variable;
+    for (const wire::Op& op : block.ops()) {
+      if (op.type().starts_with("lookup_table")) continue;
+      for (const wire::Op::Slot& slot : op.inputs())
+        read_whole_.insert(slot.variables().begin(), slot.variables().end());
+    }
   }
 
   InferenceModel run(const std::filesystem::path& path) {
@@ -90,8 +95,10 @@ class ProgramImporter {
     }
     const std::vector<Variable> results =
         rule->convert ? rule->convert(foreign)
-                      : std::vector{append_layer(desc.type, foreign.inputs, desc.attrs)};
-    const Names& outputs = names_in(desc.outputs, rule->output);
+                      : append_layer(desc.type, foreign.inputs, desc.attrs, rule->outputs);
+    Names outputs;
+    for (const std::string& slot : rule->outputs)
+      std::ranges::copy(names_in(desc.outputs, slot), std::back_inserter(outputs));
     if (outputs.size() != results.size())
       fail_argument("it has {} outputs, and should have {}", outputs.size(), results.size());
     for (const std::string& name : all_outputs(desc)) {
@@ -153,7 +160,7 @@ class ProgramImporter {
   }
 
   // Returns nothing if the value comes from an op that was refused. A parameter that `lookup` reads
-  // becomes a table.
+  // becomes a table, unless another op reads it too.
   std::optional<Variable> value_named(const std::string& name, const OpDesc* lookup) {
     if (const auto side = side_outputs_.find(name); side != side_outputs_.end())
       refuse(fmt::format("the side output {} of {}", quote(name), quote(side->second)));
@@ -164,7 +171,7 @@ class ProgramImporter {
     const bool has_any_id =
         lookup != nullptr && declaration_of(name).type().kind() == kSelectedRows;
     VarDesc var = dense_var(has_any_id ? name_in(lookup->outputs, "Out") : name);
-    if (lookup != nullptr) {
+    if (has_any_id || (lookup != nullptr && !read_whole_.contains(name))) {
       if (!has_any_id) var.attrs["height"] = var.shape.front();
       var.kind = VarKind::kTable;
       var.shape = {kUnknownDim, var.shape.back()};
@@ -179,6 +186,7 @@ class ProgramImporter {
   std::map<std::string, const wire::Variable*> declared_;
   std::map<std::string, std::optional<Variable>> values_;  // What each of Paddle's names now is.
   std::map<std::string, std::string> side_outputs_;        // Each maps to the type of its op.
+  NameSet read_whole_;                                     // The inputs of all ops but look-ups.
   std::map<int64_t, std::string> feeds_;
   std::multimap<int64_t, Variable> targets_;
   Names refusals_;

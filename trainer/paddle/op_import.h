@@ -31,9 +31,9 @@ struct ImportRule {
   Names inputs;
   Names attributes;
   // Appends equivalent ops to the default main program, and returns the variables that replace
-  // those in the slot `output`. If it is empty, Flotilla has the same op, which is copied.
+  // those in the slots `outputs`. If it is empty, Flotilla has the same op, which is copied.
   std::function<ImportedOutputs(const ForeignOp&)> convert = {};
-  std::string output = "Out";
+  Names outputs = {"Out"};
 };
 
 // Returns the attribute in which Paddle's assign_value op has values of this type.

@@ -68,6 +68,13 @@ ImportedOutputs import_cast(const ForeignOp& op) {
   return {layers::cast(op.input(), element_type(attr<int64_t>(op.desc, "out_dtype")))};
 }
 
+// Paddle puts a `scale` that changes nothing before each target, whatever its type.
+ImportedOutputs import_scale(const ForeignOp& op) {
+  const bool is_identity = attr(op.desc, "scale", 1.0) == 1 && attr(op.desc, "bias", 0.0) == 0;
+  if (is_identity && !is_float(op.input().dtype())) return {op.input()};
+  return {append_layer("scale", op.inputs, op.desc.attrs)};
+}
+
 ImportedOutputs import_assign(const ForeignOp& op) { return {op.input()}; }
 
 }  // namespace
@@ -88,7 +95,7 @@ void add_math_import_rules(ImportRules& rules) {
   rules["matmul_v2"] = {xy, {"trans_x", "trans_y"}};
   rules["mul"] = {xy, {"x_num_col_dims", "y_num_col_dims"}};
   rules["pow"] = {x, {"factor"}, import_power};
-  rules["scale"] = {x, {"scale", "bias", "bias_after_scale"}};
+  rules["scale"] = {x, {"scale", "bias", "bias_after_scale"}, import_scale};
   for (const char* type :
        {"abs", "exp", "floor", "log", "log1p", "mean", "reciprocal", "sqrt", "square", "sum"})
     rules[type] = {x, {}};

@@ -1,4 +1,4 @@
-// Import rules for activations, dropout, normalisation, embeddings and pooling.
+// Import rules for activations, dropout, normalisation, embeddings, pooling and losses.
 #include "flotilla/runtime/tensor/shape.h"
 #include "flotilla/trainer/paddle/op_import.h"
 
@@ -16,10 +16,6 @@ ImportedOutputs import_prelu(const ForeignOp& op) {
 ImportedOutputs import_softplus(const ForeignOp& op) {
   if (attr(op.desc, "beta", 1.0) != 1) fail_argument("its beta is not 1");
   return {layers::softplus(op.input())};
-}
-
-ImportedOutputs import_convolution(const ForeignOp& op) {
-  return append_layer("conv2d", op.inputs, op.desc.attrs, {"Output"});
 }
 
 // In prediction, dropout only scales its input, and not even that if training has scaled it up.
@@ -62,11 +58,53 @@ ImportedOutputs import_top_k(const ForeignOp& op) {
   const Shape shape = op.input().shape();
   if (resolve_axis(attr<int64_t>(op.desc, "axis", -1), shape) + 1 != shape.size())
     fail_argument("its axis is not the last");
-  return {layers::topk(op.input(), attr<int64_t>(op.desc, "k")).values};
+  const TopK found = layers::topk(op.input(), attr<int64_t>(op.desc, "k"));
+  return {found.values, found.indices};
+}
+
+ImportedOutputs import_auc(const ForeignOp& op) {
+  if (attr<std::string>(op.desc, "curve", "ROC") != "ROC") fail_argument("its curve is not ROC");
+  const AucOptions options{attr<int64_t>(op.desc, "num_thresholds", 4095),
+                           attr<int64_t>(op.desc, "slide_steps", 1), op.input("StatPos").name(),
+                           op.input("StatNeg").name()};
+  return {layers::auc(op.input("Predict"), op.input("Label"), options).value};
+}
+
+ImportedOutputs import_softmax_loss(const ForeignOp& op) {
+  const Shape shape = op.input("Logits").shape();
+  if (resolve_axis(attr<int64_t>(op.desc, "axis", -1), shape) + 1 != shape.size())
+    fail_argument("its axis is not the last");
+  const auto layer = attr(op.desc, "use_softmax", true) ? layers::softmax_with_cross_entropy
+                                                        : layers::cross_entropy;
+  return {
+      layer(op.input("Logits"), op.input("Label"),
+            {attr(op.desc, "soft_label", false), attr<int64_t>(op.desc, "ignore_index", -100)})};
+}
+
+void add_loss_rules(ImportRules& rules) {
+  rules["auc"] = {{"Predict", "Label", "StatPos", "StatNeg"},
+                  {"curve", "num_thresholds", "slide_steps"},
+                  import_auc,
+                  {"AUC"}};
+  rules["bce_loss"] = {{"X", "Label"}, {}};
+  rules["cross_entropy"] = {{"X", "Label"}, {"soft_label", "ignore_index"}, {}, {"Y"}};
+  rules["log_loss"] = {{"Predicted", "Labels"}, {"epsilon"}, {}, {"Loss"}};
+  rules["sigmoid_cross_entropy_with_logits"] = {{"X", "Label"}, {"ignore_index", "normalize"}};
+  rules["softmax_with_cross_entropy"] = {
+      {"Logits", "Label"},
+      {"soft_label", "ignore_index", "axis", "use_softmax", "numeric_stable_mode"},
+      import_softmax_loss,
+      {"Loss"}};
 }
 
 ImportedOutputs import_lookup(const ForeignOp& op) {
   Variable ids = op.input("Ids");
+  const int64_t padding = attr<int64_t>(op.desc, "padding_idx", -1);
+  if (op.input("W").desc().kind == VarKind::kTensor) {
+    return {layers::lookup(op.input("W"),
+                           op.desc.type == "lookup_table" ? layers::squeeze(ids, {-1}) : ids,
+                           padding == -1 ? std::nullopt : std::optional(padding))};
+  }
   if (op.desc.type == "lookup_table_v2") {
     // Version 1 wants a last dimension of 1. In a reshape, 0 keeps the input's dimension.
     Shape with_trailing_one(ids.shape().size(), 0);
@@ -76,34 +114,33 @@ ImportedOutputs import_lookup(const ForeignOp& op) {
   // A table that came from a dense embedding has a "height" attribute, which bounds its ids.
   Attributes attrs = op.input("W").desc().attrs;
   attrs["is_test"] = true;
-  if (const int64_t padding = attr<int64_t>(op.desc, "padding_idx", -1); padding != -1)
-    attrs["padding_idx"] = padding;
+  if (padding != -1) attrs["padding_idx"] = padding;
   return {append_layer("lookup_table", {{"W", {op.input("W")}}, {"Ids", {ids}}}, attrs)};
 }
 
 }  // namespace
 
 void add_nn_import_rules(ImportRules& rules) {
+  add_loss_rules(rules);
   const Names x = {"X"};
   rules["batch_norm"] = {.inputs = {"X", "Scale", "Bias", "Mean", "Variance"},
                          .attributes = {"epsilon", "data_layout", "is_test", "momentum",
                                         "trainable_statistics", "use_global_stats"},
                          .convert = import_batch_norm,
-                         .output = "Y"};
+                         .outputs = {"Y"}};
   rules["conv2d"] = {
       .inputs = {"Input", "Filter"},
       .attributes = {"strides", "paddings", "padding_algorithm", "dilations", "groups"},
-      .convert = import_convolution,
-      .output = "Output"};
+      .outputs = {"Output"}};
   rules["pool2d"] = {x, {"pooling_type", "ksize", "strides", "paddings", "padding_algorithm"}};
   rules["prelu"] = {{"X", "Alpha"}, {"mode"}, import_prelu};
   rules["softplus"] = {x, {"beta", "threshold"}, import_softplus};
-  rules["top_k_v2"] = {x, {"k", "axis"}, import_top_k};
+  rules["top_k_v2"] = {x, {"k", "axis"}, import_top_k, {"Out", "Indices"}};
   rules["dropout"] = {x, {"dropout_prob", "dropout_implementation", "is_test"}, import_dropout};
   rules["layer_norm"] = {.inputs = {"X", "Scale", "Bias"},
                          .attributes = {"begin_norm_axis", "epsilon"},
                          .convert = import_layer_norm,
-                         .output = "Y"};
+                         .outputs = {"Y"}};
   rules["leaky_relu"] = {x, {"alpha"}, import_leaky_relu};
   rules["sequence_pool"] = {x, {"pooltype", "pad_value"}};
   rules["softmax"] = {x, {"axis"}};

@@ -104,7 +104,7 @@ void add_shape_import_rules(ImportRules& rules) {
   rules["slice"] = {{"Input"}, {"axes", "starts", "ends", "decrease_axis"}};
   rules["split"] = {x, {"axis", "num", "sections"}, import_split};
   rules["squeeze2"] = {x, {"axes"}, import_squeeze};
-  rules["stack"] = {.inputs = x, .attributes = {"axis"}, .convert = import_stack, .output = "Y"};
+  rules["stack"] = {.inputs = x, .attributes = {"axis"}, .convert = import_stack, .outputs = {"Y"}};
   rules["transpose2"] = {x, {"axis"}};
   rules["unsqueeze2"] = {x, {"axes"}, import_unsqueeze};
 }

@@ -1,6 +1,7 @@
 #include "flotilla/trainer/paddle/program_export.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "flotilla/ops/support/shape_attribute.h"
 #include "flotilla/runtime/program/program_desc.h"
@@ -26,6 +27,7 @@ Names side_output_slots(const std::string& type) {
   if (type == "reshape2" || type == "transpose2") return {"XShape"};
   if (type == "layer_norm") return {"Mean", "Variance"};
   if (type == "sequence_pool") return {"MaxIndex"};
+  if (type == "softmax_with_cross_entropy") return {"Softmax"};
   if (type == "batch_norm") return {"SavedMean", "SavedVariance"};
   return {};
 }
@@ -60,9 +62,15 @@ IntegerWidth attribute_width(const std::string& op_type, const std::string& attr
   return op_uses_64_bits && attribute != "dtype" ? IntegerWidth::k64Bits : IntegerWidth::k32Bits;
 }
 
-void fill_slot(const std::string& name, const Names& variables, wire::Op::Slot& slot) {
-  slot.set_name(name);
-  slot.mutable_variables()->Assign(variables.begin(), variables.end());
+// Returns the constant that a `range` op of a known size gives.
+OpDesc range_as_constant(const OpDesc& range) {
+  const auto shape = attr<Shape>(range, "shape");
+  std::vector<int64_t> values(element_count(shape));
+  std::iota(values.begin(), values.end(), 0);
+  return {"assign_value",
+          {},
+          range.outputs,
+          {{"shape", shape}, {"dtype", std::string("int64")}, {"values", values}}};
 }
 
 bool only_rearranges_elements(const OpDesc& op) {
@@ -91,8 +99,12 @@ NameSet lookup_id_sources(const BlockDesc& block) {
 // name them all. It borrows the model and the ids, is used once, and is not thread-safe.
 class ProgramExporter {
  public:
-  ProgramExporter(const InferenceModel& model, const std::vector<int64_t>& ids)
-      : model_(model), source_(global_block_of(model.program)), ids_(ids) {}
+  ProgramExporter(const InferenceModel& model, const std::vector<int64_t>& ids,
+                  const FeedNames& feed_names)
+      : model_(model), source_(global_block_of(model.program)), ids_(ids), new_names_(feed_names) {
+    // Another variable may have the name that a feed is to take.
+    for (const auto& [own, wanted] : feed_names) new_names_.emplace(wanted, wanted + ".inner");
+  }
 
   ExportedProgram run() {
     program_.mutable_version()->set_number(kFormatVersion);
@@ -118,6 +130,7 @@ class ProgramExporter {
     if (op.type == "increment") return;  // This op counts steps, which matter only in training.
     const bool is_custom = op_registry().find(op.type).is_custom;
     if (op.type == "dropout") op = dropout_as_scale(op);
+    if (op.type == "range" && !op.inputs.contains(kSizesSlot)) op = range_as_constant(op);
     if (op.type == "gather" && var_in(source_, name_in(op.inputs, "X")).shape.size() == 2 &&
         is_float(var_in(source_, name_in(op.inputs, "X")).dtype))
       op = {"lookup_table_v2",
@@ -225,13 +238,23 @@ class ProgramExporter {
     }
   }
 
+  const std::string& name_in_paddle(const std::string& name) const {
+    const auto found = new_names_.find(name);
+    return found == new_names_.end() ? name : found->second;
+  }
+
+  void fill_slot(const std::string& name, const Names& variables, wire::Op::Slot& slot) const {
+    slot.set_name(name);
+    for (const std::string& variable : variables) slot.add_variables(name_in_paddle(variable));
+  }
+
   // Adds a variable to Paddle's block, and returns its type for the caller to complete.
   wire::Variable::Type& add_variable(const std::string& name, VariableKind kind,
                                      bool is_persistable) {
     const bool is_new_name = paddle_names_.insert(name).second;
     if (!is_new_name) problems_.insert("its variable called " + quote(name));
     wire::Variable& variable = *block_.add_variables();
-    variable.set_name(name);
+    variable.set_name(name_in_paddle(name));
     variable.set_persistable(is_persistable);
     variable.mutable_type()->set_kind(kind);
     return *variable.mutable_type();
@@ -244,7 +267,7 @@ class ProgramExporter {
         *add_variable(paddle_name, kDense, var.persistable).mutable_dense();
     describe_tensor(var.dtype, var.shape, *type.mutable_tensor());
     type.set_levels(var.lod_level);
-    if (var.persistable) parameters_[paddle_name] = var;
+    if (var.persistable) parameters_[name_in_paddle(paddle_name)] = var;
   }
 
   // Appends an op that is already in Paddle's form, and declares the variables that it uses.
@@ -263,6 +286,7 @@ class ProgramExporter {
   const InferenceModel& model_;
   const BlockDesc& source_;
   const std::vector<int64_t>& ids_;
+  FeedNames new_names_;
   wire::Program program_;
   wire::Program::Block& block_ = *program_.add_blocks();
   NameSet paddle_names_;        // The names that are taken in `block_`.
@@ -273,8 +297,9 @@ class ProgramExporter {
 
 }  // namespace
 
-ExportedProgram export_program(const InferenceModel& model, const std::vector<int64_t>& ids) {
-  return ProgramExporter(model, ids).run();
+ExportedProgram export_program(const InferenceModel& model, const std::vector<int64_t>& ids,
+                               const FeedNames& feed_names) {
+  return ProgramExporter(model, ids, feed_names).run();
 }
 
 }  // namespace flotilla::paddle

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "flotilla/runtime/desc.h"
-#include "flotilla/trainer/inference_model.h"
+#include "flotilla/trainer/paddle/export_model.h"
 
 namespace flotilla::paddle {
 
@@ -21,6 +21,7 @@ struct ExportedProgram {
 // Each table becomes a dense embedding, whose row 0 is zeros and whose row i + 1 belongs to ids[i].
 // `ids` must be sorted. If Paddle cannot express the program, this throws one kInvalidArgument
 // error that names every cause.
-ExportedProgram export_program(const InferenceModel& model, const std::vector<int64_t>& ids);
+ExportedProgram export_program(const InferenceModel& model, const std::vector<int64_t>& ids,
+                               const FeedNames& feed_names = {});
 
 }  // namespace flotilla::paddle

@@ -74,6 +74,13 @@ void add_loss_cases(Cases& cases) {
        [](const Variables& v, DataType) { return layers::log_loss(v[0], v[1], 0.1); },
        {2, 1},
        [](const Arrays&, int i) { return -std::log(i == 0 ? 0.3 : 0.4); }});
+  cases.push_back(
+      {"binary_cross_entropy",
+       {"bce_loss", "bce_loss_grad"},
+       {{{2, 1}, {}, {0.2, 0.7}}, {.shape = {2, 1}, .values = {1, 0}, .is_differentiated = false}},
+       [](const Variables& v, DataType) { return layers::binary_cross_entropy(v[0], v[1]); },
+       {2, 1},
+       [](const Arrays&, int i) { return -std::log(i == 0 ? 0.2 : 0.3); }});
   for (const bool from_logits : {false, true}) {
     for (const bool soft : {false, true}) add_cross_entropy(cases, from_logits, soft);
   }

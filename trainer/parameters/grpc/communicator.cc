@@ -302,6 +302,10 @@ void Communicator::shrink(const ShrinkOptions& options) {
   request.set_unseen_periods(options.unseen_periods.value_or(0));
   request.set_min_count(options.min_count);
   request.set_ends_period(options.ends_period);
+  request.set_show_click_decay(options.show_click_decay);
+  request.set_min_score(options.min_score);
+  request.set_nonclk_coeff(options.score.nonclk_coeff);
+  request.set_click_coeff(options.score.click_coeff);
   collective(proto::Collective::SHRINK, {}, request);
 }
 

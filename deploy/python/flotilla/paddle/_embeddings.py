@@ -4,25 +4,25 @@ A sparse embedding of a job with servers is a table, as is any whose ids have no
 a matrix, which has a value for every id, as in Paddle.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .. import _native
 from .._native import layers
 from . import _fleet
-from ._missing import expect_defaults, warn
+from ._accessors import INITIAL_RANGE
+from ._missing import expect_defaults
 from ._parameters import (
     Assign,
-    Initializer,
     Uniform,
-    XavierUniform,
     attr_of,
     make_parameter,
     native_attr,
     parameter_name,
 )
-from ._program import Native, Variable, default_main_program, dtype_name, op, unique_name
+from ._program import Kept, Native, Variable, default_main_program, dtype_name, op, unique_name
+from ._shapes import cast
 
 
 def CountFilterEntry(count_filter: int) -> _native.TableLimits:
@@ -39,71 +39,39 @@ class ShowClickEntry:
     click_name: str
 
 
-class Table:
-    """The engine declares a table with its first look-up, so until then this holds its options."""
-
-    def __init__(
-        self, layer: str, size: Sequence[int], attr: Any, dtype: Any, default: Initializer
-    ) -> None:
-        given = attr_of(attr)
-        self.name = parameter_name(given, layer)
-        self.shape = tuple(size)
-        self.dtype = dtype_name(dtype)
-        self.attr = native_attr(given, self.name, size, self.dtype, default)
-        self.limits: _native.TableLimits | None = None
-        self.is_bounded = True
-
-    def read(self, ids: Native, padding_idx: int | None) -> Native:
-        """Takes ids whose last dimension is 1, and returns rows in its place."""
-        program = default_main_program()
-        is_new = self.name not in program.vars
-        options: dict[str, Any] = {"dtype": self.dtype, "padding_idx": padding_idx}
-        options |= (
-            {"param_attr": self.attr, "limits": self.limits}
-            if is_new
-            else {"param_attr": self.name}
-        )
-        ids = ids if ids.dtype == "int64" else layers.cast(ids, "int64")
-        if self.is_bounded:
-            rows = layers.embedding(ids, self.shape, **options)
-        else:
-            rows = layers.sparse_embedding(ids, self.shape[1], **options)
-        if is_new:
-            table = Variable(program.native.global_block().var(self.name))
-            table.height = self.shape[0] if self.is_bounded else None
-            table.declare = lambda: table.native
-        return rows
-
-
 def make_weight(
     layer: str, size: Sequence[int], attr: Any, is_sparse: bool, dtype: Any = None
 ) -> Any:
-    if is_sparse and _fleet.has_servers() and not isinstance(attr_of(attr).initializer, Assign):
-        return Table(layer, size, attr, dtype, XavierUniform())
-    has_rows = is_sparse and not _fleet.has_servers()
-    create = layers.create_embedding_matrix if has_rows else layers.create_parameter
+    create: Callable[..., Native] = layers.create_parameter
+    if is_sparse and not _fleet.has_servers():
+        create = layers.create_embedding_matrix
+    elif is_sparse and not isinstance(attr_of(attr).initializer, Assign):
+        create = layers.create_embedding_table
     return make_parameter(layer, size, attr, dtype=dtype, create=create)
 
 
 @op("embedding")
+def look_up(ids: Native, weight: Kept, padding_idx: int | None, drops_column: bool) -> Native:
+    """Paddle's older layers drop the ids' last dimension if it is 1."""
+    ids = layers.squeeze(ids, [-1]) if drops_column and is_column(ids) else ids
+    return layers.lookup(weight.value.in_default_program(), ids, padding_idx)
+
+
+def is_column(ids: Native) -> bool:
+    return len(ids.shape) > 1 and ids.shape[-1] == 1
+
+
 def embedding(
-    x: Native, weight: Native | Table, padding_idx: int | None = None, sparse: bool = False
-) -> Native:
-    if isinstance(weight, Table):
-        return weight.read(layers.unsqueeze(x, [-1]), padding_idx)
-    return layers.lookup(weight, x, padding_idx)
+    x: Variable,
+    weight: Variable,
+    padding_idx: int | None = None,
+    sparse: bool = False,
+    name: str | None = None,
+) -> Any:
+    return look_up(x, Kept(weight), padding_idx, False, name=name)
 
 
-@op("embedding")
-def embedding_of_columns(x: Native, weight: Native | Table, padding_idx: int | None) -> Native:
-    """Drops the ids' last dimension if it is 1, as Paddle's older layers do."""
-    is_column = len(x.shape) > 1 and x.shape[-1] == 1
-    if isinstance(weight, Table):
-        return weight.read(x if is_column else layers.unsqueeze(x, [-1]), padding_idx)
-    return layers.lookup(weight, layers.squeeze(x, [-1]) if is_column else x, padding_idx)
-
-
-def embedding_layer(look_up: Any) -> Any:
+def embedding_layer(drops_column: bool) -> Any:
     def layer(
         input: Variable,
         size: Sequence[int],
@@ -115,9 +83,15 @@ def embedding_layer(look_up: Any) -> Any:
     ) -> Any:
         name = unique_name.generate("embedding")
         weight = make_weight(name, size, param_attr, is_sparse or is_distributed, dtype)
-        return look_up(input, weight, padding_idx, name=name)
+        return look_up(input, Kept(weight), padding_idx, drops_column, name=name)
 
     return layer
+
+
+@op("sparse_embedding")
+def look_up_any_id(ids: Native, width: int, **options: Any) -> Native:
+    column = ids if is_column(ids) else layers.unsqueeze(ids, [-1])
+    return layers.sparse_embedding(cast(column, "int64"), width, **options)
 
 
 def sparse_embedding(
@@ -132,14 +106,22 @@ def sparse_embedding(
     slot: int | None = None,
 ) -> Any:
     expect_defaults("sparse_embedding", is_test=(is_test, False))
-    name = unique_name.generate("sparse_embedding")
-    # Paddle's servers start rows in this range, whatever the table's size.
-    table = Table(name, size, param_attr, dtype, Uniform(-1e-4, 1e-4))
-    table.is_bounded = False
-    if isinstance(entry, ShowClickEntry):
-        warn("Flotilla keeps no shows and clicks, so this ShowClickEntry has no effect")
-    else:
-        table.limits = entry
+    layer, program = unique_name.generate("sparse_embedding"), default_main_program()
+    attr, dtype = attr_of(param_attr), dtype_name(dtype)
+    name = parameter_name(attr, layer)
     if padding_idx is not None and padding_idx < 0:
         padding_idx += size[0]
-    return embedding_of_columns(input, table, padding_idx, name=name)
+    options: dict[str, Any] = {"param_attr": name, "dtype": dtype, "padding_idx": padding_idx}
+    if name not in program.vars:
+        start = Uniform(-INITIAL_RANGE, INITIAL_RANGE)
+        options["param_attr"] = native_attr(attr, name, size, dtype, start)
+    if isinstance(entry, ShowClickEntry):
+        counted = (program.var(one).native for one in (entry.show_name, entry.click_name))
+        options["show_click"] = _native.ShowClick(*counted)
+    elif name not in program.vars:
+        options["limits"] = entry
+    rows = look_up_any_id(input, size[1], name=layer, **options)
+    if name not in program.vars:
+        table = Variable(program.native.global_block().var(name))
+        table.declare = lambda: table.native
+    return rows

@@ -12,7 +12,7 @@ from .._arrays import Ragged
 from .._errors import UsageError
 from ._datasets import DatasetBase
 from ._missing import refuse, warn
-from ._program import Native, Program, Variable, default_main_program
+from ._program import Native, Program, Variable, building, default_main_program, program_guard
 from ._shapes import listed
 
 # Fewer examples than this for each thread would gain nothing.
@@ -28,25 +28,30 @@ def set_device(device: str) -> _native.Place:
     return _native.CUDAPlace(int(number)) if number else _native.CUDAPlace()
 
 
-def table_height(name: str) -> int | None:
-    """Returns None unless the name is that of a table with bounded ids."""
-    variable = default_main_program().vars.get(name)
-    return None if variable is None else variable.height
-
-
 class StoredTensor:
     """One name in a scope. It serves both as Paddle's variable and as that variable's tensor."""
 
-    def __init__(self, scope: _native.Scope, name: str, height: int | None) -> None:
-        self._scope, self._name, self._height = scope, name, height
+    def __init__(self, scope: _native.Scope, name: str, variable: Variable | None) -> None:
+        self._scope, self._name, self._variable = scope, name, variable
+        self._height = variable and variable.height
 
     def get_tensor(self) -> "StoredTensor":
         return self
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        variable = self._variable
         if self._height:
             return np.asarray(self._scope.get_rows(self._name, np.arange(self._height)), dtype)
+        if variable and variable.declare and variable.program.transpiled:
+            return np.asarray(self._newest(variable), dtype)
         return np.asarray(self._scope.get(self._name), dtype)
+
+    def _newest(self, parameter: Variable) -> Any:
+        """A trainer's scope has the value of its last step, while a run asks the servers."""
+        reader = Program()
+        with program_guard(reader, Program()), building():
+            value = _native.layers.identity(parameter.in_default_program())
+        return _native.Executor().run(reader.native, {}, [value], self._scope)[0]
 
     def shape(self) -> list[int]:
         return list(np.shape(np.asarray(self)))
@@ -66,10 +71,11 @@ class Scope:
         self.native = _native.Scope()
 
     def var(self, name: str) -> StoredTensor:
-        return StoredTensor(self.native, name, table_height(name))
+        return StoredTensor(self.native, name, default_main_program().vars.get(name))
 
     def find_var(self, name: str) -> StoredTensor | None:
-        return self.var(name) if self.native.has(name) or table_height(name) else None
+        found = self.var(name)
+        return found if self.native.has(name) or found._height else None
 
 
 _scopes = [Scope()]
@@ -128,8 +134,11 @@ def fetches_of(fetch_list: Any, program: Program) -> list[Native]:
             found.append(fetch.native)
         elif (name := getattr(fetch, "name", fetch)) in program.vars:
             found.append(program.vars[name].native)
-        else:
+        elif program.scope or name.endswith("@GRAD"):
+            # Any other name of the engine's may belong to another result than it does in Paddle.
             found.append(program.native.global_block().var(name))
+        else:
+            raise UsageError(f"the program has no variable {name!r} to fetch")
     return found
 
 

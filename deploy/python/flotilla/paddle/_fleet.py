@@ -10,6 +10,7 @@ import numpy as np
 from .. import _native
 from .._data import StrPath
 from .._errors import UsageError
+from ._accessors import Accessor
 from ._executor import global_scope
 from ._missing import expect_defaults, refuse, warn
 from ._optimizers import Optimizer, Pairs
@@ -86,7 +87,8 @@ class DistributedOptimizer:
                 "call fleet.init before making a sparse embedding, so that servers hold it"
             )
         updater = _engine.distributed_optimizer(
-            self._optimizer.native, native_strategy(self._strategy)
+            Accessor(self._strategy).applied_to(self._optimizer.native, main),
+            native_strategy(self._strategy),
         )
         with _native.scope_guard(global_scope().native):
             result = self._optimizer.minimize_with(
@@ -213,8 +215,9 @@ class Fleet:
         meet().load_model(Path(path))
 
     def shrink(self, threshold: int | None = None) -> None:
-        days = threshold or getattr(self._strategy, "days_to_keep_rows", lambda: 30)()
-        meet().shrink(unseen_periods=days)
+        options = Accessor(self._strategy).shrink_options
+        options["unseen_periods"] = threshold or options["unseen_periods"]
+        meet().shrink(**options)
 
 
 class TranspilerFleet(Fleet):

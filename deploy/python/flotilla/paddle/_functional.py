@@ -4,15 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from .._errors import UsageError
 from .._native import layers
-from . import _math
+from . import _embeddings, _math
 from ._math import unary
 from ._missing import expect_defaults, refuse
 from ._program import Native, op
-from ._shapes import cast, full, listed
+from ._shapes import cast, listed
 
 __all__ = """
     avg_pool1d avg_pool2d binary_cross_entropy binary_cross_entropy_with_logits conv1d conv2d
@@ -24,6 +22,8 @@ __all__ = """
 
 Pair = int | Sequence[int]
 
+embedding = _embeddings.embedding
+tanh = _math.tanh
 relu = unary("relu", layers.relu)
 sigmoid = unary("sigmoid", layers.sigmoid)
 log_sigmoid = unary("log_sigmoid", lambda x: -layers.softplus(-x))
@@ -73,7 +73,7 @@ def log_softmax(x: Native, axis: int = -1, dtype: Any = None) -> Any:
     return shifted - layers.log(layers.reduce_sum(layers.exp(shifted), [axis], True))
 
 
-@op("linear", first_result=1)
+@op(lambda bias=None, **_: "linear" if bias is None else "linear:1")
 def linear(x: Native, weight: Native, bias: Native | None = None) -> Any:
     is_batch = len(x.shape) > 1 and len(weight.shape) == 2
     product = layers.mul(x, weight, len(x.shape) - 1) if is_batch else _math.matmul(x, weight)
@@ -97,7 +97,7 @@ def dropout(
     return x if upscales else x * (1 - p)
 
 
-@op("layer_norm", first_result=2)
+@op("layer_norm:2")
 def layer_norm(
     x: Native,
     normalized_shape: Pair,
@@ -112,12 +112,12 @@ def layer_norm(
     return x if bias is None else x + layers.reshape(bias, sizes)
 
 
-@op("normalize")
+@op("p_norm _generated_var fill_constant fill_constant elementwise_max elementwise_div")
 def normalize(x: Native, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Any:
     return x / _math.maximum(_math.norm(x, p, axis, keepdim=True), epsilon)
 
 
-@op("cosine_similarity")
+@op("elementwise_mul sum " * 3 + "tmp clip sqrt tmp")
 def cosine_similarity(x1: Native, x2: Native, axis: int = 1, eps: float = 1e-8) -> Any:
     squares = _math.sum(x1 * x1, axis) * _math.sum(x2 * x2, axis)
     return _math.sum(x1 * x2, axis) / layers.sqrt(_math.clip(squares, min=eps * eps))
@@ -151,7 +151,7 @@ def as_one_row(padding: Pair | str) -> Pair | str:
     return padding if isinstance(padding, str) else [0, 0, *pair(padding)]
 
 
-@op("conv2d")
+@op(lambda bias=None, **_: "conv2d" if bias is None else "reshape2 conv2d:1")
 def conv2d(
     x: Native,
     weight: Native,
@@ -178,7 +178,12 @@ def conv2d(
     return layers.transpose(out, [0, 2, 3, 1]) if data_format == "NHWC" else out
 
 
-@op("conv2d")
+@op(
+    lambda bias=None, **_: (
+        "assign unsqueeze2 unsqueeze2 conv2d "
+        + ("squeeze" if bias is None else "elementwise_add squeeze")
+    )
+)
 def conv1d(
     x: Native,
     weight: Native,
@@ -234,6 +239,13 @@ def reduced(losses: Native, reduction: str) -> Any:
     return losses if reduction == "none" else getattr(_math, reduction)(losses)
 
 
+def loss_op(kinds: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A loss that is reduced has the name of its reduction."""
+    return op(
+        lambda reduction="mean", **_: kinds if reduction == "none" else f"{kinds} {reduction}"
+    )
+
+
 def as_target(label: Native) -> Native:
     """Paddle's losses give their labels no gradient."""
     target = layers.identity(label)
@@ -246,37 +258,30 @@ def log_loss(input: Native, label: Native, epsilon: float = 1e-4) -> Native:
     return layers.log_loss(input, as_target(label), epsilon)
 
 
-@op("square_error_cost")
+@op("square_error_cost:1")
 def square_error_cost(input: Native, label: Native) -> Native:
     return layers.square_error_cost(input, label)
 
 
-@op("mse_loss")
+@loss_op("square")
 def mse_loss(input: Native, label: Native, reduction: str = "mean") -> Any:
     return reduced(layers.square(input - label), reduction)
 
 
-@op("l1_loss")
+@loss_op("abs")
 def l1_loss(input: Native, label: Native, reduction: str = "mean") -> Any:
     return reduced(layers.abs(input - label), reduction)
 
 
-@op("bce_loss")
+@loss_op("binary_cross_entropy")
 def binary_cross_entropy(
     input: Native, label: Native, weight: Native | None = None, reduction: str = "mean"
 ) -> Any:
-    def bounded_log(p: Native) -> Any:
-        # The first bound keeps the gradient finite. Paddle's is the second.
-        is_tiny = p < float(np.finfo(p.dtype).tiny)
-        logarithm = layers.log(layers.where(is_tiny, full([], 1, p.dtype), p))
-        return layers.where(is_tiny, full([], -100, p.dtype), _math.maximum(logarithm, -100))
-
-    target = as_target(label)
-    losses = (target - 1) * bounded_log(1 - input) - target * bounded_log(input)
+    losses = layers.binary_cross_entropy(input, as_target(label))
     return reduced(losses if weight is None else losses * weight, reduction)
 
 
-@op("sigmoid_cross_entropy_with_logits")
+@loss_op("fill_constant fill_constant sigmoid_cross_entropy_with_logits")
 def binary_cross_entropy_with_logits(
     logit: Native,
     label: Native,
@@ -300,7 +305,7 @@ def class_labels(scores: Native, label: Native, soft_label: bool, axis: int) -> 
     return layers.unsqueeze(classes, [-1]) if len(label.shape) < len(scores.shape) else classes
 
 
-@op("softmax_with_cross_entropy", first_result=1)
+@op("softmax_with_cross_entropy:1")
 def softmax_with_cross_entropy(
     logits: Native,
     label: Native,
@@ -317,7 +322,7 @@ def softmax_with_cross_entropy(
     return (losses, layers.softmax(logits)) if return_softmax else losses
 
 
-@op("softmax_with_cross_entropy")
+@loss_op("softmax_with_cross_entropy:1")
 def cross_entropy(
     input: Native,
     label: Native,

@@ -1,4 +1,4 @@
-"""The classes of paddle.nn. Each makes its parameters when it is made, and ops when it is called."""
+"""The classes of paddle.nn. Each makes its parameters at once, and its ops when called."""
 
 import math
 import re
@@ -309,7 +309,7 @@ class LayerNorm(Layer):
         return F.layer_norm(input, self._shape, self.weight, self.bias, self._epsilon)
 
 
-@op("batch_norm", first_result=2)
+@op("batch_norm:2")
 def normalize_batch(x: Native, weight: Native, bias: Native, **options: Any) -> Native:
     options["name"] = options.pop("layer")
     return layers.batch_norm(x, param_attr=weight.name, bias_attr=bias.name, **options)

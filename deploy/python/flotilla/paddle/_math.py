@@ -16,8 +16,8 @@ from ._shapes import cast, full, listed, sizes_of, to_tensor, unbind
 __all__ = """
     abs add add_n argmax argmin bmm clip divide dot einsum equal exp floor greater_equal
     greater_than less_equal less_than log log1p logical_and logical_not logical_or matmul max
-    maximum mean min minimum mm multiply neg norm not_equal pow prod reciprocal rsqrt scale sign sqrt
-    square subtract sum tanh topk where
+    maximum mean min minimum mm multiply neg norm not_equal pow prod reciprocal rsqrt scale sign
+    sqrt square subtract sum tanh topk where
 """.split()
 
 Axes = int | Sequence[int] | None
@@ -68,7 +68,9 @@ multiply = binary("elementwise_mul", layers.elementwise_mul)
 divide = binary("elementwise_div", quotient)
 maximum = binary("elementwise_max", layers.elementwise_max)
 minimum = binary("elementwise_min", layers.elementwise_min)
-pow = binary("pow", layers.elementwise_pow)
+pow = op(lambda x, y: "pow" if isinstance(y, int | float) else "elementwise_pow")(
+    lambda x, y: layers.elementwise_pow(x, like(y, x))
+)
 equal = binary("equal", layers.equal)
 not_equal = binary("not_equal", layers.not_equal)
 less_than = binary("less_than", layers.less_than)
@@ -116,7 +118,9 @@ def reduction(layer: Callable[..., Native], x: Native, axis: Axes, keepdim: bool
     """The engine's reductions give a single number the shape [1], and Paddle's give it none."""
     if not x.shape:
         return x
-    axes = {at + len(x.shape) if at < 0 else at for at in listed(axis)} or range(len(x.shape))
+    if any(not -len(x.shape) <= at < len(x.shape) for at in listed(axis)):
+        raise UsageError(f"the axis {axis} is outside the shape {list(x.shape)}")
+    axes = {at % len(x.shape) for at in listed(axis)} or range(len(x.shape))
     result = layer(x, sorted(axes), keepdim)
     return layers.reshape(result, []) if len(axes) == len(x.shape) and not keepdim else result
 
@@ -124,9 +128,7 @@ def reduction(layer: Callable[..., Native], x: Native, axis: Axes, keepdim: bool
 @op("sum")
 def sum(x: Native, axis: Axes = None, dtype: Any = None, keepdim: bool = False) -> Any:
     x = cast(x, dtype or (x.dtype if is_float(x) else "int64"))
-    if is_float(x):
-        return reduction(layers.reduce_sum, x, axis, keepdim)
-    return cast(reduction(layers.reduce_sum, cast(x, "float64"), axis, keepdim), x.dtype)
+    return reduction(layers.reduce_sum, x, axis, keepdim)
 
 
 @op("mean")
@@ -145,9 +147,11 @@ def topk(
     def swapped(tensor: Native) -> Native:
         return tensor if order[-1] == len(order) - 1 else layers.transpose(tensor, order)
 
-    numbers = swapped(x if is_float(x) else cast(x, "float64"))
-    values, indices = layers.topk(numbers if largest else -numbers, k)
-    return swapped(cast(values if largest else -values, x.dtype)), swapped(indices)
+    def reversed_order(numbers: Native) -> Native:
+        return numbers if largest else -numbers if is_float(x) else -1 - numbers
+
+    values, indices = layers.topk(reversed_order(swapped(x)), k)
+    return swapped(reversed_order(values)), swapped(indices)
 
 
 def along_each_axis(reduce_one: Callable[[Native, int], Native]) -> Callable[..., Native]:
@@ -190,11 +194,11 @@ def position_of_extreme(kind: str, largest: bool) -> Callable[..., Any]:
     return op(kind)(find)
 
 
-argmax = position_of_extreme("arg_max", largest=True)
-argmin = position_of_extreme("arg_min", largest=False)
+argmax = position_of_extreme("argmax", largest=True)
+argmin = position_of_extreme("argmin", largest=False)
 
 
-@op("norm")
+@op("p_norm")
 def norm(x: Native, p: float | str = "fro", axis: Axes = None, keepdim: bool = False) -> Any:
     if p in ("fro", 2):
         squares = sum(layers.square(x), axis, keepdim=keepdim)

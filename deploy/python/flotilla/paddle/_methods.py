@@ -6,7 +6,7 @@ from typing import Any
 
 from .._native import layers
 from . import _math, _shapes
-from ._program import Native, Variable, names_in, op
+from ._program import Kept, Native, Variable, names_in, op
 
 # These do not take a variable first, or their names are a Variable's attributes.
 NOT_METHODS = "add_n arange concat einsum full ones shape stack to_tensor zeros".split()
@@ -71,10 +71,10 @@ def add_methods() -> None:
         methods[f"__r{name}__"] = arithmetic(combine, is_reflected=True)
     methods |= {f"__{name}__": comparison(compare) for name, compare in COMPARISONS.items()}
     methods |= {
-        "__neg__": _math.neg,
+        "__neg__": op("tmp")(_math.neg),
         "__invert__": _math.logical_not,
-        "__getitem__": lambda x, key: _shapes.index(x, _shapes.Key(key)),
-        "astype": _shapes.cast,
+        "__getitem__": lambda x, key: _shapes.index(x, Kept(key)),
+        "astype": op("tmp")(_shapes.cast),
         "clone": _shapes.assign,
         "detach": detach,
         "dim": lambda x: x.ndim,

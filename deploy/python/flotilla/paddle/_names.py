@@ -112,12 +112,14 @@ VERSION_2: dict[str, Names] = {
     ".nn.functional": names_in(_functional),
     ".nn.initializer": pick(
         _parameters,
-        "Assign Constant KaimingNormal KaimingUniform Normal TruncatedNormal Uniform XavierNormal XavierUniform",
+        "Assign Constant KaimingNormal KaimingUniform Normal "
+        "TruncatedNormal Uniform XavierNormal XavierUniform",
     ),
     ".optimizer": OPTIMIZERS | pick(_optimizers, "Optimizer"),
     ".optimizer.lr": pick(
         _optimizers,
-        "ExponentialDecay InverseTimeDecay LRScheduler NaturalExpDecay PiecewiseDecay PolynomialDecay StepDecay",
+        "ExponentialDecay InverseTimeDecay LRScheduler NaturalExpDecay "
+        "PiecewiseDecay PolynomialDecay StepDecay",
     ),
     ".reader": pick(_readers, "shuffle"),
     ".regularizer": REGULARIZERS,
@@ -131,7 +133,7 @@ VERSION_2: dict[str, Names] = {
     ),
     ".static.nn": pick(_static, "batch_norm continuous_value_model fc layer_norm sequence_pool")
     | {
-        "embedding": _embeddings.embedding_layer(_embeddings.embedding),
+        "embedding": _embeddings.embedding_layer(drops_column=False),
         "sparse_embedding": _embeddings.sparse_embedding,
     },
     ".tensor": names_in(_math, _shapes),
@@ -205,7 +207,7 @@ VERSION_1: dict[str, Names] = {
     | pick(_functional, "log_loss relu sigmoid softmax_with_cross_entropy square_error_cost")
     | pick(_static, "batch_norm create_global_var layer_norm sequence_pool")
     | pick(_parameters, "create_parameter")
-    | {"embedding": _embeddings.embedding_layer(_embeddings.embedding_of_columns)},
+    | {"embedding": _embeddings.embedding_layer(drops_column=True)},
     ".fluid.optimizer": OLD_OPTIMIZERS
     | {f"{name}Optimizer": one for name, one in OLD_OPTIMIZERS.items()},
     ".fluid.param_attr": pick(_parameters, "ParamAttr"),

@@ -169,7 +169,13 @@ class Optimizer:
 
         def set_rate(scope: _native.Scope) -> dict[str, Any]:
             nonlocal last
-            if last != self.get_lr():
+            # Loading, or another run of the startup program, must not overrule a schedule.
+            is_overruled = (
+                isinstance(self._learning_rate, LRScheduler)
+                and scope.has(name)
+                and np.asarray(scope.get(name)).item() != np.float32(last).item()
+            )
+            if is_overruled or last != self.get_lr():
                 last = self.get_lr()
                 scope.set(name, np.array([last], np.float32))
             return {}

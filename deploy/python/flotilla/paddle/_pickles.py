@@ -26,8 +26,10 @@ class PickledType:
 class PickledArray:
     """Takes the place of numpy.ndarray, and only keeps what the file says of the array."""
 
-    def __init__(self, shape: Any = (), dtype: Any = None, elements: Any = b"") -> None:
-        self.shape, self.dtype, self.elements, self.order = shape, dtype, elements, "C"
+    def __init__(
+        self, shape: Any = (), dtype: Any = None, elements: Any = b"", order: str = "C"
+    ) -> None:
+        self.shape, self.dtype, self.elements, self.order = shape, dtype, elements, order
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, self.shape, self.dtype, is_fortran, self.elements = state
@@ -49,6 +51,9 @@ class ArrayUnpickler(pickle.Unpickler):
             ("numpy", "ndarray"): PickledArray,
             ("numpy", "dtype"): PickledType,
             ("numpy", "_reconstruct"): lambda *args: PickledArray(),
+            ("numpy", "_frombuffer"): lambda raw, dtype, shape, order: PickledArray(
+                shape, dtype, raw, order
+            ),
             ("collections", "OrderedDict"): lambda: {},
             ("_codecs", "encode"): lambda text, encoding: text,
         }

@@ -5,9 +5,11 @@ in the engine the name of whichever op came last in computing it.
 """
 
 import functools
+import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -62,8 +64,8 @@ class Variable:
         self.program.vars[self.name] = self
         # It is set for a parameter, and declares it in the default program.
         self.declare: Callable[[], Native] | None = None
-        # It is set for a table whose ids are bounded.
-        self.height: int | None = None
+        # It is set for a table that stands for a matrix.
+        self.height: Any = native.attrs.get("matrix_height") if native.is_table else None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -113,7 +115,7 @@ class Variable:
         if self.name not in program.vars:
             with _native.program_guard(program.native, _native.Program()):
                 twin = Variable(self.declare())
-            twin.declare, twin.height = self.declare, self.height
+            twin.declare = self.declare
         return program.vars[self.name].native
 
     def __getattr__(self, name: str) -> Any:
@@ -182,8 +184,12 @@ class Program:
             for name, variable in self.vars.items():
                 if block.has_var(variable.native.name):
                     twin = Variable(block.var(variable.native.name), name)
-                    twin.declare, twin.height = variable.declare, variable.height
+                    twin.declare = variable.declare
         return copy
+
+    def _prune(self, targets: object) -> "Program":
+        """A run computes only what it fetches, so this need only drop the training."""
+        return self.clone(for_test=True)
 
     def __str__(self) -> str:
         return str(self.transpiled or self.native)
@@ -231,17 +237,45 @@ def unwrapped(value: Any) -> Any:
         return [unwrapped(item) for item in value]
     if isinstance(value, np.generic):
         return value.item()
-    return value.in_default_program() if isinstance(value, Variable) else value
+    if not isinstance(value, Variable):
+        return value
+    native = value.in_default_program()
+    # The engine lets only look-ups read a sparse embedding, so any other op gets all its rows.
+    if value.declare and (value.height or "row_gradients" in native.attrs):
+        return layers.lookup(native, layers.range(value.shape[0]))
+    return native
 
 
-_open_ops: list[str] = []
+@dataclass
+class Kept:
+    """Hands an argument to an `op` as it is."""
+
+    value: Any
 
 
-def op(kind: str, first_result: int = 0) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+# The results of these ops have no ".tmp_<i>" in their names.
+PLAINLY_NAMED = {"tmp", *(f"elementwise_{one}" for one in "add sub mul div max min".split())}
+
+_open_ops: list[object] = []
+
+
+def result_names(kinds: str, count: int, name: str | None) -> list[str]:
+    *inner, last = kinds.split()
+    for kind in inner:
+        unique_name.generate(kind.partition(":")[0])
+    kind, _, first = last.partition(":")
+    prefix = name or unique_name.generate(kind)
+    if kind in PLAINLY_NAMED or "_slice" in kind:
+        return [prefix]
+    return [f"{prefix}.tmp_{int(first or 0) + i}" for i in range(count)]
+
+
+def op(kinds: str | Callable[..., str]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Makes one of Paddle's functions from one that takes and returns the engine's variables.
 
-    Its results are named "<kind>_<n>.tmp_<i>". One such function may call another, which then
-    returns the engine's variables and takes no name.
+    `kinds` lists the ops whose names Paddle counts for the call, or works that list out from the
+    arguments, by keyword. The last names the results: "fc:1" gives "fc_<n>.tmp_1" and so on. One
+    such function may call another, which then returns the engine's variables and takes no name.
     """
 
     def decorate(build: Callable[..., Any]) -> Callable[..., Any]:
@@ -249,7 +283,7 @@ def op(kind: str, first_result: int = 0) -> Callable[[Callable[..., Any]], Calla
         def call(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
             if _open_ops:
                 return build(*args, **kwargs)
-            _open_ops.append(kind)
+            _open_ops.append(build)
             try:
                 with building():
                     given = {keyword: unwrapped(value) for keyword, value in kwargs.items()}
@@ -261,8 +295,10 @@ def op(kind: str, first_result: int = 0) -> Callable[[Callable[..., Any]], Calla
                     results = [layers.identity(x) if id(x) in is_input else x for x in results]
             finally:
                 _open_ops.pop()
-            prefix = name or unique_name.generate(kind)
-            named = [Variable(x, f"{prefix}.tmp_{i}") for i, x in enumerate(results, first_result)]
+            counted = kinds
+            if not isinstance(counted, str):
+                counted = counted(**inspect.signature(build).bind(*args, **kwargs).arguments)
+            named = list(map(Variable, results, result_names(counted, len(results), name)))
             return type(built)(named) if isinstance(built, list | tuple) else named[0]
 
         return call

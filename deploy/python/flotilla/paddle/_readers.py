@@ -79,7 +79,7 @@ class DataFeeder:
 
 
 class PyReader:
-    """Gives feeds when it is iterated, or between `start` and `reset`, to each run of its program."""
+    """Gives feeds when iterated, or between `start` and `reset`, to each run of its program."""
 
     def __init__(
         self, feed_list: Sequence[Variable], iterable: bool = False, drop_last: bool = True
@@ -126,7 +126,7 @@ class PyReader:
 
 
 class DataLoader:
-    """Reads in the caller's own thread, so the arguments about workers and buffers change nothing."""
+    """Reads in the caller's thread, so the arguments about workers and buffers change nothing."""
 
     def __init__(
         self,

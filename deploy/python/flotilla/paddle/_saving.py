@@ -54,11 +54,11 @@ def is_parameter(variable: Variable) -> bool:
 def tensor_of(variable: Variable) -> StoredTensor:
     if variable.native.is_table and not variable.height:
         refuse(f"a matrix for {variable.name!r}, whose ids have no bound; use Fleet to save it")
-    return StoredTensor(global_scope().native, variable.name, variable.height)
+    return StoredTensor(global_scope().native, variable.name, variable)
 
 
 def lead_of(variable: Variable) -> Any:
-    """Returns the factor by which the engine's value of an optimizer's state is ahead of Paddle's."""
+    """Returns the factor by which an optimizer's state is ahead of Paddle's."""
     return variable.native.attrs.get("lead_over_paddle", 1)
 
 
@@ -97,7 +97,7 @@ def set_program_state(program: Any, state_dict: Mapping[str, Any]) -> None:
         if variable.name not in state_dict:
             continue
         given = np.asarray(state_dict[variable.name])
-        # Paddle's single numbers may have no dimension, and it lays some unused counts out otherwise.
+        # Paddle's single numbers may have no dimension, and an AUC's counts may have spare room.
         is_spare = variable.name.startswith("_generated_var_") and given.size > np.prod(
             variable.shape
         )
@@ -131,20 +131,38 @@ def save_inference_model(
 ) -> None:
     own = program or listed(fetch_vars)[0].program
     feeds, targets = (
-        [own.var(getattr(x, "name", x)).native for x in listed(given)]
-        for given in (feed_vars, fetch_vars)
+        [own.var(getattr(x, "name", x)) for x in listed(given)] for given in (feed_vars, fetch_vars)
     )
     Path(path_prefix).parent.mkdir(parents=True, exist_ok=True)
     folder = make_temporary_folder()
     try:
         _native.save_inference_model(
-            folder, feeds, targets, scope=own.scope or global_scope().native
+            folder,
+            [x.native for x in feeds],
+            [x.native for x in targets],
+            scope=own.scope or global_scope().native,
         )
-        _native.export_for_paddle(folder, Path(path_prefix))
+        add_untrained_rows(folder, own)
+        names = {x.native.name: x.name for x in feeds if x.native.name != x.name}
+        _native.export_for_paddle(folder, Path(path_prefix), names)
     finally:
         shutil.rmtree(folder)
-    if any(variable.native.is_table for variable in own.all_parameters()):
+    if any(x.native.is_table and not x.height for x in own.all_parameters()):
         warn(f"this model takes row numbers in place of ids; {path_prefix}.ids.npy lists the ids")
+
+
+def add_untrained_rows(folder: Path, program: Program) -> None:
+    """Completes the saved tables that stand for matrices."""
+    tables = [x for x in program.all_parameters() if x.height]
+    if not tables:
+        return
+    model = _native.load_inference_model(folder)
+    block = model.program.global_block()
+    for table in tables:
+        if block.has_var(table.name):
+            StoredTensor(model.scope, table.name, table).set(tensor_of(table))
+    feeds = [block.var(name) for name in model.feed_names]
+    _native.save_inference_model(folder, feeds, model.targets, scope=model.scope)
 
 
 def load_inference_model(path_prefix: StrPath, executor: Any = None) -> list[Any]:

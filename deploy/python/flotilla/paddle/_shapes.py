@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import UsageError
 from .._native import layers
 from ._missing import expect_defaults, refuse
-from ._program import Native, Variable, building, dtype_name, op, unwrapped
+from ._program import Kept, Native, Variable, building, dtype_name, op, unwrapped
 
 __all__ = """
     arange assign broadcast_to cast chunk concat expand expand_as flatten full full_like gather
@@ -56,19 +56,22 @@ def shape(input: Native) -> Native:
     return result
 
 
-@op("fill_constant")
+@op("fill_constant fill_constant")
 def full(shape: Sequence[Size] | Native, fill_value: float | Native, dtype: Any = None) -> Native:
     if isinstance(fill_value, Native):
         return layers.expand(reshape(cast(fill_value, dtype_name(dtype)), []), sizes_in(shape))
+    # The engine's op takes a float64, which would round a hashed id.
+    if isinstance(fill_value, int) and fill_value != float(fill_value):
+        return layers.expand(to_tensor(fill_value, dtype_name(dtype)), sizes_in(shape))
     return layers.fill_constant(sizes_in(shape), dtype_name(dtype), float(fill_value))
 
 
-@op("fill_constant")
+@op("fill_constant fill_constant")
 def ones(shape: Sequence[Size] | Native, dtype: Any = None) -> Any:
     return full(shape, 1, dtype)
 
 
-@op("fill_constant")
+@op("fill_constant fill_constant")
 def zeros(shape: Sequence[Size] | Native, dtype: Any = None) -> Any:
     return full(shape, 0, dtype)
 
@@ -114,7 +117,7 @@ def assign(x: Any, output: Variable | None = None) -> Any:
         return to_tensor(x)
     value = x if isinstance(x, Variable) else to_tensor(x, output.dtype)
     with building():
-        layers.assign(unwrapped(value), unwrapped(output))
+        layers.assign(unwrapped(value), output.in_default_program())
     return output
 
 
@@ -145,6 +148,8 @@ def flatten(x: Native, start_axis: int = 0, stop_axis: int = -1) -> Native:
 
 @op("squeeze")
 def squeeze(x: Native, axis: int | Sequence[int] | None = None) -> Native:
+    if not x.shape:
+        return x
     # Paddle takes an unknown size that is named for a 1, and so must the run.
     for named in sorted((at % len(x.shape) for at in listed(axis)), reverse=True):
         if x.shape[named] == -1:
@@ -244,10 +249,10 @@ def triu(x: Native, diagonal: int = 0) -> Native:
     return where_diagonal(x, layers.greater_equal, diagonal)
 
 
-@op("getitem")
-def index(x: Native, key: Any) -> Any:
+@op(lambda x, key: f"{x.name.replace(' ', '_').replace(':', '_')}_slice")
+def index(x: Native, key: Kept) -> Any:
     """Takes integers, slices, None, an ellipsis, and at most one variable or list of positions."""
-    items = key.items
+    items = key.value if isinstance(key.value, tuple) else (key.value,)
     taking = sum(item is not None and item is not Ellipsis for item in items)
     if taking > len(x.shape):
         raise IndexError(f"{taking} indices are too many for the shape {list(x.shape)}")
@@ -262,13 +267,6 @@ def index(x: Native, key: Any) -> Any:
         x = index_one_axis(x, axis, unwrapped(item))
         axis += len(x.shape) - rank + (item is not None)
     return x
-
-
-class Key:
-    """Keeps the items between a variable's brackets from being taken for a list of positions."""
-
-    def __init__(self, key: Any) -> None:
-        self.items = key if isinstance(key, tuple) else (key,)
 
 
 def index_one_axis(x: Native, axis: int, item: Any) -> Any:

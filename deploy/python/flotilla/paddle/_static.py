@@ -11,7 +11,18 @@ from . import _shapes
 from ._layers import BatchNorm
 from ._missing import expect_defaults
 from ._parameters import Constant, make_parameter
-from ._program import Native, Variable, building, default_main_program, dtype_name, op, unique_name
+from ._program import (
+    Native,
+    Program,
+    Variable,
+    building,
+    default_main_program,
+    default_startup_program,
+    dtype_name,
+    op,
+    program_guard,
+    unique_name,
+)
 
 
 def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Variable:
@@ -33,7 +44,13 @@ def create_global_var(
     force_cpu: bool = False,
     name: str | None = None,
 ) -> Variable:
-    name = name or unique_name.generate("global_var")
+    name = name or unique_name.generate("_generated_var")
+    startup = default_startup_program()
+    if startup.native.global_block().has_var(name):
+        # The last declaration gives the value.
+        with program_guard(startup, Program()), building():
+            first = startup.native.global_block().var(name)
+            layers.assign(layers.fill_constant(shape, dtype_name(dtype), value), first)
     with building():
         return Variable(layers.create_global_var(shape, value, dtype_name(dtype), name))
 
@@ -74,10 +91,11 @@ auc = auc_with_shape([])
 def ctr_metric_bundle(input: Variable, label: Variable) -> tuple[Variable, ...]:
     """Returns the sums of the squared error, the absolute error, the prediction, its sigmoid, the
     label, and the number of examples."""
-    totals = tuple(
-        create_global_var([1], 0, "float32", name=unique_name.generate("ctr_metric"))
-        for _ in range(6)
-    )
+    absolute, squared, *others = (create_global_var([1], 0, "float32") for _ in range(6))
+    totals = squared, absolute, *others
+    # Scripts reset variables by name, so Paddle's nine for a batch's own sums are counted too.
+    for _ in range(9):
+        unique_name.generate("_generated_var")
     with building():
         p, y = input.native, label.native
         terms = (
@@ -93,7 +111,7 @@ def ctr_metric_bundle(input: Variable, label: Variable) -> tuple[Variable, ...]:
     return totals
 
 
-@op("accuracy")
+@op("accuracy:2")
 def accuracy(input: Native, label: Native, k: int = 1) -> Native:
     return layers.reshape(layers.accuracy(input, label, k), [])
 
@@ -105,13 +123,15 @@ def sequence_pool(
     return layers.sequence_pool(input, pool_type, pad_value)
 
 
-@op("fc", first_result=1)
+@op(
+    lambda inputs, bias, act, **_: f"fc:{len(inputs) - (len(inputs) == 1) + bool(bias) + bool(act)}"
+)
 def weighted_sum(
-    inputs: list[Native], weights: list[Native], bias: Native | None, kept: int
-) -> Native:
+    inputs: list[Native], weights: list[Native], bias: Native | None, kept: int, act: str | None
+) -> Any:
     products = [layers.mul(x, w, kept) for x, w in zip(inputs, weights, strict=True)]
     total = products[0] if len(products) == 1 else layers.sum(products)
-    return total if bias is None else total + bias
+    return F.activated(total if bias is None else total + bias, act)
 
 
 def fc(
@@ -132,7 +152,7 @@ def fc(
         for one, attr in zip(inputs, attrs, strict=True)
     ]
     bias = make_parameter(layer, [size], bias_attr, dtype=inputs[0].dtype, is_bias=True)
-    return F.activated(weighted_sum(inputs, weights, bias, kept, name=layer), activation)
+    return weighted_sum(inputs, weights, bias, kept, activation, name=layer)
 
 
 def layer_norm(
@@ -163,6 +183,6 @@ def batch_norm(
 
 @op("cvm")
 def continuous_value_model(input: Native, cvm: Native, use_cvm: bool = True) -> Any:
-    """Without use_cvm, this drops the two columns that hold a row's shows and clicks."""
+    """Without use_cvm, this drops the two columns that Paddle keeps for shows and clicks."""
     expect_defaults("continuous_value_model", use_cvm=(use_cvm, False))
-    return _shapes.slice(input, [1], [2], [_shapes.PAST_ANY_END])
+    return layers.cvm(input, use_cvm)

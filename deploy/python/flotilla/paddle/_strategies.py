@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import _native
-from ._missing import refuse, warn
+from ._missing import refuse
 
 # These tune Paddle's own threads and queues.
 IMMATERIAL_SETTINGS = """
@@ -32,15 +32,6 @@ class DistributedStrategy(Settings):
     is_with_coordinator: bool = False
     # Flotilla's servers run the optimizer that they are given.
     adam_d2sum: bool = False
-
-    def table_settings(self) -> dict[str, Any]:
-        """Returns the settings of all tables, by the part of their key that follows the table."""
-        tables = self.sparse_table_configs.values()
-        return {key.split(".", 2)[-1]: value for table in tables for key, value in table.items()}
-
-    def days_to_keep_rows(self) -> int:
-        key = "accessor.ctr_accessor_param.delete_after_unseen_days"
-        return int(self.table_settings().get(key, 30)) + 1
 
 
 @dataclass
@@ -98,11 +89,6 @@ def native_strategy(
         refuse(f"the a_sync_configs {', '.join(unknown)}")
     if given.is_with_coordinator or given.fs_client_param.get("uri"):
         refuse("a coordinator, or an HDFS client")
-    if given.sparse_table_configs:
-        warn(
-            "of sparse_table_configs, Flotilla follows only delete_after_unseen_days; tables are "
-            "trained by the script's optimizer, and not by an accessor's rules"
-        )
     if given.a_sync and geo_steps > 0:
         return _native.DistributedStrategy("geo", geo_steps=geo_steps, **options)
     return _native.DistributedStrategy("async" if given.a_sync else "sync", **options)
