@@ -187,7 +187,7 @@ Variable embedding_v2(const Variable& ids, const Shape& size, const EmbeddingOpt
 
 // Declares a dense parameter of {number of ids, width} whose gradient has only the rows that a step
 // has looked up. Unlike a table it has a value for every id, but it cannot be trained on servers,
-// and in training only `lookup` may read it.
+// and in training only `lookup` and `all_rows` may read it.
 Variable create_embedding_matrix(const Shape& size, DataType dtype = kFloat32,
                                  const ParamAttr& attr = {});
 
@@ -201,6 +201,9 @@ Variable create_embedding_table(const Shape& size, DataType dtype = kFloat32,
 // in EmbeddingOptions.
 Variable lookup(const Variable& matrix, const Variable& ids,
                 std::optional<int64_t> padding_idx = {});
+
+// Returns the whole of an embedding matrix or table, for any other layer to read.
+Variable all_rows(const Variable& matrix);
 
 // Takes rows that begin with shows s and clicks c, and puts ln(s + 1) and ln(c + 1) - ln(s + 1) in
 // their place. Without `use_cvm` it drops them.

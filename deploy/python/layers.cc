@@ -81,6 +81,8 @@ void bind_layers_with_state(nb::module_& module) {
         },
         "size"_a, "dtype"_a = "float32", "attr"_a = nb::none(), doc);
   }
+  module.def("all_rows", layers::all_rows, "matrix"_a,
+             "Returns the whole of an embedding matrix or table, for any other layer to read.");
   module.def("cvm", layers::cvm, "x"_a, "use_cvm"_a = true,
              "Takes the logarithms of the shows and clicks that rows begin with, or drops them.");
   module.def("lookup", layers::lookup, "matrix"_a, "ids"_a, "padding_idx"_a = nb::none(),

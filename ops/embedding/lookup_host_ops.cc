@@ -297,6 +297,15 @@ Variable lookup(const Variable& matrix, const Variable& ids, std::optional<int64
                       attrs);
 }
 
+Variable all_rows(const Variable& matrix) {
+  const VarDesc var = matrix.desc();
+  const int64_t height =
+      attr({.attrs = var.attrs}, kMatrixHeight, var.shape.empty() ? kUnknownDim : var.shape[0]);
+  expect_var(has_row_gradients(var) && height != kUnknownDim, var, "an embedding of bounded ids");
+  return append_layer("lookup_table", {{"W", {matrix}}, {"Ids", {unsqueeze(range(height), {-1})}}},
+                      {{kReadsAllRows, true}});
+}
+
 Variable embedding_v2(const Variable& ids, const Shape& size, const EmbeddingOptions& options) {
   Shape column(ids.shape().size(), 0);
   column.push_back(1);

@@ -85,7 +85,7 @@ class UpdateBuilder {
 
   // Gives a matrix a gradient for every row, if more than the step's own rows are to change.
   void densify(bool moves_idle_rows) {
-    if (is_table() || !has_row_gradients(parameter_) || !(moves_idle_rows || is_regularized()))
+    if (is_table() || !has_row_gradients(parameter_) || !(moves_idle_rows || trains_all_rows()))
       return;
     gradient_ =
         append_input_op("densify_rows", {{"X", {gradient_}}, {"Param", {parameter_.name}}}, {});
@@ -136,6 +136,15 @@ class UpdateBuilder {
     return overrides_.regularizer.l1 != 0 || overrides_.regularizer.l2 != 0;
   }
 
+  bool trains_all_rows() const {
+    const auto reads_all = [&](const OpDesc& op) {
+      return op.type == "lookup_table_grad" && op.attrs.contains(kReadsAllRows) &&
+             name_in(op.outputs, "W@GRAD").starts_with(gradient_name(parameter_.name));
+    };
+    return is_regularized() ||
+           std::ranges::any_of(global_block_of(block_.program()).ops, reads_all);
+  }
+
   void add_state_to_rows(const InitialState& initial, const Program& startup) const {
     startup.global_block().append_op({"add_table_state",
                                       {{"W", {parameter_.name}}},
@@ -150,7 +159,7 @@ class UpdateBuilder {
                 .dtype = parameter_.dtype,
                 .shape = initial.state.per_element ? parameter_.shape : Shape{1}};
     const bool leads = !initial.state.per_element &&
-                       (is_table() || (has_row_gradients(parameter_) && !is_regularized()));
+                       (is_table() || (has_row_gradients(parameter_) && !trains_all_rows()));
     const double lead = leads ? initial.value : 1;
     if (leads) var.attrs[kLeadOverPaddle] = lead;
     return declare_state(block_.program(), startup, var, lead * initial.value, OpRole::kOptimize)

@@ -59,6 +59,9 @@ const VarDesc& var_in(const BlockDesc& block, std::string_view name);
 // A dense parameter with this attribute is a matrix that is only looked up in, as a table is.
 inline constexpr const char* kRowGradients = "row_gradients";
 
+// A look-up with this attribute reads all of such a matrix, which is then updated as a dense one.
+inline constexpr const char* kReadsAllRows = "reads_all_rows";
+
 // A table with this attribute stands for a matrix of that many rows. An id that has not been
 // trained reads as its initial value, in testing too.
 inline constexpr const char* kMatrixHeight = "matrix_height";

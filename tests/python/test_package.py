@@ -66,3 +66,10 @@ def test_the_code_of_the_manuals_page_runs():
     blocks = re.findall(r"^```python\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
     printed = python("\n".join(blocks) + "\nprint(model.evaluate(test)['auc'])")
     assert float(printed.splitlines()[-1]) > 0.7
+
+
+def test_the_pages_excerpts_are_lines_of_the_example_in_its_order():
+    blocks = re.findall(r"^```py\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
+    example = map(str.strip, (REPOSITORY / "examples" / "two_towers.py").read_text().splitlines())
+    assert len(blocks) == 4
+    assert [line for line in "".join(blocks).splitlines() if line.strip() not in example] == []

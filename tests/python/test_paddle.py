@@ -253,6 +253,15 @@ def test_persistables_load_with_no_startup_program_run(executor):
         assert_array_equal(executor.run(feed=feed, fetch_list=[y])[0], before)
 
 
+def test_a_fetch_of_one_element_serves_as_a_number(executor):
+    mean = fluid.layers.mean(fluid.layers.data("x", [2]))
+    (cost,) = executor.run(feed={"x": [[1, 2]]}, fetch_list=[mean])
+    assert (cost.shape, cost[0], float(cost), int(cost * 2)) == ((1,), 1.5, 1.5, 3)
+    assert repr(cost) == "array([1.5], dtype=float32)"
+    assert type(np.mean(cost)) is np.float32
+    assert b"flotilla" not in pickle.dumps(cost)
+
+
 def test_a_schedule_prevails_over_a_rate_that_is_loaded(executor):
     weight = paddle.create_parameter([1], "float32", "w", is_bias=True)
     rate = paddle.optimizer.lr.PiecewiseDecay([1], [1.0, 0.25])

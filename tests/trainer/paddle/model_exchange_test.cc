@@ -176,11 +176,12 @@ TEST_F(PaddleModel, AnExportThatIsRefusedNamesEveryCauseAndLeavesTheOldFiles) {
   const FreshDefaults defaults;
   const Variable id = layers::data("id", {-1, 1}, kInt64);
   const Variable row = layers::sparse_embedding(id, 1);
-  const Variable y = layers::log_loss(row, layers::cast(id, kFloat32));
+  const Variable places = layers::cast(layers::range(layers::size(row, 0)), kFloat32);
+  const Variable y = layers::elementwise_mul(places, layers::cast(id, kFloat32));
   Executor().run(default_startup_program());
   save_inference_model(folder_ / "odd", {id}, {y});
   const Numbers before = scores("m");
-  expect_failure(1, "because of the ids 'id', which 'cast' computes with; the op 'log_loss'",
+  expect_failure(1, "because of the ids 'id', which 'cast' computes with; the op 'range'",
                  "export --model-dir odd --format paddle --output m");
   EXPECT_EQ(scores("m"), before);
   expect_failure(2, "is a folder; give the start",

@@ -153,6 +153,30 @@ def fed_value(variable: Variable, value: Any) -> Any:
     return Ragged(np.asarray(value), np.arange(len(value) + 1)) if variable.lod_level else value
 
 
+class SingleNumber(np.ndarray[Any, Any]):
+    """Scripts print a fetched `[x]` with "%f", which NumPy no longer allows of a plain array."""
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    def __reduce__(self) -> Any:
+        return np.asarray(self).__reduce__()
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return fetched_value(array) if array.ndim else np.asarray(array)[()]
+
+
+def fetched_value(result: Any) -> Any:
+    values = np.asarray(result.values if isinstance(result, Ragged) else result)
+    return values.view(SingleNumber) if values.ndim and values.size == 1 else values
+
+
 def create_lod_tensor(
     data: Any, recursive_seq_lens: Sequence[Sequence[int]], place: Any = None
 ) -> Ragged:
@@ -194,7 +218,7 @@ class Executor:
                 values[variable.native.name] = fed_value(variable, value)
         fetches = fetches_of(fetch_list, own)
         results = self._native.run(own.transpiled or own.native, values, fetches, own.scope or held)
-        return [result.values if isinstance(result, Ragged) else result for result in results]
+        return [fetched_value(result) for result in results]
 
     def _pass(
         self,

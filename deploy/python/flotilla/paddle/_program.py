@@ -242,7 +242,7 @@ def unwrapped(value: Any) -> Any:
     native = value.in_default_program()
     # The engine lets only look-ups read a sparse embedding, so any other op gets all its rows.
     if value.declare and (value.height or "row_gradients" in native.attrs):
-        return layers.lookup(native, layers.range(value.shape[0]))
+        return layers.all_rows(native)
     return native
 
 
