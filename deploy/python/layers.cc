@@ -182,12 +182,19 @@ void bind_arithmetic(nb::module_& module) {
 }
 
 void bind_shapes(nb::module_& module) {
-  module.def(
-      "fill_constant",
-      [](const Sizes& shape, const Dtype& dtype, double value) {
-        return layers::full(shape, dtype_of(dtype), value);
-      },
-      "shape"_a, "dtype"_a, "value"_a, "Returns a tensor whose elements all equal the value.");
+  // Python's lists may mix numbers and variables, so C++'s pairs of layers need only one function.
+  for (const char* name : {"fill_constant", "full"}) {
+    module.def(
+        name,
+        [](const Sizes& shape, const Dtype& dtype, double value) {
+          return layers::full(shape, dtype_of(dtype), value);
+        },
+        "shape"_a, "dtype"_a, "value"_a, "Returns a tensor whose elements all equal the value.");
+  }
+  for (const char* name : {"reshape", "reshape_to"}) {
+    module.def(name, layers::reshape_to, "x"_a, "shape"_a,
+               "Gives x another shape, in which 0 copies a dimension and -1 takes what is left.");
+  }
   module.def(
       "cast", [](VariableRef x, const Dtype& dtype) { return layers::cast(x, dtype_of(dtype)); },
       "x"_a, "dtype"_a, "Converts each element.");
@@ -195,8 +202,6 @@ void bind_shapes(nb::module_& module) {
   module.def("split", layers::split, "x"_a, "sections"_a, "axis"_a = -1,
              "Cuts x into parts of these sizes.");
   module.def("transpose", layers::transpose, "x"_a, "perm"_a, "Reorders the dimensions.");
-  module.def("reshape", layers::reshape_to, "x"_a, "shape"_a,
-             "Gives x another shape, in which 0 copies a dimension and -1 takes what is left.");
   module.def("flatten", layers::flatten, "x"_a, "start_axis"_a = 0, "stop_axis"_a = -1,
              "Merges a run of dimensions into one.");
   module.def("squeeze", layers::squeeze, "x"_a, "axes"_a = Axes(), "Drops dimensions of 1.");

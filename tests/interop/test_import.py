@@ -107,12 +107,12 @@ def test_shapes_and_broadcasting_with_several_outputs():
 
 def test_all_that_is_unsupported_is_named_in_one_message():
     x = static.data("x", [-1, 4])
-    small = static.data("small", [-1, 1], "int32")
-    rows = paddle.reshape(nn.functional.gelu(x), paddle.shape(x))
+    small = static.data("small", [-1, 1], "float16")
+    rows = paddle.reshape(paddle.sin(x), paddle.shape(x))
     save([x, small], [paddle.erf(rows), paddle.sum(x, 1, dtype="float64"), small.astype("float32")])
     message = flotilla("inspect saved/model", code=1).stderr
     assert len(message.splitlines()) == 1
-    for part in ("op 'gelu'", "op 'erf'", "input 'Shape' of 'reshape2'", "'out_dtype'", "int32"):
+    for part in ("op 'erf'", "op 'sin'", "input 'Shape' of 'reshape2'", "'out_dtype'", "float16"):
         assert part in message
 
 
