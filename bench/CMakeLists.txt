@@ -1,8 +1,8 @@
 find_package(benchmark CONFIG REQUIRED)
 
 flotilla_link_include("" bench)
-set(sources parts/clicks.cc parts/executor.cc parts/main.cc parts/parsers.cc parts/tables.cc
-    parts/transport.cc)
+set(sources parts/clicks.cc parts/executor.cc parts/main.cc parts/parsers.cc parts/server.cc
+    parts/tables.cc parts/transport.cc)
 add_executable(flotilla_bench ${sources})
 flotilla_compile_together(flotilla_bench bench ${sources})
 flotilla_internal_target(flotilla_bench hot)

@@ -3,9 +3,11 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 
 import psutil
 
+import commands
 import comparison
 import parts
 import quality
@@ -14,7 +16,7 @@ from peers.setting import CORES
 from processes import RunFailed
 from workloads import DNN, LIGHT
 
-SECTIONS = (DNN.name, LIGHT.name, "parts", "scaling")
+SECTIONS = (DNN.name, LIGHT.name, "commands", "parts", "scaling")
 
 
 def main() -> int:
@@ -25,6 +27,12 @@ def main() -> int:
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)} (default all)")
     parser.add_argument("--rounds", type=int, default=3, help="default 3")
     parser.add_argument("--no-peers", action="store_true", help="neither install nor run them")
+    parser.add_argument(
+        "--baseline",
+        type=lambda path: Path(path).resolve(),
+        metavar="PROGRAM",
+        help="another build's flotilla, which takes turns with this one in the section commands",
+    )
     options = parser.parse_args()
     sections = options.sections or SECTIONS
     if unknown := [name for name in sections if name not in SECTIONS]:
@@ -38,6 +46,8 @@ def main() -> int:
     for workload in (DNN, LIGHT):
         if workload.name in sections:
             all_ran &= comparison.compare(workload, options.rounds, not options.no_peers)
+    if "commands" in sections:
+        commands.report(options.rounds, options.baseline, not options.no_peers)
     if "parts" in sections:
         parts.report(options.rounds)
     if "scaling" in sections:

@@ -60,6 +60,8 @@ def report(rounds: int) -> None:
         ("Table, bytes beyond a row's own", rate("grow_table.spare_bytes", 1, ".1f"), "32 at most"),
         ("Table, peak memory over final", rate("grow_table.peak_ratio", 1, ".2f"), "No doubling"),
         ("Step time, ten times the rows", rate("step.tenfold_ratio", 1, ".2f"), "Under 1.30"),
+        ("A server's steps, one thread (a second)", rate("serve_steps/1", 1), ""),
+        ("The same on 2 threads, over one", ratio("serve_steps/2", "serve_steps/1"), "1.7"),
         ("Criteo text to rows (MB/s)", rate("parse_criteo", 1e6), "400"),
         ("Criteo text to shuffled batches (MB/s)", rate("read_criteo_batches", 1e6), ""),
     ]

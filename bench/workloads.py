@@ -43,15 +43,19 @@ class Workload:
         sizes = [setting.SLOTS * setting.WIDTH + setting.DENSE_INPUTS, *self.hidden, 1]
         return 6 * sum(a * b for a, b in zip(sizes, sizes[1:], strict=False))
 
-    def prepare(self) -> None:
-        """Generates the data as text for Flotilla and as arrays for the peers, unless it exists."""
-        if self.test.with_suffix(".npz").exists():
-            return
+    def generate(self) -> None:
+        """Writes the data as text, unless it exists."""
         self.train.parent.mkdir(parents=True, exist_ok=True)
         for seed, (path, rows) in enumerate([(self.train, self.rows), (self.test, TEST_ROWS)]):
-            options = ["--rows", str(rows), "--seed", str(seed), "--output", str(path)]
-            command = [str(FLOTILLA), "generate", "--overwrite", *options]
-            subprocess.run(command, check=True, capture_output=True)
+            if not path.exists():
+                options = ["--rows", str(rows), "--seed", str(seed), "--output", str(path)]
+                subprocess.run([FLOTILLA, "generate", *options], check=True, capture_output=True)
+
+    def prepare(self) -> None:
+        """Generates the data as text for Flotilla and as arrays for the peers, unless it exists."""
+        self.generate()
+        if self.test.with_suffix(".npz").exists():
+            return
         both = parse([self.train, self.test], self.rows)
         for path, part in ((self.train, slice(self.rows)), (self.test, slice(self.rows, None))):
             Rows(both.ids[part], both.dense[part], both.labels[part]).save(path.with_suffix(".npz"))

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 namespace flotilla {
@@ -30,6 +31,33 @@ inline constexpr DataType kDataTypeOf = std::same_as<T, float>     ? kFloat32
                                         : std::same_as<T, int64_t> ? kInt64
                                         : std::same_as<T, int32_t> ? kInt32
                                                                    : kBool;
+
+// These convert between a type and its name, such as "float32".
+std::string_view dtype_name(DataType dtype);
+DataType parse_dtype(std::string_view name);
+
+// Calls `body` with a zero of the C++ type that a floating-point `dtype` stands for.
+template <typename Body>
+decltype(auto) with_float_type(DataType dtype, Body&& body) {
+  return dtype == kFloat32 ? body(float{}) : body(double{});
+}
+
+// Calls `body` with a zero of the C++ type that `dtype` stands for.
+template <typename Body>
+decltype(auto) with_any_type(DataType dtype, Body&& body) {
+  switch (dtype) {
+    case kInt64:
+      return body(int64_t{});
+    case kInt32:
+      return body(int32_t{});
+    case kBool:
+      return body(bool{});
+    case kFloat32:
+    case kFloat64:
+      break;
+  }
+  return with_float_type(dtype, body);
+}
 
 // The size of each dimension. In a program, -1 stands for a size that only a run can tell, which in
 // the first dimension is that of the batch. A single number may have no dimensions.

@@ -6,6 +6,7 @@ namespace flotilla::cli {
 namespace {
 
 constexpr int kMostMachines = 4096;
+constexpr int kMostServerThreads = 1024;
 
 constexpr std::pair<const char*, const char*> kLauncherVariables[] = {
     {"PADDLE_MASTER", "master"},
@@ -57,6 +58,10 @@ void add_cluster_flags(OptionParser& parser, ClusterOptions& options, const char
              set_number(options.server_num, 0, most_processes_of_a_role()));
   parser.one({"--worker-num,--trainer-num", "N", "Trainer processes to start on this machine"},
              set_number(options.worker_num, 0, most_processes_of_a_role()));
+  parser.one({"--server-threads", "T", "Threads of each server (default: its share of the cores)"},
+             [](const std::string& text) {
+               set_server_threads(number_within<int>(text, 1, kMostServerThreads));
+             });
   add_master_flags(parser, options);
   parser.list({"--servers,--endpoints", "HOST:PORT,...", "Instead: all the job's servers"},
               options.servers);

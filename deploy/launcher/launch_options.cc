@@ -3,6 +3,7 @@
 #include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/fleet/rendezvous/scheduler_task.h"
 #include "flotilla/pserver/monitoring/metrics_page.h"
+#include "flotilla/pserver/server/server_threads.h"
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/cuda/gpu_list.h"
@@ -57,6 +58,10 @@ std::string parse_host_option(const std::string& text) {
 std::vector<int> parse_gpus_option(const std::string& text) { return parse_gpu_list("it", text); }
 
 void set_metrics_port(int port) { setenv(kMetricsPortVariable, std::to_string(port).c_str(), 1); }
+
+void set_server_threads(int count) {
+  setenv(kServerThreadsVariable, std::to_string(count).c_str(), 1);
+}
 
 void complete_cluster_options(ClusterOptions& options) {
   if (const std::optional<SchedulerTask> task = SchedulerTask::from_environment();

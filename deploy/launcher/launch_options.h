@@ -53,6 +53,9 @@ std::vector<int> parse_gpus_option(const std::string& text);
 // are servers.
 void set_metrics_port(int port);
 
+// Gives this process, and those that it starts, this many threads if they are servers.
+void set_server_threads(int count);
+
 // Takes the number of machines and this one's rank from mpirun or srun, unless they were given.
 // Throws kConfiguration if the options then do not go together.
 void complete_cluster_options(ClusterOptions& options);

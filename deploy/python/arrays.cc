@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "flotilla/runtime/tensor/shape.h"
-
 namespace flotilla::python {
 namespace {
 

@@ -82,11 +82,12 @@ struct LookupKernel : Kernel {
         ids(context.input("Ids")),
         out(context.output("Out")),
         absent(attr(context.op, "is_test", false) ? SparseTable::Absent::kZero
-                                                  : SparseTable::Absent::kInitialValue) {}
+                                                  : SparseTable::Absent::kInitialValue),
+        team(context.team) {}
 
   void run() override {
     if (source.table) {
-      source.table->read(ids.values<int64_t>(), absent, out);
+      source.table->read(ids.values<int64_t>(), absent, out, team);
       return;
     }
     const Tensor& matrix = source.tensor;
@@ -104,6 +105,7 @@ struct LookupKernel : Kernel {
   const Tensor& ids;
   Tensor& out;
   SparseTable::Absent absent;
+  ThreadTeam& team;
 };
 
 void infer_unique_ids(ShapeContext& context) {
@@ -209,7 +211,7 @@ Variable append_lookup(const Variable& ids, const Shape& size, const EmbeddingOp
   if (const std::optional<int64_t> id = options.padding_idx)
     attrs["padding_idx"] = *id < 0 && size[0] != kUnknownDim ? size[0] + *id : *id;
   if (size[0] != kUnknownDim) attrs["height"] = size[0];
-  const Variable rows = append_layer("lookup_table", {{"W", {table}}, {"Ids", {ids}}}, attrs);
+  Variable rows = append_layer("lookup_table", {{"W", {table}}, {"Ids", {ids}}}, attrs);
   if (!options.show_click) return rows;
   const auto as_count = [&](const Variable& given) {
     const bool needs_no_cast = given.dtype() == options.dtype && given.program() == rows.program();

@@ -110,7 +110,7 @@ void register_show_click_ops(TargetRegistry& registry) {
 
 #ifndef FLOTILLA_OTHER_DEVICE
 Variable layers::cvm(const Variable& x, bool use_cvm) {
-  const Variable weights = slice(x, {-1}, {2}, {INT32_MAX});
+  Variable weights = slice(x, {-1}, {2}, {INT32_MAX});
   if (!use_cvm) return weights;
   Variable counts = slice(x, {-1}, {0}, {2});
   counts.set_stop_gradient(true);

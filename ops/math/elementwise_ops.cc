@@ -42,7 +42,9 @@ template <bool TakesGreater>
 struct Extreme {
   static constexpr bool kLinear = false;
   FLOTILLA_HOST_DEVICE static bool takes_x(auto x, auto y) { return TakesGreater ? x > y : x < y; }
-  FLOTILLA_HOST_DEVICE static auto value(auto x, auto y) { return takes_x(x, y) || x != x ? x : y; }
+  FLOTILLA_HOST_DEVICE static auto value(auto x, auto y) {
+    return takes_x(x, y) || std::isnan(x) ? x : y;
+  }
   FLOTILLA_HOST_DEVICE static auto dx(auto x, auto y, auto d) { return takes_x(x, y) ? d : 0; }
   FLOTILLA_HOST_DEVICE static auto dy(auto x, auto y, auto d) { return takes_x(x, y) ? 0 : d; }
 };

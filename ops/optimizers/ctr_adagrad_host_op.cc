@@ -25,16 +25,15 @@ class CtrAdagradKernel : public Kernel, UpdateVariables {
 
   void run() override {
     const int64_t width = parameter_.table->width();
-    const int64_t total = begin_table_update(kDataTypeOf<T>, {});
+    begin_table_update(kDataTypeOf<T>, {});
     const T* gradients = data<T>(gradient_.rows.values);
     const int64_t* sightings = data<int64_t>(gradient_.rows.counts);
-    for (int64_t first = 0; first < total; first += kRowsAtOnce) {
-      const int64_t count = std::min(kRowsAtOnce, total - first);
-      std::byte* const* rows = find_rows(first, count);
-      for (int64_t r = first; r < first + count; ++r)
-        update(reinterpret_cast<T*>(rows[r - first]), gradients + r * width, width, sightings[r]);
-    }
-    parameter_.table->end_step();
+    update_table_rows([&](const FoundRows& found) {
+      for (size_t r = 0; r < found.rows.size(); ++r) {
+        const int64_t at = found.positions[r];
+        update(reinterpret_cast<T*>(found.rows[r]), gradients + at * width, width, sightings[at]);
+      }
+    });
   }
 
  private:

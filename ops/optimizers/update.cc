@@ -1,5 +1,7 @@
 #include "flotilla/ops/optimizers/update.h"
 
+#include "flotilla/runtime/base/hash.h"
+
 namespace flotilla {
 
 void register_update_op(OpRegistry& registry, const std::string& type,
@@ -50,32 +52,65 @@ UpdateVariables::UpdateVariables(const KernelContext& context,
       gradient_(context.value(name_in(context.op.inputs, "Grad"),
                               has_rows_ ? VarKind::kSparseRows : VarKind::kTensor)),
       rate_(context.input("LearningRate")),
+      team_(context.team),
       states_(states.begin(), states.end()) {
   if (is_table_) return;
   for (const OptimizerState& state : states)
     dense_states_.push_back(&context.value(name_in(context.op.inputs, state.slot)).tensor);
 }
 
-int64_t UpdateVariables::begin_table_update(DataType dtype, std::span<int64_t> offsets) {
+void UpdateVariables::begin_table_update(DataType dtype, std::span<int64_t> offsets) {
   const SparseTable& table = *parameter_.table;
   const int64_t id_count = std::ssize(gradient_.rows.ids.values<int64_t>());
   expect_tensor(gradient_.rows.values, dtype, {id_count, table.width()}, "the gradient");
+  expect_tensor(gradient_.rows.counts, kInt64, {id_count}, "the gradient's counts");
   int64_t last_offset = 0;
   for (size_t s = 0; s < states_.size(); ++s) {
     offsets[s] = table.state_offset(states_[s].name);
     last_offset = std::max(last_offset, offsets[s]);
   }
-  spare_row_.assign((last_offset + table.width()) * element_size(dtype), std::byte{0});
-  return id_count;
+  row_bytes_ = (last_offset + table.width()) * element_size(dtype);
 }
 
-std::byte* const* UpdateVariables::find_rows(int64_t first, int64_t count) {
+// Each task has shards of its own, and takes their ids in the gradient's order. A shard's rows are
+// then made in the same order on any number of threads.
+void UpdateVariables::update_table_rows(const std::function<void(const FoundRows&)>& update) {
   const std::span<const int64_t> ids = gradient_.rows.ids.values<int64_t>();
-  const std::span<const int64_t> counts = gradient_.rows.counts.values<int64_t>();
-  SparseTable& table = *parameter_.table;
-  table.find_for_update(ids.subspan(first, count), counts.subspan(first, count), rows_);
-  std::ranges::replace(rows_, nullptr, spare_row_.data());
-  return rows_.data();
+  const int tasks = team_.tasks_for(std::ssize(ids), SparseTable::kLeastIdsOfAThread);
+  shards_.assign(ids.size(), 0);
+  if (tasks > 1) shards_of_ids(ids, shards_.data());
+  team_.run(tasks, [&](int task) {
+    update_shards(task * kShardCount / tasks, (task + 1) * kShardCount / tasks, update);
+  });
+  parameter_.table->end_step();
+}
+
+void UpdateVariables::update_shards(int first_shard, int end_shard,
+                                    const std::function<void(const FoundRows&)>& update) const {
+  // Few enough rows to stay in the cache between being found and being updated.
+  constexpr size_t kRowsAtOnce = 256;
+  const int64_t* all_ids = data<int64_t>(gradient_.rows.ids);
+  const int64_t* all_counts = data<int64_t>(gradient_.rows.counts);
+  std::array<int64_t, kRowsAtOnce> positions;
+  std::array<int64_t, kRowsAtOnce> ids;
+  std::array<int64_t, kRowsAtOnce> counts;
+  std::vector<std::byte*> rows;
+  std::vector<std::byte> spare_row(row_bytes_);
+  for (int64_t at = 0; at < std::ssize(shards_);) {
+    size_t taken = 0;
+    for (; at < std::ssize(shards_) && taken < kRowsAtOnce; ++at) {
+      positions[taken] = at;
+      ids[taken] = all_ids[at];
+      counts[taken] = all_counts[at];
+      taken += static_cast<unsigned>(shards_[at] - first_shard) <
+                       static_cast<unsigned>(end_shard - first_shard)
+                   ? 1
+                   : 0;
+    }
+    parameter_.table->find_for_update({ids.data(), taken}, {counts.data(), taken}, rows);
+    std::ranges::replace(rows, nullptr, spare_row.data());
+    update({rows, positions.data()});
+  }
 }
 
 }  // namespace flotilla

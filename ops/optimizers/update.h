@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include "flotilla/ops/embedding/gather_ops.h"
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/ops/support/define_op.h"
 #include "flotilla/runtime/table/sparse_table.h"
@@ -29,20 +28,23 @@ void register_update_op(OpRegistry& registry, const std::string& type,
 // kernel owns one through its ParameterUpdate. It is not thread-safe.
 class UpdateVariables {
  protected:
-  // Few enough rows to stay in the cache between being found and being updated.
-  static constexpr int64_t kRowsAtOnce = 256;
+  // Some of a table's rows, and for each, the number of its row in the gradient. An id that the
+  // table does not admit has a spare row, whose contents are never used.
+  struct FoundRows {
+    std::span<std::byte* const> rows;
+    const int64_t* positions;
+  };
 
   // `states` are the per-element states, in the order in which the formula takes them.
   UpdateVariables(const KernelContext& context, std::span<const OptimizerState> states);
 
-  // Checks a table's gradient, and returns its number of rows. Sets offsets[s] to the distance in
-  // elements from the start of a row to state s.
-  int64_t begin_table_update(DataType dtype, std::span<int64_t> offsets);
+  // Checks a table's gradient. Sets offsets[s] to the distance in elements from the start of a row
+  // to state s.
+  void begin_table_update(DataType dtype, std::span<int64_t> offsets);
 
-  // Returns the address of the table's row for each of `count` ids of the gradient, from its
-  // `first` on. An id that the table does not admit gets a spare row, whose contents are never
-  // used. The list is valid until the next call.
-  std::byte* const* find_rows(int64_t first, int64_t count);
+  // Hands all of the gradient's rows to `update`, a few at a time and from any of the team's
+  // threads, and then ends the table's step.
+  void update_table_rows(const std::function<void(const FoundRows&)>& update);
 
   bool is_table_;
   Value& parameter_;
@@ -50,11 +52,15 @@ class UpdateVariables {
   const Value& gradient_;
   const Tensor& rate_;
   std::vector<Tensor*> dense_states_;  // Empty for a table, which keeps the states in its rows.
+  ThreadTeam& team_;
 
  private:
+  void update_shards(int first_shard, int end_shard,
+                     const std::function<void(const FoundRows&)>& update) const;
+
   std::vector<OptimizerState> states_;
-  std::vector<std::byte*> rows_;
-  std::vector<std::byte> spare_row_;
+  size_t row_bytes_ = 0;
+  std::vector<int> shards_;  // Of each of the gradient's ids.
 };
 
 // The loop body that applies a formula to element i of a dense parameter.
@@ -96,11 +102,15 @@ class ParameterUpdate : UpdateVariables {
   void apply_to_tensor(Rule rule, std::index_sequence<S...> /*states*/) {
     Tensor& weights = parameter_.tensor;
     expect_tensor(gradient_.tensor, kDataTypeOf<T>, weights.shape(), "the gradient");
-    Device::for_each(weights.size(),
-                     DenseUpdate<T, Rule, S...>{
-                         rule,
-                         data<T>(gradient_.tensor),
-                         {mutable_data<T>(weights), mutable_data<T>(*dense_states_[S])...}});
+    const T* g = data<T>(gradient_.tensor);
+    const std::array arrays = {mutable_data<T>(weights), mutable_data<T>(*dense_states_[S])...};
+    const auto update = [&](int64_t first, int64_t end) {
+      Device::for_each(end - first,
+                       DenseUpdate<T, Rule, S...>{
+                           rule, g + first, {arrays[0] + first, arrays[S + 1] + first...}});
+    };
+    ThreadTeam& team = Device::kIsHost ? team_ : ThreadTeam::alone();
+    team.run_ranges(weights.size(), CpuDevice::kLeastElementsOfAThread, update);
   }
 
   template <typename Rule, size_t... S>
@@ -121,20 +131,18 @@ class ParameterUpdate : UpdateVariables {
   // Tables live in host memory, so their updates always run on the CPU.
   template <typename Rule, size_t... S>
   void apply_to_rows(Rule rule, std::index_sequence<S...> /*states*/) {
-    SparseTable& table = *parameter_.table;
-    const int64_t width = table.width();
+    const int64_t width = parameter_.table->width();
     std::array<int64_t, N> offsets = {};
-    const int64_t total = begin_table_update(kDataTypeOf<T>, offsets);
-    for (int64_t first = 0; first < total; first += kRowsAtOnce) {
-      const int64_t count = std::min(kRowsAtOnce, total - first);
-      std::byte* const* rows = find_rows(first, count);
-      const T* g = data<T>(gradient_.rows.values) + first * width;
-      CpuDevice::for_each(count, width, [=](int64_t r, int64_t c) {
+    begin_table_update(kDataTypeOf<T>, offsets);
+    const T* g = data<T>(gradient_.rows.values);
+    update_table_rows([&](const FoundRows& found) {
+      std::byte* const* rows = found.rows.data();
+      const int64_t* positions = found.positions;
+      CpuDevice::for_each(std::ssize(found.rows), width, [=](int64_t r, int64_t c) {
         T* row = reinterpret_cast<T*>(rows[r]);
-        rule(row[c], g[r * width + c], row[offsets[S] + c]...);
+        rule(row[c], g[positions[r] * width + c], row[offsets[S] + c]...);
       });
-    }
-    table.end_step();
+    });
   }
 };
 

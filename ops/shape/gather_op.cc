@@ -1,6 +1,5 @@
 // The gather op, which picks rows of a tensor by their numbers.
 #include <numeric>
-#include "flotilla/ops/embedding/gather_ops.h"
 #include "flotilla/ops/support/define_op.h"
 
 namespace flotilla {

@@ -83,6 +83,12 @@ std::unique_ptr<Kernel> any_type_kernel(const KernelContext& context) {
   return kernel_for_type<K, Device>(var_in(context.block, outputs.front()).dtype, context);
 }
 
+// Throws unless `id` is the number of one of an embedding's rows.
+inline void expect_row(int64_t id, int64_t rows) {
+  if (id < 0 || id >= rows)
+    fail_argument("the id {} is outside the embedding's range of 0 to {}", id, rows - 1);
+}
+
 // Returns the elements of the gradient of an op's output. Throws unless the gradient has the
 // output's `shape`.
 template <Element T>

@@ -2,6 +2,7 @@
 
 #include "flotilla/pserver/policy/policies.h"
 #include "flotilla/pserver/server/server.h"
+#include "flotilla/pserver/server/server_threads.h"
 
 namespace flotilla {
 namespace {
@@ -33,13 +34,15 @@ class ListenAndServKernel : public Kernel {
         scope_(context.scope) {}
 
   void run() override {
-    ParameterStore store(program_, scope_, spec_);
     ServerOptions options;
     if (const auto given = find_resource<ServerOptions>(scope_)) {
       options = std::exchange(*given, {});
     } else {
       options.cancellation = Cancellation::of_this_thread_or_new();
     }
+    ParameterStore store(
+        program_, scope_, spec_,
+        server_thread_count(job_, index_, options.trainer_endpoints, available_cores()));
     serve(job_, index_, store, std::move(options));
   }
 

@@ -13,6 +13,7 @@ namespace {
 constexpr std::string_view kMagic = "FLOTILLA";
 constexpr uint32_t kFormatVersion = 1;
 constexpr size_t kBufferBytes = 128 << 10;
+constexpr size_t kWriteBackBytes = 8 << 20;
 
 bool starts_with_record_magic(const File& file) {
   std::string magic(kMagic.size(), '\0');
@@ -75,6 +76,7 @@ proto::CheckpointPart RecordWriter::commit() {
 }
 
 void RecordWriter::append(std::span<const std::byte> bytes) {
+  if (size_ % kWriteBackBytes + bytes.size() >= kWriteBackBytes) file_.start_writing_back();
   size_ += bytes.size();
   if (unwritten_.size() + bytes.size() > kBufferBytes) {
     file_.write(unwritten_);

@@ -65,27 +65,29 @@ void write_page_record(const VarDesc& table, const TablePage& page, RecordWriter
 
 void write_table(const VarDesc& table, const Selection& selection, ValueSource& source,
                  RecordWriter& writer) {
-  const ShardMap shards(table, selection.count);
+  const ShardMap map(table, selection.count);
+  std::vector<int> shards;
   for (int shard = 0; shard < kShardCount; ++shard) {
-    if (shards.server_of(shard) != selection.index) continue;
-    // The first page is always written, as it carries the clock of a table that has no rows.
-    bool is_first = shard == 0;
-    source.read_shard(table, shard, selection.contents, [&](const TablePage& page) {
-      check_page(page, table.dtype, table.shape[1]);
-      expect_finite(page.rows.values, table);
-      const bool is_empty = page.rows.ids.size() == 0 && page.pending.size() == 0;
-      if (std::exchange(is_first, false) || !is_empty) write_page_record(table, page, writer);
-    });
+    if (map.server_of(shard) == selection.index) shards.push_back(shard);
   }
+  bool is_first = true;
+  source.read_shards(table, shards, selection.contents, [&](const TablePage& page) {
+    check_page(page, table.dtype, table.shape[1]);
+    expect_finite(page.rows.values, table);
+    // Shard 0's first page is always written, as it carries the clock of a table that has no rows.
+    const bool carries_clock = std::exchange(is_first, false) && page.shard == 0;
+    if (carries_clock || page.rows.ids.size() != 0 || page.pending.size() != 0)
+      write_page_record(table, page, writer);
+  });
 }
 
 }  // namespace
 
 Tensor ScopeValues::read_dense(const VarDesc& var) { return scope_.get(var.name); }
 
-void ScopeValues::read_shard(const VarDesc& table, int shard, TableContents contents,
-                             const PageConsumer& use) {
-  for_each_page(table_in(scope_, table.name), shard, contents, use);
+void ScopeValues::read_shards(const VarDesc& table, std::span<const int> shards,
+                              TableContents contents, const PageConsumer& use) {
+  for (const int shard : shards) for_each_page(table_in(scope_, table.name), shard, contents, use);
 }
 
 void for_each_page(const SparseTable& table, int shard, TableContents contents,

@@ -28,9 +28,10 @@ class ValueSource {
   // Returns a dense variable, or a piece of one, in host memory.
   virtual Tensor read_dense(const VarDesc& var) = 0;
 
-  // Passes `use` each page of a shard in turn, as of one moment. There is at least one.
-  virtual void read_shard(const VarDesc& table, int shard, TableContents contents,
-                          const PageConsumer& use) = 0;
+  // Passes `use` the pages of these shards, which are in rising order. Each shard has at least one,
+  // and is read at one moment.
+  virtual void read_shards(const VarDesc& table, std::span<const int> shards,
+                           TableContents contents, const PageConsumer& use) = 0;
 };
 
 // Reads values from a scope, and throws if it lacks one.
@@ -39,8 +40,8 @@ class ScopeValues final : public ValueSource {
   explicit ScopeValues(Scope scope) : scope_(std::move(scope)) {}
 
   Tensor read_dense(const VarDesc& var) override;
-  void read_shard(const VarDesc& table, int shard, TableContents contents,
-                  const PageConsumer& use) override;
+  void read_shards(const VarDesc& table, std::span<const int> shards, TableContents contents,
+                   const PageConsumer& use) override;
 
  private:
   Scope scope_;

@@ -32,8 +32,9 @@ void expect_sparse_gradient(const SparseRows& gradient, const VarDesc& table) {
 
 }  // namespace
 
-ParameterStore::ParameterStore(const Program& program, const Scope& scope, const StoreSpec& spec)
-    : names_(spec.variables) {
+ParameterStore::ParameterStore(const Program& program, const Scope& scope, const StoreSpec& spec,
+                               int threads)
+    : team_(threads), names_(spec.variables) {
   for (const std::string& name : spec.variables) {
     const std::shared_ptr<Value>& value = variables_.emplace_back(ScopeAccess::find(scope, name));
     // The startup program may have run on a device.
@@ -48,7 +49,8 @@ ParameterStore::ParameterStore(const Program& program, const Scope& scope, const
     for (const StoreSpec::Update& update : hosted.updates) {
       prepared.updates.push_back({var_in(global_block_of(program), update.parameter),
                                   ScopeAccess::local(scope, update.gradient),
-                                  PreparedBlock(program, update.block, scope)});
+                                  PreparedBlock(program, update.block, scope, {}, {},
+                                                Precision::kFull, CPUPlace(), team_)});
     }
   }
 }
@@ -66,10 +68,10 @@ Message ParameterStore::read(const Message& request) const {
         .table->read(request.tensors[i].values<int64_t>(),
                      lookup.absent_is_zero() ? SparseTable::Absent::kZero
                                              : SparseTable::Absent::kInitialValue,
-                     reply.tensors.emplace_back());
+                     reply.tensors.emplace_back(), team_);
   }
   for (const int position : read.sizes()) values.add_sizes(variable(position, true).table->size());
-  if (read.has_shard()) read_shard(read.shard(), reply);
+  if (read.has_shards()) read_shards(read.shards(), reply);
   if (read.squared_norms()) {
     if (!squared_norms_.defined()) fail(ErrorCode::kBadData, "no gradients have waited for a Clip");
     reply.tensors.push_back(squared_norms_);
@@ -77,16 +79,21 @@ Message ParameterStore::read(const Message& request) const {
   return reply;
 }
 
-void ParameterStore::read_shard(const proto::Read::Shard& asked, Message& reply) const {
+void ParameterStore::read_shards(const proto::Read::Shards& asked, Message& reply) const {
   const auto contents =
       asked.for_training() ? TableContents::kTrainingState : TableContents::kWeights;
-  for_each_page(*variable(asked.parameter(), true).table, asked.shard(), contents,
-                [&](const TablePage& page) {
-                  append_page(page, reply.tensors);
-                  reply.envelope.mutable_values()->mutable_states()->Assign(page.states.begin(),
-                                                                            page.states.end());
-                  reply.envelope.mutable_values()->set_table_clock(page.clock);
-                });
+  if (std::ranges::adjacent_find(asked.numbers(), std::greater_equal()) != asked.numbers().end())
+    fail(ErrorCode::kBadData, "the shards to read are not in rising order");
+  proto::Values& head = *reply.envelope.mutable_values();
+  for (const int shard : asked.numbers()) {
+    for_each_page(*variable(asked.parameter(), true).table, shard, contents,
+                  [&](const TablePage& page) {
+                    append_page(page, reply.tensors);
+                    head.add_page_shards(shard);
+                    head.mutable_states()->Assign(page.states.begin(), page.states.end());
+                    head.set_table_clock(page.clock);
+                  });
+  }
 }
 
 void ParameterStore::apply(std::span<const Message> pushes) {

@@ -32,8 +32,10 @@ struct StoreSpec {
 // request says before it acts on it.
 class ParameterStore {
  public:
-  // The program's first block declares the variables, and `scope` holds their values.
-  ParameterStore(const Program& program, const Scope& scope, const StoreSpec& spec);
+  // The program's first block declares the variables, and `scope` holds their values. The threads
+  // share each read and each update, and their number changes no bit.
+  ParameterStore(const Program& program, const Scope& scope, const StoreSpec& spec,
+                 int threads = 1);
 
   // Returns the Values that answer a Read.
   Message read(const Message& request) const;
@@ -63,15 +65,16 @@ class ParameterStore {
   };
 
   Value& variable(int position, bool is_table) const;
-  void read_shard(const proto::Read::Shard& asked, Message& reply) const;
+  void read_shards(const proto::Read::Shards& asked, Message& reply) const;
   void hold_for_clip(PreparedProgram& prepared);
   PreparedProgram& program_of(std::span<const Message> pushes);
   static std::vector<Value> gradients_in(const Message& push, const PreparedProgram& prepared);
 
+  mutable ThreadTeam team_;
   Names names_;
   std::vector<std::shared_ptr<Value>> variables_;
   std::vector<PreparedProgram> programs_;
-  ValueAdder adder_;
+  ValueAdder adder_{team_};
   PreparedProgram* unclipped_ = nullptr;  // The program whose gradients wait for a Clip.
   Tensor squared_norms_;  // Those of the last gradients that did: a SquaredNorm's digits for each.
 };

@@ -7,19 +7,23 @@ namespace flotilla {
 namespace {
 
 template <typename T>
-void add_dense(std::span<const ValueAdder::Term> terms, Tensor& out) {
-  const Tensor& first = terms.front().value->tensor;
-  T* sum = overwrite<T>(out, first.shape());
-  for (const ValueAdder::Term& term : terms) {
-    expect_tensor(term.value->tensor, kDataTypeOf<T>, first.shape(), "each term of a sum");
-    const T* x = data<T>(term.value->tensor);
-    const auto weight = static_cast<T>(term.weight);
-    if (&term == terms.data()) {
-      CpuDevice::for_each(first.size(), [=](int64_t i) { sum[i] = weight * x[i]; });
-    } else {
-      CpuDevice::for_each(first.size(), [=](int64_t i) { sum[i] += weight * x[i]; });
+void add_dense(std::span<const ValueAdder::Term> terms, Tensor& out, ThreadTeam& team) {
+  const Shape& shape = terms.front().value->tensor.shape();
+  for (const ValueAdder::Term& term : terms)
+    expect_tensor(term.value->tensor, kDataTypeOf<T>, shape, "each term of a sum");
+  T* whole = overwrite<T>(out, shape);
+  team.run_ranges(out.size(), CpuDevice::kLeastElementsOfAThread, [&](int64_t first, int64_t end) {
+    T* sum = whole + first;
+    for (const ValueAdder::Term& term : terms) {
+      const T* x = data<T>(term.value->tensor) + first;
+      const auto weight = static_cast<T>(term.weight);
+      if (&term == terms.data()) {
+        CpuDevice::for_each(end - first, [=](int64_t i) { sum[i] = weight * x[i]; });
+      } else {
+        CpuDevice::for_each(end - first, [=](int64_t i) { sum[i] += weight * x[i]; });
+      }
     }
-  }
+  });
 }
 
 }  // namespace
@@ -30,12 +34,13 @@ void ValueAdder::add(std::span<const Term> terms, Value& out) {
     out.tensor = first.tensor;
     out.rows = first.rows;
   } else if (first.tensor.defined()) {
-    with_float_type(first.tensor.dtype(), [&]<typename T>(T) { add_dense<T>(terms, out.tensor); });
+    with_float_type(first.tensor.dtype(),
+                    [&]<typename T>(T) { add_dense<T>(terms, out.tensor, *team_); });
   } else {
     std::vector<SparseRowsAdder::Term> rows;
     rows.reserve(terms.size());
     for (const Term& term : terms) rows.push_back({&term.value->rows, term.weight});
-    rows_adder_.add(rows, out.rows);
+    rows_adder_.add(rows, out.rows, *team_);
   }
 }
 

@@ -16,6 +16,9 @@ class ValueAdder {
     double weight;
   };
 
+  // The team shares out large sums, and must outlive the adder. Its size changes no bit.
+  explicit ValueAdder(ThreadTeam& team = ThreadTeam::alone()) : team_(&team) {}
+
   // Sets `out` to the weighted sum of one or more terms of one kind, type and shape, added in the
   // order given. `out` must not be one of the terms.
   void add(std::span<const Term> terms, Value& out);
@@ -25,6 +28,7 @@ class ValueAdder {
   void average(std::span<const Term> terms, Value& out);
 
  private:
+  ThreadTeam* team_;
   SparseRowsAdder rows_adder_;
 };
 

@@ -59,13 +59,13 @@ BlockDesc specialize_block(const Program& program, int block_index, const Scope&
 
 PreparedBlock::PreparedBlock(const Program& program, int block_index, const Scope& scope,
                              const Names& feeds, const Names& fetches, Precision precision,
-                             const Place& place)
+                             const Place& place, ThreadTeam& team)
     : PreparedBlock(specialize_block(program, block_index, scope, feeds, fetches), program, scope,
-                    feed_source_names(feeds), fetches.size(), precision, place) {}
+                    feed_source_names(feeds), fetches.size(), precision, place, team) {}
 
 PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scope& scope,
                              const Names& given, size_t fetch_count, Precision precision,
-                             const Place& place)
+                             const Place& place, ThreadTeam& team)
     : block_(std::move(block)), accelerator_(Accelerator::at(place)) {
   for (const Rewrite& rewrite : op_registry().rewrites) rewrite(block_);
   const Backend* backend = PlaceAccess::backend(place);
@@ -85,7 +85,8 @@ PreparedBlock::PreparedBlock(BlockDesc block, const Program& program, const Scop
                                         ? op_registry().device_kernel(*backend, op.type)
                                         : op_registry().find(op.type).kernel;
       if (!factory) fail_argument("the op cannot run in this position");
-      kernels_.push_back(factory({op, block_, values_, program, scope, precision, accelerator_}));
+      kernels_.push_back(
+          factory({op, block_, values_, program, scope, precision, accelerator_, team}));
     } catch (const Error& error) {
       throw in_op(op, error);
     }

@@ -24,16 +24,18 @@ BlockDesc specialize_block(const Program& program, int block_index, const Scope&
 // it to the pool after their last use.
 class PreparedBlock {
  public:
-  // Prepares a whole block of a program. The given values are the feeds.
+  // Prepares a whole block of a program. The given values are the feeds. Kernels may use the team,
+  // which must outlive the block.
   PreparedBlock(const Program& program, int block_index, const Scope& scope,
                 const Names& feeds = {}, const Names& fetches = {},
-                Precision precision = Precision::kFull, const Place& place = CPUPlace());
+                Precision precision = Precision::kFull, const Place& place = CPUPlace(),
+                ThreadTeam& team = ThreadTeam::alone());
 
   // Prepares some or all of the ops that `specialize_block` returned. They may read the temporaries
   // named in `given`, which the owner sets before each run.
   PreparedBlock(BlockDesc block, const Program& program, const Scope& scope, const Names& given,
                 size_t fetch_count, Precision precision = Precision::kFull,
-                const Place& place = CPUPlace());
+                const Place& place = CPUPlace(), ThreadTeam& team = ThreadTeam::alone());
 
   // Returns a given value for the owner to set before a run. They are in the order that the
   // constructor named them.

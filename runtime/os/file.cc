@@ -94,6 +94,11 @@ PendingFile::PendingFile(fs::path path, Folders above)
 
 PendingFile::~PendingFile() { unlink(temporary_.path().c_str()); }
 
+// A failure here is ignored, because the sync in `commit` reports any that matters.
+void PendingFile::start_writing_back() const {
+  sync_file_range(descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 void PendingFile::commit() const {
   temporary_.sync();
   rename_durably(temporary_.path(), path_);

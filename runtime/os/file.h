@@ -57,6 +57,10 @@ class PendingFile {
   void write(std::span<const std::byte> bytes) const { temporary_.write(bytes); }
   void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
   int descriptor() const { return temporary_.descriptor(); }
+
+  // Has the disk start on what has been written, so that `commit` has less to wait for.
+  void start_writing_back() const;
+
   void commit() const;
 
  private:

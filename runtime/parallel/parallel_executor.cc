@@ -56,7 +56,7 @@ struct ParallelExecutor::State {
         .find(program, feed, fetch_list, current, [&](const Names& feeds, const Names& fetches) {
           return std::make_unique<ParallelPlan>(
               program, current, feeds, fetches,
-              ParallelPlan::Options{places, precision, merges_fetches});
+              ParallelPlan::Options{places, precision, &team, merges_fetches});
         });
   }
 
@@ -82,23 +82,22 @@ Scope ParallelExecutor::scope() const { return state_->scope.current(); }
 std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_list,
                                           const Feed& feed) {
   ParallelPlan& plan = state_->plan_for(fetch_list, feed);
-  return plan.run(split_feed(feed, global_block_of(state_->program), plan.most_pieces()),
-                  state_->team);
+  return plan.run(split_feed(feed, global_block_of(state_->program), plan.most_pieces()));
 }
 
 std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_list,
                                           const std::vector<Feed>& feeds) {
   expect_one_feed_for_each(feeds, device_count());
   ParallelPlan& plan = state_->plan_for(fetch_list, feeds.front());
-  if (plan.most_pieces() == device_count()) return plan.run(feeds, state_->team);
-  return plan.run({join_feeds(feeds, global_block_of(state_->program))}, state_->team);
+  if (plan.most_pieces() == device_count()) return plan.run(feeds);
+  return plan.run({join_feeds(feeds, global_block_of(state_->program))});
 }
 
 std::vector<std::vector<Tensor>> ParallelExecutor::run_unmerged(
     const std::vector<Variable>& fetch_list, const std::vector<Feed>& feeds) {
   expect_one_feed_for_each(feeds, device_count());
   ParallelPlan& plan = state_->plan_for(fetch_list, feeds.front(), /*merges_fetches=*/false);
-  const std::vector<Tensor> merged = plan.run(feeds, state_->team);
+  const std::vector<Tensor> merged = plan.run(feeds);
   std::vector<std::vector<Tensor>> pieces(merged.size());
   for (size_t i = 0; i < merged.size(); ++i) {
     for (size_t place = 0; place < feeds.size(); ++place) {

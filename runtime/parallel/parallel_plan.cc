@@ -82,7 +82,8 @@ void fetch_from_replica(BlockDesc& block, const std::string& name, bool has_devi
 }  // namespace
 
 ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Names& feeds,
-                           const Names& fetches, const Options& options) {
+                           const Names& fetches, const Options& options)
+    : team_(*options.team) {
   if (options.places.size() > 1) {
     const std::optional<std::string> obstacle =
         prepare_parts(program, scope, feeds, fetches, options);
@@ -91,7 +92,7 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
     log(LogLevel::kWarning, "{}, so one thread takes the whole batch", *obstacle);
   }
   whole_ = std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, options.precision,
-                                           options.places.front());
+                                           options.places.front(), team_);
 }
 
 std::optional<std::string> ParallelPlan::prepare_parts(const Program& program, const Scope& scope,
@@ -148,21 +149,21 @@ std::optional<std::string> ParallelPlan::prepare_parts(const Program& program, c
         merged_variables_[i].batches.push_back(&block.value(*batch));
     }
   }
-  update_ = std::make_unique<PreparedBlock>(parts.update, program, scope,
-                                            Names(parts.to_merge.begin(), parts.to_merge.end()),
-                                            fetches.size(), Precision::kFull, places.front());
+  update_ = std::make_unique<PreparedBlock>(
+      parts.update, program, scope, Names(parts.to_merge.begin(), parts.to_merge.end()),
+      fetches.size(), Precision::kFull, places.front(), team_);
   return std::nullopt;
 }
 
-std::vector<Tensor> ParallelPlan::run(const std::vector<Feed>& pieces, ThreadTeam& team) {
+std::vector<Tensor> ParallelPlan::run(const std::vector<Feed>& pieces) {
   count_profiled_step();
   if (whole_) {
     whole_->run(pieces.front());
     return whole_->take_fetched();
   }
   refresh_->run();
-  team.run(static_cast<int>(pieces.size()),
-           [&](int place) { replicas_[place].run(pieces[place]); });
+  team_.run(static_cast<int>(pieces.size()),
+            [&](int place) { replicas_[place].run(pieces[place]); });
   if (pieces.size() > 1) IdleCoreListener::notify();
   for (size_t i = 0; i < merged_variables_.size(); ++i)
     merge(merged_variables_[i], pieces.size(), update_->given(i));

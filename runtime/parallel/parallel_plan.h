@@ -3,10 +3,10 @@
 #include <deque>
 #include <optional>
 
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/runtime/cpu/value_adder.h"
 #include "flotilla/runtime/execution/prepared_block.h"
 #include "flotilla/runtime/executor.h"
-#include "flotilla/runtime/parallel/thread_team.h"
 #include "flotilla/runtime/program/batch_dependence.h"
 
 namespace flotilla {
@@ -23,6 +23,7 @@ class ParallelPlan {
   struct Options {
     std::vector<Place> places;
     Precision precision;
+    ThreadTeam* team;  // It runs the places, and then shares the merging and the updates.
     // If this is false, the caller wants `result_of_place`, and the plan throws if it cannot be
     // split.
     bool merges_fetches = true;
@@ -35,7 +36,7 @@ class ParallelPlan {
   int most_pieces() const { return whole_ ? 1 : static_cast<int>(replicas_.size()); }
 
   // Runs one step, and returns the merged fetches.
-  std::vector<Tensor> run(const std::vector<Feed>& pieces, ThreadTeam& team);
+  std::vector<Tensor> run(const std::vector<Feed>& pieces);
 
   // Returns what one place computed for this variable in the last run, or nothing if the variable
   // is not merged from the places' results.
@@ -58,12 +59,13 @@ class ParallelPlan {
                                            const Options& options);
   void merge(const MergedVariable& variable, size_t places, Value& merged);
 
+  ThreadTeam& team_;
   std::unique_ptr<PreparedBlock> whole_;  // If it is set, the three parts are not.
   std::unique_ptr<PreparedBlock> refresh_;
   std::deque<PreparedBlock> replicas_;
   std::unique_ptr<PreparedBlock> update_;
   std::vector<MergedVariable> merged_variables_;
-  ValueAdder adder_;
+  ValueAdder adder_{team_};
 };
 
 }  // namespace flotilla

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/runtime/place.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/program/value.h"
@@ -52,8 +53,10 @@ struct KernelContext {
   const Program& program;
   const Scope& scope;
   Precision precision;
-  DeviceMemory*
-      device;  // The block's device, even for an op on the host. It is null on a CPUPlace.
+  // The block's device, even for an op on the host. It is null on a CPUPlace.
+  DeviceMemory* device;
+  // Threads that a kernel on the host may share its work with. Their number must change no bit.
+  ThreadTeam& team;
 };
 
 using KernelFactory = std::function<std::unique_ptr<Kernel>(const KernelContext&)>;

@@ -21,6 +21,16 @@ void IdIndex::copy_ids(size_t first, size_t count, int64_t* ids) const {
   }
 }
 
+std::vector<std::pair<int64_t, uint32_t>> IdIndex::sorted_entries() const {
+  std::vector<std::pair<int64_t, uint32_t>> entries;
+  entries.reserve(size_);
+  for (const Slot& slot : slots_) {
+    if (slot.number != kAbsent) entries.emplace_back(int64_t{slot.id}, uint32_t{slot.number});
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
 void IdIndex::grow() {
   const size_t capacity = std::max<size_t>(8, slots_.size() * 2);
   if (capacity > size_t{1} << 32) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace flotilla {
@@ -38,6 +39,15 @@ class IdIndex {
     slot = {id, number};
     return number;
   }
+
+  // These two use the index as a map from ids to any numbers but kAbsent.
+  void put(int64_t id, uint32_t number) {
+    if (size_ >= limit_) grow();
+    Slot& slot = slots_[probe(id)];
+    size_ += slot.number == kAbsent ? 1 : 0;
+    slot = {id, number};
+  }
+  std::vector<std::pair<int64_t, uint32_t>> sorted_entries() const;
 
   // Prefetches the slots that a look-up will read. A probe often runs on into the next cache line.
   void prefetch(int64_t id) const {

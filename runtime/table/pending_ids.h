@@ -28,28 +28,22 @@ class PendingIds {
   void forget(int64_t id);
 
   void prefetch(int64_t id) const {
-    for (const Generation& generation : generations_) generation.index.prefetch(id);
+    for (const IdIndex& generation : generations_) generation.prefetch(id);
   }
 
   // Drops the older generation and begins a new one, if the newer one has `capacity` ids or more.
   void rotate_if_full(size_t capacity);
 
-  // Returns a row of kListColumns numbers for each id of each generation.
+  // Returns a row of kListColumns numbers for each id of each generation, in the order of the ids.
   std::vector<int64_t> list() const;
 
   // Sets the counts of the ids in a list that `list` gave.
   void assign(std::span<const int64_t> list);
 
  private:
-  struct Generation {
-    // Returns the id's count, adding the id with a count of 0 if it is new.
-    uint32_t& count_of(int64_t id);
-
-    IdIndex index;
-    std::vector<uint32_t> counts;
-  };
-
-  std::array<Generation, 2> generations_;  // The newer one is first.
+  // Each maps an id straight to its count, so that counting misses the cache once. The newer one is
+  // first.
+  std::array<IdIndex, 2> generations_;
 };
 
 // Returns the sum, or UINT32_MAX if that is less. A negative increase counts as 0.

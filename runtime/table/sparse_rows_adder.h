@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/runtime/table/id_index.h"
 #include "flotilla/runtime/table/sparse_rows.h"
 
@@ -18,10 +19,11 @@ class SparseRowsAdder {
 
   // Sets `out` to the weighted sum of one or more gradients of one type and width, added in the
   // order given. Their counts are added without weights.
-  void add(std::span<const Term> terms, SparseRows& out);
+  void add(std::span<const Term> terms, SparseRows& out, ThreadTeam& team);
 
  private:
-  IdIndex index_;
+  IdIndex index_{IdIndex::Load::kQuarter};
+  std::vector<uint32_t> numbers_;  // The output row of each row of each term, in order.
 };
 
 }  // namespace flotilla

@@ -69,8 +69,15 @@ int64_t SparseTable::state_offset(std::string_view name) const {
   return (found - states_.begin() + 1) * width_;
 }
 
-void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows) const {
+void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows,
+                       ThreadTeam& team) const {
   std::byte* out = overwrite_bytes(rows, dtype_, {std::ssize(ids), width_}).data();
+  team.run_ranges(std::ssize(ids), kLeastIdsOfAThread, [&](int64_t first, int64_t end) {
+    read_into(ids.subspan(first, end - first), absent, out + first * weight_bytes());
+  });
+}
+
+void SparseTable::read_into(std::span<const int64_t> ids, Absent absent, std::byte* out) const {
   const size_t bytes = weight_bytes();
   std::array<Entry, kProbeBatch> found;
   for (size_t first = 0; first < ids.size(); first += kProbeBatch) {
@@ -130,7 +137,10 @@ void SparseTable::lay_out_rows() {
 SparseTable::Entry SparseTable::find_or_create(int64_t id) {
   Shard& shard = shards_[shard_of_id(id)];
   const size_t known = shard.index.size();
-  if (known == shard.slabs.size() * slab_rows()) shard.slabs.push_back(slabs_.take());
+  if (known == shard.slabs.size() * slab_rows()) {
+    const MutexLock lock(*slabs_mutex_);
+    shard.slabs.push_back(slabs_.take());
+  }
   const uint32_t number = shard.index.insert(id);
   const Entry entry = entry_at(shard, number);
   if (number != known) return entry;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "flotilla/runtime/base/random.h"
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/runtime/table/id_index.h"
 #include "flotilla/runtime/table/pending_ids.h"
 #include "flotilla/runtime/table/slab_pool.h"
@@ -41,8 +42,9 @@ struct TablePage {
 // then `width` elements for each optimizer state.
 //
 // Each virtual shard admits rows by itself, and each eviction group of shards evicts by itself. A
-// server holds whole groups, so the results do not depend on the number of servers. The table has
-// no lock: any number of threads may read it while none is changing it.
+// server holds whole groups, so the results do not depend on the number of servers. Any number of
+// threads may read the table while none is changing it, and threads may call `find_for_update` at
+// once for the ids of different shards.
 class SparseTable {
  public:
   // What `read` gives for an id that has no row. In a table that does not admit every id at once,
@@ -51,6 +53,9 @@ class SparseTable {
 
   SparseTable(DataType dtype, int64_t width, Distribution initial = {}, Random random = Random(0),
               const TableLimits& limits = {});
+
+  // With fewer ids than this for each thread, sharing them out costs more than it saves.
+  static constexpr int64_t kLeastIdsOfAThread = 512;
 
   DataType dtype() const { return dtype_; }
   int64_t width() const { return width_; }
@@ -67,7 +72,8 @@ class SparseTable {
   int64_t state_offset(std::string_view name) const;
 
   // Sets `rows` to the weights of `ids`, as [n, width]. It makes no row.
-  void read(std::span<const int64_t> ids, Absent absent, Tensor& rows) const;
+  void read(std::span<const int64_t> ids, Absent absent, Tensor& rows,
+            ThreadTeam& team = ThreadTeam::alone()) const;
 
   // Finds or makes the rows that this step trains, and records their use. The ids must be distinct,
   // and ids[i] was seen counts[i] times. Sets rows[i] to the start of its row, which stays valid
@@ -142,6 +148,7 @@ class SparseTable {
   }
   void lay_out_rows();
   Entry find_or_create(int64_t id);
+  void read_into(std::span<const int64_t> ids, Absent absent, std::byte* out) const;
   void write_initial_weights(int64_t id, std::byte* row) const;
   void locate(std::span<const int64_t> ids, bool to_train, Entry* entries) const;
 
@@ -168,6 +175,7 @@ class SparseTable {
   std::vector<PendingIds> pending_;  // One for each shard.
   bool may_have_pending_;            // While it is false, each new row is spared a cache miss.
   SlabPool slabs_;
+  std::unique_ptr<Mutex> slabs_mutex_ = std::make_unique<Mutex>();  // Held to take a slab.
 };
 
 // Returns how many eviction groups share a table's cap. Shard s is in group s % groups. A group's

@@ -48,32 +48,6 @@ inline AxisView view_around(const Shape& shape, size_t first, size_t last) {
 // Returns text such as "[-1, 16]".
 std::string shape_text(const Shape& shape);
 
-std::string_view dtype_name(DataType dtype);
-DataType parse_dtype(std::string_view name);
-
-// Calls `body` with a zero of the C++ type that a floating-point `dtype` stands for.
-template <typename Body>
-decltype(auto) with_float_type(DataType dtype, Body&& body) {
-  return dtype == kFloat32 ? body(float{}) : body(double{});
-}
-
-// Calls `body` with a zero of the C++ type that `dtype` stands for.
-template <typename Body>
-decltype(auto) with_any_type(DataType dtype, Body&& body) {
-  switch (dtype) {
-    case kInt64:
-      return body(int64_t{});
-    case kInt32:
-      return body(int32_t{});
-    case kBool:
-      return body(bool{});
-    case kFloat32:
-    case kFloat64:
-      break;
-  }
-  return with_float_type(dtype, body);
-}
-
 inline size_t element_size(DataType dtype) {
   return with_any_type(dtype, [](auto zero) { return sizeof zero; });
 }

@@ -57,7 +57,7 @@ std::vector<std::string> seeds() {
       bytes_of("collective { number: 1 kind: SHRINK shrink { unseen_periods: 1 } }") +
       bytes_of("position_report { number: 1 pushes: 1 collectives: 2 position { variables: 'a' } }",
                {ids}) +
-      bytes_of("read { step: 1 shard { parameter: 2 shard: 3 for_training: true } }") +
+      bytes_of("read { step: 1 shards { parameter: 2 numbers: 3 for_training: true } }") +
       bytes_of("pause {}") + bytes_of("write_part { number: 1 pushes: [1, 1] }") + commit +
       bytes_of("stop {}");
   return {'\0' + stream, '\1' + stream, '\3' + stream};

@@ -68,7 +68,7 @@ TEST_F(LocalCluster, TheModelIsTheSameBytesOnAnyNumberOfServers) {
     return read_file(folder_ / "out/model/model.flotilla");
   };
   const std::string first = model_from("--server-num 1");
-  for (const std::string servers : {"1", "2", "3"}) {
+  for (const std::string servers : {"1 --server-threads 3", "2", "3"}) {
     EXPECT_TRUE(model_from("--server-num " + servers) == first) << servers << " servers";
   }
   EXPECT_FALSE(model_from("--seed 1") == first);

@@ -26,9 +26,9 @@ class InProcessService final : public ParameterService {
       fail(ErrorCode::kInternal, "a lone process's program must apply its own gradients");
   }
 
-  void read_shard(const PlacedParameter& table, int shard, TableContents contents,
-                  const PageConsumer& use) override {
-    ScopeValues(values_.scope).read_shard(table.var, shard, contents, use);
+  void read_shards(const PlacedParameter& table, std::span<const int> shards,
+                   TableContents contents, const PageConsumer& use) override {
+    ScopeValues(values_.scope).read_shards(table.var, shards, contents, use);
   }
 
   void assign(const PlacedParameter& variable, const Value& value) override {

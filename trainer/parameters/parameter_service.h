@@ -71,8 +71,8 @@ class ParameterService {
   virtual void push(const StepResult& result) = 0;
 
   // See ValueSource.
-  virtual void read_shard(const PlacedParameter& table, int shard, TableContents contents,
-                          const PageConsumer& use) = 0;
+  virtual void read_shards(const PlacedParameter& table, std::span<const int> shards,
+                           TableContents contents, const PageConsumer& use) = 0;
 
   // Sets a dense variable to `value.tensor`, or some rows of a table to `value.rows`.
   virtual void assign(const PlacedParameter& variable, const Value& value) = 0;

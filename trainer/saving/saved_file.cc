@@ -27,10 +27,10 @@ class ServiceValues final : public ValueSource {
     return value;
   }
 
-  void read_shard(const VarDesc& table, int shard, TableContents contents,
-                  const PageConsumer& use) override {
+  void read_shards(const VarDesc& table, std::span<const int> shards, TableContents contents,
+                   const PageConsumer& use) override {
     const HeldVariable& held = held_.at(table.name);
-    held.service->read_shard(held.placed, shard, contents, use);
+    held.service->read_shards(held.placed, shards, contents, use);
   }
 
  private:

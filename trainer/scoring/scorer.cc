@@ -148,16 +148,17 @@ Scorer::Scorer(const TrainedModel& model)
 
 std::vector<Prediction> Scorer::score(std::span<const Row> rows) {
   std::vector<Prediction> all;
-  for (size_t first = 0; first < rows.size(); first += kBatchRows) {
-    for (size_t i = first; i < first + kBatchRows; ++i)
-      builder_.add(rows[std::min(i, rows.size() - 1)]);
+  all.reserve(rows.size() + kSmallBatchRows);
+  for (size_t first = 0, size = 0; first < rows.size(); first += size) {
+    size = rows.size() - first >= kLargeBatchRows ? kLargeBatchRows : kSmallBatchRows;
+    for (size_t i = first; i < first + size; ++i) builder_.add(rows[std::min(i, rows.size() - 1)]);
     Feed feed = builder_.take().feed;
     if (feed.size() != network_.feed_names.size())
       std::erase_if(feed, [&](const auto& input) {
         return std::ranges::count(network_.feed_names, input.first) == 0;
       });
     const std::vector<Tensor> outputs = executor_.run(network_.program, feed, network_.targets);
-    if (std::ranges::count(outputs, kBatchRows, row_count) != std::ssize(outputs))
+    if (std::ranges::count(outputs, static_cast<int64_t>(size), row_count) != std::ssize(outputs))
       fail_argument("the model's output does not have a row for each example");
     if (is_raw_) {
       add_raw_outputs(outputs, all);

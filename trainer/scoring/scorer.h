@@ -32,9 +32,10 @@ std::vector<Prediction> predictions_in(const Tensor& output, const DataSchema& s
 // Scorer from one thread at a time.
 class Scorer {
  public:
-  // Every batch is padded to this many rows, so that no op picks its order of summing by the number
-  // of rows.
-  static constexpr size_t kBatchRows = 32;
+  // Every batch has one of these numbers of rows, so that no op takes a path for a few rows. Rows
+  // that do not fill a large batch are padded to small ones.
+  static constexpr size_t kSmallBatchRows = 32;
+  static constexpr size_t kLargeBatchRows = 256;
 
   explicit Scorer(const TrainedModel& model);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "flotilla/fleet/job/tools/unknown_ids.h"
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/trainer/data/files/file_listing.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/rows/row_profiler.h"
@@ -12,6 +13,10 @@ namespace {
 
 // Of data that can be read only once, this many rows are checked before any is scored.
 constexpr size_t kFirstCheckedRows = 1000;
+
+void expect_no_stop(const std::stop_token& stop) {
+  if (stop.stop_requested()) fail(ErrorCode::kCancelled, "scoring was cancelled");
+}
 
 // A column that training never saw may be kept too.
 ReadingPlan plan_for(const DataSchema& schema, const ScoreOptions& options, bool labelled) {
@@ -51,24 +56,17 @@ std::vector<std::string> FileScorer::kept_names() const {
 }
 
 void FileScorer::run(const std::stop_token& stop, const Use& use) {
-  Scorer scorer(model_);
   UnknownIds unknown_ids(model_);
-  std::vector<Row> batch(Scorer::kBatchRows);
-  size_t count = 0;
-  const auto flush = [&] {
-    const std::vector<Prediction> predictions = scorer.score(std::span(batch).first(count));
-    for (size_t i = 0; i < count; ++i) {
-      unknown_ids.add(batch[i]);
-      use(batch[i], &predictions[i]);
-    }
-    count = 0;
-  };
-  read(stop, parser_, bad_rows_, [&](Row& row, bool is_good) {
-    if (is_good) std::swap(batch[count++], row);
-    if (!is_good || count == batch.size()) flush();
-    if (!is_good) use(row, nullptr);
-  });
-  flush();
+  // One thread reads, and cannot keep more than this many busy.
+  constexpr int kMostThreads = 16;
+  ScoringPipeline pipeline(model_, std::min(available_cores(), kMostThreads),
+                           [&](const Row& row, const Prediction* prediction) {
+                             expect_no_stop(stop);
+                             if (prediction != nullptr) unknown_ids.add(row);
+                             use(row, prediction);
+                           });
+  read(stop, parser_, bad_rows_, [&](Row& row, bool is_good) { pipeline.add(row, is_good); });
+  pipeline.flush();
   unknown_ids.warn();
   if (bad_rows() != 0) log(LogLevel::kWarning, "bad rows skipped: {}", bad_rows());
 }
@@ -78,6 +76,7 @@ void FileScorer::check_and_run(const std::stop_token& stop, const Use& use) {
     // A listing keeps a pipe command's output, and notices a file that changes in between.
     if (!files_.listing) files_.listing = std::make_shared<FileListing>(files_.paths, files_.paths);
     RowParser parser(plan_);
+    parser.skip_category_ids();
     BadRows bad_rows(max_bad_rows_, /*is_quiet=*/true);
     read(stop, parser, bad_rows, [](Row&, bool) {});
     is_checked_ = true;
@@ -110,7 +109,7 @@ void FileScorer::read(const std::stop_token& stop, RowParser& parser, BadRows& b
     const std::unique_ptr<RowCursor> cursor = opener.open(file);
     Format& format = opener.format(file);
     while (const std::optional<RowText> text = cursor->next()) {
-      if (stop.stop_requested()) fail(ErrorCode::kCancelled, "scoring was cancelled");
+      expect_no_stop(stop);
       const bool is_good = bad_rows.parse(parser, {text->text, &format, text->line}, row);
       if (++rows == kFirstCheckedRows && !can_read_again(files_.paths[file]))
         drift_.check(profiler.profiles(), quote(format.file_name()));

@@ -3,15 +3,14 @@
 #include "flotilla/fleet/tools.h"
 #include "flotilla/trainer/data/rows/bad_rows.h"
 #include "flotilla/trainer/data/schema/drift.h"
-#include "flotilla/trainer/scoring/scorer.h"
+#include "flotilla/trainer/scoring/scoring_pipeline.h"
 
 namespace flotilla::job {
 
 // Scores the rows of some files with a saved model, and refuses columns that have drifted.
 class FileScorer {
  public:
-  // Takes a row and its prediction, which is null for a bad row.
-  using Use = std::function<void(const Row&, const Prediction*)>;
+  using Use = ScoringPipeline::Use;
 
   FileScorer(const ScoreOptions& options, bool labelled);
 

@@ -10,7 +10,7 @@
 #include "flotilla/fleet/job/tuning/search_budget.h"
 #include "flotilla/fleet/job/tuning/trial.h"
 #include "flotilla/runtime/base/cancellation.h"
-#include "flotilla/runtime/parallel/thread_team.h"
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/trainer/data/rows/bad_rows.h"
 
 namespace flotilla::job {
@@ -25,8 +25,7 @@ class RecipeWalk {
   explicit RecipeWalk(const TrialSetting& setting)
       : setting_(setting),
         limit_(setting.options.epochs.value_or(kUsualMostEpochs)),
-        threads_(std::clamp<int>(static_cast<int>(std::thread::hardware_concurrency()), 1,
-                                 kMostThreads)),
+        threads_(std::clamp<int>(available_cores(), 1, kMostThreads)),
         team_(threads_) {}
 
   void run() {

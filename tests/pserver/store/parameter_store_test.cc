@@ -57,6 +57,10 @@ TEST_F(Store, AMalformedRequestIsAnErrorAndChangesNothing) {
   EXPECT_FAILS(kBadData, "no dense variable at position 1", store_->read(read(1, 1)));
   EXPECT_FAILS(kBadData, "no table at position 0", store_->read(read(0, 0)));
   EXPECT_FAILS(kBadData, "-1 examples", store_->apply(std::vector{push(-1, 1, 5)}));
+  Message twice;
+  twice.envelope.mutable_read()->mutable_shards()->set_parameter(1);
+  twice.envelope.mutable_read()->mutable_shards()->mutable_numbers()->Resize(2, 7);
+  EXPECT_FAILS(kBadData, "not in rising order", store_->read(twice));
   Message bad = push(1, 1, 5);
   bad.tensors[2] = Tensor(kFloat32, {2, 1});
   EXPECT_FAILS(kInvalidArgument, "float32[2, 1]", store_->apply(std::vector{push(1, 1, 5), bad}));

@@ -111,7 +111,7 @@ template <typename Float, typename Exact>
 
 // Makes a packer of a function that takes a row's position and adds that row's cells.
 template <typename Pack>
-CellPacker for_each_row(Pack pack) {
+CellPacker for_each_row(const Pack& pack) {
   return [pack](int64_t first, std::span<PackedRow> rows) {
     for (PackedRow& row : rows) pack(first++, row);
   };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "flotilla/runtime/parallel/thread_team.h"
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/trainer/data/rows/row_cursor.h"
 
 namespace flotilla {

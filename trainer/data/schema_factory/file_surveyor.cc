@@ -18,8 +18,8 @@ int threads_for(const Survey& survey, const SurveyOptions& options) {
   if (options.most_rows != INT64_MAX) return 1;
   if (options.threads != 0) return options.threads;
   const size_t fitting = kMostBytes / ((survey.numbers.size() + 1) * sizeof(Moments));
-  return static_cast<int>(std::clamp<size_t>(
-      std::min<size_t>(std::thread::hardware_concurrency(), fitting), 1, kMostThreads));
+  return static_cast<int>(
+      std::clamp<size_t>(std::min<size_t>(available_cores(), fitting), 1, kMostThreads));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "flotilla/runtime/parallel/thread_team.h"
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/trainer/data/rows/file_opener.h"
 #include "flotilla/trainer/data/schema_factory/row_surveyor.h"
 

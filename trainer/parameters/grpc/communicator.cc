@@ -54,6 +54,26 @@ void join_pieces(const PlacedParameter& parameter, Answers& answers, Tensor& who
   }
 }
 
+// Passes `use` the pages of one shard in a server's answer.
+void use_pages(const Message& answer, const VarDesc& table, int shard, bool for_training,
+               const PageConsumer& use) {
+  const proto::Values& head = answer.envelope.values();
+  const size_t tensors = page_tensor_count(for_training);
+  if (answer.tensors.size() != tensors * head.page_shards_size() ||
+      std::ranges::count(head.page_shards(), shard) == 0)
+    fail(ErrorCode::kBadData, "a server left shard {} of {} out of its answer", shard,
+         quote(table.name));
+  TablePage page{.shard = shard,
+                 .states = {head.states().begin(), head.states().end()},
+                 .clock = head.table_clock()};
+  for (int at = 0; at < head.page_shards_size(); ++at) {
+    if (head.page_shards(at) != shard) continue;
+    read_page_tensors(std::span(answer.tensors).subspan(at * tensors, tensors), page);
+    check_page(page, table.dtype, table.shape[1]);
+    use(page);
+  }
+}
+
 // Returns what each gradient is multiplied by when the clips are applied in turn.
 std::vector<double> clip_factors(const std::vector<SquaredNorm>& norms,
                                  const std::vector<NormClip>& clips) {
@@ -127,29 +147,34 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
   }
 }
 
-void Communicator::read_shard(const PlacedParameter& table, int shard, TableContents contents,
-                              const PageConsumer& use) {
-  const int server = ShardMap(table.var, client_.server_count()).server_of(shard);
+// The shards are of about one size, so each round trip tells how many the next can take.
+void Communicator::read_shards(const PlacedParameter& table, std::span<const int> shards,
+                               TableContents contents, const PageConsumer& use) {
+  constexpr size_t kBytesAtOnce = 4 << 20;
+  constexpr size_t kMostGrowth = 8;
+  const ShardMap map(table.var, client_.server_count());
   const bool for_training = contents == TableContents::kTrainingState;
-  std::vector<Message> requests(client_.server_count());
-  proto::Read::Shard& asked = *read_request(requests[server]).mutable_shard();
-  asked.set_parameter(table.pieces[server].position);
-  asked.set_shard(shard);
-  asked.set_for_training(for_training);
-  const Message answer =
-      std::move(client_.exchange(std::move(requests), proto::Envelope::kValues)[server]);
-  const proto::Values& head = answer.envelope.values();
-  TablePage page{.shard = shard,
-                 .states = {head.states().begin(), head.states().end()},
-                 .clock = head.table_clock()};
-  std::span<const Tensor> rest = answer.tensors;
-  do {
-    const size_t count = std::min(page_tensor_count(for_training), rest.size());
-    read_page_tensors(rest.first(count), page);
-    check_page(page, table.var.dtype, table.var.shape[1]);
-    use(page);
-    rest = rest.subspan(count);
-  } while (!rest.empty());
+  for (size_t count = 1; !shards.empty();) {
+    const std::span<const int> batch = shards.first(std::min(count, shards.size()));
+    shards = shards.subspan(batch.size());
+    std::vector<Message> requests(client_.server_count());
+    for (const int shard : batch) {
+      const int server = map.server_of(shard);
+      proto::Read::Shards& asked = *read_request(requests[server]).mutable_shards();
+      asked.set_parameter(table.pieces[server].position);
+      asked.set_for_training(for_training);
+      asked.add_numbers(shard);
+    }
+    const std::vector<Message> answers =
+        client_.exchange(std::move(requests), proto::Envelope::kValues);
+    size_t bytes = 1;
+    for (const Message& answer : answers) {
+      for (const Tensor& tensor : answer.tensors) bytes += bytes_of(tensor).size();
+    }
+    for (const int shard : batch)
+      use_pages(answers[map.server_of(shard)], table.var, shard, for_training, use);
+    count = std::clamp<size_t>(count * kBytesAtOnce / bytes, 1, count * kMostGrowth);
+  }
 }
 
 void Communicator::assign(const PlacedParameter& variable, const Value& value,

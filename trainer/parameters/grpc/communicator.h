@@ -34,8 +34,8 @@ class Communicator {
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups = {});
 
   // See ValueSource.
-  void read_shard(const PlacedParameter& table, int shard, TableContents contents,
-                  const PageConsumer& use);
+  void read_shards(const PlacedParameter& table, std::span<const int> shards,
+                   TableContents contents, const PageConsumer& use);
 
   // See ParameterService, and Assign in proto/rpc.proto.
   void assign(const PlacedParameter& variable, const Value& value, bool precedes_resume);

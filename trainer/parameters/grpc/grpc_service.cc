@@ -40,9 +40,9 @@ class GrpcService final : public ParameterService {
     exchange_->finish_step(result);
   }
 
-  void read_shard(const PlacedParameter& table, int shard, TableContents contents,
-                  const PageConsumer& use) override {
-    flushed_servers().read_shard(table, shard, contents, use);
+  void read_shards(const PlacedParameter& table, std::span<const int> shards,
+                   TableContents contents, const PageConsumer& use) override {
+    flushed_servers().read_shards(table, shards, contents, use);
   }
 
   void assign(const PlacedParameter& variable, const Value& value) override {
