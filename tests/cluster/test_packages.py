@@ -169,7 +169,11 @@ def test_a_project_fetches_it_from_a_git_url(folder):
         "include(FetchContent)\n"
         f"FetchContent_Declare(flotilla GIT_REPOSITORY file://{folder}/origin GIT_TAG main\n"
         f'                     BINARY_DIR "{REPOSITORY}/build")\n'
-        "FetchContent_MakeAvailable(flotilla)"
+        # ccache takes paths relative to the folder that the compiler runs in.
+        "set(launcher ${CMAKE_CXX_COMPILER_LAUNCHER})\n"
+        f'list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER env "--chdir={REPOSITORY}/build")\n'
+        "FetchContent_MakeAvailable(flotilla)\n"
+        "set(CMAKE_CXX_COMPILER_LAUNCHER ${launcher})"
     )
     # The fetched files are compiled at the hidden checkout's paths and with its options, so that
     # ccache has nearly all the results already.
