@@ -145,13 +145,18 @@ class Fleet final : public TrainerGroup {
 
   // The same wait. Then drops rows from every table, once. All must give the same options.
   void shrink(const ShrinkOptions& options = {});
+  void shrink_table(const std::string& name, const ShrinkOptions& options = {});
+
+  // The same wait. Then the rows that these filters keep start their new scores from 0, so that the
+  // next delta leaves them out until they have gained more. Call it once they have been saved.
+  void mark_saved(const RowFilters& filters);
 
   // The number of rows in each table, over all servers. The other trainers need not call it.
   std::map<std::string, int64_t> table_sizes();
 
   // Saves every program's parameters, optimizer state and step counts. The other trainers need not
   // call it, but should be at rest, as after barrier_worker.
-  void save_persistables(const std::filesystem::path& folder);
+  void save_persistables(const std::filesystem::path& folder, const RowFilters& row_filters = {});
 
   // Loads what this trainer itself holds, which in a lone process is everything. What servers hold
   // is loaded by their init_server, and this throws if that was given no folder.

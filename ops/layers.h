@@ -31,8 +31,8 @@ struct FcOptions {
   int num_flatten_dims = 1;   // How many of the input's leading dimensions the output keeps.
 };
 
-// Makes a table count how often each id has been shown and clicked. CtrAdagrad then trains it, and
-// a shrink can drop its rows by their score.
+// Makes a table count how often each id has been shown and clicked, by these variables. A
+// CtrAccessor then trains it, and a shrink can drop its rows by their score.
 struct ShowClick {
   Variable show;  // These two have one number for each example.
   Variable click;

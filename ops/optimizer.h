@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "flotilla/ops/learning_rate.h"
@@ -44,8 +45,9 @@ class Optimizer {
                        std::optional<Program> startup = std::nullopt) const;
 
   // Returns an optimizer that updates tables as `for_tables` does, and all other parameters as this
-  // one does. Each clips and regularises its own parameters' gradients.
-  Optimizer with_tables(const Optimizer& for_tables) const;
+  // one does. Each clips and regularises its own parameters' gradients. With `names`, only those
+  // tables change their optimizer, so several calls can give each table its own.
+  Optimizer with_tables(const Optimizer& for_tables, std::vector<std::string> names = {}) const;
 
  protected:
   struct Spec;
@@ -103,23 +105,42 @@ class Adagrad : public Optimizer {
   explicit Adagrad(const AdagradOptions& options = {});
 };
 
-struct CtrAdagradOptions {
-  LearningRate learning_rate = 0.05;
+// How a CtrAccessor trains some of a row's weights. Here g is a weight's gradient summed over the
+// step's examples, and h is g divided by the id's shows in the step.
+//   "sgd":          w -= rate * g
+//   "adagrad":      w -= rate * h * sqrt(initial_g2sum / (initial_g2sum + G)), and then the
+//                   weights' one G grows by the mean of h^2
+//   "std_adagrad":  the same, with a G for each weight
+//   "adam":         Adam's formula below, with a t for each row
+struct RowRule {
+  std::string name = "adagrad";
+  double learning_rate = 0.05;
   double initial_g2sum = 3;
-  double weight_bound = 10;
-  double embedx_threshold =
-      0;  // Until a row's score reaches this, only its first weight is trained.
-  RowScore score = {};
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double min_weight = -10;
+  double max_weight = 10;
 };
 
-// The optimizer of the tables that count shows and clicks, and of no other parameter. Pass it to
-// `with_tables` to change its options. With h as a weight's gradient for each of the step's shows:
-//   w -= rate * h * sqrt(initial_g2sum / (initial_g2sum + G)), within ±weight_bound
-//   G += the mean of h^2
-// A row has one G for its first weight, and one for the others.
-class CtrAdagrad : public Optimizer {
+struct CtrAccessorOptions {
+  RowRule embed = {};   // For a row's first weight.
+  RowRule embedx = {};  // For its other weights.
+  // Until a row's score reaches this, only its first weight is trained.
+  double embedx_threshold = 0;
+  RowScore score = {};
+  // If it is set, rows start as zeros whatever their table's initializer, and the other weights are
+  // drawn from within this range of 0 by the step whose score reaches the threshold. Later steps
+  // train them. A row that has only one weight starts within this range.
+  std::optional<double> initial_range = {};
+};
+
+// Trains tables as Paddle's servers do, and counts each row's shows and clicks. Pass it to
+// `with_tables`, since it trains no other parameter. Unless its layer has a ShowClick, each
+// occurrence of an id is one show and no click.
+class CtrAccessor : public Optimizer {
  public:
-  explicit CtrAdagrad(const CtrAdagradOptions& options = {});
+  explicit CtrAccessor(const CtrAccessorOptions& options = {});
 };
 
 struct AdamOptions {

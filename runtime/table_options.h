@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 
 namespace flotilla {
 
@@ -43,5 +45,19 @@ struct ShrinkOptions {
   double min_score = 0;
   RowScore score = {};
 };
+
+// Which of a table's rows a save keeps. The scores apply only to a table that counts shows.
+struct RowFilter {
+  // Leaves out the rows that were not trained in the last this many periods.
+  std::optional<int64_t> unseen_periods = {};
+  double min_score = 0;
+  // Leaves out the rows that have gained less score than this since Fleet::mark_saved last marked
+  // them. Above 0 it makes the save a delta, which is loaded on top of earlier saves.
+  double min_new_score = 0;
+  RowScore score = {};
+};
+
+// A filter for each of some tables, by their names. Other tables are saved whole.
+using RowFilters = std::map<std::string, RowFilter>;
 
 }  // namespace flotilla

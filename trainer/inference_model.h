@@ -9,12 +9,14 @@
 
 #include "flotilla/runtime/program.h"
 #include "flotilla/runtime/scope.h"
+#include "flotilla/runtime/table_options.h"
 
 namespace flotilla {
 
 struct SaveOptions {
   std::optional<Scope> scope = {};                   // The global scope by default.
   std::map<std::string, std::string> metadata = {};  // Kept with the model, for its loader.
+  RowFilters row_filters = {};
 };
 
 // Saves the ops that compute `targets` from `feeds`, and their parameters. On a trainer these

@@ -3,6 +3,7 @@
 
 #include "flotilla/deploy/python/arrays.h"
 #include "flotilla/deploy/python/blocking.h"
+#include "flotilla/deploy/python/shrinking.h"
 #include "flotilla/fleet/tools.h"
 
 namespace flotilla::python {
@@ -32,8 +33,8 @@ struct Parallel : Locked<ParallelExecutor> {
 };
 
 void bind_scope(nb::module_& module) {
-  nb::class_<Scope>(module, "Scope", "Holds parameters and other values between runs.")
-      .def(nb::init<>())
+  nb::class_<Scope> scope(module, "Scope", "Holds parameters and other values between runs.");
+  scope.def(nb::init<>())
       .def("new_scope", &Scope::new_scope, "Returns a child, which sees this scope's values.")
       .def("has", &Scope::has, "name"_a)
       .def(
@@ -70,21 +71,10 @@ void bind_scope(nb::module_& module) {
           },
           "name"_a, "ids"_a, "rows"_a, "dtype"_a = "float32",
           "Gives each id a row, in a table of this type.")
-      .def(
-          "shrink_table",
-          [](Scope& self, const std::string& name, std::optional<int64_t> unseen_periods,
-             int64_t min_count, bool ends_period, double show_click_decay, double min_score,
-             const std::optional<RowScore>& score) {
-            blocking([&] {
-              self.shrink_table(name, {unseen_periods, min_count, ends_period, show_click_decay,
-                                       min_score, score.value_or(RowScore())});
-            });
-          },
-          "name"_a, nb::kw_only(), "unseen_periods"_a = nb::none(), "min_count"_a = 0,
-          "ends_period"_a = true, "show_click_decay"_a = 1.0, "min_score"_a = 0.0,
-          "score"_a = nb::none(), "Drops a table's stale or rare rows.")
       .def("erase", &Scope::erase, "name"_a)
       .def("local_names", &Scope::local_names);
+  bind_shrink<std::string>(scope, "shrink_table", std::mem_fn(&Scope::shrink_table), "name"_a,
+                           "Drops a table's stale or rare rows.");
   module.def("global_scope", global_scope,
              "Returns the scope that executors use by default. Each thread has its own.");
 }
@@ -166,11 +156,12 @@ void bind_saving(nb::module_& module) {
       "save_inference_model",
       [](const Folder& folder, const std::vector<Variable>& feeds,
          const std::vector<Variable>& targets, const std::optional<Scope>& scope,
-         const Metadata& metadata) {
-        blocking([&] { save_inference_model(folder, feeds, targets, {scope, metadata}); });
+         const Metadata& metadata, const RowFilters& row_filters) {
+        blocking(
+            [&] { save_inference_model(folder, feeds, targets, {scope, metadata, row_filters}); });
       },
       "folder"_a, "feeds"_a, "targets"_a, nb::kw_only(), "scope"_a = nb::none(),
-      "metadata"_a = nb::dict(),
+      "metadata"_a = nb::dict(), "row_filters"_a = nb::dict(),
       "Saves the ops that compute the targets from the feeds, and their parameters.");
   module.def(
       "load_inference_model",

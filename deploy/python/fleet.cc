@@ -2,6 +2,7 @@
 #include "flotilla/deploy/python/arrays.h"
 #include "flotilla/deploy/python/optimizers.h"
 #include "flotilla/deploy/python/owned_fleet.h"
+#include "flotilla/deploy/python/shrinking.h"
 
 namespace flotilla::python {
 namespace {
@@ -115,7 +116,10 @@ void bind_storage(FleetClass& fleet) {
       .def("set_position", of_fleet(&Fleet::set_position), "position"_a,
            "Says where this trainer would go on from, and saves a checkpoint if one is due.")
       .def("save_checkpoint", of_fleet(&Fleet::save_checkpoint), "position"_a)
-      .def("save_persistables", of_fleet(&Fleet::save_persistables), "folder"_a)
+      .def("save_persistables", of_fleet(&Fleet::save_persistables), "folder"_a,
+           "row_filters"_a = nb::dict())
+      .def("mark_saved", of_fleet(&Fleet::mark_saved), "filters"_a,
+           "Starts the new scores of the rows that were saved from 0. Every trainer calls it.")
       .def("load_model", of_fleet(&Fleet::load_model), "folder"_a,
            "Has the running servers load saved values. Every trainer calls it.")
       .def("load_persistables", of_fleet(&Fleet::load_persistables), "folder"_a)
@@ -123,28 +127,26 @@ void bind_storage(FleetClass& fleet) {
           "save_inference_model",
           [](OwnedFleet& self, const Path& folder, const std::vector<Variable>& feeds,
              const std::vector<Variable>& targets, const std::optional<Scope>& scope,
-             const std::map<std::string, std::string>& metadata) {
+             const std::map<std::string, std::string>& metadata, const RowFilters& row_filters) {
             blocking([&] {
-              self.get().save_inference_model(folder, feeds, targets, {scope, metadata});
+              self.get().save_inference_model(folder, feeds, targets,
+                                              {scope, metadata, row_filters});
             });
           },
           "folder"_a, "feeds"_a, "targets"_a, nb::kw_only(), "scope"_a = nb::none(),
-          "metadata"_a = nb::dict(),
+          "metadata"_a = nb::dict(), "row_filters"_a = nb::dict(),
           "Saves a model from the servers. The other trainers need not call it.")
-      .def("table_sizes", of_fleet(&Fleet::table_sizes))
-      .def(
-          "shrink",
-          [](OwnedFleet& self, std::optional<int64_t> unseen_periods, int64_t min_count,
-             bool ends_period, double show_click_decay, double min_score,
-             const std::optional<RowScore>& score) {
-            blocking([&] {
-              self.get().shrink({unseen_periods, min_count, ends_period, show_click_decay,
-                                 min_score, score.value_or(RowScore())});
-            });
-          },
-          nb::kw_only(), "unseen_periods"_a = nb::none(), "min_count"_a = 0, "ends_period"_a = true,
-          "show_click_decay"_a = 1.0, "min_score"_a = 0.0, "score"_a = nb::none(),
-          "Drops stale or rare rows from every table. Every trainer calls it.");
+      .def("table_sizes", of_fleet(&Fleet::table_sizes));
+  bind_shrink(
+      fleet, "shrink",
+      [](OwnedFleet& self, const ShrinkOptions& options) { self.get().shrink(options); },
+      "Drops stale or rare rows from every table. Every trainer calls it.");
+  bind_shrink<std::string>(
+      fleet, "shrink_table",
+      [](OwnedFleet& self, const std::string& name, const ShrinkOptions& options) {
+        self.get().shrink_table(name, options);
+      },
+      "name"_a, "Does that to one table.");
 }
 
 void bind_collectives(FleetClass& fleet) {

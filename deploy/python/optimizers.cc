@@ -59,6 +59,29 @@ void bind_rule(nb::module_& module, const char* name, const char* doc,
           "regularization"_a = nb::none(), "grad_clip"_a = nb::none());
 }
 
+void bind_accessor(nb::module_& module) {
+  const RowRule usual;
+  nb::class_<RowRule>(module, "RowRule",
+                      "Is sgd, adagrad, std_adagrad or adam, as a CtrAccessor applies it to a row.")
+      .def(nb::init<std::string, double, double, double, double, double, double, double>(),
+           "name"_a = usual.name, nb::kw_only(), "learning_rate"_a = usual.learning_rate,
+           "initial_g2sum"_a = usual.initial_g2sum, "beta1"_a = usual.beta1,
+           "beta2"_a = usual.beta2, "epsilon"_a = usual.epsilon, "min_weight"_a = usual.min_weight,
+           "max_weight"_a = usual.max_weight);
+  nb::class_<CtrAccessor, Optimizer>(
+      module, "CtrAccessor", "Trains tables as Paddle's servers do, and counts shows and clicks.")
+      .def(
+          "__init__",
+          [](CtrAccessor* self, const std::optional<RowRule>& embed,
+             const std::optional<RowRule>& embedx, double embedx_threshold,
+             const std::optional<RowScore>& score, std::optional<double> initial_range) {
+            new (self) CtrAccessor({embed.value_or(RowRule()), embedx.value_or(RowRule()),
+                                    embedx_threshold, score.value_or(RowScore()), initial_range});
+          },
+          nb::kw_only(), "embed"_a = nb::none(), "embedx"_a = nb::none(),
+          "embedx_threshold"_a = 0.0, "score"_a = nb::none(), "initial_range"_a = nb::none());
+}
+
 }  // namespace
 
 GradientPairs pairs_of(const std::vector<ParameterGradient>& gradients) {
@@ -85,8 +108,8 @@ void bind_optimizers(nb::module_& module) {
   nb::class_<Optimizer> optimizer(module, "Optimizer", "The base of the optimizers.");
   bind_minimizing(optimizer);
   optimizer.def(
-      "with_tables", &Optimizer::with_tables, "for_tables"_a,
-      "Returns an optimizer that is this one for dense parameters, and that one for tables.");
+      "with_tables", &Optimizer::with_tables, "for_tables"_a, "names"_a = nb::tuple(),
+      "Returns an optimizer that is that one for the named tables, or for all, and else this one.");
 
   bind_rule<SGD, SGDOptions>(module, "SGD", "Stochastic gradient descent.");
   bind_rule<Momentum, MomentumOptions, double, bool>(
@@ -110,19 +133,7 @@ void bind_optimizers(nb::module_& module) {
           "beta1"_a = AdamOptions().beta1, "beta2"_a = AdamOptions().beta2,
           "epsilon"_a = AdamOptions().epsilon, "regularization"_a = nb::none(),
           "grad_clip"_a = nb::none(), "scale_epsilon"_a = false, "lazy_mode"_a = true);
-  const CtrAdagradOptions usual;
-  nb::class_<CtrAdagrad, Optimizer>(module, "CtrAdagrad",
-                                    "Trains the tables that count shows and clicks.")
-      .def(
-          "__init__",
-          [](CtrAdagrad* self, const GivenRate& rate, double initial_g2sum, double weight_bound,
-             double embedx_threshold, const std::optional<RowScore>& score) {
-            new (self) CtrAdagrad({rate_of(rate), initial_g2sum, weight_bound, embedx_threshold,
-                                   score.value_or(RowScore())});
-          },
-          "learning_rate"_a = usual.learning_rate.at(0), nb::kw_only(),
-          "initial_g2sum"_a = usual.initial_g2sum, "weight_bound"_a = usual.weight_bound,
-          "embedx_threshold"_a = usual.embedx_threshold, "score"_a = nb::none());
+  bind_accessor(module);
   bind_rule<Ftrl, FtrlOptions, double, double, double>(
       module, "Ftrl", "Follow-the-regularised-leader, whose l1 sets weights to exactly 0.",
       "l1"_a = 0.0, "l2"_a = 0.0, "lr_power"_a = FtrlOptions().lr_power);

@@ -41,6 +41,16 @@ void bind_parameters(nb::module_& module) {
                        "Is nonclk_coeff * (shows - clicks) + click_coeff * clicks.")
       .def(nb::init<double, double>(), nb::kw_only(), "nonclk_coeff"_a = RowScore().nonclk_coeff,
            "click_coeff"_a = RowScore().click_coeff);
+  nb::class_<RowFilter>(module, "RowFilter", "Says which of a table's rows a save keeps.")
+      .def(
+          "__init__",
+          [](RowFilter* self, std::optional<int64_t> unseen_periods, double min_score,
+             double min_new_score, const std::optional<RowScore>& score) {
+            new (self)
+                RowFilter{unseen_periods, min_score, min_new_score, score.value_or(RowScore())};
+          },
+          nb::kw_only(), "unseen_periods"_a = nb::none(), "min_score"_a = 0.0,
+          "min_new_score"_a = 0.0, "score"_a = nb::none());
   nb::class_<TableLimits>(module, "TableLimits",
                           "Says which ids get a row, and how many rows are kept.")
       .def(nb::init<int64_t, double, int64_t>(), nb::kw_only(),

@@ -209,7 +209,17 @@ std::vector<Tensor> Fleet::unrepeated_all_to_all(const std::vector<Tensor>& for_
 }
 
 void Fleet::shrink(const ShrinkOptions& options) {
-  joined_worker(*state_, "shrink").shrink(options);
+  joined_worker(*state_, "shrink").sweep({options});
+}
+
+void Fleet::shrink_table(const std::string& name, const ShrinkOptions& options) {
+  if (name.empty()) fail_argument("shrink_table needs a table's name");
+  joined_worker(*state_, "shrink_table").sweep({options, name});
+}
+
+void Fleet::mark_saved(const RowFilters& filters) {
+  for (const auto& [name, filter] : filters)
+    joined_worker(*state_, "mark_saved").sweep({filter, name});
 }
 
 std::map<std::string, int64_t> Fleet::table_sizes() {
@@ -230,8 +240,8 @@ Tensor Fleet::all_reduce(const Tensor& own, ReduceOp op) {
   return result;
 }
 
-void Fleet::save_persistables(const std::filesystem::path& folder) {
-  joined_worker(*state_, "save_persistables").save_persistables(folder);
+void Fleet::save_persistables(const std::filesystem::path& folder, const RowFilters& row_filters) {
+  joined_worker(*state_, "save_persistables").save_persistables(folder, row_filters);
 }
 
 void Fleet::load_persistables(const std::filesystem::path& folder) {

@@ -95,9 +95,15 @@ void Worker::barrier() {
   refresh_dense_parameters();
 }
 
-void Worker::shrink(const ShrinkOptions& options) {
-  check_shrink(options);
-  service().shrink(options);
+void Worker::sweep(const TableSweep& sweep) {
+  if (!sweep.table.empty() && !table_scopes().contains(sweep.table))
+    fail_argument("the job has no table named {}", quote(sweep.table));
+  if (const auto* options = std::get_if<ShrinkOptions>(&sweep.work)) {
+    check_shrink(*options);
+  } else {
+    check_filter(std::get<RowFilter>(sweep.work));
+  }
+  service().sweep(sweep);
 }
 
 std::map<std::string, int64_t> Worker::table_sizes() const {
@@ -106,8 +112,10 @@ std::map<std::string, int64_t> Worker::table_sizes() const {
   return sizes;
 }
 
-void Worker::save_persistables(const std::filesystem::path& folder) const {
+void Worker::save_persistables(const std::filesystem::path& folder,
+                               const RowFilters& row_filters) const {
   SavedVariables variables;
+  variables.row_filters = row_filters;
   for (size_t i = 0; i < scopes_.size(); ++i)
     variables.add(plan_.single_machine[i].main, scopes_[i]);
   save_training_state(folder, variables);

@@ -36,10 +36,10 @@ class Worker {
   void save_checkpoint(const Position& position);
 
   void barrier();
-  void shrink(const ShrinkOptions& options);
+  void sweep(const TableSweep& sweep);
   std::map<std::string, int64_t> table_sizes() const;
 
-  void save_persistables(const std::filesystem::path& folder) const;
+  void save_persistables(const std::filesystem::path& folder, const RowFilters& row_filters) const;
   void load_persistables(const std::filesystem::path& folder) const;
   void load_model(const std::filesystem::path& folder);
 

@@ -130,6 +130,7 @@ struct ScatterRowsKernel : Kernel {
 
   void run() override {
     out.ids = reshaped(ids, {ids.size()});
+    if (!indices.empty()) out.examples = static_cast<double>(example_count(indices[0].tensor()));
     int64_t* counts = overwrite_on_host<int64_t>(out.counts, {ids.size()});
     std::fill_n(counts, ids.size(), 0);
     parts.clear();

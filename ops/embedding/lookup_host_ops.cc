@@ -59,13 +59,16 @@ struct AddTableStateKernel : Kernel {
   explicit AddTableStateKernel(const KernelContext& context)
       : value(context.value(name_in(context.op.inputs, "W"), VarKind::kTable)),
         state(attr<std::string>(context.op, "state")),
-        initial_value(attr(context.op, "value", 0.0)) {}
+        initial_value(attr(context.op, "value", 0.0)) {
+    if (context.op.attrs.contains("width")) width = attr<int64_t>(context.op, "width");
+  }
 
-  void run() override { value.table->add_state(state, initial_value); }
+  void run() override { value.table->add_state(state, initial_value, width); }
 
   Value& value;
   std::string state;
   double initial_value;
+  std::optional<int64_t> width;
 };
 
 void infer_lookup(ShapeContext& context) {

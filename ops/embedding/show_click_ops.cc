@@ -1,5 +1,5 @@
 // The show_click op, which takes the weights out of rows that count shows and clicks. Its gradient
-// op puts the batch's shows and clicks beside the weights' gradients, for CtrAdagrad to add up.
+// op puts the batch's shows and clicks beside the weights' gradients, for a CtrAccessor to add up.
 #include "flotilla/ops/support/define_op.h"
 #include "flotilla/runtime/table/show_click.h"
 
@@ -72,7 +72,6 @@ struct ShowClickGradKernel : Kernel {
       row[kShowsColumn] = show[example[r]] / static_cast<T>(examples);
       row[kClicksColumn] = click[example[r]] / static_cast<T>(examples);
       row[kOccurrencesColumn] = 1 / static_cast<T>(examples);
-      row[kOtherSquaresColumn] = 0;
       for (int64_t c = kCountColumns; c < stride; ++c) row[c] = d[r * width + c + width - stride];
     });
   }
@@ -80,7 +79,7 @@ struct ShowClickGradKernel : Kernel {
   // Fills `example_of_row`, and returns the number of examples.
   int64_t find_examples(int64_t rows) {
     const Bags bags{.offsets = x.offsets().empty() ? nullptr : x.offsets().data()};
-    const int64_t examples = x.offsets().empty() ? row_count(x) : std::ssize(x.offsets()) - 1;
+    const int64_t examples = example_count(x);
     if (shows.size() != examples || clicks.size() != examples)
       fail_argument("{} examples have {} shows and {} clicks", examples, shows.size(),
                     clicks.size());

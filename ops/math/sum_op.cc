@@ -70,6 +70,7 @@ struct SparseSumBase : Kernel {
         out_rows.push_back(distinct_ids.insert(id));
     }
     const int64_t rows = std::ssize(distinct_ids);
+    out.examples = terms.front()->examples;
     distinct_ids.copy_ids(0, rows, overwrite_on_host<int64_t>(out.ids, {rows}));
     int64_t* counts = overwrite_on_host<int64_t>(out.counts, {rows});
     std::fill_n(counts, rows, 0);

@@ -1,5 +1,5 @@
-// The conv2d op. It copies what the window reads into the columns of a matrix, so that the work is
-// a matrix product of oneDNN's or cuBLAS's.
+// The conv2d op. On the CPU, oneDNN convolves float32. Otherwise, and where an image's result must
+// not depend on its batch, the op copies what the window reads into a matrix and multiplies that.
 #include "flotilla/ops/nn/window.h"
 #include "flotilla/ops/support/define_op.h"
 
@@ -45,6 +45,15 @@ struct ConvolutionKernel : Kernel {
     return to;
   }
 
+  bool suits_onednn(const Window& window) const {
+    return precision != Precision::kBatchInvariant && x.size() != 0 &&
+           window.always_reaches_the_image();
+  }
+
+  image_primitives::Geometry geometry(const Window& window) const {
+    return window.geometry(x.shape(), row_count(filter));
+  }
+
   Shape result_shape(const Window& window) const {
     return {row_count(x), row_count(filter), window.rows.positions, window.columns.positions};
   }
@@ -63,12 +72,19 @@ struct ConvKernel : ConvolutionKernel<Device, T> {
 
   void run() override {
     const Window window = convolution_window(this->op, this->x.shape(), this->filter.shape());
+    T* to = overwrite<T>(out, this->result_shape(window));
+    share_offsets(out, this->x);
+    if constexpr (kHasImagePrimitives<Device, T>) {
+      if (this->suits_onednn(window)) {
+        image_primitives::convolve(this->geometry(window), data<T>(this->x), data<T>(this->filter),
+                                   to);
+        return;
+      }
+    }
     const int64_t inputs = element_count(this->filter.shape(), 1);
     Device::products(this->precision, row_count(this->x), row_count(this->filter),
                      window.positions(), inputs, Operand<T>{data<T>(this->filter)},
-                     Operand<T>{this->unfold(window), false, inputs * window.positions()},
-                     overwrite<T>(out, this->result_shape(window)));
-    share_offsets(out, this->x);
+                     Operand<T>{this->unfold(window), false, inputs * window.positions()}, to);
   }
 
   Tensor& out;
@@ -90,6 +106,12 @@ struct ConvGradKernel : ConvolutionKernel<Device, T> {
     const int64_t positions = window.positions();
     const Operand<T> d{gradient_data<T>(out_gradient, this->result_shape(window)), false,
                        outputs * positions};
+    if constexpr (kHasImagePrimitives<Device, T>) {
+      if (this->suits_onednn(window)) {
+        run_onednn(this->geometry(window), d.elements);
+        return;
+      }
+    }
     if (filter_gradient != nullptr) {
       T* terms = overwrite<T>(scratch, {images, outputs, inputs});
       Device::products(this->precision, images, outputs, inputs, positions, d,
@@ -112,6 +134,15 @@ struct ConvGradKernel : ConvolutionKernel<Device, T> {
                        }
                        to[plane * window.cells() + cell] = sum;
                      });
+  }
+
+  void run_onednn(const image_primitives::Geometry& geometry, const float* d) {
+    if (filter_gradient != nullptr)
+      image_primitives::convolution_filter_gradient(
+          geometry, d, data<float>(this->x), overwrite_like<float>(*filter_gradient, this->filter));
+    if (x_gradient != nullptr)
+      image_primitives::convolution_input_gradient(geometry, d, data<float>(this->filter),
+                                                   overwrite_like<float>(*x_gradient, this->x));
   }
 
   const Tensor& out_gradient;

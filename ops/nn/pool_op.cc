@@ -24,6 +24,11 @@ void infer_pool(ShapeContext& context) {
   context.set_output("Out", out);
 }
 
+// oneDNN would pass over a NaN, which must reach the loss so that training stops.
+[[maybe_unused]] bool suits_onednn(const Window& window, const Tensor& x, bool is_max) {
+  return x.size() != 0 && window.always_reaches_the_image() && !(is_max && first_non_finite(x));
+}
+
 // What the window sees of one plane in one position. The padding takes no part.
 template <typename T>
 struct WindowContents {
@@ -52,6 +57,12 @@ struct PoolKernel : Kernel {
     const T* from = data<T>(x);
     T* to = overwrite<T>(out, pooled_image_shape(x.shape(), window));
     share_offsets(out, x);
+    if constexpr (kHasImagePrimitives<Device, T>) {
+      if (suits_onednn(window, x, is_max)) {
+        image_primitives::pool(window.geometry(x.shape(), x.shape()[1]), is_max, from, to);
+        return;
+      }
+    }
     Device::for_each(element_count(x.shape(), 0, 2), window.positions(),
                      [=] FLOTILLA_DEVICE(int64_t p, int64_t at) {
                        const T* plane = from + p * window.cells();
@@ -83,6 +94,13 @@ struct PoolGradKernel : Kernel {
     const T* from = data<T>(x);
     const T* d = gradient_data<T>(out_gradient, pooled_image_shape(x.shape(), window));
     T* to = overwrite_like<T>(x_gradient, x);
+    if constexpr (kHasImagePrimitives<Device, T>) {
+      if (suits_onednn(window, x, is_max)) {
+        image_primitives::pool_gradient(window.geometry(x.shape(), x.shape()[1]), is_max, d, from,
+                                        to);
+        return;
+      }
+    }
     fill_with_zeros<Device>(to, x.size());
     Device::for_each(element_count(x.shape(), 0, 2), [=] FLOTILLA_DEVICE(int64_t p) {
       for (int64_t at = 0; at < window.positions(); ++at) {

@@ -5,6 +5,7 @@
 #include "flotilla/ops/layers.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/host_device.h"
+#include "flotilla/runtime/cpu/image_primitives.h"
 #include "flotilla/runtime/program/op_desc.h"
 #include "flotilla/runtime/tensor/shape.h"
 
@@ -26,6 +27,10 @@ struct WindowAxis {
                : -1;
   }
 
+  bool always_reaches_the_image() const {
+    return padding <= (taps - 1) * dilation && (positions - 1) * stride - padding < cells;
+  }
+
   int64_t cells;
   int64_t taps;
   int64_t stride;
@@ -33,6 +38,10 @@ struct WindowAxis {
   int64_t padding;  // Before the first cell.
   int64_t positions;
 };
+
+// Whether oneDNN has primitives for this device and type.
+template <typename Device, typename T>
+inline constexpr bool kHasImagePrimitives = Device::kIsHost && std::is_same_v<T, float>;
 
 // An immutable value without pointers, so a kernel can copy it to a device.
 struct Window {
@@ -60,6 +69,24 @@ struct Window {
     const int64_t row = rows.position(read / columns.cells, tap / columns.taps);
     const int64_t column = columns.position(read % columns.cells, tap % columns.taps);
     return row < 0 || column < 0 ? -1 : row * columns.positions + column;
+  }
+
+  // Describes the window's work on images of this shape, whose result has `outputs` channels.
+  image_primitives::Geometry geometry(const Shape& image, int64_t outputs) const {
+    return {.images = image[0],
+            .channels = image[1],
+            .outputs = outputs,
+            .cells = {rows.cells, columns.cells},
+            .taps = {rows.taps, columns.taps},
+            .strides = {rows.stride, columns.stride},
+            .dilations = {rows.dilation, columns.dilation},
+            .padding = {rows.padding, columns.padding},
+            .positions = {rows.positions, columns.positions}};
+  }
+
+  // Returns whether no position lies wholly in the padding.
+  bool always_reaches_the_image() const {
+    return rows.always_reaches_the_image() && columns.always_reaches_the_image();
   }
 
   WindowAxis rows;

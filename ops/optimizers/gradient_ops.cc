@@ -28,6 +28,7 @@ class GradientTransform {
     if (is_sparse()) {
       to_.rows.ids = ids();
       to_.rows.counts = from_.rows.counts;
+      to_.rows.examples = from_.rows.examples;
     }
     const T* from = data<T>(elements());
     T* to = overwrite_like<T>(is_sparse() ? to_.rows.values : to_.tensor, elements());

@@ -119,7 +119,7 @@ class UpdateBuilder {
               attrs};
     for (const InitialState& initial : states) {
       if (initial.state.per_element && is_table()) {
-        add_state_to_rows(initial, startup);
+        append_table_state(startup, name, initial.state.name, initial.value);
       } else {
         const std::string variable = declare_state_variable(initial, startup);
         op.inputs[initial.state.slot] = {variable};
@@ -143,14 +143,6 @@ class UpdateBuilder {
     };
     return is_regularized() ||
            std::ranges::any_of(global_block_of(block_.program()).ops, reads_all);
-  }
-
-  void add_state_to_rows(const InitialState& initial, const Program& startup) const {
-    startup.global_block().append_op({"add_table_state",
-                                      {{"W", {parameter_.name}}},
-                                      {{"Out", {parameter_.name}}},
-                                      {{"state", initial.state.name}, {"value", initial.value}},
-                                      OpRole::kOptimize});
   }
 
   // Declares a tensor that holds the state, and returns its name.
@@ -189,6 +181,14 @@ class UpdateBuilder {
 
 }  // namespace
 
+void append_table_state(const Program& startup, const std::string& table, const std::string& state,
+                        double initial_value, std::optional<int64_t> width) {
+  Attributes attrs = {{"state", state}, {"value", initial_value}};
+  if (width) attrs["width"] = *width;
+  startup.global_block().append_op(
+      {"add_table_state", {{"W", {table}}}, {{"Out", {table}}}, attrs, OpRole::kOptimize});
+}
+
 std::optional<UpdatedPair> updated_pair_of(const OpDesc& op) {
   const Names names = attr<Names>(op, kUpdatedPair, {});
   if (names.empty()) return std::nullopt;
@@ -214,9 +214,9 @@ Optimizer::Optimizer(Spec spec) : spec_(std::make_shared<const Spec>(std::move(s
     fail_argument("clipping to a min_value needs a max_value too");
 }
 
-Optimizer Optimizer::with_tables(const Optimizer& for_tables) const {
+Optimizer Optimizer::with_tables(const Optimizer& for_tables, Names names) const {
   Spec both = *spec_;
-  both.for_tables = for_tables;
+  both.for_tables.push_back({for_tables, std::move(names)});
   return Optimizer(both);
 }
 
@@ -231,31 +231,36 @@ void Optimizer::apply_gradients(const std::vector<ParameterGradient>& gradients,
                                 std::optional<Program> startup_program) const {
   if (gradients.empty()) fail_argument("there are no parameters to train");
   const Program startup = startup_program ? *startup_program : default_startup_program();
-  const bool has_rule_for_counts =
-      spec_->for_tables && spec_->for_tables->spec_->op_type == kCtrAdagrad;
-  const bool has_rule_for_tables = spec_->for_tables && !has_rule_for_counts;
-  std::vector<ParameterGradient> counting;
-  std::vector<ParameterGradient> tables;
-  std::vector<ParameterGradient> others;
-  for (const ParameterGradient& pair : gradients) {
-    const VarDesc parameter = pair.parameter.desc();
-    if (parameter.attrs.contains(kCountsShows)) {
-      if (parameter.attrs.contains("l1"))
-        fail_argument("{} counts shows, so it cannot be regularised", quote(parameter.name));
-      counting.push_back(pair);
-    } else {
-      (has_rule_for_tables && parameter.kind == VarKind::kTable ? tables : others).push_back(pair);
+  const Block block = gradients.front().parameter.block();
+  std::vector<Optimizer> optimizers = {*this};
+  for (const auto& [optimizer, tables] : spec_->for_tables) {
+    optimizers.push_back(optimizer);
+    for (const std::string& name : tables) {
+      if (!block.has_var(name) || block.var(name).desc().kind != VarKind::kTable)
+        fail_argument("with_tables names {}, but the program has no such table", quote(name));
     }
   }
-  if (!others.empty() && spec_->op_type == kCtrAdagrad)
-    fail_argument("CtrAdagrad cannot train {}; give it to another optimizer's with_tables",
-                  quote(others.front().parameter.name()));
-  if (!others.empty()) append_updates(others, startup);
-  if (!tables.empty() && spec_->for_tables) spec_->for_tables->append_updates(tables, startup);
-  if (counting.empty()) return;
-  const Optimizer usual = spec_->op_type == kCtrAdagrad ? *this : CtrAdagrad();
-  (has_rule_for_counts ? spec_->for_tables.value_or(usual) : usual)
-      .append_updates(counting, startup);
+  optimizers.push_back(CtrAccessor());
+
+  std::vector<std::vector<ParameterGradient>> shares(optimizers.size());
+  for (const ParameterGradient& pair : gradients) {
+    const VarDesc parameter = pair.parameter.desc();
+    const bool is_table = parameter.kind == VarKind::kTable;
+    size_t chosen = 0;
+    for (size_t i = 0; is_table && i < spec_->for_tables.size(); ++i) {
+      const Names& tables = spec_->for_tables[i].tables;
+      if (tables.empty() || std::ranges::count(tables, parameter.name) != 0) chosen = i + 1;
+    }
+    const bool is_accessor = optimizers[chosen].spec_->op_type == kCtrAccessor;
+    if (is_accessor && !is_table)
+      fail_argument("a CtrAccessor cannot train {}; give it to another optimizer's with_tables",
+                    quote(parameter.name));
+    const bool needs_accessor = !is_accessor && parameter.attrs.contains(kCountsShows);
+    (needs_accessor ? shares.back() : shares[chosen]).push_back(pair);
+  }
+  for (size_t i = 0; i < optimizers.size(); ++i) {
+    if (!shares[i].empty()) optimizers[i].append_updates(shares[i], startup);
+  }
 }
 
 void Optimizer::append_updates(const std::vector<ParameterGradient>& gradients,
@@ -273,6 +278,8 @@ void Optimizer::append_updates(const std::vector<ParameterGradient>& gradients,
   const std::string rate =
       append_learning_rate(main, startup, spec_->learning_rate, gradients.front().gradient.dtype());
   for (size_t i = 0; i < gradients.size(); ++i) {
+    if (spec_->prepare_table)
+      spec_->prepare_table({.attrs = spec_->attrs}, gradients[i].parameter.desc(), startup);
     UpdateBuilder builder(gradients[i].parameter, names[i], rate, spec_->regularization);
     builder.densify(spec_->moves_idle_rows);
     builder.clip(clip);

@@ -2,6 +2,7 @@
 // the transpiler and the trainer to read.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -58,8 +59,21 @@ struct Optimizer::Spec {
   // Whether a matrix's rows that have no gradient are updated too, as if theirs were zero.
   bool moves_idle_rows;
 
-  std::optional<Optimizer> for_tables;  // If it is set, it takes this one's place for tables.
+  // If it is set, it appends to `startup` what a table needs before the op `update` can train it.
+  std::function<void(const OpDesc& update, const VarDesc& table, const Program& startup)>
+      prepare_table;
+
+  // An optimizer that takes this one's place for the named tables, or with no names for all tables.
+  struct TableOptimizer {
+    Optimizer optimizer;
+    Names tables;
+  };
+  std::vector<TableOptimizer> for_tables;  // Of several that have a table, the last trains it.
 };
+
+// Has `startup` give each row of a table an optimizer state, by default as wide as the table.
+void append_table_state(const Program& startup, const std::string& table, const std::string& state,
+                        double initial_value, std::optional<int64_t> width = std::nullopt);
 
 // The library's access to a LearningRate's schedule, which is the attributes of a learning_rate op.
 struct LearningRateAccess {
@@ -67,8 +81,8 @@ struct LearningRateAccess {
   static const Attributes& schedule(const LearningRate& rate) { return rate.schedule_; }
 };
 
-// The update op of CtrAdagrad.
-inline constexpr const char* kCtrAdagrad = "ctr_adagrad";
+// The update op of a CtrAccessor.
+inline constexpr const char* kCtrAccessor = "ctr_accessor";
 
 // The least epsilon that an optimizer accepts. A much smaller one is zero in float32, and a zero
 // gradient would then give 0 / 0.

@@ -1,6 +1,7 @@
 #include "flotilla/ops/optimizers/update.h"
 
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/share.h"
 
 namespace flotilla {
 
@@ -64,12 +65,7 @@ void UpdateVariables::begin_table_update(DataType dtype, std::span<int64_t> offs
   const int64_t id_count = std::ssize(gradient_.rows.ids.values<int64_t>());
   expect_tensor(gradient_.rows.values, dtype, {id_count, table.width()}, "the gradient");
   expect_tensor(gradient_.rows.counts, kInt64, {id_count}, "the gradient's counts");
-  int64_t last_offset = 0;
-  for (size_t s = 0; s < states_.size(); ++s) {
-    offsets[s] = table.state_offset(states_[s].name);
-    last_offset = std::max(last_offset, offsets[s]);
-  }
-  row_bytes_ = (last_offset + table.width()) * element_size(dtype);
+  for (size_t s = 0; s < states_.size(); ++s) offsets[s] = table.state_offset(states_[s].name);
 }
 
 // Each task has shards of its own, and takes their ids in the gradient's order. A shard's rows are
@@ -80,7 +76,9 @@ void UpdateVariables::update_table_rows(const std::function<void(const FoundRows
   shards_.assign(ids.size(), 0);
   if (tasks > 1) shards_of_ids(ids, shards_.data());
   team_.run(tasks, [&](int task) {
-    update_shards(task * kShardCount / tasks, (task + 1) * kShardCount / tasks, update);
+    const Share share{task, tasks};
+    update_shards(static_cast<int>(share.begin(kShardCount)),
+                  static_cast<int>(share.end(kShardCount)), update);
   });
   parameter_.table->end_step();
 }
@@ -95,7 +93,7 @@ void UpdateVariables::update_shards(int first_shard, int end_shard,
   std::array<int64_t, kRowsAtOnce> ids;
   std::array<int64_t, kRowsAtOnce> counts;
   std::vector<std::byte*> rows;
-  std::vector<std::byte> spare_row(row_bytes_);
+  std::vector<std::byte> spare_row(parameter_.table->row_bytes());
   for (int64_t at = 0; at < std::ssize(shards_);) {
     size_t taken = 0;
     for (; at < std::ssize(shards_) && taken < kRowsAtOnce; ++at) {

@@ -59,7 +59,6 @@ class UpdateVariables {
                      const std::function<void(const FoundRows&)>& update) const;
 
   std::vector<OptimizerState> states_;
-  size_t row_bytes_ = 0;
   std::vector<int> shards_;  // Of each of the gradient's ids.
 };
 
@@ -110,7 +109,7 @@ class ParameterUpdate : UpdateVariables {
                            rule, g + first, {arrays[0] + first, arrays[S + 1] + first...}});
     };
     ThreadTeam& team = Device::kIsHost ? team_ : ThreadTeam::alone();
-    team.run_ranges(weights.size(), CpuDevice::kLeastElementsOfAThread, update);
+    team.run_ranges(weights.size(), ThreadTeam::kLeastElementsOfAThread, update);
   }
 
   template <typename Rule, size_t... S>

@@ -1,7 +1,5 @@
 #include "flotilla/pserver/protocol/payload.h"
 
-#include "flotilla/runtime/table/sparse_table.h"
-
 namespace flotilla {
 
 void append_sparse_gradient(SparseRows gradient, std::vector<Tensor>& payload) {
@@ -27,6 +25,39 @@ void read_page_tensors(std::span<const Tensor> payload, TablePage& page) {
   auto next = payload.begin();
   for (Tensor* member : {&page.rows.ids, &page.rows.values, &page.usage, &page.pending})
     *member = next == payload.end() ? Tensor() : *next++;
+}
+
+proto::Collective::Shrink sweep_message(const TableSweep& sweep) {
+  proto::Collective::Shrink message;
+  message.set_table(sweep.table);
+  std::visit(
+      [&](const auto& options) {
+        message.set_unseen_periods(options.unseen_periods.value_or(0));
+        message.set_min_score(options.min_score);
+        message.set_nonclk_coeff(options.score.nonclk_coeff);
+        message.set_click_coeff(options.score.click_coeff);
+      },
+      sweep.work);
+  if (const auto* options = std::get_if<ShrinkOptions>(&sweep.work)) {
+    message.set_min_count(options->min_count);
+    message.set_ends_period(options->ends_period);
+    message.set_show_click_decay(options->show_click_decay);
+  } else {
+    message.set_min_new_score(std::get<RowFilter>(sweep.work).min_new_score);
+  }
+  return message;
+}
+
+TableSweep sweep_in(const proto::Collective::Shrink& message) {
+  std::optional<int64_t> unseen_periods;
+  if (message.unseen_periods() != 0) unseen_periods = message.unseen_periods();
+  const RowScore score{message.nonclk_coeff(), message.click_coeff()};
+  if (message.has_min_new_score())
+    return {RowFilter{unseen_periods, message.min_score(), message.min_new_score(), score},
+            message.table()};
+  return {ShrinkOptions{unseen_periods, message.min_count(), message.ends_period(),
+                        message.show_click_decay(), message.min_score(), score},
+          message.table()};
 }
 
 }  // namespace flotilla

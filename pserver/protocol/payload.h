@@ -5,11 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "flotilla/runtime/table/sparse_rows.h"
+#include "flotilla/pserver/protocol/message.h"
+#include "flotilla/runtime/table/table_sweep.h"
 
 namespace flotilla {
-
-struct TablePage;
 
 // A table's gradient is its distinct ids, their rows, and how often each id occurred.
 inline constexpr size_t kSparseGradientTensors = 3;
@@ -26,5 +25,22 @@ bool is_page_tensor_count(size_t count);
 
 // Sets the tensors of `page`. Those that the payload lacks are left undefined.
 void read_page_tensors(std::span<const Tensor> payload, TablePage& page);
+
+// These copy a page's list of states to and from the head of a stored record or of a message.
+template <typename Head>
+void write_page_states(const TablePage& page, Head& head) {
+  head.mutable_states()->Assign(page.states.begin(), page.states.end());
+  head.mutable_state_widths()->Assign(page.state_widths.begin(), page.state_widths.end());
+}
+
+template <typename Head>
+void read_page_states(const Head& head, TablePage& page) {
+  page.states.assign(head.states().begin(), head.states().end());
+  page.state_widths.assign(head.state_widths().begin(), head.state_widths().end());
+}
+
+// These turn a sweep into a collective's options, and back.
+proto::Collective::Shrink sweep_message(const TableSweep& sweep);
+TableSweep sweep_in(const proto::Collective::Shrink& message);
 
 }  // namespace flotilla

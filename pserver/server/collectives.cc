@@ -1,5 +1,7 @@
 #include "flotilla/pserver/server/collectives.h"
 
+#include "flotilla/pserver/protocol/payload.h"
+
 #include <algorithm>
 
 #include "flotilla/runtime/base/fail.h"
@@ -66,18 +68,10 @@ void Collectives::join(int rank, Message request) {
   current_.arrivals[rank] = std::move(request);
 }
 
-std::optional<ShrinkOptions> Collectives::shrink() const {
+std::optional<TableSweep> Collectives::sweep() const {
   const proto::Collective& collective = first_arrival()->envelope.collective();
   if (collective.kind() != proto::Collective::SHRINK) return std::nullopt;
-  const proto::Collective::Shrink& asked = collective.shrink();
-  ShrinkOptions options{{},
-                        asked.min_count(),
-                        asked.ends_period(),
-                        asked.show_click_decay(),
-                        asked.min_score(),
-                        {asked.nonclk_coeff(), asked.click_coeff()}};
-  if (asked.unseen_periods() != 0) options.unseen_periods = asked.unseen_periods();
-  return options;
+  return sweep_in(collective.shrink());
 }
 
 std::vector<Message> Collectives::release(int64_t clock) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "flotilla/pserver/protocol/message.h"
-#include "flotilla/runtime/table_options.h"
+#include "flotilla/runtime/table/table_sweep.h"
 
 namespace flotilla {
 
@@ -26,8 +26,8 @@ class Collectives {
   void join(int rank, Message request);
   void withdraw(int rank) { current_.arrivals[rank] = {}; }
 
-  // Returns the options of the current collective, if it is a shrink.
-  std::optional<ShrinkOptions> shrink() const;
+  // Returns the sweep that the current collective asks for, if any.
+  std::optional<TableSweep> sweep() const;
 
   // Ends the current collective. Returns an answer for each rank, which is empty for a trainer
   // that has not arrived.

@@ -230,8 +230,8 @@ void Dispatcher::join_collective(int rank, Message request) {
 bool Dispatcher::release_collective() {
   if (std::ranges::count(inactive_, false) != 0 || !collectives_.is_gathering()) return false;
   assignments_.end_round();
-  if (const std::optional<ShrinkOptions> options = collectives_.shrink()) {
-    callbacks_.shrink(*options);
+  if (const std::optional<TableSweep> sweep = collectives_.sweep()) {
+    callbacks_.sweep(*sweep);
     if (coordinator_) coordinator_->note_shrink(collectives_.number());
   }
   std::vector<Message> answers = collectives_.release(policy_->regroup());

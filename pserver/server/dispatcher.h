@@ -17,7 +17,7 @@ class Dispatcher {
   struct Callbacks {
     std::function<Message(const Message& read)> read;
     std::function<void(int rank, Message)> reply;
-    std::function<void(const ShrinkOptions&)> shrink = {};
+    std::function<void(const TableSweep&)> sweep = {};
     std::function<void(const std::string& note)> on_commit = {};
     std::function<void(const Message& assign)> assign = {};
     std::function<void(const proto::Clip&)> clip = {};

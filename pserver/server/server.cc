@@ -91,7 +91,7 @@ class Server {
           traffic_.note_answer(rank, answer, uptime());
           registry_.send(rank, std::move(answer));
         },
-        [&store](const ShrinkOptions& options) { store.shrink(options); }};
+        [&store](const TableSweep& sweep) { store.sweep(sweep); }};
     callbacks.on_commit = [this](const std::string& note) {
       log(LogLevel::kInfo, "{}", note);
       traffic_.note_checkpoint(uptime());

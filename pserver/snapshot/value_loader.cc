@@ -31,10 +31,10 @@ void copy_shared_rows(const Tensor& rows, int64_t first_row, const VarDesc& piec
 
 }  // namespace
 
-ValueLoader::ValueLoader(Partition partition) : partition_(std::move(partition)) {
+ValueLoader::ValueLoader(Partition partition, bool is_delta) : partition_(std::move(partition)) {
   for (const auto& [name, placed] : partition_.placement) {
     if (placed.var.kind == VarKind::kTable) {
-      table_in(partition_.scope, name).clear();
+      if (!is_delta) table_in(partition_.scope, name).clear();
     } else if (holds_a_piece_of(placed) && placed.var.shape[0] != kUnknownDim) {
       dense_rows_loaded_[name] = 0;
     }
@@ -85,16 +85,16 @@ bool ValueLoader::needs_tensors_of(const proto::ModelRecord& head) const {
                          : holds_a_piece_of(*placed);
 }
 
-// The clock is taken from every page, since the partition's own shards may have no rows.
+// The clock is taken from every page, since the partition's own shards may have no rows. A
+// page of weights alone has no clock.
 void ValueLoader::load_page(const Record& record) const {
   const proto::ModelRecord::Rows& head = record.head.rows();
   check_shard_and_clock(head.shard(), head.clock());
   SparseTable& table = table_in(partition_.scope, head.name());
-  table.set_clock(head.clock());
+  if (head.clock() != 0) table.set_clock(head.clock());
   if (!partition_.owns_shard(variable_of(record.head)->var, head.shard())) return;
-  TablePage page{.shard = head.shard(),
-                 .states = {head.states().begin(), head.states().end()},
-                 .clock = head.clock()};
+  TablePage page{.shard = head.shard(), .clock = head.clock()};
+  read_page_states(head, page);
   read_page_tensors(record.tensors, page);
   table.assign(page);
 }

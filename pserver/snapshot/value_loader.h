@@ -10,8 +10,8 @@ namespace flotilla {
 // Replaces a partition's values with those in one or more files. It holds one record at a time.
 class ValueLoader {
  public:
-  // Empties the partition's tables, which must exist.
-  explicit ValueLoader(Partition partition);
+  // Empties the partition's tables, which must exist. For a delta they keep their rows.
+  explicit ValueLoader(Partition partition, bool is_delta = false);
 
   // Reads the rest of a file. It skips the tensors that the partition does not need, and checks
   // only those that it takes. An error may leave some values replaced.

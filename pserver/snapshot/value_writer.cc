@@ -57,7 +57,7 @@ void write_page_record(const VarDesc& table, const TablePage& page, RecordWriter
   append_page(page, record.tensors);
   proto::ModelRecord::Rows& head = *record.head.mutable_rows();
   head.set_name(table.name);
-  head.mutable_states()->Assign(page.states.begin(), page.states.end());
+  write_page_states(page, head);
   head.set_shard(page.shard);
   head.set_clock(page.clock);
   writer.write(std::move(record));

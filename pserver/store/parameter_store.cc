@@ -90,7 +90,7 @@ void ParameterStore::read_shards(const proto::Read::Shards& asked, Message& repl
                   [&](const TablePage& page) {
                     append_page(page, reply.tensors);
                     head.add_page_shards(shard);
-                    head.mutable_states()->Assign(page.states.begin(), page.states.end());
+                    write_page_states(page, head);
                     head.set_table_clock(page.clock);
                   });
   }
@@ -165,9 +165,9 @@ void ParameterStore::assign(const Message& request) {
   }
 }
 
-void ParameterStore::shrink(const ShrinkOptions& options) {
-  for (const std::shared_ptr<Value>& value : variables_) {
-    if (value->table) value->table->shrink(options);
+void ParameterStore::sweep(const TableSweep& sweep) {
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    if (variables_[i]->table) sweep.apply(names_[i], *variables_[i]->table);
   }
 }
 
@@ -208,11 +208,13 @@ std::vector<Value> ParameterStore::gradients_in(const Message& push,
   expect_tensor_count(push, count);
   std::vector<Value> gradients;
   std::span<const Tensor> unread = push.tensors;
+  auto examples = head.table_examples().begin();
   for (const Update& update : prepared.updates) {
     const VarDesc& parameter = update.parameter;
     Value& gradient = gradients.emplace_back();
     if (parameter.kind == VarKind::kTable) {
       gradient.rows = sparse_gradient_in(unread);
+      if (examples != head.table_examples().end()) gradient.rows.examples = *examples++;
       expect_sparse_gradient(gradient.rows, parameter);
       unread = unread.subspan(kSparseGradientTensors);
     } else {

@@ -9,6 +9,7 @@
 #include "flotilla/pserver/protocol/message.h"
 #include "flotilla/runtime/cpu/value_adder.h"
 #include "flotilla/runtime/execution/prepared_block.h"
+#include "flotilla/runtime/table/table_sweep.h"
 
 namespace flotilla {
 
@@ -49,7 +50,7 @@ class ParameterStore {
 
   void assign(const Message& request);
 
-  void shrink(const ShrinkOptions& options);
+  void sweep(const TableSweep& sweep);
 
   std::map<std::string, int64_t> table_sizes() const;
 

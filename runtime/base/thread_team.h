@@ -26,7 +26,8 @@ class ThreadTeam {
   // Returns a team of only the caller, which any number of threads may use at once.
   static ThreadTeam& alone();
 
-  int size() const { return size_; }
+  // A shorter element-wise loop is not worth handing to another thread.
+  static constexpr int64_t kLeastElementsOfAThread = 16 << 10;
 
   // Calls work(i) for each i below `count`, and waits for all of them. If any throw, it rethrows
   // the exception of the lowest such i.

@@ -31,9 +31,6 @@ class CpuDevice {
  public:
   static constexpr bool kIsHost = true;
 
-  // A shorter element-wise loop is not worth handing to another thread.
-  static constexpr int64_t kLeastElementsOfAThread = 16 << 10;
-
   // Makes host values readable by a loop's body, for as long as both the result and the values
   // live. On the CPU that takes no copy.
   template <typename T>

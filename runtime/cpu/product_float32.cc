@@ -1,28 +1,15 @@
 // Float32 products, through oneDNN.
-#include <omp.h>
-
 #include <dnnl.hpp>
 #include <map>
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/cpu/batch_invariant_product.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
+#include "flotilla/runtime/cpu/one_thread.h"
 #include "flotilla/runtime/tensor/host_memory.h"
 
 namespace flotilla {
 namespace {
-
-// Keeps oneDNN to the calling thread while it lives, so that a product's bits do not depend on the
-// number of cores. The OpenMP setting that it changes belongs to that thread alone.
-class OneThread {
- public:
-  OneThread() { omp_set_num_threads(1); }
-  OneThread(const OneThread&) = delete;
-  ~OneThread() { omp_set_num_threads(before_); }
-
- private:
-  int before_ = omp_get_max_threads();
-};
 
 Buffer to_bfloat16(const float* values, int64_t count) {
   Buffer buffer = take_buffer(count * sizeof(uint16_t));

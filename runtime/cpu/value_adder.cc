@@ -12,7 +12,7 @@ void add_dense(std::span<const ValueAdder::Term> terms, Tensor& out, ThreadTeam&
   for (const ValueAdder::Term& term : terms)
     expect_tensor(term.value->tensor, kDataTypeOf<T>, shape, "each term of a sum");
   T* whole = overwrite<T>(out, shape);
-  team.run_ranges(out.size(), CpuDevice::kLeastElementsOfAThread, [&](int64_t first, int64_t end) {
+  team.run_ranges(out.size(), ThreadTeam::kLeastElementsOfAThread, [&](int64_t first, int64_t end) {
     T* sum = whole + first;
     for (const ValueAdder::Term& term : terms) {
       const T* x = data<T>(term.value->tensor) + first;

@@ -20,7 +20,8 @@ class CopyKernel : public Kernel {
     if (kind_ == VarKind::kTensor) {
       to_.tensor = copy_of(from_.tensor);
     } else {
-      to_.rows = {from_.rows.ids, copy_of(from_.rows.values), from_.rows.counts};
+      to_.rows = {from_.rows.ids, copy_of(from_.rows.values), from_.rows.counts,
+                  from_.rows.examples};
     }
   }
 

@@ -8,10 +8,6 @@
 namespace flotilla {
 namespace {
 
-int64_t example_count(const Tensor& tensor) {
-  return tensor.offsets().empty() ? row_count(tensor) : std::ssize(tensor.offsets()) - 1;
-}
-
 Tensor examples_of(const Tensor& tensor, int64_t first, int64_t end) {
   if (tensor.offsets().empty()) return slice_rows(tensor, first, end - first);
   std::vector<int64_t> offsets(tensor.offsets().begin() + first,

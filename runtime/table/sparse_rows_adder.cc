@@ -5,8 +5,6 @@
 namespace flotilla {
 namespace {
 
-constexpr int64_t kLeastElementsOfAThread = 16 << 10;
-
 // Adds up the output rows from `first` to `end`. The ids are numbered as they first appear.
 template <typename T>
 void add_rows(std::span<const SparseRowsAdder::Term> terms, const uint32_t* number, int64_t first,
@@ -33,7 +31,11 @@ void add_rows(std::span<const SparseRowsAdder::Term> terms, const uint32_t* numb
 
 void SparseRowsAdder::add(std::span<const Term> terms, SparseRows& out, ThreadTeam& team) {
   int64_t most_rows = 0;
-  for (const Term& term : terms) most_rows += term.rows->ids.size();
+  out.examples = 0;
+  for (const Term& term : terms) {
+    most_rows += term.rows->ids.size();
+    out.examples += term.rows->examples;
+  }
 
   index_.clear();
   numbers_.resize(most_rows);
@@ -58,7 +60,7 @@ void SparseRowsAdder::add(std::span<const Term> terms, SparseRows& out, ThreadTe
   with_float_type(model.dtype(), [&]<typename T>(T) {
     T* sums = overwrite<T>(out.values, {rows, width});
     team.run_ranges(
-        rows, kLeastElementsOfAThread / std::max<int64_t>(width, 1) + 1,
+        rows, ThreadTeam::kLeastElementsOfAThread / std::max<int64_t>(width, 1) + 1,
         [&](int64_t first, int64_t end) { add_rows(terms, numbers_.data(), first, end, sums); });
   });
 }

@@ -18,7 +18,7 @@ class SparseRowsAdder {
   };
 
   // Sets `out` to the weighted sum of one or more gradients of one type and width, added in the
-  // order given. Their counts are added without weights.
+  // order given. Their counts and examples are added without weights.
   void add(std::span<const Term> terms, SparseRows& out, ThreadTeam& team);
 
  private:

@@ -49,13 +49,18 @@ bool SparseTable::contains(int64_t id) const {
   return shards_[shard_of_id(id)].index.find(id) != IdIndex::kAbsent;
 }
 
-void SparseTable::add_state(const std::string& name, double initial_value) {
+void SparseTable::add_state(const std::string& name, double initial_value,
+                            std::optional<int64_t> elements) {
   if (std::ranges::count(states_, name, &State::name) != 0) return;
   if (size() != 0) {
     fail(ErrorCode::kFailedPrecondition, "the state {} cannot be added to a table that has rows",
          quote(name));
   }
-  states_.push_back({name, initial_value});
+  const int64_t width = elements.value_or(width_);
+  if (width < 1 || width > 4 * kWidest)
+    fail_argument("the state {} cannot have {} elements", quote(name), width);
+  const auto offset = static_cast<int64_t>(row_bytes_ / element_size(dtype_));
+  states_.push_back({name, initial_value, offset, width});
   lay_out_rows();
 }
 
@@ -66,7 +71,7 @@ int64_t SparseTable::state_offset(std::string_view name) const {
          "the table has no optimizer state {}; run the startup program after minimize",
          quote(name));
   }
-  return (found - states_.begin() + 1) * width_;
+  return found->offset;
 }
 
 void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows,
@@ -126,7 +131,8 @@ void SparseTable::clear() {
 
 // Computes the sizes of rows and slabs from the states, and drops any rows.
 void SparseTable::lay_out_rows() {
-  row_bytes_ = (states_.size() + 1) * weight_bytes();
+  row_bytes_ = weight_bytes();
+  for (const State& state : states_) row_bytes_ += state.width * element_size(dtype_);
   const size_t bytes = sizeof(Usage) + row_bytes_;
   slab_bits_ =
       std::countr_zero(std::bit_floor(std::clamp<size_t>(kSlabBytes / bytes, 1, kMostSlabRows)));
@@ -150,14 +156,14 @@ SparseTable::Entry SparseTable::find_or_create(int64_t id) {
   with_float_type(dtype_, [&]<typename T>(T) {
     T* next = reinterpret_cast<T*>(entry.row) + width_;
     for (const State& state : states_) {
-      next = std::fill_n(next, width_, static_cast<T>(state.initial_value));
+      next = std::fill_n(next, state.width, static_cast<T>(state.initial_value));
     }
   });
   return entry;
 }
 
 void SparseTable::write_initial_weights(int64_t id, std::byte* row) const {
-  const Random random = random_.fork(id);
+  const Random random = random_of(id);
   with_float_type(dtype_, [&]<typename T>(T) {
     T* weights = reinterpret_cast<T*>(row);
     for (int64_t c = 0; c < width_; ++c) weights[c] = static_cast<T>(initial_.draw(random, c));

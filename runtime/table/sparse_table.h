@@ -25,9 +25,15 @@ struct TablePage {
   static constexpr int64_t kIdlePeriodsColumn = 2;
   static constexpr int64_t kUsageColumns = 3;
 
+  // Returns the column at which state number `state` begins, in a table of this width. The number
+  // of the states gives the length of a whole row.
+  int64_t state_column(size_t state, int64_t width) const;
+
   int shard = 0;
   SparseRows rows = {};
   std::vector<std::string> states = {};  // The optimizer states that follow each row's weights.
+  // The elements that each state has in a row. It is empty if each has one for every weight.
+  std::vector<int64_t> state_widths = {};
   // int64[n, kUsageColumns]: when and how often each row was trained.
   Tensor usage = {};
   // int64[m, PendingIds::kListColumns]: the ids that wait for a row. Only a shard's first page has
@@ -39,7 +45,7 @@ struct TablePage {
 
 // An embedding table over any 64-bit id. A row is made when its id is first trained and admitted,
 // and its initial value depends only on the random key and the id. A row holds `width` weights, and
-// then `width` elements for each optimizer state.
+// then the elements of each optimizer state.
 //
 // Each virtual shard admits rows by itself, and each eviction group of shards evicts by itself. A
 // server holds whole groups, so the results do not depend on the number of servers. Any number of
@@ -65,8 +71,15 @@ class SparseTable {
   bool contains(int64_t id) const;
 
   // Adds an optimizer state of this name to the layout of the rows, unless it is there already.
-  // Adding one throws if the table has rows.
-  void add_state(const std::string& name, double initial_value);
+  // By default it has an element for each weight. Adding one throws if the table has rows.
+  void add_state(const std::string& name, double initial_value,
+                 std::optional<int64_t> elements = std::nullopt);
+
+  // Returns the size of a row with all its states.
+  size_t row_bytes() const { return row_bytes_; }
+
+  // Returns the random numbers that a row's initial values are drawn from.
+  Random random_of(int64_t id) const { return random_.fork(id); }
 
   // Returns how many elements lie between the start of a row and this state.
   int64_t state_offset(std::string_view name) const;
@@ -99,6 +112,9 @@ class SparseTable {
   void evict();
 
   void shrink(const ShrinkOptions& options);
+
+  // Sets the new score of the rows that the filter keeps to 0.
+  void mark_saved(const RowFilter& filter);
 
   // Drops every row and every waiting id, and sets the clock to 0.
   void clear();
@@ -136,6 +152,8 @@ class SparseTable {
   struct State {
     std::string name;
     double initial_value;
+    int64_t offset;  // The elements between the start of a row and this state.
+    int64_t width;
   };
 
   size_t weight_bytes() const { return width_ * element_size(dtype_); }
@@ -154,7 +172,8 @@ class SparseTable {
 
   bool admits_all() const { return limits_.min_count <= 1 && limits_.probability == 1; }
   std::byte* admit(int64_t id, int64_t sightings);
-  bool decay_and_judge(std::byte* row, const ShrinkOptions& options) const;
+  std::optional<int64_t> counts_offset() const;
+  bool decay_and_judge(std::byte* row, int64_t offset, const ShrinkOptions& options) const;
   void evict_from_group(int group, int groups, int64_t cap);
   template <typename Keep>
   void retain(Shard& shard, Keep keep);
@@ -185,6 +204,7 @@ int eviction_group_count(int64_t max_rows);
 // These throw if an option is out of range.
 void check_limits(const TableLimits& limits);
 void check_shrink(const ShrinkOptions& options);
+void check_filter(const RowFilter& filter);
 
 // Throws unless a page can have this shard and clock.
 void check_shard_and_clock(int shard, int64_t clock);

@@ -53,6 +53,13 @@ void check_shrink(const ShrinkOptions& options) {
     fail_argument("min_count is {}; it must be at least 0", options.min_count);
 }
 
+void check_filter(const RowFilter& filter) {
+  check_shrink({.unseen_periods = filter.unseen_periods,
+                .min_score = filter.min_score,
+                .score = filter.score});
+  if (!std::isfinite(filter.min_new_score)) fail_argument("min_new_score must be finite");
+}
+
 // Counts the sightings of an id that has no row. Returns its new row, or null if the limits do not
 // admit it yet.
 std::byte* SparseTable::admit(int64_t id, int64_t sightings) {
@@ -139,10 +146,19 @@ void SparseTable::evict_from_group(int group, int groups, int64_t cap) {
   }
 }
 
-// Returns whether the row's score is high enough for it to stay.
-bool SparseTable::decay_and_judge(std::byte* row, const ShrinkOptions& options) const {
+// Returns how many elements lie between the start of a row and its counts, if it has any.
+std::optional<int64_t> SparseTable::counts_offset() const {
+  if (counts_shows_) return 0;
+  const auto state = std::ranges::find(states_, kCountsState, &State::name);
+  if (state == states_.end() || state->width != kCountColumns) return std::nullopt;
+  return state->offset;
+}
+
+// Returns whether the row's score is high enough for it to stay. Its counts are at `offset`.
+bool SparseTable::decay_and_judge(std::byte* row, int64_t offset,
+                                  const ShrinkOptions& options) const {
   return with_float_type(dtype_, [&]<typename T>(T) {
-    T* counts = reinterpret_cast<T*>(row);
+    T* counts = reinterpret_cast<T*>(row) + offset;
     counts[kShowsColumn] *= static_cast<T>(options.show_click_decay);
     counts[kClicksColumn] *= static_cast<T>(options.show_click_decay);
     return options.score.of(counts[kShowsColumn], counts[kClicksColumn]) >= options.min_score;
@@ -151,12 +167,13 @@ bool SparseTable::decay_and_judge(std::byte* row, const ShrinkOptions& options) 
 
 void SparseTable::shrink(const ShrinkOptions& options) {
   check_shrink(options);
+  const std::optional<int64_t> counts = counts_offset();
   for (Shard& shard : shards_) {
-    if (options.unseen_periods || options.min_count > 0 || counts_shows_) {
+    if (options.unseen_periods || options.min_count > 0 || counts) {
       retain(shard, [&](int64_t /*id*/, const Entry& entry) {
         return entry.usage->idle_periods < options.unseen_periods.value_or(INT64_MAX) &&
                entry.usage->sightings >= options.min_count &&
-               (!counts_shows_ || decay_and_judge(entry.row, options));
+               (!counts || decay_and_judge(entry.row, *counts, options));
       });
     }
     for (size_t number = 0; options.ends_period && number < shard.index.size(); ++number) {
@@ -164,6 +181,20 @@ void SparseTable::shrink(const ShrinkOptions& options) {
       periods = saturating_add(periods, 1);
     }
   }
+}
+
+void SparseTable::mark_saved(const RowFilter& filter) {
+  const std::optional<int64_t> offset = counts_offset();
+  if (!offset) return;
+  with_float_type(dtype_, [&]<typename T>(T) {
+    for (const Shard& shard : shards_) {
+      for (size_t number = 0; number < shard.index.size(); ++number) {
+        const Entry entry = entry_at(shard, number);
+        T* counts = reinterpret_cast<T*>(entry.row) + *offset;
+        if (filter_keeps(filter, entry.usage->idle_periods, counts)) counts[kNewScoreColumn] = 0;
+      }
+    }
+  });
 }
 
 }  // namespace flotilla

@@ -1,6 +1,7 @@
 // Copying a table out and in, a page at a time.
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
@@ -14,6 +15,12 @@ constexpr int64_t kPageBytes = int64_t{4} << 20;
 
 }  // namespace
 
+int64_t TablePage::state_column(size_t state, int64_t width) const {
+  const auto before = static_cast<int64_t>(state);
+  if (state_widths.empty()) return (before + 1) * width;
+  return std::accumulate(state_widths.begin(), state_widths.begin() + before, width);
+}
+
 void check_shard_and_clock(int shard, int64_t clock) {
   if (shard < 0 || shard >= kShardCount || clock < 0 || clock > INT64_MAX / 2)
     fail_argument("a table has no shard {} at step {}", shard, clock);
@@ -23,7 +30,11 @@ void check_page(const TablePage& page, DataType dtype, int64_t width) {
   check_shard_and_clock(page.shard, page.clock);
   expect_tensor(page.rows.ids, kInt64, {kUnknownDim}, "the table's ids");
   const int64_t count = page.rows.ids.size();
-  expect_tensor(page.rows.values, dtype, {count, (std::ssize(page.states) + 1) * width},
+  const auto is_possible = [](int64_t elements) { return elements > 0 && elements <= INT32_MAX; };
+  if (!page.state_widths.empty() && (page.state_widths.size() != page.states.size() ||
+                                     !std::ranges::all_of(page.state_widths, is_possible)))
+    fail_argument("the table's states cannot have the widths {}", shape_text(page.state_widths));
+  expect_tensor(page.rows.values, dtype, {count, page.state_column(page.states.size(), width)},
                 "the table's rows");
   if (!page.usage.defined()) return;
   expect_tensor(page.usage, kInt64, {count, TablePage::kUsageColumns}, "the rows' usage");
@@ -40,14 +51,18 @@ TablePage SparseTable::page(int shard, int64_t first_row, bool for_training) con
       std::clamp<int64_t>(std::ssize(source.index) - first_row, 0, page_rows(dtype_, width_));
   TablePage page{shard};
   source.index.copy_ids(first_row, count, overwrite<int64_t>(page.rows.ids, {count}));
-  const int64_t parts = for_training ? std::ssize(states_) + 1 : 1;
-  const size_t bytes = parts * weight_bytes();
-  std::byte* to = overwrite_bytes(page.rows.values, dtype_, {count, parts * width_}).data();
+  const size_t bytes = for_training ? row_bytes_ : weight_bytes();
+  const auto columns = static_cast<int64_t>(bytes / element_size(dtype_));
+  std::byte* to = overwrite_bytes(page.rows.values, dtype_, {count, columns}).data();
   for (int64_t r = 0; r < count; ++r)
     std::memcpy(to + r * bytes, entry_at(source, first_row + r).row, bytes);
   if (!for_training) return page;
 
-  for (const State& state : states_) page.states.push_back(state.name);
+  for (const State& state : states_) {
+    page.states.push_back(state.name);
+    page.state_widths.push_back(state.width);
+  }
+  if (std::ranges::count(page.state_widths, width_) == std::ssize(states_)) page.state_widths = {};
   int64_t* usage_row = overwrite<int64_t>(page.usage, {count, TablePage::kUsageColumns});
   for (int64_t r = 0; r < count; ++r) {
     const Usage usage = *entry_at(source, first_row + r).usage;
@@ -72,15 +87,20 @@ void SparseTable::assign(const TablePage& page) {
   check_page(page, dtype_, width_);
   std::vector<Entry> targets;
   for (const int64_t id : page.rows.ids.values<int64_t>()) targets.push_back(find_or_create(id));
-  const int64_t parts = std::ssize(page.states) + 1;
-  for (int64_t part = 0; part < parts; ++part) {
-    if (part > 0 && std::ranges::count(states_, page.states[part - 1], &State::name) == 0) continue;
-    const size_t offset =
-        part == 0 ? 0 : state_offset(page.states[part - 1]) * element_size(dtype_);
-    for (size_t r = 0; r < targets.size(); ++r) {
-      std::memcpy(targets[r].row + offset,
-                  &bytes_of(page.rows.values)[(r * parts + part) * weight_bytes()], weight_bytes());
-    }
+  const size_t element = element_size(dtype_);
+  const size_t stride = page.rows.values.shape()[1] * element;
+  const std::byte* from = bytes_of(page.rows.values).data();
+  const auto copy_columns = [&](int64_t column, int64_t offset, int64_t count) {
+    for (size_t r = 0; r < targets.size(); ++r)
+      std::memcpy(targets[r].row + offset * element, from + r * stride + column * element,
+                  count * element);
+  };
+  copy_columns(0, 0, width_);
+  for (size_t s = 0; s < page.states.size(); ++s) {
+    const int64_t column = page.state_column(s, width_);
+    const auto own = std::ranges::find(states_, page.states[s], &State::name);
+    if (own != states_.end() && own->width == page.state_column(s + 1, width_) - column)
+      copy_columns(column, own->offset, own->width);
   }
   if (!page.usage.defined()) return;
   const int64_t* usage_row = data<int64_t>(page.usage);

@@ -94,6 +94,11 @@ bool is_same_view(const Tensor& a, const Tensor& b);
 // A single number counts as one row.
 inline int64_t row_count(const Tensor& tensor) { return element_count(tensor.shape(), 0, 1); }
 
+// Returns the number of sequences, or of rows if the tensor has no sequences.
+inline int64_t example_count(const Tensor& tensor) {
+  return tensor.offsets().empty() ? row_count(tensor) : std::ssize(tensor.offsets()) - 1;
+}
+
 // These return views that share the tensor's memory. A view keeps the offsets only if it has the
 // same number of rows.
 Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count);

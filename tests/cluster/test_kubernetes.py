@@ -8,7 +8,17 @@ import json
 import signal
 
 import pytest
-from support import JOB, TOKEN, expect_bits_of_calm_run, restarts, sh, succeeds, wait_until
+from support import (
+    JOB,
+    REPOSITORY,
+    TOKEN,
+    expect_bits_of_calm_run,
+    restarts,
+    sh,
+    succeeds,
+    text_of,
+    wait_until,
+)
 
 
 @pytest.fixture
@@ -70,7 +80,9 @@ def start_pod(processes, network, host, pod):
     return processes.start(host, command, variables)
 
 
-def test_the_manifests_make_pods_that_train(cluster, network, processes, installation):
+@pytest.fixture
+def pods(cluster, installation):
+    """Applies the manifests, and returns the Job's pods by the hosts that are to run them."""
     manifests = installation / "share/flotilla/kubernetes"
     sh(f"kubectl apply --validate=strict --warnings-as-errors -f {manifests}")
     sh(
@@ -78,11 +90,13 @@ def test_the_manifests_make_pods_that_train(cluster, network, processes, install
         "kubectl patch secret flotilla-token --patch-file /dev/stdin"
     )
     wait_until("three pods", lambda: len(get("pods")["items"]) == 3)
-    pods = dict(
+    return dict(
         zip("abc", sorted(get("pods")["items"], key=lambda p: p["spec"]["hostname"]), strict=True)
     )
-    sh("flotilla generate --rows 150000 --output data/clicks.tsv && chmod -R a+rX data")
 
+
+def run_with_an_eviction(processes, network, pods, progress):
+    """Runs the pods to their end. The master's is replaced once progress(its process) holds."""
     running = {host: start_pod(processes, network, host, pod) for host, pod in pods.items()}
     running["a"].wait_for("to resolve")
     service = get("service flotilla")
@@ -94,16 +108,36 @@ def test_the_manifests_make_pods_that_train(cluster, network, processes, install
         names[network.address(host)] = f"{pod['spec']['hostname']}.{pod['spec']['subdomain']}"
     network.publish(names)
 
-    # The master's pod is evicted and replaced.
-    running["a"].wait_for("epoch 1 of")
+    wait_until("the job's progress", lambda: progress(running["a"]))
     running["a"].child.send_signal(signal.SIGTERM)
     running["a"].expect_exit(75)
     running["a"] = start_pod(processes, network, "a", pods["a"])
     for process in running.values():
         process.expect_exit(0)
+
+
+def test_the_manifests_make_pods_that_train(pods, network, processes):
+    sh("flotilla generate --rows 150000 --output data/clicks.tsv && chmod -R a+rX data")
+    run_with_an_eviction(processes, network, pods, lambda pod: "epoch 1 of" in text_of(pod.log))
     assert restarts() == 1
     container = pods["a"]["spec"]["containers"][0]
     expect_bits_of_calm_run(3, " ".join(container["command"] + container["args"]))
+
+
+def test_the_pods_run_a_python_program(pods, network, processes, folder):
+    """The folder "site" stands for an image with the wheel, whose own command the pods run."""
+    sh(f"cp -r '{REPOSITORY}/build-cluster/site' '{REPOSITORY}/examples/two_towers.py' .")
+    sh("chmod -R a+rX site two_towers.py && mkdir calm")
+    launch = [str(folder / "site/flotilla/bin/flotilla"), "launch"]
+    program = ["--", "/usr/bin/python3", str(folder / "two_towers.py")]
+    for pod in pods.values():
+        (container,) = pod["spec"]["containers"]
+        container["command"], container["args"] = launch, ["--start-port=6170", *program]
+        container["env"].append({"name": "PYTHONPATH", "value": str(folder / "site")})
+    run_with_an_eviction(processes, network, pods, lambda _: any(folder.glob("checkpoints/c*-*")))
+
+    calm = " ".join([*launch, "--server-num 1 --worker-num 3", *program])
+    sh(f"cd calm && PYTHONPATH=../site {calm} && cmp {{.,..}}/model/model.flotilla")
 
 
 def test_kubeflows_variables_suffice(network, processes):

@@ -75,7 +75,7 @@ void try_input(std::string_view input) {
   Dispatcher dispatcher(2, make_policy(job, std::bind_front(&ParameterStore::apply, &store)),
                         {std::bind_front(&ParameterStore::read, &store),
                          [](int, const Message& answer) { to_frames(answer); },
-                         std::bind_front(&ParameterStore::shrink, &store),
+                         std::bind_front(&ParameterStore::sweep, &store),
                          {},
                          std::bind_front(&ParameterStore::assign, &store),
                          std::bind_front(&ParameterStore::clip, &store)},

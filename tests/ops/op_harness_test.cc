@@ -325,7 +325,7 @@ TEST(OpHarness, EveryOpHasACudaKernelButThoseThatServeTablesCountersAndTheNetwor
       lacking.push_back(type);
   }
   EXPECT_THAT(lacking, ElementsAre("add_table_state", "auc", "check_step", "create_table",
-                                   "ctr_adagrad", "densify_rows", "distributed_lookup_table",
+                                   "ctr_accessor", "densify_rows", "distributed_lookup_table",
                                    "feed", "fetch", "increment", "learning_rate", "listen_and_serv",
                                    "lookup_table", "range", "recv", "send", "sequence_index",
                                    "shape", kToDevice, kToHost, "unique_ids", kWaitForDevice));
@@ -334,7 +334,7 @@ TEST(OpHarness, EveryOpHasACudaKernelButThoseThatServeTablesCountersAndTheNetwor
 TEST(OpHarness, EveryRegisteredOpHasACase) {
   NameSet covered = ops_beside_a_device();
   // These show only over several steps or many draws, which state_test.cc takes.
-  covered.insert({"auc", "ctr_adagrad", "densify_rows", "show_click", "show_click_grad",
+  covered.insert({"auc", "ctr_accessor", "densify_rows", "show_click", "show_click_grad",
                   "truncated_gaussian_random"});
   for (const LayerCase& layer : layer_cases()) covered.insert(layer.ops.begin(), layer.ops.end());
   for (const UpdateCase& update : update_cases())

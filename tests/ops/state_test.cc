@@ -96,8 +96,9 @@ void train_on_shows(Fleet& fleet, const Place& place) {
   const Variable loss =
       layers::mean(layers::reduce_sum(layers::sequence_pool(features, "sum"), {1}));
   fleet
-      .distributed_optimizer(
-          SGD().with_tables(CtrAdagrad({.learning_rate = 0.25, .embedx_threshold = 1})))
+      .distributed_optimizer(SGD().with_tables(CtrAccessor({.embed = {.learning_rate = 0.25},
+                                                            .embedx = {.learning_rate = 0.25},
+                                                            .embedx_threshold = 1})))
       .minimize(loss);
   if (!serve_or_join(fleet)) return;
   const Feed feed = {{"ids", Tensor::from<int64_t>({3, 1}, {1, 1, 2}, {0, 1, 3})},

@@ -123,6 +123,61 @@ print("rows", static.global_scope().native.table_size("table"))
 fleet.stop_worker()
 """
 
+# Only "counted" has settings. An id's score is a tenth of its sightings, on both trainers together.
+DELTA_SCRIPT = """
+import sys
+import flotilla as fl
+import numpy as np
+import paddle
+from paddle import static
+from paddle.distributed import fleet
+
+fleet.init()
+ids = static.data("ids", [None, 1], "int64")
+rows = [static.nn.sparse_embedding(ids, [1, 2], param_attr=name) for name in ("counted", "plain")]
+total = paddle.sum(rows[0] + rows[1], axis=1)
+settings = {
+    "embed_sgd_param.name": "SparseNaiveSGDRule",
+    "embed_sgd_param.naive.learning_rate": 0.25,
+    "embed_sgd_param.adagrad.learning_rate": 9,
+    "embedx_threshold": 100,
+    "ctr_accessor_param.base_threshold": 0.3,
+    "ctr_accessor_param.delta_threshold": 0.3,
+    "ctr_accessor_param.delete_after_unseen_days": 0,
+    **dict.fromkeys(sys.argv[1:], 1),
+}
+strategy = fleet.DistributedStrategy()
+strategy.a_sync = False
+strategy.sparse_table_configs = {
+    "counted": {f"table_parameters.counted.accessor.{key}": x for key, x in settings.items()}
+}
+fleet.distributed_optimizer(paddle.optimizer.SGD(1.0), strategy).minimize(paddle.mean(total))
+if fleet.is_server():
+    fleet.init_server()
+    fleet.run_server()
+    sys.exit()
+
+executor, scope = static.Executor(), static.global_scope().native
+executor.run(static.default_startup_program())
+fleet.init_worker()
+def train_and_save(batch, folder, mode):
+    executor.run(feed={"ids": np.array(batch)[:, None]})
+    fleet.save_inference_model(executor, folder, ["ids"], total, mode=mode)
+train_and_save([1, 1, 2, 2, 3], "base", 2)
+train_and_save([1, 2, 2], "delta", 1)
+served = fl.load_inference_model("base")
+print("base", served.scope.get_rows("counted", [1, 2, 3]).tolist())
+fl.load_persistables("delta", served.program, served.scope)
+print("delta", served.scope.get_rows("counted", [1, 2, 3]).tolist())
+fleet.shrink()
+print("same day", scope.table_size("counted"))
+fleet.save_persistables(executor, "day", mode=3)
+executor.run(feed={"ids": np.array([[3]])})
+fleet.shrink()
+print("next day", scope.table_size("counted"), scope.table_size("plain"))
+fleet.stop_worker()
+"""
+
 FLUID_SCRIPT = """
 import paddle
 import paddle.fluid as fluid
@@ -235,6 +290,15 @@ def test_a_job_trains_and_every_id_keeps_a_value(rows, executor, mode):
 def test_a_job_loads_a_table_of_shows_and_clicks_and_shrinks_it(rows):
     assert "rows 10\n" in run(ONLINE_SCRIPT, launch=JOB)
     assert "rows 5\n" in run(ONLINE_SCRIPT, launch=JOB)
+
+
+def test_a_table_follows_its_own_settings_through_every_mode_of_saving():
+    printed = run(DELTA_SCRIPT, launch=JOB)
+    assert "base [[-1.0, 0.0], [-1.0, 0.0], [0.0, 0.0]]\n" in printed
+    assert "delta [[-1.0, 0.0], [-2.0, 0.0], [0.0, 0.0]]\n" in printed
+    assert "same day 3\n" in printed
+    assert "next day 1 3\n" in printed
+    assert "embedx_sgd_param.adam.rate" in run(DELTA_SCRIPT, "embedx_sgd_param.adam.rate", status=1)
 
 
 def test_a_job_in_the_spelling_of_fluid():

@@ -56,12 +56,12 @@ class InProcessService final : public ParameterService {
   void stop() override {}
   void abort(const std::string& /*reason*/) override {}
 
-  void shrink(const ShrinkOptions& options) override {
+  void sweep(const TableSweep& sweep) override {
     if (checkpoints_) {
       before_collective_();
       checkpoints_->note_shrink();
     }
-    shrink_tables(tables_, options);
+    sweep_tables(tables_, sweep);
   }
 
   CheckpointChannel& open_checkpoints(const CheckpointOptions& options,
@@ -86,8 +86,8 @@ std::unique_ptr<ParameterService> make_in_process_service(Partition values, Tabl
   return std::make_unique<InProcessService>(std::move(values), std::move(tables), std::move(steps));
 }
 
-void shrink_tables(const TableScopes& tables, const ShrinkOptions& options) {
-  for (const auto& [name, scope] : tables) table_in(scope, name).shrink(options);
+void sweep_tables(const TableScopes& tables, const TableSweep& sweep) {
+  for (const auto& [name, scope] : tables) sweep.apply(name, table_in(scope, name));
 }
 
 }  // namespace flotilla

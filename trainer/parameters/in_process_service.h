@@ -18,6 +18,6 @@ std::unique_ptr<ParameterService> make_in_process_service(
     Partition values, TableScopes tables = {},
     std::shared_ptr<const StepCount> steps = std::make_shared<StepCount>());
 
-void shrink_tables(const TableScopes& tables, const ShrinkOptions& options);
+void sweep_tables(const TableScopes& tables, const TableSweep& sweep);
 
 }  // namespace flotilla

@@ -11,6 +11,7 @@
 #include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/pserver/snapshot/value_writer.h"
 #include "flotilla/runtime/program/value.h"
+#include "flotilla/runtime/table/table_sweep.h"
 #include "flotilla/trainer/parameters/checkpoint_channel.h"
 #include "flotilla/trainer/train_from_dataset.h"
 
@@ -92,7 +93,7 @@ class ParameterService {
   virtual void barrier() = 0;
   virtual std::vector<Tensor> all_gather(const Tensor& own) = 0;
   virtual std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank, bool is_repeatable) = 0;
-  virtual void shrink(const ShrinkOptions& options) = 0;
+  virtual void sweep(const TableSweep& sweep) = 0;
 
   // Passes on this trainer's progress without waiting, and returns it with what is known of the
   // others'. PassStep::progress says what that is.

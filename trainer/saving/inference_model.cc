@@ -84,13 +84,23 @@ void save_inference_model(const std::filesystem::path& folder, const std::vector
   }
   SavedVariables variables;
   variables.add(program, options.scope.value_or(global_scope()));
+  for (const auto& [name, filter] : options.row_filters) {
+    const bool is_pruned = targets.front().program().global_block().has_var(name) &&
+                           !variables.placement.contains(name);
+    if (!is_pruned) variables.row_filters.emplace(name, filter);
+  }
   save_file(folder / kModelFile, std::move(manifest), variables, TableContents::kWeights);
 }
 
 InferenceModel load_inference_model(const std::filesystem::path& folder) {
   if (const auto files = paddle::SavedFiles::find(folder)) return paddle::import_model(*files);
   RecordReader reader(folder / kModelFile);
-  InferenceModel model = model_from(read_manifest(reader));
+  const proto::ModelRecord::Manifest manifest = read_manifest(reader);
+  if (manifest.is_delta()) {
+    fail_argument("{} is a delta; open a whole model, and then pass this one to load_persistables",
+                  quote(folder.native()));
+  }
+  InferenceModel model = model_from(manifest);
   ValueLoader loader({whole_placement(global_block_of(model.program)), model.scope});
   loader.load(reader);
   loader.expect_complete();

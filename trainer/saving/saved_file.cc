@@ -6,6 +6,7 @@
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/trainer/paddle/warm_start.h"
 #include "flotilla/trainer/parameters/scope_binding.h"
+#include "flotilla/trainer/saving/filtered_page.h"
 #include "flotilla/trainer/saving/newest_file.h"
 
 namespace flotilla {
@@ -14,7 +15,7 @@ namespace {
 // Reads each variable through the ParameterService that holds it.
 class ServiceValues final : public ValueSource {
  public:
-  explicit ServiceValues(const SavedVariables& variables) {
+  explicit ServiceValues(const SavedVariables& variables) : filters_(variables.row_filters) {
     for (const auto& [name, placed] : variables.placement)
       held_.emplace(name, find_held_variable(variables.scopes.at(name), placed.var));
   }
@@ -30,12 +31,33 @@ class ServiceValues final : public ValueSource {
   void read_shards(const VarDesc& table, std::span<const int> shards, TableContents contents,
                    const PageConsumer& use) override {
     const HeldVariable& held = held_.at(table.name);
-    held.service->read_shards(held.placed, shards, contents, use);
+    const auto filter = filters_.find(table.name);
+    if (filter == filters_.end()) {
+      held.service->read_shards(held.placed, shards, contents, use);
+      return;
+    }
+    held.service->read_shards(
+        held.placed, shards, TableContents::kTrainingState,
+        [&](const TablePage& page) { use(filtered_page(page, table, filter->second, contents)); });
   }
 
  private:
   std::map<std::string, HeldVariable> held_;
+  RowFilters filters_;
 };
+
+// Checks the filters, and returns whether they make the file a delta.
+bool makes_a_delta(const SavedVariables& variables) {
+  bool is_delta = false;
+  for (const auto& [name, filter] : variables.row_filters) {
+    const auto placed = variables.placement.find(name);
+    if (placed == variables.placement.end() || placed->second.var.kind != VarKind::kTable)
+      fail_argument("there is a filter for {}, but no table has that name", quote(name));
+    check_filter(filter);
+    is_delta = is_delta || filter.min_new_score > 0;
+  }
+  return is_delta;
+}
 
 // Returns those of `wanted` that the saved program declares. Throws if one differs in type or
 // shape, or if no parameter is among them.
@@ -78,6 +100,7 @@ void SavedVariables::add(const Program& program, const Scope& scope) {
 
 void save_file(const std::filesystem::path& path, proto::ModelRecord::Manifest manifest,
                const SavedVariables& variables, TableContents contents) {
+  manifest.set_is_delta(makes_a_delta(variables));
   manifest.set_older_sibling(older_sibling_of(path));
   Record first;
   *first.head.mutable_manifest() = std::move(manifest);
@@ -103,14 +126,20 @@ void load_saved_values(const std::filesystem::path& folder, const Partition& par
   }
   const std::filesystem::path path = newest_file_in(folder);
   RecordReader reader(path);
-  const Program saved = Program::parse(read_manifest(reader).program());
+  const proto::ModelRecord::Manifest manifest = read_manifest(reader);
+  if (manifest.is_delta() && verification == Verification::kWhileLoading) {
+    fail_argument("{} is a delta; start from a whole save, and then pass this one to load_model",
+                  quote(folder.native()));
+  }
+  const Program saved = Program::parse(manifest.program());
   Placement matched = variables_in_file(saved, partition.placement, path);
   if (verification == Verification::kFirst) {
     RecordReader first_pass(path);
     read_manifest(first_pass);
     verify_values(first_pass);
   }
-  ValueLoader loader({std::move(matched), partition.scope, partition.index, partition.count});
+  ValueLoader loader({std::move(matched), partition.scope, partition.index, partition.count},
+                     manifest.is_delta());
   loader.load(reader);
   loader.expect_complete();
 }

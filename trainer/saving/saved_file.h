@@ -15,6 +15,7 @@ struct SavedVariables {
 
   Placement placement;
   std::map<std::string, Scope> scopes;
+  RowFilters row_filters;
 };
 
 // Writes the file. One that is already at `path` stays whole until the new one replaces it.
@@ -29,7 +30,8 @@ enum class Verification { kFirst, kWhileLoading };
 
 // Gives the partition its share of the folder's training state or of its model, whichever is newer.
 // The folder may be one of Paddle's. Variables are matched by name, and parameters that the folder
-// lacks keep their values and are logged. The partition's tables must exist.
+// lacks keep their values and are logged. The partition's tables must exist. A delta is loaded on
+// top of their rows, so kWhileLoading, which is for empty tables, refuses one.
 void load_saved_values(const std::filesystem::path& folder, const Partition& partition,
                        Verification verification = Verification::kFirst);
 

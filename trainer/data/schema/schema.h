@@ -16,7 +16,7 @@ namespace flotilla {
 using Schema = proto::DataSchema;
 using Column = Schema::Column;
 
-inline constexpr int kMaxColumns = 10'000;
+inline constexpr int kMaxColumns = 20'000;
 inline constexpr int kMaxColumnWidth = 1 << 20;
 
 // The value of Schema::version in a new schema.

@@ -63,9 +63,8 @@ void use_pages(const Message& answer, const VarDesc& table, int shard, bool for_
       std::ranges::count(head.page_shards(), shard) == 0)
     fail(ErrorCode::kBadData, "a server left shard {} of {} out of its answer", shard,
          quote(table.name));
-  TablePage page{.shard = shard,
-                 .states = {head.states().begin(), head.states().end()},
-                 .clock = head.table_clock()};
+  TablePage page{.shard = shard, .clock = head.table_clock()};
+  read_page_states(head, page);
   for (int at = 0; at < head.page_shards_size(); ++at) {
     if (head.page_shards(at) != shard) continue;
     read_page_tensors(std::span(answer.tensors).subspan(at * tensors, tensors), page);
@@ -263,6 +262,8 @@ void Communicator::push_later(const StepResult& result) {
         return rows_for_server(all, push_groups_, piece.server);
       };
       const SparseRows& rows = value->rows;
+      requests[piece.server].envelope.mutable_push()->add_table_examples(
+          rows.examples / static_cast<double>(result.batches));
       append_sparse_gradient({own(rows.ids), own(rows.values), own(rows.counts)}, payload);
     }
   }
@@ -322,16 +323,8 @@ std::vector<Tensor> Communicator::all_to_all(std::vector<Tensor> for_each_rank,
       std::move(for_each_rank));
 }
 
-void Communicator::shrink(const ShrinkOptions& options) {
-  proto::Collective::Shrink request;
-  request.set_unseen_periods(options.unseen_periods.value_or(0));
-  request.set_min_count(options.min_count);
-  request.set_ends_period(options.ends_period);
-  request.set_show_click_decay(options.show_click_decay);
-  request.set_min_score(options.min_score);
-  request.set_nonclk_coeff(options.score.nonclk_coeff);
-  request.set_click_coeff(options.score.click_coeff);
-  collective(proto::Collective::SHRINK, {}, request);
+void Communicator::sweep(const TableSweep& sweep) {
+  collective(proto::Collective::SHRINK, {}, sweep_message(sweep));
 }
 
 // With one server it does nothing, as rows_for_server then needs no groups.

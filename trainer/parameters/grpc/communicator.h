@@ -1,11 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include <map>
 #include "flotilla/pserver/client/client.h"
 #include "flotilla/trainer/parameters/parameter_service.h"
 
@@ -62,7 +62,7 @@ class Communicator {
   void barrier();
   std::vector<Tensor> all_gather(const Tensor& own);
   std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank, bool is_repeatable);
-  void shrink(const ShrinkOptions& options);
+  void sweep(const TableSweep& sweep);
 
  private:
   // For each server, the positions in a list of ids of those that it owns.

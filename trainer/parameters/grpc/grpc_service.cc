@@ -73,9 +73,9 @@ class GrpcService final : public ParameterService {
     return servers_for_collective().all_to_all(std::move(for_each_rank), is_repeatable);
   }
 
-  void shrink(const ShrinkOptions& options) override {
-    servers_for_collective().shrink(options);
-    shrink_tables(local_tables_, options);
+  void sweep(const TableSweep& sweep) override {
+    servers_for_collective().sweep(sweep);
+    sweep_tables(local_tables_, sweep);
   }
 
   std::vector<PassProgress> share_progress(const PassProgress& own) override {

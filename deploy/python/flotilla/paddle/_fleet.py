@@ -1,6 +1,7 @@
 """Paddle's Fleet, of 2.x and of 1.x. A process has one, whichever spelling drives it."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,15 @@ import numpy as np
 from .. import _native
 from .._data import StrPath
 from .._errors import UsageError
-from ._accessors import Accessor
+from ._accessors import BASE_MODE, DELTA_MODE, END_OF_DAY_MODE, Accessor, with_accessors
 from ._executor import global_scope
-from ._missing import expect_defaults, refuse, warn
+from ._missing import expect_defaults, refuse
 from ._optimizers import Optimizer, Pairs
 from ._program import Program, Variable, default_main_program, default_startup_program
 from ._shapes import listed
 from ._strategies import DistributedStrategy, DistributeTranspilerConfig, native_strategy
+
+Filters = dict[str, _native.RowFilter]
 
 _engine = _native.Fleet()
 
@@ -87,7 +90,7 @@ class DistributedOptimizer:
                 "call fleet.init before making a sparse embedding, so that servers hold it"
             )
         updater = _engine.distributed_optimizer(
-            Accessor(self._strategy).applied_to(self._optimizer.native, main),
+            with_accessors(self._optimizer, self._strategy, main),
             native_strategy(self._strategy),
         )
         with _native.scope_guard(global_scope().native):
@@ -183,17 +186,26 @@ class Fleet:
         if self._has_joined:
             meet(is_only_barrier=True)
 
-    def _save(self, save: Callable[[], None]) -> None:
+    def _save(self, save: Callable[[Filters], None], mode: int) -> None:
+        if mode not in (0, DELTA_MODE, BASE_MODE, END_OF_DAY_MODE):
+            refuse(f"saving in mode {mode}")
+        tables = _engine.table_sizes() if mode in (DELTA_MODE, BASE_MODE) else {}
+        filters = {name: Accessor(self._strategy, name).row_filter(mode) for name in tables}
         meet().barrier_worker()
         if _engine.is_first_worker():
-            save()
+            save(filters)
         _engine.barrier_worker()
+        _engine.mark_saved(filters)
+        if mode == END_OF_DAY_MODE:
+            _engine.shrink(ends_period=True, min_score=-sys.float_info.max)
 
     def save_persistables(
         self, executor: Any, dirname: StrPath, main_program: Any = None, mode: int = 0
     ) -> None:
-        warn_of_whole_save(mode)
-        self._save(lambda: _engine.save_persistables(Path(dirname)))
+        self._save(
+            lambda filters: _engine.save_persistables(Path(dirname), filters),
+            mode,
+        )
 
     def save_inference_model(
         self,
@@ -205,19 +217,26 @@ class Fleet:
         export_for_deployment: bool = True,
         mode: int = 0,
     ) -> None:
-        warn_of_whole_save(mode)
         program = main_program or listed(target_vars)[0].program
         feeds = [program.var(name).native for name in feeded_var_names]
         targets = [program.var(target.name).native for target in listed(target_vars)]
-        self._save(lambda: _engine.save_inference_model(Path(dirname), feeds, targets))
+        self._save(
+            lambda filters: _engine.save_inference_model(
+                Path(dirname), feeds, targets, row_filters=filters
+            ),
+            mode,
+        )
 
     def load_model(self, path: StrPath, mode: int = 0) -> None:
         meet().load_model(Path(path))
 
     def shrink(self, threshold: int | None = None) -> None:
-        options = Accessor(self._strategy).shrink_options
-        options["unseen_periods"] = threshold or options["unseen_periods"]
-        meet().shrink(**options)
+        """With a threshold it ends a day itself, as in 2.1. Otherwise a save in mode 3 does."""
+        for name in _engine.table_sizes():
+            options = Accessor(self._strategy, name).shrink_options
+            if threshold:
+                options |= {"unseen_periods": threshold, "ends_period": True}
+            meet().shrink_table(name, **options)
 
 
 class TranspilerFleet(Fleet):
@@ -225,15 +244,9 @@ class TranspilerFleet(Fleet):
 
     default_strategy = DistributeTranspilerConfig
 
-    def _save(self, save: Callable[[], None]) -> None:
-        save()
-
-
-def warn_of_whole_save(mode: int) -> None:
-    if mode in (1, 2):
-        warn(
-            f"in mode {mode} Paddle leaves out rare or unchanged rows, but Flotilla saves them all"
-        )
+    def _save(self, save: Callable[[Filters], None], mode: int) -> None:
+        expect_defaults("saving", mode=(mode, 0))
+        save({})
 
 
 def has_servers() -> bool:
