@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from ._shapes import listed
 from ._strategies import DistributedStrategy, DistributeTranspilerConfig, native_strategy
 
 Filters = dict[str, _native.RowFilter]
+
+HEAD_START_SECONDS = 0.05
 
 _engine = _native.Fleet()
 
@@ -180,6 +183,10 @@ class Fleet:
     def init_worker(self) -> None:
         _engine.init_worker()
         self._has_joined = True
+        # Scripts go on to test for their output folder and then make it, on every trainer. That
+        # fails if two do so at one instant, so the first trainer gets a head start.
+        if not _engine.is_first_worker():
+            time.sleep(HEAD_START_SECONDS)
 
     def barrier_worker(self) -> None:
         """Before `init_worker` there is nothing to wait on, as in Paddle without Gloo."""
