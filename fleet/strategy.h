@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "flotilla/pserver/mode.h"
+#include "flotilla/runtime/place.h"
 
 namespace flotilla {
 
@@ -33,13 +34,18 @@ struct DistributedStrategy {
   // option, each trainer's batch has a loss of its own instead, and their gradients are averaged.
   bool loss_per_trainer = false;
 
-  // The remaining settings choose which servers hold the dense parameters. They change no result.
+  // The next three settings choose which servers hold the dense parameters. They change no result.
 
   // Whether a large parameter is sliced by rows into blocks, at most one for each server.
   bool slice_var_up = true;
   // A parameter gets at most one block for each this many elements.
   int64_t min_block_size = 8192;
   SplitMethod split_method = SplitMethod::kRoundRobin;
+
+  // With kBfloat16, a step's float32 dense parameters and gradients are rounded to that type for
+  // the journey, which halves their bytes. The servers keep, update and save every bit. kGeo mode
+  // does not take it.
+  Precision wire_precision = Precision::kFull;
 };
 
 }  // namespace flotilla

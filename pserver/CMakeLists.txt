@@ -3,5 +3,5 @@ flotilla_add_folder(pserver
   SUBFOLDERS
     protocol snapshot store policy checkpoint net/address net/auth net/rpc monitoring server client
   HOT protocol store policy net/rpc server client
-  LIBRARIES absl::strings gRPC::grpc++ OpenSSL::SSL prometheus-cpp::pull
+  LIBRARIES absl::cleanup absl::strings gRPC::grpc++ OpenSSL::SSL prometheus-cpp::pull
 )

@@ -46,6 +46,11 @@ class ParallelExecutor {
   // stays idle.
   std::vector<Tensor> run(const std::vector<Variable>& fetch_list, const Feed& feed = {});
 
+  // Does the same, and says what the next step's feed will be. A trainer in async mode then reads
+  // that step's parameters while this one computes.
+  std::vector<Tensor> run(const std::vector<Variable>& fetch_list, const Feed& feed,
+                          const Feed& next_feed);
+
   // Runs one step with one feed for each place. The feeds may differ in size.
   std::vector<Tensor> run(const std::vector<Variable>& fetch_list, const std::vector<Feed>& feeds);
 

@@ -20,7 +20,7 @@ flotilla_add_folder(trainer
   HOT data parameters loop scoring
   EXCLUDE "/data/arrow/"
   LIBRARIES ZLIB::ZLIB LibArchive::LibArchive simdjson::simdjson nlohmann_json::nlohmann_json
-            absl::flat_hash_map absl::strings absl::time ${CMAKE_DL_LIBS}
+            absl::cleanup absl::flat_hash_map absl::strings absl::time ${CMAKE_DL_LIBS}
 )
 
 # Only this module links Arrow. data/tables/table_library.h is its interface.

@@ -129,6 +129,9 @@ void add_cluster_options(OptionParser& parser, TrainFlags& flags) {
              set_number<int64_t>(strategy.geo_steps, 1, kBillion));
   parser.one({"--merge-steps", "K", "For async: steps whose gradients are sent as one (default 1)"},
              set_number<int64_t>(strategy.merge_steps, 1, 100'000));
+  parser.one(
+      {"--wire-precision", "TYPE", "f32 (default), or bf16 for dense values between processes"},
+      set_enum(strategy.wire_precision, {"f32", "bf16"}));
 }
 
 void add_failure_options(OptionParser& parser, TrainFlags& flags) {

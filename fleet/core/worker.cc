@@ -190,6 +190,7 @@ std::unique_ptr<ParameterService> Worker::make_service(
        .steps = steps_,
        .merge_steps = plan_.strategy.merge_steps,
        .geo_steps = plan_.strategy.geo_steps,
+       .uses_bfloat16 = plan_.strategy.wire_precision == Precision::kBfloat16,
        .local_copies = trainers_run_optimizer(plan_) ? shared_values() : Partition(),
        .local_tables = trainers_run_optimizer(plan_) ? table_scopes() : TableScopes()});
 }

@@ -16,9 +16,10 @@ namespace {
 uint64_t job_fingerprint(const std::vector<ProgramPair>& single_machine,
                          const DistributedStrategy& strategy) {
   const std::string settings = fmt::format(
-      "{} {} {} {} {} {} {} {}", mode_name(strategy.mode), strategy.loss_per_trainer,
+      "{} {} {} {} {} {} {} {} {}", mode_name(strategy.mode), strategy.loss_per_trainer,
       strategy.staleness, strategy.geo_steps, strategy.merge_steps, strategy.slice_var_up,
-      strategy.min_block_size, static_cast<int>(strategy.split_method));
+      strategy.min_block_size, static_cast<int>(strategy.split_method),
+      static_cast<int>(strategy.wire_precision));
   uint64_t hash = hash_text(settings);
   for (const ProgramPair& pair : single_machine) {
     hash = hash_text(pair.startup.serialize(), hash);
@@ -97,6 +98,11 @@ void check_strategy(const DistributedStrategy& strategy) {
   expect_option("geo_steps", static_cast<double>(strategy.geo_steps), 1);
   expect_option("merge_steps", static_cast<double>(strategy.merge_steps), 1, 1e6);
   expect_option("min_block_size", static_cast<double>(strategy.min_block_size), 1);
+  if (strategy.wire_precision == Precision::kFull) return;
+  if (strategy.wire_precision != Precision::kBfloat16)
+    fail_argument("the wire's precision must be float32 or bfloat16");
+  // A trainer would go on from rounded parameters, and would lose its small steps.
+  if (strategy.mode == Mode::kGeo) fail_argument("geo mode cannot use bfloat16 on the wire");
 }
 
 void check_shared_parameters(const std::vector<Program>& mains) {

@@ -12,6 +12,13 @@ namespace flotilla {
 // which creates gather_rows and scatter_rows.
 void fuse_pooling(BlockDesc& block);
 
+// Removes each sum that has one term, or the same terms as an earlier sum.
+void drop_repeated_sums(BlockDesc& block);
+
+// Replaces the pooling, squares and sums of many slots, and their gradients, with a few ops that
+// each take all the slots. It must run after the two passes above.
+void fuse_slot_sums(BlockDesc& block);
+
 // Replaces each mul, the addition of a bias that follows it and any relu after that with one fc op.
 void fuse_fully_connected(BlockDesc& block);
 

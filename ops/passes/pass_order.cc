@@ -10,6 +10,8 @@ namespace flotilla {
 void register_passes(OpRegistry& registry) {
   registry.rewrites.emplace_back(merge_lookups);
   registry.rewrites.emplace_back(fuse_pooling);
+  registry.rewrites.emplace_back(drop_repeated_sums);
+  registry.rewrites.emplace_back(fuse_slot_sums);
   registry.rewrites.emplace_back(fuse_fully_connected);
   registry.analyse_batch_dependence = analyse_batch_dependence;
 }

@@ -25,6 +25,10 @@ void Client::run_or_fail_job(Action action) {
   if (final_error_) throw Error(*final_error_);
   const ProfiledSpan span("(waiting for servers, and gRPC)");
   try {
+    if (begun_.valid()) {
+      IdleCoreListener::notify();
+      begun_.get();
+    }
     action();
   } catch (const Error& error) {
     fail_job(error);
@@ -54,6 +58,8 @@ Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellati
       printable(join(job_.server_endpoints)));
   run_or_fail_job([&] { join_servers(credentials); });
 }
+
+Client::~Client() { abandon_begun_exchange(); }
 
 // Runs the token check with every server, and asks each for this rank.
 void Client::join_servers(const Credentials& credentials) {
@@ -88,26 +94,55 @@ void Client::join_servers(const Credentials& credentials) {
 std::vector<Message> Client::exchange(std::vector<Message> requests,
                                       proto::Envelope::BodyCase answer,
                                       std::vector<Message> posts) {
-  std::vector<Message> answers(requests.size());
-  run_or_fail_job([&] {
-    std::set<int> asked;
-    for (int server = 0; server < server_count(); ++server) {
-      if (!is_empty(requests[server])) asked.insert(server);
-    }
-    const bool has_posts = !posts.empty();
-    send_each(std::move(requests));
-    send_each(std::move(posts));
-    IdleCoreListener::notify();
-    await_answers(std::move(asked), "other trainers or for ", [&](int server, Message message) {
-      if (message.envelope.body_case() != answer) fail_out_of_turn(server);
-      answers[server] = std::move(message);
-      if (answer == proto::Envelope::kStopped) transport_->close(server);
-      return true;
-    });
-    if (has_posts) finish_sending();
-  });
+  std::vector<Message> answers;
+  run_or_fail_job([&] { answers = send_and_await(std::move(requests), answer, std::move(posts)); });
   update_checkpoint_status(answers);
   return answers;
+}
+
+std::vector<Message> Client::send_and_await(std::vector<Message> requests,
+                                            proto::Envelope::BodyCase answer,
+                                            std::vector<Message> posts) {
+  std::vector<Message> answers(requests.size());
+  std::set<int> asked;
+  for (int server = 0; server < server_count(); ++server) {
+    if (!is_empty(requests[server])) asked.insert(server);
+  }
+  const bool has_posts = !posts.empty();
+  send_each(std::move(requests));
+  send_each(std::move(posts));
+  IdleCoreListener::notify();
+  await_answers(std::move(asked), "other trainers or for ", [&](int server, Message message) {
+    if (message.envelope.body_case() != answer) fail_out_of_turn(server);
+    answers[server] = std::move(message);
+    if (answer == proto::Envelope::kStopped) transport_->close(server);
+    return true;
+  });
+  if (has_posts) finish_sending();
+  return answers;
+}
+
+void Client::begin_exchange(std::vector<Message> posts, std::vector<Message> requests,
+                            proto::Envelope::BodyCase answer) {
+  run_or_fail_job([&] {
+    if (!background_) background_.emplace();
+    begun_ = background_->start(
+        [this, answer, first = std::move(posts), second = std::move(requests)]() mutable {
+          send_each(std::move(first));
+          begun_answers_ = send_and_await(std::move(second), answer, {});
+        });
+  });
+}
+
+std::vector<Message> Client::finish_exchange() {
+  run_or_fail_job([] {});
+  update_checkpoint_status(begun_answers_);
+  return std::exchange(begun_answers_, {});
+}
+
+void Client::abandon_begun_exchange() {
+  is_abandoned_ = true;
+  if (begun_.valid()) std::exchange(begun_, {}).wait();
 }
 
 void Client::update_checkpoint_status(const std::vector<Message>& answers) {
@@ -147,6 +182,7 @@ void Client::abort(const std::string& reason) {
 // Returns an event with an answer, if one has come. Throws if a link has ended or brings a Failure.
 std::optional<LinkEvent> Client::poll_for_answer() {
   cancellation_->check();
+  if (is_abandoned_) fail(ErrorCode::kCancelled, "the answer is no longer wanted");
   std::optional<LinkEvent> event = transport_->poll();
   if (!event || (event->message && !event->message->envelope.has_failure())) return event;
   transport_->close(event->link);
@@ -176,6 +212,7 @@ void Client::finish_sending() {
 }
 
 void Client::fail_job(const Error& error) {
+  abandon_begun_exchange();
   // The error for a lost peer is passed on unchanged, so that every process names the first cause.
   const std::string reason = error.code() == ErrorCode::kPeerLost
                                  ? error.what()

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <future>
 #include <memory>
 #include <optional>
 #include <set>
@@ -7,6 +9,7 @@
 
 #include "flotilla/pserver/net/rpc/transport.h"
 #include "flotilla/pserver/protocol/job.h"
+#include "flotilla/runtime/base/background_thread.h"
 #include "flotilla/runtime/base/cancellation.h"
 
 namespace flotilla {
@@ -19,6 +22,9 @@ class Client {
  public:
   // Connects, and returns when every server has accepted this rank.
   Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client();
 
   const Job& job() const { return job_; }
   int server_count() const { return job_.server_count(); }
@@ -36,6 +42,14 @@ class Client {
   std::vector<Message> exchange(std::vector<Message> requests, proto::Envelope::BodyCase answer,
                                 std::vector<Message> posts = {});
 
+  // Has another thread send the posts and then the requests, and wait for the answers. Any later
+  // call first waits for that thread, so all messages keep their order.
+  void begin_exchange(std::vector<Message> posts, std::vector<Message> requests,
+                      proto::Envelope::BodyCase answer);
+
+  // Returns the answers of the exchange that was last begun.
+  std::vector<Message> finish_exchange();
+
   // Sends requests[i] to server i unless it is empty, and waits until all have been written. These
   // must be requests that have no answer.
   void post(std::vector<Message> requests);
@@ -51,6 +65,9 @@ class Client {
   void run_or_fail_job(Action action);
   template <typename Handler>
   void await_answers(std::set<int> servers, const char* also_awaited, Handler handle);
+  std::vector<Message> send_and_await(std::vector<Message> requests,
+                                      proto::Envelope::BodyCase answer, std::vector<Message> posts);
+  void abandon_begun_exchange();
   void join_servers(const Credentials& credentials);
   void update_checkpoint_status(const std::vector<Message>& answers);
   [[noreturn]] void fail_out_of_turn(int server) const;
@@ -66,6 +83,12 @@ class Client {
   uint64_t server_instances_hash_ = 0;
   proto::CheckpointStatus checkpoint_status_;
   std::optional<Error> final_error_;  // Every call throws it once the links have ended.
+
+  // While `begun_` is valid, the background thread alone uses the transport and the answers.
+  std::future<void> begun_;
+  std::vector<Message> begun_answers_;
+  std::atomic<bool> is_abandoned_ = false;
+  std::optional<BackgroundThread> background_;
 };
 
 }  // namespace flotilla

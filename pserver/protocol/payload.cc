@@ -1,5 +1,10 @@
 #include "flotilla/pserver/protocol/payload.h"
 
+#include <bit>
+
+#include "flotilla/runtime/cpu/cpu_device.h"
+#include "flotilla/runtime/tensor/tensor_access.h"
+
 namespace flotilla {
 
 void append_sparse_gradient(SparseRows gradient, std::vector<Tensor>& payload) {
@@ -25,6 +30,37 @@ void read_page_tensors(std::span<const Tensor> payload, TablePage& page) {
   auto next = payload.begin();
   for (Tensor* member : {&page.rows.ids, &page.rows.values, &page.usage, &page.pending})
     *member = next == payload.end() ? Tensor() : *next++;
+}
+
+// The first half of the elements go in the low bits and the second in the high, which lets both
+// loops run over neighbouring elements.
+Tensor packed_in_bfloat16(const Tensor& tensor) {
+  if (tensor.dtype() != kFloat32) return tensor;
+  const int64_t pairs = tensor.size() / 2;
+  const float* from = data<float>(tensor);
+  Tensor packed;
+  int32_t* to = overwrite<int32_t>(packed, {tensor.size() - pairs});
+  CpuDevice::for_each(pairs, [=](int64_t i) {
+    to[i] = static_cast<int32_t>(bfloat16_bits(from[i]) | uint32_t{bfloat16_bits(from[pairs + i])}
+                                                              << 16);
+  });
+  if (packed.size() > pairs) to[pairs] = bfloat16_bits(from[2 * pairs]);
+  return packed;
+}
+
+Tensor unpacked_from_bfloat16(const Tensor& packed, DataType dtype, const Shape& shape) {
+  if (dtype != kFloat32) return packed;
+  const int64_t pairs = element_count(shape) / 2;
+  expect_tensor(packed, kInt32, {element_count(shape) - pairs}, "a tensor in bfloat16");
+  const int32_t* from = data<int32_t>(packed);
+  Tensor tensor;
+  float* to = overwrite<float>(tensor, shape);
+  CpuDevice::for_each(pairs, [=](int64_t i) {
+    to[i] = std::bit_cast<float>(from[i] << 16);
+    to[pairs + i] = std::bit_cast<float>(from[i] & ~0xffff);
+  });
+  if (packed.size() > pairs) to[2 * pairs] = std::bit_cast<float>(from[pairs] << 16);
+  return tensor;
 }
 
 proto::Collective::Shrink sweep_message(const TableSweep& sweep) {

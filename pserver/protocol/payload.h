@@ -39,6 +39,13 @@ void read_page_states(const Head& head, TablePage& page) {
   page.state_widths.assign(head.state_widths().begin(), head.state_widths().end());
 }
 
+// Rounds a float32 tensor to bfloat16, and packs two elements into each of a list of int32. A
+// tensor of another type is returned as it is.
+Tensor packed_in_bfloat16(const Tensor& tensor);
+
+// Undoes that, for a tensor that had this type and shape. Throws if `packed` cannot be one.
+Tensor unpacked_from_bfloat16(const Tensor& packed, DataType dtype, const Shape& shape);
+
 // These turn a sweep into a collective's options, and back.
 proto::Collective::Shrink sweep_message(const TableSweep& sweep);
 TableSweep sweep_in(const proto::Collective::Shrink& message);

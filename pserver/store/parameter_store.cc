@@ -61,7 +61,10 @@ Message ParameterStore::read(const Message& request) const {
   expect_tensor_count(request, read.lookups_size());
   Message reply;
   proto::Values& values = *reply.envelope.mutable_values();
-  for (const int position : read.dense()) reply.tensors.push_back(variable(position, false).tensor);
+  for (const int position : read.dense()) {
+    const Tensor& value = variable(position, false).tensor;
+    reply.tensors.push_back(read.dense_in_bfloat16() ? packed_in_bfloat16(value) : value);
+  }
   for (int i = 0; i < read.lookups_size(); ++i) {
     const proto::Read::Lookup& lookup = read.lookups(i);
     variable(lookup.parameter(), true)
@@ -218,7 +221,10 @@ std::vector<Value> ParameterStore::gradients_in(const Message& push,
       expect_sparse_gradient(gradient.rows, parameter);
       unread = unread.subspan(kSparseGradientTensors);
     } else {
-      gradient.tensor = unread.front();
+      gradient.tensor =
+          head.dense_in_bfloat16()
+              ? unpacked_from_bfloat16(unread.front(), parameter.dtype, parameter.shape)
+              : unread.front();
       expect_tensor(gradient.tensor, parameter.dtype, parameter.shape, "a gradient");
       unread = unread.subspan(1);
     }

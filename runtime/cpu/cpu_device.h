@@ -142,7 +142,6 @@ class CpuDevice {
     });
   }
 
- private:
   // Calls body<N>(column) for runs of N columns that cover a row. Rows are short, and a loop of a
   // fixed length needs no set-up to be vectorised.
   template <typename Body>
@@ -153,6 +152,7 @@ class CpuDevice {
     for (; column < width; ++column) body.template operator()<1>(column);
   }
 
+ private:
   template <typename T, size_t N>
   static void add(const T* row, std::array<T, N>& sum) {
     for (size_t c = 0; c < N; ++c) sum[c] += row[c];

@@ -1,5 +1,6 @@
 #include "flotilla/runtime/cuda/cuda_driver.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <array>
 
 #include "flotilla/runtime/base/environment.h"
@@ -9,6 +10,15 @@
 
 namespace flotilla {
 namespace {
+
+// A thread that waits for such an event sleeps. One that waited for a stream would spin, and take a
+// core from the threads that parse and from the servers.
+cudaEvent_t new_event() {
+  cudaEvent_t event = nullptr;
+  check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
+             "cudaEventCreate");
+  return event;
+}
 
 // The CUDA runtime also keeps each failure for cudaGetLastError, where the next launch would find
 // it and take it for its own.
@@ -22,8 +32,7 @@ class CudaDriver : public Driver {
     check_cuda(cudaGetDeviceProperties(&properties_, index), "cudaGetDeviceProperties");
     for (cudaStream_t& stream : streams_)
       check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
-    for (cudaEvent_t& event : events_)
-      check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+    for (cudaEvent_t& event : events_) event = new_event();
     cublas_ = std::make_unique<Cublas>(stream(Queue::kCompute));
   }
 
@@ -78,7 +87,11 @@ class CudaDriver : public Driver {
   }
 
   void finish(Queue queue) override {
-    check_cuda(cudaStreamSynchronize(stream(queue)), "cudaStreamSynchronize");
+    cudaStream_t queued = stream(queue);
+    cudaEvent_t end = new_event();
+    const absl::Cleanup destroy = [end] { cudaEventDestroy(end); };
+    check_cuda(cudaEventRecord(end, queued), "cudaEventRecord");
+    check_cuda(cudaEventSynchronize(end), "cudaEventSynchronize");
   }
 
   void wait_for_event(int event) override {

@@ -85,6 +85,13 @@ std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_lis
   return plan.run(split_feed(feed, global_block_of(state_->program), plan.most_pieces()));
 }
 
+std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_list, const Feed& feed,
+                                          const Feed& next_feed) {
+  ParallelPlan& plan = state_->plan_for(fetch_list, feed);
+  return plan.run(split_feed(feed, global_block_of(state_->program), plan.most_pieces()),
+                  &next_feed);
+}
+
 std::vector<Tensor> ParallelExecutor::run(const std::vector<Variable>& fetch_list,
                                           const std::vector<Feed>& feeds) {
   expect_one_feed_for_each(feeds, device_count());

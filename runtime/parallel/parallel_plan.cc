@@ -83,7 +83,7 @@ void fetch_from_replica(BlockDesc& block, const std::string& name, bool has_devi
 
 ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Names& feeds,
                            const Names& fetches, const Options& options)
-    : team_(*options.team) {
+    : program_(program), team_(*options.team), reads_(program, scope, team_) {
   if (options.places.size() > 1) {
     const std::optional<std::string> obstacle =
         prepare_parts(program, scope, feeds, fetches, options);
@@ -91,8 +91,18 @@ ParallelPlan::ParallelPlan(const Program& program, const Scope& scope, const Nam
     if (!options.merges_fetches) fail_argument("{}, so it cannot run on several places", *obstacle);
     log(LogLevel::kWarning, "{}, so one thread takes the whole batch", *obstacle);
   }
-  whole_ = std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, options.precision,
+  BlockDesc whole = specialize_block(program, 0, scope, feeds, fetches);
+  reads_.take_from(whole);
+  whole_ = std::make_unique<PreparedBlock>(std::move(whole), program, scope, given_names(feeds),
+                                           fetches.size(), options.precision,
                                            options.places.front(), team_);
+}
+
+// A place is given its feeds, and then the results of the reads.
+Names ParallelPlan::given_names(const Names& feeds) const {
+  Names names = feed_source_names(feeds);
+  std::ranges::copy(reads_.results(), std::back_inserter(names));
+  return names;
 }
 
 std::optional<std::string> ParallelPlan::prepare_parts(const Program& program, const Scope& scope,
@@ -134,15 +144,16 @@ std::optional<std::string> ParallelPlan::prepare_parts(const Program& program, c
     batches.push_back(batch);
   }
 
+  reads_.take_from(parts.refresh);
+  reads_.take_from(parts.replica);
   refresh_ = std::make_unique<PreparedBlock>(parts.refresh, program, scope, Names(), 0,
                                              Precision::kFull, places.front());
   for (uint64_t place = 0; place < places.size(); ++place) {
     // Each place has random numbers of its own.
     const Program seeded =
         ProgramAccess::make({.random_seed = program.random_seed() + (place << 48)});
-    PreparedBlock& block =
-        replicas_.emplace_back(parts.replica, seeded, scope, feed_source_names(feeds), 0,
-                               options.precision, places[place]);
+    PreparedBlock& block = replicas_.emplace_back(parts.replica, seeded, scope, given_names(feeds),
+                                                  0, options.precision, places[place]);
     for (size_t i = 0; i < merged_variables_.size(); ++i) {
       merged_variables_[i].values.push_back(&block.value(merged_variables_[i].var.name));
       if (const std::optional<std::string>& batch = batches[i])
@@ -155,8 +166,12 @@ std::optional<std::string> ParallelPlan::prepare_parts(const Program& program, c
   return std::nullopt;
 }
 
-std::vector<Tensor> ParallelPlan::run(const std::vector<Feed>& pieces) {
+std::vector<Tensor> ParallelPlan::run(const std::vector<Feed>& pieces, const Feed* next) {
   count_profiled_step();
+  reads_.run(pieces);
+  for (size_t place = 0; place < pieces.size(); ++place)
+    reads_.give_results(place, whole_ ? *whole_ : replicas_[place], pieces[place].size());
+  if (next != nullptr) read_ahead(*next);
   if (whole_) {
     whole_->run(pieces.front());
     return whole_->take_fetched();
@@ -169,6 +184,21 @@ std::vector<Tensor> ParallelPlan::run(const std::vector<Feed>& pieces) {
     merge(merged_variables_[i], pieces.size(), update_->given(i));
   update_->run();
   return update_->take_fetched();
+}
+
+// A feed that is wrong is left for its own step to report.
+void ParallelPlan::read_ahead(const Feed& next) {
+  Feed needed;
+  for (const std::string& name : reads_.feeds()) {
+    const auto found = next.find(name);
+    if (found == next.end()) return;
+    needed.insert(*found);
+  }
+  try {
+    reads_.run_ahead(split_feed(needed, global_block_of(program_), most_pieces()));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kInvalidArgument) throw;
+  }
 }
 
 std::optional<Tensor> ParallelPlan::result_of_place(const std::string& name, size_t place) {

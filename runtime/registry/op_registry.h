@@ -27,6 +27,7 @@ struct OpDef {
   bool in_place = false;         // Whether an output may be one of its inputs.
   bool has_side_effect = false;  // Whether it runs even when nothing needs its outputs.
   bool is_custom = false;        // Whether a user has registered it.
+  bool is_remote_read = false;   // Whether it asks servers for values. See RemoteReads.
 
   // The rest matters only in a block that runs on a device.
 
@@ -37,6 +38,9 @@ struct OpDef {
   // The inputs of which only the shape is read, so that they need no copy.
   Names shape_slots = {};
 };
+
+// If this attribute of a remote read is true, the op only says what the next step will read.
+inline constexpr const char* kReadsAhead = "reads_ahead";
 
 // Changes the executor's private copy of a block before kernels are chosen. The block already has
 // its feed and fetch ops, so a fetched variable shows as being read.

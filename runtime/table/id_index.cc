@@ -36,7 +36,7 @@ void IdIndex::grow() {
   if (capacity > size_t{1} << 32) {
     fail(ErrorCode::kOutOfMemory, "more than {} distinct ids in one batch or shard", size_);
   }
-  const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(capacity));
+  const Slots old = std::exchange(slots_, Slots(capacity));
   mask_ = capacity - 1;
   limit_ = capacity / 4 * static_cast<size_t>(load_);
   shift_ = 64 - std::countr_zero(capacity);

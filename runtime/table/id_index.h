@@ -6,6 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "flotilla/runtime/base/prefetch.h"
+#include "flotilla/runtime/table/packed_allocator.h"
+
 namespace flotilla {
 
 // A hash map that numbers distinct 64-bit ids 0, 1, 2, ... in the order that they are first
@@ -52,8 +55,8 @@ class IdIndex {
   // Prefetches the slots that a look-up will read. A probe often runs on into the next cache line.
   void prefetch(int64_t id) const {
     if (slots_.empty()) return;
-    __builtin_prefetch(&slots_[first_slot(id)]);
-    __builtin_prefetch(&slots_[(first_slot(id) + 3) & mask_]);
+    prefetch_line(&slots_[first_slot(id)]);
+    prefetch_line(&slots_[(first_slot(id) + 3) & mask_]);
   }
 
   // Forgets every id and keeps the memory.
@@ -88,7 +91,9 @@ class IdIndex {
 
   void grow();
 
-  std::vector<Slot> slots_;
+  using Slots = std::vector<Slot, PackedAllocator<Slot>>;
+
+  Slots slots_;
   size_t mask_ = 0;
   size_t limit_ = 0;  // The size at which the slots must grow.
   uint32_t size_ = 0;

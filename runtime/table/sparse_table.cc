@@ -7,6 +7,7 @@
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/prefetch.h"
 #include "flotilla/runtime/table/show_click.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
@@ -187,7 +188,7 @@ void SparseTable::locate(std::span<const int64_t> ids, bool to_train, Entry* ent
   for (size_t i = 0; i < ids.size(); ++i) {
     numbers[i] = shards[i]->index.find(ids[i]);
     const size_t number = std::min<size_t>(numbers[i], shards[i]->index.size());
-    __builtin_prefetch(static_cast<const void*>(shards[i]->slabs.data() + (number >> slab_bits_)));
+    prefetch_line(static_cast<const void*>(shards[i]->slabs.data() + (number >> slab_bits_)));
   }
   const size_t bytes = std::min(to_train ? row_bytes_ : weight_bytes(), kMostPrefetchedBytes);
   for (size_t i = 0; i < ids.size(); ++i) {
@@ -197,9 +198,9 @@ void SparseTable::locate(std::span<const int64_t> ids, bool to_train, Entry* ent
     entries[i] = {};
     if (is_absent && (!to_train || number >> slab_bits_ == shard.slabs.size())) continue;
     const Entry entry = entry_at(shard, number);
-    for (size_t at = 0; at < bytes; at += kCacheLineBytes) __builtin_prefetch(entry.row + at);
-    __builtin_prefetch(entry.row + bytes - 1);
-    if (to_train) __builtin_prefetch(entry.usage);
+    for (size_t at = 0; at < bytes; at += kCacheLineBytes) prefetch_line(entry.row + at);
+    prefetch_line(entry.row + bytes - 1);
+    if (to_train) prefetch_line(entry.usage);
     if (!is_absent) entries[i] = entry;
   }
 }

@@ -139,7 +139,7 @@ class SparseTable {
   // Usage of all its rows first, so that rows of 16 floats start on cache lines.
   struct Shard {
     IdIndex index;
-    std::vector<std::byte*> slabs;
+    std::vector<std::byte*, PackedAllocator<std::byte*>> slabs;
   };
 
   // Where one row and its Usage are in memory.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "flotilla/runtime/base/fail.h"
@@ -72,6 +73,12 @@ struct TensorAccess {
     tensor.offsets_.reset();
   }
 
+  static void describe_as(Tensor& tensor, DataType dtype, const Shape& shape) {
+    tensor.dtype_ = dtype;
+    tensor.shape_ = shape;
+    tensor.size_ = element_count(shape);
+  }
+
   static Tensor view(const Tensor& tensor, int64_t first_element, const Shape& shape) {
     Tensor view = tensor;
     const size_t skipped = first_element * element_size(tensor.dtype_);
@@ -135,6 +142,13 @@ void Tensor::set_offsets(std::vector<int64_t> offsets) {
 const std::vector<int64_t>& Tensor::offsets() const {
   static const std::vector<int64_t> none;
   return offsets_ ? *offsets_ : none;
+}
+
+Tensor tensor_over(Buffer buffer, DataType dtype, const Shape& shape) {
+  Tensor tensor;
+  TensorAccess::adopt(tensor, std::move(buffer), nullptr);
+  TensorAccess::describe_as(tensor, dtype, shape);
+  return tensor;
 }
 
 std::span<std::byte> overwrite_bytes(Tensor& tensor, DataType dtype, const Shape& shape) {
@@ -246,7 +260,8 @@ std::optional<double> first_non_finite(const Tensor& tensor) {
 
 bool have_same_bits(const Tensor& one, const Tensor& other) {
   return one.dtype() == other.dtype() && one.shape() == other.shape() &&
-         std::ranges::equal(bytes_of(one), bytes_of(other));
+         (one.size() == 0 ||
+          std::memcmp(bytes_of(one).data(), bytes_of(other).data(), bytes_of(one).size()) == 0);
 }
 
 }  // namespace flotilla

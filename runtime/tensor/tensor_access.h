@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "flotilla/runtime/tensor.h"
+#include "flotilla/runtime/tensor/host_memory.h"
 #include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
@@ -42,6 +43,9 @@ T* overwrite_on_host(Tensor& tensor, const Shape& shape) {
   const DeviceGuard host(nullptr);
   return overwrite<T>(tensor, shape);
 }
+
+// Returns a host tensor whose elements are the bytes of this buffer, which must be large enough.
+Tensor tensor_over(Buffer buffer, DataType dtype, const Shape& shape);
 
 // Gives `tensor` the offsets of `source`, without copying them.
 void share_offsets(Tensor& tensor, const Tensor& source);

@@ -336,6 +336,7 @@ TEST(OpHarness, EveryRegisteredOpHasACase) {
   // These show only over several steps or many draws, which state_test.cc takes.
   covered.insert({"auc", "ctr_accessor", "densify_rows", "show_click", "show_click_grad",
                   "truncated_gaussian_random"});
+  covered.insert("sum_slices");  // Only a pass makes it, so the passes' tests have it.
   for (const LayerCase& layer : layer_cases()) covered.insert(layer.ops.begin(), layer.ops.end());
   for (const UpdateCase& update : update_cases())
     covered.insert(update.ops.begin(), update.ops.end());

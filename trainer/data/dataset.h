@@ -5,8 +5,8 @@
 #include <functional>
 #include <map>
 #include <memory>
-
 #include <stop_token>
+
 #include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/trainer/data/batch.h"
 #include "flotilla/trainer/data/data_schema.h"
@@ -54,6 +54,10 @@ class Dataset {
   // Calls `use` on each batch of one pass, and then adds one to the epoch. `use` runs on the
   // calling thread, while another thread reads a few batches ahead.
   PassSummary for_each_batch(const std::function<void(const Batch&)>& use);
+
+  // Within `use`, returns the batch that comes next if it has been read already, and else null. The
+  // batch lasts until `use` returns.
+  const Batch* next_batch() const;
 
   int64_t epoch() const;  // The first epoch is 0.
   void set_epoch(int64_t epoch);

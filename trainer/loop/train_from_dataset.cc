@@ -66,8 +66,11 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
     if (options.complete_batch || *has_unused) changed = batch;
     if (options.complete_batch) options.complete_batch(*changed);
     if (*has_unused) std::erase_if(changed->feed, is_unused);
-    const std::vector<Tensor> fetched =
-        executor.run(options.fetch_list, changed ? changed->feed : batch.feed);
+    const Feed& feed = changed ? changed->feed : batch.feed;
+    const Batch* next = dataset.next_batch();
+    const std::vector<Tensor> fetched = next != nullptr
+                                            ? executor.run(options.fetch_list, feed, next->feed)
+                                            : executor.run(options.fetch_list, feed);
     own.rows += batch.rows;
     if (!fetched.empty() && fetched.front().size() == 1)
       own.loss_sum += fetched.front().item() * static_cast<double>(is_loss_a_sum ? 1 : batch.rows);

@@ -68,6 +68,11 @@ class ParameterService {
   virtual void read(std::optional<int> program, std::span<const DenseRead> dense,
                     std::span<const RowsRead> lookups) = 0;
 
+  // Says, after a step's read, what the next step is expected to read. The service may start on
+  // that while this step computes. It writes none of the results.
+  virtual void read_ahead(int /*program*/, std::span<const DenseRead> /*dense*/,
+                          std::span<const RowsRead> /*lookups*/) {}
+
   // Ends a step, and takes the gradients that its program has not applied itself.
   virtual void push(const StepResult& result) = 0;
 

@@ -25,7 +25,8 @@ std::shared_ptr<ScopeBinding> binding_of(const Scope& scope) {
 // and Outputs[i] to the rows of table_names[i] for the distinct Ids[i].
 class ServiceReadKernel : public Kernel {
  public:
-  explicit ServiceReadKernel(const KernelContext& context) : binding_(binding_of(context.scope)) {
+  explicit ServiceReadKernel(const KernelContext& context)
+      : binding_(binding_of(context.scope)), is_ahead_(attr(context.op, kReadsAhead, false)) {
     const OpDesc& op = context.op;
     if (op.attrs.contains("program") && !attr(op, "is_test", false))
       program_ = static_cast<int>(attr<int64_t>(op, "program"));
@@ -44,10 +45,17 @@ class ServiceReadKernel : public Kernel {
     }
   }
 
-  void run() override { binding_->service->read(program_, dense_, lookups_); }
+  void run() override {
+    if (!is_ahead_) {
+      binding_->service->read(program_, dense_, lookups_);
+    } else if (program_) {
+      binding_->service->read_ahead(*program_, dense_, lookups_);
+    }
+  }
 
  private:
   std::shared_ptr<ScopeBinding> binding_;
+  bool is_ahead_;
   std::vector<DenseRead> dense_;
   std::optional<int> program_;
   std::vector<RowsRead> lookups_;
@@ -199,8 +207,12 @@ OpDesc send_op(int program, const SentGradients& sent) {
 }
 
 void register_service_ops(OpRegistry& registry) {
-  registry.add({.type = "recv", .kernel = make_kernel<ServiceReadKernel>, .on_host = true});
-  registry.add({.type = kServiceLookup, .kernel = make_kernel<ServiceReadKernel>, .on_host = true});
+  for (const char* type : {"recv", kServiceLookup}) {
+    registry.add({.type = type,
+                  .kernel = make_kernel<ServiceReadKernel>,
+                  .is_remote_read = true,
+                  .on_host = true});
+  }
   registry.add({.type = "send",
                 .kernel = make_kernel<SendKernel>,
                 .has_side_effect = true,

@@ -1,6 +1,7 @@
 #include "flotilla/fleet/job/tools/file_scorer.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "flotilla/fleet/job/tools/unknown_ids.h"
 #include "flotilla/runtime/base/thread_team.h"
@@ -17,6 +18,42 @@ constexpr size_t kFirstCheckedRows = 1000;
 void expect_no_stop(const std::stop_token& stop) {
   if (stop.stop_requested()) fail(ErrorCode::kCancelled, "scoring was cancelled");
 }
+
+// Scores are held in this much memory. Data that has more is read a second time, to be checked.
+constexpr size_t kMostHeldBytes = size_t{128} << 20;
+
+// Scored rows that wait to be handed on. Of each row it keeps only the kept columns.
+class HeldScores {
+ public:
+  size_t size() const { return rows_.size(); }
+  size_t bytes() const { return bytes_; }
+
+  void add(const Row& row, const Prediction* prediction) {
+    rows_.push_back({row.kept, prediction != nullptr ? std::optional(*prediction) : std::nullopt});
+    bytes_ += sizeof(HeldRow);
+    for (const std::string& text : row.kept) bytes_ += sizeof(std::string) + text.size();
+    if (prediction != nullptr)
+      bytes_ += prediction->label.size() + prediction->probabilities.size() * sizeof(double);
+  }
+
+  void release(const std::stop_token& stop, const FileScorer::Use& use) {
+    Row row;
+    for (HeldRow& held : std::exchange(rows_, {})) {
+      expect_no_stop(stop);
+      row.kept = std::move(held.kept);
+      use(row, held.prediction ? &*held.prediction : nullptr);
+    }
+  }
+
+ private:
+  struct HeldRow {
+    std::vector<std::string> kept;
+    std::optional<Prediction> prediction;
+  };
+
+  std::deque<HeldRow> rows_;
+  size_t bytes_ = 0;
+};
 
 // A column that training never saw may be kept too.
 ReadingPlan plan_for(const DataSchema& schema, const ScoreOptions& options, bool labelled) {
@@ -71,30 +108,34 @@ void FileScorer::run(const std::stop_token& stop, const Use& use) {
   if (bad_rows() != 0) log(LogLevel::kWarning, "bad rows skipped: {}", bad_rows());
 }
 
+// The scores are held back until the rows have been checked, which for most data is at their end.
 void FileScorer::check_and_run(const std::stop_token& stop, const Use& use) {
-  if (std::ranges::all_of(files_.paths, can_read_again)) {
-    // A listing keeps a pipe command's output, and notices a file that changes in between.
-    if (!files_.listing) files_.listing = std::make_shared<FileListing>(files_.paths, files_.paths);
-    RowParser parser(plan_);
-    parser.skip_category_ids();
-    BadRows bad_rows(max_bad_rows_, /*is_quiet=*/true);
-    read(stop, parser, bad_rows, [](Row&, bool) {});
-    is_checked_ = true;
-    run(stop, use);
-    return;
-  }
-  // The last of these rows is scored only after `read` has checked them.
-  std::vector<std::pair<Row, std::optional<Prediction>>> held;
-  size_t rows = 0;
-  const auto release = [&] {
-    for (const auto& [row, prediction] : std::exchange(held, {}))
-      use(row, prediction ? &*prediction : nullptr);
-  };
+  const bool is_repeatable = std::ranges::all_of(files_.paths, can_read_again);
+  // A listing keeps a pipe command's output, and notices a file that changes between two readings.
+  if (is_repeatable && !files_.listing)
+    files_.listing = std::make_shared<FileListing>(files_.paths, files_.paths);
+  HeldScores held;
+  bool is_holding = true;
   run(stop, [&](const Row& row, const Prediction* prediction) {
-    held.emplace_back(row, prediction != nullptr ? std::optional(*prediction) : std::nullopt);
-    if (++rows >= kFirstCheckedRows) release();
+    if (!is_holding) {
+      use(row, prediction);
+      return;
+    }
+    held.add(row, prediction);
+    // The last of the first rows is scored only after `read` has checked them.
+    is_holding = is_repeatable ? held.bytes() < kMostHeldBytes : held.size() < kFirstCheckedRows;
+    if (is_holding) return;
+    if (is_repeatable) check_all_rows(stop);
+    held.release(stop, use);
   });
-  release();
+  held.release(stop, use);
+}
+
+void FileScorer::check_all_rows(const std::stop_token& stop) {
+  RowParser parser(plan_);
+  parser.skip_category_ids();
+  BadRows bad_rows(max_bad_rows_, /*is_quiet=*/true);
+  read(stop, parser, bad_rows, [](Row&, bool) {});
 }
 
 void FileScorer::read(const std::stop_token& stop, RowParser& parser, BadRows& bad_rows,
@@ -105,7 +146,7 @@ void FileScorer::read(const std::stop_token& stop, RowParser& parser, BadRows& b
   Row row;
   for (size_t file = 0; file < files_.paths.size(); ++file) {
     RowProfiler profiler(plan_.schema);
-    parser.set_profiler(is_checked_ ? nullptr : &profiler);
+    parser.set_profiler(&profiler);
     const std::unique_ptr<RowCursor> cursor = opener.open(file);
     Format& format = opener.format(file);
     while (const std::optional<RowText> text = cursor->next()) {

@@ -24,13 +24,15 @@ class FileScorer {
   void run(const std::stop_token& stop, const Use& use);
 
   // Does the same, but checks the rows before the first call. Of data that can be read only once,
-  // it checks the first rows then, and all of them at the end.
+  // it checks the first rows then, and all of them at the end. `use` may rely only on a row's
+  // `kept`.
   void check_and_run(const std::stop_token& stop, const Use& use);
 
  private:
   // Takes a row and whether it is good. It may move from the row.
   using UseRow = std::function<void(Row&, bool)>;
 
+  void check_all_rows(const std::stop_token& stop);
   void read(const std::stop_token& stop, RowParser& parser, BadRows& bad_rows, const UseRow& use);
 
   DataFiles files_;
@@ -40,7 +42,6 @@ class FileScorer {
   int64_t max_bad_rows_;
   RowParser parser_{plan_};
   BadRows bad_rows_{max_bad_rows_};
-  bool is_checked_ = false;
 };
 
 }  // namespace flotilla::job

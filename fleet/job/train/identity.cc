@@ -149,6 +149,7 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample) {
   if (options.strategy.mode == Mode::kSsp) job["staleness"] = options.strategy.staleness;
   if (options.strategy.mode == Mode::kGeo) job["geo_steps"] = options.strategy.geo_steps;
   if (options.strategy.mode == Mode::kAsync) job["merge_steps"] = options.strategy.merge_steps;
+  if (options.strategy.wire_precision == Precision::kBfloat16) job["wire_precision"] = "bf16";
   return Json::parse(json_text(job));  // This is how it will be read back.
 }
 

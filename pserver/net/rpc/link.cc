@@ -35,6 +35,7 @@ std::string Link::peer() const {
 
 void Link::send(Message message) {
   if (has_ended_) return;
+  if (incoming_.is_trusting()) shared_memory_.place(message);
   outgoing_.push(std::move(message));
   write_if_possible();
 }
@@ -48,6 +49,7 @@ void Link::close() {
 std::optional<LinkEvent> Link::take_event() {
   if (!incoming_.is_empty()) {
     LinkEvent event{id_, incoming_.pop()};
+    shared_memory_.note_message_from_peer();
     read_if_possible();
     return event;
   }

@@ -79,6 +79,7 @@ class Link final : private GrpcStream::Observer {
   std::unique_ptr<Dialer> dialer_;  // It is null on the end that accepts the call.
   GrpcStream stream_{*this};
   Liveness liveness_;
+  SharedMemorySender shared_memory_;
   SendQueue outgoing_;
   ReceiveQueue incoming_;
   bool has_ended_ = false;

@@ -16,7 +16,9 @@ void ReceiveQueue::push(const Frame& frame) {
       message = assembler_.consume(bytes);
     }
   }
-  if (message) messages_.push_back(std::move(*message));
+  if (!message) return;
+  if (is_trusting()) shared_memory_.restore(*message);
+  messages_.push_back(std::move(*message));
 }
 
 std::optional<Message> ReceiveQueue::pop() {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "flotilla/pserver/net/rpc/framing.h"
+#include "flotilla/pserver/net/rpc/shared_memory.h"
 
 namespace flotilla {
 
@@ -47,6 +48,7 @@ class ReceiveQueue {
   static constexpr size_t kMostUnreadMessages = 4;
 
   MessageAssembler assembler_;
+  SharedMemoryReceiver shared_memory_;
   std::deque<Message> messages_;
 };
 

@@ -26,6 +26,7 @@ void BatchQueue::close(std::exception_ptr error) {
 std::optional<Batch> BatchQueue::pop() {
   const ProfiledSpan span("(waiting for data)");
   const MutexLock lock(mutex_);
+  waits_in_a_row_ = batches_.empty() ? std::min(waits_in_a_row_ + 1, kStarvingWaits) : 0;
   // The warnings come after 10, 20, 40 ... seconds.
   std::chrono::seconds waited{0};
   for (std::chrono::seconds timeout{10}; !wait_for_reader(timeout); timeout = waited) {
@@ -45,6 +46,16 @@ std::optional<Batch> BatchQueue::pop() {
     changed_.notify_all();
   }
   return batch;
+}
+
+const Batch* BatchQueue::peek() {
+  const MutexLock lock(mutex_);
+  return batches_.empty() ? nullptr : &batches_.front();
+}
+
+bool BatchQueue::is_starved() {
+  const MutexLock lock(mutex_);
+  return waits_in_a_row_ == kStarvingWaits;
 }
 
 void BatchQueue::top_up() {

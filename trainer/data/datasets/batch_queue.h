@@ -28,6 +28,12 @@ class BatchQueue {
   // reader's error, or else returns nothing.
   std::optional<Batch> pop();
 
+  // Returns the next batch without waiting, or null. It lasts until the next `pop`.
+  const Batch* peek();
+
+  // Returns whether several batches in a row have had to be waited for.
+  bool is_starved();
+
   // Lets the reader continue until the queue is full or the next `pop`.
   void top_up();
 
@@ -36,6 +42,7 @@ class BatchQueue {
 
  private:
   static constexpr size_t kCapacity = 8;
+  static constexpr int kStarvingWaits = 8;
 
   // Returns whether a batch came, or the queue was closed, within this time.
   bool wait_for_reader(std::chrono::seconds timeout) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -43,6 +50,7 @@ class BatchQueue {
   Mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<Batch> batches_ ABSL_GUARDED_BY(mutex_);
+  int waits_in_a_row_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_refilling_ ABSL_GUARDED_BY(mutex_) = true;
   bool has_spare_core_ ABSL_GUARDED_BY(mutex_) = false;
   bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;

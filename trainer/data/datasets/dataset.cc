@@ -1,12 +1,15 @@
 // What all datasets do: make a pass with a thread that reads ahead, and keep their position.
-#include <thread>
+#include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
+#include <thread>
+
 #include "flotilla/runtime/base/cancellation.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/idle_core.h"
 #include "flotilla/runtime/base/profiled_span.h"
 #include "flotilla/runtime/base/random.h"
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/trainer/data/datasets/batch_queue.h"
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/data/files/input_files.h"
@@ -14,6 +17,9 @@
 
 namespace flotilla {
 namespace {
+
+// Reading and shuffling the rows is a fifth of the work, and takes one thread at a time.
+constexpr int kMostParsingThreads = 6;
 
 void expect_at_least(const char* name, int64_t value, int64_t least) {
   if (value < least) fail_argument("{} is {}; it must be at least {}", name, value, least);
@@ -59,6 +65,8 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
   const std::unique_ptr<Rows> rows = begin_pass(interruption.get_token());
   const int64_t skipped = state_->remaining ? 0 : state_->rows_used;
   BatchQueue queue;
+  state_->queue = &queue;
+  const absl::Cleanup end_pass = [&] { state_->queue = nullptr; };
   const auto read_ahead = [&, job = Cancellation::of_this_thread()](const std::stop_token& stop) {
     Cancellation::set_for_this_thread(job);
     const std::stop_callback on_stop(stop, [&] {
@@ -74,12 +82,14 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
                skipped, count);
       }
       const int64_t size = state_->options.batch_size;
+      const int threads = std::min(available_cores(), kMostParsingThreads);
       const auto read_batch = [&] {
         const ProfiledSpan span("(reading and parsing, ahead)");
         while (builder.rows() < size && rows->next(row)) builder.add(row);
         return builder.take();
       };
       for (bool is_full = true; is_full;) {
+        if (threads > 1 && queue.is_starved() && rows->push_rest_in_parallel(threads, queue)) break;
         Batch batch = read_batch();
         is_full = batch.rows == size;
         if (batch.rows != 0 && !queue.push(std::move(batch))) return;
@@ -99,6 +109,10 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
   summary.rows = state_->rows_used;
   set_epoch(state_->epoch + 1);
   return summary;
+}
+
+const Batch* Dataset::next_batch() const {
+  return state_->queue != nullptr ? state_->queue->peek() : nullptr;
 }
 
 int64_t Dataset::epoch() const { return state_->epoch; }

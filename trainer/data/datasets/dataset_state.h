@@ -3,6 +3,7 @@
 
 #include "flotilla/runtime/base/random.h"
 #include "flotilla/trainer/data/dataset.h"
+#include "flotilla/trainer/data/datasets/batch_queue.h"
 #include "flotilla/trainer/data/datasets/remaining_rows.h"
 #include "flotilla/trainer/data/rows/row_parser.h"
 #include "flotilla/trainer/data/rows/shuffled_rows.h"
@@ -17,6 +18,10 @@ class Dataset::Rows {
 
   // Overwrites `row` with the next row. Returns false after the last row.
   virtual bool next(Row& row) = 0;
+
+  // Pushes all the remaining batches, which this many threads parse. Returns false, and does
+  // nothing, if the rows cannot be shared out.
+  virtual bool push_rest_in_parallel(int /*threads*/, BatchQueue& /*queue*/) { return false; }
 
   // Returns the bad rows and the labels so far. The caller fills in PassSummary::rows.
   virtual PassSummary summary() const = 0;
@@ -65,6 +70,7 @@ struct Dataset::State {
   bool has_early_order = false;  // See Position.
   std::unique_ptr<SpooledRows> spool = {};
   std::unique_ptr<SpooledRows> received = {};
+  BatchQueue* queue = nullptr;  // It is set during a pass.
 };
 
 }  // namespace flotilla

@@ -1,5 +1,6 @@
 // Streams rows from the files, for each pass of a QueueDataset and to load an InMemoryDataset.
 #include "flotilla/trainer/data/datasets/dataset_state.h"
+#include "flotilla/trainer/data/datasets/parallel_parsing.h"
 #include "flotilla/trainer/data/rows/bad_rows.h"
 #include "flotilla/trainer/data/rows/holdout.h"
 #include "flotilla/trainer/data/rows/row_exchange.h"
@@ -11,7 +12,8 @@ std::unique_ptr<Dataset::Rows> Dataset::State::parse(std::unique_ptr<RawRows> te
   class ParsedRows : public Rows {
    public:
     ParsedRows(State& state, std::unique_ptr<RawRows> texts, bool held_out)
-        : texts_(std::move(texts)),
+        : state_(state),
+          texts_(std::move(texts)),
           holdout_(state.options.seed, state.holdout),
           wants_held_out_(held_out),
           parser_(state.plan),
@@ -19,22 +21,41 @@ std::unique_ptr<Dataset::Rows> Dataset::State::parse(std::unique_ptr<RawRows> te
                     !held_out && std::exchange(state.has_logged_bad_rows, true)) {}
 
     bool next(Row& row) override {
-      while (const std::optional<RawRow> text = texts_->next()) {
-        if (holdout_.has(text->number) != wants_held_out_) continue;
+      while (const std::optional<RawRow> text = next_text()) {
         if (bad_rows_.parse(parser_, *text, row)) return true;
       }
       return false;
     }
+
+    // Where a batch ends depends on the bad rows before it. And without labels, a file's first row
+    // may decide how its other rows are read.
+    bool push_rest_in_parallel(int threads, BatchQueue& queue) override {
+      if (state_.options.max_bad_rows != 0 || !state_.plan.labelled) return false;
+      others_counts_ = parse_batches_in_parallel([this] { return next_text(); }, state_.plan,
+                                                 state_.options.batch_size, threads, queue);
+      return true;
+    }
+
     PassSummary summary() const override {
-      return {0, bad_rows_.count(), parser_.labels().counts()};
+      PassSummary summary{0, bad_rows_.count(), parser_.labels().counts()};
+      for (const auto& [label, count] : others_counts_) summary.label_counts[label] += count;
+      return summary;
     }
 
    private:
+    std::optional<RawRow> next_text() {
+      std::optional<RawRow> text = texts_->next();
+      while (text && holdout_.has(text->number) != wants_held_out_) text = texts_->next();
+      return text;
+    }
+
+    const State& state_;
     std::unique_ptr<RawRows> texts_;
     Holdout holdout_;
     bool wants_held_out_;
     RowParser parser_;
     BadRows bad_rows_;
+    std::map<std::string, int64_t> others_counts_;  // Of the labels that other parsers have read.
   };
   return std::make_unique<ParsedRows>(*this, std::move(texts), held_out);
 }

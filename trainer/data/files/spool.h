@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "flotilla/runtime/base/prefetch.h"
 #include "flotilla/runtime/os/file.h"
 #include "flotilla/runtime/tensor/host_memory.h"
 
@@ -30,7 +31,7 @@ struct Extent {
 inline void prefetch_start(std::string_view bytes) {
   constexpr size_t kMostBytes = 512;
   for (size_t at = 0; at < std::min(bytes.size(), kMostBytes); at += kCacheLineBytes)
-    __builtin_prefetch(&bytes[at]);
+    prefetch_line(&bytes[at]);
 }
 
 // Reads records of known sizes from an extent, through a small buffer. Only one thread may use it.

@@ -32,6 +32,8 @@ class CsvFormat : public Format {
     return std::nullopt;
   }
 
+  std::unique_ptr<Format> clone() const override { return std::make_unique<CsvFormat>(*this); }
+
   void split(std::string_view row, std::vector<Cell>& cells) override {
     std::span<const std::string_view> texts = splitter_.split(row);
     if (const size_t count = texts.size(); !has_cell_count(texts, order().size())) {

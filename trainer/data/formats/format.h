@@ -45,7 +45,13 @@ struct RowText {
 // alike. The plan must outlive it, and only one thread may use it.
 class Format {
  public:
+  Format() = default;
+  Format(const Format&) = default;
+  Format& operator=(const Format&) = delete;
   virtual ~Format() = default;
+
+  // Returns a format that splits the same file's rows, for another thread to use.
+  virtual std::unique_ptr<Format> clone() const = 0;
 
   // Says which file the rows come from. Call it before anything else.
   void set_file(std::string name, std::vector<FolderCell> folder_cells = {});

@@ -116,6 +116,11 @@ class JsonlFormat : public Format {
  public:
   explicit JsonlFormat(const ReadingPlan& plan) : columns_(plan.schema) {}
 
+  // A walker holds only buffers, and cannot be copied.
+  JsonlFormat(const JsonlFormat& other) : Format(other), columns_(other.columns_) {}
+
+  std::unique_ptr<Format> clone() const override { return std::make_unique<JsonlFormat>(*this); }
+
   void split(std::string_view row, std::vector<Cell>& cells) override {
     walker_.walk(row, [&](const JsonLeaf& leaf) {
       const int column = columns_.find(leaf.column);

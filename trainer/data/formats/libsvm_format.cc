@@ -68,6 +68,8 @@ class LibsvmFormat : public Format {
     return row;
   }
 
+  std::unique_ptr<Format> clone() const override { return std::make_unique<LibsvmFormat>(*this); }
+
   void split(std::string_view row, std::vector<Cell>& cells) override {
     row = row.substr(0, row.find('#'));
     std::string_view word = take_word(row);

@@ -37,6 +37,10 @@ class MultiSlotFormat : public Format {
     order_.expect_complete("the slots");
   }
 
+  std::unique_ptr<Format> clone() const override {
+    return std::make_unique<MultiSlotFormat>(*this);
+  }
+
   void split(std::string_view row, std::vector<Cell>& cells) override {
     // The first row with the right number of slots decides whether the rows have labels.
     if (const std::optional<ColumnOrder> shorter =

@@ -33,6 +33,8 @@ class SlotFormat : public Format {
       by_key_.emplace(column_key(plan.schema.columns(c).name()), c);
   }
 
+  std::unique_ptr<Format> clone() const override { return std::make_unique<SlotFormat>(*this); }
+
   void split(std::string_view row, std::vector<Cell>& cells) override {
     const std::string_view whole = row;
     for (std::string_view word = take_word(row); !word.empty(); word = take_word(row)) {

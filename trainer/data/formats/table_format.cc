@@ -19,6 +19,8 @@ class TableFormat : public Format {
   }
   std::string show(std::string_view /*row*/) const override { return "the table"; }
 
+  std::unique_ptr<Format> clone() const override { return std::make_unique<TableFormat>(*this); }
+
   void split(std::string_view row, std::vector<Cell>& cells) override {
     unpack_row(row, columns_, cells);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/base/prefetch.h"
 #include "flotilla/runtime/base/random.h"
 
 namespace flotilla {
@@ -24,8 +25,8 @@ std::optional<RawRow> ShuffledRows::next() {
   std::swap(draw(0), buffer_.back());
   // The buffer is larger than the cache, but the draws to come are known while it stays full.
   const BufferedRow& later = draw(2);
-  __builtin_prefetch(&later);
-  __builtin_prefetch(&later.row + 1);
+  prefetch_line(&later);
+  prefetch_line(&later.row + 1);
   prefetch_start(draw(1).text);
   ++draws_;
   drawn_ = std::move(buffer_.back());

@@ -53,9 +53,16 @@ constexpr std::array<uint8_t, 256> kCharacterKinds = [] {
   return kinds;
 }();
 
-uint8_t kinds_in(std::string_view text) {
-  uint8_t kinds = 0;
-  for (const char c : text) kinds |= kCharacterKinds[static_cast<uint8_t>(c)];
+// It takes four characters at a time, since a category is short and a loop's end is costly.
+unsigned kinds_in(std::string_view text) {
+  const auto kind_at = [&](size_t at) -> unsigned {
+    return kCharacterKinds[static_cast<uint8_t>(text[at])];
+  };
+  unsigned kinds = 0;
+  size_t at = 0;
+  for (; at + 4 <= text.size(); at += 4)
+    kinds |= kind_at(at) | kind_at(at + 1) | kind_at(at + 2) | kind_at(at + 3);
+  for (; at < text.size(); ++at) kinds |= kind_at(at);
   return kinds;
 }
 
@@ -85,13 +92,13 @@ void ColumnProfiler::add_number(double value, int64_t times) {
 }
 
 bool ColumnProfiler::add_category(std::string_view text) {
-  const uint8_t kinds = kinds_in(text);
+  const unsigned kinds = kinds_in(text);
   is_present_ = true;
   ++items_of_kinds_[kinds];
   with_leading_zero_ += text.size() > 1 && text[0] == '0' && text[1] != '.' ? 1 : 0;
   shortest_ = std::min(shortest_, std::ssize(text));
   longest_ = std::max(longest_, std::ssize(text));
-  if ((kinds & ~kSeparatorKind) == (kDigitKind | kPunctuationKind)) {
+  if ((kinds & ~unsigned{kSeparatorKind}) == (kDigitKind | kPunctuationKind)) {
     std::string number(text);
     std::ranges::replace(number, ',', '.');
     const bool is_number = parse_number<double>(number).has_value();

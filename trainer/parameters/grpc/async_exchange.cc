@@ -13,7 +13,12 @@ class AsyncExchange : public StepExchange {
 
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) override {
     if (merged_.batches != 0) dense = {};
-    if (!dense.empty() || !lookups.empty()) servers().read(dense, lookups);
+    if (!dense.empty() || !lookups.empty()) servers().read_for_step(dense, lookups);
+  }
+
+  void read_ahead(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) override {
+    if (merged_.batches + 1 != merge_steps_) dense = {};
+    if (!dense.empty() || !lookups.empty()) servers().read_ahead(dense, lookups);
   }
 
   void finish_step(const StepResult& result) override {

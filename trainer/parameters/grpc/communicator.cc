@@ -1,9 +1,9 @@
 #include "flotilla/trainer/parameters/grpc/communicator.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
-#include <cmath>
 #include "flotilla/pserver/protocol/payload.h"
 #include "flotilla/pserver/protocol/squared_norm.h"
 #include "flotilla/runtime/base/hash.h"
@@ -19,15 +19,17 @@ class Answers {
   explicit Answers(std::vector<Message> messages)
       : messages_(std::move(messages)), taken_(messages_.size()) {}
 
-  Tensor next(int server, const VarDesc& var, int64_t rows) {
+  Tensor next(int server, const VarDesc& var, int64_t rows, bool in_bfloat16 = false) {
     std::vector<Tensor>& tensors = messages_[server].tensors;
     if (taken_[server] == tensors.size()) {
       fail(ErrorCode::kBadData, "server {} left {} out of its answer", server, quote(var.name));
     }
     Shape shape = var.shape;
     shape[0] = rows;
-    expect_tensor(tensors[taken_[server]], var.dtype, shape, "a server's answer");
-    return std::move(tensors[taken_[server]++]);
+    Tensor tensor = std::move(tensors[taken_[server]++]);
+    if (in_bfloat16) tensor = unpacked_from_bfloat16(tensor, var.dtype, shape);
+    expect_tensor(tensor, var.dtype, shape, "a server's answer");
+    return tensor;
   }
 
   const proto::Values& head(int server) const { return messages_[server].envelope.values(); }
@@ -41,15 +43,16 @@ size_t row_bytes(const Tensor& tensor) {
   return element_count(tensor.shape(), 1) * element_size(tensor.dtype());
 }
 
-void join_pieces(const PlacedParameter& parameter, Answers& answers, Tensor& whole) {
+void join_pieces(const PlacedParameter& parameter, Answers& answers, bool in_bfloat16,
+                 Tensor& whole) {
   const VarDesc& var = parameter.var;
   if (distinct_pieces(parameter).size() == 1) {
-    whole = answers.next(parameter.pieces.front().server, var, var.shape[0]);
+    whole = answers.next(parameter.pieces.front().server, var, var.shape[0], in_bfloat16);
     return;
   }
   auto to = overwrite_bytes(whole, var.dtype, var.shape).begin();
   for (const ParameterPiece& piece : parameter.pieces) {
-    const Tensor part = answers.next(piece.server, var, piece.rows);
+    const Tensor part = answers.next(piece.server, var, piece.rows, in_bfloat16);
     to = std::ranges::copy(bytes_of(part), to).out;
   }
 }
@@ -90,41 +93,94 @@ std::vector<double> clip_factors(const std::vector<SquaredNorm>& norms,
 
 }  // namespace
 
-Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation)
-    : client_(std::move(job), rank, std::move(cancellation)) {
+Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation,
+                           bool uses_bfloat16)
+    : client_(std::move(job), rank, std::move(cancellation)), uses_bfloat16_(uses_bfloat16) {
   // A first request tells every server that this rank has begun, so that its loss ends the job.
   Message first;
   read_request(first).set_server_instances_hash(client_.server_instances_hash());
   client_.exchange(std::vector(client_.server_count(), first), proto::Envelope::kValues);
 }
 
+bool Communicator::AskedRead::is_for(std::span<const DenseRead> dense,
+                                     std::span<const RowsRead> rows) const {
+  return std::ranges::equal(parameters, dense, {}, {}, &DenseRead::parameter) &&
+         std::ranges::equal(lookups, rows, [](const Lookup& asked, const RowsRead& wanted) {
+           return asked.table == wanted.table && asked.absent_is_zero == wanted.absent_is_zero &&
+                  have_same_bits(asked.ids, *wanted.ids);
+         });
+}
+
 void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
-  const int servers = client_.server_count();
+  read_now(dense, lookups, /*in_bfloat16=*/false);
+}
+
+void Communicator::read_for_step(std::span<const DenseRead> dense,
+                                 std::span<const RowsRead> lookups) {
+  if (!ahead_ || !ahead_->is_for(dense, lookups)) {
+    read_now(dense, lookups, uses_bfloat16_);
+    return;
+  }
+  const AskedRead asked = std::move(*ahead_);
+  ahead_.reset();
+  take_answers(client_.finish_exchange(), asked, dense, lookups);
+  is_push_due_ = true;
+}
+
+void Communicator::read_ahead(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
+  std::vector<Message> requests =
+      read_requests(dense, lookups, ahead_.emplace(AskedRead{uses_bfloat16_}));
+  client_.begin_exchange(std::exchange(held_push_, {}), std::move(requests),
+                         proto::Envelope::kValues);
+}
+
+void Communicator::read_now(std::span<const DenseRead> dense, std::span<const RowsRead> lookups,
+                            bool in_bfloat16) {
+  if (is_push_due_) post_held_push();
+  // A push that goes out behind this read must be seen by the next.
+  if (!held_push_.empty()) ahead_.reset();
+  AskedRead asked{in_bfloat16};
+  std::vector<Message> requests = read_requests(dense, lookups, asked);
+  take_answers(client_.exchange(std::move(requests), proto::Envelope::kValues,
+                                std::exchange(held_push_, {})),
+               asked, dense, lookups);
+}
+
+std::vector<Message> Communicator::read_requests(std::span<const DenseRead> dense,
+                                                 std::span<const RowsRead> lookups,
+                                                 AskedRead& asked) const {
   // A server that is asked for nothing must answer too, or pushes could pile up on it.
-  std::vector<Message> requests(servers);
-  for (Message& request : requests) read_request(request);
+  std::vector<Message> requests(client_.server_count());
+  for (Message& request : requests) read_request(request).set_dense_in_bfloat16(asked.in_bfloat16);
   if (progress_) *read_request(requests.front()).mutable_progress() = *progress_;
   for (const DenseRead& read : dense) {
+    asked.parameters.push_back(read.parameter);
     for (const ParameterPiece& piece : distinct_pieces(*read.parameter)) {
       read_request(requests[piece.server]).add_dense(piece.position);
     }
   }
-  lookup_groups_.resize(std::max(lookup_groups_.size(), lookups.size()));
-  for (size_t i = 0; i < lookups.size(); ++i) {
-    group_by_server(lookups[i].table->var, *lookups[i].ids, lookup_groups_[i]);
-    for (const ParameterPiece& piece : lookups[i].table->pieces) {
+  for (const RowsRead& read : lookups) {
+    asked.lookups.push_back({read.table, *read.ids, read.absent_is_zero});
+    IdsByServer& groups = asked.lookups.back().groups;
+    group_by_server(read.table->var, *read.ids, groups);
+    for (const ParameterPiece& piece : read.table->pieces) {
       proto::Read::Lookup& lookup = *read_request(requests[piece.server]).add_lookups();
       lookup.set_parameter(piece.position);
-      lookup.set_absent_is_zero(lookups[i].absent_is_zero);
-      requests[piece.server].tensors.push_back(
-          rows_for_server(*lookups[i].ids, lookup_groups_[i], piece.server));
+      lookup.set_absent_is_zero(read.absent_is_zero);
+      requests[piece.server].tensors.push_back(rows_for_server(*read.ids, groups, piece.server));
     }
   }
+  return requests;
+}
 
-  Answers answers(client_.exchange(std::move(requests), proto::Envelope::kValues,
-                                   std::exchange(held_push_, {})));
+void Communicator::take_answers(std::vector<Message> messages, const AskedRead& asked,
+                                std::span<const DenseRead> dense,
+                                std::span<const RowsRead> lookups) {
+  const int servers = client_.server_count();
+  Answers answers(std::move(messages));
   progress_by_rank_.assign(answers.head(0).progress().begin(), answers.head(0).progress().end());
-  for (const DenseRead& read : dense) join_pieces(*read.parameter, answers, *read.value);
+  for (const DenseRead& read : dense)
+    join_pieces(*read.parameter, answers, asked.in_bfloat16, *read.value);
   for (size_t i = 0; i < lookups.size(); ++i) {
     const VarDesc& table = lookups[i].table->var;
     Tensor& rows = *lookups[i].rows;
@@ -136,7 +192,7 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
         overwrite_bytes(rows, table.dtype, {lookups[i].ids->size(), table.shape[1]}).data();
     const size_t bytes = row_bytes(rows);
     for (int server = 0; server < servers; ++server) {
-      const std::vector<int64_t>& positions = lookup_groups_[i][server];
+      const std::vector<int64_t>& positions = asked.lookups[i].groups[server];
       const Tensor part = answers.next(server, table, std::ssize(positions));
       const std::byte* from = bytes_of(part).data();
       for (size_t r = 0; r < positions.size(); ++r) {
@@ -236,7 +292,8 @@ void Communicator::set_progress(int64_t rows, double loss_sum) {
 }
 
 void Communicator::push_later(const StepResult& result) {
-  send_held_push();
+  post_held_push();
+  is_push_due_ = false;
   Message head;
   proto::Push& push = *head.envelope.mutable_push();
   push.set_step(counters_.step);
@@ -245,6 +302,7 @@ void Communicator::push_later(const StepResult& result) {
   push.set_program(result.program);
   push.set_merged(result.batches - 1);
   push.set_local_steps(result.local_steps);
+  push.set_dense_in_bfloat16(uses_bfloat16_);
   push.set_is_sum(result.is_sum);
   push.set_awaits_clip(!result.clips.empty());
   if (job().mode == Mode::kSync) assignment_counts_.clear();
@@ -255,7 +313,8 @@ void Communicator::push_later(const StepResult& result) {
     for (const ParameterPiece& piece : parameter->pieces) {
       std::vector<Tensor>& payload = requests[piece.server].tensors;
       if (!is_table) {
-        payload.push_back(slice_rows(value->tensor, piece.first_row, piece.rows));
+        const Tensor block = slice_rows(value->tensor, piece.first_row, piece.rows);
+        payload.push_back(uses_bfloat16_ ? packed_in_bfloat16(block) : block);
         continue;
       }
       const auto own = [&](const Tensor& all) {
@@ -272,6 +331,11 @@ void Communicator::push_later(const StepResult& result) {
 }
 
 void Communicator::send_held_push() {
+  ahead_.reset();
+  post_held_push();
+}
+
+void Communicator::post_held_push() {
   if (!held_push_.empty()) client_.post(std::exchange(held_push_, {}));
 }
 
@@ -333,7 +397,10 @@ void Communicator::group_by_server(const VarDesc& table, const Tensor& ids,
   const int servers = client_.server_count();
   if (servers == 1) return;
   groups.resize(servers);
-  for (std::vector<int64_t>& positions : groups) positions.clear();
+  for (std::vector<int64_t>& positions : groups) {
+    positions.clear();
+    positions.reserve(ids.size() / servers * 9 / 8);
+  }
   const ShardMap shards(table, servers);
   int64_t position = 0;
   for (const int64_t id : ids.values<int64_t>()) {

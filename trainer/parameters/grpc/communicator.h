@@ -15,8 +15,10 @@ namespace flotilla {
 // their pieces. Use it from one thread at a time.
 class Communicator {
  public:
-  // Returns when every server has welcomed this rank.
-  Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
+  // Returns when every server has welcomed this rank. With `uses_bfloat16`, a step's dense values
+  // and gradients travel in that type.
+  Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation,
+               bool uses_bfloat16);
 
   const Job& job() const { return client_.job(); }
   Client& client() { return client_; }
@@ -30,8 +32,16 @@ class Communicator {
   const Counters& counters() const { return counters_; }
   void set_counters(const Counters& counters) { counters_ = counters; }
 
-  // Reads all of these in one round trip.
+  // Reads all of these in one round trip, with every bit.
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups = {});
+
+  // Does so for a step. It takes the answers of `read_ahead` if that asked for the same.
+  void read_for_step(std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
+
+  // Starts the next step's read, and returns at once. It writes none of the results. The servers
+  // get the same messages in the same order as without it: the read follows the last step's push,
+  // and precedes this step's.
+  void read_ahead(std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
 
   // See ValueSource.
   void read_shards(const PlacedParameter& table, std::span<const int> shards,
@@ -52,7 +62,7 @@ class Communicator {
   // Holds the push back, to follow right behind the next `read`.
   void push_later(const StepResult& result);
 
-  // Sends the push that is held back, if there is one.
+  // Sends the push that is held back, if there is one. The next read will see it.
   void send_held_push();
 
   // With clips, it returns only when every trainer has pushed the step.
@@ -68,6 +78,29 @@ class Communicator {
   // For each server, the positions in a list of ids of those that it owns.
   using IdsByServer = std::vector<std::vector<int64_t>>;
 
+  // What a Read asked for, and so what its answers must be taken apart by.
+  struct AskedRead {
+    struct Lookup {
+      const PlacedParameter* table;
+      Tensor ids;
+      bool absent_is_zero;
+      IdsByServer groups = {};
+    };
+
+    bool is_for(std::span<const DenseRead> dense, std::span<const RowsRead> rows) const;
+
+    bool in_bfloat16;
+    std::vector<const PlacedParameter*> parameters = {};
+    std::vector<Lookup> lookups = {};
+  };
+
+  void read_now(std::span<const DenseRead> dense, std::span<const RowsRead> lookups,
+                bool in_bfloat16);
+  std::vector<Message> read_requests(std::span<const DenseRead> dense,
+                                     std::span<const RowsRead> lookups, AskedRead& asked) const;
+  void take_answers(std::vector<Message> messages, const AskedRead& asked,
+                    std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
+  void post_held_push();
   void clip(const StepResult& result);
   uint64_t identity_of(const PlacedParameter& variable, const Value& value);
   void group_by_server(const VarDesc& table, const Tensor& ids, IdsByServer& groups) const;
@@ -77,14 +110,16 @@ class Communicator {
                                  const proto::Collective::Shrink& shrink = {});
 
   Client client_;
+  bool uses_bfloat16_;
   std::vector<Message> held_push_;
+  bool is_push_due_ = false;  // Whether the read that the held push was to follow has been made.
+  std::optional<AskedRead> ahead_;
   Counters counters_;
   // How often each value has been set since the last collective or sync step, by its hash.
   std::map<uint64_t, int64_t> assignment_counts_;
   std::optional<proto::Progress> progress_;
   std::vector<proto::Progress> progress_by_rank_;
-  std::vector<IdsByServer> lookup_groups_;  // These two keep their memory between steps.
-  IdsByServer push_groups_;
+  IdsByServer push_groups_;  // It keeps its memory between steps.
 };
 
 }  // namespace flotilla

@@ -21,7 +21,7 @@ class GrpcService final : public ParameterService {
       : placement_(std::move(options.placement)),
         local_tables_(std::move(options.local_tables)),
         steps_(options.steps),
-        servers_(options.job, options.rank, options.cancellation),
+        servers_(options.job, options.rank, options.cancellation, options.uses_bfloat16),
         exchange_(make_exchange(options, servers_)) {}
 
   void read(std::optional<int> program, std::span<const DenseRead> dense,
@@ -33,6 +33,12 @@ class GrpcService final : public ParameterService {
     }
     switch_to(*program);
     exchange_->read(dense, lookups);
+  }
+
+  void read_ahead(int program, std::span<const DenseRead> dense,
+                  std::span<const RowsRead> lookups) override {
+    switch_to(program);
+    exchange_->read_ahead(dense, lookups);
   }
 
   void push(const StepResult& result) override {

@@ -14,6 +14,7 @@ struct GrpcServiceOptions {
   std::shared_ptr<const StepCount> steps;
   int64_t merge_steps;  // See DistributedStrategy for these two.
   int64_t geo_steps;
+  bool uses_bfloat16;  // For a step's dense values and gradients.
   // In geo mode, the trainer's own copies of the parameters, and all of its tables.
   Partition local_copies = {};
   TableScopes local_tables = {};

@@ -15,8 +15,12 @@ class StepExchange {
 
   // A step may read several times.
   virtual void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
-    servers_.read(dense, lookups);
+    servers_.read_for_step(dense, lookups);
   }
+
+  // See ParameterService. A mode that bounds how stale a step's values are must not read early.
+  virtual void read_ahead(std::span<const DenseRead> /*dense*/,
+                          std::span<const RowsRead> /*lookups*/) {}
 
   virtual void finish_step(const StepResult& result) { servers_.push(result); }
 
