@@ -42,7 +42,7 @@ def seconds_of(command: Sequence[object], folder: Path) -> float:
 def time_training(program: Path, options: str, folder: Path) -> tuple[float, float]:
     """Returns the seconds of the whole command, and those of them outside training."""
     command = [program, "train", "--data", CLICKS.train, "--format", "criteo", "--output", "out"]
-    whole = seconds_of([*command, "--epochs", 1, "--holdout", 0, *options.split()], folder)
+    whole = seconds_of([*command, "--epochs", 1, *options.split()], folder)
     return whole, whole - json.loads((folder / "out/summary.json").read_text())["train_seconds"]
 
 

@@ -14,32 +14,35 @@ from contestants import (
     SAME_SCRIPT,
     SYNC,
     TENSORFLOW,
+    TORCHREC,
     Flotilla,
     Peer,
 )
 from figures import print_table, ratios, spread
 from processes import RunFailed
-from workloads import DNN, HAS_BFLOAT16, LIGHT, Workload
+from workloads import DNN, HAS_AVX512, HAS_BFLOAT16, LIGHT, Workload
 
 CEILING = "Matrix-product ceiling"
 
 # Each entry names two systems, and the least that the first's speed over the second's should be.
 TARGETS = {
     DNN: [
-        (ASYNC.name, CEILING, 0.7),
-        (ASYNC.name, TENSORFLOW.name, 1.8),
+        (ASYNC.name, CEILING, 0.6 if HAS_AVX512 else 0.75),
+        (ASYNC.name, TENSORFLOW.name, 2.0),
         (ASYNC.name, PADDLE.name, 1.3),
         (SAME_SCRIPT.name, PADDLE.name, 3.0),
         (SYNC.name, ASYNC.name, 0.8),
-        (ALONE.name, PYTORCH.name, 1.5),
+        (ALONE.name, PYTORCH.name, 1.7),
+        (ALONE.name, TORCHREC.name, 1.0),
         (BFLOAT16.name, ASYNC.name, 1.4),
     ],
     LIGHT: [
-        (ASYNC.name, TENSORFLOW.name, 3.5),
+        (ASYNC.name, TENSORFLOW.name, 5.0),
         (ASYNC.name, PADDLE.name, 2.0),
         (SAME_SCRIPT.name, PADDLE.name, 3.0),
         (SYNC.name, ASYNC.name, 0.8),
-        (ALONE.name, PYTORCH.name, 3.0),
+        (ALONE.name, PYTORCH.name, 3.5),
+        (ALONE.name, TORCHREC.name, 1.0),
     ],
 }
 RUN_ORDER: list[Flotilla | Peer] = [
@@ -51,6 +54,7 @@ RUN_ORDER: list[Flotilla | Peer] = [
     SAME_SCRIPT,
     ALONE,
     PYTORCH,
+    TORCHREC,
 ]
 
 
@@ -77,7 +81,7 @@ def compare(workload: Workload, rounds: int, with_peers: bool) -> bool:
             try:
                 if turn == 0 and isinstance(contestant, Peer):
                     contestant.install()
-                result = contestant.run(workload)
+                result = contestant.run(workload, seed=turn)
             except (RunFailed, subprocess.CalledProcessError) as error:
                 print(f"{contestant.name} is left out: {error}")
                 del speeds[contestant.name]

@@ -52,8 +52,8 @@ class Flotilla:
     name: str
     options: str
 
-    def run(self, workload: Workload) -> Result:
-        command = [*train_command(workload), "--epochs", workload.epochs]
+    def run(self, workload: Workload, seed: int = 0) -> Result:
+        command = [*train_command(workload), "--epochs", workload.epochs, "--seed", seed]
         command += ["--eval-data", workload.test, *self.options.split()]
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "flotilla.log")
@@ -87,14 +87,14 @@ class Peer:
         if self.python_options == IN_PADDLES_PLACE:
             subprocess.run([self.python, *pip, "--force-reinstall", "--no-deps", WHEEL], check=True)
 
-    def run(self, workload: Workload) -> Result:
+    def run(self, workload: Workload, seed: int = 0) -> Result:
         train, test = (path.with_suffix(".npz") for path in (workload.train, workload.test))
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
             command = [
                 *(self.python, *self.python_options),
                 Path(__file__).resolve().parent / "peers" / f"{self.script}.py",
                 *("--train", train, "--test", test, "--folder", folder),
-                *("--hidden", *workload.hidden, *self.options),
+                *("--seed", seed, "--hidden", *workload.hidden, *self.options),
                 *("--batch-size", workload.batch_size, "--epochs", workload.epochs),
                 *("--ports", *free_ports(1 + self.roles.count("trainer"))),
             ]
@@ -131,3 +131,9 @@ TENSORFLOW = Peer(
     ("server", "trainer", "trainer", "coordinator"),
 )
 PYTORCH = Peer("PyTorch", "pytorch_single", ("torch==2.16.0", "numpy"), ("trainer",))
+TORCHREC = Peer(
+    "TorchRec's fused table",
+    "torchrec_fused",
+    ("torch==2.14.*", "fbgemm-gpu-cpu==1.9.0", "numpy"),
+    ("trainer",),
+)

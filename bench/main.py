@@ -9,6 +9,7 @@ import psutil
 
 import commands
 import comparison
+import delay
 import parts
 import quality
 import scaling
@@ -16,7 +17,7 @@ from peers.setting import CORES
 from processes import RunFailed
 from workloads import DNN, LIGHT
 
-SECTIONS = (DNN.name, LIGHT.name, "commands", "parts", "scaling")
+SECTIONS = (DNN.name, LIGHT.name, "commands", "delay", "parts", "scaling")
 
 
 def main() -> int:
@@ -48,6 +49,8 @@ def main() -> int:
             all_ran &= comparison.compare(workload, options.rounds, not options.no_peers)
     if "commands" in sections:
         commands.report(options.rounds, options.baseline, not options.no_peers)
+    if "delay" in sections:
+        delay.report(options.rounds)
     if "parts" in sections:
         parts.report(options.rounds)
     if "scaling" in sections:

@@ -59,7 +59,7 @@ def report(rounds: int) -> None:
         ("Table, updated (million rows/s)", rate("update_table", 1e6, ".1f"), "8"),
         ("Table, bytes beyond a row's own", rate("grow_table.spare_bytes", 1, ".1f"), "32 at most"),
         ("Table, peak memory over final", rate("grow_table.peak_ratio", 1, ".2f"), "No doubling"),
-        ("Step time, ten times the rows", rate("step.tenfold_ratio", 1, ".2f"), "Under 1.30"),
+        ("Step time, ten times the rows", rate("step.tenfold_ratio", 1, ".2f"), "Under 1.20"),
         ("A server's steps, one thread (a second)", rate("serve_steps/1", 1), ""),
         ("The same on 2 threads, over one", ratio("serve_steps/2", "serve_steps/1"), "1.7"),
         ("Criteo text to rows (MB/s)", rate("parse_criteo", 1e6), "400"),

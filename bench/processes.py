@@ -9,6 +9,9 @@ from pathlib import Path
 
 DEADLINE_SECONDS = 300
 
+# This makes the processes of one machine talk as those of different machines do.
+ONLY_STREAMS = {"FLOTILLA_SHARED_MEMORY": "0"}
+
 
 class RunFailed(Exception):
     pass

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from contestants import train_command
 from figures import print_table
-from processes import expect_success, free_ports, started
+from processes import ONLY_STREAMS, expect_success, free_ports, started
 from workloads import DNN, LIGHT, Workload
 
 # Each shape is a number of servers and a number of trainers.
@@ -40,6 +40,8 @@ def cost_of_job(workload: Workload, shape: tuple[int, int], epochs: int) -> NDAr
         "PADDLE_PSERVERS_IP_PORT_LIST": ",".join(f"127.0.0.1:{port}" for port in ports),
         "PADDLE_TRAINERS_NUM": str(trainers),
         "POD_IP": "127.0.0.1",
+        "FLOTILLA_SERVER_THREADS": "1",
+        **ONLY_STREAMS,
     }
     roles = [
         [{"TRAINING_ROLE": "PSERVER", "PADDLE_PORT": str(port)} for port in ports],
@@ -79,7 +81,7 @@ def report() -> None:
 
         with_one_server = [cost for (servers, _), cost in costs.items() if servers == 1]
         size, server, trainer = map(statistics.median, zip(*with_one_server, strict=True))
-        limits = [("One server process's CPU", f"{trainer / server:.1f}")]
+        limits = [("One server thread's CPU", f"{trainer / server:.1f}")]
         for gigabits in LINKS_IN_GIGABITS:
             examples_per_second = gigabits * 1e9 / 8 / (size / 2)
             limits.append((f"A {gigabits} Gb/s link", f"{examples_per_second * trainer:.1f}"))

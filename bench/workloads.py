@@ -16,6 +16,7 @@ CACHE = Path(os.environ["FLOTILLA_BENCH_CACHE"])
 PROGRAMS = Path(os.environ["FLOTILLA_BENCH_PROGRAMS"])
 FLOTILLA = PROGRAMS / "flotilla"
 TEST_ROWS = 51_200
+HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text()
 HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 

@@ -1,19 +1,51 @@
 """Times PyTorch in one process, with sparse gradients and its batches ready in host memory."""
 
 import time
+from collections.abc import Callable
+from typing import Protocol
 
 import setting
 import torch
 from setting import Rows, Task
 
 
-def main(task: Task) -> None:
-    torch.manual_seed(0)
-    has_gpu = task.device == "cuda"
-    if not has_gpu:
-        torch.set_num_threads(setting.CORES)
-    table = torch.nn.Embedding(setting.TABLE_ROWS, setting.WIDTH, sparse=True).to(task.table_device)
-    torch.nn.init.uniform_(table.weight, -setting.INITIAL_RANGE, setting.INITIAL_RANGE)
+class Table(Protocol):
+    """An embedding table with its optimizer."""
+
+    def look_up(self, ids: torch.Tensor) -> torch.Tensor:
+        """Returns each example's rows side by side."""
+
+    def set_rate(self, rate: float) -> None:
+        """Comes before each backward pass."""
+
+    def step(self) -> None:
+        """Comes after each backward pass."""
+
+
+class PlainTable:
+    """PyTorch's fused Adagrad takes only dense gradients, so this table cannot use it."""
+
+    def __init__(self, task: Task) -> None:
+        self._device = task.table_device
+        self._rows = torch.nn.Embedding(setting.TABLE_ROWS, setting.WIDTH, sparse=True)
+        self._rows.to(self._device)
+        torch.nn.init.uniform_(self._rows.weight, -setting.INITIAL_RANGE, setting.INITIAL_RANGE)
+        self._optimizer = torch.optim.Adagrad(
+            self._rows.parameters(), initial_accumulator_value=task.initial_accumulator
+        )
+
+    def look_up(self, ids: torch.Tensor) -> torch.Tensor:
+        return self._rows(ids.to(self._device, non_blocking=True)).flatten(1)
+
+    def set_rate(self, rate: float) -> None:
+        self._optimizer.param_groups[0]["lr"] = rate
+
+    def step(self) -> None:
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+
+def make_tower(task: Task) -> torch.nn.Module:
     sizes = [setting.SLOTS * setting.WIDTH + setting.DENSE_INPUTS, *task.hidden, 1]
     layers = []
     for inputs, outputs in zip(sizes, sizes[1:], strict=False):
@@ -21,42 +53,46 @@ def main(task: Task) -> None:
         torch.nn.init.xavier_uniform_(layer.weight)
         torch.nn.init.zeros_(layer.bias)
         layers += [layer, torch.nn.ReLU(inplace=True)]
-    tower = torch.nn.Sequential(*layers[:-1]).to(task.device)
-    # The fused kernel takes only dense gradients, so the table cannot use it. On a GPU the tower
-    # does not need it, because the default kernel there also updates all parameters at once.
-    optimizers = [
-        torch.optim.Adagrad(
-            part.parameters(),
-            lr=setting.LEARNING_RATE,
-            initial_accumulator_value=setting.INITIAL_ACCUMULATOR
-            * (setting.BATCH_SIZE / task.batch_size) ** 2,
-            fused=(part is tower and not has_gpu) or None,
-        )
-        for part in (table, tower)
-    ]
+    return torch.nn.Sequential(*layers[:-1]).to(task.device)
+
+
+def time_training(task: Task, make_table: Callable[[Task], Table]) -> None:
+    torch.manual_seed(task.seed)
+    has_gpu = task.device == "cuda"
+    if not has_gpu:
+        torch.set_num_threads(setting.CORES)
+    table, tower = make_table(task), make_tower(task)
+    # On a GPU the default kernel also updates all parameters at once.
+    optimizer = torch.optim.Adagrad(
+        tower.parameters(),
+        initial_accumulator_value=task.initial_accumulator,
+        fused=not has_gpu or None,
+    )
 
     def logits(ids: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
-        rows = table(ids.to(task.table_device, non_blocking=True)).flatten(1).to(task.device)
+        rows = table.look_up(ids).to(task.device)
         return tower(torch.cat([rows, dense.to(task.device, non_blocking=True)], 1))
 
-    train, test = Rows.load(task.train), Rows.load(task.test)
+    def take_step(rate: float, ids: torch.Tensor, dense: torch.Tensor, y: torch.Tensor) -> None:
+        table.set_rate(rate)
+        optimizer.param_groups[0]["lr"] = rate
+        labels = y.to(task.device, non_blocking=True)
+        torch.nn.functional.binary_cross_entropy_with_logits(logits(ids, dense), labels).backward()
+        table.step()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    train, test = task.training_rows(), Rows.load(task.test)
     columns = [torch.from_numpy(part) for part in (train.ids, train.dense, train.labels)]
     columns = [column.pin_memory() if has_gpu else column for column in columns]
     batches = list(zip(*(column.split(task.batch_size) for column in columns), strict=True))
     if has_gpu:  # Start cuBLAS before the timing begins, as Flotilla does.
-        logits(*batches[0][:2]).sum().backward()
-        for optimizer in optimizers:
-            optimizer.zero_grad()
+        tower(torch.zeros(task.batch_size, tower[0].in_features, device="cuda")).sum().backward()
+        optimizer.zero_grad()
         torch.cuda.synchronize()
     start = time.monotonic()
-    for step, (ids, dense, labels) in enumerate(batches * task.epochs):
-        labels = labels.to(task.device, non_blocking=True)
-        warmup = min(1, (step + 1) / (setting.WARMUP_STEPS + 1))
-        torch.nn.functional.binary_cross_entropy_with_logits(logits(ids, dense), labels).backward()
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = warmup * setting.LEARNING_RATE
-            optimizer.step()
-            optimizer.zero_grad()
+    for step, batch in enumerate(batches * task.epochs):
+        take_step(min(1, (step + 1) / (setting.WARMUP_STEPS + 1)) * setting.LEARNING_RATE, *batch)
     if has_gpu:
         torch.cuda.synchronize()
     seconds = time.monotonic() - start
@@ -66,4 +102,4 @@ def main(task: Task) -> None:
 
 
 if __name__ == "__main__":
-    main(Task.from_command_line())
+    time_training(Task.from_command_line(), PlainTable)

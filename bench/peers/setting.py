@@ -53,7 +53,8 @@ class Task:
     rank: int
     ports: list[int]
     folder: Path
-    # Only PyTorch's script uses the remaining fields.
+    seed: int
+    # Only PyTorch's scripts use the remaining fields.
     batch_size: int
     epochs: int
     device: str
@@ -67,7 +68,7 @@ class Task:
         for name in ("--hidden", "--ports"):
             parser.add_argument(name, type=int, nargs="+", required=True)
         parser.add_argument("--role", required=True)
-        for name in ("--rank", "--batch-size", "--epochs"):
+        for name in ("--rank", "--seed", "--batch-size", "--epochs"):
             parser.add_argument(name, type=int, required=True)
         for name in ("--device", "--table-device"):
             parser.add_argument(name, default="cpu")
@@ -80,6 +81,16 @@ class Task:
     @property
     def trainers(self) -> int:
         return len(self.ports) - 1
+
+    @property
+    def initial_accumulator(self) -> float:
+        return INITIAL_ACCUMULATOR * (BATCH_SIZE / self.batch_size) ** 2
+
+    def training_rows(self) -> Rows:
+        """Returns them in the seed's order, since one fixed order would favour all runs alike."""
+        rows = Rows.load(self.train)
+        order = np.random.default_rng(self.seed).permutation(len(rows.labels))
+        return Rows(rows.ids[order], rows.dense[order], rows.labels[order])
 
     def meet(self, point: str) -> None:
         """Waits until every trainer has reached this point.

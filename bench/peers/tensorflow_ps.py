@@ -77,13 +77,13 @@ def rate_at(step: tf.Tensor) -> tf.Tensor:
 
 
 def coordinate(task: Task, cluster: tf.train.ClusterSpec) -> None:
-    tf.random.set_seed(0)
+    tf.random.set_seed(task.seed)
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(cluster, rpc_layer="grpc")
     strategy = tf.distribute.ParameterServerStrategy(resolver)
     coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
     with strategy.scope():
         model = Model(task.hidden)
-    train, test = Rows.load(task.train), Rows.load(task.test)
+    train, test = task.training_rows(), Rows.load(task.test)
 
     def own_batches() -> tf.data.Dataset:
         """Each worker starts at its own share. A record is one whole batch of a column."""

@@ -9,7 +9,8 @@ from ._program import Program
 
 # These say how Paddle lays a table out.
 IMMATERIAL_SETTINGS = """
-    table_class shard_num accessor_class fea_dim embedx_dim ctr_accessor_param.ssd_unseenday_threshold
+    table_class shard_num accessor_class fea_dim embedx_dim
+    ctr_accessor_param.ssd_unseenday_threshold
     enable_sparse_table_cache sparse_table_cache_rate sparse_table_cache_file_num
 """.split()
 
