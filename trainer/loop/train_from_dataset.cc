@@ -5,9 +5,9 @@
 #include "flotilla/ops/passes/merge_lookups.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
-#include "flotilla/runtime/parallel_executor.h"
 #include "flotilla/runtime/registry/op_registry.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
+#include "flotilla/trainer/loop/pass_runner.h"
 #include "flotilla/trainer/parameters/scope_binding.h"
 
 namespace flotilla {
@@ -42,17 +42,20 @@ bool is_sum_over_examples(const Variable& variable) {
 
 }  // namespace
 
-PassSummary train_from_dataset(const Program& program, Dataset& dataset,
-                               const PassOptions& options) {
+PassSummary PassRunner::run(Dataset& dataset, const PassOptions& options) {
   check_options(options);
-  ParallelExecutor executor(
-      {.main_program = options.repeats_rows ? without_sightings(program) : program,
-       .scope = options.scope.value_or(global_scope()),
-       .num_places = options.thread,
-       .precision = options.precision,
-       .places = options.places});
+  if (std::exchange(repeats_rows_, options.repeats_rows) != options.repeats_rows) executor_.reset();
+  if (!executor_) {
+    executor_ = ParallelExecutor(
+        {.main_program = options.repeats_rows ? without_sightings(program_) : program_,
+         .scope = options.scope.value_or(global_scope()),
+         .num_places = options.thread,
+         .precision = options.precision,
+         .places = options.places});
+  }
+  ParallelExecutor& executor = *executor_;
   const std::shared_ptr<ParameterService> service = service_of(executor.scope());
-  const Block block = program.global_block();
+  const Block block = program_.global_block();
   const auto is_unused = [&](const Feed::value_type& input) { return !block.has_var(input.first); };
   std::optional<bool> has_unused;
   PassProgress own{dataset.position().rows, options.loss_sum};
@@ -81,6 +84,11 @@ PassSummary train_from_dataset(const Program& program, Dataset& dataset,
   });
   if (options.barrier) service->barrier();
   return summary;
+}
+
+PassSummary train_from_dataset(const Program& program, Dataset& dataset,
+                               const PassOptions& options) {
+  return PassRunner(program).run(dataset, options);
 }
 
 PassSummary infer_from_dataset(const Program& program, Dataset& dataset,

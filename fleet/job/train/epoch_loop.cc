@@ -14,7 +14,7 @@
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/job/tuning/search.h"
 #include "flotilla/runtime/base/log.h"
-#include "flotilla/trainer/train_from_dataset.h"
+#include "flotilla/trainer/loop/pass_runner.h"
 
 namespace flotilla::job {
 namespace {
@@ -265,16 +265,15 @@ class EpochLoop {
     if (writer_) writer_->history().begin_epoch(epoch, point_.state.seconds());
     PassSummary pass;
     run_profiled(options_, control_, fmt::format("trainer-{}", fleet_.worker_index()), [&] {
-      pass = train_from_dataset(fleet_.main_program(), data_.dataset(),
-                                {.fetch_list = {model_.objective.loss},
-                                 .fetch_handler = on_step,
-                                 .thread = options_.threads,
-                                 .barrier = false,
-                                 .loss_sum = point_.state.loss_sum(),
-                                 .precision = options_.precision,
-                                 .places = places_for(options_),
-                                 .repeats_rows = epoch > 1 && !plan_.is_early(),
-                                 .complete_batch = complete_batch});
+      pass = passes_.run(data_.dataset(), {.fetch_list = {model_.objective.loss},
+                                           .fetch_handler = on_step,
+                                           .thread = options_.threads,
+                                           .barrier = false,
+                                           .loss_sum = point_.state.loss_sum(),
+                                           .precision = options_.precision,
+                                           .places = places_for(options_),
+                                           .repeats_rows = epoch > 1 && !plan_.is_early(),
+                                           .complete_batch = complete_batch});
     });
     proto::EpochRecord record = gather_pass(seconds());
     if (epoch == 1) {
@@ -317,6 +316,7 @@ class EpochLoop {
   const TrainingModel& model_;
   ScoringModel scoring_;
   Fleet& fleet_;
+  PassRunner passes_{fleet_.main_program()};
   const OutputFolder& output_;
   JobData data_;
   Schedule schedule_;
