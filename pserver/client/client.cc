@@ -25,10 +25,7 @@ void Client::run_or_fail_job(Action action) {
   if (final_error_) throw Error(*final_error_);
   const ProfiledSpan span("(waiting for servers, and gRPC)");
   try {
-    if (begun_.valid()) {
-      IdleCoreListener::notify();
-      begun_.get();
-    }
+    if (begun_.valid()) await_begun_exchange();
     action();
   } catch (const Error& error) {
     fail_job(error);
@@ -126,12 +123,27 @@ void Client::begin_exchange(std::vector<Message> posts, std::vector<Message> req
                             proto::Envelope::BodyCase answer) {
   run_or_fail_job([&] {
     if (!background_) background_.emplace();
+    begun_at_ = std::chrono::steady_clock::now();
+    is_wanted_ = {};
     begun_ = background_->start(
-        [this, answer, first = std::move(posts), second = std::move(requests)]() mutable {
+        [this, answer, first = std::move(posts), second = std::move(requests),
+         is_wanted = is_wanted_.get_future().share(), due = begun_at_ + timer_.delay()]() mutable {
           send_each(std::move(first));
+          if (std::chrono::steady_clock::now() < due) finish_sending();
+          is_wanted.wait_until(due);
+          const auto sent_at = std::chrono::steady_clock::now();
           begun_answers_ = send_and_await(std::move(second), answer, {});
+          begun_round_trip_ = std::chrono::steady_clock::now() - sent_at;
         });
   });
+}
+
+void Client::await_begun_exchange() {
+  const ExchangeTimer::Seconds work = std::chrono::steady_clock::now() - begun_at_;
+  is_wanted_.set_value();
+  IdleCoreListener::notify();
+  begun_.get();
+  timer_.note(work, begun_round_trip_);
 }
 
 std::vector<Message> Client::finish_exchange() {
@@ -142,7 +154,9 @@ std::vector<Message> Client::finish_exchange() {
 
 void Client::abandon_begun_exchange() {
   is_abandoned_ = true;
-  if (begun_.valid()) std::exchange(begun_, {}).wait();
+  if (!begun_.valid()) return;
+  is_wanted_.set_value();
+  std::exchange(begun_, {}).wait();
 }
 
 void Client::update_checkpoint_status(const std::vector<Message>& answers) {

@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "flotilla/pserver/client/exchange_timer.h"
 #include "flotilla/pserver/net/rpc/transport.h"
 #include "flotilla/pserver/protocol/job.h"
 #include "flotilla/runtime/base/background_thread.h"
@@ -42,8 +43,9 @@ class Client {
   std::vector<Message> exchange(std::vector<Message> requests, proto::Envelope::BodyCase answer,
                                 std::vector<Message> posts = {});
 
-  // Has another thread send the posts and then the requests, and wait for the answers. Any later
-  // call first waits for that thread, so all messages keep their order.
+  // Has another thread send the posts now, and the requests in time for their answers to be there
+  // when they are likely to be wanted. Any later call first waits for that thread, so all messages
+  // keep their order.
   void begin_exchange(std::vector<Message> posts, std::vector<Message> requests,
                       proto::Envelope::BodyCase answer);
 
@@ -67,6 +69,7 @@ class Client {
   void await_answers(std::set<int> servers, const char* also_awaited, Handler handle);
   std::vector<Message> send_and_await(std::vector<Message> requests,
                                       proto::Envelope::BodyCase answer, std::vector<Message> posts);
+  void await_begun_exchange();
   void abandon_begun_exchange();
   void join_servers(const Credentials& credentials);
   void update_checkpoint_status(const std::vector<Message>& answers);
@@ -84,9 +87,14 @@ class Client {
   proto::CheckpointStatus checkpoint_status_;
   std::optional<Error> final_error_;  // Every call throws it once the links have ended.
 
-  // While `begun_` is valid, the background thread alone uses the transport and the answers.
+  // While `begun_` is valid, the background thread alone uses the transport and the two members
+  // after it.
   std::future<void> begun_;
   std::vector<Message> begun_answers_;
+  ExchangeTimer::Seconds begun_round_trip_{0};
+  std::chrono::steady_clock::time_point begun_at_;
+  std::promise<void> is_wanted_;  // Setting it ends the thread's delay.
+  ExchangeTimer timer_;
   std::atomic<bool> is_abandoned_ = false;
   std::optional<BackgroundThread> background_;
 };

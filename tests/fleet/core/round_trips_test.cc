@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "flotilla/pserver/client/exchange_timer.h"
 #include "flotilla/pserver/net/rpc/shared_memory.h"
 #include "flotilla/runtime/base/random.h"
 #include "flotilla/tests/support/testing.h"
@@ -92,6 +93,17 @@ TEST(RoundTrips, AStepHasOneForAllItsThreadsAndTablesAndUsesWhatWasReadAhead) {
   EXPECT_EQ(reads_of({{.mode = Mode::kSync}, 1, 3}), usual);
   // What is read ahead is wasted before get_rows, and after the last step.
   EXPECT_EQ(reads_of({{.mode = Mode::kAsync}, 1, 3, [](int step) { return step + 1; }}), usual + 2);
+}
+
+TEST(RoundTrips, AReadIsSentOnlyAsEarlyAsItsRoundTripNeeds) {
+  using Seconds = ExchangeTimer::Seconds;
+  ExchangeTimer timer;
+  for (int step = 0; step < 100; ++step) timer.note(Seconds(10), Seconds(2));
+  EXPECT_NEAR(timer.delay().count(), 8, 0.01);
+  timer.note(Seconds(1000), Seconds(2));
+  EXPECT_NEAR(timer.delay().count(), 11, 0.01);
+  for (int step = 0; step < 100; ++step) timer.note(Seconds(10), Seconds(12));
+  EXPECT_EQ(timer.delay().count(), 0);
 }
 
 TEST(RoundTrips, TheStreamAndSharedMemoryGiveTheSameBits) {
