@@ -2,12 +2,11 @@
 
 #include <cstdlib>
 
-#include "flotilla/pserver/server/server_threads.h"
-
 namespace flotilla::cli {
 namespace {
 
 constexpr int kMostMachines = 4096;
+constexpr int kMostServerThreads = 1024;
 
 constexpr std::pair<const char*, const char*> kLauncherVariables[] = {
     {"PADDLE_MASTER", "master"},

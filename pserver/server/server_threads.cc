@@ -4,13 +4,14 @@
 
 #include "flotilla/pserver/net/address/endpoint.h"
 #include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/base/hash.h"
 
 namespace flotilla {
 
 int server_thread_count(const Job& job, int index,
                         const std::vector<std::string>& trainer_endpoints, int cores) {
   if (const std::optional<std::string> given = environment(kServerThreadsVariable))
-    return whole_number_within(kServerThreadsVariable, *given, 1, kMostServerThreads);
+    return whole_number_within(kServerThreadsVariable, *given, 1, kShardCount);
   // A usual step has work for no more, and a container may see far more cores than it is allowed.
   constexpr int kMostByDefault = 8;
   const std::string host = host_of(job.server_endpoints.at(index));

@@ -2,14 +2,10 @@
 #pragma once
 
 #include "flotilla/pserver/protocol/job.h"
-#include "flotilla/runtime/base/hash.h"
 
 namespace flotilla {
 
 inline constexpr const char* kServerThreadsVariable = "FLOTILLA_SERVER_THREADS";
-
-// A thread takes whole shards of a table, so more would have nothing to do.
-inline constexpr int kMostServerThreads = kShardCount;
 
 // Returns the environment's number, or else an equal share of the cores among the job's processes
 // on this server's host. The trainers' endpoints may be unknown.

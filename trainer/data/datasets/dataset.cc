@@ -65,8 +65,8 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
   const std::unique_ptr<Rows> rows = begin_pass(interruption.get_token());
   const int64_t skipped = state_->remaining ? 0 : state_->rows_used;
   BatchQueue queue;
-  state_->queue = &queue;
-  const absl::Cleanup end_pass = [&] { state_->queue = nullptr; };
+  state_->batches_ahead = &queue;
+  const absl::Cleanup end_pass = [&] { state_->batches_ahead = nullptr; };
   const auto read_ahead = [&, job = Cancellation::of_this_thread()](const std::stop_token& stop) {
     Cancellation::set_for_this_thread(job);
     const std::stop_callback on_stop(stop, [&] {
@@ -112,7 +112,7 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
 }
 
 const Batch* Dataset::next_batch() const {
-  return state_->queue != nullptr ? state_->queue->peek() : nullptr;
+  return state_->batches_ahead != nullptr ? state_->batches_ahead->peek() : nullptr;
 }
 
 int64_t Dataset::epoch() const { return state_->epoch; }

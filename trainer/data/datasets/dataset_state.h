@@ -70,7 +70,7 @@ struct Dataset::State {
   bool has_early_order = false;  // See Position.
   std::unique_ptr<SpooledRows> spool = {};
   std::unique_ptr<SpooledRows> received = {};
-  BatchQueue* queue = nullptr;  // It is set during a pass.
+  BatchQueue* batches_ahead = nullptr;  // It is set during a pass.
 };
 
 }  // namespace flotilla
