@@ -12,6 +12,13 @@ std::string name_in_piece(const std::string& name, size_t piece) {
   return fmt::format("{}@PIECE{}", name, piece);
 }
 
+// The ops that lead to the ids also stay in the step, so both copies must give the same result. A
+// user's op may draw samples, and each place has random numbers of its own.
+bool is_repeatable(const OpDesc& op) {
+  const OpDef& definition = op_registry().find(op.type);
+  return !definition.is_custom && !definition.has_side_effect && !op.type.ends_with("_random");
+}
+
 bool is_same_feed(const Tensor& one, const Tensor& other) {
   return one.defined() && other.defined() && one.offsets() == other.offsets() &&
          have_same_bits(one, other);
@@ -36,7 +43,7 @@ void RemoteReads::take_from(BlockDesc& block) {
     const Names outputs = all_outputs(op);
     const bool needs_only_feed = op.type == "feed" || std::ranges::all_of(inputs, is_from_feed);
     if (!op_registry().find(op.type).is_remote_read) {
-      if (needs_only_feed && std::ranges::none_of(outputs, is_stored))
+      if (needs_only_feed && is_repeatable(op) && std::ranges::none_of(outputs, is_stored))
         from_feed.insert(outputs.begin(), outputs.end());
     } else if (needs_only_feed && std::ranges::none_of(outputs, is_used)) {
       stays[at] = false;

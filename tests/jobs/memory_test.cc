@@ -1,5 +1,6 @@
 // The peak memory of a job's processes, as GNU time reports it.
 #include <csignal>
+#include <fstream>
 
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
@@ -52,14 +53,33 @@ TEST_F(PeakMemory, AServersStaysFlatUnderARowCap) {
   EXPECT_GT(peak_after(3'000'000, ""), 2 * peak_after(300'000, ""));
 }
 
+// Five sixths of these processes' memory is pages of libraries, whose number changes by megabytes
+// with the state of the page cache. So this test samples what each has allocated itself.
 TEST_F(PeakMemory, IsFlatOver100000Steps) {
   folder_.write("rows", libsvm_rows(5000));
-  const std::string options =
-      "--data rows --format libsvm --model dnn --hidden 8 --batch-size 1 --checkpoint-every 2000 ";
-  const double server = peak_of("PSERVER", options + "--epochs 2");
-  const double trainer = std::stod(read_file(folder_ / "TRAINER"));
-  EXPECT_LT(peak_of("PSERVER", options + "--epochs 20"), 1.05 * server);
-  EXPECT_LT(std::stod(read_file(folder_ / "TRAINER")), 1.05 * trainer);
+  const auto late_kilobytes = [&](int epochs) {
+    Arguments command = flotilla_command("launch --server-num 1 --worker-num 1 -- sh -c");
+    command.push_back(fmt::format(
+        "\"$0\" train --holdout 0 --output out --overwrite --data rows --format libsvm --model dnn "
+        "--hidden 8 --batch-size 1 --checkpoint-every 2000 --epochs {} & "
+        "while grep RssAnon /proc/$!/status; do sleep 0.05; done >$TRAINING_ROLE; wait $!",
+        epochs));
+    command.push_back(built_program());
+    const Outcome outcome = Process(folder_, command).wait();
+    EXPECT_EQ(outcome.code, 0) << outcome.errors;
+    std::map<std::string, double> late;
+    for (const char* role : {"PSERVER", "TRAINER"}) {
+      std::vector<double> samples;
+      std::ifstream lines(folder_ / role);
+      for (std::string name, size, unit; lines >> name >> size >> unit;)
+        samples.push_back(std::stod(size));
+      late[role] = samples.at(samples.size() * 3 / 4);
+    }
+    return late;
+  };
+  const std::map<std::string, double> early = late_kilobytes(2);
+  for (const auto& [role, kilobytes] : late_kilobytes(20))
+    EXPECT_LT(kilobytes, early.at(role) + 1200) << role;
 }
 
 TEST_F(PeakMemory, SavingAddsUnderATenthOfWhatIsSaved) {

@@ -95,6 +95,25 @@ TEST(RoundTrips, AStepHasOneForAllItsThreadsAndTablesAndUsesWhatWasReadAhead) {
   EXPECT_EQ(reads_of({{.mode = Mode::kAsync}, 1, 3, [](int step) { return step + 1; }}), usual + 2);
 }
 
+TEST(RoundTrips, IdsThatAUsersOpDrawsAreDrawnOnceForEachStep) {
+  static int64_t draws = 0;
+  register_op(
+      {.type = "next_id",
+       .shape_rule = [](ShapeRuleContext& context) { context.set_output_like("Out", "X"); },
+       .kernel = [](CpuKernelContext& context) { context.output<int64_t>("Out")[0] = ++draws; }});
+  ThreadCluster(1, 1).run([&](Fleet& fleet) {
+    const Variable id = layers::custom("next_id", {{"X", {layers::data("x", {-1, 1}, kInt64)}}})[0];
+    const Variable row = layers::sparse_embedding(id, 1, {.param_attr = {"t"}});
+    fleet.distributed_optimizer(SGD(), {.mode = Mode::kAsync}).minimize(layers::mean(row));
+    if (!serve_or_join(fleet)) return;
+    ParallelExecutor executor({.main_program = fleet.main_program()});
+    const Feed feed = {{"x", Tensor::from<int64_t>({1, 1}, {0})}};
+    for (int step = 1; step <= 3; ++step) EXPECT_EQ(executor.run({id}, feed, feed)[0].item(), step);
+    EXPECT_EQ(fleet.table_sizes().at("t"), 3);
+    fleet.stop_worker();
+  });
+}
+
 TEST(RoundTrips, AReadIsSentOnlyAsEarlyAsItsRoundTripNeeds) {
   using Seconds = ExchangeTimer::Seconds;
   ExchangeTimer timer;

@@ -242,7 +242,7 @@ class Fleet:
         for name in _engine.table_sizes():
             options = Accessor(self._strategy, name).shrink_options
             if threshold:
-                options |= {"unseen_periods": threshold, "ends_period": True}
+                options |= {"unseen_periods": max(threshold - 1, 1), "ends_period": True}
             meet().shrink_table(name, **options)
 
 
