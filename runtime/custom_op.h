@@ -95,15 +95,15 @@ class CpuKernelContext : public OpContext {
     return input_tensor(slot).values<T>();
   }
 
-  // Returns the elements of the output in the given slot, for the kernel to fill. They start as
-  // zeros, in the shape that the rule gave.
+  // Returns the output in the given slot, for the kernel to fill. It starts as zeros, with the type
+  // and shape that the rule gave.
+  Tensor& output_tensor(std::string_view slot);
+
+  // Returns the elements of that output. T must be its type.
   template <Element T>
   std::span<T> output(std::string_view slot) {
     return output_tensor(slot).mutable_values<T>();
   }
-
- private:
-  Tensor& output_tensor(std::string_view slot);
 };
 
 // The definition of a custom op. Its callbacks may be called from several threads at once.

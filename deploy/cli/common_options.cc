@@ -112,4 +112,17 @@ void add_evaluation_options(OptionParser& parser, job::ScoreOptions& options) {
              set_number(options.negative_rate, 1e-9, 1.0));
 }
 
+void add_inspection_options(OptionParser& parser, DataFiles& data, SchemaOptions& schema) {
+  parser.section("Data, as for train");
+  add_format_option(parser, schema);
+  add_layout_options(parser, data.pipe_command, schema.layout);
+  add_column_options(parser, schema);
+}
+
+std::string inspect_data_or_path(const DataFiles& data, const SchemaOptions& schema) {
+  const bool is_data = data.paths.size() != 1 || data.listing || !data.pipe_command.empty() ||
+                       schema != SchemaOptions();
+  return is_data ? job::inspect_data(data, schema) : job::inspect(data.paths.front());
+}
+
 }  // namespace flotilla::cli

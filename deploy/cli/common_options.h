@@ -27,4 +27,9 @@ void add_reading_options(OptionParser& parser, std::string& pipe_command, int64_
 void add_scoring_options(OptionParser& parser, job::ScoreOptions& options);
 void add_evaluation_options(OptionParser& parser, job::ScoreOptions& options);
 
+// Adds the options of `inspect`, and then does what they ask. One path with no options may be
+// stored values, and anything else is data.
+void add_inspection_options(OptionParser& parser, DataFiles& data, SchemaOptions& schema);
+std::string inspect_data_or_path(const DataFiles& data, const SchemaOptions& schema);
+
 }  // namespace flotilla::cli

@@ -81,14 +81,8 @@ int run_inspect(OptionParser& parser, const Arguments& arguments) {
   parser.operands("PATH", "Data; or an output folder, a model, a checkpoint or persistables",
                   data.paths);
   add_log_level(parser);
-  parser.section("Data, as for train");
-  add_format_option(parser, schema);
-  add_layout_options(parser, data.pipe_command, schema.layout);
-  add_column_options(parser, schema);
-  if (!parser.parse(arguments)) return kExitDone;
-  const bool is_data =
-      data.paths.size() > 1 || !data.pipe_command.empty() || schema != SchemaOptions();
-  print_result(is_data ? job::inspect_data(data, schema) : job::inspect(data.paths.front()));
+  add_inspection_options(parser, data, schema);
+  if (parser.parse(arguments)) print_result(inspect_data_or_path(data, schema));
   return kExitDone;
 }
 

@@ -32,6 +32,16 @@ DataType dtype_of(nb::handle dtype) {
 
 std::string name_of(DataType dtype) { return std::string(flotilla::dtype_name(dtype)); }
 
+Shape shape_of(const GivenShape& given) {
+  Shape shape;
+  for (const std::optional<int64_t>& size : given) shape.push_back(size.value_or(-1));
+  return shape;
+}
+
+nb::typed<nb::tuple, int, nb::ellipsis> tuple_of(const Shape& shape) {
+  return nb::tuple(nb::cast(shape));
+}
+
 Tensor tensor_of(nb::handle value, std::optional<DataType> dtype, std::string_view what) {
   // An array's subclass may mean more than its memory holds, as a masked one does.
   if (dtype && std::string_view(Py_TYPE(value.ptr())->tp_name) == "numpy.ndarray") {
@@ -53,15 +63,19 @@ std::vector<Tensor> tensors_of(const std::vector<Array>& values, std::string_vie
   return tensors;
 }
 
-Array array_of(Tensor tensor) {
+Array values_of(Tensor tensor) {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   auto* kept = new Tensor(std::move(tensor));
   const nb::capsule owner(kept, [](void* own) noexcept { delete static_cast<Tensor*>(own); });
-  Array values(with_any_type(kept->dtype(), [&]<typename T>(T) {
+  return Array(with_any_type(kept->dtype(), [&]<typename T>(T) {
     return nb::cast(nb::ndarray<nb::numpy, T>(kept->mutable_values<T>().data(), shape.size(),
                                               shape.data(), owner));
   }));
-  const std::vector<int64_t>& offsets = kept->offsets();
+}
+
+Array array_of(Tensor tensor) {
+  const std::vector<int64_t> offsets = tensor.offsets();
+  Array values = values_of(std::move(tensor));
   if (offsets.empty()) return values;
   return Array(
       array_helper("Ragged")(values, array_of(Tensor::from({std::ssize(offsets)}, offsets))));

@@ -20,10 +20,18 @@ class Dtype : public nb::object {
 DataType dtype_of(nb::handle dtype);
 std::string name_of(DataType dtype);
 
+// Python writes an unknown size as None or -1, and is given -1.
+using GivenShape = std::vector<std::optional<int64_t>>;
+Shape shape_of(const GivenShape& given);
+nb::typed<nb::tuple, int, nb::ellipsis> tuple_of(const Shape& shape);
+
 // Copies an array, a list or a Ragged. The values are converted to `dtype` if one is given, and
 // otherwise to the nearest type that a tensor has. `what` names the value in an error.
 Tensor tensor_of(nb::handle value, std::optional<DataType> dtype, std::string_view what);
 std::vector<Tensor> tensors_of(const std::vector<Array>& values, std::string_view what);
+
+// Returns a new array of the tensor's values, whether or not it has offsets.
+Array values_of(Tensor tensor);
 
 // Returns a new array, or a Ragged if the tensor has offsets.
 Array array_of(Tensor tensor);

@@ -54,10 +54,17 @@ inline Precision precision_of(const std::string& text) {
   return enum_of<Precision>(text, {"f32", "bf16", "tf32", "batch-invariant"});
 }
 
+template <typename Class>
+void bind_equality(nb::class_<Class>& bound) {
+  bound.def("__eq__", std::equal_to<Class>(), nb::is_operator(),
+            nb::sig("def __eq__(self, other: object, /) -> bool"));
+}
+
 // A class must be bound before a function that has it as a default, so these are in order.
 void bind_programs(nb::module_& module);
 void bind_parameters(nb::module_& module);
 void bind_layers(nb::module_& module);
+void bind_custom_ops(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_execution(nb::module_& module);
 void bind_roles(nb::module_& module);
@@ -66,5 +73,7 @@ void bind_datasets(nb::module_& module);
 void bind_data(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_scoring(nb::module_& module);
+void bind_tools(nb::module_& module);
+void bind_profiler(nb::module_& module);
 
 }  // namespace flotilla::python

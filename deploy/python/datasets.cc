@@ -12,13 +12,16 @@ void bind_schema(nb::module_& module) {
                                  "The ids of one column, and their values if it has any.")
       .def_ro("column", &SchemaInputs::Slot::column)
       .def_ro("ids", &SchemaInputs::Slot::ids)
-      .def_ro("values", &SchemaInputs::Slot::values);
+      .def_ro("values", &SchemaInputs::Slot::values)
+      .def_ro("generation", &SchemaInputs::Slot::generation);
   nb::class_<SchemaInputs>(module, "SchemaInputs", "The variables that a schema's batches feed.")
       .def_ro("label", &SchemaInputs::label)
       .def_ro("dense", &SchemaInputs::dense,
               "Each number and its signed logarithm, both standardised.")
       .def_ro("slots", &SchemaInputs::slots)
       .def_ro("weight", &SchemaInputs::weight)
+      .def_ro("buckets", &SchemaInputs::buckets)
+      .def_ro("later_dense", &SchemaInputs::later_dense)
       .def_ro("all", &SchemaInputs::all, "Every variable except the label and the weight.");
   nb::class_<DataSchema>(module, "DataSchema", "Says how rows become batches.")
       .def_static(
@@ -53,6 +56,19 @@ void bind_schema(nb::module_& module) {
            "Returns JSON. A model that has it as the metadata \"schema\" can score raw rows.")
       .def("add_inputs", &DataSchema::add_inputs,
            "Declares the inputs in the default main program.")
+      .def(
+          "with_layout",
+          [](const DataSchema& self, const Names& columns, bool no_header,
+             const std::optional<std::string>& delimiter) {
+            return self.with_layout({columns, no_header, delimiter});
+          },
+          nb::kw_only(), "columns"_a = nb::tuple(), "no_header"_a = false,
+          "delimiter"_a = nb::none(), "Returns the same schema for files that are laid out so.")
+      .def("loss",
+           [](const DataSchema& self) {
+             return job::train_choices().losses[static_cast<int>(self.loss())];
+           })
+      .def("dtype", [](const DataSchema& self) { return name_of(self.dtype()); })
       .def("classes", &DataSchema::classes)
       .def("labels", &DataSchema::labels)
       .def("label_mean", &DataSchema::label_mean, "position"_a = 0)
@@ -100,6 +116,13 @@ void bind_kinds(nb::module_& module) {
             });
           },
           "use"_a, "Calls `use` with the feed of each batch of one pass.")
+      .def(
+          "next_batch",
+          [](const Dataset& self) {
+            const Batch* next = self.next_batch();
+            return next != nullptr ? std::optional(arrays_of(next->feed)) : std::nullopt;
+          },
+          "Within `use`, returns the next batch's feed if it has been read already.")
       .def_prop_rw("epoch", &Dataset::epoch, &Dataset::set_epoch)
       .def("position", &Dataset::position)
       .def("seek", blocking_method(&Dataset::seek), "position"_a,

@@ -4,7 +4,6 @@
 #include "flotilla/deploy/python/arrays.h"
 #include "flotilla/deploy/python/blocking.h"
 #include "flotilla/deploy/python/shrinking.h"
-#include "flotilla/fleet/tools.h"
 
 namespace flotilla::python {
 namespace {
@@ -29,6 +28,13 @@ struct Locked {
 };
 
 struct Parallel : Locked<ParallelExecutor> {
+  std::vector<Feed> feeds_of(const std::vector<GivenFeed>& given) const {
+    std::vector<Feed> feeds;
+    feeds.reserve(given.size());
+    for (const GivenFeed& values : given) feeds.push_back(feed_of(values, program));
+    return feeds;
+  }
+
   Program program;  // Feeds and fetches are looked up in it.
 };
 
@@ -73,14 +79,16 @@ void bind_scope(nb::module_& module) {
           "Gives each id a row, in a table of this type.")
       .def("erase", &Scope::erase, "name"_a)
       .def("local_names", &Scope::local_names);
+  bind_equality(scope);
   bind_shrink<std::string>(scope, "shrink_table", std::mem_fn(&Scope::shrink_table), "name"_a,
                            "Drops a table's stale or rare rows.");
   module.def("global_scope", global_scope,
              "Returns the scope that executors use by default. Each thread has its own.");
 }
 
-void bind_executors(nb::module_& module) {
-  const nb::class_<Place> place(module, "Place", "Where an executor computes.");
+void bind_executor(nb::module_& module) {
+  nb::class_<Place> place(module, "Place", "Where an executor computes.");
+  bind_equality(place);
   nb::class_<CPUPlace, Place>(module, "CPUPlace", "The host's processor.").def(nb::init<>());
   nb::class_<CUDAPlace, Place>(module, "CUDAPlace",
                                "An NVIDIA GPU: by default, the one that the launcher chose.")
@@ -97,6 +105,8 @@ void bind_executors(nb::module_& module) {
             new (self) Single{Executor(where.value_or(CPUPlace()), scope, precision_of(precision))};
           },
           "place"_a = nb::none(), "scope"_a = nb::none(), "precision"_a = "f32")
+      .def("place", [](const Single& self) { return self.runner.place(); })
+      .def("scope", [](const Single& self) { return self.runner.scope(); })
       .def(
           "run",
           [](Single& self, const std::optional<Program>& given, const GivenFeed& values,
@@ -112,7 +122,9 @@ void bind_executors(nb::module_& module) {
           "program"_a = nb::none(), "feed"_a = nb::dict(), "fetch_list"_a = nb::tuple(),
           "scope"_a = nb::none(),
           "Runs a program once on arrays by name, and returns an array for each fetch.");
+}
 
+void bind_parallel_executor(nb::module_& module) {
   nb::class_<Parallel>(module, "ParallelExecutor",
                        "Runs a program on several threads, each with a piece of the batch.")
       .def(
@@ -131,15 +143,45 @@ void bind_executors(nb::module_& module) {
           "scope"_a = nb::none(), "num_places"_a = 0, "precision"_a = "f32",
           "places"_a = nb::tuple())
       .def_prop_ro("device_count", [](const Parallel& self) { return self.runner.device_count(); })
+      .def("scope", [](const Parallel& self) { return self.runner.scope(); })
       .def(
           "run",
-          [](Parallel& self, const Fetches& fetch_list, const GivenFeed& values) {
+          [](Parallel& self, const Fetches& fetch_list, const GivenFeed& values,
+             const std::optional<GivenFeed>& next_values) {
             const Feed feed = feed_of(values, self.program);
+            const Feed next_feed = next_values ? feed_of(*next_values, self.program) : Feed();
+            const std::vector<Variable> fetches = variables_of(fetch_list, self.program);
+            return arrays_of(self.run([&](ParallelExecutor& executor) {
+              return next_values ? executor.run(fetches, feed, next_feed)
+                                 : executor.run(fetches, feed);
+            }));
+          },
+          "fetch_list"_a, "feed"_a = nb::dict(), "next_feed"_a = nb::none(),
+          "Runs one step, and returns the merged fetches. Given the next step's feed, a trainer in "
+          "async mode reads that step's parameters meanwhile.")
+      .def(
+          "run",
+          [](Parallel& self, const Fetches& fetch_list, const std::vector<GivenFeed>& given) {
+            const std::vector<Feed> feeds = self.feeds_of(given);
             const std::vector<Variable> fetches = variables_of(fetch_list, self.program);
             return arrays_of(
-                self.run([&](ParallelExecutor& executor) { return executor.run(fetches, feed); }));
+                self.run([&](ParallelExecutor& executor) { return executor.run(fetches, feeds); }));
           },
-          "fetch_list"_a, "feed"_a = nb::dict(), "Runs one step, and returns the merged fetches.");
+          "fetch_list"_a, "feeds"_a, "Runs one step with one feed for each place.")
+      .def(
+          "run_unmerged",
+          [](Parallel& self, const Fetches& fetch_list, const std::vector<GivenFeed>& given) {
+            const std::vector<Feed> feeds = self.feeds_of(given);
+            const std::vector<Variable> fetches = variables_of(fetch_list, self.program);
+            auto fetched = self.run(
+                [&](ParallelExecutor& executor) { return executor.run_unmerged(fetches, feeds); });
+            std::vector<std::vector<Array>> arrays;
+            arrays.reserve(fetched.size());
+            for (std::vector<Tensor>& of_places : fetched)
+              arrays.push_back(arrays_of(std::move(of_places)));
+            return arrays;
+          },
+          "fetch_list"_a, "feeds"_a, "Does the same, and returns each fetch of each place.");
 }
 
 void bind_saving(nb::module_& module) {
@@ -167,13 +209,6 @@ void bind_saving(nb::module_& module) {
       "load_inference_model",
       [](const Folder& folder) { return blocking([&] { return load_inference_model(folder); }); },
       "folder"_a, "Opens a saved model, of Flotilla's or of Paddle's.");
-  module.def("export_for_paddle", [](const Folder& folder, const Folder& prefix,
-                                     const std::map<std::string, std::string>& feed_names) {
-    blocking([&] {
-      job::export_model(
-          {folder, job::ExportFormat::kPaddle, prefix, /*overwrite=*/true, feed_names});
-    });
-  });
   for (const auto& [name, function, doc] :
        {std::tuple("save_persistables", &save_persistables,
                    "Saves parameters, optimizer state and step counts."),
@@ -195,7 +230,8 @@ void bind_saving(nb::module_& module) {
 
 void bind_execution(nb::module_& module) {
   bind_scope(module);
-  bind_executors(module);
+  bind_executor(module);
+  bind_parallel_executor(module);
   bind_saving(module);
 }
 

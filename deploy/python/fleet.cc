@@ -279,7 +279,18 @@ void bind_fleet(nb::module_& module) {
             return all;
           },
           "losses"_a, "scopes"_a = nb::tuple(), "startups"_a = nb::tuple(),
-          "Does the same for several losses, each in a program of its own.");
+          "Does the same for several losses, each in a program of its own.")
+      .def(
+          "apply_gradients",
+          [](const DistributedOptimizer& self, const std::vector<GradientPairs>& for_each_loss,
+             const std::vector<Scope>& scopes, const std::vector<Program>& startups) {
+            std::vector<std::vector<ParameterGradient>> all;
+            all.reserve(for_each_loss.size());
+            for (const GradientPairs& pairs : for_each_loss) all.push_back(gradients_of(pairs));
+            self.apply_gradients(all, scopes, startups);
+          },
+          "gradients"_a, "scopes"_a = nb::tuple(), "startups"_a = nb::tuple(),
+          "Does the same for several losses' gradients.");
   FleetClass fleet(module, "Fleet",
                    "Drives one process of a job: a server, a trainer, or a lone process.");
   bind_life_cycle(fleet);

@@ -36,11 +36,8 @@ void bind_embedding(nb::module_& module, const char* name,
 void bind_layers_with_state(nb::module_& module) {
   module.def(
       "data",
-      [](const std::string& name, const std::vector<std::optional<int64_t>>& dims,
-         const Dtype& dtype, int lod_level) {
-        Shape shape;
-        for (const std::optional<int64_t>& size : dims) shape.push_back(size.value_or(-1));
-        return layers::data(name, shape, dtype_of(dtype), {lod_level});
+      [](const std::string& name, const GivenShape& shape, const Dtype& dtype, int lod_level) {
+        return layers::data(name, shape_of(shape), dtype_of(dtype), {lod_level});
       },
       "name"_a, "shape"_a, "dtype"_a = "float32", nb::kw_only(), "lod_level"_a = 0,
       "Declares an input. A dimension of -1 or None may have any size. With a lod_level of 1, each "

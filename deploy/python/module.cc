@@ -64,6 +64,7 @@ void bind_all(nb::module_& module) {
   bind_programs(module);
   bind_parameters(module);
   bind_layers(module);
+  bind_custom_ops(module);
   bind_optimizers(module);
   bind_execution(module);
   bind_roles(module);
@@ -72,6 +73,8 @@ void bind_all(nb::module_& module) {
   bind_data(module);
   bind_training(module);
   bind_scoring(module);
+  bind_tools(module);
+  bind_profiler(module);
 }
 
 }  // namespace

@@ -1,6 +1,4 @@
 // Binds programs and their variables, the operators of variables, and the default programs.
-#include <nanobind/operators.h>
-
 #include "flotilla/deploy/python/arrays.h"
 
 namespace flotilla::python {
@@ -79,14 +77,12 @@ void bind_variable(nb::class_<Variable>& variable) {
       .def_prop_ro("block", &Variable::block)
       .def_prop_ro("program", &Variable::program)
       .def_prop_ro(
-          "shape",
-          [](const Variable& x) {
-            return nb::typed<nb::tuple, int, nb::ellipsis>(nb::tuple(nb::cast(x.shape())));
-          },
+          "shape", [](const Variable& x) { return tuple_of(x.shape()); },
           "A first dimension of -1 stands for the size of the batch.")
       .def_prop_ro("dtype", [](const Variable& x) { return name_of(x.dtype()); })
       .def_prop_ro("lod_level", [](const Variable& x) { return x.desc().lod_level; })
       .def_prop_ro("persistable", [](const Variable& x) { return x.desc().persistable; })
+      .def_prop_ro("is_parameter", [](const Variable& x) { return x.desc().is_parameter; })
       .def_prop_ro("is_table", [](const Variable& x) { return x.desc().kind == VarKind::kTable; })
       .def_prop_ro(
           "attrs", [](const Variable& x) { return x.desc().attrs; },
@@ -106,6 +102,8 @@ void bind_program(nb::class_<Program>& program) {
       .def("global_block", &Program::global_block)
       .def("block", &Program::block, "index"_a)
       .def_prop_ro("num_blocks", &Program::num_blocks)
+      .def("create_block", &Program::create_block)
+      .def("unique_name", &Program::unique_name, "prefix"_a, "Returns a new name on each call.")
       .def(
           "clone", &Program::clone, "for_test"_a = false,
           "Returns a copy that uses the same parameters. One for testing has only the forward ops.")
@@ -118,9 +116,52 @@ void bind_program(nb::class_<Program>& program) {
              return nb::bytes(bytes.data(), bytes.size());
            })
       .def_static("parse", [](const nb::bytes& bytes) { return Program::parse(text_of(bytes)); })
-      .def("__str__", &Program::to_string)
-      .def(nb::self == nb::self,  // NOLINT(misc-redundant-expression): this is nanobind's notation.
-           nb::sig("def __eq__(self, other: object, /) -> bool"));
+      .def("to_string", &Program::to_string)
+      .def("__str__", &Program::to_string);
+  bind_equality(program);
+}
+
+void bind_op_desc(nb::module_& module) {
+  static const std::vector<std::string> roles = {"forward", "backward", "optimize",
+                                                 "learning-rate"};
+  nb::class_<OpDesc>(module, "OpDesc", "One use of an op. Each slot lists its variables' names.")
+      .def(
+          "__init__",
+          [](OpDesc* self, const std::string& type, const Slots& inputs, const Slots& outputs,
+             const Attributes& attrs, const std::string& role) {
+            new (self) OpDesc{type, inputs, outputs, attrs, enum_of<OpRole>(role, roles)};
+          },
+          "type"_a, "inputs"_a = nb::dict(), "outputs"_a = nb::dict(), "attrs"_a = nb::dict(),
+          "role"_a = "forward")
+      .def_ro("type", &OpDesc::type)
+      .def_ro("inputs", &OpDesc::inputs)
+      .def_ro("outputs", &OpDesc::outputs)
+      .def_ro("attrs", &OpDesc::attrs)
+      .def_prop_ro("role", [](const OpDesc& op) { return roles[static_cast<int>(op.role)]; });
+}
+
+void bind_block(nb::module_& module) {
+  nb::class_<Block>(module, "Block", "A list of ops, and the variables that they use.")
+      .def_prop_ro("program", &Block::program)
+      .def_prop_ro("index", &Block::index)
+      .def("has_var", &Block::has_var, "name"_a)
+      .def("var", &Block::var, "name"_a)
+      .def("vars", &Block::vars)
+      .def(
+          "create_var",
+          [](Block& self, const std::string& name, const GivenShape& shape, const Dtype& dtype,
+             const std::string& kind, int lod_level, bool persistable, bool is_parameter,
+             bool stop_gradient, const Attributes& attrs) {
+            return self.create_var(
+                {name, enum_of<VarKind>(kind, {"tensor", "sparse-rows", "table"}), dtype_of(dtype),
+                 shape_of(shape), lod_level, persistable, is_parameter, stop_gradient, attrs});
+          },
+          "name"_a, "shape"_a, "dtype"_a = "float32", nb::kw_only(), "kind"_a = "tensor",
+          "lod_level"_a = 0, "persistable"_a = false, "is_parameter"_a = false,
+          "stop_gradient"_a = false, "attrs"_a = nb::dict(), "Declares a variable.")
+      .def("ops", &Block::ops, "Returns a copy of the ops, in the order that they run.")
+      .def("append_op", &Block::append_op, "op"_a,
+           "Checks an op's inputs, declares its outputs, and adds it at the end.");
 }
 
 }  // namespace
@@ -130,16 +171,8 @@ void bind_programs(nb::module_& module) {
                               "A computation. It holds no values, which are in a Scope.");
   nb::class_<Variable> variable(module, "Variable",
                                 "A variable of a program. It takes + - * / ** @ < <= > and >=.");
-  nb::class_<OpDesc>(module, "OpDesc", "A copy of one of a program's ops.")
-      .def_ro("type", &OpDesc::type)
-      .def_ro("inputs", &OpDesc::inputs)
-      .def_ro("outputs", &OpDesc::outputs)
-      .def_ro("attrs", &OpDesc::attrs);
-  nb::class_<Block>(module, "Block", "A list of ops, and the variables that they use.")
-      .def("has_var", &Block::has_var, "name"_a)
-      .def("var", &Block::var, "name"_a)
-      .def("vars", &Block::vars)
-      .def("ops", &Block::ops);
+  bind_op_desc(module);
+  bind_block(module);
   bind_program(program);
   bind_variable(variable);
 

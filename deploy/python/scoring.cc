@@ -3,6 +3,7 @@
 
 #include "flotilla/deploy/cli/common_options.h"
 #include "flotilla/deploy/python/arrays.h"
+#include "flotilla/deploy/python/blocking.h"
 #include "flotilla/fleet/tools.h"
 
 namespace flotilla::python {
@@ -57,9 +58,34 @@ job::LoadedModel load_model(const nb::bytes& folder) {
   return job::LoadedModel(path);
 }
 
+void bind_predictor(nb::module_& module) {
+  using Rows = std::vector<std::string>;
+  nb::class_<Prediction>(module, "Prediction", "One row's result.")
+      .def_ro("value", &Prediction::value,
+              "The positive class's probability, the number, or the probability of `label`.")
+      .def_ro("label", &Prediction::label, "For the softmax loss, the likeliest class.")
+      .def_ro("probabilities", &Prediction::probabilities, "One for each class or label.");
+  nb::class_<Predictor>(module, "Predictor", "Scores rows of text. Any thread may use it.")
+      .def(
+          "__init__",
+          [](Predictor* self, const std::filesystem::path& folder, const Rows& columns,
+             const std::optional<std::string>& delimiter) {
+            blocking([&] {
+              new (self) Predictor(folder, {.columns = columns, .delimiter = delimiter});
+            });
+          },
+          "folder"_a, nb::kw_only(), "columns"_a = nb::tuple(), "delimiter"_a = nb::none(),
+          "Rows have training's columns, with or without the label, unless `columns` names others.")
+      .def("schema", &Predictor::schema)
+      .def("predict", &Predictor::predict, "rows"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def("predict_row", &Predictor::predict_row, "row"_a,
+           nb::call_guard<nb::gil_scoped_release>());
+}
+
 }  // namespace
 
 void bind_scoring(nb::module_& module) {
+  bind_predictor(module);
   using job::LoadedModel;
   nb::class_<LoadedModel>(module, "LoadedModel")
       .def_static("load", load_model)

@@ -101,3 +101,32 @@ def test_threads_train_and_score_at_once():
         own = threads.map(lambda rows: fl.train(rows, **QUICK).predict(rows), [frame] * 4)
         for scores in (*shared, *own):
             np.testing.assert_array_equal(scores, expected)
+
+
+def test_a_predictor_gives_the_models_scores_for_rows_of_text():
+    frame = views()
+    model = fl.train(frame, **QUICK)
+    rows = frame[["price", "device", "ad"]].to_csv(index=False, header=False).splitlines()
+    predictor = fl.Predictor(model, columns=["price", "device", "ad"])
+    assert [one.value for one in predictor.predict(rows)] == model.predict(frame).tolist()
+    assert predictor.schema().loss() == "logistic"
+    with pytest.raises(fl.DataError, match="price"):
+        predictor.predict_row("cheap,phone,ad1")
+
+
+def test_inspect_and_export_do_what_the_commands_do():
+    frame = views()
+    frame.to_parquet("views.parquet")
+    printed = command("inspect views.parquet --label clicked --ignore device")
+    assert fl.inspect("views.parquet", label="clicked", ignore=["device"]) == printed
+    of_frame = fl.inspect(frame, label="clicked", ignore=["device"])
+    assert of_frame.splitlines()[-4:] == printed.splitlines()[-4:]
+    assert "price" in fl.inspect(frame)
+
+    model = fl.train(frame, output="out", **QUICK)
+    assert fl.inspect("out") == command("inspect out")
+    ours = fl.export_model(model, "ours", format="npy")
+    theirs = command("export --model-dir out --format npy --output theirs").split()
+    assert [path.read_bytes() for path in ours] == [Path(path).read_bytes() for path in theirs]
+    with pytest.raises(fl.UsageError, match="overwrite"):
+        fl.export_model(model, "ours", format="npy")

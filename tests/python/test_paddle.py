@@ -178,6 +178,28 @@ print("next day", scope.table_size("counted"), scope.table_size("plain"))
 fleet.stop_worker()
 """
 
+ONE_WEIGHT_SCRIPT = """
+import numpy as np
+import paddle
+from paddle import static
+from paddle.distributed import fleet
+
+fleet.init()
+ids, show = static.data("ids", [None, 1], "int64"), static.data("show", [None, 1])
+entry = paddle.distributed.ShowClickEntry("show", "show")
+rows = static.nn.sparse_embedding(ids, [1, 1], entry=entry, param_attr="table")
+strategy = fleet.DistributedStrategy()
+key = "table_parameters.table.accessor.embed_sgd_param.adam.initial_range"
+strategy.sparse_table_configs = {"table": {key: 0.5}}
+fleet.distributed_optimizer(paddle.optimizer.Adam(0.01), strategy).minimize(paddle.mean(rows))
+executor = static.Executor()
+executor.run(static.default_startup_program())
+fleet.init_worker()
+feed = {"ids": np.arange(200)[:, None], "show": np.ones((200, 1))}
+print(f"largest {abs(executor.run(feed=feed, fetch_list=[rows])[0]).max():.1f}")
+fleet.stop_worker()
+"""
+
 FLUID_SCRIPT = """
 import paddle
 import paddle.fluid as fluid
@@ -299,6 +321,10 @@ def test_a_table_follows_its_own_settings_through_every_mode_of_saving():
     assert "same day 3\n" in printed
     assert "next day 1 3\n" in printed
     assert "embedx_sgd_param.adam.rate" in run(DELTA_SCRIPT, "embedx_sgd_param.adam.rate", status=1)
+
+
+def test_a_row_of_one_weight_and_counts_starts_in_the_first_rules_range():
+    assert "largest 0.5" in run(ONE_WEIGHT_SCRIPT)
 
 
 def test_a_job_in_the_spelling_of_fluid():

@@ -1,6 +1,7 @@
 """Programs of one's own, in one process."""
 
 import inspect
+import json
 import re
 from pathlib import Path
 
@@ -98,6 +99,36 @@ def test_every_function_of_the_cpp_header_is_there_with_a_docstring(header, modu
         assert "\n\n" in inspect.getdoc(getattr(module, name)), name
 
 
+# Python has attributes for these, and a kernel's `output` is all that it needs of `output_tensor`.
+NAMED_OTHERWISE = {"desc", "set_stop_gradient", "set_random_seed", "set_epoch", "output_tensor"}
+
+
+@pytest.mark.parametrize(
+    ("header", "classes"),
+    [
+        ("runtime/program.h", "Program Block Variable"),
+        ("runtime/scope.h", "Scope"),
+        ("runtime/executor.h", "Executor"),
+        ("runtime/parallel_executor.h", "ParallelExecutor"),
+        ("runtime/profiler.h", "Profiler"),
+        ("runtime/custom_op.h", "ShapeRuleContext GradientMakerContext CpuKernelContext"),
+        ("ops/optimizer.h", "Optimizer"),
+        ("trainer/predictor.h", "Predictor"),
+        ("trainer/data/data_schema.h", "DataSchema"),
+        ("trainer/data/dataset.h", "Dataset InMemoryDataset"),
+        ("fleet/fleet.h", "Fleet DistributedOptimizer"),
+        ("fleet/distribute_transpiler.h", "DistributeTranspiler"),
+    ],
+)
+def test_every_public_method_of_the_cpp_class_is_there(header, classes):
+    text = (REPOSITORY / header).read_text()
+    for name in classes.split():
+        public = re.search(rf"^class {name}\b[^;]*?\n public:(.*?)\n( p|\}})", text, re.M | re.S)[1]
+        methods = set(re.findall(r"^  [a-zA-Z][\w:<>&*, ]* ([a-z_]+)\(", public, re.M))
+        assert methods, name
+        assert methods - set(dir(getattr(fl, name))) - NAMED_OTHERWISE == set(), name
+
+
 # One step from w = 1, where the gradient is 2.
 @pytest.mark.parametrize(
     ("optimizer", "expected"),
@@ -192,6 +223,42 @@ def test_threads_give_one_executors_step_and_saved_state_goes_on():
     assert (model.feed_names, model.metadata) == (["x"], {"day": "monday"})
     (scores,) = fl.Executor().run(model.program, {"x": X}, model.targets, model.scope)
     np.testing.assert_allclose(scores, X @ trained + fl.global_scope().get("fc_0.b_0"), rtol=1e-5)
+
+
+def test_each_place_takes_its_own_feed_and_a_next_feed_changes_no_result():
+    x = layers.data("x", [None, 3])
+    total = layers.reduce_sum(x)
+    executor = fl.ParallelExecutor(num_places=2)
+    feeds = [{"x": X[:1]}, {"x": X}]
+    assert executor.run_unmerged([total], feeds) == [[7, 12]]
+    assert executor.run([total], feeds) == [19]
+    assert executor.run([total], {"x": X}, next_feed={"x": 2 * X}) == [12]
+    assert executor.scope() == fl.Executor().scope() == fl.global_scope() != fl.Scope()
+    assert fl.Executor().place() == fl.CPUPlace()
+
+
+def test_a_block_takes_variables_and_ops_and_keeps_none_that_it_refuses():
+    block = fl.default_main_program().global_block()
+    block.create_var("x", [None, 3], "float64")
+    with pytest.raises(fl.UsageError, match="absent"):
+        block.append_op(fl.OpDesc("relu", {"X": ["absent"]}, {"Out": ["y"]}))
+    block.append_op(fl.OpDesc("scale", {"X": ["x"]}, {"Out": ["y"]}, {"scale": 2.0, "bias": 0.0}))
+    assert [(op.type, op.role) for op in block.ops()] == [("scale", "forward")]
+    assert computed("y", x=X).tolist() == (2 * X).tolist()
+
+
+def test_a_profiler_records_only_its_block():
+    output = layers.tanh(layers.data("x", [None, 3]))
+    with pytest.raises(fl.UsageError, match="with"):
+        fl.Profiler().summary()
+    with fl.Profiler() as profiler:
+        for _ in range(3):
+            computed(output, x=X)
+    computed(output, x=X)
+    assert profiler.summary().startswith("3 steps")
+    assert [span["name"] for span in json.loads(profiler.trace())["traceEvents"]].count("tanh") == 3
+    with fl.Profiler() as second:
+        assert second.summary().startswith("0 steps")
 
 
 @pytest.mark.parametrize("kind", [fl.QueueDataset, fl.InMemoryDataset])

@@ -5,7 +5,7 @@ from typing import Any
 from .. import _native
 from ._missing import refuse, warn
 from ._optimizers import Optimizer
-from ._program import Program
+from ._program import Program, Variable
 
 # These say how Paddle lays a table out.
 IMMATERIAL_SETTINGS = """
@@ -32,6 +32,9 @@ RULE_KEYWORDS = {
 
 # Paddle's servers start rows within this of 0, whatever the table's size.
 INITIAL_RANGE = 1e-4
+
+# The rows of a table that counts shows begin with the shows, the clicks and the new score.
+COUNT_COLUMNS = 3
 
 # Fleet's modes of saving, besides 0, which saves everything.
 DELTA_MODE, BASE_MODE, END_OF_DAY_MODE = 1, 2, 3
@@ -98,7 +101,7 @@ class Accessor:
         self._unread |= {f"{part}.{group}.{setting}": value for setting, value in given.items()}
         return _native.RowRule(name, **options), initial_range
 
-    def optimizer(self, script_rate: float, weight_count: int) -> _native.Optimizer:
+    def optimizer(self, script_rate: float, width: int) -> _native.Optimizer:
         """Returns what trains the table. A setting that it would not follow is an error."""
         embed, embed_range = self._take_rule("embed_sgd_param", script_rate)
         embedx, embedx_range = self._take_rule("embedx_sgd_param", script_rate)
@@ -107,7 +110,7 @@ class Accessor:
             embedx=embedx,
             embedx_threshold=self._unread.pop("embedx_threshold", 0),
             score=self._score,
-            initial_range=embed_range if weight_count == 1 else embedx_range,
+            initial_range=embed_range if width == 1 else embedx_range,
         )
         if unknown := [key for key in self._unread if key not in IMMATERIAL_SETTINGS]:
             refuse(f"the sparse_table_configs {', '.join(unknown)}")
@@ -118,6 +121,11 @@ def table_configs(strategy: Any) -> dict[str, dict[str, Any]]:
     return getattr(strategy, "sparse_table_configs", {})
 
 
+def weight_count(table: Variable) -> int:
+    """Returns the width of a table's rows, without the counts that ShowClickEntry adds."""
+    return table.native.shape[-1] - (COUNT_COLUMNS if "counts_shows" in table.native.attrs else 0)
+
+
 def with_accessors(optimizer: Optimizer, strategy: Any, program: Program) -> _native.Optimizer:
     """Gives each table that has settings its accessor, and leaves the rest to the optimizer."""
     tables = {x.name: x for x in program.all_parameters() if x.native.is_table}
@@ -126,6 +134,8 @@ def with_accessors(optimizer: Optimizer, strategy: Any, program: Program) -> _na
         if name not in tables:
             warn(f"sparse_table_configs has settings for {name!r}, but no table has that name")
             continue
-        accessor = Accessor(strategy, name).optimizer(optimizer.get_lr(), tables[name].shape[-1])
+        accessor = Accessor(strategy, name).optimizer(
+            optimizer.get_lr(), weight_count(tables[name])
+        )
         combined = combined.with_tables(accessor, [name])
     return combined

@@ -144,7 +144,7 @@ def save_inference_model(
         )
         add_untrained_rows(folder, own)
         names = {x.native.name: x.name for x in feeds if x.native.name != x.name}
-        _native.export_for_paddle(folder, Path(path_prefix), names)
+        _native.export_model(folder, path_prefix, format="paddle", overwrite=True, feed_names=names)
     finally:
         shutil.rmtree(folder)
     if any(x.native.is_table and not x.height for x in own.all_parameters()):
