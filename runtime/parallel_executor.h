@@ -46,8 +46,8 @@ class ParallelExecutor {
   // stays idle.
   std::vector<Tensor> run(const std::vector<Variable>& fetch_list, const Feed& feed = {});
 
-  // Does the same, and says what the next step's feed will be. A trainer in async mode then reads
-  // that step's parameters while this one computes.
+  // Does the same, and says what the next step's feed will be. A trainer can then read that step's
+  // values while this one computes.
   std::vector<Tensor> run(const std::vector<Variable>& fetch_list, const Feed& feed,
                           const Feed& next_feed);
 

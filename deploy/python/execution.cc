@@ -157,8 +157,9 @@ void bind_parallel_executor(nb::module_& module) {
             }));
           },
           "fetch_list"_a, "feed"_a = nb::dict(), "next_feed"_a = nb::none(),
-          "Runs one step, and returns the merged fetches. Given the next step's feed, a trainer in "
-          "async mode reads that step's parameters meanwhile.")
+          "Runs one step, and returns the merged fetches. Given the next step's feed, a trainer "
+          "can "
+          "read that step's values meanwhile.")
       .def(
           "run",
           [](Parallel& self, const Fetches& fetch_list, const std::vector<GivenFeed>& given) {

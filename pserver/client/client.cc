@@ -120,14 +120,15 @@ std::vector<Message> Client::send_and_await(std::vector<Message> requests,
 }
 
 void Client::begin_exchange(std::vector<Message> posts, std::vector<Message> requests,
-                            proto::Envelope::BodyCase answer) {
+                            proto::Envelope::BodyCase answer, Timing timing) {
   run_or_fail_job([&] {
+    const auto delay = timing == Timing::kJustInTime ? timer_.delay() : ExchangeTimer::Seconds(0);
     if (!background_) background_.emplace();
     begun_at_ = std::chrono::steady_clock::now();
     is_wanted_ = {};
     begun_ = background_->start(
         [this, answer, first = std::move(posts), second = std::move(requests),
-         is_wanted = is_wanted_.get_future().share(), due = begun_at_ + timer_.delay()]() mutable {
+         is_wanted = is_wanted_.get_future().share(), due = begun_at_ + delay]() mutable {
           send_each(std::move(first));
           if (std::chrono::steady_clock::now() < due) finish_sending();
           is_wanted.wait_until(due);

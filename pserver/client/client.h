@@ -43,11 +43,17 @@ class Client {
   std::vector<Message> exchange(std::vector<Message> requests, proto::Envelope::BodyCase answer,
                                 std::vector<Message> posts = {});
 
-  // Has another thread send the posts now, and the requests in time for their answers to be there
-  // when they are likely to be wanted. Any later call first waits for that thread, so all messages
-  // keep their order.
+  // When `begin_exchange` sends its requests. The second is in time for their answers to be there
+  // when they are likely to be wanted.
+  enum class Timing { kAtOnce, kJustInTime };
+
+  // Has another thread send the posts now, and then the requests. Any later call first waits for
+  // that thread, so all messages keep their order.
   void begin_exchange(std::vector<Message> posts, std::vector<Message> requests,
-                      proto::Envelope::BodyCase answer);
+                      proto::Envelope::BodyCase answer, Timing timing);
+
+  // Says whether to begin an exchange that could be left out. See ExchangeTimer.
+  bool allows_optional_exchange() { return timer_.allows_optional_request(); }
 
   // Returns the answers of the exchange that was last begun.
   std::vector<Message> finish_exchange();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdint>
 
 namespace flotilla {
 
@@ -14,6 +15,16 @@ class ExchangeTimer {
 
   Seconds delay() const { return std::max(work_ - round_trip_, Seconds(0)); }
 
+  // Says, once for each piece of work, whether to send a request that is optional. One whose round
+  // trip outlasts the work would hold up what follows it, so then only a few are sent, to notice if
+  // that changes.
+  bool allows_optional_request() {
+    constexpr int kTrials = 16;
+    constexpr int kPeriod = 2048;
+    const bool is_trial = pieces_++ % kPeriod < kTrials;
+    return is_trial || round_trip_ <= work_;
+  }
+
   // Takes in how long one piece of work and its round trip took.
   void note(Seconds work, Seconds round_trip) {
     // A long pause, as for a checkpoint, says little about the next step.
@@ -24,6 +35,7 @@ class ExchangeTimer {
  private:
   static constexpr double kNewestWeight = 0.25;
 
+  int64_t pieces_ = 0;
   Seconds work_{0};
   Seconds round_trip_{0};
 };

@@ -7,12 +7,13 @@
 
 namespace flotilla {
 
-inline constexpr int kProtocolVersion = 4;
+inline constexpr int kProtocolVersion = 5;
 
 // What a trainer and a server exchange. proto/rpc.proto says which tensors go with each body.
 struct Message {
   proto::Envelope envelope;
   std::vector<Tensor> tensors;
+  bool came_through_shared_memory = false;
 };
 
 }  // namespace flotilla

@@ -96,4 +96,8 @@ TableSweep sweep_in(const proto::Collective::Shrink& message) {
           message.table()};
 }
 
+size_t row_bytes(const Tensor& tensor) {
+  return element_count(tensor.shape(), 1) * element_size(tensor.dtype());
+}
+
 }  // namespace flotilla

@@ -50,4 +50,7 @@ Tensor unpacked_from_bfloat16(const Tensor& packed, DataType dtype, const Shape&
 proto::Collective::Shrink sweep_message(const TableSweep& sweep);
 TableSweep sweep_in(const proto::Collective::Shrink& message);
 
+// Returns the size of one row of a tensor.
+size_t row_bytes(const Tensor& tensor);
+
 }  // namespace flotilla

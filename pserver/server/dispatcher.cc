@@ -176,7 +176,7 @@ void Dispatcher::reply(int rank, Message answer) const {
 }
 
 void Dispatcher::answer_read(int rank, const Message& request) {
-  Message answer = callbacks_.read(request);
+  Message answer = trainers_[rank].early_rows.answer(request, callbacks_.read);
   if (request.envelope.read().has_progress()) {
     trainers_[rank].progress = request.envelope.read().progress();
     for (size_t r = 0; rank == 0 && r < trainers_.size(); ++r)

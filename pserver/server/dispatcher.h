@@ -7,6 +7,7 @@
 #include "flotilla/pserver/checkpoint/coordinator.h"
 #include "flotilla/pserver/server/assignments.h"
 #include "flotilla/pserver/server/collectives.h"
+#include "flotilla/pserver/server/early_rows.h"
 
 namespace flotilla {
 
@@ -52,6 +53,7 @@ class Dispatcher {
   struct Trainer {
     std::deque<Message> requests;
     proto::Progress progress;
+    EarlyRows early_rows;
     bool may_repeat_requests = false;  // It has been lost, so it goes on from an earlier position.
   };
 

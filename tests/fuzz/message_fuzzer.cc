@@ -50,6 +50,8 @@ std::vector<std::string> seeds() {
   const std::string stream =
       bytes_of("hello { protocol_version: 2 trainer_count: 2 nonce: 'n' }") +
       bytes_of("read { dense: 0 lookups { parameter: 2 } sizes: 2 progress { rows: 1 } }", {ids}) +
+      bytes_of("read { lookups { parameter: 2 } is_early: true }", {ids}) +
+      bytes_of("read { dense: 0 corrects_rows: true }") +
       bytes_of("push { examples: 2 }",
                {Tensor(kFloat32, {2}), ids, Tensor(kFloat32, {2, 2}), ids}) +
       bytes_of("collective { kind: UNREPEATED_ALL_TO_ALL }", {ids, ids}) +

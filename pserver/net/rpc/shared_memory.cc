@@ -180,6 +180,7 @@ void SharedMemoryReceiver::restore(Message& message) {
     offset += in_whole_lines(bytes);
   }
   message.envelope.clear_shared_tensors();
+  message.came_through_shared_memory = true;
 }
 
 }  // namespace flotilla

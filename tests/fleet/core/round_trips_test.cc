@@ -82,6 +82,63 @@ TEST(RoundTrips, ReadingAheadChangesNoBitWhetherTheNextBatchIsRightWrongOrUnknow
   }
 }
 
+// Two trainers share 150 ids, whose rows are updated, evicted, set and dropped between the early
+// read and the step. Returns the first trainer's losses.
+Numbers losses_with_wide_rows(int servers, bool announces_next_batch) {
+  const auto batch = [](int step, int trainer) {
+    std::vector<int64_t> ids(kStepRows);
+    for (int64_t row = 0; row < kStepRows; ++row)
+      ids[row] = static_cast<int64_t>(Random(2 * step + trainer).bits(row) % 150);
+    return Feed{{"ids", Tensor::from({kStepRows, 1}, ids)}};
+  };
+  constexpr int64_t kWidth = 512;
+  Numbers losses;
+  ThreadCluster(servers, 2).run([&](Fleet& fleet) {
+    const Variable ids = layers::data("ids", {-1, 1}, kInt64);
+    const Variable rows = layers::concat(
+        {layers::sparse_embedding(ids, kWidth, {.param_attr = {"t"}, .limits = {.max_rows = 100}}),
+         layers::sparse_embedding(ids, 1)},
+        1);
+    const Variable loss = layers::mean(layers::square(layers::fc(rows, 1)));
+    fleet.distributed_optimizer(Adagrad({.learning_rate = 0.01})).minimize(loss);
+    if (!serve_or_join(fleet)) return;
+    ParallelExecutor executor({.main_program = fleet.main_program(), .num_places = 2});
+    const int rank = fleet.worker_index();
+    for (int step = 0; step < kTrainedSteps; ++step) {
+      const Feed next = batch(step == 3 ? 99 : step + 1, rank);
+      const std::vector<Tensor> fetched = announces_next_batch
+                                              ? executor.run({loss}, batch(step, rank), next)
+                                              : executor.run({loss}, batch(step, rank));
+      if (rank == 0) losses.push_back(fetched[0].item());
+      if (step == 5) {
+        const int64_t id = batch(6, 0).at("ids").to_vector<int64_t>().front();
+        fleet.barrier_worker();
+        global_scope().set_rows("t", Tensor::from<int64_t>({1}, {id}),
+                                tensor_of(kFloat32, {1, kWidth}, random_numbers(kWidth, 0)));
+      }
+      if (step == 8) fleet.shrink({.min_count = 3});
+    }
+    fleet.stop_worker();
+  });
+  return losses;
+}
+
+TEST(RoundTrips, SyncModeReadsRowsEarlyOverAStreamAndCorrectsThemToTheSameBits) {
+  const Numbers expected = losses_with_wide_rows(1, false);
+  const auto corrections_with = [&](int servers) {
+    const Profiler profiler;
+    EXPECT_EQ(losses_with_wide_rows(servers, true), expected) << servers << " servers";
+    return spans_named(profiler, "(comparing rows)");
+  };
+  // Each trainer's first answer comes on the stream, since it only offers the shared memory.
+  EXPECT_LE(corrections_with(1), 2);
+  setenv(kSharedMemoryVariable, "0", 1);
+  const absl::Cleanup restore = [] { unsetenv(kSharedMemoryVariable); };
+  // Nothing was read early for the first step, nor for the one that was announced wrongly.
+  for (const int servers : {1, 3})
+    EXPECT_EQ(corrections_with(servers), 2 * servers * (kTrainedSteps - 2));
+}
+
 TEST(RoundTrips, AStepHasOneForAllItsThreadsAndTablesAndUsesWhatWasReadAhead) {
   const auto reads_of = [](const Journey& journey) {
     const Profiler profiler;
@@ -123,6 +180,22 @@ TEST(RoundTrips, AReadIsSentOnlyAsEarlyAsItsRoundTripNeeds) {
   EXPECT_NEAR(timer.delay().count(), 11, 0.01);
   for (int step = 0; step < 100; ++step) timer.note(Seconds(10), Seconds(12));
   EXPECT_EQ(timer.delay().count(), 0);
+}
+
+TEST(RoundTrips, AnOptionalReadThatOutlastsTheStepIsOnlyTriedNowAndThen) {
+  using Seconds = ExchangeTimer::Seconds;
+  ExchangeTimer timer;
+  const auto reads_among_4096 = [&](Seconds round_trip) {
+    int reads = 0;
+    for (int step = 0; step < 4096; ++step) {
+      if (!timer.allows_optional_request()) continue;
+      timer.note(Seconds(10), round_trip);
+      ++reads;
+    }
+    return reads;
+  };
+  EXPECT_EQ(reads_among_4096(Seconds(12)), 32);
+  EXPECT_EQ(reads_among_4096(Seconds(8)), 4096);
 }
 
 TEST(RoundTrips, TheStreamAndSharedMemoryGiveTheSameBits) {

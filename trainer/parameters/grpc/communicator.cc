@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "flotilla/pserver/protocol/payload.h"
 #include "flotilla/pserver/protocol/squared_norm.h"
@@ -12,50 +11,6 @@
 
 namespace flotilla {
 namespace {
-
-// Hands out the tensors of the servers' answers in order, and checks each.
-class Answers {
- public:
-  explicit Answers(std::vector<Message> messages)
-      : messages_(std::move(messages)), taken_(messages_.size()) {}
-
-  Tensor next(int server, const VarDesc& var, int64_t rows, bool in_bfloat16 = false) {
-    std::vector<Tensor>& tensors = messages_[server].tensors;
-    if (taken_[server] == tensors.size()) {
-      fail(ErrorCode::kBadData, "server {} left {} out of its answer", server, quote(var.name));
-    }
-    Shape shape = var.shape;
-    shape[0] = rows;
-    Tensor tensor = std::move(tensors[taken_[server]++]);
-    if (in_bfloat16) tensor = unpacked_from_bfloat16(tensor, var.dtype, shape);
-    expect_tensor(tensor, var.dtype, shape, "a server's answer");
-    return tensor;
-  }
-
-  const proto::Values& head(int server) const { return messages_[server].envelope.values(); }
-
- private:
-  std::vector<Message> messages_;
-  std::vector<size_t> taken_;
-};
-
-size_t row_bytes(const Tensor& tensor) {
-  return element_count(tensor.shape(), 1) * element_size(tensor.dtype());
-}
-
-void join_pieces(const PlacedParameter& parameter, Answers& answers, bool in_bfloat16,
-                 Tensor& whole) {
-  const VarDesc& var = parameter.var;
-  if (distinct_pieces(parameter).size() == 1) {
-    whole = answers.next(parameter.pieces.front().server, var, var.shape[0], in_bfloat16);
-    return;
-  }
-  auto to = overwrite_bytes(whole, var.dtype, var.shape).begin();
-  for (const ParameterPiece& piece : parameter.pieces) {
-    const Tensor part = answers.next(piece.server, var, piece.rows, in_bfloat16);
-    to = std::ranges::copy(bytes_of(part), to).out;
-  }
-}
 
 // Passes `use` the pages of one shard in a server's answer.
 void use_pages(const Message& answer, const VarDesc& table, int shard, bool for_training,
@@ -102,36 +57,51 @@ Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation
   client_.exchange(std::vector(client_.server_count(), first), proto::Envelope::kValues);
 }
 
-bool Communicator::AskedRead::is_for(std::span<const DenseRead> dense,
-                                     std::span<const RowsRead> rows) const {
-  return std::ranges::equal(parameters, dense, {}, {}, &DenseRead::parameter) &&
-         std::ranges::equal(lookups, rows, [](const Lookup& asked, const RowsRead& wanted) {
-           return asked.table == wanted.table && asked.absent_is_zero == wanted.absent_is_zero &&
-                  have_same_bits(asked.ids, *wanted.ids);
-         });
-}
-
 void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
   read_now(dense, lookups, /*in_bfloat16=*/false);
 }
 
 void Communicator::read_for_step(std::span<const DenseRead> dense,
                                  std::span<const RowsRead> lookups) {
-  if (!ahead_ || !ahead_->is_for(dense, lookups)) {
+  if (ahead_ && ahead_->is_for(dense, lookups)) {
+    const ParameterRead read = *std::exchange(ahead_, {});
+    take_all(accept(client_.finish_exchange()), read, dense, lookups);
+    is_push_due_ = true;
+  } else if (early_rows_ && early_rows_->is_for({}, lookups)) {
+    correct_early_rows(dense, lookups);
+  } else {
     read_now(dense, lookups, uses_bfloat16_);
-    return;
   }
-  const AskedRead asked = std::move(*ahead_);
-  ahead_.reset();
-  take_answers(client_.finish_exchange(), asked, dense, lookups);
-  is_push_due_ = true;
 }
 
 void Communicator::read_ahead(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
-  std::vector<Message> requests =
-      read_requests(dense, lookups, ahead_.emplace(AskedRead{uses_bfloat16_}));
-  client_.begin_exchange(std::exchange(held_push_, {}), std::move(requests),
-                         proto::Envelope::kValues);
+  ahead_.emplace(dense, lookups, client_.server_count(), uses_bfloat16_);
+  client_.begin_exchange(std::exchange(held_push_, {}), read_requests(*ahead_),
+                         proto::Envelope::kValues, Client::Timing::kJustInTime);
+}
+
+void Communicator::read_rows_early(std::span<const RowsRead> lookups) {
+  // Fewer bytes take less time on a network than one more message does.
+  constexpr size_t kLeastStreamedBytes = 64 << 10;
+  if (lookups.empty() || streamed_row_bytes_ < kLeastStreamedBytes ||
+      !client_.allows_optional_exchange())
+    return;
+  early_rows_ = ParameterRead({}, lookups, client_.server_count(), /*dense_in_bfloat16=*/false);
+  std::vector<Message> requests = read_requests(*early_rows_);
+  for (Message& request : requests) read_request(request).set_is_early(true);
+  client_.begin_exchange({}, std::move(requests), proto::Envelope::kValues,
+                         Client::Timing::kAtOnce);
+}
+
+void Communicator::correct_early_rows(std::span<const DenseRead> dense,
+                                      std::span<const RowsRead> lookups) {
+  const ParameterRead rows = *std::exchange(early_rows_, {});
+  take_all(accept(client_.finish_exchange()), rows, {}, lookups);
+  const ParameterRead rest(dense, {}, client_.server_count(), uses_bfloat16_);
+  Answers answers = accept(
+      client_.exchange(read_requests(rest, /*corrects_rows=*/true), proto::Envelope::kValues));
+  rest.take_dense(answers, dense);
+  rows.take_corrections(answers, lookups);
 }
 
 void Communicator::read_now(std::span<const DenseRead> dense, std::span<const RowsRead> lookups,
@@ -139,66 +109,38 @@ void Communicator::read_now(std::span<const DenseRead> dense, std::span<const Ro
   if (is_push_due_) post_held_push();
   // A push that goes out behind this read must be seen by the next.
   if (!held_push_.empty()) ahead_.reset();
-  AskedRead asked{in_bfloat16};
-  std::vector<Message> requests = read_requests(dense, lookups, asked);
-  take_answers(client_.exchange(std::move(requests), proto::Envelope::kValues,
-                                std::exchange(held_push_, {})),
-               asked, dense, lookups);
+  const ParameterRead read(dense, lookups, client_.server_count(), in_bfloat16);
+  take_all(accept(client_.exchange(read_requests(read), proto::Envelope::kValues,
+                                   std::exchange(held_push_, {}))),
+           read, dense, lookups);
 }
 
-std::vector<Message> Communicator::read_requests(std::span<const DenseRead> dense,
-                                                 std::span<const RowsRead> lookups,
-                                                 AskedRead& asked) const {
-  // A server that is asked for nothing must answer too, or pushes could pile up on it.
+// A server that is asked for nothing must answer too, or pushes could pile up on it.
+std::vector<Message> Communicator::read_requests(const ParameterRead& read,
+                                                 bool corrects_rows) const {
   std::vector<Message> requests(client_.server_count());
-  for (Message& request : requests) read_request(request).set_dense_in_bfloat16(asked.in_bfloat16);
+  for (Message& request : requests) read_request(request);
   if (progress_) *read_request(requests.front()).mutable_progress() = *progress_;
-  for (const DenseRead& read : dense) {
-    asked.parameters.push_back(read.parameter);
-    for (const ParameterPiece& piece : distinct_pieces(*read.parameter)) {
-      read_request(requests[piece.server]).add_dense(piece.position);
-    }
-  }
-  for (const RowsRead& read : lookups) {
-    asked.lookups.push_back({read.table, *read.ids, read.absent_is_zero});
-    IdsByServer& groups = asked.lookups.back().groups;
-    group_by_server(read.table->var, *read.ids, groups);
-    for (const ParameterPiece& piece : read.table->pieces) {
-      proto::Read::Lookup& lookup = *read_request(requests[piece.server]).add_lookups();
-      lookup.set_parameter(piece.position);
-      lookup.set_absent_is_zero(read.absent_is_zero);
-      requests[piece.server].tensors.push_back(rows_for_server(*read.ids, groups, piece.server));
-    }
-  }
+  read.ask(requests, corrects_rows);
   return requests;
 }
 
-void Communicator::take_answers(std::vector<Message> messages, const AskedRead& asked,
-                                std::span<const DenseRead> dense,
-                                std::span<const RowsRead> lookups) {
-  const int servers = client_.server_count();
-  Answers answers(std::move(messages));
-  progress_by_rank_.assign(answers.head(0).progress().begin(), answers.head(0).progress().end());
-  for (const DenseRead& read : dense)
-    join_pieces(*read.parameter, answers, asked.in_bfloat16, *read.value);
-  for (size_t i = 0; i < lookups.size(); ++i) {
-    const VarDesc& table = lookups[i].table->var;
-    Tensor& rows = *lookups[i].rows;
-    if (servers == 1) {
-      rows = answers.next(0, table, lookups[i].ids->size());
-      continue;
-    }
-    std::byte* to =
-        overwrite_bytes(rows, table.dtype, {lookups[i].ids->size(), table.shape[1]}).data();
-    const size_t bytes = row_bytes(rows);
-    for (int server = 0; server < servers; ++server) {
-      const std::vector<int64_t>& positions = asked.lookups[i].groups[server];
-      const Tensor part = answers.next(server, table, std::ssize(positions));
-      const std::byte* from = bytes_of(part).data();
-      for (size_t r = 0; r < positions.size(); ++r) {
-        std::memcpy(to + positions[r] * bytes, from + r * bytes, bytes);
-      }
-    }
+// Notes the other trainers' progress, which comes with server 0's answer to a read.
+Answers Communicator::accept(std::vector<Message> answers) {
+  const auto& progress = answers.front().envelope.values().progress();
+  progress_by_rank_.assign(progress.begin(), progress.end());
+  return Answers(std::move(answers));
+}
+
+void Communicator::take_all(Answers answers, const ParameterRead& read,
+                            std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
+  read.take_dense(answers, dense);
+  if (lookups.empty()) return;
+  read.take_rows(answers, lookups);
+  streamed_row_bytes_ = 0;
+  for (int server = 0; server < client_.server_count(); ++server) {
+    if (!answers.of(server).came_through_shared_memory)
+      streamed_row_bytes_ += read.row_bytes_from(server);
   }
 }
 
@@ -241,13 +183,13 @@ void Communicator::assign(const PlacedParameter& variable, const Value& value,
   assign.set_precedes_resume(precedes_resume);
   std::vector<Message> requests(client_.server_count(), head);
   const bool is_table = variable.var.kind == VarKind::kTable;
-  if (is_table) group_by_server(variable.var, value.rows.ids, push_groups_);
+  if (is_table) owners_.group(variable.var, value.rows.ids);
   for (const ParameterPiece& piece : variable.pieces) {
     Message& request = requests[piece.server];
     request.envelope.mutable_assign()->add_pieces(piece.position);
     if (is_table) {
-      request.tensors = {rows_for_server(value.rows.ids, push_groups_, piece.server),
-                         rows_for_server(value.rows.values, push_groups_, piece.server)};
+      request.tensors = {owners_.part_of(value.rows.ids, piece.server),
+                         owners_.part_of(value.rows.values, piece.server)};
     } else {
       request.tensors.push_back(slice_rows(value.tensor, piece.first_row, piece.rows));
     }
@@ -309,7 +251,7 @@ void Communicator::push_later(const StepResult& result) {
   std::vector<Message> requests(client_.server_count(), head);
   for (const auto& [parameter, value] : result.gradients) {
     const bool is_table = parameter->var.kind == VarKind::kTable;
-    if (is_table) group_by_server(parameter->var, value->rows.ids, push_groups_);
+    if (is_table) owners_.group(parameter->var, value->rows.ids);
     for (const ParameterPiece& piece : parameter->pieces) {
       std::vector<Tensor>& payload = requests[piece.server].tensors;
       if (!is_table) {
@@ -317,9 +259,7 @@ void Communicator::push_later(const StepResult& result) {
         payload.push_back(uses_bfloat16_ ? packed_in_bfloat16(block) : block);
         continue;
       }
-      const auto own = [&](const Tensor& all) {
-        return rows_for_server(all, push_groups_, piece.server);
-      };
+      const auto own = [&](const Tensor& all) { return owners_.part_of(all, piece.server); };
       const SparseRows& rows = value->rows;
       requests[piece.server].envelope.mutable_push()->add_table_examples(
           rows.examples / static_cast<double>(result.batches));
@@ -389,39 +329,6 @@ std::vector<Tensor> Communicator::all_to_all(std::vector<Tensor> for_each_rank,
 
 void Communicator::sweep(const TableSweep& sweep) {
   collective(proto::Collective::SHRINK, {}, sweep_message(sweep));
-}
-
-// With one server it does nothing, as rows_for_server then needs no groups.
-void Communicator::group_by_server(const VarDesc& table, const Tensor& ids,
-                                   IdsByServer& groups) const {
-  const int servers = client_.server_count();
-  if (servers == 1) return;
-  groups.resize(servers);
-  for (std::vector<int64_t>& positions : groups) {
-    positions.clear();
-    positions.reserve(ids.size() / servers * 9 / 8);
-  }
-  const ShardMap shards(table, servers);
-  int64_t position = 0;
-  for (const int64_t id : ids.values<int64_t>()) {
-    groups[shards.server_of(shard_of_id(id))].push_back(position++);
-  }
-}
-
-Tensor Communicator::rows_for_server(const Tensor& rows, const IdsByServer& groups,
-                                     int server) const {
-  if (client_.server_count() == 1) return rows;
-  const std::vector<int64_t>& positions = groups[server];
-  Shape shape = rows.shape();
-  shape[0] = std::ssize(positions);
-  Tensor share;
-  std::byte* to = overwrite_bytes(share, rows.dtype(), shape).data();
-  const std::byte* from = bytes_of(rows).data();
-  const size_t bytes = row_bytes(rows);
-  for (size_t r = 0; r < positions.size(); ++r) {
-    std::memcpy(to + r * bytes, from + positions[r] * bytes, bytes);
-  }
-  return share;
 }
 
 proto::Read& Communicator::read_request(Message& message) const {

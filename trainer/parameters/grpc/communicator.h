@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "flotilla/pserver/client/client.h"
-#include "flotilla/trainer/parameters/parameter_service.h"
+#include "flotilla/trainer/parameters/grpc/parameter_read.h"
 
 namespace flotilla {
 
@@ -35,13 +35,18 @@ class Communicator {
   // Reads all of these in one round trip, with every bit.
   void read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups = {});
 
-  // Does so for a step. It takes the answers of `read_ahead` if that asked for the same.
+  // Does so for a step. It builds on `read_ahead` or `read_rows_early` if that asked for the same.
   void read_for_step(std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
 
   // Starts the next step's read, and returns at once. It writes none of the results. The servers
   // get the same messages in the same order as without it: the read follows the last step's push,
   // and precedes this step's.
   void read_ahead(std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
+
+  // Starts to read the next step's rows, and returns at once. That step's read then brings only
+  // those that have changed meanwhile, so its results are what they would have been. This costs the
+  // servers a second look-up, so it does nothing unless many rows cross a fast network.
+  void read_rows_early(std::span<const RowsRead> lookups);
 
   // See ValueSource.
   void read_shards(const PlacedParameter& table, std::span<const int> shards,
@@ -75,36 +80,16 @@ class Communicator {
   void sweep(const TableSweep& sweep);
 
  private:
-  // For each server, the positions in a list of ids of those that it owns.
-  using IdsByServer = std::vector<std::vector<int64_t>>;
-
-  // What a Read asked for, and so what its answers must be taken apart by.
-  struct AskedRead {
-    struct Lookup {
-      const PlacedParameter* table;
-      Tensor ids;
-      bool absent_is_zero;
-      IdsByServer groups = {};
-    };
-
-    bool is_for(std::span<const DenseRead> dense, std::span<const RowsRead> rows) const;
-
-    bool in_bfloat16;
-    std::vector<const PlacedParameter*> parameters = {};
-    std::vector<Lookup> lookups = {};
-  };
-
   void read_now(std::span<const DenseRead> dense, std::span<const RowsRead> lookups,
                 bool in_bfloat16);
-  std::vector<Message> read_requests(std::span<const DenseRead> dense,
-                                     std::span<const RowsRead> lookups, AskedRead& asked) const;
-  void take_answers(std::vector<Message> messages, const AskedRead& asked,
-                    std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
+  void correct_early_rows(std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
+  std::vector<Message> read_requests(const ParameterRead& read, bool corrects_rows = false) const;
+  Answers accept(std::vector<Message> answers);
+  void take_all(Answers answers, const ParameterRead& read, std::span<const DenseRead> dense,
+                std::span<const RowsRead> lookups);
   void post_held_push();
   void clip(const StepResult& result);
   uint64_t identity_of(const PlacedParameter& variable, const Value& value);
-  void group_by_server(const VarDesc& table, const Tensor& ids, IdsByServer& groups) const;
-  Tensor rows_for_server(const Tensor& rows, const IdsByServer& groups, int server) const;
   proto::Read& read_request(Message& message) const;
   std::vector<Tensor> collective(proto::Collective::Kind kind, std::vector<Tensor> own,
                                  const proto::Collective::Shrink& shrink = {});
@@ -113,13 +98,15 @@ class Communicator {
   bool uses_bfloat16_;
   std::vector<Message> held_push_;
   bool is_push_due_ = false;  // Whether the read that the held push was to follow has been made.
-  std::optional<AskedRead> ahead_;
+  std::optional<ParameterRead> ahead_;
+  std::optional<ParameterRead> early_rows_;
+  size_t streamed_row_bytes_ = 0;  // Of the last whole look-up, the rows that shared no memory.
   Counters counters_;
   // How often each value has been set since the last collective or sync step, by its hash.
   std::map<uint64_t, int64_t> assignment_counts_;
   std::optional<proto::Progress> progress_;
   std::vector<proto::Progress> progress_by_rank_;
-  IdsByServer push_groups_;  // It keeps its memory between steps.
+  IdsByServer owners_{client_.server_count()};  // It keeps its memory between steps.
 };
 
 }  // namespace flotilla

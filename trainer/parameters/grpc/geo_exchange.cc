@@ -51,6 +51,10 @@ class GeoExchange : public StepExchange {
     }
   }
 
+  // Most of a step's rows are in the trainer's own copy.
+  void read_ahead(std::span<const DenseRead> /*dense*/,
+                  std::span<const RowsRead> /*lookups*/) override {}
+
   void finish_step(const StepResult& result) override {
     if (steps_ == 0) round_ = {result.program, result.gradients, 0};
     round_.examples += result.examples;

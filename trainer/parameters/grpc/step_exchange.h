@@ -18,9 +18,11 @@ class StepExchange {
     servers_.read_for_step(dense, lookups);
   }
 
-  // See ParameterService. A mode that bounds how stale a step's values are must not read early.
-  virtual void read_ahead(std::span<const DenseRead> /*dense*/,
-                          std::span<const RowsRead> /*lookups*/) {}
+  // See ParameterService. These modes bound how stale a step's values are, so what is read early
+  // is corrected.
+  virtual void read_ahead(std::span<const DenseRead> /*dense*/, std::span<const RowsRead> lookups) {
+    servers_.read_rows_early(lookups);
+  }
 
   virtual void finish_step(const StepResult& result) { servers_.push(result); }
 
