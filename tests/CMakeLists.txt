@@ -43,10 +43,14 @@ gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PRO
 # These run the command on files that pyarrow and Python's own modules write.
 function(flotilla_add_python_tests suite folder)
   set(helpers ${FLOTILLA_PYARROW}:${CMAKE_CURRENT_SOURCE_DIR}/data_files)
+  set(pytest ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider)
+  if(FLOTILLA_SANITIZE)
+    list(APPEND pytest -m "not long_training")
+  endif()
   file(GLOB files CONFIGURE_DEPENDS ${folder}/test_*.py)
   foreach(file IN LISTS files)
     cmake_path(GET file STEM name)
-    add_test(NAME ${suite}.${name} COMMAND ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})
+    add_test(NAME ${suite}.${name} COMMAND ${pytest} ${file})
     set_tests_properties(${suite}.${name} PROPERTIES TIMEOUT ${timeout} ENVIRONMENT
                          "PYTHONPATH=${helpers};FLOTILLA_COMMAND=$<TARGET_FILE:flotilla_command>")
   endforeach()

@@ -127,19 +127,21 @@ class CpuDevice {
     std::fill_n(out, rows * width, T{0});
     int64_t most_bags = 0;
     for (const ScatteredRows<T>& part : parts) most_bags = std::max(most_bags, part.bag_count);
-    vectorized([=] {
+    const auto add_rows = [=](int64_t columns) {
       for (int64_t e = 0; e < most_bags; ++e) {
         for (const ScatteredRows<T> part : parts) {
           if (e >= part.bag_count) continue;
           for (int64_t at = part.bags.start(e); at < part.bags.start(e + 1); ++at) {
             const int64_t row = part.bags.row(at);
             if (row < 0) continue;
-            add_row(part.rows + (part.is_for_each_bag ? e : at) * part.stride, width,
-                    out + row * width);
+            add_row(part.rows + (part.is_for_each_bag ? e : at) * part.stride, columns,
+                    out + row * columns);
           }
         }
       }
-    });
+    };
+    // A linear model's rows are single numbers, which get a loop of their own.
+    vectorized([=] { width == 1 ? add_rows(1) : add_rows(width); });
   }
 
   // Calls body<N>(column) for runs of N columns that cover a row. Rows are short, and a loop of a

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/base/thread_team.h"
 #include "flotilla/runtime/device/copy_ops.h"
 
 namespace flotilla {
@@ -168,6 +169,13 @@ PlacedOps place_ops(BlockDesc& block, const Backend& backend) {
   for (const Rewrite& rewrite : op_registry().device_rewrites) rewrite(block);
   expect_kernels(block, backend);
   return CopyPlanner(block).plan();
+}
+
+// The other half of the cores is left for parsing, and for other trainers and servers.
+int host_threads_at(const Place& place) {
+  constexpr int kMostThreads = 8;
+  if (PlaceAccess::backend(place) == nullptr) return 1;
+  return std::clamp(available_cores() / 2, 1, kMostThreads);
 }
 
 }  // namespace flotilla

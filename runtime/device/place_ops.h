@@ -2,6 +2,7 @@
 #pragma once
 
 #include "flotilla/runtime/device/driver.h"
+#include "flotilla/runtime/place.h"
 #include "flotilla/runtime/program/program_desc.h"
 
 namespace flotilla {
@@ -19,5 +20,9 @@ struct PlacedOps {
 // that are defined as `on_host`. Every other op runs on the device, and this throws if one has no
 // kernel there.
 PlacedOps place_ops(BlockDesc& block, const Backend& backend);
+
+// Returns how many threads should share the host's part of a step at this place. A GPU would
+// otherwise wait for one core to read and update the tables. No result depends on the number.
+int host_threads_at(const Place& place);
 
 }  // namespace flotilla

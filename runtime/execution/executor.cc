@@ -1,6 +1,7 @@
 #include "flotilla/runtime/executor.h"
 
 #include "flotilla/runtime/base/profiled_span.h"
+#include "flotilla/runtime/device/place_ops.h"
 #include "flotilla/runtime/execution/plan_cache.h"
 #include "flotilla/runtime/execution/prepared_block.h"
 #include "flotilla/runtime/program/default_scope.h"
@@ -8,14 +9,16 @@
 namespace flotilla {
 
 struct Executor::State {
+  State(const std::optional<Scope>& given_scope, const Place& place)
+      : scope(given_scope), team(host_threads_at(place)) {}
+
   DefaultScope scope;
-  PlanCache<PreparedBlock> plans = {};
+  ThreadTeam team;
+  PlanCache<PreparedBlock> plans;
 };
 
 Executor::Executor(Place place, const std::optional<Scope>& scope, Precision precision)
-    : place_(place),
-      precision_(precision),
-      state_(std::make_unique<State>(State{DefaultScope(scope)})) {}
+    : place_(place), precision_(precision), state_(std::make_unique<State>(scope, place)) {}
 Executor::Executor(Executor&&) noexcept = default;
 Executor& Executor::operator=(Executor&&) noexcept = default;
 Executor::~Executor() = default;
@@ -32,7 +35,7 @@ std::vector<Tensor> Executor::run(const Program& program, const Feed& feed,
   PreparedBlock& block = state_->plans.find(
       program, feed, fetch_list, scope, [&](const Names& feeds, const Names& fetches) {
         return std::make_unique<PreparedBlock>(program, 0, scope, feeds, fetches, precision_,
-                                               place_);
+                                               place_, state_->team);
       });
   if (!feed.empty()) count_profiled_step();
   block.run(feed);

@@ -1,6 +1,7 @@
 #include "flotilla/runtime/parallel_executor.h"
 
 #include "flotilla/runtime/base/environment.h"
+#include "flotilla/runtime/device/place_ops.h"
 #include "flotilla/runtime/execution/plan_cache.h"
 #include "flotilla/runtime/parallel/batch_pieces.h"
 #include "flotilla/runtime/parallel/parallel_plan.h"
@@ -64,7 +65,7 @@ struct ParallelExecutor::State {
   DefaultScope scope;
   std::vector<Place> places;
   Precision precision;
-  ThreadTeam team{static_cast<int>(places.size())};
+  ThreadTeam team{std::max(static_cast<int>(places.size()), host_threads_at(places.front()))};
   PlanCache<ParallelPlan> plans;
   PlanCache<ParallelPlan> unmerged_plans;
 };

@@ -23,6 +23,7 @@ def job_in(folder="out"):
     return json.loads(Path(folder, "job.json").read_text())
 
 
+@pytest.mark.long_training
 @pytest.mark.parametrize("model", ["lr", "deepfm"])
 def test_rare_clicks_get_their_true_rate_and_beat_the_constant(model):
     rows, test = clicks(1200, bias=-3.5), clicks(4000, seed=1, bias=-3.5)
@@ -108,6 +109,7 @@ def libsvm_loss(extra_of, options):
     return json.loads(succeed(f"{job} --output out --overwrite {options}"))["eval"]["log_loss"]
 
 
+@pytest.mark.long_training
 def test_neither_a_huge_value_nor_hundreds_of_ids_swamp_the_steps():
     def noise(random):
         return " ".join(f"{number}:1" for number in random.sample(range(100, 1100), 600))
@@ -132,6 +134,7 @@ def kill_and_finish(job):
     assert "tried out" not in done.stderr
 
 
+@pytest.mark.long_training
 def test_a_kill_changes_no_bit_after_a_search_or_under_the_watch():
     write_csv("monday.csv", clicks(1000))
     write_csv("tuesday.csv", clicks(1500, seed=1))
