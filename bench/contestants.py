@@ -35,13 +35,13 @@ class Result:
     auc: float
 
 
-def train_command(workload: Workload) -> list[object]:
+def train_command(workload: Workload, rate: float = setting.LEARNING_RATE) -> list[object]:
     return [
         *(FLOTILLA, "train", "--data", workload.train, "--format", "criteo", "--output", "out"),
         *("--model", "dnn", "--hidden", ",".join(map(str, workload.hidden))),
         *("--embedding-dim", setting.WIDTH, "--min-count", 1, "--batch-size", workload.batch_size),
         # The peers train on every row, at one fixed rate.
-        *("--holdout", 0, "--learning-rate", setting.LEARNING_RATE),
+        *("--holdout", 0, "--learning-rate", rate),
     ]
 
 

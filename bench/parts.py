@@ -1,11 +1,12 @@
 """Runs the Google Benchmark program, and prints its figures beside their targets."""
 
 import json
+import os
 import subprocess
 from collections import defaultdict
 
 from figures import print_table, ratios, spread
-from processes import RunFailed
+from processes import ONLY_STREAMS, RunFailed
 from workloads import HAS_BFLOAT16, PROGRAMS
 
 
@@ -15,7 +16,8 @@ def measure(pattern: str) -> dict[str, float]:
     The key "name" gives a benchmark's rate, and "name.counter" gives one of its own counters.
     """
     options = [f"--benchmark_filter={pattern}", "--benchmark_format=json"]
-    done = subprocess.run([PROGRAMS / "flotilla_bench", *options], capture_output=True, text=True)
+    command = [str(PROGRAMS / "flotilla_bench"), *options]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONLY_STREAMS)
     if done.returncode != 0:
         raise RunFailed(f"flotilla_bench exited with {done.returncode}:\n{done.stderr}")
     figures = {}

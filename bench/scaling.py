@@ -21,6 +21,8 @@ from workloads import DNN, LIGHT, Workload
 SHAPES = [(1, 1), (1, 2), (1, 4), (1, 8), (2, 2), (4, 4), (8, 1), (8, 8)]
 WORKLOADS = [dataclasses.replace(DNN, rows=40_960), dataclasses.replace(LIGHT, rows=163_840)]
 LINKS_IN_GIGABITS = (10, 100)
+# The usual rate would diverge on eight async trainers, and the rate changes no cost.
+LEARNING_RATE = 0.002
 
 
 def cpu_seconds_of_ended_children() -> float:
@@ -47,7 +49,8 @@ def cost_of_job(workload: Workload, shape: tuple[int, int], epochs: int) -> NDAr
         [{"TRAINING_ROLE": "PSERVER", "PADDLE_PORT": str(port)} for port in ports],
         [{"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": str(rank)} for rank in range(trainers)],
     ]
-    command = [*train_command(workload), "--mode", "async", "--no-checkpoints", "--epochs", epochs]
+    command = train_command(workload, LEARNING_RATE)
+    command += ["--mode", "async", "--no-checkpoints", "--epochs", epochs]
     bytes_before = loopback_bytes()
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
 

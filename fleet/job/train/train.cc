@@ -64,7 +64,8 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   if (fleet.is_worker() && options.data_sharded) list_data(options);
   const DataSchema schema =
       fleet.is_worker() ? own_draft(options, plan, fleet) : DataSchema::parse(plan.schema());
-  const TrainingModel model = build_training_model(schema, options, plan.recipe());
+  const TrainingModel model =
+      build_training_model(schema, options, plan.recipe(), fleet.worker_num());
   fleet
       .distributed_optimizer(optimizer_for(options, plan.recipe(), fleet.worker_num()),
                              options.strategy)
@@ -131,7 +132,7 @@ std::string describe_programs(const TrainOptions& options, const std::vector<std
   const PrivateDefaults defaults;
   const TrainingPlan plan = usual_plan(whole, draft_schema_for(whole));
   const TrainingModel model =
-      build_training_model(DataSchema::parse(plan.schema()), whole, plan.recipe());
+      build_training_model(DataSchema::parse(plan.schema()), whole, plan.recipe(), trainers);
   optimizer_for(whole, plan.recipe(), trainers).minimize(model.objective.minimized);
   DistributeTranspiler transpiler(options.strategy);
   transpiler.transpile({.pservers = servers, .trainers = trainers});

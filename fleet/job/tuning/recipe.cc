@@ -39,6 +39,21 @@ int batches_in_update(const TrainOptions& options, int trainers) {
   return mode == Mode::kSync || mode == Mode::kGeo ? trainers : 1;
 }
 
+// A gradient is computed from parameters that lack this many updates. In async mode a step misses
+// the trainer's own last gradient too, and the others' have twice as long to arrive.
+int missed_updates(Mode mode, int trainers) {
+  if (mode == Mode::kSync || mode == Mode::kGeo) return 0;
+  return mode == Mode::kAsync ? 2 * trainers - 1 : trainers - 1;
+}
+
+// Stale gradients push the dense weights the same way several times over, which switches ReLUs off
+// for good. A model with no linear part would then be left with nothing.
+double dense_rate_for_staleness(const TrainOptions& options, int trainers) {
+  const ModelParts parts = parts_of(options.model.name);
+  if (options.learning_rate || !parts.deep || parts.linear) return 1;
+  return 2.0 / std::max(missed_updates(options.strategy.mode, trainers) - 1, 2);
+}
+
 int64_t numbers_in(const Schema& schema) {
   int64_t numbers = 0;
   for (const Column& column : schema.columns())
@@ -163,11 +178,12 @@ double step_factor_for(const Recipe& recipe, double progress) {
 }
 
 TrainingModel build_training_model(const DataSchema& schema, const TrainOptions& options,
-                                   const Recipe& recipe) {
+                                   const Recipe& recipe, int trainers) {
   default_startup_program().set_random_seed(options.seed);
-  ReadyModel network = build_model(schema, model_options_for(options, recipe),
-                                   {recipe.weight_rate(), recipe.embedding_rate(),
-                                    recipe.dense_rate(), recipe.embedding_min_count()});
+  const double dense_rate = recipe.dense_rate() * dense_rate_for_staleness(options, trainers);
+  ReadyModel network = build_model(
+      schema, model_options_for(options, recipe),
+      {recipe.weight_rate(), recipe.embedding_rate(), dense_rate, recipe.embedding_min_count()});
   Objective objective = add_objective(network, schema, recipe.embedding_l2());
   return {std::move(network), std::move(objective)};
 }

@@ -44,7 +44,7 @@ struct TrainingModel {
 
 // Adds the model and its objective to the default programs, and seeds them.
 TrainingModel build_training_model(const DataSchema& schema, const TrainOptions& options,
-                                   const Recipe& recipe);
+                                   const Recipe& recipe, int trainers);
 
 // Keeps a model apart from whatever else the calling thread has built.
 struct PrivateDefaults {

@@ -64,7 +64,7 @@ class FoldModel {
  private:
   TrainingModel build(const DataSchema& schema) {
     const PrivateDefaults defaults;
-    TrainingModel model = build_training_model(schema, setting_.options, recipe_);
+    TrainingModel model = build_training_model(schema, setting_.options, recipe_, 1);
     main_ = default_main_program();
     testing_ = main_.clone(/*for_test=*/true);
     optimizer_for(setting_.options, recipe_, 1).minimize(model.objective.minimized);

@@ -59,6 +59,12 @@ Numbers losses_of(const Journey& journey) {
   return losses;
 }
 
+// Keeps the links that are made while the result lives from sharing memory.
+[[nodiscard]] auto use_only_streams() {
+  setenv(kSharedMemoryVariable, "0", 1);
+  return absl::Cleanup([] { unsetenv(kSharedMemoryVariable); });
+}
+
 // Returns how many times the process has made a span of this name.
 int spans_named(const Profiler& profiler, const std::string& name) {
   const std::string trace = profiler.trace();
@@ -68,6 +74,7 @@ int spans_named(const Profiler& profiler, const std::string& name) {
 }
 
 TEST(RoundTrips, ReadingAheadChangesNoBitWhetherTheNextBatchIsRightWrongOrUnknown) {
+  const auto streams = use_only_streams();
   const std::function<std::optional<int>(int)> announcements[] = {
       [](int step) { return step + 1; }, [](int step) { return step % 3 == 0 ? 99 : step + 1; },
       [](int step) { return step % 3 == 0 ? std::nullopt : std::optional(step + 1); }};
@@ -132,8 +139,7 @@ TEST(RoundTrips, SyncModeReadsRowsEarlyOverAStreamAndCorrectsThemToTheSameBits) 
   };
   // Each trainer's first answer comes on the stream, since it only offers the shared memory.
   EXPECT_LE(corrections_with(1), 2);
-  setenv(kSharedMemoryVariable, "0", 1);
-  const absl::Cleanup restore = [] { unsetenv(kSharedMemoryVariable); };
+  const auto streams = use_only_streams();
   // Nothing was read early for the first step, nor for the one that was announced wrongly.
   for (const int servers : {1, 3})
     EXPECT_EQ(corrections_with(servers), 2 * servers * (kTrainedSteps - 2));
@@ -148,8 +154,11 @@ TEST(RoundTrips, AStepHasOneForAllItsThreadsAndTablesAndUsesWhatWasReadAhead) {
   // Joining, the step's call of get_rows and leaving make four reads more.
   const int usual = kTrainedSteps + 4;
   EXPECT_EQ(reads_of({{.mode = Mode::kSync}, 1, 3}), usual);
+  const Journey announcing{{.mode = Mode::kAsync}, 1, 3, [](int step) { return step + 1; }};
+  EXPECT_EQ(reads_of(announcing), usual) << "nothing is read ahead through shared memory";
   // What is read ahead is wasted before get_rows, and after the last step.
-  EXPECT_EQ(reads_of({{.mode = Mode::kAsync}, 1, 3, [](int step) { return step + 1; }}), usual + 2);
+  const auto streams = use_only_streams();
+  EXPECT_EQ(reads_of(announcing), usual + 2);
 }
 
 TEST(RoundTrips, IdsThatAUsersOpDrawsAreDrawnOnceForEachStep) {
@@ -200,8 +209,7 @@ TEST(RoundTrips, AnOptionalReadThatOutlastsTheStepIsOnlyTriedNowAndThen) {
 
 TEST(RoundTrips, TheStreamAndSharedMemoryGiveTheSameBits) {
   const Numbers shared = losses_of({});
-  setenv(kSharedMemoryVariable, "0", 1);
-  const absl::Cleanup restore = [] { unsetenv(kSharedMemoryVariable); };
+  const auto streams = use_only_streams();
   EXPECT_EQ(losses_of({}), shared);
 }
 

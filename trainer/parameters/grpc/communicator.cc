@@ -75,6 +75,7 @@ void Communicator::read_for_step(std::span<const DenseRead> dense,
 }
 
 void Communicator::read_ahead(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
+  if (shares_memory_with_all_) return;
   ahead_.emplace(dense, lookups, client_.server_count(), uses_bfloat16_);
   client_.begin_exchange(std::exchange(held_push_, {}), read_requests(*ahead_),
                          proto::Envelope::kValues, Client::Timing::kJustInTime);
@@ -125,8 +126,9 @@ std::vector<Message> Communicator::read_requests(const ParameterRead& read,
   return requests;
 }
 
-// Notes the other trainers' progress, which comes with server 0's answer to a read.
+// Notes how the answers to a read came, and the other trainers' progress, which server 0's has.
 Answers Communicator::accept(std::vector<Message> answers) {
+  shares_memory_with_all_ = std::ranges::all_of(answers, &Message::came_through_shared_memory);
   const auto& progress = answers.front().envelope.values().progress();
   progress_by_rank_.assign(progress.begin(), progress.end());
   return Answers(std::move(answers));

@@ -40,7 +40,8 @@ class Communicator {
 
   // Starts the next step's read, and returns at once. It writes none of the results. The servers
   // get the same messages in the same order as without it: the read follows the last step's push,
-  // and precedes this step's.
+  // and precedes this step's. It does nothing if the servers share memory with this trainer: they
+  // answer so soon that the time saved would not be worth the staler values.
   void read_ahead(std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
 
   // Starts to read the next step's rows, and returns at once. That step's read then brings only
@@ -100,6 +101,7 @@ class Communicator {
   bool is_push_due_ = false;  // Whether the read that the held push was to follow has been made.
   std::optional<ParameterRead> ahead_;
   std::optional<ParameterRead> early_rows_;
+  bool shares_memory_with_all_ = false;  // Whether the last answers to a read all came that way.
   size_t streamed_row_bytes_ = 0;  // Of the last whole look-up, the rows that shared no memory.
   Counters counters_;
   // How often each value has been set since the last collective or sync step, by its hash.
