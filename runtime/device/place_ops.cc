@@ -171,11 +171,11 @@ PlacedOps place_ops(BlockDesc& block, const Backend& backend) {
   return CopyPlanner(block).plan();
 }
 
-// The other half of the cores is left for parsing, and for other trainers and servers.
+// The other cores are left for parsing, and for other trainers and servers.
 int host_threads_at(const Place& place) {
   constexpr int kMostThreads = 8;
   if (PlaceAccess::backend(place) == nullptr) return 1;
-  return std::clamp(available_cores() / 2, 1, kMostThreads);
+  return std::min(available_cores() / 2 + 1, kMostThreads);
 }
 
 }  // namespace flotilla
