@@ -26,6 +26,7 @@ namespace flotilla::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+using Path = std::filesystem::path;
 using VariableRef = const Variable&;
 
 // Paths and options come as bytes, because a file's name need not be UTF-8.

@@ -8,7 +8,6 @@ namespace flotilla::python {
 namespace {
 
 using FleetClass = nb::class_<OwnedFleet>;
-using Path = std::filesystem::path;
 
 // A const method of Fleet answers at once, and any other may wait.
 template <typename Result, typename... Args>

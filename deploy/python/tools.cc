@@ -19,7 +19,6 @@ std::string inspect_paths_or_table(const DataFiles& given,
 }  // namespace
 
 void bind_tools(nb::module_& module) {
-  using Path = std::filesystem::path;
   module.def("inspect", inspect_paths_or_table);
   module.def(
       "export_model",

@@ -49,7 +49,8 @@ Message EarlyRows::answer(const Message& request, const Reader& read) {
 
 Message EarlyRows::corrections(const Message& request, const Reader& read) {
   if (!request_) fail(ErrorCode::kBadData, "a Read corrects rows that were not read early");
-  Message again = *std::exchange(request_, {});
+  Message again = *std::move(request_);
+  request_.reset();
   proto::Read asked = request.envelope.read();
   asked.mutable_lookups()->Swap(again.envelope.mutable_read()->mutable_lookups());
   *again.envelope.mutable_read() = asked;

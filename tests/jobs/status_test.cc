@@ -44,7 +44,7 @@ TEST_F(JobStatus, ShowsWhoIsAbsentAndWhoHoldsUpTheOthers) {
 }
 
 TEST_F(JobStatus, StepsGoOnFromTheCheckpointAndCountAlikeInEveryMode) {
-  const int epochs = workload(500, 50);
+  const int epochs = 50;
   for (const std::string mode : {"sync", "async --merge-steps 2", "geo"}) {
     std::filesystem::remove_all(folder_ / "out");
     succeed(

@@ -64,11 +64,14 @@ void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRe
 void Communicator::read_for_step(std::span<const DenseRead> dense,
                                  std::span<const RowsRead> lookups) {
   if (ahead_ && ahead_->is_for(dense, lookups)) {
-    const ParameterRead read = *std::exchange(ahead_, {});
+    const ParameterRead read = *std::move(ahead_);
+    ahead_.reset();
     take_all(accept(client_.finish_exchange()), read, dense, lookups);
     is_push_due_ = true;
   } else if (early_rows_ && early_rows_->is_for({}, lookups)) {
-    correct_early_rows(dense, lookups);
+    const ParameterRead rows = *std::move(early_rows_);
+    early_rows_.reset();
+    correct_early_rows(rows, dense, lookups);
   } else {
     read_now(dense, lookups, uses_bfloat16_);
   }
@@ -94,9 +97,8 @@ void Communicator::read_rows_early(std::span<const RowsRead> lookups) {
                          Client::Timing::kAtOnce);
 }
 
-void Communicator::correct_early_rows(std::span<const DenseRead> dense,
+void Communicator::correct_early_rows(const ParameterRead& rows, std::span<const DenseRead> dense,
                                       std::span<const RowsRead> lookups) {
-  const ParameterRead rows = *std::exchange(early_rows_, {});
   take_all(accept(client_.finish_exchange()), rows, {}, lookups);
   const ParameterRead rest(dense, {}, client_.server_count(), uses_bfloat16_);
   Answers answers = accept(

@@ -83,7 +83,8 @@ class Communicator {
  private:
   void read_now(std::span<const DenseRead> dense, std::span<const RowsRead> lookups,
                 bool in_bfloat16);
-  void correct_early_rows(std::span<const DenseRead> dense, std::span<const RowsRead> lookups);
+  void correct_early_rows(const ParameterRead& rows, std::span<const DenseRead> dense,
+                          std::span<const RowsRead> lookups);
   std::vector<Message> read_requests(const ParameterRead& read, bool corrects_rows = false) const;
   Answers accept(std::vector<Message> answers);
   void take_all(Answers answers, const ParameterRead& read, std::span<const DenseRead> dense,
