@@ -39,6 +39,11 @@ inline std::vector<std::string> texts_of(const std::vector<nb::bytes>& all) {
   return texts;
 }
 
+// Parses keywords that Python has turned into the command's options.
+inline void parse_keywords(cli::OptionParser& parser, const std::vector<nb::bytes>& arguments) {
+  if (!parser.parse(texts_of(arguments))) cli::fail_usage("only the command takes --help");
+}
+
 // Puts the paths or the table of `data` into files that options have described.
 void set_data(const DataFiles& data, DataFiles& files);
 

@@ -10,7 +10,6 @@ namespace {
 
 using GivenFeed = std::map<std::string, Array>;
 using Fetches = std::vector<VariableOrName>;
-using Folder = std::filesystem::path;
 
 // An executor is for one thread at a time, and Python's threads expect no crash if they forget.
 template <typename Runner>
@@ -158,8 +157,7 @@ void bind_parallel_executor(nb::module_& module) {
           },
           "fetch_list"_a, "feed"_a = nb::dict(), "next_feed"_a = nb::none(),
           "Runs one step, and returns the merged fetches. Given the next step's feed, a trainer "
-          "can "
-          "read that step's values meanwhile.")
+          "can read that step's values meanwhile.")
       .def(
           "run",
           [](Parallel& self, const Fetches& fetch_list, const std::vector<GivenFeed>& given) {
@@ -197,7 +195,7 @@ void bind_saving(nb::module_& module) {
       .def_ro("metadata", &InferenceModel::metadata);
   module.def(
       "save_inference_model",
-      [](const Folder& folder, const std::vector<Variable>& feeds,
+      [](const Path& folder, const std::vector<Variable>& feeds,
          const std::vector<Variable>& targets, const std::optional<Scope>& scope,
          const Metadata& metadata, const RowFilters& row_filters) {
         blocking(
@@ -208,7 +206,7 @@ void bind_saving(nb::module_& module) {
       "Saves the ops that compute the targets from the feeds, and their parameters.");
   module.def(
       "load_inference_model",
-      [](const Folder& folder) { return blocking([&] { return load_inference_model(folder); }); },
+      [](const Path& folder) { return blocking([&] { return load_inference_model(folder); }); },
       "folder"_a, "Opens a saved model, of Flotilla's or of Paddle's.");
   for (const auto& [name, function, doc] :
        {std::tuple("save_persistables", &save_persistables,
@@ -217,7 +215,7 @@ void bind_saving(nb::module_& module) {
          "Loads them by name. Run the startup program first."}}) {
     module.def(
         name,
-        [call = function](const Folder& folder, const std::optional<Program>& program,
+        [call = function](const Path& folder, const std::optional<Program>& program,
                           const std::optional<Scope>& scope) {
           blocking([&] {
             call(folder, program.value_or(default_main_program()), scope.value_or(global_scope()));

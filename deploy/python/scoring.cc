@@ -15,7 +15,7 @@ job::ScoreOptions score_options(const job::LoadedModel& model, const DataFiles& 
   cli::OptionParser parser(is_evaluation ? "evaluate" : "predict", "", "");
   cli::add_scoring_options(parser, options);
   if (is_evaluation) cli::add_evaluation_options(parser, options);
-  if (!parser.parse(texts_of(arguments))) cli::fail_usage("only the command takes --help");
+  parse_keywords(parser, arguments);
   set_data(data, options.data);
   return options;
 }
@@ -68,7 +68,7 @@ void bind_predictor(nb::module_& module) {
   nb::class_<Predictor>(module, "Predictor", "Scores rows of text. Any thread may use it.")
       .def(
           "__init__",
-          [](Predictor* self, const std::filesystem::path& folder, const Rows& columns,
+          [](Predictor* self, const Path& folder, const Rows& columns,
              const std::optional<std::string>& delimiter) {
             blocking([&] {
               new (self) Predictor(folder, {.columns = columns, .delimiter = delimiter});

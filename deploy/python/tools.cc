@@ -11,7 +11,7 @@ std::string inspect_paths_or_table(const DataFiles& given,
   SchemaOptions schema;
   cli::OptionParser parser("inspect", "", "");
   cli::add_inspection_options(parser, data, schema);
-  if (!parser.parse(texts_of(arguments))) cli::fail_usage("only the command takes --help");
+  parse_keywords(parser, arguments);
   set_data(given, data);
   return blocking([&] { return cli::inspect_data_or_path(data, schema); });
 }
