@@ -236,10 +236,9 @@ Variable matmul(const Variable& x, const Variable& y, const MatmulOptions& optio
 // its rows.
 Variable mul(const Variable& x, const Variable& y, int x_num_col_dims = 1, int y_num_col_dims = 1);
 
-// These combine x and y element by element, and broadcast them as NumPy does. Only a dimension that
-// is declared as 1 is repeated, and never an unknown one. Given an `axis`, the one of lower rank
-// lines up with the other from there on, instead of at the end. All but div and pow take integers
-// too.
+// These combine x and y element by element, and broadcast them as NumPy does. Given an `axis`, the
+// one of lower rank lines up with the other from there on, instead of at the end. All but div and
+// pow take integers too.
 Variable elementwise_add(const Variable& x, const Variable& y, int axis = -1);
 Variable elementwise_sub(const Variable& x, const Variable& y, int axis = -1);
 Variable elementwise_mul(const Variable& x, const Variable& y, int axis = -1);

@@ -135,7 +135,7 @@ struct WhereGradKernel : ChoiceKernel {
       Device::for_each(whole.size(), [=] FLOTILLA_DEVICE(int64_t i) {
         to[i] = holds[i] == chosen_if ? d[i] : T{0};
       });
-      broadcast.add_up<Device, T>(operand, *gradients[operand]);
+      broadcast.add_up<Device, T>(operand, (operand == 0 ? x : y).shape(), *gradients[operand]);
     }
   }
 

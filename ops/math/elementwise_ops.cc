@@ -9,7 +9,7 @@ namespace {
 
 // Each operation below defines its result, `value(x, y)`, and its gradients with respect to x and
 // y, `dx(x, y, d)` and `dy(x, y, d)`, where d is the result's gradient. For a linear operation, dx
-// is d and dy ignores x, so the backward pass does not keep X.
+// is d and dy ignores x, so the backward pass keeps X only if it needs its shape.
 
 struct Add {
   static constexpr bool kLinear = true;
@@ -109,10 +109,16 @@ void register_elementwise_op(OpRegistry& registry, const std::string& type, bool
     const VarDesc& y = context.input_typed_as("Y", x);
     context.set_output("Out", broadcast_of(context.op(), x.shape, y.shape).result_of(x));
   };
-  registry.add({.type = type,
-                .infer = infer,
-                .gradient = gradient_op(is_linear ? Names{"Y"} : Names{"X", "Y"}, {"X", "Y"}),
-                .kernel = std::move(forward)});
+  const auto gradient = [is_linear](const GradientContext& context) {
+    const auto shape_of = [&](const char* slot) {
+      return var_in(context.block, name_in(context.op.inputs, slot)).shape;
+    };
+    const bool keeps_x =
+        !is_linear ||
+        broadcast_of(context.op, shape_of("X"), shape_of("Y")).may_repeat_unknown_dim(0);
+    return gradient_op(keeps_x ? Names{"X", "Y"} : Names{"Y"}, {"X", "Y"})(context);
+  };
+  registry.add({.type = type, .infer = infer, .gradient = gradient, .kernel = std::move(forward)});
   registry.add({.type = type + "_grad", .kernel = std::move(backward)});
 }
 
@@ -131,24 +137,25 @@ struct ElementwiseKernel : Kernel {
   Broadcast broadcast;
 };
 
-// The variables of a backward kernel. A linear operation does not keep X, so the output's gradient
-// stands in for it.
+// The variables of a backward kernel. Where X is not kept, the output's gradient stands in for it.
 struct ElementwiseGradKernel : Kernel {
   ElementwiseGradKernel(const KernelContext& context, bool is_linear)
       : out_gradient(context.input("Out@GRAD")),
-        x(is_linear ? out_gradient : context.input("X")),
+        keeps_x(!is_linear || context.op.inputs.contains("X")),
+        x(keeps_x ? context.input("X") : out_gradient),
         y(context.input("Y")),
         x_gradient(context.optional_output("X@GRAD")),
         y_gradient(context.optional_output("Y@GRAD")),
-        broadcast(broadcast_of(context.op, declared_x(context, is_linear).shape,
+        broadcast(broadcast_of(context.op, declared_x(context, keeps_x).shape,
                                context.input_desc("Y").shape)) {}
 
-  static const VarDesc& declared_x(const KernelContext& context, bool is_linear) {
+  static const VarDesc& declared_x(const KernelContext& context, bool keeps_x) {
     if (context.optional_output("X@GRAD") != nullptr) return context.output_desc("X@GRAD");
-    return context.input_desc(is_linear ? "Out@GRAD" : "X");
+    return context.input_desc(keeps_x ? "X" : "Out@GRAD");
   }
 
   const Tensor& out_gradient;
+  bool keeps_x;
   const Tensor& x;
   const Tensor& y;
   Tensor* x_gradient;
@@ -160,7 +167,8 @@ struct ElementwiseGradKernel : Kernel {
 template <typename Device, typename T>
 struct RightOperand {
   RightOperand(const Broadcast& broadcast, const Tensor& y, const Shape& out) : tensor(y) {
-    const std::optional<BroadcastExtents> run = extents_of(broadcast.aligned(1, out), out);
+    const std::optional<BroadcastExtents> run =
+        extents_of(broadcast.aligned(1, y.shape(), out), out);
     is_copied = !run;
     if (is_copied) tensor = broadcast.expand<Device, T>(1, y, out);
     extents = run.value_or(BroadcastExtents{1, tensor.size(), 1});
@@ -208,9 +216,9 @@ struct Elementwise {
         : ElementwiseGradKernel(context, Operation::kLinear) {}
 
     void run() override {
-      const Shape shape =
-          Operation::kLinear ? x.shape() : broadcast.result_shape({x.shape(), y.shape()});
-      const Tensor whole_x = Operation::kLinear ? x : broadcast.expand<Device, T>(0, x, shape);
+      const Shape shape = keeps_x ? broadcast.result_shape({x.shape(), y.shape()}) : x.shape();
+      const Tensor whole_x =
+          Operation::kLinear ? out_gradient : broadcast.expand<Device, T>(0, x, shape);
       const RightOperand<Device, T> operand(broadcast, y, shape);
       const BroadcastExtents extents = operand.extents;
       const T* left = data<T>(whole_x);
@@ -224,14 +232,17 @@ struct Elementwise {
           to[i] = Operation::dx(left[i], right[k], d[i]);
         });
       }
-      if (x_gradient != nullptr) broadcast.add_up<Device, T>(0, *x_gradient);
+      if (x_gradient != nullptr) {
+        broadcast.add_up<Device, T>(0, keeps_x ? x.shape() : broadcast.shape_within(0, shape),
+                                    *x_gradient);
+      }
       if (y_gradient == nullptr) return;
       Device::reduce(extents.outer, extents.kept, extents.inner,
                      overwrite_like<T>(*y_gradient, operand.tensor),
                      [=] FLOTILLA_DEVICE(int64_t i, int64_t k) {
                        return Operation::dy(left[i], right[k], d[i]);
                      });
-      if (operand.is_copied) broadcast.add_up<Device, T>(1, *y_gradient);
+      if (operand.is_copied) broadcast.add_up<Device, T>(1, y.shape(), *y_gradient);
     }
   };
 

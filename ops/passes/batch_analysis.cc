@@ -108,12 +108,26 @@ class BatchAnalysis {
         return var_in(block_, name).shape.size() < out.shape.size() &&
                attr<int64_t>(op, "axis", -1) != 0;
       };
-      if (is_broadcasting(op) && std::ranges::any_of(varying, moves_batch_axis))
+      if (is_broadcasting(op) && (std::ranges::any_of(varying, moves_batch_axis) ||
+                                  meets_other_rows(op, var_in(block_, varying.front()), out)))
         return Dependence::kOther;
       return from_rows(op, var_in(block_, varying.front()), out);
     }
     return is_linear(op, given, varying, inputs) && is_float(out.dtype) ? given
                                                                         : Dependence::kOther;
+  }
+
+  // Says whether a broadcast pairs the batch's rows with rows that do not come from it. A piece of
+  // the batch would not fit those, or with one example would be repeated along them.
+  bool meets_other_rows(const OpDesc& op, const VarDesc& rows, const VarDesc& out) const {
+    if (!has_any_rows(rows.shape)) return false;
+    if (op.type == "expand_v2") return attr<Shape>(op, "shape").at(0) > 1;
+    return std::ranges::any_of(all_inputs(op), [&](const std::string& name) {
+      const Shape& shape = var_in(block_, name).shape;
+      const bool starts_at_rows =
+          shape.size() == out.shape.size() || attr<int64_t>(op, "axis", -1) == 0;
+      return of(name) == Dependence::kNone && starts_at_rows && !shape.empty() && shape[0] != 1;
+    });
   }
 
   Dependence gradient_dependence(const VarDesc& gradient) const {

@@ -44,15 +44,17 @@ struct ExpandKernel : Kernel {
 template <typename Device, typename T>
 struct ExpandGradKernel : Kernel {
   explicit ExpandGradKernel(const KernelContext& context)
-      : out_gradient(context.input("Out@GRAD")),
+      : x(context.input("X")),
+        out_gradient(context.input("Out@GRAD")),
         x_gradient(context.output("X@GRAD")),
         broadcast(expansion_of(context.output_desc("X@GRAD").shape, ShapeAttribute(context))) {}
 
   void run() override {
     x_gradient = out_gradient;
-    broadcast.add_up<Device, T>(0, x_gradient);
+    broadcast.add_up<Device, T>(0, x.shape(), x_gradient);
   }
 
+  const Tensor& x;
   const Tensor& out_gradient;
   Tensor& x_gradient;
   Broadcast broadcast;
@@ -63,7 +65,7 @@ struct ExpandGradKernel : Kernel {
 void register_expand_op(TargetRegistry& registry) {
   registry.add({.type = "expand_v2",
                 .infer = infer_expand,
-                .gradient = gradient_op({}, {"X"}),
+                .gradient = gradient_op({"X"}, {"X"}),
                 .kernel = any_type_kernel<ExpandKernel>});
   registry.add({.type = "expand_v2_grad", .kernel = float_kernel<ExpandGradKernel>});
 }

@@ -19,9 +19,9 @@ Shape Broadcast::result_shape(const std::vector<Shape>& shapes) const {
   std::vector<bool> is_set(rank_);
   for (size_t operand = 0; operand < shapes.size(); ++operand) {
     const Shape& shape = shapes[operand];
-    if (!shapes_agree(shape, declared_[operand])) fail_to_fit(shapes);
+    if (shape.size() != declared_[operand].size()) fail_to_fit(shapes);
     for (size_t i = 0; i < shape.size(); ++i) {
-      if (declared_[operand][i] == 1) continue;
+      if (shape[i] == 1) continue;
       const size_t at = starts_[operand] + i;
       if (is_set[at] && !dims_agree(result[at], shape[i])) fail_to_fit(shapes);
       // A first dimension that is unknown stays so, because it marks the batch.
@@ -39,11 +39,31 @@ VarDesc Broadcast::result_of(VarDesc first) const {
   return first;
 }
 
-Shape Broadcast::aligned(size_t operand, const Shape& result) const {
-  Shape shape(rank_, 1);
+bool Broadcast::may_repeat_unknown_dim(size_t operand) const {
+  std::vector<Shape> others = declared_;
+  std::ranges::fill(others[operand], 1);
+  const Shape of_others = result_shape(others);
   for (size_t i = 0; i < declared_[operand].size(); ++i) {
+    if (declared_[operand][i] == kUnknownDim && of_others[starts_[operand] + i] != 1) return true;
+  }
+  return false;
+}
+
+Shape Broadcast::shape_within(size_t operand, const Shape& result) const {
+  Shape shape = declared_[operand];
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] == kUnknownDim) shape[i] = result.at(starts_[operand] + i);
+  }
+  return shape;
+}
+
+Shape Broadcast::aligned(size_t operand, const Shape& own, const Shape& result) const {
+  if (own.size() != declared_[operand].size() || result.size() != rank_) fail_to_fit({own, result});
+  Shape shape(rank_, 1);
+  for (size_t i = 0; i < own.size(); ++i) {
     const size_t at = starts_[operand] + i;
-    if (declared_[operand][i] != 1) shape[at] = result.at(at);
+    if (own[i] != 1 && own[i] != result[at]) fail_to_fit({own, result});
+    shape[at] = own[i];
   }
   return shape;
 }
@@ -58,8 +78,7 @@ void Broadcast::fail_to_fit(const std::vector<Shape>& shapes) {
   texts.reserve(shapes.size());
   for (const Shape& shape : shapes) texts.push_back(shape_text(shape));
   fail_argument(
-      "the shapes {} do not fit each other; in each dimension, their sizes must be equal or "
-      "declared as 1",
+      "the shapes {} do not fit each other; in each dimension, their sizes must be equal or 1",
       join(texts, " and "));
 }
 

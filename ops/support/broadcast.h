@@ -8,9 +8,8 @@
 
 namespace flotilla {
 
-// Lines up some operands, and records along which dimensions each is repeated. The declared shapes
-// decide this, and not a batch's shapes, so that a batch of one example is never mistaken for a
-// dimension to repeat.
+// Lines up some operands. Each is repeated along its dimensions of size 1, whether they are
+// declared so or have that size in one run only.
 class Broadcast {
  public:
   // An operand of lower rank lines up with the result from `axis` on, or at the end if that is -1.
@@ -22,15 +21,21 @@ class Broadcast {
   // Declares a result with the type of the first operand, and its offsets unless it is repeated.
   VarDesc result_of(VarDesc first) const;
 
-  // Returns an operand's shape at the rank of the result, with a 1 wherever it is repeated.
-  Shape aligned(size_t operand, const Shape& result) const;
+  // Returns whether an operand has an unknown dimension along which a run may have to repeat it.
+  bool may_repeat_unknown_dim(size_t operand) const;
+
+  // Returns the shape that any other operand had, in a run with a result of this shape.
+  Shape shape_within(size_t operand, const Shape& result) const;
+
+  // Returns an operand's shape `own` at the rank of the result, with a 1 wherever it is repeated.
+  // Throws unless it can be repeated to `result`.
+  Shape aligned(size_t operand, const Shape& own, const Shape& result) const;
 
   // Returns the operand repeated to the result's shape. If it has that shape, nothing is copied.
   template <typename Device, typename T>
   Tensor expand(size_t operand, const Tensor& tensor, const Shape& result) const {
     if (tensor.shape() == result) return tensor;
-    const Shape own = aligned(operand, result);
-    if (element_count(own) != tensor.size()) fail_to_fit({tensor.shape(), result});
+    const Shape own = aligned(operand, tensor.shape(), result);
     Shape strides = StridedView::strides_of(own);
     for (size_t i = 0; i < own.size(); ++i) strides[i] = own[i] == 1 ? 0 : strides[i];
     Tensor whole;
@@ -44,11 +49,12 @@ class Broadcast {
   // Does the same for bools, which are on the host whatever the current device.
   Tensor expand_bools(size_t operand, const Tensor& tensor, const Shape& result) const;
 
-  // Turns the gradient of what `expand` gave into that of the operand.
+  // Turns the gradient of what `expand` gave into that of the operand, which had `given` shape.
   template <typename Device, typename T>
-  void add_up(size_t operand, Tensor& gradient) const {
+  void add_up(size_t operand, const Shape& given, Tensor& gradient) const {
+    if (gradient.shape() == given) return;
     Shape shape = gradient.shape();
-    const Shape own = aligned(operand, shape);
+    const Shape own = aligned(operand, given, shape);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == own[axis]) continue;
       const AxisView view = view_around(shape, axis, axis + 1);
@@ -63,9 +69,7 @@ class Broadcast {
         to[o * view.inner + i] = static_cast<T>(sum);
       });
     }
-    if (declared_[operand].size() == rank_) return;
-    const auto first = own.begin() + static_cast<ptrdiff_t>(starts_[operand]);
-    gradient = reshaped(gradient, Shape(first, first + std::ssize(declared_[operand])));
+    if (given.size() != rank_) gradient = reshaped(gradient, given);
   }
 
  private:

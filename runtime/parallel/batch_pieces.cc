@@ -26,6 +26,8 @@ std::vector<Feed> split_feed(const Feed& feed, const BlockDesc& block, int place
   int64_t examples = 0;
   for (const auto& [name, tensor] : feed) {
     if (!has_any_rows(var_in(block, name).shape) || !tensor.defined()) continue;
+    // One example may be there to be broadcast against the other inputs' many.
+    if (example_count(tensor) == 1) return {feed};
     if (!to_split.empty() && places > 1 && example_count(tensor) != examples) {
       fail_argument("the feed cannot be split: {} has {} examples, but {} has {}",
                     quote(to_split.front()), examples, quote(name), example_count(tensor));

@@ -73,7 +73,7 @@ class BackwardBuilder {
       return gradients;
     };
     if (def.gradient) {
-      for (OpDesc& gradient : def.gradient({op, input_gradients, output_gradients}))
+      for (OpDesc& gradient : def.gradient({op, block_, input_gradients, output_gradients}))
         append(std::move(gradient));
     }
     for (const std::string& name : all_inputs({.inputs = untouched})) {

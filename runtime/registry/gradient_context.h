@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "flotilla/runtime/program/derived_names.h"
-#include "flotilla/runtime/program/op_desc.h"
+#include "flotilla/runtime/program/program_desc.h"
 
 namespace flotilla {
 
 // What a gradient maker sees of the forward op. It is valid only during the maker's call.
 struct GradientContext {
   const OpDesc& op;
+  const BlockDesc& block;  // It declares the op's variables.
 
   // Declares a variable for this op's term of the gradient of each input in a slot, and returns
   // their names. The name is empty for an input that needs no gradient.

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "flotilla/runtime/execution/prepared_block.h"
+#include "flotilla/runtime/tensor/shape.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla {
@@ -21,6 +22,58 @@ TEST_F(Layers, RefuseBadShapesAndTypesWhenTheyAreAdded) {
   EXPECT_FAILS(kInvalidArgument, "must be positive", layers::fc(x, 0));
   EXPECT_FAILS(kInvalidArgument, "already has a variable 'x'", layers::data("x", {1}));
   EXPECT_THAT(op_types(default_main_program().global_block()), IsEmpty());
+}
+
+// Returns the result and both gradients, when x and y are declared as these shapes.
+std::vector<Numbers> broadcast_step(const std::function<Variable(Variable, Variable)>& combine,
+                                    const Shape& x_shape, const Shape& y_shape, const Feed& feed) {
+  const FreshDefaults defaults;
+  Variable x = layers::data("x", x_shape);
+  Variable y = layers::data("y", y_shape);
+  x.set_stop_gradient(false);
+  y.set_stop_gradient(false);
+  const Variable out = combine(x, y);
+  backward(layers::mean(layers::square(out)));
+  const Block block = default_main_program().global_block();
+  std::vector<Numbers> all;
+  for (const Tensor& tensor : Executor().run(default_main_program(), feed,
+                                             {out, block.var("x@GRAD"), block.var("y@GRAD")})) {
+    all.push_back(numbers_in(tensor));
+    all.emplace_back(tensor.shape().begin(), tensor.shape().end());
+  }
+  return all;
+}
+
+TEST_F(Layers, AnUnknownDimensionOfSizeOneIsRepeatedAsADeclaredOneIs) {
+  using Combine = std::function<Variable(Variable, Variable)>;
+  std::vector<Combine> combines = {[](const Variable& x, const Variable& y) {
+                                     return layers::where(layers::less_than(x, y), x, y);
+                                   },
+                                   [](const Variable& x, const Variable& y) {
+                                     return layers::elementwise_mul(layers::expand(x, {2, 3}), y);
+                                   }};
+  for (const auto layer : {layers::elementwise_add, layers::elementwise_sub,
+                           layers::elementwise_div, layers::elementwise_max})
+    combines.emplace_back([=](const Variable& x, const Variable& y) { return layer(x, y, -1); });
+  const auto filled = [](const Shape& shape, std::vector<float> values) {
+    values.resize(element_count(shape));
+    return Tensor::from(shape, values);
+  };
+  const std::vector<Shape> shapes = {{2, 3}, {1, 3}, {2, 1}, {1, 1}};
+  for (const Combine& combine : combines) {
+    for (const Shape& x : shapes) {
+      for (const Shape& y : shapes) {
+        const Feed feed = {{"x", filled(x, {1, 5, 3, 7, 2, 9})},
+                           {"y", filled(y, {4, 2, 8, 1, 6, 3})}};
+        EXPECT_EQ(broadcast_step(combine, {-1, -1}, {-1, -1}, feed),
+                  broadcast_step(combine, x, y, feed))
+            << shape_text(x) << " and " << shape_text(y);
+      }
+    }
+  }
+  EXPECT_FAILS(kInvalidArgument, "[2, 3] and [3, 3] do not fit each other",
+               broadcast_step(combines.back(), {-1, 3}, {-1, 3},
+                              {{"x", Tensor(kFloat32, {2, 3})}, {"y", Tensor(kFloat32, {3, 3})}}));
 }
 
 TEST_F(Layers, RefuseAVariableOfAnotherProgram) {

@@ -90,6 +90,18 @@ TEST_F(ParallelExecution, AFailureOnAnyPlaceIsThrownAndUpdatesNothing) {
   EXPECT_EQ(global_scope().table_size("table"), 2);
 }
 
+TEST_F(ParallelExecution, BroadcastsAsAnExecutorDoes) {
+  const Variable x = layers::data("x", {-1, 1});
+  const Variable with_input = layers::elementwise_add(x, layers::data("y", {-1, 1}));
+  const Variable with_constant =
+      layers::elementwise_add(x, layers::fill_constant({2, 1}, kFloat32, 5));
+  Feed feed = column({1, 2});
+  feed["y"] = Tensor::from<float>({1, 1}, {10});
+  ParallelExecutor threads({.num_places = 2});
+  EXPECT_THAT(numbers_in(threads.run({with_input}, feed)[0]), ElementsAre(11, 12));
+  EXPECT_THAT(numbers_in(threads.run({with_constant}, column({1, 2}))[0]), ElementsAre(6, 7));
+}
+
 TEST_F(ParallelExecution, PlacesDropOutDifferentElementsAndCountOneStep) {
   const Variable dropped = layers::dropout(layers::data("x", {-1, 1}), 0.5);
   executor_.run(default_startup_program());
