@@ -7,8 +7,8 @@ namespace flotilla {
 
 class Cancellation;
 
-// Lets another thread or a signal handler end the waits, for peers and for data, of the thread that
-// makes the guard. If that thread works for a job, `cancel` ends the job as Fleet::cancel does.
+// Lets another thread or a signal handler end the library's calls on the thread that makes the
+// guard. If that thread works for a job, `cancel` ends the job as Fleet::cancel does.
 // Once the guard is gone, the thread can read data and join another job again.
 class CancellationGuard {
  public:
@@ -17,7 +17,8 @@ class CancellationGuard {
   CancellationGuard& operator=(const CancellationGuard&) = delete;
   ~CancellationGuard();
 
-  // Makes the current or next wait throw kCancelled.
+  // Makes the current or next call throw kCancelled. A wait ends at once, and a computation after
+  // the op or the record that it is at. A step that has begun its updates finishes them.
   void cancel();
 
  private:

@@ -11,7 +11,6 @@ namespace {
 
 std::atomic<CancellationGuard*> interrupted_call = nullptr;
 std::atomic<int> running_handlers = 0;
-std::atomic<bool> was_interrupted = false;
 struct sigaction pythons_action = {};
 thread_local bool handles_interrupts = false;
 
@@ -27,10 +26,7 @@ void cancel_on_interrupt(int number, siginfo_t* info, void* context) {
   } else {
     pythons_action.sa_handler(number);
   }
-  if (CancellationGuard* call = interrupted_call) {
-    was_interrupted = true;
-    call->cancel();
-  }
+  if (CancellationGuard* call = interrupted_call) call->cancel();
   --running_handlers;
 }
 
@@ -49,7 +45,6 @@ InterruptGuard::InterruptGuard() {
   const auto pythons = pythons_action.sa_handler;
   if (pythons == SIG_DFL || pythons == SIG_IGN) return;
   is_installed_ = handles_interrupts = true;
-  was_interrupted = false;
   interrupted_call = &cancellation_;
   struct sigaction own = pythons_action;
   own.sa_sigaction = cancel_on_interrupt;
@@ -66,11 +61,6 @@ InterruptGuard::~InterruptGuard() {
   interrupted_call = nullptr;
   while (running_handlers != 0) std::this_thread::yield();
   handles_interrupts = false;
-}
-
-void check_interruption() {
-  if (handles_interrupts && was_interrupted)
-    throw Error(ErrorCode::kCancelled, "the call was interrupted");
 }
 
 void note_connections() {

@@ -8,7 +8,7 @@
 
 namespace flotilla::python {
 
-// While it lives on the main thread, SIGINT cancels that thread's waits. It leaves a program that
+// While it lives on the main thread, SIGINT cancels that thread's call. It leaves a program that
 // has a handler of its own alone. Make it with the GIL held.
 class InterruptGuard {
  public:
@@ -22,20 +22,13 @@ class InterruptGuard {
   bool is_installed_ = false;
 };
 
-// Throws if Ctrl-C has been pressed during this thread's blocking call. It needs no GIL.
-void check_interruption();
-
 // Says that this process has connections, which a forked copy of it must not use.
 void note_connections();
 bool is_fork_with_connections();
 
+// Runs a call that uses no connection, which a forked process may do too.
 template <typename Call>
-auto blocking(const Call& call) {
-  if (is_fork_with_connections()) {
-    throw Error(ErrorCode::kFailedPrecondition,
-                "this process was forked from one of a job, and cannot use its connections; start "
-                "it with multiprocessing's \"spawn\" method");
-  }
+auto computing(const Call& call) {
   const InterruptGuard guard;
   try {
     const nb::gil_scoped_release released;
@@ -44,6 +37,17 @@ auto blocking(const Call& call) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     throw;
   }
+}
+
+// Runs a call that may use a job's connections.
+template <typename Call>
+auto blocking(const Call& call) {
+  if (is_fork_with_connections()) {
+    throw Error(ErrorCode::kFailedPrecondition,
+                "this process was forked from one of a job, and cannot use its connections; start "
+                "it with multiprocessing's \"spawn\" method");
+  }
+  return computing(call);
 }
 
 // Makes a blocking method out of a member function whose arguments need no GIL.

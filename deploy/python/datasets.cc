@@ -163,7 +163,6 @@ void bind_pass(nb::module_& module, const char* name, decltype(&train_from_datas
              const std::optional<Scope>& scope, int thread, bool barrier,
              const std::string& precision, const std::vector<Place>& places, bool repeats_rows) {
         const auto after_batch = [&](const PassStep& step) {
-          check_interruption();
           if (!fetch_handler) return;
           const nb::gil_scoped_acquire gil;
           (*fetch_handler)(arrays_of(step.fetched));

@@ -54,8 +54,7 @@ std::string evaluate_rows(const job::LoadedModel& model, const DataFiles& data,
 
 job::LoadedModel load_model(const nb::bytes& folder) {
   const std::string path = text_of(folder);
-  const nb::gil_scoped_release released;
-  return job::LoadedModel(path);
+  return computing([&] { return job::LoadedModel(path); });
 }
 
 void bind_predictor(nb::module_& module) {
@@ -70,14 +69,19 @@ void bind_predictor(nb::module_& module) {
           "__init__",
           [](Predictor* self, const Path& folder, const Rows& columns,
              const std::optional<std::string>& delimiter) {
-            blocking([&] {
+            computing([&] {
               new (self) Predictor(folder, {.columns = columns, .delimiter = delimiter});
             });
           },
           "folder"_a, nb::kw_only(), "columns"_a = nb::tuple(), "delimiter"_a = nb::none(),
           "Rows have training's columns, with or without the label, unless `columns` names others.")
       .def("schema", &Predictor::schema)
-      .def("predict", &Predictor::predict, "rows"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "predict",
+          [](const Predictor& self, const Rows& rows) {
+            return computing([&] { return self.predict(rows); });
+          },
+          "rows"_a)
       .def("predict_row", &Predictor::predict_row, "row"_a,
            nb::call_guard<nb::gil_scoped_release>());
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "flotilla/runtime/base/cancellation.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -47,6 +48,7 @@ RecordWriter::RecordWriter(const std::filesystem::path& path, PendingFile::Folde
 }
 
 void RecordWriter::write(Record record) {
+  InterruptionCheck()();
   const auto write_checked = [&](std::span<const std::byte> bytes) {
     checksum_ = extend_checksum(checksum_, bytes);
     append(bytes);
@@ -115,6 +117,7 @@ proto::CheckpointPart RecordReader::identity() const {
 }
 
 Record RecordReader::next(const Filter& is_wanted) {
+  InterruptionCheck()();
   uint32_t length = 0;
   read(bytes_in(length));
   expect_bytes(length);

@@ -34,6 +34,12 @@ class Cancellation {
   // Makes `check` throw kCancelled from now on.
   void request() { requested_ = true; }
 
+  // Does what `request` does, and ends the computing of the job's threads too.
+  void interrupt() {
+    interrupted_ = true;
+    request();
+  }
+
   // Makes `check` throw kPeerLost once the grace period has passed, counted from the first call.
   void preempt() {
     Clock::time_point never = {};
@@ -56,6 +62,7 @@ class Cancellation {
   }
 
  private:
+  friend class InterruptionCheck;
   using Clock = std::chrono::steady_clock;
 
   static std::weak_ptr<const Cancellation>& threads_own() {
@@ -65,8 +72,21 @@ class Cancellation {
 
   std::atomic<bool> is_job_over_ = false;
   std::atomic<bool> requested_ = false;
+  std::atomic<bool> interrupted_ = false;
   std::atomic<Clock::time_point> preempted_at_;
   std::atomic<double> grace_seconds_ = 0;
+};
+
+// A long computation makes one of these, and calls it between its parts. The call throws kCancelled
+// once a CancellationGuard of the thread has been cancelled.
+class InterruptionCheck {
+ public:
+  void operator()() const {
+    if (job_ && job_->interrupted_) fail(ErrorCode::kCancelled, "the call was interrupted");
+  }
+
+ private:
+  std::shared_ptr<const Cancellation> job_ = Cancellation::of_this_thread();
 };
 
 }  // namespace flotilla

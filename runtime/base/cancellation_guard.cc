@@ -12,7 +12,7 @@ CancellationGuard::~CancellationGuard() {
 
 void CancellationGuard::cancel() {
   is_cancelled_ = true;
-  cancellation_->request();
+  cancellation_->interrupt();
 }
 
 }  // namespace flotilla

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flotilla/runtime/base/cancellation.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/base/profiled_span.h"
 #include "flotilla/runtime/device/accelerator.h"
@@ -185,9 +186,14 @@ void PreparedBlock::run(const Feed& feed) {
 
 void PreparedBlock::run_kernels() {
   const bool tracing = log_enabled(LogLevel::kTrace);
+  const InterruptionCheck check_interruption;
+  bool is_updating = false;
   size_t at = 0;
   try {
     for (; at < kernels_.size(); ++at) {
+      const OpRole role = block_.ops[at].role;
+      is_updating = is_updating || (role != OpRole::kForward && role != OpRole::kBackward);
+      if (!is_updating) check_interruption();
       if (tracing) trace(block_.ops[at]);
       const ProfiledSpan span(block_.ops[at].type);
       const DeviceGuard on_device(placed_.is_on_device[at] ? accelerator_ : nullptr);

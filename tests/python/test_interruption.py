@@ -1,6 +1,7 @@
 """Ctrl-C stops a call, and other threads run meanwhile."""
 
 import contextlib
+import functools
 import itertools
 import os
 import select
@@ -100,3 +101,35 @@ def test_another_thread_feeds_and_then_interrupts_scoring(call):
     with pytest.raises(KeyboardInterrupt):
         getattr(model, call)("rows.csv")
     feeder.join()
+
+
+@pytest.mark.parametrize("call", ["predict", "run"])
+def test_a_long_computation_stops_soon_after_ctrl_c(call):
+    # If it went on, either call would outlast the tests' deadline.
+    if call == "predict":
+        wide = {"hidden": [3000, 3000], "epochs": 1, "holdout": 0, "learning_rate": 1e-4}
+        predictor = fl.Predictor(fl.train(views(), label="clicked", model="dnn", **wide))
+        row = views(1).to_csv(index=False, header=False).strip()
+        work = functools.partial(predictor.predict, [row] * 2_000_000)
+    else:
+        program = fl.Program()
+        with fl.program_guard(program):
+            x = fl.layers.fill_constant([2500, 2500], "float64", 0)
+            for _ in range(5000):
+                x = x @ x
+        work = functools.partial(fl.Executor().run, program, fetch_list=[x])
+
+    def interrupt_once_the_call_has_begun():
+        has_begun.wait()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    # With so long an interval, the other thread runs only when the call lets go of the GIL.
+    has_begun, interval = threading.Event(), sys.getswitchinterval()
+    threading.Thread(target=interrupt_once_the_call_has_begun).start()
+    sys.setswitchinterval(100)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            has_begun.set()
+            work()
+    finally:
+        sys.setswitchinterval(interval)

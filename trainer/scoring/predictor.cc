@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "flotilla/runtime/base/cancellation.h"
 #include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/scoring/scorer.h"
 
@@ -51,7 +52,9 @@ std::vector<Prediction> Predictor::predict(const std::vector<std::string>& rows)
 
   RowParser parser(plan);
   std::vector<Row> parsed(rows.size());
+  const InterruptionCheck check_interruption;
   for (size_t i = 0; i < rows.size(); ++i) {
+    check_interruption();
     std::string_view text = without_byte_order_mark(rows[i]);
     if (text.size() > kLongestLine)
       fail(ErrorCode::kBadData, "row {} is longer than the limit of {} MiB", i + 1,

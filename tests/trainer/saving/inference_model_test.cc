@@ -107,5 +107,27 @@ TEST(SavedFromServers, IsTheSameFileEvenWhenAShardTakesSeveralPages) {
   EXPECT_EQ(load_inference_model(folder / "3").scope.table_size("table"), ids.size());
 }
 
+TEST(CancellationGuard, EndsRunsSavesAndLoadsUntilItIsGone) {
+  const FreshDefaults defaults;
+  const TempFolder folder;
+  const Variable x = layers::data("x", {-1, 1});
+  const Variable y = layers::fc(x, 1);
+  Executor executor;
+  executor.run(default_startup_program());
+  save_inference_model(folder.path(), {x}, {y});
+  const auto run = [&] {
+    executor.run(default_main_program(), {{"x", Tensor(kFloat32, {1, 1})}}, {y});
+  };
+  {
+    CancellationGuard guard;
+    guard.cancel();
+    EXPECT_FAILS(kCancelled, "interrupted", run());
+    EXPECT_FAILS(kCancelled, "interrupted", save_inference_model(folder.path(), {x}, {y}));
+    EXPECT_FAILS(kCancelled, "interrupted", load_inference_model(folder.path()));
+  }
+  run();
+  EXPECT_THAT(load_inference_model(folder.path()).feed_names, ElementsAre("x"));
+}
+
 }  // namespace
 }  // namespace flotilla
