@@ -44,7 +44,8 @@ struct PassOptions {
   std::function<void(Batch&)> complete_batch = {};
 };
 
-// Runs the program on each batch of one pass. On a trainer it then waits for the others.
+// Runs the program on each batch of one pass. On a trainer it then waits for the others. The
+// dataset keeps the prepared program, with its scope and its threads, for the next pass.
 PassSummary train_from_dataset(const Program& program, Dataset& dataset,
                                const PassOptions& options = {});
 

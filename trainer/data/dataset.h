@@ -30,6 +30,8 @@ struct DatasetOptions {
   bool labelled = true;
 };
 
+class PassRunner;
+
 // Counts what one trainer read in one pass, including any rows that `seek` left out.
 struct PassSummary {
   int64_t rows = 0;
@@ -83,6 +85,8 @@ class Dataset {
   State& state() const { return *state_; }
 
  private:
+  friend class PassRunner;
+
   // A request through `stop` makes a reader that is waiting for data throw.
   virtual std::unique_ptr<Rows> begin_pass(const std::stop_token& stop) = 0;
 

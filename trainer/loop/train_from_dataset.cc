@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "flotilla/ops/passes/merge_lookups.h"
+#include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/registry/op_registry.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
+#include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/loop/pass_runner.h"
 #include "flotilla/trainer/parameters/scope_binding.h"
 
@@ -42,19 +44,37 @@ bool is_sum_over_examples(const Variable& variable) {
 
 }  // namespace
 
-PassSummary PassRunner::run(Dataset& dataset, const PassOptions& options) {
+PassRunner::PassRunner(Setup setup, const Program& to_run)
+    : setup_(std::move(setup)),
+      program_(to_run),
+      executor_({.main_program = setup_.repeats_rows ? without_sightings(to_run) : to_run,
+                 .scope = setup_.scope,
+                 .num_places = setup_.threads,
+                 .precision = setup_.precision,
+                 .places = setup_.places}) {}
+
+PassRunner& PassRunner::of(Dataset& dataset, const Program& program, bool is_inference,
+                           const PassOptions& options) {
   check_options(options);
-  if (std::exchange(repeats_rows_, options.repeats_rows) != options.repeats_rows) executor_.reset();
-  if (!executor_) {
-    executor_ = ParallelExecutor(
-        {.main_program = options.repeats_rows ? without_sightings(program_) : program_,
-         .scope = options.scope.value_or(global_scope()),
-         .num_places = options.thread,
-         .precision = options.precision,
-         .places = options.places});
+  Setup setup{program,
+              ProgramAccess::revision(program),
+              options.scope.value_or(global_scope()),
+              options.thread,
+              environment("CPU_NUM"),
+              options.places,
+              options.precision,
+              options.repeats_rows};
+  std::shared_ptr<PassRunner>& kept =
+      is_inference ? dataset.state().inference : dataset.state().training;
+  if (!kept || kept->setup_ != setup) {
+    kept.reset();
+    kept.reset(new PassRunner(std::move(setup), is_inference ? program.clone(true) : program));
   }
-  ParallelExecutor& executor = *executor_;
-  const std::shared_ptr<ParameterService> service = service_of(executor.scope());
+  return *kept;
+}
+
+PassSummary PassRunner::run(Dataset& dataset, const PassOptions& options) {
+  const std::shared_ptr<ParameterService> service = service_of(executor_.scope());
   const Block block = program_.global_block();
   const auto is_unused = [&](const Feed::value_type& input) { return !block.has_var(input.first); };
   std::optional<bool> has_unused;
@@ -72,8 +92,8 @@ PassSummary PassRunner::run(Dataset& dataset, const PassOptions& options) {
     const Feed& feed = changed ? changed->feed : batch.feed;
     const Batch* next = dataset.next_batch();
     const std::vector<Tensor> fetched = next != nullptr
-                                            ? executor.run(options.fetch_list, feed, next->feed)
-                                            : executor.run(options.fetch_list, feed);
+                                            ? executor_.run(options.fetch_list, feed, next->feed)
+                                            : executor_.run(options.fetch_list, feed);
     own.rows += batch.rows;
     if (!fetched.empty() && fetched.front().size() == 1)
       own.loss_sum += fetched.front().item() * static_cast<double>(is_loss_a_sum ? 1 : batch.rows);
@@ -88,12 +108,12 @@ PassSummary PassRunner::run(Dataset& dataset, const PassOptions& options) {
 
 PassSummary train_from_dataset(const Program& program, Dataset& dataset,
                                const PassOptions& options) {
-  return PassRunner(program).run(dataset, options);
+  return PassRunner::of(dataset, program, /*is_inference=*/false, options).run(dataset, options);
 }
 
 PassSummary infer_from_dataset(const Program& program, Dataset& dataset,
                                const PassOptions& options) {
-  return train_from_dataset(program.clone(true), dataset, options);
+  return PassRunner::of(dataset, program, /*is_inference=*/true, options).run(dataset, options);
 }
 
 }  // namespace flotilla

@@ -7,6 +7,7 @@
 #include "flotilla/fleet/job/records/held_out.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/train/agreement.h"
+#include "flotilla/fleet/job/train/dead_network_check.h"
 #include "flotilla/fleet/job/train/holdout_watch.h"
 #include "flotilla/fleet/job/train/job_schema.h"
 #include "flotilla/fleet/job/train/profile.h"
@@ -14,7 +15,7 @@
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/job/tuning/search.h"
 #include "flotilla/runtime/base/log.h"
-#include "flotilla/trainer/loop/pass_runner.h"
+#include "flotilla/trainer/train_from_dataset.h"
 
 namespace flotilla::job {
 namespace {
@@ -181,6 +182,12 @@ class EpochLoop {
            (options_.init_from.empty() || learning_rate_for(options_) > usual_rate);
   }
 
+  // Held-out rows would show a dead network, and a linear part would go on learning beside it.
+  bool may_die_unseen() const {
+    return !parts_of(options_.model.name).linear && !watch_ && !plan_.has_search() &&
+           !options_.keep_best && !options_.no_shuffle;
+  }
+
   void evaluate_on(JobData& data, proto::EpochRecord& record, EpochDetails& details) {
     set_position();
     Evaluation evaluation = scoring_.evaluate(data, record, [&] { set_position(); });
@@ -246,7 +253,10 @@ class EpochLoop {
       const double middle = static_cast<double>(point_.rows) + static_cast<double>(batch.rows) / 2;
       objective_feed.complete(batch, step_factor_for(plan_.recipe(), middle / own_rows));
     };
+    std::vector<Variable> fetch_list = {model_.objective.loss};
+    if (may_die_unseen()) fetch_list.push_back(model_.network.logits);
     const auto on_step = [&](const PassStep& step) {
+      if (step.fetched.size() > 1) dead_network_.add(step.fetched.back());
       const int64_t rows_before = point_.rows;
       follow_dataset();
       point_.state.set_loss_sum(step.progress.front().loss_sum);
@@ -265,16 +275,24 @@ class EpochLoop {
     if (writer_) writer_->history().begin_epoch(epoch, point_.state.seconds());
     PassSummary pass;
     run_profiled(options_, control_, fmt::format("trainer-{}", fleet_.worker_index()), [&] {
-      pass = passes_.run(data_.dataset(), {.fetch_list = {model_.objective.loss},
-                                           .fetch_handler = on_step,
-                                           .thread = options_.threads,
-                                           .barrier = false,
-                                           .loss_sum = point_.state.loss_sum(),
-                                           .precision = options_.precision,
-                                           .places = places_for(options_),
-                                           .repeats_rows = epoch > 1 && !plan_.is_early(),
-                                           .complete_batch = complete_batch});
+      pass = train_from_dataset(fleet_.main_program(), data_.dataset(),
+                                {.fetch_list = fetch_list,
+                                 .fetch_handler = on_step,
+                                 .thread = options_.threads,
+                                 .barrier = false,
+                                 .loss_sum = point_.state.loss_sum(),
+                                 .precision = options_.precision,
+                                 .places = places_for(options_),
+                                 .repeats_rows = epoch > 1 && !plan_.is_early(),
+                                 .complete_batch = complete_batch});
     });
+    if (epoch == schedule_.epochs && dead_network_.has_died()) {
+      fail(ErrorCode::kBadData,
+           "training diverged: the network's ReLUs have switched off, so it gives nearly all rows "
+           "the same score; the learning rate was {:g}, so try a lower --learning-rate{}",
+           learning_rate_for(options_),
+           options_.strategy.mode == Mode::kSync ? "" : ", or --mode sync");
+    }
     proto::EpochRecord record = gather_pass(seconds());
     if (epoch == 1) {
       data_.check_first_pass(pass);
@@ -316,12 +334,12 @@ class EpochLoop {
   const TrainingModel& model_;
   ScoringModel scoring_;
   Fleet& fleet_;
-  PassRunner passes_{fleet_.main_program()};
   const OutputFolder& output_;
   JobData data_;
   Schedule schedule_;
   std::optional<JobData> eval_data_;
   std::optional<HoldoutWatch> watch_;
+  DeadNetworkCheck dead_network_;
   ResumePoint point_;
   std::unique_ptr<OutputWriter> writer_;  // Only trainer 0 has one.
 };

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/registry/op_registry.h"
 #include "flotilla/tests/support/data.h"
 #include "flotilla/tests/support/thread_cluster.h"
 
@@ -54,6 +55,35 @@ class Datasets : public DataTest {
 
   const DataSchema schema_ = DataSchema::infer({}, {.format = "libsvm"});
 };
+
+TEST_F(Datasets, KeepTheirProgramPreparedUntilItOrItsScopeChanges) {
+  // A rewrite runs whenever a program is prepared.
+  static int preparations = 0;
+  op_registry().scope_rewrites.emplace_back([](BlockDesc&, const Scope&) { ++preparations; });
+  const FreshDefaults defaults;
+  const Variable w = layers::create_parameter({1}, kFloat32, {"w", initializer::constant(0)});
+  SGD({.learning_rate = 1}).minimize(w);
+  Executor().run(default_startup_program());
+  QueueDataset dataset(schema_, {.files = {{folder_.write("rows", numbered_rows(1))}}});
+  const auto preparations_in = [&](const auto& pass, const PassOptions& options = {}) {
+    preparations = 0;
+    pass(default_main_program(), dataset, options);
+    return preparations;
+  };
+  preparations_in(train_from_dataset);
+  preparations_in(infer_from_dataset);
+  EXPECT_EQ(preparations_in(train_from_dataset), 0);
+  EXPECT_EQ(preparations_in(infer_from_dataset), 0);
+  EXPECT_EQ(global_scope().get("w").item(), -2);
+
+  const Variable doubled = layers::scale(w, 2);
+  EXPECT_GT(preparations_in(infer_from_dataset, {.fetch_list = {doubled}}), 0);
+  const Scope other;
+  Executor(CPUPlace(), other).run(default_startup_program());
+  preparations_in(train_from_dataset, {.scope = other});
+  EXPECT_EQ(other.get("w").item(), -1);
+  op_registry().scope_rewrites.pop_back();
+}
 
 TEST_F(Datasets, SharersWithDifferentFilesOfOneLengthAreRefused) {
   const std::vector<std::string> files = {

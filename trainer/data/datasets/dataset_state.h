@@ -71,6 +71,9 @@ struct Dataset::State {
   std::unique_ptr<SpooledRows> spool = {};
   std::unique_ptr<SpooledRows> received = {};
   BatchQueue* batches_ahead = nullptr;  // It is set during a pass.
+  // These hold the prepared programs of the last pass of each kind.
+  std::shared_ptr<PassRunner> training = {};
+  std::shared_ptr<PassRunner> inference = {};
 };
 
 }  // namespace flotilla
