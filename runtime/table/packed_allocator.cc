@@ -1,8 +1,13 @@
 #include "flotilla/runtime/table/packed_allocator.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "flotilla/runtime/base/mutex.h"
@@ -13,6 +18,16 @@ namespace {
 
 constexpr size_t kLeastChunkBytes = size_t{64} << 10;
 constexpr size_t kMostChunkBytes = size_t{6} << 20;  // An index's slots fill it exactly.
+
+// A growing table never asks for an outgrown size again, and malloc would keep that memory
+// resident.
+void discard_pages(std::span<std::byte> memory) {
+  const auto page_bytes = static_cast<size_t>(getpagesize());
+  void* start = memory.data();
+  size_t bytes = memory.size();
+  if (std::align(page_bytes, page_bytes, start, bytes) != nullptr)
+    madvise(start, bytes / page_bytes * page_bytes, MADV_DONTNEED);
+}
 
 // The chunks for arrays of one size. Each new one is as large as the others together.
 class Chunks {
@@ -35,6 +50,7 @@ class Chunks {
     if (chunk.idle.size() < chunk.arrays) return;
     total_bytes_ -= chunk.arrays * array_bytes;
     with_room_.erase(start);
+    discard_pages({start, chunk.arrays * array_bytes});
     chunks_.erase(entry);
   }
 
