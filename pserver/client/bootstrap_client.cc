@@ -27,14 +27,14 @@ std::string fetch_bootstrap_value(const Job& job, const std::string& own_name,
   request.envelope.mutable_bootstrap_request()->set_job_id(job.id);
   request.envelope.mutable_bootstrap_request()->set_can_write(write != nullptr);
   request.envelope.mutable_bootstrap_request()->set_caller_name(own_name);
-  log(LogLevel::kDebug, "{} is connecting to {}, for what trainer 0 has found", own_name,
+  log(LogLevel::kDebug, "{} is connecting to {}, for trainer 0's plan", own_name,
       job.server_name(0));
   const Credentials credentials = Credentials::from_environment();
   ControlClient server(job.server_name(0), job.server_endpoints.at(0), credentials,
                        job.timeout_seconds, std::move(request), proto::ChallengeRequest::BOOTSTRAP);
   for (WaitNotices notices;;) {
     cancellation.check();
-    notices.log_if_due(write ? "" : "trainer 0 to look at the data, or for ", job, 0);
+    notices.log_if_due(write ? "" : "trainer 0 to plan the job, or for ", job, 0);
     const std::optional<Message> answer = server.poll();
     if (!answer) continue;
     if (answer->envelope.has_bootstrap_value() && answer->tensors.size() == 1)

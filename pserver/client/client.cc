@@ -182,6 +182,12 @@ void Client::post(std::vector<Message> requests) {
   });
 }
 
+void Client::check_links() {
+  run_or_fail_job([&] {
+    if (const std::optional<LinkEvent> event = poll_for_answer()) fail_out_of_turn(event->link);
+  });
+}
+
 void Client::stop() {
   Message request;
   request.envelope.mutable_stop();

@@ -62,6 +62,9 @@ class Client {
   // must be requests that have no answer.
   void post(std::vector<Message> requests);
 
+  // Polls the links for a moment, and throws if one has ended or brings news of a failure.
+  void check_links();
+
   // Tells the servers that this trainer is done, and ends the links.
   void stop();
 

@@ -14,7 +14,7 @@ BootstrapService::BootstrapService(const Credentials& credentials, Transport& tr
 
 std::string BootstrapService::await_value(const Job& job, const Cancellation& cancellation) {
   job_id_ = job.id;
-  log(LogLevel::kInfo, "{} is listening for trainer 0, which looks at the data first",
+  log(LogLevel::kInfo, "{} is listening for trainer 0, which plans the job first",
       job.server_name(0));
   try {
     wait_for_writer(job, cancellation);
@@ -44,7 +44,7 @@ void BootstrapService::wait_for_writer(const Job& job, const Cancellation& cance
     if (!event || handle(*event) || !event->message || !turned_away.insert(event->link).second)
       continue;
     transport_.send(event->link,
-                    failure_message("server 0 is still waiting for trainer 0 to look at the data"));
+                    failure_message("server 0 is still waiting for trainer 0 to plan the job"));
   }
 }
 

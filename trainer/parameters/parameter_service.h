@@ -73,6 +73,10 @@ class ParameterService {
   virtual void read_ahead(int /*program*/, std::span<const DenseRead> /*dense*/,
                           std::span<const RowsRead> /*lookups*/) {}
 
+  // Says, after a push, that the next step will read these rows. The service may start on that
+  // while the trainer does other work. It writes none of the results, and changes none.
+  virtual void begin_read(std::span<const RowsRead> /*lookups*/) {}
+
   // Ends a step, and takes the gradients that its program has not applied itself.
   virtual void push(const StepResult& result) = 0;
 
@@ -108,6 +112,9 @@ class ParameterService {
   // before each collective that a checkpoint must know of, so that the position can be reported.
   virtual CheckpointChannel& open_checkpoints(const CheckpointOptions& options,
                                               std::function<void()> before_collective) = 0;
+
+  // Throws if the job has failed. It sends nothing, and waits for at most a moment.
+  virtual void check_peers() {}
 
   // Leaves the job, which goes on without this trainer.
   virtual void stop() = 0;

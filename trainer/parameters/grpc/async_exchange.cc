@@ -1,5 +1,5 @@
-// Sums the gradients of `merge_steps` steps, and pushes them behind the next step's read. Dense
-// parameters are read once for each such group of steps.
+// Sums the gradients of `merge_steps` steps, and over a network pushes them behind the next
+// step's read. Dense parameters are read once for each such group of steps.
 #include "flotilla/runtime/cpu/value_adder.h"
 #include "flotilla/trainer/parameters/grpc/step_exchange.h"
 
@@ -43,7 +43,12 @@ class AsyncExchange : public StepExchange {
   }
 
  private:
-  void push_merged() { servers().push_later(std::exchange(merged_, {.batches = 0})); }
+  // Each update that a step misses costs quality. Servers on this machine answer so soon that the
+  // next read can wait for this one.
+  void push_merged() {
+    servers().push_later(std::exchange(merged_, {.batches = 0}));
+    if (servers().shares_memory_with_all()) servers().send_held_push();
+  }
 
   int64_t merge_steps_;
   StepResult merged_{.batches = 0};

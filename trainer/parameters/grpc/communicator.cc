@@ -90,10 +90,19 @@ void Communicator::read_rows_early(std::span<const RowsRead> lookups) {
   if (lookups.empty() || streamed_row_bytes_ < kLeastStreamedBytes ||
       !client_.allows_optional_exchange())
     return;
+  ahead_.reset();
   early_rows_ = ParameterRead({}, lookups, client_.server_count(), /*dense_in_bfloat16=*/false);
   std::vector<Message> requests = read_requests(*early_rows_);
   for (Message& request : requests) read_request(request).set_is_early(true);
   client_.begin_exchange({}, std::move(requests), proto::Envelope::kValues,
+                         Client::Timing::kAtOnce);
+}
+
+void Communicator::begin_read(std::span<const RowsRead> lookups) {
+  if (ahead_ || !held_push_.empty() || (early_rows_ && early_rows_->is_for({}, lookups))) return;
+  early_rows_.reset();
+  ahead_ = ParameterRead({}, lookups, client_.server_count(), /*dense_in_bfloat16=*/false);
+  client_.begin_exchange({}, read_requests(*ahead_), proto::Envelope::kValues,
                          Client::Timing::kAtOnce);
 }
 

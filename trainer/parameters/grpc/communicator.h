@@ -23,6 +23,9 @@ class Communicator {
   const Job& job() const { return client_.job(); }
   Client& client() { return client_; }
 
+  // Returns whether the last answers to a read all came through shared memory.
+  bool shares_memory_with_all() const { return shares_memory_with_all_; }
+
   // These number the messages. A trainer that rejoins goes on from those of its last report.
   struct Counters {
     int64_t step = 0;
@@ -48,6 +51,10 @@ class Communicator {
   // those that have changed meanwhile, so its results are what they would have been. This costs the
   // servers a second look-up, so it does nothing unless many rows cross a fast network.
   void read_rows_early(std::span<const RowsRead> lookups);
+
+  // Starts the next step's read of these rows, and returns at once. It does nothing if one of the
+  // two calls above has begun on them, or a push is held back.
+  void begin_read(std::span<const RowsRead> lookups);
 
   // See ValueSource.
   void read_shards(const PlacedParameter& table, std::span<const int> shards,
@@ -102,7 +109,7 @@ class Communicator {
   bool is_push_due_ = false;  // Whether the read that the held push was to follow has been made.
   std::optional<ParameterRead> ahead_;
   std::optional<ParameterRead> early_rows_;
-  bool shares_memory_with_all_ = false;  // Whether the last answers to a read all came that way.
+  bool shares_memory_with_all_ = false;
   size_t streamed_row_bytes_ = 0;  // Of the last whole look-up, the rows that shared no memory.
   Counters counters_;
   // How often each value has been set since the last collective or sync step, by its hash.

@@ -41,6 +41,8 @@ class GrpcService final : public ParameterService {
     exchange_->read_ahead(dense, lookups);
   }
 
+  void begin_read(std::span<const RowsRead> lookups) override { servers_.begin_read(lookups); }
+
   void push(const StepResult& result) override {
     switch_to(result.program);
     exchange_->finish_step(result);
@@ -100,6 +102,8 @@ class GrpcService final : public ParameterService {
     checkpoints_ = make_grpc_checkpoints(servers_, *exchange_);
     return *checkpoints_;
   }
+
+  void check_peers() override { servers_.client().check_links(); }
 
   void stop() override {
     before_collective_ = nullptr;

@@ -29,8 +29,8 @@ class StepExchange {
   // Returns whether every step so far is in a Push, sent or not.
   virtual bool is_between_pushes() const { return true; }
 
-  // Sends whatever has been kept back.
-  virtual void flush() {}
+  // Sends whatever has been kept back, and forgets a read that was begun for the next step.
+  virtual void flush() { servers_.send_held_push(); }
 
  protected:
   Communicator& servers() const { return servers_; }
