@@ -1,8 +1,10 @@
 flotilla_add_folder(fleet
   PUBLIC_HEADERS
-    distribute_transpiler.h fleet.h flotilla.h metrics.h progress.h role_maker.h strategy.h tools.h
-    train.h
-  SUBFOLDERS rendezvous roles transpiler core job/records job/tools job/output job/tuning job/train
+    distribute_transpiler.h fleet.h flotilla.h metrics.h progress.h role_maker.h strategy.h
+    table_client.h tools.h train.h
+  SUBFOLDERS rendezvous roles transpiler core tables job/records job/tools job/output job/tuning
+             job/train
+  HOT tables
   LIBRARIES absl::strings nlohmann_json::nlohmann_json
 )
 flotilla_link_include(flotilla.h flotilla.h)

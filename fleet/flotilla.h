@@ -5,6 +5,7 @@
 #include "flotilla/fleet/distribute_transpiler.h"
 #include "flotilla/fleet/fleet.h"
 #include "flotilla/fleet/metrics.h"
+#include "flotilla/fleet/table_client.h"
 #include "flotilla/fleet/tools.h"
 #include "flotilla/fleet/train.h"
 #include "flotilla/ops/layers.h"

@@ -75,6 +75,7 @@ void bind_optimizers(nb::module_& module);
 void bind_execution(nb::module_& module);
 void bind_roles(nb::module_& module);
 void bind_fleet(nb::module_& module);
+void bind_table_client(nb::module_& module);
 void bind_datasets(nb::module_& module);
 void bind_data(nb::module_& module);
 void bind_training(nb::module_& module);

@@ -69,6 +69,7 @@ void bind_all(nb::module_& module) {
   bind_execution(module);
   bind_roles(module);
   bind_fleet(module);
+  bind_table_client(module);
   bind_datasets(module);
   bind_data(module);
   bind_training(module);

@@ -19,25 +19,6 @@ std::vector<T> one_for_each(const std::vector<T>& given, const T& fallback, size
   return given;
 }
 
-void make_programs(FleetState& fleet, const std::vector<ProgramPair>& single_machine,
-                   const std::vector<Scope>& scopes, const DistributedStrategy& strategy) {
-  JobPlan plan = plan_job(single_machine, fleet.role, strategy);
-  for (const ProgramPair& pair : single_machine) fleet.originals.push_back(pair.main);
-  if (fleet.role.role == Role::kServer) {
-    fleet.programs.assign(single_machine.size(), server_programs(plan, fleet.role.current_id));
-    fleet.server_partition = {plan.placement, scopes.front(), fleet.role.current_id,
-                              plan.job.server_count()};
-    fleet.server_plan = std::move(plan);
-  } else {
-    fleet.worker = std::make_unique<Worker>(std::move(plan), fleet.role.current_id, scopes);
-    fleet.programs = fleet.worker->programs();
-  }
-  // A seed may be set on the Fleet's startup program as well as on the user's own.
-  for (size_t i = 0; i < (fleet.worker ? single_machine.size() : 1); ++i)
-    ProgramAccess::follow_seed(single_machine[i].startup, fleet.programs[i].startup);
-  fleet.stage = FleetState::Stage::kMinimize;
-}
-
 }  // namespace
 
 DistributedOptimizer::DistributedOptimizer(std::shared_ptr<FleetState> fleet, Optimizer optimizer,
@@ -110,7 +91,7 @@ void DistributedOptimizer::apply_gradients(
     optimizer_.apply_gradients(gradients[i], program_startups[i]);
     single_machine.push_back({mains[i], program_startups[i]});
   }
-  make_programs(*fleet_, single_machine, program_scopes, strategy_);
+  fleet_->make_programs(single_machine, program_scopes, strategy_);
 }
 
 }  // namespace flotilla

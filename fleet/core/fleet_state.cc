@@ -49,4 +49,23 @@ void FleetState::expect(Role wanted_role, Stage wanted, std::string_view call) c
   expect_stage(wanted, call);
 }
 
+void FleetState::make_programs(const std::vector<ProgramPair>& single_machine,
+                               const std::vector<Scope>& scopes,
+                               const DistributedStrategy& strategy) {
+  JobPlan plan = plan_job(single_machine, role, strategy);
+  for (const ProgramPair& pair : single_machine) originals.push_back(pair.main);
+  if (role.role == Role::kServer) {
+    programs.assign(single_machine.size(), server_programs(plan, role.current_id));
+    server_partition = {plan.placement, scopes.front(), role.current_id, plan.job.server_count()};
+    server_plan = std::move(plan);
+  } else {
+    worker = std::make_unique<Worker>(std::move(plan), role.current_id, scopes);
+    programs = worker->programs();
+  }
+  // A seed may be set on the Fleet's startup program as well as on the user's own.
+  for (size_t i = 0; i < (worker ? single_machine.size() : 1); ++i)
+    ProgramAccess::follow_seed(single_machine[i].startup, programs[i].startup);
+  stage = Stage::kMinimize;
+}
+
 }  // namespace flotilla

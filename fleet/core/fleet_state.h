@@ -18,6 +18,10 @@ struct FleetState {
   void expect_stage(Stage wanted, std::string_view call) const;
   void expect(Role wanted_role, Stage wanted, std::string_view call) const;
 
+  // Makes this process's programs from ones that an optimizer has completed, as minimize does.
+  void make_programs(const std::vector<ProgramPair>& single_machine,
+                     const std::vector<Scope>& scopes, const DistributedStrategy& strategy);
+
   Stage stage = Stage::kNew;
   RoleOptions role;
   std::shared_ptr<void> port;         // Keeps the port that the role maker reserved.

@@ -118,6 +118,7 @@ NAMED_OTHERWISE = {"desc", "set_stop_gradient", "set_random_seed", "set_epoch", 
         ("trainer/data/dataset.h", "Dataset InMemoryDataset"),
         ("fleet/fleet.h", "Fleet DistributedOptimizer"),
         ("fleet/distribute_transpiler.h", "DistributeTranspiler"),
+        ("fleet/table_client.h", "TableClient"),
     ],
 )
 def test_every_public_method_of_the_cpp_class_is_there(header, classes):

@@ -143,6 +143,10 @@ void Checkpointer::report_position() {
   has_reported_ = true;
 }
 
+bool Checkpointer::is_preempted() const {
+  return channel_.status().is_preempted() || trainer_.cancellation->is_preempted();
+}
+
 void Checkpointer::leave() {
   report_position();
   if (has_reported_) pause(proto::Pause::LEAVING);
@@ -168,8 +172,7 @@ void Checkpointer::remember(const Position& position) {
 std::optional<proto::Pause::Reason> Checkpointer::reason_to_pause() {
   const proto::CheckpointStatus status = channel_.status();
   if (status.saved() != commits_seen_) restart_intervals();
-  if (status.is_preempted() || trainer_.cancellation->is_preempted())
-    return proto::Pause::PREEMPTED;
+  if (is_preempted()) return proto::Pause::PREEMPTED;
   const int64_t steps = trainer_.steps->total - interval_first_step_;
   const bool is_due = (options_.every_steps != 0 && steps >= options_.every_steps) ||
                       (options_.every_seconds != 0 && steps != 0 &&

@@ -37,6 +37,9 @@ class Checkpointer {
   // Saves a checkpoint now. Every trainer must call it, straight after a barrier.
   void save(const Position& position);
 
+  // Returns whether this trainer, or a server when it last answered, has been pre-empted.
+  bool is_preempted() const;
+
   // Call it before the trainer stops. The last trainer to leave saves what is unsaved.
   void leave();
 
