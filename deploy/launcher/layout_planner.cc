@@ -15,8 +15,8 @@ namespace {
 constexpr const char* kLoopback = "127.0.0.1";
 constexpr int kPaddleFirstPort = 6170;
 
-// Gives a port to each trainer that is listed as a bare host. Trainers listen on nothing, so their
-// ports only tell them apart.
+// Gives a port to each trainer that is listed as a bare host. Flotilla listens on none of them, and
+// leaves trainer 0's to PyTorch.
 Endpoints with_ports(Endpoints trainers, int first_port) {
   for (int i = 0; i < std::ssize(trainers); ++i) {
     if (parse_number<int>(trainers[i]))

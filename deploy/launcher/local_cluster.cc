@@ -9,6 +9,7 @@
 #include <random>
 
 #include "flotilla/deploy/launcher/gpu_shares.h"
+#include "flotilla/deploy/launcher/torch_variables.h"
 #include "flotilla/pserver/checkpoint/progress_file.h"
 #include "flotilla/pserver/net/auth/credentials.h"
 #include "flotilla/pserver/net/auth/listening_address.h"
@@ -145,6 +146,7 @@ std::map<std::string, std::string> LocalCluster::variables_for(const JobProcess&
           ? ""
           : std::to_string(
                 gpus_[std::ranges::find(local_indices, process.index) - local_indices.begin()]);
+  if (!process.is_server) variables.merge(torch_variables(layout_.trainers, process.index));
   if (options_.cluster.nnodes)
     variables["PADDLE_NNODES"] = std::to_string(*options_.cluster.nnodes);
   if (is_all_local && !environment("FLOTILLA_JOB_TOKEN")) {

@@ -34,17 +34,18 @@ std::string Address::text() const {
 
 bool Address::is_loopback() const { return text() == "::1" || text().starts_with("127."); }
 
-bool Address::is_local() const {
-  if (is_loopback()) return true;
+bool Address::is_local() const { return is_loopback() || interface_name().has_value(); }
+
+std::optional<std::string> Address::interface_name() const {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) fail_io("cannot list", "this machine's addresses");
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == storage_.ss_family &&
         Address(*entry->ifa_addr).text() == text())
-      return true;
+      return entry->ifa_name;
   }
-  return false;
+  return std::nullopt;
 }
 
 int Address::try_to_bind(int port) const {

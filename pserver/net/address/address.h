@@ -21,6 +21,9 @@ class Address {
   // Returns whether the address belongs to this machine.
   bool is_local() const;
 
+  // Returns the name of this machine's network interface that has the address, if one does.
+  std::optional<std::string> interface_name() const;
+
   // Binds a socket to this address and port, and closes it again. Returns 0, or else the errno.
   int try_to_bind(int port) const;
 

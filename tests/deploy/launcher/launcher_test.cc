@@ -86,6 +86,15 @@ TEST_F(Launch, StartsOnlyThisMachinesProcessesWithNoTokenOfItsOwn) {
   EXPECT_EQ(read_file(folder_ / "log/workerlog.1"), "1 127.0.0.1:4\n");
 }
 
+TEST_F(Launch, GivesTrainersTheVariablesOfTorchDistributed) {
+  folder_.write("show",
+                "echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $MASTER_ADDR:$MASTER_PORT "
+                "$GLOO_SOCKET_IFNAME");
+  succeed("launch --servers 127.0.0.1:1 --trainers 0.0.0.1:2,127.0.0.1:3,127.0.0.1:4 sh show");
+  EXPECT_EQ(read_file(folder_ / "log/workerlog.2"), "2/3 1/2 0.0.0.1:2 lo\n");
+  EXPECT_EQ(read_file(folder_ / "log/serverlog.0"), "/ / :\n");
+}
+
 TEST_F(Launch, RefusesAClusterThatMakesNoSense) {
   for (const auto& [options, words] : std::vector<std::pair<std::string, std::string>>{
            {"--nnodes 2", "needs --master"},
