@@ -43,7 +43,8 @@ gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PRO
 # These run the command on files that pyarrow and Python's own modules write.
 function(flotilla_add_python_tests suite folder)
   set(helpers ${FLOTILLA_PYARROW}:${CMAKE_CURRENT_SOURCE_DIR}/data_files)
-  set(pytest ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider)
+  set(pytest ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider
+             -o "markers=long_training: too slow to repeat under the sanitizers")
   if(FLOTILLA_SANITIZE)
     list(APPEND pytest -m "not long_training")
   endif()

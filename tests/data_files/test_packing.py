@@ -92,6 +92,7 @@ def test_a_zip_file_must_be_whole_and_hold_one_file():
         assert cause in refusal(f"train --data {name} --model lr --output out")
 
 
+@pytest.mark.long_training
 @pytest.mark.parametrize("cluster", ["", "--server-num 1 --worker-num 2 --mode geo"])
 def test_rows_that_are_sorted_by_label_train_as_well_as_shuffled_ones(cluster):
     rows = sales(12_000)
@@ -131,10 +132,10 @@ def write_parts(form, rows):
 @pytest.mark.parametrize(
     ("form", "options"),
     [
-        ("csv", "--dense price --shuffle-buffer 256"),
+        pytest.param("csv", "--dense price --shuffle-buffer 256", marks=pytest.mark.long_training),
         ("csv", "--dense price --no-shuffle"),
-        ("parquet", "--shuffle-buffer 256"),
-        ("jsonl", ""),
+        pytest.param("parquet", "--shuffle-buffer 256", marks=pytest.mark.long_training),
+        pytest.param("jsonl", "", marks=pytest.mark.long_training),
         ("libsvm", "--shuffle-buffer 256"),
     ],
 )

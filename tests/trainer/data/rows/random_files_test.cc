@@ -130,7 +130,7 @@ TEST_F(RandomFiles, DamagedTextGivesFiniteRowsOrNamesItsFile) {
 
 TEST_F(RandomFiles, EachRowGoesToExactlyOneTrainerAndKnowsItsLine) {
   const ReadingPlan plan{SchemaAccess::of(schema_of("label,text\n1,a\n", {})), true, {1}};
-  for (int round = 0; round < 150; ++round) {
+  for (int round = 0; round < workload(150, 45); ++round) {
     SCOPED_TRACE(round);
     DataFiles files;
     Texts expected;
