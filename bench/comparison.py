@@ -8,7 +8,10 @@ import parts
 from contestants import (
     ALONE,
     ASYNC,
+    BAGS,
     BFLOAT16,
+    OUR_SERVER,
+    OUR_TABLE,
     PADDLE,
     PYTORCH,
     SAME_SCRIPT,
@@ -43,6 +46,9 @@ TARGETS = {
         (SYNC.name, ASYNC.name, 0.8),
         (ALONE.name, PYTORCH.name, 3.5),
         (ALONE.name, TORCHREC.name, 1.0),
+        (OUR_TABLE.name, BAGS.name, 1.3),
+        (OUR_TABLE.name, TORCHREC.name, 1.3),
+        (OUR_SERVER.name, OUR_TABLE.name, 0.7),
     ],
 }
 RUN_ORDER: list[Flotilla | Peer] = [
@@ -54,7 +60,10 @@ RUN_ORDER: list[Flotilla | Peer] = [
     SAME_SCRIPT,
     ALONE,
     PYTORCH,
+    BAGS,
     TORCHREC,
+    OUR_TABLE,
+    OUR_SERVER,
 ]
 
 

@@ -24,7 +24,6 @@ KEEP_FREED_MEMORY = {
 }
 
 WHEEL = os.environ.get("FLOTILLA_BENCH_WHEEL", "")
-IN_PADDLES_PLACE = ("-m", "flotilla.paddle")
 
 
 @dataclass(frozen=True)
@@ -74,17 +73,23 @@ class Peer:
     variables: Mapping[str, str] = field(default_factory=dict)
     options: tuple[str, ...] = ()
     python_options: tuple[str, ...] = ()
+    environment: str = ""  # The script whose environment it shares, if any.
+    needs_wheel: bool = False
+
+    @property
+    def folder(self) -> Path:
+        return CACHE / (self.environment or self.script)
 
     @property
     def python(self) -> Path:
-        return CACHE / self.script / "bin" / "python" if self.packages else Path(sys.executable)
+        return self.folder / "bin" / "python" if self.packages else Path(sys.executable)
 
     def install(self) -> None:
         if not self.python.exists():
-            subprocess.run([sys.executable, "-m", "venv", CACHE / self.script], check=True)
+            subprocess.run([sys.executable, "-m", "venv", self.folder], check=True)
         pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         subprocess.run([self.python, *pip, *self.packages], check=True)
-        if self.python_options == IN_PADDLES_PLACE:
+        if self.needs_wheel:
             subprocess.run([self.python, *pip, "--force-reinstall", "--no-deps", WHEEL], check=True)
 
     def run(self, workload: Workload, seed: int = 0) -> Result:
@@ -123,7 +128,12 @@ PADDLE = Peer(
     # Without MKL_DEBUG_CPU_TYPE, Paddle's MKL uses only SSE2 on AMD processors.
     {"OMP_NUM_THREADS": "1", "MKL_DEBUG_CPU_TYPE": "5"},
 )
-SAME_SCRIPT = replace(PADDLE, name="Paddle's script on Flotilla", python_options=IN_PADDLES_PLACE)
+SAME_SCRIPT = replace(
+    PADDLE,
+    name="Paddle's script on Flotilla",
+    python_options=("-m", "flotilla.paddle"),
+    needs_wheel=True,
+)
 TENSORFLOW = Peer(
     "TensorFlow",
     "tensorflow_ps",
@@ -131,6 +141,17 @@ TENSORFLOW = Peer(
     ("server", "trainer", "trainer", "coordinator"),
 )
 PYTORCH = Peer("PyTorch", "pytorch_single", ("torch==2.16.0", "numpy"), ("trainer",))
+BAGS = replace(
+    PYTORCH, name="PyTorch's EmbeddingBag", script="pytorch_bags", environment=PYTORCH.script
+)
+OUR_TABLE = replace(
+    BAGS,
+    name="PyTorch with Flotilla's table",
+    script="pytorch_on_flotilla",
+    roles=("alone",),
+    needs_wheel=True,
+)
+OUR_SERVER = replace(OUR_TABLE, name="PyTorch with Flotilla's server", roles=("server", "trainer"))
 TORCHREC = Peer(
     "TorchRec's fused table",
     "torchrec_fused",

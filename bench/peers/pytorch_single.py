@@ -1,12 +1,14 @@
 """Times PyTorch in one process, with sparse gradients and its batches ready in host memory."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import setting
 import torch
 from setting import Rows, Task
+
+Batches = Iterable[tuple[torch.Tensor, ...]]
 
 
 class Table(Protocol):
@@ -25,9 +27,11 @@ class Table(Protocol):
 class PlainTable:
     """PyTorch's fused Adagrad takes only dense gradients, so this table cannot use it."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(
+        self, task: Task, kind: Callable[..., torch.nn.Module] = torch.nn.Embedding
+    ) -> None:
         self._device = task.table_device
-        self._rows = torch.nn.Embedding(setting.TABLE_ROWS, setting.WIDTH, sparse=True)
+        self._rows = kind(setting.TABLE_ROWS, setting.WIDTH, sparse=True)
         self._rows.to(self._device)
         torch.nn.init.uniform_(self._rows.weight, -setting.INITIAL_RANGE, setting.INITIAL_RANGE)
         self._optimizer = torch.optim.Adagrad(
@@ -56,11 +60,16 @@ def make_tower(task: Task) -> torch.nn.Module:
     return torch.nn.Sequential(*layers[:-1]).to(task.device)
 
 
-def time_training(task: Task, make_table: Callable[[Task], Table]) -> None:
+def time_training(
+    task: Task,
+    make_table: Callable[[Task], Table],
+    load: Callable[[Batches], Batches] = iter,
+    threads: int = setting.CORES,
+) -> None:
     torch.manual_seed(task.seed)
     has_gpu = task.device == "cuda"
     if not has_gpu:
-        torch.set_num_threads(setting.CORES)
+        torch.set_num_threads(threads)
     table, tower = make_table(task), make_tower(task)
     # On a GPU the default kernel also updates all parameters at once.
     optimizer = torch.optim.Adagrad(
@@ -91,7 +100,7 @@ def time_training(task: Task, make_table: Callable[[Task], Table]) -> None:
         optimizer.zero_grad()
         torch.cuda.synchronize()
     start = time.monotonic()
-    for step, batch in enumerate(batches * task.epochs):
+    for step, batch in enumerate(load(batches * task.epochs)):
         take_step(min(1, (step + 1) / (setting.WARMUP_STEPS + 1)) * setting.LEARNING_RATE, *batch)
     if has_gpu:
         torch.cuda.synchronize()

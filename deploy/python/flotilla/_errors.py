@@ -3,7 +3,9 @@
 import functools
 import os
 import sys
+import traceback
 from types import TracebackType
+from typing import NoReturn
 
 EXIT_RESTARTABLE = 75
 
@@ -44,20 +46,26 @@ class PeerLostError(Error):
     __module__ = "flotilla"
 
 
+def exit_restartably(error: PeerLostError) -> NoReturn:
+    """Prints the error, and ends the process with the code for which a launcher restarts it."""
+    try:
+        sys.stdout.flush()
+        # An outer hook, such as torch.distributed's, may be collecting what sys.stderr gets.
+        os.write(2, "".join(traceback.format_exception(error)).encode(errors="replace"))
+    finally:
+        os._exit(EXIT_RESTARTABLE)
+
+
 @functools.cache
 def exit_restartably_on_lost_peer() -> None:
-    """Gives an uncaught PeerLostError the exit code for which a launcher restarts the job."""
+    """Makes an uncaught PeerLostError end the process in that way."""
     report = sys.excepthook
 
-    def report_and_exit(
-        kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    def report_or_exit(
+        kind: type[BaseException], error: BaseException, frames: TracebackType | None
     ) -> None:
-        report(kind, error, traceback)
         if isinstance(error, PeerLostError):
-            try:
-                sys.stdout.flush()
-                sys.stderr.flush()
-            finally:
-                os._exit(EXIT_RESTARTABLE)
+            exit_restartably(error)
+        report(kind, error, frames)
 
-    sys.excepthook = report_and_exit
+    sys.excepthook = report_or_exit
