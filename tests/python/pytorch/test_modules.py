@@ -66,6 +66,20 @@ def test_a_converted_model_has_pytorchs_losses(optimizer, is_scheduled):
     assert_close(ft.to_torch(converted).state_dict(), plain.state_dict())
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_ids_and_results_are_on_the_models_device(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    plain = nn.EmbeddingBag(6, 3, padding_idx=0).to(device)
+    converted = ft.convert(copy.deepcopy(plain), optimizer=SGD)
+    ids = IDS.view(4, 2).to(device)
+    rows = converted(ids)
+    assert_close(rows, plain(ids))
+    (rows.sum() + plain(ids).sum()).backward()
+    ft.step()
+    assert_close(ft.to_torch(converted).to(device).weight, plain.weight - plain.weight.grad)
+
+
 def test_any_id_gets_a_row_but_only_by_training():
     table = ft.Embedding(2, padding_idx=7, optimizer=SGD, initializer=fl.initializer.constant(1))
     ids = torch.tensor([-(2**63), 2**63 - 1, 7])
