@@ -1,11 +1,8 @@
 #include "flotilla/deploy/launcher/torch_variables.h"
 
-#include <netdb.h>
-
 #include <algorithm>
-#include <memory>
 
-#include "flotilla/pserver/net/address/address.h"
+#include "flotilla/pserver/net/address/resolver.h"
 #include "flotilla/runtime/base/environment.h"
 
 namespace flotilla {
@@ -13,12 +10,8 @@ namespace {
 
 // Returns nothing for a host that is given by name, so that no start waits for a name server.
 std::optional<std::string> interface_of(const std::string& host) {
-  addrinfo hints = {};
-  hints.ai_flags = AI_NUMERICHOST;
-  addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), nullptr, &hints, &found) != 0) return std::nullopt;
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  return Address(*found->ai_addr).interface_name();
+  const std::vector<Address> addresses = numeric_addresses(host);
+  return addresses.empty() ? std::nullopt : addresses.front().interface_name();
 }
 
 }  // namespace

@@ -25,7 +25,6 @@ struct TableClient::State {
     std::vector<Value> gradients = {};  // One for each call of add_gradient in this step.
     NumberedIds last = {};              // A backward pass mostly finds its forward pass's ids here.
   };
-  using FetchedRows = std::map<BatchIds::State::Key, Tensor>;
 
   State(Fleet& given_fleet, const DistributedStrategy& given_strategy)
       : fleet(given_fleet), strategy(given_strategy) {}
@@ -56,12 +55,12 @@ struct TableClient::State {
     return is_for_training ? std::optional(0) : std::nullopt;
   }
 
-  std::vector<RowsRead> reads_of(const BatchIds::State& batch, FetchedRows& rows) {
+  std::vector<RowsRead> reads_of(const BatchIds::State& batch) {
     std::vector<RowsRead> reads;
     reads.reserve(batch.tables.size());
     for (const auto& [key, wanted] : batch.tables)
-      reads.push_back(
-          {&table(key.first).placed, &wanted.ids, &rows[key], key.second == ReadFor::kTesting});
+      reads.push_back({&table(key.first).placed, &wanted.ids, &fetched_rows[key],
+                       key.second == ReadFor::kTesting});
     return reads;
   }
 
@@ -103,7 +102,7 @@ struct TableClient::State {
   std::optional<double> rate_factor = 1;       // It is unknown after a resume.
 
   std::shared_ptr<const BatchIds::State> fetched;  // It is null once the rows may have changed.
-  FetchedRows fetched_rows;
+  std::map<BatchIds::State::Key, Tensor> fetched_rows;
   std::shared_ptr<const BatchIds::State> next;  // Its read is begun when the step ends.
   int64_t missed_look_ups = 0;
 
@@ -169,11 +168,11 @@ void TableClient::fetch(const BatchIds& batch, const std::optional<BatchIds>& ne
   state.next.reset();
   if (state.fleet.server_num() == 0 || batch.state_->tables.empty()) return;
   service.read(State::program_for(batch.state_->is_for_training), {},
-               state.reads_of(*batch.state_, state.fetched_rows));
+               state.reads_of(*batch.state_));
   state.fetched = batch.state_;
   if (!next || !next->state_->is_for_training || !batch.state_->is_for_training) return;
   state.next = next->state_;
-  service.read_ahead(0, {}, state.reads_of(*state.next, state.fetched_rows));
+  service.read_ahead(0, {}, state.reads_of(*state.next));
 }
 
 Tensor TableClient::look_up(const std::string& table, const IdBags& bags, ReadFor purpose) {
@@ -234,7 +233,7 @@ void TableClient::step(double gradient_factor) {
   }
   state.step_ending->run();
   if (const auto next = std::exchange(state.next, nullptr))
-    state.worker().service().begin_read(state.reads_of(*next, state.fetched_rows));
+    state.worker().service().begin_read(state.reads_of(*next));
 }
 
 void TableClient::set_rate_factor(double factor) {

@@ -49,9 +49,13 @@ std::vector<Address> resolve(const std::string& host, const WaitLimit& wait_limi
   return addresses;
 }
 
+std::vector<Address> numeric_addresses(const std::string& host) {
+  return look_up(host, AI_NUMERICHOST);
+}
+
 BackgroundResolver::BackgroundResolver(std::string host)
     : host_(std::move(host)),
-      addresses_(look_up(host_, AI_NUMERICHOST)),
+      addresses_(numeric_addresses(host_)),
       is_fixed_(!addresses_.empty()) {}
 
 const std::vector<Address>& BackgroundResolver::addresses() {

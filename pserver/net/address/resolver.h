@@ -24,6 +24,9 @@ struct WaitLimit {
 // name some time after it has started the process.
 std::vector<Address> resolve(const std::string& host, const WaitLimit& wait_limit);
 
+// Returns the address that the host spells, or none if it is a name. It never waits.
+std::vector<Address> numeric_addresses(const std::string& host);
+
 // Keeps the addresses of one host up to date, and never blocks. gRPC's own resolver is not used: it
 // knows only the hosts file and DNS and waits for both, while servers ask the system.
 //

@@ -54,7 +54,7 @@ class Job:
 
         # A job with servers or checkpoints has one connection. Any other makes one whenever new
         # tables are used, which lasts as long as they do.
-        self._main = Connection(fleet, _native.TableClient(fleet, strategy))
+        self.main = Connection(fleet, _native.TableClient(fleet, strategy))
         self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
         self._steps_at_meeting = 0
         self._steps_at_dense_step = 0
@@ -69,16 +69,12 @@ class Job:
             self._until_stop.enter_context(self.data_parallel.watching(barrier))
 
     @property
-    def main(self) -> Connection:
-        return self._main
-
-    @property
     def has_gradients(self) -> bool:
         return any(connection.has_gradients for connection in self._connections)
 
     def join(self) -> None:
         """Makes sure that this trainer has joined its servers, if it has any."""
-        if self.has_servers and self._main not in self._connections:
+        if self.has_servers and self.main not in self._connections:
             self.open()
 
     def open(self) -> None:
@@ -96,7 +92,7 @@ class Job:
 
     def open_main(self, **checkpoint_options: Any) -> list[Table]:
         """Opens all the tables that the job will ever have, and returns them."""
-        if self._main in self._connections:
+        if self.main in self._connections:
             raise UsageError(
                 "the job's tables were fixed at their first use; before that, make or convert "
                 "every model, and then call ft.resume if the job keeps checkpoints"
@@ -105,10 +101,10 @@ class Job:
         tables = unopened_tables()
         if not tables:
             raise UsageError("the job has no tables; see ft.convert and ft.Embedding")
-        open_tables(tables, self._main, **checkpoint_options)
-        self._connections.add(self._main)
+        open_tables(tables, self.main, **checkpoint_options)
+        self._connections.add(self.main)
         if self.trainers.count > 1:
-            peers = watching_peers(self._main.client, self.trainers, lambda: self.steps)
+            peers = watching_peers(self.main.client, self.trainers, lambda: self.steps)
             self._until_stop.enter_context(peers)
         return tables
 
@@ -130,7 +126,7 @@ class Job:
         self._rate_factor = None
         self._dense_steps_alone = 0
         for connection in self._connections:
-            if connection.has_gradients or connection is self._main:
+            if connection.has_gradients or connection is self.main:
                 connection.has_gradients = False
                 if factor is not None:
                     connection.client.set_rate_factor(factor)
@@ -195,7 +191,7 @@ class Job:
     def abandon(self) -> None:
         """Ends the job with no last checkpoint, since it may be in the middle of a step."""
         self._until_stop.close()
-        self._main.fleet.abort_worker("ft.init was called again")
+        self.main.fleet.abort_worker("ft.init was called again")
 
     def stop(self) -> None:
         with self._until_stop:
