@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FOLDERS = ["runtime", "ops", "pserver", "trainer", "fleet", "deploy"]
-GRPC_HOME = Path("pserver/net/rpc")
+GRPC_HOMES = [Path("pserver/net/rpc"), Path("deploy/serving")]
 FRONTS = [Path("deploy/cli"), Path("deploy/python")]
 UMBRELLA = Path("fleet/flotilla.h")
 
@@ -53,8 +53,8 @@ def include_fault(file: Path, include: str, layout: Layout) -> str | None:
     front = next((front for front in FRONTS if file.is_relative_to(front)), None)
     if include.startswith('"') and not include.startswith('"flotilla/'):
         return "its path must start with flotilla/"
-    if include.startswith("<grpc") and file.parent != GRPC_HOME:
-        return f"only {GRPC_HOME}/ may know gRPC"
+    if include.startswith("<grpc") and file.parent not in GRPC_HOMES:
+        return f"only {' and '.join(map(str, GRPC_HOMES))} may know gRPC"
     if header is None:
         if file in layout.public_headers and re.search("[./]", include):
             return "a public header may include no other library"

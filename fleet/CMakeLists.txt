@@ -2,8 +2,8 @@ flotilla_add_folder(fleet
   PUBLIC_HEADERS
     distribute_transpiler.h fleet.h flotilla.h metrics.h progress.h role_maker.h strategy.h
     table_client.h tools.h train.h
-  SUBFOLDERS rendezvous roles transpiler core tables job/records job/tools job/output job/tuning
-             job/train
+  SUBFOLDERS rendezvous roles transpiler core tables job/records job/tools job/output job/follow
+             job/tuning job/train
   HOT tables
   LIBRARIES absl::strings nlohmann_json::nlohmann_json
 )

@@ -117,16 +117,20 @@ class Fleet final : public TrainerGroup {
   void init_worker();
 
   // Every trainer calls it once, before its first step. It loads the newest whole checkpoint, and
-  // returns this trainer's position in it. Without keep_checkpoints, it and the next two save and
+  // returns this trainer's position in it. Without keep_checkpoints, it and the next three save and
   // load nothing.
   std::optional<Position> resume(const ResumeOptions& options = {});
 
   // Says where this trainer would go on from, given the steps and collective calls that it has
-  // made. Call it after every step. When a checkpoint is due, it is saved inside this call.
+  // made. Call it after every step. When a checkpoint is due, this call fixes its step, and it is
+  // written while training goes on.
   void set_position(const Position& position);
 
   // Waits as barrier_worker does, and then saves a checkpoint at this position.
   void save_checkpoint(const Position& position);
+
+  // Does the same, but returns as soon as the step is fixed.
+  void begin_checkpoint(const Position& position);
 
   // Waits for every trainer that has not stopped, without holding up their remaining steps. The
   // scope then has the newest dense parameters.

@@ -128,7 +128,15 @@ std::string inspect(const std::string& path);
 // Reads all the rows, and describes each column as `train` would read it with these options.
 std::string inspect_data(const DataFiles& data, const SchemaOptions& options = {});
 
-enum class ExportFormat { kPaddle, kNumpy };
+enum class ExportFormat {
+  kPaddle,
+  kNumpy,
+  kFlotilla,  // A model of its own in the folder `output`, whose tables may be smaller.
+  kParquet,   // Each category of `data` with its vector, in the file `output`.
+};
+
+// How the weights of a model's tables are stored.
+enum class TableType { kUnchanged, kFloat16, kInt8 };
 
 struct ExportOptions {
   std::string model_dir = {};  // The output folder of `train`, or any saved model.
@@ -137,9 +145,16 @@ struct ExportOptions {
   bool overwrite = false;   // Whether files that are there already may be replaced.
   // For Paddle, this gives some feeds new names. The keys are their names in the model.
   std::map<std::string, std::string> feed_names = {};
+
+  TableType dtype = TableType::kUnchanged;  // Only kFlotilla takes another.
+  // For kParquet, these rows have the categories. For kFlotilla they are optional, and are labelled
+  // rows on which the loss in quality is measured and logged.
+  DataFiles data = {};
+  FileLayout layout = {};
+  int64_t max_bad_rows = 0;
 };
 
-// Writes a model for Paddle or for NumPy, and returns the paths of the files.
+// Writes a model in another form, and returns the paths of the files.
 std::vector<std::string> export_model(const ExportOptions& options);
 
 struct GenerateOptions {

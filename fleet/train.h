@@ -68,6 +68,12 @@ struct TrainOptions {
   int keep_checkpoints = 3;
   double grace = 60;  // How many seconds a stop request waits for a last checkpoint.
 
+  // Keeps taking the new files of the folder `data`, so `train` ends only by throwing.
+  bool follow = false;
+  // How long a new file must have stayed as it is, in seconds. The default suits the file system.
+  std::optional<double> settle = {};
+  std::optional<double> publish_every = {};  // In seconds. With `follow` the default is 10.
+
   std::string output = {};
   bool overwrite = false;  // Replaces the job that `output` holds.
   bool profile = false;    // Writes where the time goes under profile/ in `output`.

@@ -13,6 +13,7 @@ using Arguments = std::vector<std::string>;
 
 int run_train(OptionParser& parser, const Arguments& arguments);
 int run_launch(OptionParser& parser, const Arguments& arguments);
+int run_serve(OptionParser& parser, const Arguments& arguments);
 
 int run_predict(OptionParser& parser, const Arguments& arguments);
 int run_evaluate(OptionParser& parser, const Arguments& arguments);

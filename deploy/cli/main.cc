@@ -16,7 +16,7 @@ struct Command {
   int (*run)(OptionParser&, const Arguments&);
 };
 
-constexpr std::array<Command, 8> kCommands = {{
+constexpr std::array<Command, 9> kCommands = {{
     {"train", "Train a model, in one process or on servers and trainers",
      "flotilla train --data train.csv --eval-data test.csv \\\n"
      "    --label clicked --dense age,price --model deepfm \\\n"
@@ -24,11 +24,13 @@ constexpr std::array<Command, 8> kCommands = {{
      run_train},
     {"predict", "Print each row's prediction, in order",
      "flotilla predict --model-dir out --data new.tsv > scores.txt", run_predict},
+    {"serve", "Answer requests for scores over HTTP and gRPC, with the newest model",
+     "flotilla serve --model-dir out --name clicks --port 8000 --grpc-port 8001", run_serve},
     {"evaluate", "Print a model's metrics on labelled data, as JSON",
      "flotilla evaluate --model-dir out --data test.tsv", run_evaluate},
     {"inspect", "Print how data would be read, or a model's columns, tables and program",
      "flotilla inspect train.parquet", run_inspect},
-    {"export", "Write a model for Paddle or for NumPy, and print the files' paths",
+    {"export", "Write a model for Paddle or NumPy, a smaller one, or its vectors as Parquet",
      "flotilla export --model-dir out --format paddle --output serving/clicks", run_export},
     {"launch", "Run your own program, given after --, as a job's servers and trainers",
      "flotilla launch --server-num 2 --worker-num 2 -- ./my_program --my-option", run_launch},

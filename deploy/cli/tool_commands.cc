@@ -90,14 +90,33 @@ int run_export(OptionParser& parser, const Arguments& arguments) {
   job::ExportOptions options;
   parser.one({"--model-dir", "DIR", "The --output of train, or any saved model", true},
              set_text(options.model_dir));
+  std::optional<job::ExportFormat> format;
   parser.one({"--format", "FORMAT",
-              "paddle, to serve it there; or npy, for its tables and parameters", true},
-             set_enum(options.format, {"paddle", "npy"}));
-  parser.one({"--output", "PREFIX", "What the files' paths start with", true},
+              "paddle, to serve it there; npy, for its tables and parameters; flotilla, for a "
+              "model alone; or parquet, for each category's vector"},
+             [&format](const std::string& text) {
+               set_enum(format.emplace(), {"paddle", "npy", "flotilla", "parquet"})(text);
+             });
+  parser.one(
+      {"--dtype", "TYPE", "float16 or int8, for smaller tables; it implies --format flotilla"},
+      [&options](const std::string& text) {
+        options.dtype = position_among({"float16", "int8"}, text) == 0 ? job::TableType::kFloat16
+                                                                       : job::TableType::kInt8;
+      });
+  parser.one({"--output", "PATH",
+              "What the files' paths start with; the model's folder; or the Parquet file", true},
              set_text(options.output));
+  add_paths(parser,
+            {"--data", "PATH...",
+             "For parquet, rows with the categories; with --dtype, labelled rows to measure on"},
+            options.data.paths);
+  add_reading_options(parser, options.data.pipe_command, options.max_bad_rows, options.layout);
   parser.flag("--overwrite", "Replace files that are there already", options.overwrite);
   add_log_level(parser);
   if (!parser.parse(arguments)) return kExitDone;
+  if (!format && options.dtype == job::TableType::kUnchanged)
+    fail_usage("--format is required, unless --dtype is given; see flotilla export --help");
+  options.format = format.value_or(job::ExportFormat::kFlotilla);
   for (const std::string& path : job::export_model(options)) print_result(printable(path) + "\n");
   return kExitDone;
 }

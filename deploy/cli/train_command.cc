@@ -30,12 +30,13 @@ int launch_copies(const TrainFlags& flags, const Arguments& arguments) {
   // The copies write to a pipe, but should show progress as this process would.
   setenv("FLOTILLA_PROGRESS", job::progress_style().c_str(), 1);
   const DistributedStrategy& strategy = flags.job.strategy;
-  LaunchOptions copies{.cluster = flags.cluster,
-                       .command = {std::filesystem::read_symlink("/proc/self/exe"), "train"},
-                       .recovery = flags.recovery,
-                       .timeout_seconds = strategy.timeout_seconds,
-                       .rejoin = strategy.mode != Mode::kSync && !flags.job.no_checkpoints,
-                       .uses_gpus = flags.job.uses_gpu};
+  LaunchOptions copies{
+      .cluster = flags.cluster,
+      .command = {std::filesystem::read_symlink("/proc/self/exe"), "train"},
+      .recovery = flags.recovery,
+      .timeout_seconds = strategy.timeout_seconds,
+      .rejoin = strategy.mode != Mode::kSync && !flags.job.no_checkpoints && !flags.job.follow,
+      .uses_gpus = flags.job.uses_gpu};
   copies.command.insert(copies.command.end(), arguments.begin(), arguments.end());
   if (copies.cluster.log_dir.empty()) copies.cluster.log_dir = job::default_log_folder(flags.job);
   return launch(copies);
@@ -117,6 +118,8 @@ int run_train(OptionParser& parser, const Arguments& arguments) {
   }
   if (flags->cluster.is_spread()) return launch_copies(*flags, arguments);
   refuse_to_be_one_of_several_tasks();
+  // A job that follows a folder has no data for its launcher to read beforehand.
+  if (flags->cluster.is_given() && flags->job.follow) return launch_copies(*flags, arguments);
   if (flags->cluster.is_given()) return launch_local_cluster(*flags, arguments);
   return train_in_this_process(*flags, fleet);
 }

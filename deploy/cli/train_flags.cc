@@ -149,6 +149,19 @@ void add_failure_options(OptionParser& parser, TrainFlags& flags) {
   add_timeout(parser, options.strategy.timeout_seconds);
 }
 
+void add_live_options(OptionParser& parser, job::TrainOptions& options) {
+  parser.section("Live scores (see flotilla serve)");
+  parser.flag("--follow", "Keep training on each new file of the folder --data, until stopped",
+              options.follow);
+  parser.one(
+      {"--settle", "SECONDS",
+       "How long such a file must stay as it is (default 1, or 60 if writers cannot be seen)"},
+      set_number(options.settle, 0.0, 1e9));
+  parser.one({"--publish-every", "SECONDS",
+              "Publish the model in DIR/published/ this often (default 10 with --follow)"},
+             set_number(options.publish_every, 0.01, 1e9));
+}
+
 void add_output_options(OptionParser& parser, TrainFlags& flags) {
   job::TrainOptions& options = flags.job;
   parser.section("Output");
@@ -188,6 +201,7 @@ std::optional<TrainFlags> parse_train_flags(OptionParser& parser,
   add_training_options(parser, options);
   add_cluster_options(parser, flags);
   add_failure_options(parser, flags);
+  add_live_options(parser, options);
   add_output_options(parser, flags);
   if (!parser.parse(arguments)) return std::nullopt;
   if (!has_role_from_environment() && !flags.has_mpi_roles)

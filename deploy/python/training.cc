@@ -13,6 +13,8 @@ cli::TrainFlags parsed_flags(const std::vector<nb::bytes>& arguments) {
   std::optional<cli::TrainFlags> flags = cli::parse_train_flags(parser, texts_of(arguments));
   if (!flags || flags->print_programs || flags->job.output_is_claimed)
     cli::fail_usage("only the command takes --help, --print-programs and --output-is-claimed");
+  if (flags->job.follow)
+    cli::fail_usage("--follow never returns a model, so run the command `flotilla train` for it");
   if (flags->has_mpi_roles || flags->cluster.is_spread() || has_role_from_environment()) {
     cli::fail_usage(
         "flotilla.train starts a job's processes itself, on this machine; under a scheduler or on "

@@ -186,6 +186,10 @@ void Fleet::save_checkpoint(const Position& position) {
   joined_worker(*state_, "save_checkpoint").save_checkpoint(position);
 }
 
+void Fleet::begin_checkpoint(const Position& position) {
+  joined_worker(*state_, "begin_checkpoint").save_checkpoint(position, /*waits=*/false);
+}
+
 void Fleet::barrier_worker() { joined_worker(*state_, "barrier_worker").barrier(); }
 
 std::vector<Tensor> Fleet::all_gather(const Tensor& own) {

@@ -85,9 +85,9 @@ void Worker::set_position(const Position& position) {
   if (checkpointer_) checkpointer_->set_position(position);
 }
 
-void Worker::save_checkpoint(const Position& position) {
+void Worker::save_checkpoint(const Position& position, bool waits) {
   barrier();
-  if (checkpointer_) checkpointer_->save(position);
+  if (checkpointer_) checkpointer_->save(position, waits);
 }
 
 void Worker::barrier() {

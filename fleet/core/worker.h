@@ -33,7 +33,7 @@ class Worker {
 
   std::optional<Position> resume(const ResumeOptions& options);
   void set_position(const Position& position);
-  void save_checkpoint(const Position& position);
+  void save_checkpoint(const Position& position, bool waits = true);
   bool is_preempted() const { return checkpointer_ && checkpointer_->is_preempted(); }
 
   void barrier();

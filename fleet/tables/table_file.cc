@@ -1,7 +1,7 @@
 #include "flotilla/fleet/tables/table_file.h"
 
 #include "flotilla/fleet/tables/table_job.h"
-#include "flotilla/pserver/protocol/payload.h"
+#include "flotilla/pserver/snapshot/page_record.h"
 #include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/tensor/byte_tensor.h"
 #include "flotilla/trainer/saving/newest_file.h"
@@ -51,11 +51,11 @@ void write_table_file(const std::filesystem::path& folder, const TablesBySavedNa
       fail_argument("a table cannot be saved as {}", quote(name));
   }
   const std::filesystem::path path = folder / kPersistablesFile;
-  Record first;
-  first.head.mutable_manifest()->set_program(listing_of(placement));
-  first.head.mutable_manifest()->set_older_sibling(older_sibling_of(path));
+  proto::ModelRecord::Manifest manifest;
+  manifest.set_program(listing_of(placement));
+  manifest.set_older_sibling(older_sibling_of(path));
   RecordWriter writer(path);
-  writer.write(std::move(first));
+  write_manifest(std::move(manifest), writer);
   RenamedTables values(tables, client_state);
   write_values({placement, TableContents::kWeights}, values, writer);
   writer.commit();
@@ -89,8 +89,7 @@ void assign_rows_in(const std::filesystem::path& folder, const TablesBySavedName
     const auto table = tables.find(record.head.rows().name());
     if (!record.head.has_rows() || table == tables.end()) return;
     const auto& [service, placed] = table->second;
-    TablePage page;
-    read_page_tensors(std::span(record.tensors).first(page_tensor_count(false)), page);
+    const TablePage page = page_in(record);
     check_page(page, placed.var.dtype, placed.var.shape[1]);
     service->assign(placed, {.tensor = {}, .rows = page.rows, .table = {}});
   });

@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace flotilla {
+namespace {
+
+bool is_missing_part(const proto::CheckpointPart& part) {
+  return part.bytes() == 0 && !part.is_being_written();
+}
+
+}  // namespace
 
 CheckpointCoordinator::CheckpointCoordinator(const std::vector<RequestCounts>& counts,
                                              CheckpointStorage& storage, Callbacks callbacks)
@@ -18,7 +25,10 @@ CheckpointCoordinator::CheckpointCoordinator(const std::vector<RequestCounts>& c
 Message CheckpointCoordinator::load(int rank, const proto::LoadCheckpoint& request) {
   Message answer;
   proto::LoadResult& result = *answer.envelope.mutable_load_result();
-  result.set_damage(storage_.load(request).value_or(""));
+  if (const std::optional<CheckpointDamage> damage = storage_.load(request)) {
+    result.set_damage(damage->text);
+    result.set_damaged_link(damage->link);
+  }
   follow_storage();
   const std::vector<SavedPosition>& saved = storage_.restored_positions();
   if (report_of(rank).number() != 0) {
@@ -56,46 +66,64 @@ std::optional<proto::CheckpointPart> CheckpointCoordinator::write_part(
   if (!is_restored()) fail(ErrorCode::kBadData, "nothing has been resumed");
   if (request.pushes_size() != trainer_count())
     fail(ErrorCode::kBadData, "a checkpoint's leader counts {} trainers", request.pushes_size());
-  if (request.number() <= written_number_) return written_part_;
-  bool has_every_push = true;
-  for (int rank = 0; rank < trainer_count(); ++rank) {
-    if (counts_[rank].pushes >= request.pushes(rank)) continue;
-    if (!is_lost(rank)) return std::nullopt;
-    // The lost trainer's pushes will never come, and the process that replaces it may not push
-    // until this checkpoint is over.
-    has_every_push = false;
+  if (request.number() > snapshot_number_) {
+    bool has_every_push = true;
+    for (int rank = 0; rank < trainer_count(); ++rank) {
+      if (counts_[rank].pushes >= request.pushes(rank)) continue;
+      if (!is_lost(rank)) return std::nullopt;
+      // The lost trainer's pushes will never come, and the process that replaces it may not push
+      // until this checkpoint is over.
+      has_every_push = false;
+    }
+    if (has_unapplied_pushes) return std::nullopt;
+    own_part_.Clear();
+    if (has_every_push) storage_.start_writing(request);
+    own_part_.set_is_being_written(has_every_push);
+    snapshot_number_ = request.number();
   }
-  if (has_unapplied_pushes) return std::nullopt;
-  written_part_ = has_every_push ? storage_.write(request.checkpoint()) : proto::CheckpointPart();
-  written_number_ = request.number();
-  return written_part_;
+  if (own_part_.is_being_written() && request.waits())
+    own_part_ = storage_.written_part(Wait::kYes).value_or(own_part_);
+  return own_part_;
 }
 
 void CheckpointCoordinator::commit(int rank, const proto::Commit& request) {
   if (!machine_.is_writing() || rank != leader_)
     fail(ErrorCode::kBadData, "trainer {} committed out of turn", rank);
-  if (std::ranges::count(request.parts(), 0U, &proto::CheckpointPart::bytes) != 0) {
-    give_up_writing();
+  const bool finishes_earlier = begun_.has_value();
+  if (!finishes_earlier) {
+    if (std::ranges::any_of(request.parts(), is_missing_part)) return give_up_writing();
+    note_begun();
+  }
+  start_commit(request.parts());
+  if (!write_order_.waits()) {
+    machine_.apply(Event::kBegun);
+    release_all(proto::PauseResult::BEGUN);
     return;
   }
-  // The trainers' positions are still those from when writing began, because only the leader's
-  // requests are handled while parts are written.
-  std::vector<SavedPosition> positions;
-  positions.reserve(trainers_.size());
-  for (int other = 0; other < trainer_count(); ++other)
-    positions.push_back({report_of(other).position(), trainers_[other].report.tensors});
-  const std::string note =
-      storage_.commit({request.parts().begin(), request.parts().end()}, positions);
-
-  machine_.apply(Event::kCommitted);
-  ++commits_;
-  last_saved_shrink_ = last_shrink_;
-  for (int other = 0; other < trainer_count(); ++other)
-    trainers_[other].saved_pushes = write_order_.pushes(other);
-  if (callbacks_.on_commit) callbacks_.on_commit(note);
+  const std::optional<std::string> note = finish_commit(Wait::kYes);
+  if (!note) fail(ErrorCode::kBadData, "trainer {} committed parts that are not written", rank);
+  // After an earlier checkpoint, the leader stays paused for the one that it asked for.
+  machine_.apply(finishes_earlier ? Event::kEarlierCommitted : Event::kCommitted);
   if (machine_.phase() == Phase::kEnded)
-    fail(ErrorCode::kPeerLost, "the job was pre-empted, and {}", note);
-  release_all(proto::PauseResult::SAVED, note);
+    fail(ErrorCode::kPeerLost, "the job was pre-empted, and {}", *note);
+  if (!finishes_earlier) release_all(proto::PauseResult::SAVED);
+}
+
+void CheckpointCoordinator::take_written_parts(const proto::WrittenParts& request) {
+  if (request.number() == write_order_.number()) start_commit(request.parts());
+}
+
+void CheckpointCoordinator::poll() {
+  if (own_part_.is_being_written())
+    own_part_ = storage_.written_part(Wait::kNo).value_or(own_part_);
+  // While a leader is at work, its Commit finishes the checkpoint.
+  if (!machine_.is_writing()) finish_commit(Wait::kNo);
+}
+
+void CheckpointCoordinator::abandon_checkpoint() {
+  machine_.abandon_checkpoint();
+  begun_.reset();
+  own_part_.Clear();
 }
 
 bool CheckpointCoordinator::advance(const StepState& step) {
@@ -149,9 +177,16 @@ bool CheckpointCoordinator::any_paused() const {
 }
 
 proto::CheckpointStatus CheckpointCoordinator::status() const {
-  proto::CheckpointStatus status;
+  proto::CheckpointStatus status = status_;
   status.set_is_wanted(machine_.is_gathering() || machine_.is_writing());
-  status.set_saved(commits_);
+  status.set_is_writing(begun_.has_value());
+  if (begun_ && !begun_->is_committing) {
+    status.set_awaited_number(write_order_.number());
+  }
+  if (own_part_.bytes() != 0) {
+    status.set_written_number(snapshot_number_);
+    *status.mutable_written_part() = own_part_;
+  }
   return status;
 }
 
@@ -173,13 +208,14 @@ void CheckpointCoordinator::leave(int rank) {
     return;
   }
   machine_.apply(Event::kLastTrainerLeaves);
+  has_last_trainer_left_ = true;
   if (has_unsaved_changes()) return;
   machine_.apply(Event::kDeclined);
   release(rank, proto::PauseResult::DECLINED);
 }
 
 bool CheckpointCoordinator::has_unsaved_changes() const {
-  return last_shrink_ != last_saved_shrink_ ||
+  return begun_ || last_shrink_ != last_saved_shrink_ ||
          !std::ranges::equal(counts_, trainers_, {}, &RequestCounts::pushes,
                              &Trainer::saved_pushes);
 }
@@ -187,7 +223,8 @@ bool CheckpointCoordinator::has_unsaved_changes() const {
 // A trainer that requires a checkpoint, or is leaving, may have no later position to try again at.
 bool CheckpointCoordinator::can_postpone(int rank) const {
   return machine_.state_of(rank) == TrainerState::kPaused &&
-         trainers_[rank].reason != proto::Pause::REQUIRED;
+         trainers_[rank].reason != proto::Pause::REQUIRED &&
+         trainers_[rank].reason != proto::Pause::REQUIRED_IN_BACKGROUND;
 }
 
 // A pre-empted job cannot wait for a lost trainer, so it saves that trainer's last report.
@@ -227,18 +264,73 @@ std::optional<std::string> CheckpointCoordinator::reason_to_decline() const {
   return std::nullopt;
 }
 
+bool CheckpointCoordinator::is_commit_awaited() const {
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    const proto::Pause::Reason reason = trainers_[rank].reason;
+    if (is_paused(rank) && reason != proto::Pause::DUE &&
+        reason != proto::Pause::REQUIRED_IN_BACKGROUND)
+      return true;
+  }
+  return machine_.is_last();
+}
+
 void CheckpointCoordinator::begin_writing() {
-  if (const std::optional<std::string> reason = reason_to_decline()) {
-    machine_.apply(Event::kDeclined);
-    release_all(proto::PauseResult::DECLINED, *reason);
+  finish_commit(Wait::kYes);
+  if (begun_) {
+    // The last checkpoint still lacks other servers' parts, so the leader fetches those first.
+    write_order_.set_waits(true);
+    machine_.apply(Event::kAllAtRest);
+    appoint_leader();
     return;
   }
-  write_order_.set_checkpoint(storage_.begin());
+  const std::optional<std::string> reason = reason_to_decline();
+  if (reason || (has_last_trainer_left_ && !has_unsaved_changes())) {
+    machine_.apply(Event::kDeclined);
+    release_all(proto::PauseResult::DECLINED, reason.value_or(""));
+    return;
+  }
+  storage_.begin(write_order_);
+  write_order_.set_waits(is_commit_awaited());
   machine_.apply(Event::kAllAtRest);
   write_order_.set_number(write_order_.number() + 1);
   for (int rank = 0; rank < trainer_count(); ++rank)
     write_order_.set_pushes(rank, report_of(rank).pushes());
   appoint_leader();
+}
+
+// The trainers' positions are still those from when the leader was appointed, because only its
+// requests have been handled since.
+void CheckpointCoordinator::note_begun() {
+  Begun& begun = begun_.emplace(Begun{{}, last_shrink_, 0});
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    begun.positions.push_back({report_of(rank).position(), trainers_[rank].report.tensors});
+    begun.steps = std::max(begun.steps, report_of(rank).position().steps());
+  }
+  status_.set_begun(status_.begun() + 1);
+}
+
+// It does nothing unless every other server's part is written. The storage waits for its own.
+void CheckpointCoordinator::start_commit(
+    const google::protobuf::RepeatedPtrField<proto::CheckpointPart>& parts) {
+  if (!begun_ || begun_->is_committing || parts.empty()) return;
+  std::vector<proto::CheckpointPart> others(parts.begin() + 1, parts.end());
+  if (std::ranges::count(others, 0U, &proto::CheckpointPart::bytes) != 0) return;
+  storage_.start_commit(std::move(others), std::move(begun_->positions));
+  begun_->is_committing = true;
+}
+
+std::optional<std::string> CheckpointCoordinator::finish_commit(Wait wait) {
+  if (!begun_ || !begun_->is_committing) return std::nullopt;
+  std::optional<std::string> note = storage_.finish_commit(wait);
+  if (!note) return std::nullopt;
+  last_saved_shrink_ = begun_->last_shrink;
+  for (int rank = 0; rank < trainer_count(); ++rank)
+    trainers_[rank].saved_pushes = write_order_.pushes(rank);
+  status_.set_saved_checkpoint(write_order_.checkpoint());
+  status_.set_saved_step(begun_->steps);
+  begun_.reset();
+  if (callbacks_.on_commit) callbacks_.on_commit(*note);
+  return note;
 }
 
 void CheckpointCoordinator::give_up_writing() {

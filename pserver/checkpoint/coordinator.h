@@ -18,7 +18,8 @@ struct RequestCounts {
 
 // Runs one partition's side of the checkpoint protocol, on a server or in a lone process. It keeps
 // the trainers' reported positions. On partition 0 it also finds a moment at which those positions
-// and the parameters agree, and commits the checkpoint of that moment.
+// and the parameters agree, and commits the checkpoint of that moment. Training goes on while the
+// parts are written, unless a trainer waits for the commit.
 //
 // It knows no network, and is not thread-safe. Its methods throw kBadData for a request that breaks
 // the protocol.
@@ -57,6 +58,12 @@ class CheckpointCoordinator {
   // next. It throws kPeerLost once a pre-empted job has saved, or has lost a trainer and cannot.
   void commit(int rank, const proto::Commit& request);
 
+  void take_written_parts(const proto::WrittenParts& request);
+
+  // Notes what has been written or committed in the background, and throws if that has failed. Call
+  // it often.
+  void poll();
+
   // Begins to write a checkpoint if the trainers are at rest, or releases those that would wait for
   // one in vain. Returns whether it did either. Call it after every change while `any_paused`.
   bool advance(const StepState& step);
@@ -68,7 +75,7 @@ class CheckpointCoordinator {
   bool note_loss(int rank);
 
   // Lets a lone process go on after a call has thrown. On a server, an error ends the job.
-  void abandon_checkpoint() { machine_.abandon_checkpoint(); }
+  void abandon_checkpoint();
 
   bool is_restored() const { return machine_.phase() != Phase::kRestoring; }
   bool has_loaded_a_checkpoint() const { return !storage_.restored_positions().empty(); }
@@ -76,13 +83,14 @@ class CheckpointCoordinator {
   bool is_paused(int rank) const { return machine_.is_waiting(rank); }
   bool any_paused() const;
 
-  // While a checkpoint is being written, only its leader's requests may be handled.
+  // While the servers take their snapshots, only its leader's requests may be handled.
   bool holds_back(int rank) const { return machine_.is_writing() && rank != leader_; }
 
   proto::CheckpointStatus status() const;
 
  private:
   using Phase = CheckpointStateMachine::Phase;
+  using Wait = CheckpointStorage::Wait;
   using Event = CheckpointStateMachine::Event;
   using TrainerState = CheckpointStateMachine::TrainerState;
   using TrainerEvent = CheckpointStateMachine::TrainerEvent;
@@ -91,6 +99,14 @@ class CheckpointCoordinator {
     Message report;                                   // Its last PositionReport.
     proto::Pause::Reason reason = proto::Pause::DUE;  // Why it is paused, if it is.
     int64_t saved_pushes = 0;                         // Its pushes in the last checkpoint.
+  };
+
+  // A checkpoint whose snapshots have been taken, and that has yet to be committed.
+  struct Begun {
+    std::vector<SavedPosition> positions;
+    std::optional<int64_t> last_shrink;
+    int64_t steps;
+    bool is_committing = false;
   };
 
   int trainer_count() const { return static_cast<int>(trainers_.size()); }
@@ -102,11 +118,15 @@ class CheckpointCoordinator {
   bool is_saved_in_absence(int rank) const;
   bool is_repeating_work(int rank) const;
   std::optional<std::string> reason_to_decline() const;
+  bool is_commit_awaited() const;
   void begin_writing();
+  void note_begun();
+  void start_commit(const google::protobuf::RepeatedPtrField<proto::CheckpointPart>& parts);
+  std::optional<std::string> finish_commit(Wait wait);
   void give_up_writing();
   bool appoint_leader();
   void release(int rank, proto::PauseResult::Outcome outcome, const std::string& note = {});
-  void release_all(proto::PauseResult::Outcome outcome, const std::string& note);
+  void release_all(proto::PauseResult::Outcome outcome, const std::string& note = {});
 
   const std::vector<RequestCounts>& counts_;
   CheckpointStorage& storage_;
@@ -117,14 +137,18 @@ class CheckpointCoordinator {
   // The checkpoint that is being written, or else the last one that was.
   proto::WritePart write_order_;
   int leader_ = 0;
+  bool has_last_trainer_left_ = false;
 
-  // The number of the last WritePart that this partition answered, and that answer.
-  int64_t written_number_ = 0;
-  proto::CheckpointPart written_part_;
+  std::optional<Begun> begun_;
+  proto::CheckpointStatus status_;  // It has the fields that no other member gives.
+
+  // The number of the last WritePart that this partition answered, and how far it is with that
+  // part.
+  int64_t snapshot_number_ = 0;
+  proto::CheckpointPart own_part_;
 
   std::optional<int64_t> last_shrink_;  // These two are numbers of collectives.
   std::optional<int64_t> last_saved_shrink_;
-  int64_t commits_ = 0;
 };
 
 }  // namespace flotilla

@@ -3,15 +3,13 @@
 #include <algorithm>
 
 #include "flotilla/runtime/base/fail.h"
-#include "flotilla/runtime/base/text.h"
 
 namespace flotilla {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kCheckpointVersion = 2;
-constexpr std::string_view kPrefix = "checkpoint-";
+constexpr int kCheckpointVersion = 3;
 constexpr int64_t kHighestCount = INT64_MAX / 2;
 
 bool is_unfinished(const fs::path& checkpoint) {
@@ -21,16 +19,23 @@ bool is_unfinished(const fs::path& checkpoint) {
   return !has(kManifestFile) && (names.empty() || has(kUnfinishedMark));
 }
 
-std::vector<int64_t> numbers_of_checkpoints(const fs::path& folder, bool unfinished) {
-  std::vector<int64_t> numbers;
-  for (const std::string& name : names_in_folder(folder)) {
-    if (!name.starts_with(kPrefix)) continue;
-    const int64_t number = parse_number<int64_t>(name.substr(kPrefix.size())).value_or(0);
-    if (number <= 0 || number >= kHighestCount || checkpoint_path("", number) != name) continue;
-    if (is_unfinished(folder / name) == unfinished) numbers.push_back(number);
-  }
-  std::ranges::sort(numbers, std::greater());
+std::vector<int64_t> numbers_of_checkpoints(const fs::path& folder, bool unfinished,
+                                            int64_t after) {
+  std::vector<int64_t> numbers = kCheckpointNames.numbers_in(folder);
+  std::erase_if(numbers, [&](int64_t number) {
+    return number <= after || is_unfinished(checkpoint_path(folder, number)) != unfinished;
+  });
   return numbers;
+}
+
+void expect_parts_of(const fs::path& link_folder,
+                     const google::protobuf::RepeatedPtrField<proto::CheckpointPart>& parts) {
+  for (int index = 0; index < parts.size(); ++index) {
+    const RecordReader reader = open_chain_file(part_path(link_folder, index));
+    const proto::CheckpointPart found = reader.identity();
+    if (found.bytes() != parts[index].bytes() || found.checksum() != parts[index].checksum())
+      reader.fail_damaged(fmt::format("it is not the file that server {} wrote", index));
+  }
 }
 
 // Returns false if `read` throws kBadData. Other errors, such as a failed disk's, are passed on.
@@ -51,20 +56,33 @@ int64_t CheckpointManifest::steps() const {
   return most;
 }
 
+Chain CheckpointManifest::chain(int64_t number) const {
+  Chain links(head.earlier().begin(), head.earlier().end());
+  links.emplace_back().set_number(number);
+  *links.back().mutable_parts() = head.parts();
+  return links;
+}
+
 fs::path checkpoint_path(const fs::path& folder, int64_t number) {
-  return folder / fmt::format("{}{:06}", kPrefix, number);
+  return kCheckpointNames.path(folder, number);
 }
 
-fs::path part_path(const fs::path& checkpoint, int index) {
-  return checkpoint / fmt::format("part-{}.flotilla", index);
+std::vector<fs::path> link_paths(const fs::path& checkpoint, const proto::Checkpoint& head) {
+  const bool is_named = checkpoint.filename().native().starts_with(kCheckpointNames.prefix);
+  const fs::path folder = is_named ? checkpoint.parent_path() : checkpoint / "..";
+  std::vector<fs::path> paths;
+  for (const proto::ChainLink& link : head.earlier())
+    paths.push_back(checkpoint_path(folder, link.number()));
+  paths.push_back(checkpoint);
+  return paths;
 }
 
-std::vector<int64_t> checkpoints_in(const fs::path& folder) {
-  return numbers_of_checkpoints(folder, /*unfinished=*/false);
+std::vector<int64_t> checkpoints_in(const fs::path& folder, int64_t after) {
+  return numbers_of_checkpoints(folder, /*unfinished=*/false, after);
 }
 
 std::vector<int64_t> unfinished_checkpoints_in(const fs::path& folder) {
-  return numbers_of_checkpoints(folder, /*unfinished=*/true);
+  return numbers_of_checkpoints(folder, /*unfinished=*/true, 0);
 }
 
 void check_position(const SavedPosition& position) {
@@ -97,15 +115,8 @@ void write_checkpoint_manifest(const fs::path& file, CheckpointManifest manifest
   writer.commit();
 }
 
-RecordReader open_checkpoint_file(const fs::path& path) {
-  std::error_code error;
-  if (fs::status(path, error).type() == fs::file_type::not_found)
-    fail(ErrorCode::kBadData, "{} is missing", quote(path.native()));
-  return RecordReader(path);
-}
-
 CheckpointManifest read_checkpoint_manifest(const fs::path& checkpoint) {
-  RecordReader reader = open_checkpoint_file(checkpoint / kManifestFile);
+  RecordReader reader = open_chain_file(checkpoint / kManifestFile);
   CheckpointManifest manifest{reader.next().head.checkpoint(), {}};
   if (manifest.head.version() > kCheckpointVersion)
     fail_newer_release(checkpoint, fmt::format("format version {}", manifest.head.version()));
@@ -125,6 +136,22 @@ std::optional<CheckpointManifest> undamaged_manifest(const fs::path& checkpoint)
   return manifest;
 }
 
+std::vector<int64_t> link_numbers_of(const fs::path& folder, int64_t number) {
+  std::vector<int64_t> numbers;
+  finds_no_damage([&] {
+    const Record first = open_chain_file(checkpoint_path(folder, number) / kManifestFile).next();
+    for (const proto::ChainLink& link : first.head.checkpoint().earlier())
+      numbers.push_back(link.number());
+  });
+  numbers.push_back(number);
+  return numbers;
+}
+
+std::string saved_note(const fs::path& folder, int64_t number, int64_t step) {
+  return fmt::format("saved step {} in {}", step,
+                     printable(checkpoint_path(folder, number).native()));
+}
+
 std::optional<CheckpointManifest> newest_manifest(const fs::path& folder) {
   for (const int64_t number : checkpoints_in(folder)) {
     if (auto manifest = undamaged_manifest(checkpoint_path(folder, number))) return manifest;
@@ -136,29 +163,25 @@ void refuse_newer_checkpoints(const fs::path& folder) {
   for (const int64_t number : checkpoints_in(folder)) {
     const fs::path checkpoint = checkpoint_path(folder, number);
     undamaged_manifest(checkpoint);
-    finds_no_damage([&] { open_checkpoint_file(part_path(checkpoint, 0)); });
+    finds_no_damage([&] { open_chain_file(part_path(checkpoint, 0)); });
   }
 }
 
 void expect_parts_in(const fs::path& checkpoint, const proto::Checkpoint& head) {
-  for (int index = 0; index < head.parts_size(); ++index) {
-    const RecordReader reader = open_checkpoint_file(part_path(checkpoint, index));
-    const proto::CheckpointPart found = reader.identity();
-    const proto::CheckpointPart& written = head.parts(index);
-    if (found.bytes() != written.bytes() || found.checksum() != written.checksum())
-      reader.fail_damaged(fmt::format("it is not the file that server {} wrote", index));
-  }
+  expect_parts_of(checkpoint, head.parts());
 }
 
 bool has_whole_checkpoint(const fs::path& folder) {
-  return std::ranges::any_of(checkpoints_in(folder), [&](int64_t number) {
-    const fs::path checkpoint = checkpoint_path(folder, number);
-    const std::optional<CheckpointManifest> manifest = undamaged_manifest(checkpoint);
-    bool is_whole =
-        manifest && finds_no_damage([&] { expect_parts_in(checkpoint, manifest->head); });
-    for (int index = 0; is_whole && index < manifest->head.parts_size(); ++index)
-      is_whole = is_whole_record_file(part_path(checkpoint, index));
+  const auto is_whole_link = [&](const proto::ChainLink& link) {
+    const fs::path path = checkpoint_path(folder, link.number());
+    bool is_whole = finds_no_damage([&] { expect_parts_of(path, link.parts()); });
+    for (int index = 0; is_whole && index < link.parts_size(); ++index)
+      is_whole = is_whole_record_file(part_path(path, index));
     return is_whole;
+  };
+  return std::ranges::any_of(checkpoints_in(folder), [&](int64_t number) {
+    const auto manifest = undamaged_manifest(checkpoint_path(folder, number));
+    return manifest && std::ranges::all_of(manifest->chain(number), is_whole_link);
   });
 }
 

@@ -63,18 +63,20 @@ void FolderLease::expect_current() const {
        quote(folder_.native()));
 }
 
-int64_t FolderLease::begin_checkpoint() const {
+int64_t FolderLease::begin_checkpoint(int64_t least) const {
   expect_current();
-  const std::vector<int64_t> abandoned = unfinished_checkpoints_in(folder_);
-  int64_t checkpoint = 1;
-  for (const std::vector<int64_t>& taken : {abandoned, checkpoints_in(folder_)}) {
-    if (!taken.empty()) checkpoint = std::max(checkpoint, taken.front() + 1);
-  }
+  const std::vector<int64_t> taken = kCheckpointNames.numbers_in(folder_);
+  int64_t checkpoint = std::max(least, taken.empty() ? 0 : taken.front()) + 1;
   while (!make_new_folder(checkpoint_path(folder_, checkpoint))) ++checkpoint;
-  // This fails without the lease, so none of those listed above can be a newer run's.
+  // This fails without the lease, so no lower number can be a newer run's.
   mark_as_unfinished(checkpoint_path(folder_, checkpoint));
-  for (const int64_t number : abandoned) remove_unfinished(checkpoint_path(folder_, number));
   return checkpoint;
+}
+
+void FolderLease::remove_abandoned(int64_t checkpoint) const {
+  for (const int64_t number : unfinished_checkpoints_in(folder_)) {
+    if (number < checkpoint) remove_unfinished(checkpoint_path(folder_, number));
+  }
 }
 
 void FolderLease::commit_checkpoint(int64_t checkpoint, CheckpointManifest manifest) const {
@@ -89,6 +91,7 @@ void FolderLease::commit_checkpoint(int64_t checkpoint, CheckpointManifest manif
 void FolderLease::remove_checkpoint(int64_t checkpoint) const {
   const fs::path path = checkpoint_path(folder_, checkpoint);
   mark_as_unfinished(path);
+  sync_folder(path);
   if (exists(path / kManifestFile)) {
     const fs::path trash = own_folder() / fmt::format("removed-{}", checkpoint);
     rename_durably(path / kManifestFile, trash);
@@ -104,8 +107,9 @@ fs::path FolderLease::own_folder() const {
 
 void FolderLease::mark_as_unfinished(const fs::path& checkpoint) const {
   const fs::path staged = own_folder() / checkpoint.filename();
-  File(staged, O_WRONLY | O_CREAT).sync();
-  rename_durably(staged, checkpoint / kUnfinishedMark);
+  const fs::path mark = checkpoint / kUnfinishedMark;
+  File(staged, O_WRONLY | O_CREAT).write({});
+  if (rename(staged.c_str(), mark.c_str()) != 0) fail_io("cannot write", mark.native());
 }
 
 void remove_parts(const fs::path& checkpoint) noexcept {

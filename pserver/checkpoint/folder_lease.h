@@ -27,9 +27,16 @@ class FolderLease {
   bool is_current() const;
   void expect_current() const;
 
-  // Makes the folder of a new, unfinished checkpoint, and returns its number. It deletes what
-  // earlier attempts left unfinished.
-  int64_t begin_checkpoint() const;
+  // Returns the subfolder that is the lease. The run may keep files of its own there.
+  std::filesystem::path own_folder() const;
+
+  // Makes the folder of a new, unfinished checkpoint, and returns its number, which is above
+  // `least`. Training waits for this, so it syncs nothing. Whoever writes into the folder must sync
+  // it first.
+  int64_t begin_checkpoint(int64_t least) const;
+
+  // Deletes what was left unfinished before this checkpoint was begun.
+  void remove_abandoned(int64_t checkpoint) const;
 
   // Renames the manifest into the checkpoint's folder. That one rename is the commit.
   void commit_checkpoint(int64_t checkpoint, CheckpointManifest manifest) const;
@@ -37,7 +44,6 @@ class FolderLease {
   void remove_checkpoint(int64_t checkpoint) const;
 
  private:
-  std::filesystem::path own_folder() const;
   void mark_as_unfinished(const std::filesystem::path& checkpoint) const;
 
   std::filesystem::path folder_;

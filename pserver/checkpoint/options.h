@@ -19,6 +19,9 @@ struct CheckpointOptions {
   // Outside sync mode: whether the job waits for a lost trainer to be started again. From any
   // position, the program must then make just the steps and collective calls that followed it.
   bool rejoin = false;
+
+  // Leave it empty. A job that publishes has each checkpoint leave its weights in this folder.
+  std::filesystem::path versions_folder = {};
 };
 
 // Some rows of an epoch: those from `first` up to `end`, in the order in which trainer `share` of

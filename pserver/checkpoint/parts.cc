@@ -1,17 +1,33 @@
 #include "flotilla/pserver/checkpoint/parts.h"
 
-#include "flotilla/pserver/snapshot/value_loader.h"
-#include "flotilla/pserver/snapshot/value_writer.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/program/program_desc.h"
 
 namespace flotilla {
-namespace {
 
-// Returns those of the partition's variables that the checkpoint has. Only optimizer state may be
-// missing from it.
-Placement matched_variables(const std::filesystem::path& checkpoint, const proto::Checkpoint& head,
+proto::CheckpointPart write_part(const std::filesystem::path& checkpoint,
+                                 const std::filesystem::path& version, const Partition& partition,
+                                 PartitionSnapshot& snapshot) {
+  constexpr PendingFile::Folders kMustExist = PendingFile::Folders::kMustExist;
+  RecordWriter writer(part_path(checkpoint, partition.index), kMustExist,
+                      BufferedFile::Cache::kBypass);
+  std::optional<RecordWriter> weights;
+  if (!version.empty()) weights.emplace(part_path(version, partition.index), kMustExist);
+  write_values({.placement = partition.placement,
+                .contents = TableContents::kTrainingState,
+                .index = partition.index,
+                .count = partition.count,
+                .splits_dense_values = true},
+               snapshot, writer, weights ? &*weights : nullptr);
+  proto::CheckpointPart part = writer.commit();
+  part.set_whole_bytes(snapshot.whole_bytes());
+  part.set_dense_bytes(snapshot.dense_bytes());
+  if (weights) *part.mutable_weights() = weights->commit();
+  return part;
+}
+
+Partition matched_partition(const std::filesystem::path& checkpoint, const proto::Checkpoint& head,
                             const Partition& partition) {
   const Program listing = Program::parse(head.program());
   const auto& saved = global_block_of(listing).vars;
@@ -33,38 +49,7 @@ Placement matched_variables(const std::filesystem::path& checkpoint, const proto
   if (!missing.empty())
     log(LogLevel::kWarning, "{} lacks this optimizer state, which starts afresh: {}",
         quote(checkpoint.native()), join(missing));
-  return matched;
-}
-
-}  // namespace
-
-proto::CheckpointPart write_part(const std::filesystem::path& checkpoint,
-                                 const Partition& partition) {
-  RecordWriter writer(part_path(checkpoint, partition.index), PendingFile::Folders::kMustExist);
-  ScopeValues values(partition.scope);
-  write_values({.placement = partition.placement,
-                .contents = TableContents::kTrainingState,
-                .index = partition.index,
-                .count = partition.count,
-                .splits_dense_values = true},
-               values, writer);
-  return writer.commit();
-}
-
-void load_parts(const std::filesystem::path& checkpoint, const proto::Checkpoint& head,
-                const Partition& partition) try {
-  ValueLoader loader({matched_variables(checkpoint, head, partition), partition.scope,
-                      partition.index, partition.count});
-  for (int index = 0; index < head.parts_size(); ++index) {
-    RecordReader reader = open_checkpoint_file(part_path(checkpoint, index));
-    loader.load(reader);
-    reader.expect_to_be(head.parts(index));
-  }
-  loader.expect_complete();
-} catch (const Error& error) {
-  // A stored value of the wrong type or shape is damage too.
-  if (error.code() != ErrorCode::kInvalidArgument) throw;
-  throw Error(ErrorCode::kBadData, error.what());
+  return {std::move(matched), partition.scope, partition.index, partition.count};
 }
 
 }  // namespace flotilla

@@ -2,17 +2,19 @@
 #pragma once
 
 #include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/pserver/snapshot/partition_snapshot.h"
 
 namespace flotilla {
 
-// Writes the partition's part into the checkpoint's folder, which must exist.
+// Writes the snapshot as the partition's part. Unless `version` is empty, the weights also go into
+// a part there. The folders must exist.
 proto::CheckpointPart write_part(const std::filesystem::path& checkpoint,
-                                 const Partition& partition);
+                                 const std::filesystem::path& version, const Partition& partition,
+                                 PartitionSnapshot& snapshot);
 
-// Replaces the partition's values with its share of all parts. Each partition checks what it takes,
-// so together they check every byte. Throws kBadData for damage, which leaves some values replaced,
-// and kConfiguration if the checkpoint is of another model.
-void load_parts(const std::filesystem::path& checkpoint, const proto::Checkpoint& head,
-                const Partition& partition);
+// Returns the partition with only those variables that the checkpoint has. Only optimizer state may
+// be missing from it. Throws kConfiguration if the checkpoint is of another model.
+Partition matched_partition(const std::filesystem::path& checkpoint, const proto::Checkpoint& head,
+                            const Partition& partition);
 
 }  // namespace flotilla

@@ -36,6 +36,8 @@ constexpr Transition<Phase, PhaseEvent> kJobTransitions[] = {
     {Phase::kGathering, PhaseEvent::kAllAtRest, Phase::kWriting},
 
     {Phase::kWriting, PhaseEvent::kPartMissing, Phase::kGathering},
+    {Phase::kWriting, PhaseEvent::kEarlierCommitted, Phase::kGathering},
+    {Phase::kWriting, PhaseEvent::kBegun, Phase::kTraining},
     {Phase::kWriting, PhaseEvent::kCommitted, Phase::kTraining},
 
     {Phase::kGatheringLast, PhaseEvent::kRequested, Phase::kGatheringLast},
@@ -45,6 +47,7 @@ constexpr Transition<Phase, PhaseEvent> kJobTransitions[] = {
     {Phase::kGatheringLast, PhaseEvent::kAllAtRest, Phase::kWritingLast},
 
     {Phase::kWritingLast, PhaseEvent::kPartMissing, Phase::kGatheringLast},
+    {Phase::kWritingLast, PhaseEvent::kEarlierCommitted, Phase::kGatheringLast},
     {Phase::kWritingLast, PhaseEvent::kCommitted, Phase::kEnded},
 };
 

@@ -7,12 +7,15 @@
 //       ^                    |  | ^                   |  | ^                  |   |
 //       +--restore failed----+  | +-----declined------+  | +---part missing---+   |
 //                               | ^                      |                        |
-//                               | +----------------------|-------committed--------+
+//                               | +----------------------|---begun or committed---+
 //                    pre-empted |             pre-empted |
 //                               |                        v     at rest           committed
 //                               +-----------------> GatheringLast ---> WritingLast ---> Ended
 //                                                        ^                  |
 //                                                        +---part missing---+
+//
+// A checkpoint that has been begun is written and committed during Training. If it is not done when
+// the trainers are next at rest, Writing first finishes it, and then goes back to Gathering.
 //
 // When the last trainer asks to leave, Training and GatheringLast go to Gathering: the job has done
 // its work, so it need not end as pre-empted. Meanwhile each trainer moves through these states:
@@ -39,7 +42,7 @@ class CheckpointStateMachine {
     kRestoring,      // No checkpoint has been loaded yet, so no trainer may take a step.
     kTraining,       // No checkpoint is wanted.
     kGathering,      // One is wanted, and the trainers are coming to rest.
-    kWriting,        // All are at rest, and a leader is collecting the servers' parts.
+    kWriting,        // All are at rest, and a leader has the servers take their snapshots.
     kGatheringLast,  // These two are the same for a pre-empted job, which ends after the commit.
     kWritingLast,
     kEnded,
@@ -53,6 +56,8 @@ class CheckpointStateMachine {
     kAllAtRest,
     kDeclined,
     kPartMissing,
+    kBegun,
+    kEarlierCommitted,
     kCommitted,
   };
 

@@ -9,10 +9,19 @@
 
 namespace flotilla {
 
+// Why a checkpoint cannot be loaded.
+struct CheckpointDamage {
+  std::string text;
+  int64_t link = 0;  // The checkpoint of its chain that the damage is in.
+};
+
 // What the checkpoint protocol does to the disk, for one partition. FolderStorage is the real one,
 // and tests of the protocol have one that touches no disk.
 class CheckpointStorage {
  public:
+  // Says whether a call waits for work that goes on in the background.
+  enum class Wait { kNo, kYes };
+
   virtual ~CheckpointStorage() = default;
 
   // Takes the folder for this run, and lists its checkpoints. Later calls give the same answer.
@@ -20,7 +29,7 @@ class CheckpointStorage {
   virtual proto::Candidates claim(const proto::ClaimFolder& request) = 0;
 
   // Loads a checkpoint, unless that has been tried. Returns what is wrong with it, if anything.
-  virtual std::optional<std::string> load(const proto::LoadCheckpoint& request) = 0;
+  virtual std::optional<CheckpointDamage> load(const proto::LoadCheckpoint& request) = 0;
 
   // Returns whether the partition holds an undamaged checkpoint's values, or there was none to
   // load.
@@ -30,11 +39,23 @@ class CheckpointStorage {
   virtual const std::vector<SavedPosition>& restored_positions() const = 0;
 
   // To save, partition 0 begins, every partition writes its part, and partition 0 commits. `begin`
-  // returns the new checkpoint's number, and `commit` returns a line for the log.
-  virtual int64_t begin() = 0;
-  virtual proto::CheckpointPart write(int64_t checkpoint) = 0;
-  virtual std::string commit(const std::vector<proto::CheckpointPart>& parts,
-                             const std::vector<SavedPosition>& positions) = 0;
+  // gives the order its checkpoint's number, and says whether that is to be a delta.
+  virtual void begin(proto::WritePart& order) = 0;
+
+  // Takes a snapshot of the partition, and writes that in the background. It gives up any earlier
+  // part that is still being written.
+  virtual void start_writing(const proto::WritePart& order) = 0;
+
+  // Returns that part once it is on the disk. Throws if it could not be written.
+  virtual std::optional<proto::CheckpointPart> written_part(Wait wait) = 0;
+
+  // Commits in the background, once this partition's own part is written. `other_parts` are those
+  // of partitions 1 and up.
+  virtual void start_commit(std::vector<proto::CheckpointPart> other_parts,
+                            std::vector<SavedPosition> positions) = 0;
+
+  // Returns a line for the log once that is done. Throws if it has failed.
+  virtual std::optional<std::string> finish_commit(Wait wait) = 0;
 };
 
 }  // namespace flotilla

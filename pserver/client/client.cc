@@ -47,7 +47,10 @@ void Client::await_answers(std::set<int> servers, const char* also_awaited, Hand
 }
 
 Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation)
-    : job_(std::move(job)), rank_(rank), cancellation_(std::move(cancellation)) {
+    : job_(std::move(job)),
+      rank_(rank),
+      cancellation_(std::move(cancellation)),
+      checkpoint_statuses_(server_count()) {
   const Credentials credentials = Credentials::from_environment();
   transport_ = std::make_unique<Transport>(
       Transport::connect(job_.server_endpoints, credentials, job_.timeout_seconds));
@@ -94,6 +97,7 @@ std::vector<Message> Client::exchange(std::vector<Message> requests,
   std::vector<Message> answers;
   run_or_fail_job([&] { answers = send_and_await(std::move(requests), answer, std::move(posts)); });
   update_checkpoint_status(answers);
+  if (answer != proto::Envelope::kStopped) carry_written_parts();
   return answers;
 }
 
@@ -150,6 +154,7 @@ void Client::await_begun_exchange() {
 std::vector<Message> Client::finish_exchange() {
   run_or_fail_job([] {});
   update_checkpoint_status(begun_answers_);
+  carry_written_parts();
   return std::exchange(begun_answers_, {});
 }
 
@@ -161,14 +166,29 @@ void Client::abandon_begun_exchange() {
 }
 
 void Client::update_checkpoint_status(const std::vector<Message>& answers) {
-  if (answers.front().envelope.has_checkpoint_status()) {
-    checkpoint_status_.set_is_wanted(answers.front().envelope.checkpoint_status().is_wanted());
-    checkpoint_status_.set_saved(answers.front().envelope.checkpoint_status().saved());
+  bool is_preempted = checkpoint_status().is_preempted();
+  for (size_t server = 0; server < answers.size(); ++server) {
+    if (!answers[server].envelope.has_checkpoint_status()) continue;
+    const proto::CheckpointStatus& heard = answers[server].envelope.checkpoint_status();
+    is_preempted = is_preempted || heard.is_preempted();
+    // The answers to a read that was begun early may be older than others that have come since.
+    if (heard.begun() >= checkpoint_statuses_[server].begun()) checkpoint_statuses_[server] = heard;
   }
-  for (const Message& answer : answers) {
-    if (answer.envelope.checkpoint_status().is_preempted())
-      checkpoint_status_.set_is_preempted(true);
-  }
+  checkpoint_statuses_.front().set_is_preempted(is_preempted);
+}
+
+// Servers do not talk to each other, so trainers tell server 0 when the others' parts are written.
+void Client::carry_written_parts() {
+  const int64_t number = checkpoint_status().awaited_number();
+  if (number <= carried_number_) return;
+  const auto is_written = [&](const auto& status) { return status.written_number() == number; };
+  if (!std::ranges::all_of(std::span(checkpoint_statuses_).subspan(1), is_written)) return;
+  std::vector<Message> requests(server_count());
+  proto::WrittenParts& written = *requests.front().envelope.mutable_written_parts();
+  written.set_number(carried_number_ = number);
+  for (const proto::CheckpointStatus& status : checkpoint_statuses_)
+    *written.add_parts() = status.written_part();
+  post(std::move(requests));
 }
 
 void Client::fail_out_of_turn(int server) const {

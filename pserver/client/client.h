@@ -35,7 +35,7 @@ class Client {
   uint64_t server_instances_hash() const { return server_instances_hash_; }
 
   // Returns what server 0 last said about checkpoints, and whether any server has been pre-empted.
-  const proto::CheckpointStatus& checkpoint_status() const { return checkpoint_status_; }
+  const proto::CheckpointStatus& checkpoint_status() const { return checkpoint_statuses_.front(); }
 
   // Sends requests[i] to server i, and returns the answers, which must be of the kind `answer`. An
   // empty request is not sent, and gets an empty answer. `posts` are sent right behind the
@@ -82,6 +82,7 @@ class Client {
   void abandon_begun_exchange();
   void join_servers(const Credentials& credentials);
   void update_checkpoint_status(const std::vector<Message>& answers);
+  void carry_written_parts();
   [[noreturn]] void fail_out_of_turn(int server) const;
   std::optional<LinkEvent> poll_for_answer();
   void send_each(std::vector<Message> messages);
@@ -93,7 +94,8 @@ class Client {
   std::shared_ptr<const Cancellation> cancellation_;
   std::unique_ptr<Transport> transport_;  // Link i leads to server i.
   uint64_t server_instances_hash_ = 0;
-  proto::CheckpointStatus checkpoint_status_;
+  std::vector<proto::CheckpointStatus> checkpoint_statuses_;  // The latest of each server.
+  int64_t carried_number_ = 0;        // That of the last WrittenParts that this trainer sent.
   std::optional<Error> final_error_;  // Every call throws it once the links have ended.
 
   // While `begun_` is valid, the background thread alone uses the transport and the two members

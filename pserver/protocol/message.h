@@ -7,7 +7,7 @@
 
 namespace flotilla {
 
-inline constexpr int kProtocolVersion = 5;
+inline constexpr int kProtocolVersion = 6;
 
 // What a trainer and a server exchange. proto/rpc.proto says which tensors go with each body.
 struct Message {

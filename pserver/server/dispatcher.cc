@@ -7,8 +7,8 @@
 namespace flotilla {
 namespace {
 
-// A trainer waits for the answer to all but a Push, a Clip and a PositionReport, so it never comes
-// near this.
+// A trainer waits for the answer to all but a Push, a Clip, a PositionReport and WrittenParts, so
+// it never comes near this.
 constexpr size_t kMostQueuedRequests = 16;
 
 [[noreturn]] void fail_not_a_request(int rank) {
@@ -164,6 +164,15 @@ bool Dispatcher::handle_checkpoint_request(int rank, Message& request) {
     }
     case proto::Envelope::kCommit:
       coordinator_->commit(rank, envelope.commit());
+      return true;
+    case proto::Envelope::kWrittenParts:
+      coordinator_->take_written_parts(envelope.written_parts());
+      return true;
+    case proto::Envelope::kSaveTables:
+      if (!callbacks_.save_tables) fail_not_a_request(rank);
+      if (!policy_->admits(rank, envelope.save_tables().step(), inactive_)) return false;
+      *answer.envelope.mutable_tables_saved() = callbacks_.save_tables(envelope.save_tables());
+      reply(rank, std::move(answer));
       return true;
     default:
       fail_not_a_request(rank);

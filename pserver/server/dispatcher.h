@@ -22,6 +22,7 @@ class Dispatcher {
     std::function<void(const std::string& note)> on_commit = {};
     std::function<void(const Message& assign)> assign = {};
     std::function<void(const proto::Clip&)> clip = {};
+    std::function<proto::TablesSaved(const proto::SaveTables&)> save_tables = {};
   };
   struct Checkpoints {
     CheckpointStorage* storage;  // It must outlive the dispatcher.
@@ -36,6 +37,11 @@ class Dispatcher {
   // Takes a request, and does all that becomes possible. Throws if the request breaks the protocol,
   // after which the job cannot go on.
   void receive(int rank, Message request);
+
+  // Notes what has happened to a checkpoint in the background. Call it often.
+  void poll() {
+    if (coordinator_) coordinator_->poll();
+  }
 
   // Drops the requests of a trainer whose process is gone. Returns whether it may rejoin.
   bool note_loss(int rank);

@@ -41,7 +41,9 @@ class Server {
     try {
       while (!dispatcher_.all_stopped()) {
         options_.cancellation->check();
-        if (std::optional<LinkEvent> event = next_event()) handle(std::move(*event));
+        std::optional<LinkEvent> event = next_event();
+        dispatcher_.poll();
+        if (event) handle(std::move(*event));
         if (const auto loss = registry_.assign_ranks(clock_.seconds()))
           replace_silent_trainer(*loss);
         check_deadlines();
@@ -109,7 +111,19 @@ class Server {
       }
     };
     callbacks.clip = [&store](const proto::Clip& request) { store.clip(request); };
+    callbacks.save_tables = [this](const proto::SaveTables& request) { return save(request); };
     return callbacks;
+  }
+
+  proto::TablesSaved save(const proto::SaveTables& request) const {
+    proto::TablesSaved result;
+    try {
+      storage_->save_tables(request);
+    } catch (const Error& error) {
+      result.set_error(error.what());
+      result.set_is_bad_data(error.code() == ErrorCode::kBadData);
+    }
+    return result;
   }
 
   std::optional<Dispatcher::Checkpoints> checkpoints() const {

@@ -12,9 +12,7 @@ namespace flotilla {
 namespace {
 
 constexpr std::string_view kMagic = "FLOTILLA";
-constexpr uint32_t kFormatVersion = 1;
-constexpr size_t kBufferBytes = 128 << 10;
-constexpr size_t kWriteBackBytes = 8 << 20;
+constexpr uint32_t kFormatVersion = 2;
 
 bool starts_with_record_magic(const File& file) {
   std::string magic(kMagic.size(), '\0');
@@ -41,8 +39,9 @@ uint64_t extend_checksum(uint64_t checksum, std::span<const std::byte> bytes) {
 
 }  // namespace
 
-RecordWriter::RecordWriter(const std::filesystem::path& path, PendingFile::Folders above)
-    : file_(path, above) {
+RecordWriter::RecordWriter(const std::filesystem::path& path, PendingFile::Folders above,
+                           BufferedFile::Cache cache)
+    : file_(path, above, cache) {
   append(std::as_bytes(std::span(kMagic)));
   append(std::as_bytes(std::span(&kFormatVersion, 1)));
 }
@@ -69,7 +68,6 @@ proto::CheckpointPart RecordWriter::commit() {
   Record end;
   end.head.mutable_end();
   write(std::move(end));
-  file_.write(unwritten_);
   file_.commit();
   proto::CheckpointPart part;
   part.set_bytes(size_);
@@ -78,17 +76,8 @@ proto::CheckpointPart RecordWriter::commit() {
 }
 
 void RecordWriter::append(std::span<const std::byte> bytes) {
-  if (size_ % kWriteBackBytes + bytes.size() >= kWriteBackBytes) file_.start_writing_back();
   size_ += bytes.size();
-  if (unwritten_.size() + bytes.size() > kBufferBytes) {
-    file_.write(unwritten_);
-    unwritten_.clear();
-  }
-  if (bytes.size() > kBufferBytes) {
-    file_.write(bytes);
-  } else if (!bytes.empty()) {
-    unwritten_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  }
+  file_.write(bytes);
 }
 
 bool is_record_file(const std::filesystem::path& path) {
@@ -96,7 +85,7 @@ bool is_record_file(const std::filesystem::path& path) {
 }
 
 RecordReader::RecordReader(const std::filesystem::path& path)
-    : file_(path, O_RDONLY), size_(file_.size()) {
+    : file_(path, O_RDONLY), stamp_(FileStamp::of(file_)), size_(stamp_.size) {
   offset_ = kMagic.size();
   if (!starts_with_record_magic(file_))
     fail(ErrorCode::kBadData, "{} is damaged, or is not a Flotilla model or checkpoint",
@@ -131,6 +120,7 @@ Record RecordReader::next(const Filter& is_wanted) {
   for (const proto::TensorDesc& desc : record.head.tensors()) {
     expect_bytes(byte_size_of(desc));
     if (is_read) {
+      record.offsets.push_back(offset_);
       read_checked(overwrite_bytes(record.tensors.emplace_back(), dtype_of(desc), shape_of(desc)));
     } else {
       offset_ += byte_size_of(desc);
@@ -143,7 +133,7 @@ Record RecordReader::next(const Filter& is_wanted) {
 
 void RecordReader::expect_to_be(const proto::CheckpointPart& part) const {
   if (kVerifiesChecksums && (part.bytes() != size_ || part.checksum() != checksum_))
-    fail_damaged("it is not the file that the checkpoint's manifest lists");
+    fail_damaged("it is not the file that the manifest lists");
 }
 
 void RecordReader::fail_damaged(std::string_view cause) const {

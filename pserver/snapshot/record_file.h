@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "flotilla/proto/model.pb.h"
-#include "flotilla/runtime/os/file.h"
+#include "flotilla/runtime/os/buffered_file.h"
+#include "flotilla/runtime/os/mapped_file.h"
 #include "flotilla/runtime/tensor.h"
 
 namespace flotilla {
@@ -18,13 +19,15 @@ inline constexpr const char* kPersistablesFile = "persistables.flotilla";
 struct Record {
   proto::ModelRecord head;
   std::vector<Tensor> tensors;
+  std::vector<uint64_t> offsets = {};  // Where a reader found each tensor in the file.
 };
 
 // Writes a new file, which replaces any old one only at `commit`.
 class RecordWriter {
  public:
   explicit RecordWriter(const std::filesystem::path& path,
-                        PendingFile::Folders above = PendingFile::Folders::kMake);
+                        PendingFile::Folders above = PendingFile::Folders::kMake,
+                        BufferedFile::Cache cache = BufferedFile::Cache::kUse);
 
   void write(Record record);
 
@@ -34,8 +37,7 @@ class RecordWriter {
  private:
   void append(std::span<const std::byte> bytes);
 
-  PendingFile file_;
-  std::string unwritten_;
+  BufferedFile file_;
   uint64_t size_ = 0;
   uint64_t checksum_ = 0;
 };
@@ -51,6 +53,9 @@ class RecordReader {
   // Here and in `next`, the error is kBadData for damage, and kConfiguration for a file of a newer
   // release. Such a file is whole, so it must never be passed over or replaced.
   explicit RecordReader(const std::filesystem::path& path);
+
+  const File& file() const { return file_; }
+  const FileStamp& stamp() const { return stamp_; }  // It is from when the file was opened.
 
   // Returns what identifies the file's contents. It reads only the file's end, and checks nothing.
   proto::CheckpointPart identity() const;
@@ -70,6 +75,7 @@ class RecordReader {
   void read_checked(std::span<std::byte> bytes);
 
   File file_;
+  FileStamp stamp_;
   uint64_t size_;
   uint64_t offset_ = 0;
   uint64_t checksum_ = 0;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "flotilla/pserver/protocol/payload.h"
+#include "flotilla/pserver/snapshot/page_record.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/program/value.h"
@@ -46,13 +46,17 @@ void ValueLoader::load(RecordReader& reader) {
   for (Record record = reader.next(is_needed); !record.head.has_end();
        record = reader.next(is_needed)) {
     expect_value_record(record, reader);
-    const PlacedParameter* placed = variable_of(record.head);
-    if (placed == nullptr) continue;
-    if (record.head.has_rows()) {
-      load_page(record);
-    } else if (holds_a_piece_of(*placed)) {
-      load_dense(*placed, record.tensors.front(), record.head.dense().first_row());
-    }
+    load(record);
+  }
+}
+
+void ValueLoader::load(const Record& record) {
+  const PlacedParameter* placed = variable_of(record.head);
+  if (placed == nullptr) return;
+  if (record.head.has_rows()) {
+    load_page(record);
+  } else if (holds_a_piece_of(*placed)) {
+    load_dense(*placed, record.tensors.front(), record.head.dense().first_row());
   }
 }
 
@@ -92,11 +96,8 @@ void ValueLoader::load_page(const Record& record) const {
   check_shard_and_clock(head.shard(), head.clock());
   SparseTable& table = table_in(partition_.scope, head.name());
   if (head.clock() != 0) table.set_clock(head.clock());
-  if (!partition_.owns_shard(variable_of(record.head)->var, head.shard())) return;
-  TablePage page{.shard = head.shard(), .clock = head.clock()};
-  read_page_states(head, page);
-  read_page_tensors(record.tensors, page);
-  table.assign(page);
+  if (partition_.owns_shard(variable_of(record.head)->var, head.shard()))
+    table.assign(page_in(record));
 }
 
 void ValueLoader::load_dense(const PlacedParameter& placed, const Tensor& rows, int64_t first_row) {
@@ -125,9 +126,8 @@ void ValueLoader::load_dense(const PlacedParameter& placed, const Tensor& rows, 
 }
 
 void expect_value_record(const Record& record, const RecordReader& reader) {
-  const int tensors = record.head.tensors_size();
-  if (record.head.has_dense() && tensors == 1) return;
-  if (record.head.has_rows() && is_page_tensor_count(tensors)) return;
+  if (record.head.has_dense() && record.head.tensors_size() == 1) return;
+  if (PageLayout::of(record.head)) return;
   reader.fail_damaged("it has a record of an unknown kind");
 }
 

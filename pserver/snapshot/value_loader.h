@@ -17,6 +17,9 @@ class ValueLoader {
   // only those that it takes. An error may leave some values replaced.
   void load(RecordReader& reader);
 
+  // Takes one record that has passed `expect_value_record`.
+  void load(const Record& record);
+
   // Throws kBadData unless the files have given all rows of the partition's dense variables.
   void expect_complete() const;
 

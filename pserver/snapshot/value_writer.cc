@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "flotilla/pserver/protocol/payload.h"
+#include "flotilla/pserver/snapshot/page_record.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/program/program_desc.h"
@@ -23,16 +23,17 @@ void expect_finite(const Tensor& values, const VarDesc& var) {
 }
 
 void write_dense_record(const VarDesc& var, const Tensor& rows, int64_t first_row,
-                        RecordWriter& writer) {
+                        RecordWriter& writer, RecordWriter* weights) {
   expect_finite(rows, var);
   Record record{{}, {rows}};
   record.head.mutable_dense()->set_name(var.name);
   record.head.mutable_dense()->set_first_row(first_row);
+  if (weights != nullptr && var.is_parameter) weights->write(record);
   writer.write(std::move(record));
 }
 
 void write_dense(const PlacedParameter& placed, const Selection& selection, ValueSource& source,
-                 RecordWriter& writer) {
+                 RecordWriter& writer, RecordWriter* weights) {
   const VarDesc& var = placed.var;
   for (const ParameterPiece& piece : distinct_pieces(placed)) {
     if (piece.server != selection.index) continue;
@@ -40,44 +41,38 @@ void write_dense(const PlacedParameter& placed, const Selection& selection, Valu
     const Tensor value = source.read_dense(held);
     expect_tensor(value, held.dtype, held.shape, quote(var.name));
     if (!selection.splits_dense_values) {
-      write_dense_record(var, value, piece.first_row, writer);
+      write_dense_record(var, value, piece.first_row, writer, weights);
       continue;
     }
     const int64_t row_elements = std::max<int64_t>(element_count(var.shape, 1), 1);
     const int64_t record_rows = std::max<int64_t>(kSplitRecordElements / row_elements, 1);
     for (int64_t row = 0; row < row_count(value); row += record_rows) {
       const Tensor rows = slice_rows(value, row, std::min(record_rows, row_count(value) - row));
-      write_dense_record(var, rows, piece.first_row + row, writer);
+      write_dense_record(var, rows, piece.first_row + row, writer, weights);
     }
   }
 }
 
-void write_page_record(const VarDesc& table, const TablePage& page, RecordWriter& writer) {
-  Record record;
-  append_page(page, record.tensors);
-  proto::ModelRecord::Rows& head = *record.head.mutable_rows();
-  head.set_name(table.name);
-  write_page_states(page, head);
-  head.set_shard(page.shard);
-  head.set_clock(page.clock);
-  writer.write(std::move(record));
-}
-
 void write_table(const VarDesc& table, const Selection& selection, ValueSource& source,
-                 RecordWriter& writer) {
+                 RecordWriter& writer, RecordWriter* weights) {
   const ShardMap map(table, selection.count);
   std::vector<int> shards;
   for (int shard = 0; shard < kShardCount; ++shard) {
     if (map.server_of(shard) == selection.index) shards.push_back(shard);
   }
+  const auto chosen = selection.encodings.find(table.name);
+  const RowEncoding encoding =
+      chosen == selection.encodings.end() ? RowEncoding::kPlain : chosen->second;
   bool is_first = true;
   source.read_shards(table, shards, selection.contents, [&](const TablePage& page) {
     check_page(page, table.dtype, table.shape[1]);
     expect_finite(page.rows.values, table);
     // Shard 0's first page is always written, as it carries the clock of a table that has no rows.
     const bool carries_clock = std::exchange(is_first, false) && page.shard == 0;
-    if (carries_clock || page.rows.ids.size() != 0 || page.pending.size() != 0)
-      write_page_record(table, page, writer);
+    if (carries_clock || !page.is_empty()) writer.write(page_record(table.name, page, encoding));
+    if (weights == nullptr) return;
+    const TablePage plain = weights_of(page, table.shape[1]);
+    if (!plain.is_empty()) weights->write(page_record(table.name, plain, encoding));
   });
 }
 
@@ -100,14 +95,21 @@ void for_each_page(const SparseTable& table, int shard, TableContents contents,
   }
 }
 
-void write_values(const Selection& selection, ValueSource& source, RecordWriter& writer) {
+void write_values(const Selection& selection, ValueSource& source, RecordWriter& writer,
+                  RecordWriter* weights) {
   for (const auto& [name, placed] : selection.placement) {
     if (placed.var.kind == VarKind::kTable) {
-      write_table(placed.var, selection, source, writer);
+      write_table(placed.var, selection, source, writer, weights);
     } else {
-      write_dense(placed, selection, source, writer);
+      write_dense(placed, selection, source, writer, weights);
     }
   }
+}
+
+void write_manifest(proto::ModelRecord::Manifest manifest, RecordWriter& writer) {
+  Record record;
+  *record.head.mutable_manifest() = std::move(manifest);
+  writer.write(std::move(record));
 }
 
 std::string listing_of(const Placement& placement) {

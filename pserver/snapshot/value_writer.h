@@ -4,6 +4,7 @@
 
 #include "flotilla/pserver/protocol/placement.h"
 #include "flotilla/pserver/snapshot/record_file.h"
+#include "flotilla/runtime/table/row_encoding.h"
 #include "flotilla/runtime/table/sparse_table.h"
 
 namespace flotilla {
@@ -55,11 +56,17 @@ struct Selection {
   int count = 1;
   // Whether a large dense value becomes several records, so that a loader holds little at a time.
   bool splits_dense_values = false;
+  std::map<std::string, RowEncoding> encodings = {};  // For the weights of some tables.
 };
 
 // Appends the selected values to a file, a page of a table at a time. It throws kBadData for a
-// parameter that is not finite, so that such a value cannot replace one that works.
-void write_values(const Selection& selection, ValueSource& source, RecordWriter& writer);
+// parameter that is not finite, so that such a value cannot replace one that works. If `weights` is
+// not null, that file gets the parameters too, without what only training needs.
+void write_values(const Selection& selection, ValueSource& source, RecordWriter& writer,
+                  RecordWriter* weights = nullptr);
+
+// Writes the first record of a model or of saved training state.
+void write_manifest(proto::ModelRecord::Manifest manifest, RecordWriter& writer);
 
 // Returns a serialised program that only declares the placed variables. Files describe their values
 // with such a listing.

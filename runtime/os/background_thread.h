@@ -5,6 +5,7 @@
 #include <chrono>
 #include <csignal>
 #include <functional>
+#include <future>
 #include <thread>
 
 namespace flotilla {
@@ -23,6 +24,13 @@ class SignalsBlocked {
 };
 
 std::jthread start_in_background(std::function<void(const std::stop_token&)> work);
+
+// Runs `work` on a new thread. The future's destructor waits for that thread.
+template <typename Work>
+auto run_in_background(Work work) {
+  const SignalsBlocked blocked;
+  return std::async(std::launch::async, std::move(work));
+}
 
 // Calls `task`, which must not throw, after each period until the thread is destroyed.
 std::jthread repeat_in_background(std::chrono::milliseconds period, std::function<void()> task);

@@ -28,14 +28,14 @@ File create_temporary_beside(const fs::path& path, PendingFile::Folders above) {
 
 bool is_unsupported(int error) { return error == EINVAL || error == ENOSYS || error == ENOTSUP; }
 
+}  // namespace
+
 // Some network file systems refuse this call, as their changes to folders are durable at once.
 void sync_folder(const fs::path& folder) {
   const File opened(folder, O_RDONLY);
   if (fsync(opened.descriptor()) != 0 && !is_unsupported(errno))
     fail_io("cannot write", folder.native());
 }
-
-}  // namespace
 
 File::File(fs::path path, int flags)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
@@ -140,7 +140,6 @@ bool make_new_folder(const fs::path& folder) {
     if (errno == EEXIST) return false;
     fail_io("cannot make the folder", folder.native());
   }
-  sync_folder(folder_of(folder));
   return true;
 }
 

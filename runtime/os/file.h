@@ -83,8 +83,11 @@ std::vector<std::string> names_in_folder(const std::filesystem::path& folder);
 // Removes the folder with all that it holds. The folder need not exist.
 void remove_folder(const std::filesystem::path& folder);
 
-// Makes one folder, durably. Returns false if the name is taken.
+// Makes one folder, but does not sync the folder above it. Returns false if the name is taken.
 bool make_new_folder(const std::filesystem::path& folder);
+
+// Returns once the folder's entries are on the disk.
+void sync_folder(const std::filesystem::path& folder);
 
 // Renames a file, and returns once the new name is on the disk. Flotilla never renames a folder,
 // because mounts of object stores cannot.

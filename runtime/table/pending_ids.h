@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -31,8 +32,12 @@ class PendingIds {
     for (const IdIndex& generation : generations_) generation.prefetch(id);
   }
 
-  // Drops the older generation and begins a new one, if the newer one has `capacity` ids or more.
-  void rotate_if_full(size_t capacity);
+  // Returns the number of rows that `list` would have.
+  size_t size() const { return generations_[0].size() + generations_[1].size(); }
+  size_t newer_size() const { return generations_[0].size(); }
+
+  // Drops the older generation, and begins a new one.
+  void rotate();
 
   // Returns a row of kListColumns numbers for each id of each generation, in the order of the ids.
   std::vector<int64_t> list() const;
@@ -40,10 +45,37 @@ class PendingIds {
   // Sets the counts of the ids in a list that `list` gave.
   void assign(std::span<const int64_t> list);
 
+  // From now on, notes which ids change.
+  void mark_unchanged();
+
+  struct Snapshot {
+    std::vector<int64_t> list;
+    bool is_whole;  // Otherwise the list has only the ids that changed after `mark_unchanged`.
+  };
+
+  // `end_snapshot` gives the counts as they were at `begin_snapshot`. In between, only `add` and
+  // `forget` may change them.
+  void begin_snapshot(bool is_delta);
+  Snapshot end_snapshot();
+  void drop_snapshot() { fixed_.reset(); }
+
  private:
+  // What a snapshot has besides the current counts.
+  struct Fixed {
+    bool is_whole;
+    std::vector<int64_t> changed;
+    std::array<IdIndex, 2> old_counts = {};  // Those of the ids that have changed since.
+  };
+
+  void note_change(int64_t id);
+  void mark_rewritten();
+
   // Each maps an id straight to its count, so that counting misses the cache once. The newer one is
   // first.
   std::array<IdIndex, 2> generations_;
+  std::vector<int64_t> changed_;  // It may have repeats. It is empty if `is_rewritten_`.
+  bool is_rewritten_ = true;
+  std::unique_ptr<Fixed> fixed_;
 };
 
 // Returns the sum, or UINT32_MAX if that is less. A negative increase counts as 0.

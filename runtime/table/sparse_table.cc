@@ -9,6 +9,7 @@
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/prefetch.h"
 #include "flotilla/runtime/table/show_click.h"
+#include "flotilla/runtime/table/table_snapshot.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
@@ -47,6 +48,7 @@ int64_t SparseTable::size() const {
 }
 
 bool SparseTable::contains(int64_t id) const {
+  if (stored_) return stored_->contains(id);
   return shards_[shard_of_id(id)].index.find(id) != IdIndex::kAbsent;
 }
 
@@ -60,6 +62,7 @@ void SparseTable::add_state(const std::string& name, double initial_value,
   const int64_t width = elements.value_or(width_);
   if (width < 1 || width > 4 * kWidest)
     fail_argument("the state {} cannot have {} elements", quote(name), width);
+  copy_all_for_snapshot();
   const auto offset = static_cast<int64_t>(row_bytes_ / element_size(dtype_));
   states_.push_back({name, initial_value, offset, width});
   lay_out_rows();
@@ -84,6 +87,7 @@ void SparseTable::read(std::span<const int64_t> ids, Absent absent, Tensor& rows
 }
 
 void SparseTable::read_into(std::span<const int64_t> ids, Absent absent, std::byte* out) const {
+  if (stored_) return stored_->read(ids, out);
   const size_t bytes = weight_bytes();
   std::array<Entry, kProbeBatch> found;
   for (size_t first = 0; first < ids.size(); first += kProbeBatch) {
@@ -114,6 +118,8 @@ void SparseTable::find_for_update(std::span<const int64_t> ids, std::span<const 
     for (size_t i = 0; i < batch.size(); ++i) {
       const auto [row, usage] = found[i];
       const int64_t count = counts[first + i];
+      const std::unique_lock<Mutex> lock =
+          snapshot_ ? snapshot_->prepare_change(batch[i]) : std::unique_lock<Mutex>();
       if (row != nullptr) {
         *usage = {.last_step = clock_,
                   .sightings = saturating_add(usage->sightings, count),
@@ -125,9 +131,15 @@ void SparseTable::find_for_update(std::span<const int64_t> ids, std::span<const 
 }
 
 void SparseTable::clear() {
+  copy_all_for_snapshot();
   lay_out_rows();
   pending_ = std::vector<PendingIds>(kShardCount);
-  clock_ = 0;
+  set_clock(0);
+}
+
+void SparseTable::set_clock(int64_t clock) {
+  clock_ = clock;
+  unchanged_clock_ = std::min(unchanged_clock_, clock);
 }
 
 // Computes the sizes of rows and slabs from the states, and drops any rows.
@@ -138,6 +150,7 @@ void SparseTable::lay_out_rows() {
   slab_bits_ =
       std::countr_zero(std::bit_floor(std::clamp<size_t>(kSlabBytes / bytes, 1, kMostSlabRows)));
   shards_ = std::vector<Shard>(kShardCount);
+  changes_ = std::vector<ShardChanges>(kShardCount);
   slabs_ = SlabPool(slab_rows() * bytes);
 }
 

@@ -11,12 +11,15 @@
 #include "flotilla/runtime/table/pending_ids.h"
 #include "flotilla/runtime/table/slab_pool.h"
 #include "flotilla/runtime/table/sparse_rows.h"
+#include "flotilla/runtime/table/stored_rows.h"
 #include "flotilla/runtime/table_options.h"
 #include "flotilla/runtime/tensor/shape.h"
 
 namespace flotilla {
 
-// A copy of consecutive rows of one virtual shard, in which form a table is saved, loaded and sent.
+class TableSnapshot;
+
+// A copy of some rows of one virtual shard, in which form a table is saved, loaded and sent.
 // The members after `rows` are filled only if training is to go on from the page.
 struct TablePage {
   // The columns of `usage`. Checkpoints store these, so they never change.
@@ -28,6 +31,12 @@ struct TablePage {
   // Returns the column at which state number `state` begins, in a table of this width. The number
   // of the states gives the length of a whole row.
   int64_t state_column(size_t state, int64_t width) const;
+
+  // Sets `pending` to a list that PendingIds gave.
+  void set_pending(const std::vector<int64_t>& list);
+
+  // Returns whether assigning the page would change nothing.
+  bool is_empty() const;
 
   int shard = 0;
   SparseRows rows = {};
@@ -41,6 +50,12 @@ struct TablePage {
   Tensor pending = {};
   // The number of steps that the table has taken.
   int64_t clock = 0;
+
+  // In a delta, a shard's first page says what goes before the page is assigned: the rows of these
+  // ids (int64[r]), or all the shard's rows, or all its waiting ids.
+  Tensor removed = {};
+  bool replaces_rows = false;
+  bool replaces_pending = false;
 };
 
 // An embedding table over any 64-bit id. A row is made when its id is first trained and admitted,
@@ -126,9 +141,20 @@ class SparseTable {
   // Sets the page's rows, whether or not the limits would admit them. It takes those of the page's
   // states that the table has, and ignores the others.
   void assign(const TablePage& page);
-  void set_clock(int64_t clock) { clock_ = clock; }
+  void set_clock(int64_t clock);
+
+  // Fixes the table as it is now, between two steps, for another thread to write. A delta has only
+  // what has changed since the last snapshot, or since `mark_unchanged`. TableSnapshot explains the
+  // limit.
+  std::shared_ptr<TableSnapshot> snapshot(bool is_delta, int64_t least_copy_limit);
+  void mark_unchanged();
+
+  // Makes `read` and `contains` answer from these rows. The table can then only be read.
+  void read_from(std::shared_ptr<const StoredRows> rows) { stored_ = std::move(rows); }
 
  private:
+  friend class TableSnapshot;
+
   struct Usage {
     int64_t last_step;
     uint32_t sightings;
@@ -146,6 +172,21 @@ class SparseTable {
   struct Entry {
     std::byte* row = nullptr;
     Usage* usage = nullptr;
+  };
+
+  // A row that is on its way into a page.
+  struct RowView {
+    int64_t id = 0;
+    const std::byte* row = nullptr;
+    Usage usage = {};
+  };
+
+  // How a shard differs from the last snapshot, apart from the rows that steps have trained. Those
+  // are known by their `last_step`.
+  struct ShardChanges {
+    bool is_rewritten = true;  // Whether any row may differ.
+    size_t old_rows = 0;       // How many of the snapshot's rows are left. They come first.
+    std::vector<int64_t> removed = {};  // The ids of its other rows.
   };
 
   // An optimizer state, such as Adagrad's sum of squares.
@@ -169,6 +210,11 @@ class SparseTable {
   void read_into(std::span<const int64_t> ids, Absent absent, std::byte* out) const;
   void write_initial_weights(int64_t id, std::byte* row) const;
   void locate(std::span<const int64_t> ids, bool to_train, Entry* entries) const;
+  TablePage page_of(int shard, std::span<const RowView> rows, bool for_training) const;
+
+  // Call the first before rows of the shard change other than in a step.
+  void prepare_rewrite(int shard);
+  void copy_all_for_snapshot();
 
   bool admits_all() const { return limits_.min_count <= 1 && limits_.probability == 1; }
   std::byte* admit(int64_t id, int64_t sightings);
@@ -176,7 +222,8 @@ class SparseTable {
   bool decay_and_judge(std::byte* row, int64_t offset, const ShrinkOptions& options) const;
   void evict_from_group(int group, int groups, int64_t cap);
   template <typename Keep>
-  void retain(Shard& shard, Keep keep);
+  void retain(int shard_number, Keep keep);
+  void drop_replaced(const TablePage& page);
 
   DataType dtype_;
   int64_t width_;
@@ -195,6 +242,11 @@ class SparseTable {
   bool may_have_pending_;            // While it is false, each new row is spared a cache miss.
   SlabPool slabs_;
   std::unique_ptr<Mutex> slabs_mutex_ = std::make_unique<Mutex>();  // Held to take a slab.
+
+  std::vector<ShardChanges> changes_;
+  int64_t unchanged_clock_ = 0;              // The clock at the last snapshot.
+  std::shared_ptr<TableSnapshot> snapshot_;  // It is null unless one is being written.
+  std::shared_ptr<const StoredRows> stored_;
 };
 
 // Returns how many eviction groups share a table's cap. Shard s is in group s % groups. A group's

@@ -9,6 +9,7 @@
 #include "flotilla/runtime/base/share.h"
 #include "flotilla/runtime/table/show_click.h"
 #include "flotilla/runtime/table/sparse_table.h"
+#include "flotilla/runtime/table/table_snapshot.h"
 
 namespace flotilla {
 namespace {
@@ -83,9 +84,14 @@ std::byte* SparseTable::admit(int64_t id, int64_t sightings) {
 
 void SparseTable::end_step() {
   ++clock_;
+  if (snapshot_ && snapshot_->is_released()) snapshot_.reset();
   if (limits_.min_count > 1) {
     const size_t capacity = pending_capacity(limits_);
-    for (PendingIds& pending : pending_) pending.rotate_if_full(capacity);
+    for (int shard = 0; shard < kShardCount; ++shard) {
+      if (pending_[shard].newer_size() < capacity) continue;
+      if (snapshot_) snapshot_->copy_early(shard);
+      pending_[shard].rotate();
+    }
   }
   if (!defers_eviction_) evict();
 }
@@ -93,13 +99,22 @@ void SparseTable::end_step() {
 // Keeps the rows for which keep(id, entry) is true. They close up in their order, and the slabs
 // that become empty go back to the pool.
 template <typename Keep>
-void SparseTable::retain(Shard& shard, Keep keep) {
+void SparseTable::retain(int shard_number, Keep keep) {
+  if (snapshot_) snapshot_->copy_early(shard_number);
+  Shard& shard = shards_[shard_number];
+  ShardChanges& changes = changes_[shard_number];
+  const size_t old_rows = changes.old_rows;
   std::vector<int64_t> ids(shard.index.size());
   shard.index.copy_ids(0, ids.size(), ids.data());
   IdIndex kept;
   for (size_t number = 0; number < ids.size(); ++number) {
     const Entry from = entry_at(shard, number);
-    if (!keep(ids[number], from)) continue;
+    if (!keep(ids[number], from)) {
+      if (number >= old_rows) continue;
+      changes.removed.push_back(ids[number]);
+      --changes.old_rows;
+      continue;
+    }
     const Entry to = entry_at(shard, kept.insert(ids[number]));
     std::memmove(to.row, from.row, row_bytes_);
     *to.usage = *from.usage;
@@ -107,6 +122,18 @@ void SparseTable::retain(Shard& shard, Keep keep) {
   for (; shard.slabs.size() * slab_rows() >= kept.size() + slab_rows(); shard.slabs.pop_back())
     slabs_.give_back(shard.slabs.back());
   shard.index = std::move(kept);
+}
+
+void SparseTable::drop_replaced(const TablePage& page) {
+  if (page.replaces_pending) pending_[page.shard] = PendingIds();
+  if (!page.replaces_rows && !page.removed.defined()) return;
+  IdIndex removed;
+  if (page.removed.defined()) {
+    for (const int64_t id : page.removed.values<int64_t>()) removed.insert(id);
+  }
+  retain(page.shard, [&](int64_t id, const Entry& /*entry*/) {
+    return !page.replaces_rows && removed.find(id) == IdIndex::kAbsent;
+  });
 }
 
 void SparseTable::evict() {
@@ -140,7 +167,7 @@ void SparseTable::evict_from_group(int group, int groups, int64_t cap) {
     loses_rows[shard_of_id(row->second)] = true;
   for (int s = group; s < kShardCount; s += groups) {
     if (!loses_rows[s]) continue;
-    retain(shards_[s], [&](int64_t id, const Entry& entry) {
+    retain(s, [&](int64_t id, const Entry& entry) {
       return Recency(entry.usage->last_step, id) > *last_to_go;
     });
   }
@@ -168,9 +195,11 @@ bool SparseTable::decay_and_judge(std::byte* row, int64_t offset,
 void SparseTable::shrink(const ShrinkOptions& options) {
   check_shrink(options);
   const std::optional<int64_t> counts = counts_offset();
-  for (Shard& shard : shards_) {
+  for (int s = 0; s < kShardCount; ++s) {
+    const Shard& shard = shards_[s];
+    if (shard.index.size() != 0) prepare_rewrite(s);
     if (options.unseen_periods || options.min_count > 0 || counts) {
-      retain(shard, [&](int64_t /*id*/, const Entry& entry) {
+      retain(s, [&](int64_t /*id*/, const Entry& entry) {
         return entry.usage->idle_periods < options.unseen_periods.value_or(INT64_MAX) &&
                entry.usage->sightings >= options.min_count &&
                (!counts || decay_and_judge(entry.row, *counts, options));
@@ -187,7 +216,9 @@ void SparseTable::mark_saved(const RowFilter& filter) {
   const std::optional<int64_t> offset = counts_offset();
   if (!offset) return;
   with_float_type(dtype_, [&]<typename T>(T) {
-    for (const Shard& shard : shards_) {
+    for (int s = 0; s < kShardCount; ++s) {
+      const Shard& shard = shards_[s];
+      if (shard.index.size() != 0) prepare_rewrite(s);
       for (size_t number = 0; number < shard.index.size(); ++number) {
         const Entry entry = entry_at(shard, number);
         T* counts = reinterpret_cast<T*>(entry.row) + *offset;

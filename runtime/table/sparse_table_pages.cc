@@ -5,6 +5,7 @@
 
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/prefetch.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
@@ -19,6 +20,16 @@ int64_t TablePage::state_column(size_t state, int64_t width) const {
   const auto before = static_cast<int64_t>(state);
   if (state_widths.empty()) return (before + 1) * width;
   return std::accumulate(state_widths.begin(), state_widths.begin() + before, width);
+}
+
+void TablePage::set_pending(const std::vector<int64_t>& list) {
+  pending =
+      Tensor::from({std::ssize(list) / PendingIds::kListColumns, PendingIds::kListColumns}, list);
+}
+
+bool TablePage::is_empty() const {
+  return rows.ids.size() == 0 && pending.size() == 0 && removed.size() == 0 && !replaces_rows &&
+         !replaces_pending;
 }
 
 void check_shard_and_clock(int shard, int64_t clock) {
@@ -36,6 +47,7 @@ void check_page(const TablePage& page, DataType dtype, int64_t width) {
     fail_argument("the table's states cannot have the widths {}", shape_text(page.state_widths));
   expect_tensor(page.rows.values, dtype, {count, page.state_column(page.states.size(), width)},
                 "the table's rows");
+  if (page.removed.defined()) expect_tensor(page.removed, kInt64, {kUnknownDim}, "the removed ids");
   if (!page.usage.defined()) return;
   expect_tensor(page.usage, kInt64, {count, TablePage::kUsageColumns}, "the rows' usage");
   expect_tensor(page.pending, kInt64, {kUnknownDim, PendingIds::kListColumns},
@@ -49,13 +61,35 @@ TablePage SparseTable::page(int shard, int64_t first_row, bool for_training) con
   const Shard& source = shards_[shard];
   const int64_t count =
       std::clamp<int64_t>(std::ssize(source.index) - first_row, 0, page_rows(dtype_, width_));
+  std::vector<int64_t> ids(count);
+  source.index.copy_ids(first_row, count, ids.data());
+  std::vector<RowView> rows;
+  rows.reserve(count);
+  for (const int64_t id : ids) {
+    const Entry entry = entry_at(source, first_row + rows.size());
+    rows.push_back({id, entry.row, for_training ? *entry.usage : Usage()});
+  }
+  TablePage page = page_of(shard, rows, for_training);
+  if (!for_training) return page;
+  if (first_row == 0) page.set_pending(pending_[shard].list());
+  page.clock = clock_;
+  return page;
+}
+
+// The page has no waiting ids, and no clock.
+TablePage SparseTable::page_of(int shard, std::span<const RowView> rows, bool for_training) const {
+  constexpr int64_t kRowsAhead = 4;
+  const int64_t count = std::ssize(rows);
   TablePage page{shard};
-  source.index.copy_ids(first_row, count, overwrite<int64_t>(page.rows.ids, {count}));
+  std::ranges::transform(rows, overwrite<int64_t>(page.rows.ids, {count}), &RowView::id);
   const size_t bytes = for_training ? row_bytes_ : weight_bytes();
   const auto columns = static_cast<int64_t>(bytes / element_size(dtype_));
   std::byte* to = overwrite_bytes(page.rows.values, dtype_, {count, columns}).data();
-  for (int64_t r = 0; r < count; ++r)
-    std::memcpy(to + r * bytes, entry_at(source, first_row + r).row, bytes);
+  for (int64_t r = 0; r < count; ++r) {
+    for (size_t at = 0; r + kRowsAhead < count && at < bytes; at += kCacheLineBytes)
+      prefetch_line(rows[r + kRowsAhead].row + at);
+    std::memcpy(to + r * bytes, rows[r].row, bytes);
+  }
   if (!for_training) return page;
 
   for (const State& state : states_) {
@@ -64,18 +98,13 @@ TablePage SparseTable::page(int shard, int64_t first_row, bool for_training) con
   }
   if (std::ranges::count(page.state_widths, width_) == std::ssize(states_)) page.state_widths = {};
   int64_t* usage_row = overwrite<int64_t>(page.usage, {count, TablePage::kUsageColumns});
-  for (int64_t r = 0; r < count; ++r) {
-    const Usage usage = *entry_at(source, first_row + r).usage;
+  for (const auto& [id, row, usage] : rows) {
     usage_row[TablePage::kLastStepColumn] = usage.last_step;
     usage_row[TablePage::kSightingsColumn] = usage.sightings;
     usage_row[TablePage::kIdlePeriodsColumn] = usage.idle_periods;
     usage_row += TablePage::kUsageColumns;
   }
-  const std::vector<int64_t> pending =
-      first_row == 0 ? pending_[shard].list() : std::vector<int64_t>();
-  page.pending = Tensor::from(
-      {std::ssize(pending) / PendingIds::kListColumns, PendingIds::kListColumns}, pending);
-  page.clock = clock_;
+  page.set_pending({});
   return page;
 }
 
@@ -85,8 +114,14 @@ int64_t SparseTable::page_rows(DataType dtype, int64_t width) {
 
 void SparseTable::assign(const TablePage& page) {
   check_page(page, dtype_, width_);
+  if (page.usage.defined() || page.replaces_rows || page.replaces_pending)
+    prepare_rewrite(page.shard);
+  drop_replaced(page);
   std::vector<Entry> targets;
-  for (const int64_t id : page.rows.ids.values<int64_t>()) targets.push_back(find_or_create(id));
+  for (const int64_t id : page.rows.ids.values<int64_t>()) {
+    prepare_rewrite(shard_of_id(id));
+    targets.push_back(find_or_create(id));
+  }
   const size_t element = element_size(dtype_);
   const size_t stride = page.rows.values.shape()[1] * element;
   const std::byte* from = bytes_of(page.rows.values).data();

@@ -75,12 +75,15 @@ Restored Checkpointer::restore(const ResumeOptions& options) {
   if (candidates.checkpoints().empty()) candidates.add_checkpoints(0);
   proto::LoadCheckpoint load;
   *load.mutable_lease() = candidates.lease();
+  int64_t damaged_link = INT64_MAX;
   for (const int64_t number : candidates.checkpoints()) {
+    if (number >= damaged_link) continue;  // It is built on that link too.
     load.set_checkpoint(number);
     Restored restored = channel_.load(load);
     const std::string name = printable(checkpoint_path(options_.folder, number).native());
     if (restored.damage) {
-      log(LogLevel::kWarning, "{} cannot be used: {}", name, *restored.damage);
+      log(LogLevel::kWarning, "{} cannot be used: {}", name, restored.damage->text);
+      damaged_link = restored.damage->link;
       continue;
     }
     if (!restored.position) return restored;
@@ -120,9 +123,10 @@ void Checkpointer::set_position(const Position& position) {
   }
 }
 
-void Checkpointer::save(const Position& position) {
+void Checkpointer::save(const Position& position, bool waits) {
   remember(position);
-  const proto::PauseResult answer = pause(proto::Pause::REQUIRED);
+  const proto::PauseResult answer =
+      pause(waits ? proto::Pause::REQUIRED : proto::Pause::REQUIRED_IN_BACKGROUND);
   if (answer.outcome() == proto::PauseResult::DECLINED)
     fail(ErrorCode::kFailedPrecondition, "no checkpoint was saved: {}", printable(answer.note()));
 }
@@ -171,11 +175,14 @@ void Checkpointer::remember(const Position& position) {
 
 std::optional<proto::Pause::Reason> Checkpointer::reason_to_pause() {
   const proto::CheckpointStatus status = channel_.status();
-  if (status.saved() != commits_seen_) restart_intervals();
+  follow(status);
   if (is_preempted()) return proto::Pause::PREEMPTED;
   const int64_t steps = trainer_.steps->total - interval_first_step_;
+  // Time in which nothing is trained does not count. And while the last checkpoint is being
+  // written, one that is due by time is put off, so that training need not wait.
+  if (steps == 0) interval_start_ = Clock::now();
   const bool is_due = (options_.every_steps != 0 && steps >= options_.every_steps) ||
-                      (options_.every_seconds != 0 && steps != 0 &&
+                      (options_.every_seconds != 0 && steps != 0 && !status.is_writing() &&
                        seconds_since(interval_start_) >= options_.every_seconds);
   return is_due || status.is_wanted() ? std::optional(proto::Pause::DUE) : std::nullopt;
 }
@@ -187,20 +194,25 @@ proto::PauseResult Checkpointer::pause(proto::Pause::Reason reason) {
     answer = channel_.commit(channel_.write_parts(answer.write_part()));
   if (answer.outcome() == proto::PauseResult::POSTPONED) return answer;
   restart_intervals();
-  if (answer.outcome() == proto::PauseResult::SAVED) {
-    log(LogLevel::kInfo, "{}", printable(answer.note()));
-  } else if (!answer.note().empty() && answer.note() != last_warning_) {
+  follow(channel_.status());
+  if (!answer.note().empty() && answer.note() != last_warning_) {
     last_warning_ = answer.note();
     log(LogLevel::kWarning, "no checkpoint was saved: {}", printable(answer.note()));
   }
   return answer;
 }
 
+void Checkpointer::follow(const proto::CheckpointStatus& status) {
+  if (std::exchange(begun_seen_, status.begun()) != status.begun()) restart_intervals();
+  if (status.saved_checkpoint() <= last_saved_seen_) return;
+  last_saved_seen_ = status.saved_checkpoint();
+  log(LogLevel::kInfo, "{}", saved_note(options_.folder, last_saved_seen_, status.saved_step()));
+  announce_checkpoint();
+}
+
 void Checkpointer::restart_intervals() {
   interval_start_ = Clock::now();
   interval_first_step_ = trainer_.steps->total;
-  const int64_t commits = channel_.status().saved();
-  if (std::exchange(commits_seen_, commits) != commits) announce_checkpoint();
 }
 
 }  // namespace flotilla

@@ -34,8 +34,9 @@ class Checkpointer {
   std::optional<Position> resume(const ResumeOptions& options);
   void set_position(const Position& position);
 
-  // Saves a checkpoint now. Every trainer must call it, straight after a barrier.
-  void save(const Position& position);
+  // Begins a checkpoint now, and may wait for its commit. Every trainer must call it, straight
+  // after a barrier.
+  void save(const Position& position, bool waits);
 
   // Returns whether this trainer, or a server when it last answered, has been pre-empted.
   bool is_preempted() const;
@@ -52,6 +53,7 @@ class Checkpointer {
   void report_position();
   std::optional<proto::Pause::Reason> reason_to_pause();
   proto::PauseResult pause(proto::Pause::Reason reason);
+  void follow(const proto::CheckpointStatus& status);
   void restart_intervals();
 
   CheckpointOptions options_;
@@ -73,7 +75,8 @@ class Checkpointer {
   // The intervals between checkpoints count from these, and restart when any trainer causes one.
   Clock::time_point interval_start_;
   int64_t interval_first_step_ = 0;
-  int64_t commits_seen_ = 0;
+  int64_t begun_seen_ = 0;
+  int64_t last_saved_seen_ = 0;
 
   std::string last_warning_;
 };

@@ -6,7 +6,8 @@ namespace flotilla {
 
 Restored Restored::from(const Message& answer) {
   const proto::LoadResult& result = answer.envelope.load_result();
-  if (!result.damage().empty()) return {.damage = printable(result.damage())};
+  if (!result.damage().empty())
+    return {.damage = CheckpointDamage{printable(result.damage()), result.damaged_link()}};
   const proto::PositionReport& report = result.position_report();
   Restored restored{.former = {result.former_positions().begin(), result.former_positions().end()},
                     .is_rejoining = report.number() != 0};

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "flotilla/pserver/checkpoint/files.h"
+#include "flotilla/pserver/checkpoint/storage.h"
 #include "flotilla/pserver/protocol/message.h"
 
 namespace flotilla {
@@ -14,7 +14,7 @@ struct Restored {
   // Reads a LoadResult message.
   static Restored from(const Message& answer);
 
-  std::optional<std::string> damage = {};  // If it is set, the other members are not.
+  std::optional<CheckpointDamage> damage = {};  // If it is set, the other members are not.
   std::optional<SavedPosition> position = {};
   // The positions of all the checkpoint's trainers, if it had another number of them.
   std::vector<proto::TrainerPosition> former = {};
@@ -43,8 +43,9 @@ class CheckpointChannel {
   virtual proto::Commit write_parts(const proto::WritePart& order) = 0;
   virtual proto::PauseResult commit(const proto::Commit& parts) = 0;
 
-  // Returns the latest status that has been heard.
-  virtual proto::CheckpointStatus status() const = 0;
+  // Returns the latest status that has been heard. It throws if this process has failed to write a
+  // checkpoint in the background.
+  virtual proto::CheckpointStatus status() = 0;
 };
 
 // Makes a PositionReport message, whose counters the caller then fills in.

@@ -61,6 +61,13 @@ proto::PauseResult InProcessCheckpoints::commit(const proto::Commit& parts) {
   });
 }
 
+proto::CheckpointStatus InProcessCheckpoints::status() {
+  return abandoning_on_error([&] {
+    coordinator_.poll();
+    return coordinator_.status();
+  });
+}
+
 void InProcessCheckpoints::note_shrink() { coordinator_.note_shrink(counts_[0].collectives++); }
 
 RequestCounts& InProcessCheckpoints::updated_counts() {

@@ -20,7 +20,7 @@ class InProcessCheckpoints final : public CheckpointChannel {
   proto::PauseResult pause(proto::Pause::Reason reason) override;
   proto::Commit write_parts(const proto::WritePart& order) override;
   proto::PauseResult commit(const proto::Commit& parts) override;
-  proto::CheckpointStatus status() const override { return coordinator_.status(); }
+  proto::CheckpointStatus status() override;
 
   void note_shrink();
 

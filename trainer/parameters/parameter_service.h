@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "flotilla/pserver/checkpoint/joint_file.h"
 #include "flotilla/pserver/checkpoint/options.h"
 #include "flotilla/pserver/snapshot/value_writer.h"
 #include "flotilla/runtime/program/value.h"
@@ -83,6 +84,13 @@ class ParameterService {
   // See ValueSource.
   virtual void read_shards(const PlacedParameter& table, std::span<const int> shards,
                            TableContents contents, const PageConsumer& use) = 0;
+
+  // Returns the folder in which servers can write a JointFile now, if there is one.
+  virtual std::optional<std::filesystem::path> joint_folder() { return std::nullopt; }
+
+  // Has the servers write these tables into such a file, whose head is there.
+  virtual void write_joint_file(const JointFile& /*file*/, const Names& /*tables*/,
+                                TableContents /*contents*/) {}
 
   // Sets a dense variable to `value.tensor`, or some rows of a table to `value.rows`.
   virtual void assign(const PlacedParameter& variable, const Value& value) = 0;

@@ -1,5 +1,11 @@
 #include "flotilla/trainer/saving/saved_file.h"
 
+#include <absl/cleanup/cleanup.h>
+#include <fcntl.h>
+
+#include <random>
+
+#include "flotilla/pserver/snapshot/chain.h"
 #include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/log.h"
@@ -45,6 +51,58 @@ class ServiceValues final : public ValueSource {
   std::map<std::string, HeldVariable> held_;
   RowFilters filters_;
 };
+
+void write_file(const std::filesystem::path& path, const proto::ModelRecord::Manifest& manifest,
+                const Selection& selection, ValueSource& values) {
+  RecordWriter writer(path);
+  write_manifest(manifest, writer);
+  write_values(selection, values, writer);
+  writer.commit();
+}
+
+// Returns whether this process sees the servers' folder, and can rename files from there to `path`.
+bool can_move_to(const JointFile& file, const std::filesystem::path& path) {
+  const std::filesystem::path folder = absolute(path).parent_path();
+  const std::filesystem::path probe = folder / fmt::format(".probe-{:016x}", file.key);
+  make_folders(folder);
+  File(probe, O_WRONLY | O_CREAT).write({});
+  std::error_code error;
+  rename(probe, file.head_path(), error);
+  if (error) remove(probe);
+  return !error;
+}
+
+// Returns false, and writes nothing, unless servers hold all the tables and share a folder with
+// this process.
+bool save_on_servers(const std::filesystem::path& path,
+                     const proto::ModelRecord::Manifest& manifest, const SavedVariables& variables,
+                     TableContents contents, ValueSource& values) {
+  std::shared_ptr<ParameterService> service;
+  Placement dense;
+  Names tables;
+  for (const auto& [name, placed] : variables.placement) {
+    if (placed.var.kind != VarKind::kTable) {
+      dense.emplace(name, placed);
+      continue;
+    }
+    const HeldVariable held = find_held_variable(variables.scopes.at(name), placed.var);
+    if (service && service != held.service) return false;
+    service = held.service;
+    tables.push_back(name);
+  }
+  const std::optional<std::filesystem::path> folder =
+      service && variables.row_filters.empty() ? service->joint_folder() : std::nullopt;
+  if (!folder) return false;
+  std::random_device random;
+  const JointFile file{*folder, std::uniform_int_distribution<uint64_t>()(random)};
+  if (!can_move_to(file, path)) return false;
+  const absl::Cleanup remove_pieces = [&] { file.remove(); };
+  write_file(file.head_path(), manifest, {dense, contents}, values);
+  service->write_joint_file(file, tables, contents);
+  rename_durably(file.whole_path(), path);
+  log(LogLevel::kDebug, "the servers wrote {}", printable(path.native()));
+  return true;
+}
 
 // Checks the filters, and returns whether they make the file a delta.
 bool makes_a_delta(const SavedVariables& variables) {
@@ -102,13 +160,12 @@ void save_file(const std::filesystem::path& path, proto::ModelRecord::Manifest m
                const SavedVariables& variables, TableContents contents) {
   manifest.set_is_delta(makes_a_delta(variables));
   manifest.set_older_sibling(older_sibling_of(path));
-  Record first;
-  *first.head.mutable_manifest() = std::move(manifest);
-  RecordWriter writer(path);
-  writer.write(std::move(first));
   ServiceValues values(variables);
-  write_values({variables.placement, contents}, values, writer);
-  writer.commit();
+  if (save_on_servers(path, manifest, variables, contents, values)) return;
+  write_file(
+      path, manifest,
+      {.placement = variables.placement, .contents = contents, .encodings = variables.encodings},
+      values);
 }
 
 void save_training_state(const std::filesystem::path& folder, const SavedVariables& variables) {
@@ -137,11 +194,15 @@ void load_saved_values(const std::filesystem::path& folder, const Partition& par
     RecordReader first_pass(path);
     read_manifest(first_pass);
     verify_values(first_pass);
+    for (const proto::ChainLink& link : manifest.links()) {
+      for (int index = 0; index < link.parts_size(); ++index) {
+        RecordReader part = open_chain_file(part_path(version_link_path(folder, link), index));
+        verify_values(part);
+      }
+    }
   }
-  ValueLoader loader({std::move(matched), partition.scope, partition.index, partition.count},
-                     manifest.is_delta());
-  loader.load(reader);
-  loader.expect_complete();
+  load_values(reader, manifest,
+              {std::move(matched), partition.scope, partition.index, partition.count});
 }
 
 }  // namespace flotilla

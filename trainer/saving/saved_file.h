@@ -16,9 +16,11 @@ struct SavedVariables {
   Placement placement;
   std::map<std::string, Scope> scopes;
   RowFilters row_filters;
+  std::map<std::string, RowEncoding> encodings;
 };
 
-// Writes the file. One that is already at `path` stays whole until the new one replaces it.
+// Writes the file, or has the servers write it if they can. One that is already at `path` stays
+// whole until the new one replaces it.
 void save_file(const std::filesystem::path& path, proto::ModelRecord::Manifest manifest,
                const SavedVariables& variables, TableContents contents);
 

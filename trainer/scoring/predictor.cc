@@ -29,7 +29,7 @@ struct Predictor::State {
 };
 
 Predictor::Predictor(const std::filesystem::path& folder, const FileLayout& layout) {
-  const TrainedModel model = load_trained_model(folder);
+  const TrainedModel model = load_trained_model(folder, MappedFile::Residence::kCopied);
   FileLayout positional = layout;
   positional.no_header = true;
   state_.reset(new State{model, {SchemaAccess::of(model.schema.with_layout(positional)), false}});

@@ -76,13 +76,22 @@ void expect_probabilities(const Tensor& output) {
   });
 }
 
+[[noreturn]] void fail_no_schema(const std::filesystem::path& folder) {
+  fail(ErrorCode::kConfiguration,
+       "the model in {} was not saved with a schema and one target, so it cannot read rows; open "
+       "it with load_inference_model",
+       quote(folder.native()));
+}
+
 }  // namespace
 
-std::filesystem::path model_path_in(const std::filesystem::path& folder) {
-  if (paddle::SavedFiles::find(folder) || exists(folder / kModelFile)) return folder;
-  if (exists(folder / "model" / kModelFile)) return folder / "model";
-  fail(ErrorCode::kConfiguration, "{} holds no model{}", quote(folder.native()),
-       exists(folder) ? "" : ", and does not exist");
+bool has_schema(const InferenceModel& network) {
+  return network.metadata.contains(kSchemaKey) && network.targets.size() == 1;
+}
+
+TrainedModel trained_model_of(const MappedModel& model) {
+  const DataSchema stored = DataSchema::parse(model.network.metadata.at(kSchemaKey));
+  return {model.network, with_trained_booleans(stored, model.network), false, model.values};
 }
 
 DataSchema load_schema(const std::filesystem::path& folder) {
@@ -92,20 +101,16 @@ DataSchema load_schema(const std::filesystem::path& folder) {
     if (note.key() == kSchemaKey && manifest.fetch_names_size() == 1)
       return DataSchema::parse(note.value());
   }
-  fail(ErrorCode::kConfiguration,
-       "the model in {} was not saved with a schema and one target, so it cannot read rows; open "
-       "it with load_inference_model",
-       quote(folder.native()));
+  fail_no_schema(folder);
 }
 
-TrainedModel load_trained_model(const std::filesystem::path& folder) {
-  if (const auto files = paddle::SavedFiles::find(folder)) return load_paddle_model(*files);
-  load_schema(folder);
-  // The schema is taken from the same reading as the weights, since the file may be replaced.
-  InferenceModel network = load_inference_model(model_path_in(folder));
-  const DataSchema schema =
-      with_trained_booleans(DataSchema::parse(network.metadata[kSchemaKey]), network);
-  return {std::move(network), schema};
+TrainedModel load_trained_model(const std::filesystem::path& folder,
+                                MappedFile::Residence residence) {
+  const std::filesystem::path path = model_path_in(folder);
+  if (const auto files = paddle::SavedFiles::find(path)) return load_paddle_model(*files);
+  const MappedModel model = MappedModel::open(path, residence);
+  if (!has_schema(model.network)) fail_no_schema(folder);
+  return trained_model_of(model);
 }
 
 std::vector<const SparseTable*> tables_of(const InferenceModel& network) {

@@ -4,6 +4,8 @@
 #include "flotilla/trainer/data/rows/batch_builder.h"
 #include "flotilla/trainer/inference_model.h"
 #include "flotilla/trainer/predictor.h"
+#include "flotilla/trainer/saving/model_file.h"
+#include "flotilla/trainer/saving/model_folder.h"
 
 namespace flotilla {
 
@@ -15,11 +17,18 @@ struct TrainedModel {
   // Paddle's models say nothing of their inputs and outputs. Each feed is a slot of MultiSlot text,
   // and a prediction's `probabilities` are all of its row's outputs.
   bool is_raw = false;
+  std::shared_ptr<const MappedValues> values = {};  // It is null for a model of Paddle's.
 };
 
-// These three functions take a model's folder, or the output folder above it.
-std::filesystem::path model_path_in(const std::filesystem::path& folder);
-TrainedModel load_trained_model(const std::filesystem::path& folder);
+// Returns whether the model was saved with what it takes to score raw rows.
+bool has_schema(const InferenceModel& network);
+
+// The model must have a schema.
+TrainedModel trained_model_of(const MappedModel& model);
+
+// These two take a model's folder, or the output folder above it.
+TrainedModel load_trained_model(const std::filesystem::path& folder,
+                                MappedFile::Residence residence);
 DataSchema load_schema(const std::filesystem::path& folder);
 
 // The tables are valid for as long as the model's scope is.

@@ -1,5 +1,6 @@
 #include "flotilla/fleet/job/output/output_folder.h"
 
+#include <algorithm>
 #include <fstream>
 
 #include <sstream>
@@ -7,7 +8,7 @@
 #include "flotilla/fleet/job/output/report.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/pserver/checkpoint/folder_storage.h"
-#include "flotilla/pserver/snapshot/record_file.h"
+#include "flotilla/pserver/snapshot/chain.h"
 
 namespace flotilla::job {
 namespace {
@@ -86,6 +87,20 @@ void OutputFolder::discard_checkpoints() const {
   delete_checkpoints(checkpoints_path());
 }
 
+// The manifests go first, and the oldest of those first, so that a server never falls back on an
+// earlier version, nor finds one whose links are gone.
+void OutputFolder::remove_versions(const std::set<int64_t>& kept, int64_t newest) const {
+  std::vector<int64_t> numbers = kVersionNames.numbers_in(published_path());
+  std::erase_if(numbers, [&](int64_t number) { return number > newest || kept.contains(number); });
+  std::ranges::reverse(numbers);
+  // A file that another machine still has open may stay, and goes the next time.
+  std::error_code ignored;
+  for (const int64_t number : numbers)
+    fs::remove(kVersionNames.path(published_path(), number) / kModelFile);
+  for (const int64_t number : numbers)
+    fs::remove_all(kVersionNames.path(published_path(), number), ignored);
+}
+
 void OutputFolder::finish(const Json& job, const OutputFolder& draft, const OutputFolder& kept,
                           const TrainSummary& summary) const {
   if (lock_) lock_->expect_held();
@@ -99,6 +114,11 @@ void OutputFolder::finish(const Json& job, const OutputFolder& draft, const Outp
   move_into_place(draft.events_path() / kEventFile, events_path() / kEventFile);
   move_into_place(kept.model_path() / kModelFile, model_path() / kModelFile);
   move_into_place(new_state, state_path() / kPersistablesFile);
+  // From here on, whoever serves this folder takes the finished model.
+  remove_versions({}, INT64_MAX);
+  std::error_code not_empty;
+  for (const fs::path& path : {published_path(), follow_path(), taken_files_path()})
+    fs::remove(path, not_empty);
   record_summary(summary);
   remove_drafts();
 }

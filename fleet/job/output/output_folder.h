@@ -2,12 +2,14 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 
 #include <memory>
 #include "flotilla/fleet/job/records/text.h"
 #include "flotilla/fleet/train.h"
 #include "flotilla/runtime/os/file.h"
 #include "flotilla/runtime/os/folder_lock.h"
+#include "flotilla/trainer/saving/model_folder.h"
 
 namespace flotilla::job {
 
@@ -20,12 +22,17 @@ class OutputFolder {
   std::filesystem::path model_path() const { return path_ / "model"; }
   std::filesystem::path state_path() const { return path_ / "state"; }
   std::filesystem::path checkpoints_path() const { return path_ / "checkpoints"; }
+  std::filesystem::path published_path() const { return path_ / kPublishedFolder; }
   std::filesystem::path log_path() const { return path_ / "log"; }
   std::filesystem::path profile_path() const { return path_ / "profile"; }
   std::filesystem::path history_path() const { return path_ / "metrics.jsonl"; }
   std::filesystem::path report_path() const { return path_ / "report.html"; }
   std::filesystem::path events_path() const { return path_ / "tensorboard"; }
   std::filesystem::path search_path() const { return path_ / "search.json"; }
+
+  // A job that follows a folder keeps its plan in the first, and lists its files in the second.
+  std::filesystem::path follow_path() const { return path_ / "follow.json"; }
+  std::filesystem::path taken_files_path() const { return path_ / "followed.tsv"; }
 
   // A launcher leaves the schema and the job's identity here for the processes that it starts.
   std::filesystem::path handoff_path() const { return path_ / ".launch.json"; }
@@ -56,6 +63,9 @@ class OutputFolder {
   void mark_report(bool is_unfinished) const;
 
   void discard_checkpoints() const;
+
+  // Removes the published versions but for the links of these numbers, and any above `newest`.
+  void remove_versions(const std::set<int64_t>& kept, int64_t newest) const;
 
   // Makes the files of the draft and of `kept` the folder's own, and marks the job as finished. If
   // it is cut short, it can be called again.

@@ -99,14 +99,6 @@ bool is_interrupted_overwrite(const OutputFolder& output, const Json& job) {
          has_whole_checkpoint(output.checkpoints_path());
 }
 
-void expect_same_job(const OutputFolder& output, const Json& old, const Json& job) {
-  const std::vector<std::string> changes = differences(old, job);
-  if (changes.empty()) return;
-  fail(ErrorCode::kConfiguration,
-       "{} holds a different job, with {}; choose another --output, or pass --overwrite",
-       quote(output.path().native()), join(changes));
-}
-
 // Checkpoints come first. If the finished job, `old`, differs from them, it was being overwritten.
 void expect_same_work(const OutputFolder& output, const Json& old, const Json& job) {
   if (std::optional<CheckpointedRun> run = checkpointed_run(output, job)) {
@@ -123,6 +115,14 @@ void expect_same_work(const OutputFolder& output, const Json& old, const Json& j
 }
 
 }  // namespace
+
+void expect_same_job(const OutputFolder& output, const Json& old, const Json& job) {
+  const std::vector<std::string> changes = differences(old, job);
+  if (changes.empty()) return;
+  fail(ErrorCode::kConfiguration,
+       "{} holds a different job, with {}; choose another --output, or pass --overwrite",
+       quote(output.path().native()), join(changes));
+}
 
 Json with_known_fingerprint(const OutputFolder& output, Json job) {
   const std::string contents = text_at(job, "contents");

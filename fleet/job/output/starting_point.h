@@ -20,6 +20,9 @@ Json with_known_fingerprint(const OutputFolder& output, Json job);
 // not to be overwritten.
 StartingPoint starting_point_for(const OutputFolder& output, const Json& job, bool overwrite);
 
+// Throws kConfiguration, and names the differences, unless `old` is the identity of the same job.
+void expect_same_job(const OutputFolder& output, const Json& old, const Json& job);
+
 // Only throws as `starting_point_for` would without `overwrite`. It ignores the job's plan.
 void refuse_other_job(const OutputFolder& output, const Json& job);
 

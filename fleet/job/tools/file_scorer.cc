@@ -74,13 +74,15 @@ ReadingPlan plan_for(const DataSchema& schema, const ScoreOptions& options, bool
 }  // namespace
 
 LoadedModel::LoadedModel(const std::string& model_dir)
-    : model_(std::make_shared<const TrainedModel>(load_trained_model(model_dir))) {}
+    : model_(std::make_shared<const TrainedModel>(
+          load_trained_model(model_dir, MappedFile::Residence::kCopied))) {}
 
 const DataSchema& LoadedModel::schema() const { return model_->schema; }
 
 FileScorer::FileScorer(const ScoreOptions& options, bool labelled)
     : files_(expand_paths(options.data)),
-      model_(options.model ? *options.model->model_ : load_trained_model(options.model_dir)),
+      model_(options.model ? *options.model->model_
+                           : load_trained_model(options.model_dir, MappedFile::Residence::kMapped)),
       plan_(plan_for(model_.schema, options, labelled)),
       drift_(plan_.schema, options.allow_drift, !files_.pipe_command.empty()),
       max_bad_rows_(options.max_bad_rows) {}
@@ -104,6 +106,8 @@ void FileScorer::run(const std::stop_token& stop, const Use& use) {
                            });
   read(stop, parser_, bad_rows_, [&](Row& row, bool is_good) { pipeline.add(row, is_good); });
   pipeline.flush();
+  if (model_.values && !model_.values->is_intact())
+    fail(ErrorCode::kBadData, "the model's file was written over while it was in use");
   unknown_ids.warn();
   if (bad_rows() != 0) log(LogLevel::kWarning, "bad rows skipped: {}", bad_rows());
 }

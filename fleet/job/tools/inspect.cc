@@ -3,7 +3,7 @@
 #include "flotilla/fleet/job/records/text.h"
 #include "flotilla/fleet/tools.h"
 #include "flotilla/pserver/checkpoint/files.h"
-#include "flotilla/pserver/protocol/payload.h"
+#include "flotilla/pserver/snapshot/page_record.h"
 #include "flotilla/pserver/snapshot/value_loader.h"
 #include "flotilla/runtime/program/program_desc.h"
 #include "flotilla/runtime/table/sparse_table.h"
@@ -13,6 +13,7 @@
 #include "flotilla/trainer/paddle/import_model.h"
 #include "flotilla/trainer/paddle/table_shards.h"
 #include "flotilla/trainer/predictor.h"
+#include "flotilla/trainer/saving/model_folder.h"
 
 namespace flotilla::job {
 namespace {
@@ -24,6 +25,7 @@ struct Contents {
   int64_t bytes = 0;
   int64_t pending = 0;
   Names states = {};
+  RowEncoding encoding = RowEncoding::kPlain;
 };
 
 std::string size_text(double bytes) {
@@ -51,8 +53,8 @@ void add_contents(RecordReader& reader, std::map<std::string, Contents>& variabl
         variables[record.head.has_dense() ? record.head.dense().name() : record.head.rows().name()];
     for (const Tensor& tensor : record.tensors) contents.bytes += std::ssize(bytes_of(tensor));
     if (record.head.has_dense()) continue;
-    TablePage page;
-    read_page_tensors(record.tensors, page);
+    const TablePage page = page_in(record);
+    contents.encoding = row_format_of(record).encoding;
     contents.rows += page.rows.ids.size();
     contents.states.assign(record.head.rows().states().begin(), record.head.rows().states().end());
     if (page.pending.defined()) contents.pending += count_pending(page.pending);
@@ -62,6 +64,8 @@ void add_contents(RecordReader& reader, std::map<std::string, Contents>& variabl
 std::string describe_table(const VarDesc& var, const Contents& contents) {
   std::string text = fmt::format("{} rows of {} {}", with_commas(contents.rows), var.shape.back(),
                                  dtype_name(var.dtype));
+  if (contents.encoding != RowEncoding::kPlain)
+    text += contents.encoding == RowEncoding::kInt8 ? ", stored as int8" : ", stored as float16";
   if (!contents.states.empty()) text += ", with " + printable(join(contents.states, " and "));
   if (contents.pending != 0)
     text += fmt::format(", {} waiting for a row", with_commas(contents.pending));
@@ -98,16 +102,45 @@ std::string describe_variables(const Program& program, std::map<std::string, Con
   return section("Tables", tables) + section("Dense variables", dense);
 }
 
-std::string describe_checkpoint(const fs::path& path) {
-  const CheckpointManifest manifest = read_checkpoint_manifest(path);
-  std::map<std::string, Contents> contents;
+// What the files of one link of a chain hold.
+struct LinkContents {
+  std::map<std::string, Contents> variables;
   double bytes = 0;
-  for (int index = 0; index < manifest.head.parts_size(); ++index) {
-    RecordReader reader = open_checkpoint_file(part_path(path, index));
-    add_contents(reader, contents);
-    reader.expect_to_be(manifest.head.parts(index));
-    bytes += static_cast<double>(manifest.head.parts(index).bytes());
+};
+
+// Many checkpoints may share a link, which is read only once.
+using KnownLinks = std::map<std::pair<fs::path, std::string>, LinkContents>;
+
+LinkContents& read_link(const fs::path& folder, const proto::ChainLink& link, KnownLinks& known) {
+  std::string parts;
+  for (const proto::CheckpointPart& part : link.parts()) parts += hash_in_hex(part.checksum());
+  const auto [entry, is_new] = known.try_emplace({folder, parts});
+  for (int index = 0; is_new && index < link.parts_size(); ++index) {
+    RecordReader reader = open_chain_file(part_path(folder, index));
+    add_contents(reader, entry->second.variables);
+    reader.expect_to_be(link.parts(index));
+    entry->second.bytes += static_cast<double>(link.parts(index).bytes());
   }
+  return entry->second;
+}
+
+// Verifies all the links, and returns what the last one holds.
+LinkContents& read_chain(const std::vector<fs::path>& folders, const Chain& chain,
+                         KnownLinks& known) {
+  for (size_t i = 0; i + 1 < chain.size(); ++i) read_link(folders[i], chain[i], known);
+  return read_link(folders.back(), chain.back(), known);
+}
+
+std::string delta_text(const std::vector<fs::path>& folders) {
+  if (folders.size() < 2) return "";
+  return fmt::format(", with only what has changed since {}",
+                     printable(folders[folders.size() - 2].filename().native()));
+}
+
+std::string describe_checkpoint(const fs::path& path, KnownLinks& known) {
+  const CheckpointManifest manifest = read_checkpoint_manifest(path);
+  const std::vector<fs::path> links = link_paths(path, manifest.head);
+  auto& [contents, bytes] = read_chain(links, manifest.chain(0), known);
   std::vector<std::pair<std::string, std::string>> trainers;
   trainers.reserve(manifest.trainers.size());
   for (const SavedPosition& trainer : manifest.trainers) {
@@ -115,8 +148,8 @@ std::string describe_checkpoint(const fs::path& path) {
                           fmt::format("epochs finished: {}; rows of the next: {}",
                                       trainer.head.epoch(), trainer.head.rows()));
   }
-  return fmt::format("{}: a checkpoint of step {}, {}\n", printable(path.native()),
-                     manifest.steps(), size_text(bytes)) +
+  return fmt::format("{}: a checkpoint of step {}, {}{}\n", printable(path.native()),
+                     manifest.steps(), size_text(bytes), delta_text(links)) +
          section("Trainers", trainers) +
          describe_variables(Program::parse(manifest.head.program()), contents);
 }
@@ -125,8 +158,9 @@ std::string describe_checkpoint(const fs::path& path) {
 std::string describe_checkpoints(const fs::path& folder) {
   std::string text;
   Names earlier;
+  KnownLinks known;
   for (const int64_t number : checkpoints_in(folder)) {
-    const std::string whole = describe_checkpoint(checkpoint_path(folder, number));
+    const std::string whole = describe_checkpoint(checkpoint_path(folder, number), known);
     if (text.empty()) {
       text = whole;
     } else {
@@ -142,10 +176,20 @@ std::string describe_file(const fs::path& path) {
   const Program program = Program::parse(manifest.program());
   std::map<std::string, Contents> contents;
   add_contents(reader, contents);
+  auto bytes = static_cast<double>(file_size(path));
+  std::vector<fs::path> links;
+  for (const proto::ChainLink& link : manifest.links())
+    links.push_back(version_link_path(absolute(path).parent_path(), link));
+  if (KnownLinks known; !links.empty()) {
+    const LinkContents& own =
+        read_chain(links, {manifest.links().begin(), manifest.links().end()}, known);
+    contents = own.variables;
+    bytes += own.bytes;
+  }
   const bool is_model = !manifest.fetch_names().empty();
   std::string text =
-      fmt::format("{}: {}, {}\n", printable(path.native()), is_model ? "a model" : "training state",
-                  size_text(file_size(path)));
+      fmt::format("{}: {}, {}{}\n", printable(path.native()),
+                  is_model ? "a model" : "training state", size_text(bytes), delta_text(links));
   for (const auto& note : manifest.metadata()) {
     if (note.key() == kSchemaKey)
       text += section("Columns", describe_columns(DataSchema::parse(note.value())));
@@ -217,8 +261,9 @@ std::string inspect(const std::string& path) {
   const fs::path given = path;
   std::vector<std::string> parts;
   const fs::path folder = is_regular_file(given) ? absolute(given).parent_path() : given;
-  if (exists(folder / kManifestFile) || exists(part_path(folder, 0)))
-    return describe_checkpoint(folder);
+  if (KnownLinks known; exists(folder / kManifestFile) ||
+                        (exists(part_path(folder, 0)) && !exists(folder / kModelFile)))
+    return describe_checkpoint(folder, known);
   for (const fs::path& inside : {given / "checkpoints", given}) {
     if (is_directory(inside) && !checkpoints_in(inside).empty())
       parts.push_back(describe_checkpoints(inside));
@@ -228,6 +273,12 @@ std::string inspect(const std::string& path) {
         given / "model" / kModelFile}) {
     if (is_regular_file(file) && (file != given || !paddle::SavedFiles::find(given)))
       parts.push_back(describe_file(file));
+  }
+  for (const fs::path& inside : {given / kPublishedFolder, given}) {
+    const std::vector<int64_t> versions =
+        is_directory(inside) ? published_versions_in(inside) : std::vector<int64_t>();
+    if (!versions.empty())
+      parts.push_back(describe_file(kVersionNames.path(inside, versions.front()) / kModelFile));
   }
   if (const auto files = parts.empty() ? paddle::SavedFiles::find(given) : std::nullopt) {
     parts.push_back(files->program_path().empty() ? describe_paddle_parameters(*files, given)

@@ -45,14 +45,6 @@ TableWriter::Layout score_columns(const FileScorer& scorer, const PredictionShap
   return layout;
 }
 
-void refuse_to_replace_data(const ScoreOptions& options, const std::string& output) {
-  for (const std::string& path : expand_paths(options.data).paths) {
-    std::error_code absent;
-    if (!has_no_file(path) && std::filesystem::equivalent(path, output, absent))
-      fail(ErrorCode::kConfiguration, "--output is {}, which is among --data", quote(output));
-  }
-}
-
 }  // namespace
 
 void predict(const ScoreOptions& options, const std::function<void(const ScoredRow&)>& on_row,
@@ -69,7 +61,7 @@ void predict(const ScoreOptions& options, const std::function<void(const ScoredR
 // The file appears only at the end, so the rows need not be checked beforehand.
 void predict_to_file(const ScoreOptions& options, const ScoreFileOptions& output,
                      const std::stop_token& stop) {
-  refuse_to_replace_data(options, output.path);
+  refuse_to_replace_data(expand_paths(options.data), output.path);
   check_score_file(output);
   FileScorer scorer(options, false);
   const PredictionShape shape(scorer.model());

@@ -7,6 +7,7 @@
 
 #include "flotilla/runtime/base/text.h"
 #include "flotilla/trainer/data/bytes/compression.h"
+#include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/formats/file_format.h"
 #include "flotilla/trainer/data/schema/cell_values.h"
 #include "flotilla/trainer/data/text/text_file_writer.h"
@@ -92,6 +93,14 @@ class ParquetScoreFile : public TableWriter {
 };
 
 }  // namespace
+
+void refuse_to_replace_data(const DataFiles& files, const std::string& output) {
+  for (const std::string& path : files.paths) {
+    std::error_code absent;
+    if (!has_no_file(path) && std::filesystem::equivalent(path, output, absent))
+      fail(ErrorCode::kConfiguration, "--output is {}, which is among --data", quote(output));
+  }
+}
 
 void check_score_file(const ScoreFileOptions& output) {
   const std::string format = format_named_by(output.path);

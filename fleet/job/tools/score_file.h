@@ -7,6 +7,9 @@
 
 namespace flotilla::job {
 
+// Throws kConfiguration if the output is one of the files, whose paths must have been expanded.
+void refuse_to_replace_data(const DataFiles& files, const std::string& output);
+
 // Throws kConfiguration unless the file may be written, and its name says a format for scores.
 void check_score_file(const ScoreFileOptions& output);
 

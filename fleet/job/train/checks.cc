@@ -80,6 +80,21 @@ void check_combinations(const TrainOptions& options) {
                  "--slots is only for --format multislot");
 }
 
+void check_live_options(const TrainOptions& options) {
+  require_at_least("--publish-every", options.publish_every.value_or(1), 0.01);
+  require_at_least("--settle", options.settle.value_or(0), 0);
+  require_option(!options.no_checkpoints || !publishes(options),
+                 "--follow and --publish-every need checkpoints, so they exclude --no-checkpoints");
+  require_option(options.follow || !options.settle, "--settle needs --follow");
+  if (!options.follow) return;
+  require_option(
+      options.epochs.value_or(1) == 1 && options.holdout.value_or(0) == 0 && !options.keep_best,
+      "--follow trains once on every row, so it excludes --epochs, --holdout and "
+      "--keep-best");
+  require_option(!options.data_sharded && options.group.empty(),
+                 "--follow excludes --data-sharded and --group");
+}
+
 void require_format_and_model(const TrainOptions& options) {
   require_option(!options.schema.format.empty(),
                  "--format is required, unless the files' names say it");
@@ -108,11 +123,15 @@ void check_settings(const TrainOptions& options) {
   require_format_and_model(options);
   check_values(options);
   check_combinations(options);
+  check_live_options(options);
   if (continues_a_job(options)) expect_same_model(options);
 }
 
 void check_options(const TrainOptions& options) {
   require_option(!options.data.paths.empty(), "--data is required");
+  require_option(!options.follow || (options.data.paths.size() == 1 &&
+                                     std::filesystem::is_directory(options.data.paths.front())),
+                 "with --follow, --data must be one folder, which exists");
   const TrainOptions whole = with_format(options);
   require_format_and_model(whole);
   require_option(!whole.output.empty(), "--output is required");

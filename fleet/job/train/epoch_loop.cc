@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "flotilla/fleet/job/follow/publisher.h"
 #include "flotilla/fleet/job/output/output_writer.h"
 #include "flotilla/fleet/job/output/starting_point.h"
 #include "flotilla/fleet/job/records/held_out.h"
@@ -62,6 +63,7 @@ class EpochLoop {
     for (const Json& count : gather_json(point_.state.restarts(), fleet_))
       restarts = std::max(restarts, count.get<int64_t>());
     std::optional<TrainSummary> summary;
+    publisher_.reset();
     if (writer_) summary = writer_->finish(restarts);
     // A scheduler does not restart a process that has finished, so none may before the job has.
     fleet_.barrier_worker();
@@ -124,6 +126,15 @@ class EpochLoop {
         ReportSubject{job_.identity, job_.schema, options_.data, options_.eval_data,
                       job_.is_held_out, plan_.search()},
         scoring_.for_writer());
+    if (publishes(options_)) start_publishing();
+  }
+
+  void start_publishing() {
+    publisher_ = std::make_unique<Publisher>(
+        Publisher::Job{options_.output, scoring_.manifest(), point_.state.run(),
+                       publishing_interval_for(options_)},
+        std::vector{sample_first_rows(eval_data_ ? options_.eval_data : options_.data,
+                                      for_scoring(job_.schema), options_.max_bad_rows)});
   }
 
   void run_epoch(int64_t epoch) {
@@ -171,7 +182,11 @@ class EpochLoop {
       log(LogLevel::kInfo, "training stops, since no epoch has improved on epoch {}", best_epoch);
     point_.state.set_is_last(is_done());
     // Its barrier also keeps the other trainers from training on while trainer 0 saves the model.
-    fleet_.save_checkpoint(point_.position());
+    if (is_done()) {
+      fleet_.save_checkpoint(point_.position());
+    } else {
+      fleet_.begin_checkpoint(point_.position());
+    }
   }
 
   // Weights from elsewhere may start far off, and small steps then take long to mend them. With
@@ -269,6 +284,7 @@ class EpochLoop {
         writer_->history().record_step(static_cast<double>(all.rows), all.loss_sum,
                                        looks && watch_ ? watch_->own_loss() : std::nullopt);
       }
+      if (publisher_) publisher_->check();
       point_.state.set_seconds(seconds());
       set_position();
     };
@@ -341,7 +357,8 @@ class EpochLoop {
   std::optional<HoldoutWatch> watch_;
   DeadNetworkCheck dead_network_;
   ResumePoint point_;
-  std::unique_ptr<OutputWriter> writer_;  // Only trainer 0 has one.
+  std::unique_ptr<OutputWriter> writer_;  // Only trainer 0 has these two.
+  std::unique_ptr<Publisher> publisher_;
 };
 
 }  // namespace

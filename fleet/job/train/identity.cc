@@ -140,6 +140,7 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample) {
   if (!schema.categorical.empty()) job["categorical"] = schema.categorical;
   if (!schema.weight.empty()) job["weight"] = schema.weight;
   if (!schema.crosses.empty()) job["cross"] = schema.crosses;
+  if (options.follow) job["follow"] = true;
   if (options.negative_rate != 1) job["negative_rate"] = options.negative_rate;
   if (options.buckets) job["buckets"] = *options.buckets;
   if (holds_rows_out(options)) job["holdout"] = options.holdout ? Json(*options.holdout) : "auto";

@@ -41,7 +41,8 @@ DataSchema survey_next_day(const DataSchema& draft, const TrainOptions& options,
 DataSchema draft_schema_for(const TrainOptions& options, bool is_early) {
   if (!continues_a_job(options))
     return draft_schema(options.data, options.schema, schema_version_for(options));
-  const DataSchema earlier = load_schema(options.init_from).with_layout(options.schema.layout);
+  const DataSchema earlier =
+      load_schema(OutputFolder(options.init_from).model_path()).with_layout(options.schema.layout);
   return is_early || options.data.paths.empty() ? earlier : draft_next_day(earlier, options);
 }
 

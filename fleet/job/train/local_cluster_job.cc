@@ -20,6 +20,9 @@ struct LocalClusterJob::State {
 
 LocalClusterJob::LocalClusterJob(const TrainOptions& options) {
   check_options(options);
+  if (options.follow)
+    fail(ErrorCode::kConfiguration,
+         "the processes of a job with --follow claim its output themselves");
   if (options.data_sharded) {
     fail(ErrorCode::kConfiguration,
          "--data-sharded is for trainers that each have their own files, but with --server-num and "

@@ -105,8 +105,13 @@ Evaluation ScoringModel::evaluate(JobData& data, const proto::EpochRecord& recor
   const double negative_rate = evaluation.likely_negative_rate();
   evaluation.set_negative_rate(negative_rate);
   if (!std::exchange(has_logged_negative_rate_, true))
-    log_negative_rate(output.schema, negative_rate, "--eval-data");
+    log_negative_rate(output.schema, negative_rate, options_.follow ? "--data" : "--eval-data");
   return evaluation;
+}
+
+proto::ModelRecord::Manifest ScoringModel::manifest() const {
+  return model_manifest(network_.inputs, {learnt_.prediction},
+                        {{kSchemaKey, learnt_.schema.serialize()}});
 }
 
 OutputWriter::Model ScoringModel::for_writer() {

@@ -4,6 +4,7 @@
 #include "flotilla/fleet/job/records/evaluation.h"
 #include "flotilla/fleet/job/train/job_data.h"
 #include "flotilla/fleet/job/train/trainer.h"
+#include "flotilla/proto/model.pb.h"
 
 namespace flotilla::job {
 
@@ -21,6 +22,9 @@ class ScoringModel {
   // The epoch's record says how the model is calibrated.
   Evaluation evaluate(JobData& data, const proto::EpochRecord& record,
                       const std::function<void()>& on_step);
+
+  // Returns the manifest of the model as it is published while training goes on.
+  proto::ModelRecord::Manifest manifest() const;
 
   // The result must not outlive this object.
   OutputWriter::Model for_writer();

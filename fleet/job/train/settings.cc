@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "flotilla/fleet/job/follow/file_readiness.h"
 #include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/output/starting_point.h"
 #include "flotilla/fleet/job/tuning/recipe.h"
 #include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/pserver/policy/policies.h"
@@ -26,7 +28,29 @@ TrainChoices train_choices() {
 
 bool holds_rows_out(const TrainOptions& options) {
   if (options.holdout) return *options.holdout != 0;
-  return options.epochs != 1 && !options.keep_best;
+  return options.epochs != 1 && !options.keep_best && !options.follow;
+}
+
+double publishing_interval_for(const TrainOptions& options) {
+  constexpr double kUsualSeconds = 10;
+  return options.publish_every.value_or(kUsualSeconds);
+}
+
+// Each version is made of a checkpoint's weights.
+CheckpointOptions checkpoint_options_for(const TrainOptions& options) {
+  const OutputFolder output(options.output);
+  CheckpointOptions checkpoints{.folder = output.checkpoints_path(),
+                                .every_seconds = options.checkpoint_interval,
+                                .every_steps = options.checkpoint_every,
+                                .keep = options.keep_checkpoints,
+                                .grace_seconds = options.grace,
+                                .rejoin = !options.follow};
+  if (!publishes(options)) return checkpoints;
+  checkpoints.versions_folder = output.published_path();
+  const double interval = publishing_interval_for(options);
+  if (checkpoints.every_seconds == 0 || checkpoints.every_seconds > interval)
+    checkpoints.every_seconds = interval;
+  return checkpoints;
 }
 
 std::vector<Place> places_for(const TrainOptions& options) {
@@ -63,8 +87,14 @@ ScoreOptions eval_options_for(const TrainOptions& options, const std::filesystem
 }
 
 TrainOptions with_format(TrainOptions options) {
-  if (options.schema.format.empty())
-    options.schema.format = format_named_by(expand_paths(options.data));
+  if (!options.schema.format.empty()) return options;
+  options.schema.format = format_named_by(
+      options.follow && !options.data.paths.empty()
+          ? DataFiles{data_files_in(options.data.paths.front()), options.data.pipe_command}
+          : expand_paths(options.data));
+  // All the files that a job has followed may be gone when it starts again.
+  if (options.schema.format.empty() && options.follow && !options.overwrite)
+    options.schema.format = text_at(newest_job_in(OutputFolder(options.output)), "format");
   return options;
 }
 

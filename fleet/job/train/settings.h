@@ -8,6 +8,13 @@ namespace flotilla::job {
 // Returns whether the options leave it to held-out training rows to say when to stop.
 bool holds_rows_out(const TrainOptions& options);
 
+inline bool publishes(const TrainOptions& options) {
+  return options.follow || options.publish_every;
+}
+double publishing_interval_for(const TrainOptions& options);
+
+CheckpointOptions checkpoint_options_for(const TrainOptions& options);
+
 // Returns where a trainer computes. An empty list stands for CPU threads.
 std::vector<Place> places_for(const TrainOptions& options);
 

@@ -6,6 +6,8 @@
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/train/advice.h"
 #include "flotilla/fleet/job/train/checks.h"
+#include "flotilla/fleet/job/train/follow_loop.h"
+#include "flotilla/fleet/job/train/follow_plan.h"
 #include "flotilla/fleet/job/train/handoff.h"
 #include "flotilla/fleet/job/train/identity.h"
 #include "flotilla/fleet/job/train/job_schema.h"
@@ -31,6 +33,10 @@ class LoneRoleMaker : public RoleMaker {
 TrainingPlan plan_for(TrainOptions& options, Fleet& fleet, OutputFolder& output) {
   if (options.output_is_claimed) return plan_from_handoff(options);
   const auto write = [&] {
+    if (options.follow) {
+      output.claim();
+      return plan_to_follow(options).SerializeAsString();
+    }
     list_data(options);
     output.claim();
     if (options.overwrite) output.mark_report(/*is_unfinished=*/true);
@@ -70,14 +76,7 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
       .distributed_optimizer(optimizer_for(options, plan.recipe(), fleet.worker_num()),
                              options.strategy)
       .minimize(model.objective.minimized);
-  if (!options.no_checkpoints) {
-    fleet.keep_checkpoints({.folder = OutputFolder(options.output).checkpoints_path(),
-                            .every_seconds = options.checkpoint_interval,
-                            .every_steps = options.checkpoint_every,
-                            .keep = options.keep_checkpoints,
-                            .grace_seconds = options.grace,
-                            .rejoin = true});
-  }
+  if (!options.no_checkpoints) fleet.keep_checkpoints(checkpoint_options_for(options));
   if (fleet.is_server()) {
     fleet.init_server(initial_state(options));
     if (control.on_ready) control.on_ready();
@@ -89,11 +88,13 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   fleet.init_worker();
   std::optional<TrainSummary> summary;
   try {
-    list_data(options);
+    if (!options.follow) list_data(options);
     if (options.output_is_claimed) adopt_listings_from_handoff(options);
     // A trainer 0 that starts again is given the plan, and has claimed nothing yet.
     if (fleet.is_first_worker() && !options.output_is_claimed) output.claim();
-    summary = run_trainer({options, control, plan, schema, model, output}, fleet);
+    const TrainerJob job{options, control, plan, schema, model, output};
+    if (options.follow) follow_folder(job, fleet);
+    summary = run_trainer(job, fleet);
   } catch (const std::exception& error) {
     fleet.abort_worker(error.what());
     throw;

@@ -12,15 +12,6 @@
 namespace flotilla {
 namespace {
 
-std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::optional<TlsFiles>& tls) {
-  if (!tls) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(
-      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = tls->authority;
-  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
-  return grpc::SslServerCredentials(options);
-}
-
 bool asks_about_this_service(const Frame& health_request) {
   std::string bytes;
   for (const std::span<const std::byte> run : health_request.runs)
@@ -31,6 +22,15 @@ bool asks_about_this_service(const Frame& health_request) {
 }
 
 }  // namespace
+
+std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::optional<TlsFiles>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->authority;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
+  return grpc::SslServerCredentials(options);
+}
 
 Listener::Listener(const std::string& address, const std::optional<TlsFiles>& tls)
     : service_(std::make_unique<grpc::AsyncGenericService>()) {

@@ -9,10 +9,14 @@
 #include "flotilla/pserver/net/rpc/grpc_stream.h"
 
 namespace grpc {
+class ServerCredentials;
 class Server;
-}
+}  // namespace grpc
 
 namespace flotilla {
+
+// With TLS, a caller must have a certificate that the authority has signed.
+std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::optional<TlsFiles>& tls);
 
 // A gRPC server on one port, which hands each incoming call to a GrpcStream. With TLS it accepts
 // only callers whose certificates the job's authority has signed.

@@ -82,22 +82,6 @@ void add_columns_of(const arrow::DataType& type, const std::string& name, bool i
   }
 }
 
-// Returns the number that the float's shortest decimal spells, which is what a CSV file would give.
-double as_written(float value) {
-  constexpr float kLargestPlainInteger = 1 << 24;
-  if (!(std::abs(value) < kLargestPlainInteger)) {
-    if (!std::isfinite(value)) return value;
-  } else if (value == static_cast<float>(static_cast<int32_t>(value))) {
-    return value;
-  }
-  std::array<char, 32> text;
-  const char* end =
-      std::to_chars(text.begin(), text.end(), value, std::chars_format::scientific).ptr;
-  double number = 0;
-  std::from_chars(text.data(), end, number);
-  return number;
-}
-
 // `exact` takes the value and returns it as a double. It is not called for a count.
 template <typename Float, typename Exact>
 [[gnu::always_inline]] inline void add_number(int column, Float value, Exact exact,

@@ -1,5 +1,6 @@
 // The module's entry, and the two ways in which it writes tables.
 #include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_nested.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/file.h>
@@ -23,18 +24,25 @@ std::shared_ptr<arrow::io::FileOutputStream> output_to(int descriptor) {
 
 class ParquetWriter : public TableWriter {
  public:
-  ParquetWriter(int descriptor, const Layout& layout) : is_float32_(layout.is_float32) {
+  ParquetWriter(int descriptor, const Layout& layout)
+      : is_float32_(layout.is_float32), has_vectors_(layout.vector_size != 0) {
     arrow::FieldVector fields;
     for (const std::string& name : layout.text_columns)
       fields.push_back(arrow::field(name, arrow::utf8()));
+    std::shared_ptr<arrow::DataType> type = is_float32_ ? arrow::float32() : arrow::float64();
+    if (has_vectors_) type = arrow::fixed_size_list(type, layout.vector_size);
     for (const std::string& name : layout.number_columns)
-      fields.push_back(arrow::field(name, is_float32_ ? arrow::float32() : arrow::float64()));
+      fields.push_back(arrow::field(name, type));
     const std::shared_ptr<arrow::Schema> schema = arrow::schema(fields);
     arrow::MemoryPool* pool = arrow::default_memory_pool();
     builder_ = value_of(arrow::RecordBatchBuilder::Make(schema, pool));
+    // Only Arrow's own schema says that the lists have a fixed size.
+    parquet::ArrowWriterProperties::Builder properties;
+    if (has_vectors_) properties.store_schema();
     writer_ = value_of(parquet::arrow::FileWriter::Open(
         *schema, pool, output_to(descriptor),
-        parquet::WriterProperties::Builder().compression(arrow::Compression::SNAPPY)->build()));
+        parquet::WriterProperties::Builder().compression(arrow::Compression::SNAPPY)->build(),
+        properties.build()));
   }
 
   void add(std::span<const std::string> texts, std::span<const double> numbers) override {
@@ -44,8 +52,12 @@ class ParquetWriter : public TableWriter {
       auto* column = builder_->GetFieldAs<arrow::StringBuilder>(field++);
       expect_ok(text.empty() ? column->AppendNull() : column->Append(text));
     }
+    auto* vectors =
+        has_vectors_ ? builder_->GetFieldAs<arrow::FixedSizeListBuilder>(field) : nullptr;
+    if (has_vectors_) expect_ok(vectors->Append());
     for (const double number : numbers) {
-      arrow::ArrayBuilder* column = builder_->GetField(field++);
+      arrow::ArrayBuilder* column =
+          has_vectors_ ? vectors->value_builder() : builder_->GetField(field++);
       if (std::isnan(number)) {
         expect_ok(column->AppendNull());
       } else if (is_float32_) {
@@ -66,6 +78,7 @@ class ParquetWriter : public TableWriter {
   void flush() { expect_ok(writer_->WriteRecordBatch(*value_of(builder_->Flush()))); }
 
   bool is_float32_;
+  bool has_vectors_;
   std::unique_ptr<arrow::RecordBatchBuilder> builder_;
   std::unique_ptr<parquet::arrow::FileWriter> writer_;
   int64_t rows_ = 0;

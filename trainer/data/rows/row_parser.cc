@@ -51,7 +51,7 @@ RowParser::RowParser(const ReadingPlan& plan, LabelRule label_rule)
 inline bool RowParser::parse_plain_cell(const Cell& cell, Row& row) {
   ColumnState& state = columns_[cell.column];
   if (state.role == Column::TEXT) {
-    if (!cell.is_text() || !is_plain_category(cell.text)) return false;
+    if (!cell.is_text() || !is_plain_category(cell.text) || listener_) return false;
     const uint64_t id = needs_category_ids_ ? hash_text(cell.text, state.hash) : 0;
     row.features.emplace_back(cell.column, static_cast<int64_t>(id));
     if (profiler_ != nullptr)
@@ -203,6 +203,7 @@ void RowParser::parse_categories(const Cell& cell, Row& row) {
     const std::string_view text = spellings_[cell.column].of(spelt);
     if (text.empty()) return;
     row.features.push_back({cell.column, static_cast<int64_t>(hash_text(text, state.hash))});
+    if (listener_) listener_(cell.column, row.features.back().id, text);
     if (profiler_ != nullptr)
       profiler_->add_category(cell.column, text, is_plain_cell && state.role == Column::TEXT);
   };

@@ -39,6 +39,10 @@ class RowParser {
   // From now on, rows are added to this profiler, unless it is null.
   void set_profiler(RowProfiler* profiler) { profiler_ = profiler; }
 
+  // From now on, `listener` is given the column, the id and the text of each category.
+  using CategoryListener = std::function<void(int, int64_t, std::string_view)>;
+  void set_category_listener(CategoryListener listener) { listener_ = std::move(listener); }
+
   // Lets the ids of categories be 0, for a caller that does not look at them.
   void skip_category_ids() { needs_category_ids_ = false; }
 
@@ -85,6 +89,7 @@ class RowParser {
   LabelRule label_rule_;
   RowProfiler* profiler_ = nullptr;
   bool needs_category_ids_ = true;
+  CategoryListener listener_;
 
   std::vector<Cell> cells_;
   std::vector<std::string> label_texts_;

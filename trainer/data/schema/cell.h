@@ -3,6 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -49,6 +52,22 @@ struct Cell {
   Kind kind;
   std::string_view text;
 };
+
+// Returns the number that the float's shortest decimal spells, which is what a CSV file would give.
+inline double as_written(float value) {
+  constexpr float kLargestPlainInteger = 1 << 24;
+  if (!(std::abs(value) < kLargestPlainInteger)) {
+    if (!std::isfinite(value)) return value;
+  } else if (value == static_cast<float>(static_cast<int32_t>(value))) {
+    return value;
+  }
+  std::array<char, 32> text;
+  const char* end =
+      std::to_chars(text.begin(), text.end(), value, std::chars_format::scientific).ptr;
+  double number = 0;
+  std::from_chars(text.data(), end, number);
+  return number;
+}
 
 // A table's row is packed as bytes, so that it can be shuffled and spooled as a line of text is.
 // Each cell is this head, then any fields that did not fit in it, and then its text.

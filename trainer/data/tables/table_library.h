@@ -66,6 +66,8 @@ class TableWriter {
     std::vector<std::string> text_columns;
     std::vector<std::string> number_columns;
     bool is_float32;
+    // If it is not 0, the one column of numbers has a list of this many in each row.
+    int vector_size = 0;
   };
 
   virtual ~TableWriter() = default;

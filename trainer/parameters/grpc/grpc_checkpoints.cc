@@ -13,8 +13,11 @@ auto progress_in(const Message& answer) {
 
 class GrpcCheckpoints final : public CheckpointChannel {
  public:
-  GrpcCheckpoints(Communicator& servers, const StepExchange& exchange)
-      : servers_(servers), client_(servers.client()), exchange_(exchange) {}
+  GrpcCheckpoints(Communicator& servers, const StepExchange& exchange, LeaseListener on_lease)
+      : servers_(servers),
+        client_(servers.client()),
+        exchange_(exchange),
+        on_lease_(std::move(on_lease)) {}
 
   proto::Candidates claim(const proto::ClaimFolder& request) override {
     Message message;
@@ -29,6 +32,7 @@ class GrpcCheckpoints final : public CheckpointChannel {
     for (const Message& answer : answers) {
       if (!answer.envelope.load_result().damage().empty()) return Restored::from(answer);
     }
+    on_lease_(request.lease());
     // A trainer rejoins at the earliest report, since every server has all that came before it.
     const Message& earliest = *std::ranges::min_element(answers, {}, progress_in);
     const proto::PositionReport& report = earliest.envelope.load_result().position_report();
@@ -73,7 +77,7 @@ class GrpcCheckpoints final : public CheckpointChannel {
     return ask_server_0(std::move(message), proto::Envelope::kPauseResult).pause_result();
   }
 
-  proto::CheckpointStatus status() const override { return client_.checkpoint_status(); }
+  proto::CheckpointStatus status() override { return client_.checkpoint_status(); }
 
  private:
   proto::Envelope ask_server_0(Message request, proto::Envelope::BodyCase answer) {
@@ -89,14 +93,16 @@ class GrpcCheckpoints final : public CheckpointChannel {
   Communicator& servers_;
   Client& client_;
   const StepExchange& exchange_;
+  LeaseListener on_lease_;
   int64_t reports_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<CheckpointChannel> make_grpc_checkpoints(Communicator& servers,
-                                                         const StepExchange& exchange) {
-  return std::make_unique<GrpcCheckpoints>(servers, exchange);
+                                                         const StepExchange& exchange,
+                                                         LeaseListener on_lease) {
+  return std::make_unique<GrpcCheckpoints>(servers, exchange, std::move(on_lease));
 }
 
 }  // namespace flotilla

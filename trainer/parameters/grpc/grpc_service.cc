@@ -1,5 +1,6 @@
 #include "flotilla/trainer/parameters/grpc/grpc_service.h"
 
+#include "flotilla/pserver/checkpoint/folder_lease.h"
 #include "flotilla/runtime/base/mutex.h"
 #include "flotilla/trainer/parameters/grpc/grpc_checkpoints.h"
 #include "flotilla/trainer/parameters/grpc/step_exchange.h"
@@ -53,6 +54,37 @@ class GrpcService final : public ParameterService {
     flushed_servers().read_shards(table, shards, contents, use);
   }
 
+  // The servers answer nobody while they write. So outside sync mode, a trainer that saves in the
+  // midst of a pass reads the tables itself, and the others train on.
+  std::optional<std::filesystem::path> joint_folder() override {
+    const Job& job = flushed_servers().job();
+    const bool holds_nobody_up = job.mode == Mode::kSync || job.trainer_count == 1 ||
+                                 servers_.counters().pushes == pushes_at_collective_;
+    return holds_nobody_up ? lease_folder_ : std::nullopt;
+  }
+
+  void write_joint_file(const JointFile& file, const Names& tables,
+                        TableContents contents) override {
+    Message request;
+    proto::SaveTables& save = *request.envelope.mutable_save_tables();
+    save.set_step(flushed_servers().counters().step);
+    save.set_key(file.key);
+    save.mutable_tables()->Assign(tables.begin(), tables.end());
+    save.set_for_training(contents == TableContents::kTrainingState);
+    std::vector<Message> to_others(servers_.job().server_count(), request);
+    std::vector<Message> to_first(to_others.size());
+    std::swap(to_others.front(), to_first.front());
+    for (const std::vector<Message>& requests : {to_others, to_first}) {
+      for (const Message& answer :
+           servers_.client().exchange(requests, proto::Envelope::kTablesSaved)) {
+        const proto::TablesSaved& saved = answer.envelope.tables_saved();
+        if (saved.error().empty()) continue;
+        throw Error(saved.is_bad_data() ? ErrorCode::kBadData : ErrorCode::kIo,
+                    printable(saved.error()));
+      }
+    }
+  }
+
   void assign(const PlacedParameter& variable, const Value& value) override {
     const bool precedes_resume = !checkpoints_ || steps_->awaits_resume;
     flushed_servers().assign(variable, value, precedes_resume);
@@ -95,11 +127,13 @@ class GrpcService final : public ParameterService {
     return all;
   }
 
-  // The servers have the options already.
-  CheckpointChannel& open_checkpoints(const CheckpointOptions& /*options*/,
+  CheckpointChannel& open_checkpoints(const CheckpointOptions& options,
                                       std::function<void()> before_collective) override {
     before_collective_ = std::move(before_collective);
-    checkpoints_ = make_grpc_checkpoints(servers_, *exchange_);
+    checkpoints_ = make_grpc_checkpoints(
+        servers_, *exchange_, [this, folder = absolute(options.folder)](const proto::LeaseId& id) {
+          lease_folder_ = FolderLease(folder, id.number(), id.key()).own_folder();
+        });
     return *checkpoints_;
   }
 
@@ -124,6 +158,7 @@ class GrpcService final : public ParameterService {
   Communicator& servers_for_collective() {
     exchange_->flush();
     if (before_collective_) before_collective_();
+    pushes_at_collective_ = servers_.counters().pushes;
     return servers_;
   }
 
@@ -141,6 +176,8 @@ class GrpcService final : public ParameterService {
   int current_program_ = 0;
   std::unique_ptr<CheckpointChannel> checkpoints_;
   std::function<void()> before_collective_;
+  std::optional<std::filesystem::path> lease_folder_;
+  int64_t pushes_at_collective_ = 0;
 };
 
 }  // namespace

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "flotilla/proto/job.pb.h"
+
+namespace flotilla::job {
+
+// The metrics.jsonl of a job that follows a folder, which has a line for each file.
+class FileHistory {
+ public:
+  // Keeps only the lines of the first `done` files, since the others will be trained on again.
+  FileHistory(std::filesystem::path path, int64_t done);
+
+  // The record's epoch is the file's number, and its `eval` is from before training on the file.
+  void add(const std::string& name, const proto::EpochRecord& record,
+           const proto::TrainingTotals& totals) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace flotilla::job

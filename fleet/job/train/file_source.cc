@@ -1,0 +1,76 @@
+#include "flotilla/fleet/job/train/file_source.h"
+
+#include "flotilla/fleet/job/train/follow_plan.h"
+#include "flotilla/runtime/base/fail.h"
+#include "flotilla/runtime/base/log.h"
+
+namespace flotilla::job {
+
+FileSource::FileSource(const TrainOptions& options, const DataSchema& schema, uint64_t run,
+                       int64_t done)
+    : options_(options),
+      schema_(schema),
+      drift_(SchemaAccess::of(schema), options.allow_drift, !options.data.pipe_command.empty()),
+      taken_(OutputFolder(options.output).taken_files_path(), run),
+      new_files_(options.data.paths.front(), options.settle),
+      given_(done) {
+  drift_.check_only_spellings();
+  if (taken_.all().size() < given_) {
+    fail(ErrorCode::kBadData,
+         "{} lists {} files, but the checkpoint has finished {}, so it is not known which are done",
+         quote(OutputFolder(options.output).taken_files_path().native()), taken_.all().size(),
+         done);
+  }
+  for (const TakenFile& file : std::span(taken_.all()).first(given_)) new_files_.note_taken(file);
+}
+
+std::vector<RowSample> FileSource::latest_samples(size_t count) const {
+  std::vector<RowSample> samples;
+  for (const TakenFile& file :
+       std::span(taken_.all()).first(given_).last(std::min(count, given_))) {
+    if (!new_files_.is_unchanged(file)) continue;
+    if (std::optional<RowSample> sample = checked_sample(file))
+      samples.push_back(std::move(*sample));
+  }
+  return samples;
+}
+
+std::optional<FileSource::Next> FileSource::next() {
+  if (given_ < taken_.all().size()) return take_again(taken_.all()[given_++]);
+  while (const std::optional<TakenFile> file = new_files_.next()) {
+    std::optional<RowSample> sample = checked_sample(*file);
+    if (!sample) continue;
+    taken_.add(*file);
+    new_files_.note_taken(*file);
+    ++given_;
+    return Next{file->name, std::move(*sample)};
+  }
+  return std::nullopt;
+}
+
+// The file was taken before a crash, and the checkpoint does not have all of it.
+FileSource::Next FileSource::take_again(const TakenFile& file) {
+  if (!new_files_.is_unchanged(file)) {
+    log(LogLevel::kError,
+        "{} was removed or changed before a checkpoint had all its rows, so the job goes on "
+        "without "
+        "the rest of them",
+        quote(file.name));
+    return {};
+  }
+  new_files_.note_taken(file);
+  return {file.name, check_and_sample(followed_files(options_, {file.name}), schema_,
+                                      options_.max_bad_rows, drift_)};
+}
+
+// One bad file must not stop the model from learning from the others.
+std::optional<RowSample> FileSource::checked_sample(const TakenFile& file) const try {
+  return check_and_sample(followed_files(options_, {file.name}), schema_, options_.max_bad_rows,
+                          drift_);
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::kCancelled || error.code() == ErrorCode::kPeerLost) throw;
+  log(LogLevel::kError, "{} is left out until it changes: {}", quote(file.name), error.what());
+  return std::nullopt;
+}
+
+}  // namespace flotilla::job

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "flotilla/fleet/job/follow/new_files.h"
+#include "flotilla/fleet/job/follow/row_sample.h"
+#include "flotilla/fleet/train.h"
+
+namespace flotilla::job {
+
+// Gives trainer 0 the files that a following job is to train on, each once and in a fixed order.
+class FileSource {
+ public:
+  struct Next {
+    // It is empty if the file that has this place in the order has since been lost.
+    std::optional<std::string> name = {};
+    RowSample sample = {};
+  };
+
+  // The job has finished `done` files, and may have begun the one after those. The options and the
+  // schema must outlive the source.
+  FileSource(const TrainOptions& options, const DataSchema& schema, uint64_t run, int64_t done);
+
+  // Returns samples of the last few files that were finished, as far as they are still there.
+  std::vector<RowSample> latest_samples(size_t count) const;
+
+  // Returns the next file if there is one now. All its rows have been checked.
+  std::optional<Next> next();
+
+ private:
+  std::optional<RowSample> checked_sample(const TakenFile& file) const;
+  Next take_again(const TakenFile& file);
+
+  const TrainOptions& options_;
+  const DataSchema& schema_;
+  DriftCheck drift_;
+  TakenFiles taken_;
+  NewFiles new_files_;
+  size_t given_;  // How many of the taken files have been given, in this run or before it.
+};
+
+}  // namespace flotilla::job
