@@ -7,3 +7,7 @@ add_executable(flotilla_bench ${sources})
 flotilla_compile_together(flotilla_bench bench ${sources})
 flotilla_internal_target(flotilla_bench hot)
 target_link_libraries(flotilla_bench PRIVATE flotilla_deploy flotilla_static benchmark::benchmark)
+
+add_executable(checkpoint_stalls checkpoint_stalls.cc)
+flotilla_internal_target(checkpoint_stalls hot)
+target_link_libraries(checkpoint_stalls PRIVATE flotilla_static)

@@ -7,17 +7,19 @@ from pathlib import Path
 
 import psutil
 
+import checkpoints
 import commands
 import comparison
 import delay
 import parts
 import quality
 import scaling
+import serving
 from peers.setting import CORES
 from processes import RunFailed
 from workloads import DNN, LIGHT
 
-SECTIONS = (DNN.name, LIGHT.name, "commands", "delay", "parts", "scaling")
+SECTIONS = (DNN.name, LIGHT.name, "commands", "checkpoints", "serving", "delay", "parts", "scaling")
 
 
 def main() -> int:
@@ -49,6 +51,10 @@ def main() -> int:
             all_ran &= comparison.compare(workload, options.rounds, not options.no_peers)
     if "commands" in sections:
         commands.report(options.rounds, options.baseline, not options.no_peers)
+    if "checkpoints" in sections:
+        checkpoints.report(options.rounds)
+    if "serving" in sections:
+        serving.report(options.rounds, not options.no_peers)
     if "delay" in sections:
         delay.report(options.rounds)
     if "parts" in sections:

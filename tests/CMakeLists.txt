@@ -58,6 +58,7 @@ function(flotilla_add_python_tests suite folder)
 endfunction()
 flotilla_add_python_tests(DataFiles data_files)
 flotilla_add_python_tests(Learning learning)
+flotilla_add_python_tests(Live live)
 
 if(NOT FLOTILLA_SANITIZE)
   include(instruction_sets.cmake)

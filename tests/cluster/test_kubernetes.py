@@ -4,6 +4,7 @@ There is no kubelet, so the test runs the pods' commands itself.
 """
 
 import base64
+import http.client
 import json
 import signal
 
@@ -45,13 +46,19 @@ def cluster(folder, network, processes, monkeypatch):
     processes.start(
         "hub",
         "kube-controller-manager --kubeconfig kubeconfig --leader-elect=false --secure-port 0 "
-        "--controllers job,serviceaccount",
+        "--controllers job,serviceaccount,deployment,replicaset",
     )
     sh("kubectl label namespace default pod-security.kubernetes.io/enforce=restricted")
 
 
 def get(what):
     return json.loads(sh(f"kubectl get {what} --output json"))
+
+
+def pods_of(service):
+    selector = get(f"service {service}")["spec"]["selector"]
+    labels = ",".join(f"{key}={value}" for key, value in selector.items())
+    return get(f"pods --selector {labels}")["items"]
 
 
 def value_of(variable, pod, address):
@@ -86,12 +93,12 @@ def pods(cluster, installation):
     manifests = installation / "share/flotilla/kubernetes"
     sh(f"kubectl apply --validate=strict --warnings-as-errors -f {manifests}")
     sh(
-        'echo "stringData: {token: t$(openssl rand -hex 16)}" | '
+        'echo "stringData: {token: t$(openssl rand -hex 16), serving-token: for-clients}" | '
         "kubectl patch secret flotilla-token --patch-file /dev/stdin"
     )
-    wait_until("three pods", lambda: len(get("pods")["items"]) == 3)
+    wait_until("three pods", lambda: len(pods_of("flotilla")) == 3)
     return dict(
-        zip("abc", sorted(get("pods")["items"], key=lambda p: p["spec"]["hostname"]), strict=True)
+        zip("abc", sorted(pods_of("flotilla"), key=lambda p: p["spec"]["hostname"]), strict=True)
     )
 
 
@@ -116,12 +123,31 @@ def run_with_an_eviction(processes, network, pods, progress):
         process.expect_exit(0)
 
 
-def test_the_manifests_make_pods_that_train(pods, network, processes):
+def test_the_manifests_make_pods_that_train_and_serve(pods, network, processes):
     sh("flotilla generate --rows 150000 --output data/clicks.tsv && chmod -R a+rX data")
     run_with_an_eviction(processes, network, pods, lambda pod: "epoch 1 of" in text_of(pod.log))
     assert restarts() == 1
     container = pods["a"]["spec"]["containers"][0]
     expect_bits_of_calm_run(3, " ".join(container["command"] + container["args"]))
+
+    wait_until("a serving pod", lambda: pods_of("flotilla-serve"))
+    pod = pods_of("flotilla-serve")[0]
+    server = start_pod(processes, network, "b", pod)
+    server.wait_for("the model is at")
+    (container,) = pod["spec"]["containers"]
+
+    def status_of(path, **headers):
+        port = container["ports"][0]["containerPort"]
+        connection = http.client.HTTPConnection(network.address("b"), port, timeout=60)
+        connection.request("GET", path, headers=headers)
+        return connection.getresponse().status
+
+    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+        assert status_of(container[probe]["httpGet"]["path"]) == 200
+    assert status_of("/v2/models/clicks") == 401
+    assert status_of("/v2/models/clicks", Authorization="Bearer for-clients") == 200
+    server.child.send_signal(signal.SIGTERM)
+    server.expect_exit(0)
 
 
 def test_the_pods_run_a_python_program(pods, network, processes, folder):

@@ -51,7 +51,9 @@ void try_input(std::string_view input) {
     write_whole(file, bytes);
     input.remove_prefix(std::min(input.size(), bytes.size() + kSeparator.size()));
   }
-  load_parts(scratch(), read_checkpoint_manifest(scratch()).head, partition);
+  const CheckpointManifest manifest = read_checkpoint_manifest(scratch());
+  load_link(scratch(), manifest.chain(1).back(), !manifest.head.earlier().empty(),
+            matched_partition(scratch(), manifest.head, partition));
 }
 
 }  // namespace flotilla::fuzz

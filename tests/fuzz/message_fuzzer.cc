@@ -61,7 +61,7 @@ std::vector<std::string> seeds() {
                {ids}) +
       bytes_of("read { step: 1 shards { parameter: 2 numbers: 3 for_training: true } }") +
       bytes_of("pause {}") + bytes_of("write_part { number: 1 pushes: [1, 1] }") + commit +
-      bytes_of("stop {}");
+      bytes_of("written_parts { number: 1 parts { bytes: 1 } }") + bytes_of("stop {}");
   return {'\0' + stream, '\1' + stream, '\3' + stream};
 }
 
@@ -89,6 +89,7 @@ void try_input(std::string_view input) {
     std::optional<Message> message = assembler.consume(rest);
     if (!message) return;
     rank = 1 - rank;
+    dispatcher.poll();
     if (message->envelope.has_hello()) {
       const Credentials none;
       TokenCheck exchange(none);

@@ -1,6 +1,7 @@
 // Going on from checkpoints: on another cluster, after damage, and from earlier releases.
 #include <csignal>
 #include <random>
+#include <set>
 
 #include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/base/fail.h"
@@ -136,6 +137,66 @@ TEST_F(Checkpoints, ADamagedOneIsReportedAndTheOneBeforeItUsed) {
   }
 }
 
+// Its tables are most of its state, few of their rows change in a step, and they evict.
+class Chains : public Checkpoints {
+ protected:
+  Chains() { succeed("generate --rows 3000 --output clicks"); }
+
+  static std::string job(const std::string& output, int epochs, const std::string& more = "") {
+    return fmt::format(
+        "train --holdout 0 --data clicks --format criteo --model fm --min-count 2 --max-rows 3000 "
+        "--batch-size 8 --checkpoint-every 15 --output {} --epochs {} {}",
+        output, epochs, more);
+  }
+
+  std::vector<int64_t> links_of(const std::string& output, int64_t number) const {
+    return link_numbers_of(folder_ / (output + "/checkpoints"), number);
+  }
+};
+
+TEST_F(Chains, AnyOfThemGoesOnWithTheSameBitsAndDamageFallsBackToTheNewestWholeState) {
+  succeed(job("whole", 1, "--no-shuffle --server-num 2 --keep-checkpoints 99"));
+  const std::vector<int64_t> all = checkpoints_in(folder_ / "whole/checkpoints");
+  const int64_t last = *std::ranges::find_if(all, [&](int64_t number) {
+    return number != all.front() && links_of("whole", number).size() >= 3;
+  });
+  const std::vector<int64_t> links = links_of("whole", last);
+  ASSERT_GT(links.front(), 1) << "no chain has been compacted";
+  const auto resumed_from = [&](int64_t damaged, const std::string& shape) {
+    fs::remove_all(folder_ / "out");
+    fs::create_directories(folder_ / "out");
+    copy("whole/checkpoints", "out/checkpoints");
+    for (int64_t number = all.front(); number > last; --number)
+      fs::remove_all(checkpoint_path(folder_ / "out/checkpoints", number));
+    if (damaged != 0) {
+      const std::string file = part_path(checkpoint_path("out/checkpoints", damaged), 1);
+      std::string bytes = read_file(folder_ / file);
+      bytes[bytes.size() / 2] ^= 1;
+      folder_.write(file, bytes);
+    }
+    const std::string log = run(job("out", 1, "--no-shuffle " + shape)).errors;
+    EXPECT_TRUE(state_of("out") == state_of("whole")) << log;
+    return std::stoi(log.substr(log.find("resuming from out/checkpoints/checkpoint-") + 41));
+  };
+  EXPECT_EQ(resumed_from(0, "--server-num 3"), last);
+  EXPECT_EQ(resumed_from(links[1], ""), links[0]);
+  EXPECT_EQ(resumed_from(links[0], "--server-num 2"), links[0] - 1);
+}
+
+TEST_F(Chains, TheServersWriteTheModelThatALoneProcessWould) {
+  succeed(job("alone", 1));
+  EXPECT_THAT(run(job("out", 1, "--server-num 3 --log-level debug")).errors,
+              ::testing::ContainsRegex("the servers wrote [^\n]*model.flotilla"));
+  EXPECT_TRUE(read_file(folder_ / "out/model/model.flotilla") ==
+              read_file(folder_ / "alone/model/model.flotilla"));
+  EXPECT_TRUE(state_of("out") == state_of("alone"));
+  // Two chains stay, of which the newest shares no file with the other.
+  std::set<int64_t> bases;
+  for (const int64_t number : checkpoints_in(folder_ / "out/checkpoints"))
+    bases.insert(links_of("out", number).front());
+  EXPECT_EQ(bases.size(), 2);
+}
+
 TEST_F(Checkpoints, WithNoWholeOneTheJobDoesNotQuietlyStartAgain) {
   succeed(job("out", 1));
   folder_.write("out/checkpoints/checkpoint-000001/part-0.flotilla", "");
@@ -230,12 +291,14 @@ TEST_F(Checkpoints, ABadNumberReachesNeitherTheServersNorACheckpoint) {
               ::testing::ContainsRegex("the loss .* became (NaN|infinite) at step 21"));
   EXPECT_THAT(outcome.errors, HasSubstr("error: trainer 1 exited with status 1"));
   EXPECT_THAT(outcome.errors, ::testing::Not(HasSubstr("restarting")));
-  EXPECT_THAT(succeed("inspect out"), HasSubstr("a checkpoint of step 20"));
+  // The checkpoint of step 20 is written while step 21 runs, so the failure may come first.
+  EXPECT_THAT(succeed("inspect out"),
+              ::testing::ContainsRegex("^[^\n]*a checkpoint of step (19|20),"));
 }
 
 // tests/stored/README.md says how these were made. They are never made again.
 class StoredVersion : public Checkpoints, public ::testing::WithParamInterface<int> {};
-INSTANTIATE_TEST_SUITE_P(Formats, StoredVersion, ::testing::Values(1, 2));
+INSTANTIATE_TEST_SUITE_P(Formats, StoredVersion, ::testing::Values(1, 2, 3));
 
 TEST_P(StoredVersion, ItsModelAndItsCheckpointStillLoad) {
   copy(fmt::format(FLOTILLA_STORED "/version-{}", GetParam()), "stored");
@@ -254,8 +317,17 @@ TEST_P(StoredVersion, ItsModelAndItsCheckpointStillLoad) {
   const Outcome outcome =
       run("train --config stored/job.toml --data stored/rows.csv --output stored/unfinished "
           "--server-num 3");
-  EXPECT_THAT(outcome.errors, HasSubstr(GetParam() == 1 ? "after step 4" : "after step 5"));
+  EXPECT_THAT(outcome.errors,
+              HasSubstr(fmt::format("after step {}", std::array{4, 5, 9}.at(GetParam() - 1))));
   expect_scores("stored/unfinished", "stored/scores.txt");
+  if (GetParam() < 3) return;
+
+  expect_scores("stored/int8", "stored/int8-scores.txt");
+  expect_scores("stored/live", "stored/live-scores.txt");
+  fs::create_directory(folder_ / "logs");
+  const Process follower(folder_, flotilla_command("train --config stored/job.toml --epochs 1 "
+                                                   "--follow --data logs --output stored/live"));
+  follower.wait_for_log("with 2 files done");
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ class Crash : public CommandTest {
 
   std::string job(const std::string& output) const {
     return "train --holdout 0 --data rows --eval-data held-out --format libsvm --model deepfm "
-           "--optimizer adam "
+           "--optimizer adam --hidden 4 "
            "--min-count 3 --batch-size 8 --epochs 4 --checkpoint-every 20 --log-level debug " +
            options_ + " --output " + output;
   }
@@ -67,6 +67,7 @@ class Crash : public CommandTest {
     const Clock::time_point begun = Clock::now();
     succeed(job("calm"));
     Clock::duration length = Clock::now() - begun;
+    ASSERT_THAT(succeed("inspect calm"), HasSubstr("with only what has changed since"));
     const size_t wanted =
         std::stoul(environment("FLOTILLA_TEST_KILLS")
                        .value_or(std::to_string(workload(2, 1) * victims.size())));

@@ -13,24 +13,37 @@ struct FakeStorage final : CheckpointStorage {
   using Positions = std::vector<SavedPosition>;
 
   proto::Candidates claim(const proto::ClaimFolder& /*request*/) override { return {}; }
-  std::optional<std::string> load(const proto::LoadCheckpoint& /*request*/) override { return {}; }
+  std::optional<CheckpointDamage> load(const proto::LoadCheckpoint& /*request*/) override {
+    return {};
+  }
   bool is_restored() const override { return true; }
   const Positions& restored_positions() const override { return no_positions; }
 
-  int64_t begin() override {
+  void begin(proto::WritePart& order) override {
     on_begin();
-    return 1;
+    order.set_checkpoint(order.checkpoint() + 1);
   }
-  proto::CheckpointPart write(int64_t /*checkpoint*/) override { return on_write(); }
-  std::string commit(const Parts& parts, const Positions& positions) override {
-    on_commit(parts, positions);
+  void start_writing(const proto::WritePart& /*order*/) override { own_part = on_snapshot(); }
+  std::optional<proto::CheckpointPart> written_part(Wait wait) override {
+    return wait == Wait::kYes || is_disk_done() ? std::optional(own_part) : std::nullopt;
+  }
+  void start_commit(Parts other_parts, Positions positions) override {
+    other_parts.insert(other_parts.begin(), own_part);
+    commit = std::bind_front(on_commit, std::move(other_parts), std::move(positions));
+  }
+  std::optional<std::string> finish_commit(Wait wait) override {
+    if (wait == Wait::kNo && !is_disk_done()) return std::nullopt;
+    std::exchange(commit, nullptr)();
     return "saved";
   }
 
   std::function<void()> on_begin = [] {};
-  std::function<proto::CheckpointPart()> on_write = [] { return proto::CheckpointPart(); };
+  std::function<proto::CheckpointPart()> on_snapshot = [] { return proto::CheckpointPart(); };
   std::function<void(const Parts&, const Positions&)> on_commit = [](const auto&, const auto&) {};
+  std::function<bool()> is_disk_done = [] { return true; };  // It answers for the background work.
   Positions no_positions;
+  proto::CheckpointPart own_part;
+  std::function<void()> commit;
 };
 
 }  // namespace flotilla

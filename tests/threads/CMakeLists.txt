@@ -19,7 +19,9 @@ file(GLOB server_sources CONFIGURE_DEPENDS ${pserver}/policy/*.cc)
 list(APPEND server_sources ${pserver}/checkpoint/coordinator.cc ${pserver}/checkpoint/files.cc
      ${pserver}/checkpoint/state_machine.cc ${pserver}/server/assignments.cc ${pserver}/server/collectives.cc
      ${pserver}/server/dispatcher.cc ${pserver}/server/early_rows.cc
-     ${pserver}/protocol/payload.cc ${pserver}/snapshot/record_file.cc)
+     ${pserver}/protocol/payload.cc ${pserver}/checkpoint/chain_policy.cc)
+file(GLOB snapshot_sources CONFIGURE_DEPENDS ${pserver}/snapshot/*.cc)
+list(APPEND server_sources ${snapshot_sources} ${pserver}/protocol/placement.cc)
 
 add_executable(flotilla_thread_tests ${test_sources} ${server_sources}
                ${PROJECT_SOURCE_DIR}/trainer/data/rows/parallel_rows.cc)

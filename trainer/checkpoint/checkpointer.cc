@@ -190,8 +190,10 @@ std::optional<proto::Pause::Reason> Checkpointer::reason_to_pause() {
 proto::PauseResult Checkpointer::pause(proto::Pause::Reason reason) {
   report_position();
   proto::PauseResult answer = channel_.pause(reason);
-  while (answer.outcome() == proto::PauseResult::LEAD)
+  while (answer.outcome() == proto::PauseResult::LEAD) {
+    follow(channel_.status());
     answer = channel_.commit(channel_.write_parts(answer.write_part()));
+  }
   if (answer.outcome() == proto::PauseResult::POSTPONED) return answer;
   restart_intervals();
   follow(channel_.status());

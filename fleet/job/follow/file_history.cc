@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/fleet/job/records/evaluation.h"
 #include "flotilla/fleet/job/records/records.h"
 
 namespace flotilla::job {
@@ -14,9 +15,18 @@ FileHistory::FileHistory(std::filesystem::path path, int64_t done) : path_(std::
   std::ifstream lines(path_);
   for (std::string line; std::getline(lines, line);) {
     const Json record = Json::parse(line, nullptr, false);
-    if (number_at<int64_t>(record, "file").value_or(INT64_MAX) <= done) (kept += line) += '\n';
+    const int64_t file = number_at<int64_t>(record, "file").value_or(INT64_MAX);
+    if (file > done) continue;
+    (kept += line) += '\n';
+    if (record.contains("before"))
+      losses_before_[file] = MainMetric(metrics_from_json(record["before"])).value;
   }
   write_whole_file(path_, kept);
+}
+
+std::optional<double> FileHistory::loss_before(int64_t file) const {
+  const auto found = losses_before_.find(file);
+  return found == losses_before_.end() ? std::nullopt : std::optional(found->second);
 }
 
 void FileHistory::add(const std::string& name, const proto::EpochRecord& record,

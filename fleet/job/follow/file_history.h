@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 
 #include "flotilla/proto/job.pb.h"
@@ -17,8 +19,12 @@ class FileHistory {
   void add(const std::string& name, const proto::EpochRecord& record,
            const proto::TrainingTotals& totals) const;
 
+  // Returns the loss on a file of an earlier run from before it was trained on, if that is known.
+  std::optional<double> loss_before(int64_t file) const;
+
  private:
   std::filesystem::path path_;
+  std::map<int64_t, double> losses_before_;
 };
 
 }  // namespace flotilla::job

@@ -14,13 +14,13 @@ constexpr size_t kSampledRows = 2048;
 
 }  // namespace
 
-RowSample sample_first_rows(const DataFiles& files, const DataSchema& schema,
-                            int64_t max_bad_rows) {
+RowSample sample_first_rows(const DataFiles& files, const DataSchema& schema, int64_t max_bad_rows,
+                            bool is_held_out) {
   const ReadingPlan plan{SchemaAccess::of(schema)};
   RowParser parser(plan);
   BadRows bad_rows(max_bad_rows, /*is_quiet=*/true);
   FileRows rows(files, plan);
-  RowSample sample{quote(display_name(files.paths.front()))};
+  RowSample sample{quote(display_name(files.paths.front())), {}, is_held_out};
   for (Row row; const std::optional<RawRow> raw = rows.next();) {
     if (bad_rows.parse(parser, *raw, row)) sample.rows.push_back(row);
     if (sample.rows.size() == kFirstRows) break;

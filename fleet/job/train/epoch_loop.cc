@@ -134,7 +134,8 @@ class EpochLoop {
         Publisher::Job{options_.output, scoring_.manifest(), point_.state.run(),
                        publishing_interval_for(options_)},
         std::vector{sample_first_rows(eval_data_ ? options_.eval_data : options_.data,
-                                      for_scoring(job_.schema), options_.max_bad_rows)});
+                                      for_scoring(job_.schema), options_.max_bad_rows,
+                                      eval_data_ && job_.is_held_out)});
   }
 
   void run_epoch(int64_t epoch) {

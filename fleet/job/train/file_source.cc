@@ -24,13 +24,14 @@ FileSource::FileSource(const TrainOptions& options, const DataSchema& schema, ui
   for (const TakenFile& file : std::span(taken_.all()).first(given_)) new_files_.note_taken(file);
 }
 
-std::vector<RowSample> FileSource::latest_samples(size_t count) const {
+std::vector<RowSample> FileSource::latest_samples(size_t count, const FileHistory& history) const {
   std::vector<RowSample> samples;
-  for (const TakenFile& file :
-       std::span(taken_.all()).first(given_).last(std::min(count, given_))) {
-    if (!new_files_.is_unchanged(file)) continue;
+  for (size_t place = given_ - std::min(count, given_); place < given_; ++place) {
+    const TakenFile& file = taken_.all()[place];
+    const std::optional<double> before = history.loss_before(static_cast<int64_t>(place) + 1);
+    if (!before || !new_files_.is_unchanged(file)) continue;
     if (std::optional<RowSample> sample = checked_sample(file))
-      samples.push_back(std::move(*sample));
+      samples.emplace_back(std::move(*sample)).loss_before = before;
   }
   return samples;
 }

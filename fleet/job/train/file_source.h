@@ -1,5 +1,6 @@
 #pragma once
 
+#include "flotilla/fleet/job/follow/file_history.h"
 #include "flotilla/fleet/job/follow/new_files.h"
 #include "flotilla/fleet/job/follow/row_sample.h"
 #include "flotilla/fleet/train.h"
@@ -20,7 +21,7 @@ class FileSource {
   FileSource(const TrainOptions& options, const DataSchema& schema, uint64_t run, int64_t done);
 
   // Returns samples of the last few files that were finished, as far as they are still there.
-  std::vector<RowSample> latest_samples(size_t count) const;
+  std::vector<RowSample> latest_samples(size_t count, const FileHistory& history) const;
 
   // Returns the next file if there is one now. All its rows have been checked.
   std::optional<Next> next();

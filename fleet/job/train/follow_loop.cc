@@ -88,8 +88,8 @@ class FollowLoop {
                        publishing_interval_for(options_)},
         has_eval_data()
             ? std::vector{sample_first_rows(list_files(options_.eval_data), for_scoring(job_.draft),
-                                            options_.max_bad_rows)}
-            : source_->latest_samples(QualityGate::kLatestSamples));
+                                            options_.max_bad_rows, /*is_held_out=*/true)}
+            : source_->latest_samples(QualityGate::kLatestSamples, *history_));
     log(LogLevel::kInfo, "following {}, with {} files done; versions go to {}",
         quote(options_.data.paths.front()), point_.finished_epochs,
         printable(job_.output.published_path().native()));

@@ -24,7 +24,7 @@ struct SimulatedServer {
             {.read = [](const Message&) { return Message(); },
              .reply = [this](int rank, const Message& answer) { answers[rank] = answer.envelope; }},
             Dispatcher::Checkpoints{&storage, job.mode != Mode::kSync}) {
-    storage.on_write = [this] { return write(); };
+    storage.on_snapshot = [this] { return write(); };
   }
 
   void apply(std::span<const Message> pushes) {
@@ -72,6 +72,7 @@ class CheckpointSimulation {
     for (uint32_t s = 0; s <= seed % 3; ++s) {
       FakeStorage& storage = servers.emplace_back(job).storage;
       storage.on_begin = [this] { is_saving_ = true; };
+      storage.is_disk_done = [this] { return disk_() % 6 == 0; };
       storage.on_commit = std::bind_front(&CheckpointSimulation::commit, this);
     }
     for (int rank = 0; rank < job.trainer_count; ++rank) report_position(rank, true);
@@ -112,6 +113,7 @@ class CheckpointSimulation {
 
   std::deque<SimulatedServer> servers;
   int checkpoints = 0;
+  int carried = 0;
   int losses = 0;
 
  private:
@@ -158,6 +160,7 @@ class CheckpointSimulation {
   void deliver(SimulatedServer& server, int rank) {
     const std::optional<proto::Envelope> request = server.requests[rank].front();
     server.requests[rank].pop_front();
+    server.dispatcher.poll();
     if (request) {
       server.dispatcher.receive(rank, {*request, {}});
     } else {
@@ -177,7 +180,22 @@ class CheckpointSimulation {
     }
     for (SimulatedServer& server : servers) server.answers[rank].reset();
     trainer.is_wanted = answers.front().checkpoint_status().is_wanted();
+    carry_written_parts(rank, answers);
     std::exchange(trainer.then, nullptr)(answers);
+  }
+
+  // A Client does this.
+  void carry_written_parts(int rank, const Answers& answers) {
+    proto::Envelope message;
+    proto::WrittenParts& written = *message.mutable_written_parts();
+    written.set_number(answers.front().checkpoint_status().awaited_number());
+    if (written.number() == 0 || answers.size() != servers.size()) return;
+    for (const proto::Envelope& answer : answers) {
+      if (answer.checkpoint_status().written_number() != written.number()) return;
+      *written.add_parts() = answer.checkpoint_status().written_part();
+    }
+    servers.front().requests[rank].emplace_back(message);
+    ++carried;
   }
 
   void ask(int rank, size_t count, const proto::Envelope& request,
@@ -242,9 +260,9 @@ class CheckpointSimulation {
       proto::Envelope commit;
       for (const proto::Envelope& part : parts)
         *commit.mutable_commit()->add_parts() = part.written_part();
-      ask(rank, 1, commit, [this, rank](const Answers&) {
+      ask(rank, 1, commit, [this, rank](const Answers& answers) {
         is_saving_ = false;
-        go_on(rank);
+        handle_pause_result(rank, answers[0].pause_result());
       });
     });
   }
@@ -290,6 +308,7 @@ class CheckpointSimulation {
   std::vector<Trainer> trainers_;
   std::mt19937_64 random_;
   std::mt19937 pauses_{1};
+  std::mt19937 disk_{2};
   int pause_percent_;
   bool is_skewed_;
   bool has_ended_ = false;
@@ -306,18 +325,21 @@ void expect_each_push_once(const CheckpointSimulation& simulation) {
 TEST(CheckpointProtocol, EveryCheckpointIsConsistentAndNoneChangesASyncJob) {
   for (const Mode mode : {Mode::kSync, Mode::kSsp, Mode::kAsync}) {
     int checkpoints = 0;
+    int carried = 0;
     for (uint32_t seed = 0; seed < 120; ++seed) {
       SCOPED_TRACE(seed);
       CheckpointSimulation simulation(mode, seed, 10);
       ASSERT_TRUE(simulation.run(0));
       ASSERT_NO_FATAL_FAILURE(expect_each_push_once(simulation));
       checkpoints += simulation.checkpoints;
+      carried += simulation.carried;
       if (mode != Mode::kSync) continue;
       CheckpointSimulation calm(mode, seed, 0);
       calm.run(0);
       ASSERT_EQ(simulation.servers.back().history, calm.servers.front().history);
     }
     EXPECT_GT(checkpoints, 120);
+    EXPECT_GT(carried, 10);
   }
 }
 
@@ -357,6 +379,40 @@ TEST(CheckpointProtocol, ARequiredCheckpointOutlastsATryThatIsGivenUp) {
   using Told = proto::PauseResult;
   EXPECT_THAT(told[0], testing::ElementsAre(Told::LEAD, Told::LEAD, Told::SAVED));
   EXPECT_THAT(told[1], testing::ElementsAre(Told::POSTPONED, Told::SAVED));
+}
+
+TEST(CheckpointProtocol, TrainingGoesOnWhileACheckpointIsWrittenAndTheLastToLeaveFinishesIt) {
+  const std::vector<RequestCounts> counts(1);
+  proto::PauseResult told;
+  FakeStorage storage;
+  storage.is_disk_done = [] { return false; };
+  int commits = 0;
+  storage.on_commit = [&](const auto&, const auto&) { ++commits; };
+  CheckpointCoordinator coordinator(
+      counts, storage, {[&](int, const proto::PauseResult& answer) { told = answer; }});
+  Message report;
+  report.envelope.mutable_position_report()->set_number(1);
+  coordinator.record_position(0, report);
+  coordinator.pause(0, proto::Pause::DUE);
+  coordinator.advance({InactiveRanks(1)});
+  EXPECT_FALSE(told.write_part().waits());
+  proto::Commit two_servers;
+  for (int server = 0; server < 2; ++server) two_servers.add_parts()->set_is_being_written(true);
+  coordinator.commit(0, two_servers);
+  coordinator.poll();
+  EXPECT_EQ(told.outcome(), proto::PauseResult::BEGUN);
+  EXPECT_TRUE(coordinator.status().is_writing());
+
+  coordinator.pause(0, proto::Pause::LEAVING);
+  coordinator.advance({InactiveRanks(1)});
+  EXPECT_TRUE(told.write_part().waits());
+  EXPECT_EQ(told.write_part().number(), 1);
+  EXPECT_EQ(commits, 0);
+  for (proto::CheckpointPart& part : *two_servers.mutable_parts()) part.set_bytes(1);
+  coordinator.commit(0, two_servers);
+  coordinator.advance({InactiveRanks(1)});
+  EXPECT_EQ(commits, 1);
+  EXPECT_EQ(told.outcome(), proto::PauseResult::DECLINED) << "nothing has changed since";
 }
 
 TEST(CheckpointProtocol, APreemptedJobEndsWhenALostTrainerLeftNoWholeCheckpoint) {
