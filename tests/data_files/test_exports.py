@@ -45,7 +45,9 @@ def test_a_smaller_model_scores_nearly_alike_and_the_loss_in_quality_is_reported
 
 def test_each_category_is_written_once_with_the_models_own_vector():
     write_csv("more.csv", [ROWS[0] | {"item": "new"}])
-    done = run("export --model-dir out --format parquet --data rows.csv more.csv --output v.parquet")
+    done = run(
+        "export --model-dir out --format parquet --data rows.csv more.csv --output v.parquet"
+    )
     assert "left out 1 categories" in done.stderr
     table = pq.read_table("v.parquet")
     assert pa.types.is_fixed_size_list(table.schema.field("vector").type)
@@ -62,4 +64,6 @@ def test_each_category_is_written_once_with_the_models_own_vector():
     write("items.csv", "item\né 7\n")
     succeed("export --model-dir out --format parquet --data items.csv --output i.parquet")
     assert pq.read_table("i.parquet")["vector"].to_pylist() == [found["item", "é 7"]]
-    assert "needs --data" in refusal("export --model-dir out --format parquet --output w.parquet", 2)
+    assert "needs --data" in refusal(
+        "export --model-dir out --format parquet --output w.parquet", 2
+    )

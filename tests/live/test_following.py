@@ -61,7 +61,8 @@ def test_a_file_that_is_dropped_in_changes_the_scores_within_seconds(running):
 
 
 def test_no_file_is_taken_half_written_or_twice_and_a_bad_one_waits(running):
-    job = follow(running)
+    options = f"{QUICK} --batch-size 200"
+    job = follow(running, options)
     drop("a.csv", day(0))
     wait_for_files(1)
     lines = csv_text(day(1)).splitlines(keepends=True)
@@ -78,7 +79,7 @@ def test_no_file_is_taken_half_written_or_twice_and_a_bad_one_waits(running):
         open_file.writelines(lines[100:])
     write("logs/d.csv.gz", packed)
     drop("e.csv", day(4))
-    wait_for_files(4)
+    job.wait_for("saved step 8 ")
 
     Path("logs/old").mkdir()
     Path("logs/a.csv").rename("logs/old/first.csv")
@@ -88,11 +89,30 @@ def test_no_file_is_taken_half_written_or_twice_and_a_bad_one_waits(running):
         grown.write(lines[1])
     job.wait_for("'e.csv' has grown")
     job.stop(signal.SIGKILL)
-    follow(running)
+    follow(running, options)
     drop("z.csv", day(5))
     wait_until("the last file", lambda: any(file["name"] == "z.csv" for file in files_done()))
     assert sorted(file["name"][0] for file in files_done()) == list("abdez")
     assert files_done()[-1]["examples"] == 5 * 400
+
+
+@pytest.mark.parametrize("change", ["moved", "grown"])
+def test_a_file_that_changes_while_the_job_is_down_has_no_row_trained_on_twice(running, change):
+    options = f"{QUICK} --batch-size 1"
+    job = follow(running, options)
+    drop("a.csv", day(0, 20_000))
+    job.wait_for("saved step [1-9]")
+    assert job.stop() == 75 and not files_done()
+    if change == "moved":
+        Path("logs/a.csv").rename("logs/b.csv")
+    else:
+        with Path("logs/a.csv").open("a") as grown:
+            grown.write(csv_text(day(1)).partition("\n")[2])
+    drop("z.csv", day(2))
+    follow(running, options)
+    wait_until("the last file", lambda: any(file["name"] == "z.csv" for file in files_done()))
+    expected = [("b.csv", 20_000), ("z.csv", 20_400)] if change == "moved" else [("z.csv", 400)]
+    assert [(file["name"], file["examples"]) for file in files_done()] == expected
 
 
 @pytest.mark.parametrize("shape", ["", "--server-num 2 --worker-num 2"])

@@ -59,7 +59,8 @@ def test_every_way_to_send_a_column_gives_predicts_bits(running, model):
 def test_one_user_is_ranked_against_many_items_and_missing_values_are_as_in_a_file(running, model):
     server = Server(running)
     rows = [row | {"user": ROWS[0]["user"], "price": ""} for row in ROWS]
-    expected = [float(score) for score in scores(write_csv("one.csv", rows))]
+    printed = scores(f"{write_csv('one.csv', rows)} --allow-drift price")
+    expected = [float(score) for score in printed]
     items = [column for column in columns_of(rows) if column["name"] in ("shop", "tags")]
     user = tensor("user", [ROWS[0]["user"]], "UINT64")
     for missing in (tensor("price", [""]), tensor("price", [None], "FP32")):

@@ -109,7 +109,7 @@ def test_a_programs_own_model_is_served_by_its_feeds():
         fl.save_inference_model("own", [items, user], [score])
         ids = np.array([[1, 2], [3, 4], [5, 5]])
         one_user = np.array([[0.5, -1, 2]], np.float32)
-        feed = {"items": (ids.reshape(-1, 1), [0, 2, 4, 6]), "user": one_user.repeat(3, 0)}
+        feed = {"items": fl.Ragged(ids.reshape(-1, 1), [0, 2, 4, 6]), "user": one_user.repeat(3, 0)}
         (expected,) = executor.run(main, feed, [score])
     with clients_of("own") as clients:
         for protocol, client in clients:

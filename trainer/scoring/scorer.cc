@@ -155,7 +155,8 @@ std::vector<Prediction> Scorer::score(std::span<const Row> rows) {
   std::vector<Prediction> all;
   all.reserve(rows.size() + kSmallBatchRows);
   for (size_t first = 0, size = 0; first < rows.size(); first += size) {
-    size = rows.size() - first >= kLargeBatchRows ? kLargeBatchRows : kSmallBatchRows;
+    const size_t left = std::min(rows.size() - first, kLargeBatchRows);
+    size = (left + kSmallBatchRows - 1) / kSmallBatchRows * kSmallBatchRows;
     for (size_t i = first; i < first + size; ++i) builder_.add(rows[std::min(i, rows.size() - 1)]);
     Feed feed = builder_.take().feed;
     if (feed.size() != network_.feed_names.size())

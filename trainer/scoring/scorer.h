@@ -41,8 +41,8 @@ std::vector<Prediction> predictions_in(const Tensor& output, const DataSchema& s
 // Scorer from one thread at a time.
 class Scorer {
  public:
-  // Every batch has one of these numbers of rows, so that no op takes a path for a few rows. Rows
-  // that do not fill a large batch are padded to small ones.
+  // Every batch is padded to a multiple of the small size, so that no op takes a path for a few
+  // rows. None is larger than the large size.
   static constexpr size_t kSmallBatchRows = 32;
   static constexpr size_t kLargeBatchRows = 256;
 

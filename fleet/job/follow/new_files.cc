@@ -39,6 +39,16 @@ bool NewFiles::is_unchanged(const TakenFile& file) const {
   return is_regular_file(path) && hash_whole_file(File(path, O_RDONLY)) == file.hash;
 }
 
+std::optional<std::string> NewFiles::present_name_of(const TakenFile& file) const {
+  if (is_unchanged(file)) return file.name;
+  for (const std::filesystem::path path : data_files_in(folder_)) {
+    const TakenFile moved{.name = path.lexically_relative(folder_), .hash = file.hash};
+    const std::optional<FileStamp> stamp = FileStamp::of(path);
+    if (stamp && stamp->size == file.size && is_unchanged(moved)) return moved.name;
+  }
+  return std::nullopt;
+}
+
 std::vector<std::string> NewFiles::list_finished() {
   std::vector<std::string> names;
   for (const std::filesystem::path path : data_files_in(folder_)) {

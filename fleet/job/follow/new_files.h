@@ -22,6 +22,9 @@ class NewFiles {
   // Returns whether the file is still there, with the bytes that it had.
   bool is_unchanged(const TakenFile& file) const;
 
+  // Returns the name of a file that has this one's bytes, since it may have been moved.
+  std::optional<std::string> present_name_of(const TakenFile& file) const;
+
   // Returns the names of the files that are finished, and have changed since `next` last saw them.
   std::vector<std::string> list_finished();
 

@@ -7,13 +7,14 @@
 namespace flotilla::job {
 
 FileSource::FileSource(const TrainOptions& options, const DataSchema& schema, uint64_t run,
-                       int64_t done)
+                       int64_t done, bool has_begun_next)
     : options_(options),
       schema_(schema),
       drift_(SchemaAccess::of(schema), options.allow_drift, !options.data.pipe_command.empty()),
       taken_(OutputFolder(options.output).taken_files_path(), run),
       new_files_(options.data.paths.front(), options.settle),
-      given_(done) {
+      given_(done),
+      has_begun_next_(has_begun_next) {
   drift_.check_only_spellings();
   if (taken_.all().size() < given_) {
     fail(ErrorCode::kBadData,
@@ -51,17 +52,19 @@ std::optional<FileSource::Next> FileSource::next() {
 
 // The file was taken before a crash, and the checkpoint does not have all of it.
 FileSource::Next FileSource::take_again(const TakenFile& file) {
-  if (!new_files_.is_unchanged(file)) {
+  const bool is_begun = std::exchange(has_begun_next_, false);
+  const std::optional<std::string> name = new_files_.present_name_of(file);
+  // A file of which the model has nothing may come again as a new one, in the form that it now has.
+  if (name || is_begun) new_files_.note_taken(file);
+  if (!name) {
     log(LogLevel::kError,
         "{} was removed or changed before a checkpoint had all its rows, so the job goes on "
-        "without "
-        "the rest of them",
+        "without the rest of its former rows",
         quote(file.name));
     return {};
   }
-  new_files_.note_taken(file);
-  return {file.name, check_and_sample(followed_files(options_, {file.name}), schema_,
-                                      options_.max_bad_rows, drift_)};
+  return {name, check_and_sample(followed_files(options_, {*name}), schema_, options_.max_bad_rows,
+                                 drift_)};
 }
 
 // One bad file must not stop the model from learning from the others.

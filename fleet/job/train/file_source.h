@@ -16,9 +16,10 @@ class FileSource {
     RowSample sample = {};
   };
 
-  // The job has finished `done` files, and may have begun the one after those. The options and the
-  // schema must outlive the source.
-  FileSource(const TrainOptions& options, const DataSchema& schema, uint64_t run, int64_t done);
+  // The job has finished `done` files, and may have begun the next. The options and the schema must
+  // outlive the source.
+  FileSource(const TrainOptions& options, const DataSchema& schema, uint64_t run, int64_t done,
+             bool has_begun_next);
 
   // Returns samples of the last few files that were finished, as far as they are still there.
   std::vector<RowSample> latest_samples(size_t count, const FileHistory& history) const;
@@ -36,6 +37,7 @@ class FileSource {
   TakenFiles taken_;
   NewFiles new_files_;
   size_t given_;  // How many of the taken files have been given, in this run or before it.
+  bool has_begun_next_;
 };
 
 }  // namespace flotilla::job

@@ -81,7 +81,7 @@ class FollowLoop {
     if (resumed_) point_.take_over(*resumed_, fleet_.worker_index(), fleet_.worker_num());
     if (!fleet_.is_first_worker()) return;
     source_ = std::make_unique<FileSource>(options_, job_.draft, point_.state.run(),
-                                           point_.finished_epochs);
+                                           point_.finished_epochs, point_.state.is_scored());
     history_ = std::make_unique<FileHistory>(job_.output.history_path(), point_.finished_epochs);
     publisher_ = std::make_unique<Publisher>(
         Publisher::Job{options_.output, scoring_.manifest(), point_.state.run(),

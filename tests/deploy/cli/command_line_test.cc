@@ -1,5 +1,6 @@
 // Options, configuration files and the output folder, in one process.
 #include "flotilla/fleet/job/output/output_folder.h"
+#include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/tests/support/json.h"
 #include "flotilla/tests/support/process.h"
 
@@ -145,7 +146,9 @@ TEST_F(CommandLine, TrainingThatCannotGiveAModelSavesNone) {
   folder_.write("rows", "1 1:1\n0 1:1\n1 1:1\n0 1:1\n");
   const std::string wild = train_ + "--optimizer sgd --learning-rate 1e6 --l2 1e6 --batch-size 1 ";
   expect_failure(1, "became NaN at step 5", wild + "--epochs 3 --no-checkpoints");
-  expect_failure(1, "not finite", wild + "--epochs 3");
+  // The first epoch's checkpoint is written beside the fifth step, so either may fail first.
+  expect_failure(1, "; lower the learning rate", wild + "--epochs 3");
+  EXPECT_THAT(checkpoints_in(folder_ / "out/checkpoints"), ::testing::IsEmpty());
   expect_failure(1, "training diverged", wild + "--overwrite");
   EXPECT_EQ(model_bytes(), "");
 }

@@ -99,6 +99,21 @@ TEST_F(FleetCheckpoints, EachTrainerGetsItsOwnPositionBack) {
   EXPECT_THAT(checkpoints_in(folder_.path()), ElementsAre(1)) << "nothing changed after the first";
 }
 
+TEST_F(FleetCheckpoints, NoneHoldsAWeightThatHasOverflowed) {
+  const auto overflow_and_save = [&](Fleet& fleet) {
+    const Variable rows = layers::sparse_embedding(layers::data("ids", {-1, 1}, kInt64), 2);
+    fleet.distributed_optimizer(SGD({.learning_rate = 1e30}))
+        .minimize(layers::mean(layers::scale(rows, 1e30)));
+    fleet.keep_checkpoints({.folder = folder_.path()});
+    if (!serve_or_join(fleet)) return;
+    fleet.resume();
+    Executor().run(fleet.main_program(), {{"ids", Tensor::from<int64_t>({1, 1}, {7})}});
+    fleet.save_checkpoint({});
+  };
+  EXPECT_FAILS(kBadData, "not finite", ThreadCluster(0, 1).run(overflow_and_save));
+  EXPECT_THAT(checkpoints_in(folder_.path()), ::testing::IsEmpty());
+}
+
 TEST_F(FleetCheckpoints, NoneIsSavedAtAPositionThatIsOutOfDate) {
   for (const int servers : {0, 2}) {
     run(servers, 1, [](Fleet& fleet, const auto& take_step) {
