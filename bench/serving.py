@@ -1,5 +1,6 @@
-"""Loads `flotilla serve` on one core from the other, and runs the same model in Paddle Inference."""
+"""Loads `flotilla serve` on one core from the other, and runs its model in Paddle Inference."""
 
+import gc
 import json
 import os
 import re
@@ -162,11 +163,15 @@ def report(rounds: int, with_peers: bool) -> None:
             seconds_of([FLOTILLA, "export", *options.split()], folder)
         serve = ["taskset", "--cpu-list", cores[0], FLOTILLA, "serve", "--model-dir", "out"]
         serve += ["--name", "clicks", "--port", http_port, "--grpc-port", grpc_port]
+        # If the machine stalls, that shows as latency, and not as refusals.
+        serve += ["--max-waiting", 10_000]
         clients: dict[str, Callable[[float | None], Load]] = {
             "HTTP with JSON, under wrk": lambda rate: load_http(http_port, folder, rate),
             "gRPC": lambda rate: load_grpc(grpc_port, messages, rate),
         }
         os.sched_setaffinity(0, cores[-1:])
+        # A collection of all these requests would stop the client for a tenth of a second.
+        gc.disable()
         with started(serve, folder / "serve.log"):
             await_server(http_port)
             for turn in range(rounds):
@@ -177,6 +182,7 @@ def report(rounds: int, with_peers: bool) -> None:
                 if with_peers:
                     full["Paddle Inference, no server"].append(measure_paddle(folder, cores[0]))
         os.sched_setaffinity(0, cores)
+        gc.enable()
 
     def figures_of(name: str) -> list[str]:
         lighter = half.get(name)

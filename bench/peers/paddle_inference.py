@@ -2,8 +2,8 @@
 
 python paddle_inference.py PREFIX CRITEO_FILE BATCH_ROWS SECONDS
 
-The rows are hashed, scaled and numbered beforehand, and nothing crosses a socket. So this times only
-the part of a request that runs the model.
+The rows are hashed, scaled and numbered beforehand, and nothing crosses a socket. So this times
+only the part of a request that runs the model.
 """
 
 import itertools
