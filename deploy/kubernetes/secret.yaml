@@ -3,6 +3,8 @@
 #
 #   echo "stringData: {token: t$(openssl rand -hex 16)}" |
 #     kubectl patch secret flotilla-token --patch-file /dev/stdin
+#
+# The pods of serving.yaml wait in the same way for the key serving-token.
 apiVersion: v1
 kind: Secret
 metadata:
