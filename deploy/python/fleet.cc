@@ -113,8 +113,9 @@ void bind_storage(FleetClass& fleet) {
           "Loads the newest checkpoint, if there is one, and returns this trainer's position in "
           "it.")
       .def("set_position", of_fleet(&Fleet::set_position), "position"_a,
-           "Says where this trainer would go on from, and saves a checkpoint if one is due.")
+           "Says where this trainer would go on from, and begins a checkpoint if one is due.")
       .def("save_checkpoint", of_fleet(&Fleet::save_checkpoint), "position"_a)
+      .def("begin_checkpoint", of_fleet(&Fleet::begin_checkpoint), "position"_a)
       .def("save_persistables", of_fleet(&Fleet::save_persistables), "folder"_a,
            "row_filters"_a = nb::dict())
       .def("mark_saved", of_fleet(&Fleet::mark_saved), "filters"_a,

@@ -194,7 +194,8 @@ class HttpServer::Daemon {
 
   void hold(int64_t bytes, Exchange& exchange) {
     exchange.held_bytes += bytes;
-    if ((held_bytes_ += bytes) > kMostHeldBytes + service_.limits().bytes)
+    const int64_t held = held_bytes_ += bytes;
+    if (held > kMostHeldBytes + service_.limits().bytes)
       refuse(Status::kUnavailable, "the server is overloaded with large requests");
   }
 

@@ -43,7 +43,7 @@ InferenceService::InferenceService(const ServeOptions& options, const ModelWatch
 void InferenceService::authorize(std::string_view authorization) const {
   if (token_.empty()) return;
   constexpr std::string_view kScheme = "Bearer ";
-  if (absl::StartsWithIgnoreCase(std::string(authorization), kScheme.data())) {
+  if (absl::StartsWithIgnoreCase(std::string(authorization), std::string(kScheme))) {
     const std::string_view given = trim(authorization.substr(kScheme.size()));
     // The time that this takes says nothing of the token's bytes.
     if (given.size() == token_.size() &&

@@ -9,13 +9,13 @@
 namespace flotilla::serving {
 namespace {
 
-std::atomic<int64_t> lost_pages = 0;
+std::atomic<int64_t> pages_lost_so_far = 0;
 size_t page_bytes = 0;
 
 void replace_lost_page(int number, siginfo_t* fault, void* /*context*/) {
   auto* address = static_cast<std::byte*>(fault->si_addr);
   std::byte* page = address - reinterpret_cast<uintptr_t>(address) % page_bytes;
-  ++lost_pages;
+  ++pages_lost_so_far;
   if (fault->si_code == BUS_ADRERR &&
       mmap(page, page_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
           MAP_FAILED)
@@ -34,6 +34,6 @@ void survive_lost_pages() {
   sigaction(SIGBUS, &action, nullptr);
 }
 
-int64_t lost_page_count() { return lost_pages; }
+int64_t lost_page_count() { return pages_lost_so_far; }
 
 }  // namespace flotilla::serving

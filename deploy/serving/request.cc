@@ -60,8 +60,8 @@ size_t ElementBudget::take(const TensorSpec& input) {
   }
   int64_t count = 1;
   for (const int64_t size : input.shape) {
-    if (size > limits_.elements() || (count *= size) > limits_.elements()) count = INT64_MAX;
-    if (count == INT64_MAX) break;
+    count = size > limits_.elements() ? INT64_MAX : count * size;
+    if (count > limits_.elements()) break;
   }
   // An input with no elements costs memory too.
   if (std::max<int64_t>(count, 1) > left_) {

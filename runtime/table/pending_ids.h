@@ -64,7 +64,8 @@ class PendingIds {
   struct Fixed {
     bool is_whole;
     std::vector<int64_t> changed;
-    std::array<IdIndex, 2> old_counts = {};  // Those of the ids that have changed since.
+    // Those of the ids that have changed since.
+    std::array<IdIndex, 2> old_counts = {IdIndex(), IdIndex()};
   };
 
   void note_change(int64_t id);

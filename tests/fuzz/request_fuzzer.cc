@@ -57,7 +57,7 @@ void try_input(std::string_view input) {
   const auto choice = static_cast<unsigned char>(input.front());
   const bool by_feeds = choice / kFormCount % 2 == 1;
   HttpBody body{std::string(input.substr(1))};
-  Route("POST", body.bytes.substr(0, 64));
+  const Route route("POST", body.bytes.substr(0, 64));
   if (choice % kFormCount == kGrpc) {
     inference::InferRequest message;
     inference::InferResponse response;

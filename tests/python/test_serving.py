@@ -43,6 +43,11 @@ def clients_of(model_dir, **variables):
     assert server.returncode == 0
 
 
+def token():
+    """The client adds to the headers that it is given, so each call gets its own."""
+    return {"authorization": "Bearer secret"}
+
+
 def inputs_for(protocol, arrays, **options):
     inputs = []
     for name, array in arrays.items():
@@ -65,33 +70,32 @@ def test_columns_of_any_type_get_predicts_bits():
     model = fl.train(frame.assign(label=frame["item"] % 2), model="deepfm", epochs=1)
     expected = model.predict(frame)
     arrays = {name: frame[name].to_numpy(object if name == "city" else None) for name in frame}
-    headers = {"authorization": "Bearer secret"}
     with clients_of(model, FLOTILLA_JOB_TOKEN="secret") as clients:
         for protocol, client in clients:
             assert client.is_server_live() and client.is_server_ready()
             assert client.is_model_ready("m") and not client.is_model_ready("other")
             as_json = {"as_json": True} if protocol is tritonclient.grpc else {}
-            assert client.get_server_metadata(headers=headers, **as_json)["name"] == "flotilla"
-            described = client.get_model_metadata("m", headers=headers, **as_json)
+            assert client.get_server_metadata(headers=token(), **as_json)["name"] == "flotilla"
+            described = client.get_model_metadata("m", headers=token(), **as_json)
             assert [spec["name"] for spec in described["inputs"]] == list(frame)
             (version,) = described["versions"]
 
             inputs = inputs_for(protocol, arrays)
-            result = client.infer("m", inputs, version, request_id="7", headers=headers)
+            result = client.infer("m", inputs, version, request_id="7", headers=token())
             assert result.as_numpy("score").tobytes() == expected.tobytes()
             reply = result.get_response(**as_json)
             assert (reply["model_version"], reply["id"]) == (version, "7")
             with pytest.raises(InferenceServerException, match="Bearer"):
                 client.infer("m", inputs)
             with pytest.raises(InferenceServerException, match="lacks the column 'price'"):
-                client.infer("m", inputs[1:], headers=headers)
+                client.infer("m", inputs[1:], headers=token())
 
         protocol, client = clients[0]
         result = client.infer(
             "m",
             inputs_for(protocol, arrays, binary_data=False),
             outputs=[protocol.InferRequestedOutput("score", binary_data=False)],
-            headers=headers,
+            headers=token(),
             request_compression_algorithm="deflate",
         )
         assert result.as_numpy("score").tobytes() == expected.tobytes()
@@ -104,13 +108,17 @@ def test_a_programs_own_model_is_served_by_its_feeds():
         user = fl.layers.data("user", [-1, 3], "float32")
         pooled = fl.layers.sequence_pool(fl.layers.embedding(items, [9, 3]), "sum")
         score = fl.layers.fc(fl.layers.concat([pooled, user], 1), 2)
+        test = main.clone(for_test=True)
+        fl.optimizer.SGD(learning_rate=0.1).minimize(fl.layers.mean(score))
         executor = fl.Executor()
         executor.run(startup)
-        fl.save_inference_model("own", [items, user], [score])
         ids = np.array([[1, 2], [3, 4], [5, 5]])
         one_user = np.array([[0.5, -1, 2]], np.float32)
         feed = {"items": fl.Ragged(ids.reshape(-1, 1), [0, 2, 4, 6]), "user": one_user.repeat(3, 0)}
-        (expected,) = executor.run(main, feed, [score])
+        executor.run(main, feed, [])
+        fl.save_inference_model("own", [items, user], [score])
+        (expected,) = executor.run(test, feed, [score])
+        assert len(set(expected[:, 0])) == 3
     with clients_of("own") as clients:
         for protocol, client in clients:
             for given in (ids, np.array(["1 2", "3 4", "5 5"], object)):
