@@ -87,7 +87,10 @@ class RequestParser {
         datatype = field.value().get_string();
       } else if (key == "shape") {
         has_shape = true;
-        for (json::value size : field.value().get_array()) input.shape.push_back(size.get_int64());
+        for (json::value size : field.value().get_array()) {
+          if (size.get_int64().get(input.shape.emplace_back()) != simdjson::SUCCESS)
+            refuse(Status::kBadRequest, "the shape in {} must have only whole numbers", place_);
+        }
       } else if (key == "data") {
         if (has_shape)
           input.elements.reserve(std::min(ElementBudget(budget_).take(input), kReserved));

@@ -61,9 +61,13 @@ def test_each_category_is_written_once_with_the_models_own_vector():
     numbers = memoryview(stored).cast("f").tolist()
     assert sorted(found.values()) == sorted(numbers[i : i + 64] for i in range(0, len(numbers), 64))
 
-    write("items.csv", "item\né 7\n")
-    succeed("export --model-dir out --format parquet --data items.csv --output i.parquet")
-    assert pq.read_table("i.parquet")["vector"].to_pylist() == [found["item", "é 7"]]
+    words = "export --model-dir out --format parquet --data items.csv --output i.parquet"
+    for text in ("item\né 7\n", "size;item\n3;é 7\n", "Our catalogue\nitem\tsize\né 7\t3\n"):
+        write("items.csv", text)
+        succeed(f"{words} --overwrite")
+        assert pq.read_table("i.parquet")["vector"].to_pylist() == [found["item", "é 7"]]
+    write("items.csv", "product\né 7\n")
+    assert "has no header that names any of" in refusal(f"{words} --overwrite")
     assert "needs --data" in refusal(
         "export --model-dir out --format parquet --output w.parquet", 2
     )

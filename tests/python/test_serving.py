@@ -109,7 +109,7 @@ def test_a_programs_own_model_is_served_by_its_feeds():
         pooled = fl.layers.sequence_pool(fl.layers.embedding(items, [9, 3]), "sum")
         score = fl.layers.fc(fl.layers.concat([pooled, user], 1), 2)
         test = main.clone(for_test=True)
-        fl.optimizer.SGD(learning_rate=0.1).minimize(fl.layers.mean(score))
+        fl.SGD(0.1).minimize(fl.layers.mean(score))
         executor = fl.Executor()
         executor.run(startup)
         ids = np.array([[1, 2], [3, 4], [5, 5]])

@@ -44,6 +44,9 @@ void CsvHeader::read(LineReader& lines, const std::vector<FolderCell>& folder_ce
   // A line with this many column names is taken for a header. Rows with labels can demand more,
   // because a header that is mistaken for a row then shows as a bad label.
   const size_t min_names = plan_.labelled ? 2 : 1;
+  // If a file may lack every column, its header must still name one.
+  const bool are_all_optional =
+      order_.needed_count() != 0 && ColumnOrder(plan_, {}, {}).missing_names().empty();
   std::optional<PartialHeader> best;
   bool is_empty = true;
   LineReader preview = lines.preview();
@@ -55,7 +58,7 @@ void CsvHeader::read(LineReader& lines, const std::vector<FolderCell>& folder_ce
       std::span<const std::string_view> names = splitter.split(*line);
       while (!names.empty() && names.back().empty()) names = names.first(names.size() - 1);
       const ColumnOrder order(plan_, folder_cells, names);
-      if (order.missing_names().empty()) {
+      if (order.missing_names().empty() && (!are_all_optional || order.needed_count() != 0)) {
         order.expect_complete(describe_line(lines.name(), preview.line_number()));
         order_ = order;
         delimiter_ = delimiter;
@@ -85,7 +88,9 @@ void CsvHeader::read(LineReader& lines, const std::vector<FolderCell>& folder_ce
   if (plan_.schema.has_header()) {
     fail(ErrorCode::kBadData,
          "{} has no header that names {}; if it has none at all, pass --no-header or --columns",
-         quote(lines.name()), quote_some(ColumnOrder(plan_, folder_cells, {}).missing_names()));
+         quote(lines.name()),
+         are_all_optional ? "any of " + column_list(plan_.schema)
+                          : quote_some(ColumnOrder(plan_, folder_cells, {}).missing_names()));
   }
   order_.expect_complete("--columns");
 }
