@@ -96,6 +96,24 @@ def test_no_file_is_taken_half_written_or_twice_and_a_bad_one_waits(running):
     assert files_done()[-1]["examples"] == 5 * 400
 
 
+@pytest.mark.parametrize("options", ["", "--overwrite"])
+def test_a_stray_file_or_an_emptied_column_is_left_out_and_hinders_no_restart(running, options):
+    words = f"{FOLLOW.replace('--format csv', '')} {QUICK} {options} --output out"
+    Path("logs").mkdir()
+    assert "--format is required, unless the folder already has" in refusal(words, code=2)
+    drop("a.csv", day(0))
+    job = Command(running, words)
+    wait_for_files(1)
+    write("logs/_manifest.json", "{}\n")
+    Path("logs/_manifest.json").rename("logs/manifest.json")
+    drop("b.csv", with_column(day(1), "price", lambda *_: ""))
+    job.wait_for("'manifest.json' is left out")
+    job.wait_for("'b.csv' is left out until it changes: .*'price' is empty in every row")
+    assert job.stop() == 75
+    drop("c.csv", day(2))
+    Command(running, words).wait_for("file 2, 'c.csv'")
+
+
 @pytest.mark.parametrize("change", ["moved", "grown"])
 def test_a_file_that_changes_while_the_job_is_down_has_no_row_trained_on_twice(running, change):
     options = f"{QUICK} --batch-size 1"

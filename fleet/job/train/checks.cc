@@ -96,8 +96,11 @@ void check_live_options(const TrainOptions& options) {
 }
 
 void require_format_and_model(const TrainOptions& options) {
-  require_option(!options.schema.format.empty(),
-                 "--format is required, unless the files' names say it");
+  require_option(
+      !options.schema.format.empty(),
+      options.follow
+          ? "--format is required, unless the folder already has files whose names say it"
+          : "--format is required, unless the files' names say it");
   require_option(!options.model.name.empty(), "--model is required");
 }
 

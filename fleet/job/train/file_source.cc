@@ -15,7 +15,7 @@ FileSource::FileSource(const TrainOptions& options, const DataSchema& schema, ui
       new_files_(options.data.paths.front(), options.settle),
       given_(done),
       has_begun_next_(has_begun_next) {
-  drift_.check_only_spellings();
+  drift_.allow_any_numbers();
   if (taken_.all().size() < given_) {
     fail(ErrorCode::kBadData,
          "{} lists {} files, but the checkpoint has finished {}, so it is not known which are done",

@@ -4,7 +4,7 @@
 
 #include "flotilla/fleet/job/follow/file_readiness.h"
 #include "flotilla/fleet/job/output/output_folder.h"
-#include "flotilla/fleet/job/output/starting_point.h"
+#include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/tuning/recipe.h"
 #include "flotilla/fleet/rendezvous/layout.h"
 #include "flotilla/pserver/policy/policies.h"
@@ -17,6 +17,22 @@
 #include "flotilla/trainer/paddle/saved_files.h"
 
 namespace flotilla::job {
+namespace {
+
+// When a job starts again, its files may all be gone, and files of other kinds may have come.
+std::string format_to_follow(const TrainOptions& options) {
+  const DataFiles files{data_files_in(options.data.paths.front()), options.data.pipe_command};
+  const Json stored = read_json(OutputFolder(options.output).follow_path());
+  const std::string earlier = stored.contains("job") ? text_at(stored["job"], "format") : "";
+  const auto is_as_earlier = [&](const std::string& path) {
+    return format_named_by(path) == earlier;
+  };
+  const bool is_kept =
+      !options.overwrite || files.paths.empty() || std::ranges::any_of(files.paths, is_as_earlier);
+  return !earlier.empty() && is_kept ? earlier : format_named_by(files);
+}
+
+}  // namespace
 
 TrainChoices train_choices() {
   return {.formats = format_names(),
@@ -88,13 +104,9 @@ ScoreOptions eval_options_for(const TrainOptions& options, const std::filesystem
 
 TrainOptions with_format(TrainOptions options) {
   if (!options.schema.format.empty()) return options;
-  options.schema.format = format_named_by(
-      options.follow && !options.data.paths.empty()
-          ? DataFiles{data_files_in(options.data.paths.front()), options.data.pipe_command}
-          : expand_paths(options.data));
-  // All the files that a job has followed may be gone when it starts again.
-  if (options.schema.format.empty() && options.follow && !options.overwrite)
-    options.schema.format = text_at(newest_job_in(OutputFolder(options.output)), "format");
+  options.schema.format = options.follow && !options.data.paths.empty()
+                              ? format_to_follow(options)
+                              : format_named_by(expand_paths(options.data));
   return options;
 }
 

@@ -270,12 +270,12 @@ void DriftCheck::check(std::span<const ColumnProfile> seen, std::string_view sou
     if (!is_checked_[c]) continue;
     const ColumnProfile& trained = trained_.columns(c).profile();
     std::string fault;
-    if (!checks_only_spellings_) {
+    if (checks_numbers_) {
       fault = other_units(trained, seen[c]);
-      if (has_gone_missing(trained, seen[c]))
-        fault = "is empty in every row, although training always had a value";
       if (seen[c].has_lowest() && seen[c].sample_size() >= kLeastSeenValues) numbers.push_back(c);
     }
+    if (checks_empty_columns_ && has_gone_missing(trained, seen[c]))
+      fault = "is empty in every row, although training always had a value";
     if (holds_categories(trained_.columns(c)) && seen[c].items() >= kLeastSeenValues) {
       categories.push_back(c);
       fault = other_spelling(trained, seen[c]);

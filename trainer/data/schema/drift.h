@@ -19,7 +19,10 @@ class DriftCheck {
 
   // From now on, only categories that have values are checked. It suits further training, which can
   // learn from numbers that have moved and can do without a column.
-  void check_only_spellings() { checks_only_spellings_ = true; }
+  void check_only_spellings() { checks_numbers_ = checks_empty_columns_ = false; }
+
+  // Does the same, but still refuses a column that has lost all its values.
+  void allow_any_numbers() { checks_numbers_ = false; }
 
   // Throws kBadData, and names `source` and the columns, unless the profiles fit training's. There
   // is a profile for each column.
@@ -29,7 +32,8 @@ class DriftCheck {
   const Schema& trained_;
   std::vector<bool> is_checked_;
   bool is_piped_;
-  bool checks_only_spellings_ = false;
+  bool checks_numbers_ = true;
+  bool checks_empty_columns_ = true;
 };
 
 }  // namespace flotilla
