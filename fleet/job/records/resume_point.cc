@@ -71,6 +71,11 @@ Position ResumePoint::position() const {
   return {finished_epochs, rows, state.SerializeAsString(), ranges, {}, has_early_order};
 }
 
+void ResumePoint::move_to(Position reached) {
+  rows = reached.rows;
+  ranges = std::move(reached.ranges);
+}
+
 void ResumePoint::finish_epoch() {
   ++finished_epochs;
   rows = 0;

@@ -21,6 +21,9 @@ struct ResumePoint {
   // Adds up the losses of the former trainers that this one succeeds, if their number has changed.
   void take_over(const Position& saved, int rank, int trainer_count);
 
+  // Takes a dataset's place within the epoch under way.
+  void move_to(Position reached);
+
   // Moves on to the start of the next epoch.
   void finish_epoch();
 

@@ -11,9 +11,9 @@
 #include "flotilla/fleet/job/train/dead_network_check.h"
 #include "flotilla/fleet/job/train/holdout_watch.h"
 #include "flotilla/fleet/job/train/job_schema.h"
-#include "flotilla/fleet/job/train/profile.h"
 #include "flotilla/fleet/job/train/scoring_model.h"
 #include "flotilla/fleet/job/train/settings.h"
+#include "flotilla/fleet/job/train/training_pass.h"
 #include "flotilla/fleet/job/tuning/search.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/trainer/train_from_dataset.h"
@@ -86,7 +86,7 @@ class EpochLoop {
     point_ = ResumePoint(saved);
     if (saved) point_.take_over(*saved, fleet_.worker_index(), fleet_.worker_num());
     data_.dataset().seek(saved.value_or(Position()));
-    follow_dataset();
+    point_.move_to(data_.dataset().position());
     const std::string& contents = point_.state.contents();
     if (!contents.empty() && contents != text_at(job_.identity, "contents")) {
       fail(ErrorCode::kConfiguration,
@@ -107,12 +107,6 @@ class EpochLoop {
         std::max(restarts_by_launcher(), point_.state.restarts() + (was_cut_short ? 1 : 0)));
     if (!is_done()) point_.state.set_is_last(false);
     if (fleet_.is_first_worker()) open_writer();
-  }
-
-  void follow_dataset() {
-    Position position = data_.dataset().position();
-    point_.rows = position.rows;
-    point_.ranges = std::move(position.ranges);
   }
 
   double training_rows(int64_t rows) const {
@@ -274,7 +268,7 @@ class EpochLoop {
     const auto on_step = [&](const PassStep& step) {
       if (step.fetched.size() > 1) dead_network_.add(step.fetched.back());
       const int64_t rows_before = point_.rows;
-      follow_dataset();
+      point_.move_to(data_.dataset().position());
       point_.state.set_loss_sum(step.progress.front().loss_sum);
       if (writer_) {
         PassProgress all;
@@ -290,19 +284,12 @@ class EpochLoop {
       set_position();
     };
     if (writer_) writer_->history().begin_epoch(epoch, point_.state.seconds());
-    PassSummary pass;
-    run_profiled(options_, control_, fmt::format("trainer-{}", fleet_.worker_index()), [&] {
-      pass = train_from_dataset(fleet_.main_program(), data_.dataset(),
-                                {.fetch_list = fetch_list,
-                                 .fetch_handler = on_step,
-                                 .thread = options_.threads,
-                                 .barrier = false,
-                                 .loss_sum = point_.state.loss_sum(),
-                                 .precision = options_.precision,
-                                 .places = places_for(options_),
-                                 .repeats_rows = epoch > 1 && !plan_.is_early(),
-                                 .complete_batch = complete_batch});
-    });
+    const PassSummary pass = run_training_pass(options_, control_, fleet_, data_.dataset(),
+                                               {.fetch_list = fetch_list,
+                                                .fetch_handler = on_step,
+                                                .loss_sum = point_.state.loss_sum(),
+                                                .repeats_rows = epoch > 1 && !plan_.is_early(),
+                                                .complete_batch = complete_batch});
     if (epoch == schedule_.epochs && dead_network_.has_died()) {
       fail(ErrorCode::kBadData,
            "training diverged: the network's ReLUs have switched off, so it gives nearly all rows "

@@ -11,9 +11,9 @@
 #include "flotilla/fleet/job/train/file_source.h"
 #include "flotilla/fleet/job/train/follow_plan.h"
 #include "flotilla/fleet/job/train/job_schema.h"
-#include "flotilla/fleet/job/train/profile.h"
 #include "flotilla/fleet/job/train/scoring_model.h"
 #include "flotilla/fleet/job/train/settings.h"
+#include "flotilla/fleet/job/train/training_pass.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/byte_tensor.h"
 #include "flotilla/trainer/data/files/input_files.h"
@@ -163,9 +163,7 @@ class FollowLoop {
     Dataset& dataset = data.dataset();
     dataset.seek(resumed_.value_or(point_.position()));
     const auto follow_dataset = [&] {
-      Position position = dataset.position();
-      point_.rows = position.rows;
-      point_.ranges = std::move(position.ranges);
+      point_.move_to(dataset.position());
       set_position();
     };
     follow_dataset();
@@ -174,18 +172,11 @@ class FollowLoop {
       point_.state.set_loss_sum(step.progress.front().loss_sum);
       follow_dataset();
     };
-    run_profiled(options_, job_.control, fmt::format("trainer-{}", fleet_.worker_index()), [&] {
-      train_from_dataset(
-          fleet_.main_program(), dataset,
-          {.fetch_list = {job_.model.objective.loss},
-           .fetch_handler = on_step,
-           .thread = options_.threads,
-           .barrier = false,
-           .loss_sum = point_.state.loss_sum(),
-           .precision = options_.precision,
-           .places = places_for(options_),
-           .complete_batch = [&](Batch& batch) { objective_feed.complete(batch, 1); }});
-    });
+    run_training_pass(options_, job_.control, fleet_, dataset,
+                      {.fetch_list = {job_.model.objective.loss},
+                       .fetch_handler = on_step,
+                       .loss_sum = point_.state.loss_sum(),
+                       .complete_batch = [&](Batch& batch) { objective_feed.complete(batch, 1); }});
   }
 
   void finish_file() {
