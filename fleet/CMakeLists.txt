@@ -5,7 +5,7 @@ flotilla_add_folder(fleet
   SUBFOLDERS rendezvous roles transpiler core tables job/records job/tools job/output job/follow
              job/tuning job/train
   HOT tables
-  LIBRARIES absl::strings nlohmann_json::nlohmann_json
+  LIBRARIES absl::cleanup absl::strings nlohmann_json::nlohmann_json
 )
 flotilla_link_include(flotilla.h flotilla.h)
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -64,7 +65,7 @@ class DistributedOptimizer {
 // A trainer's Fleet that is destroyed between init_worker and stop_worker ends the job as failed.
 // Only `cancel` and `preempt` may be called while another thread uses the Fleet or runs its
 // programs.
-class Fleet final : public TrainerGroup {
+class Fleet final : public TrainerGroup, public std::enable_shared_from_this<Fleet> {
  public:
   Fleet();
   Fleet(const Fleet&) = delete;
@@ -99,6 +100,9 @@ class Fleet final : public TrainerGroup {
   Program main_program(int index = 0) const;
   Program startup_program(int index = 0) const;
 
+  // The scope that the program of this index runs in.
+  Scope scope(int index = 0) const;
+
   // Turns checkpoints on. Every process calls it, after init and before init_server or init_worker.
   void keep_checkpoints(const CheckpointOptions& options);
 
@@ -116,9 +120,18 @@ class Fleet final : public TrainerGroup {
   // it also waits for the other trainers.
   void init_worker();
 
+  // Calls `train` for each of the strategy's slices that this process is given, each on a thread
+  // and in a global scope of its own, and returns when the whole job is done. `train` is all of a
+  // trainer's work, from init_worker to stop_worker, on a Fleet whose worker_index is the slice and
+  // whose worker_num is their number. It must call resume, and set_position after every step. When
+  // a slice moves, its call ends with an exception, and a call elsewhere goes on from its position.
+  // Without slices in the strategy, it just calls `train` with this Fleet. To keep a slice's Fleet
+  // beyond its call, take `shared_from_this`.
+  void run_slices(const std::function<void(Fleet& slice)>& train);
+
   // Every trainer calls it once, before its first step. It loads the newest whole checkpoint, and
   // returns this trainer's position in it. Without keep_checkpoints, it and the next three save and
-  // load nothing.
+  // load nothing, though a slice that has moved is still given its position.
   std::optional<Position> resume(const ResumeOptions& options = {});
 
   // Says where this trainer would go on from, given the steps and collective calls that it has

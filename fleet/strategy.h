@@ -7,6 +7,8 @@
 
 namespace flotilla {
 
+inline constexpr int kMostSlices = 1024;
+
 // How the blocks of dense parameters are assigned to servers.
 enum class SplitMethod {
   kRoundRobin,  // The servers take blocks in turn, in the order of the parameters' names.
@@ -14,7 +16,7 @@ enum class SplitMethod {
 };
 
 // The settings of a distributed job. Every process of the job must use the same values, except for
-// the timeout.
+// the two times.
 struct DistributedStrategy {
   Mode mode = Mode::kSync;
 
@@ -46,6 +48,18 @@ struct DistributedStrategy {
   // the journey, which halves their bytes. The servers keep, update and save every bit. kGeo mode
   // does not take it.
   Precision wire_precision = Precision::kFull;
+
+  // With a number, the job is that many trainers' work, each of which is called a slice, whatever
+  // the number of trainer processes. Those share the slices out, and take over from each other. See
+  // Fleet::run_slices.
+  int slices = 0;
+
+  // How many servers hold each parameter. With more than one, the job outlasts the loss of a
+  // server.
+  int replicas = 1;
+
+  // With slices or replicas, how long a process may be silent before the others go on without it.
+  double failover_seconds = 3;
 };
 
 }  // namespace flotilla

@@ -139,7 +139,8 @@ struct ProfileReport {
 };
 
 // Lets the caller watch and stop a job. Every member is optional. The callbacks run on the thread
-// that called `train`, and an exception from one ends the job as failed.
+// that called `train`, and an exception from one ends the job as failed. In a cluster with slices,
+// they run on the slices' threads, and "trainer 0" is slice 0.
 struct TrainControl {
   // A stop request, from any thread, makes the job save a last checkpoint. This process's `train`
   // then throws kCancelled, and that of its peers throws kPeerLost.
@@ -184,6 +185,9 @@ class LocalClusterJob {
   // Keeps other jobs out of the output folder while this object lives. Returns the summary if the
   // job is finished already. Otherwise, start the processes with `output_is_claimed` set.
   std::optional<TrainSummary> claim_output();
+
+  // Returns whether a launcher on this machine has claimed the output, and is running its job.
+  static bool is_running(const TrainOptions& options);
 
   // Call it once every process has succeeded.
   TrainSummary summary() const;

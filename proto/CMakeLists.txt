@@ -1,6 +1,6 @@
 set(generated_dir ${FLOTILLA_INCLUDE_DIR}/flotilla/proto)
-set(schemas program.proto events.proto job.proto model.proto rendezvous.proto rpc.proto schema.proto
-            table_job.proto watch.proto)
+set(schemas program.proto events.proto job.proto membership.proto model.proto rendezvous.proto
+            rpc.proto schema.proto table_job.proto watch.proto)
 # Paddle's format stays with the code that converts it.
 set(foreign_dir ${PROJECT_SOURCE_DIR}/trainer/paddle)
 set(schema_files ${schemas} ${foreign_dir}/paddle.proto)

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "flotilla/fleet/strategy.h"
+
 namespace flotilla::cli {
 namespace {
 
@@ -68,6 +70,9 @@ void add_cluster_flags(OptionParser& parser, ClusterOptions& options, const char
   parser.list(
       {"--workers,--trainers", "HOST[:PORT],...", "And its trainers. This machine's are started"},
       options.workers);
+  parser.one(
+      {"--join", "RANK", "Only add trainers, from this rank up, to a job with slices at --servers"},
+      set_number(options.join, 0, kMostSlices));
   parser.one({"--host,--node-ip", "HOST", "This machine, as the others reach it (default POD_IP)"},
              [&options](const std::string& text) { options.host = parse_host_option(text); });
   parser.one({"--start-port", "PORT", "Number this machine's ports from here (default: free ones)"},

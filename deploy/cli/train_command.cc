@@ -42,9 +42,16 @@ int launch_copies(const TrainFlags& flags, const Arguments& arguments) {
   return launch(copies);
 }
 
+void expect_servers_for_replicas(const TrainFlags& flags) {
+  const int replicas = flags.job.strategy.replicas;
+  if (replicas > flags.cluster.server_num.value_or(1))
+    fail_usage("--replicas {0} needs a --server-num of at least {0}", replicas);
+}
+
 // Here the launcher claims the output and prints the summary. On several machines, trainer 0 does.
 int launch_local_cluster(const TrainFlags& flags, Arguments arguments) {
   job::LocalClusterJob local_job(flags.job);
+  expect_servers_for_replicas(flags);
   if (flags.job.uses_gpu)
     expect_gpus(deal_gpus(flags.cluster, flags.cluster.worker_num.value_or(1)));
   if (const std::optional<job::TrainSummary> finished = local_job.claim_output()) {
@@ -55,6 +62,13 @@ int launch_local_cluster(const TrainFlags& flags, Arguments arguments) {
   const int code = launch_copies(flags, arguments);
   if (code == kExitDone) print_result(job::to_json(local_job.summary()));
   return code;
+}
+
+// The servers of a job on this machine have no plan to give, since its launcher hands that over.
+int launch_joining_trainers(const TrainFlags& flags, Arguments arguments) {
+  if (job::LocalClusterJob::is_running(flags.job))
+    arguments.insert(arguments.begin(), "--output-is-claimed");
+  return launch_copies(flags, arguments);
 }
 
 // Otherwise a trainer that a server's answer wakes takes that server's core, and the next trainer's
@@ -116,6 +130,7 @@ int run_train(OptionParser& parser, const Arguments& arguments) {
     wake_without_preempting();
     return train_in_this_process(*flags, fleet);
   }
+  if (flags->cluster.join) return launch_joining_trainers(*flags, arguments);
   if (flags->cluster.is_spread()) return launch_copies(*flags, arguments);
   refuse_to_be_one_of_several_tasks();
   // A job that follows a folder has no data for its launcher to read beforehand.

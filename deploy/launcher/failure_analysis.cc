@@ -18,26 +18,11 @@ namespace {
 constexpr int kLinesShown = 5;
 constexpr size_t kMostCausesShown = 3;
 
-bool exited_with(int status, int code) { return WIFEXITED(status) && WEXITSTATUS(status) == code; }
-
 // Returns whether the process was killed from outside. A wrapper script reports that by exiting
 // with 128 plus the number of the signal.
 bool was_killed(int status) {
   const int number = WIFEXITED(status) ? WEXITSTATUS(status) - 128 : WTERMSIG(status);
   return number == SIGKILL || number == SIGTERM;
-}
-
-// An abort does not count as a crash. It comes from an uncaught exception, which a restart would
-// only repeat.
-bool has_crashed(int status) {
-  return was_killed(status) || (WIFSIGNALED(status) && WTERMSIG(status) != SIGABRT);
-}
-
-std::string how_it_ended(int status) {
-  if (WIFSIGNALED(status) && !has_crashed(status))
-    return "aborted, as on an uncaught exception, which is not retried";
-  return WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
-                           : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status)));
 }
 
 std::string last_lines(const File& log_file, int count) {
@@ -52,8 +37,22 @@ std::string last_lines(const File& log_file, int count) {
 
 }  // namespace
 
+bool exited_with(int status, int code) { return WIFEXITED(status) && WEXITSTATUS(status) == code; }
+
+bool has_crashed(int status) {
+  return was_killed(status) || (WIFSIGNALED(status) && WTERMSIG(status) != SIGABRT);
+}
+
+std::string how_it_ended(int status) {
+  if (WIFSIGNALED(status) && !has_crashed(status))
+    return "aborted, as on an uncaught exception, which is not retried";
+  return WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
+                           : fmt::format("was ended by a signal ({})", strsignal(WTERMSIG(status)));
+}
+
 FailureAnalysis::FailureAnalysis(const LocalCluster& cluster) {
   for (const JobProcess& process : cluster.processes()) {
+    if (process.is_excused) continue;
     const std::optional<int> status = process.child->status();
     if (!status) {
       if (process.child->is_stopped()) suspended_ = &process;

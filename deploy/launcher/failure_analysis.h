@@ -5,6 +5,12 @@
 
 namespace flotilla {
 
+// These read a status that waitpid has given. An abort does not count as a crash. It comes from an
+// uncaught exception, which a restart would only repeat.
+bool exited_with(int status, int code);
+bool has_crashed(int status);
+std::string how_it_ended(int status);
+
 // Tells which process caused a failure, and which processes only failed because of it.
 //
 // It records the state of a cluster's processes when it is constructed. It points to them, so use

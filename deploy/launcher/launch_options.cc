@@ -21,6 +21,9 @@ void check_cluster(const ClusterOptions& options) {
   const auto require = [](bool holds, const char* what) {
     if (!holds) fail(ErrorCode::kConfiguration, "{}", what);
   };
+  require(
+      !options.join || (!options.servers.empty() && options.workers.empty() && !options.server_num),
+      "--join needs the running job's --servers, and excludes --workers and --server-num");
   if (options.master.empty()) {
     require(options.nnodes.value_or(1) == 1 || options.is_spread(),
             "--nnodes or PADDLE_NNODES needs --master, or the lists --servers and --workers");
@@ -69,6 +72,9 @@ void complete_cluster_options(ClusterOptions& options) {
     options.nnodes = task->count;
     options.rank = options.rank.value_or(task->rank);
   }
+  if (const std::optional<SchedulerTask> task = SchedulerTask::from_environment();
+      task && options.join)
+    *options.join += task->rank * options.worker_num.value_or(1);
   check_cluster(options);
 }
 

@@ -29,7 +29,8 @@ struct ClusterOptions {
   std::optional<int> start_port = {};
   std::string job_id = {};
   std::string log_dir = {};
-  std::vector<int> gpus = {};  // They are dealt to this machine's trainers in turn.
+  std::optional<int> join = {};  // The first rank, if this machine adds trainers to a running job.
+  std::vector<int> gpus = {};    // They are dealt to this machine's trainers in turn.
 };
 
 struct LaunchOptions {

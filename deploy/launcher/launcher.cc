@@ -8,6 +8,7 @@
 #include "flotilla/deploy/launcher/exit_code.h"
 #include "flotilla/deploy/launcher/failure_analysis.h"
 #include "flotilla/deploy/launcher/layout_planner.h"
+#include "flotilla/deploy/launcher/member_replacer.h"
 #include "flotilla/deploy/launcher/restart_budget.h"
 #include "flotilla/fleet/rendezvous/rendezvous.h"
 #include "flotilla/runtime/base/fail.h"
@@ -126,6 +127,8 @@ class Launcher {
             make_result(proto::RoundResult::FAILED, exit_code_for(error), error.what()));
       throw;
     }
+    // Its members have agreed on that, and the machines that were lost on the way do not matter.
+    if (is_done_by_members_ && local.kind() == local.DONE) return local;
     local.set_restarts(budget_.restarts());
     local.set_forgiven_restarts(budget_.forgiven());
     proto::RoundResult job = rendezvous.finish_round(local);
@@ -143,19 +146,28 @@ class Launcher {
     cluster_.start_all(layout_, budget_.restarts());
     if (is_first_start || rendezvous_) log_start();
     is_training_ = true;
+    MemberReplacer replacer(cluster_, options_.recovery.max_restarts, budget_.restarts());
     bool is_halted = false;
-    do {
-      cluster_.wait_while(
-          [&] {
-            budget_.note_progress();
-            is_halted = rendezvous_ && rendezvous_->must_halt();
-            return cluster_.stop_signals().empty() && !is_halted &&
-                   !FailureAnalysis(cluster_).has_failure();
-          },
-          HUGE_VAL);
+    const auto goes_on = [&] {
+      budget_.note_progress();
+      if (!cluster_.stop_signals().empty()) return false;
+      is_halted = rendezvous_ && rendezvous_->must_halt() && !replacer.has_member();
+      replacer.poll();
+      return !is_halted && !FailureAnalysis(cluster_).has_failure();
+    };
+    while (true) {
+      cluster_.wait_while(goes_on, HUGE_VAL);
       check_for_signals();
-      if (!is_halted && !FailureAnalysis(cluster_).has_failure()) return {};
-    } while (!is_halted && restart_lone_trainer());
+      if (is_halted) break;
+      // The replacer gets to see every end that the analysis has seen.
+      const bool may_have_failed = FailureAnalysis(cluster_).has_failure();
+      replacer.poll();
+      is_done_by_members_ = replacer.is_job_done();
+      const bool has_ended = !cluster_.is_running();
+      const bool has_failed = FailureAnalysis(cluster_).has_failure();
+      if (has_ended && !has_failed) return {};
+      if (may_have_failed && has_failed && !restart_lone_trainer()) break;
+    }
 
     is_training_ = false;
     const FailureAnalysis failure = stop_after_failure(cluster_);
@@ -209,6 +221,7 @@ class Launcher {
   std::optional<Rendezvous> rendezvous_;
   JobLayout layout_;
   bool is_training_ = false;
+  bool is_done_by_members_ = false;
 };
 
 }  // namespace

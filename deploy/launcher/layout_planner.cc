@@ -38,6 +38,15 @@ JobLayout layout_of_given_role() {
   return layout;
 }
 
+// The other trainers of a running job are not known, and need not be.
+JobLayout layout_to_join(const ClusterOptions& options, int first_rank) {
+  expect_distinct_endpoints(options.servers, "--servers");
+  JobLayout layout{{options.servers}, {Endpoints(first_rank + options.worker_num.value_or(1))}};
+  for (int rank = first_rank; rank < std::ssize(layout.trainers.endpoints); ++rank)
+    layout.trainers.local_indices.push_back(rank);
+  return layout;
+}
+
 bool share_an_address(const std::vector<Address>& some, const std::vector<Address>& others) {
   return std::ranges::find_first_of(some, others, {}, &Address::text, &Address::text) != some.end();
 }
@@ -64,6 +73,7 @@ proto::Join LayoutPlanner::join_request() {
 
 JobLayout LayoutPlanner::layout(const WaitLimit& wait_limit) {
   if (!options_.is_given() && environment("TRAINING_ROLE")) return layout_of_given_role();
+  if (options_.join) return layout_to_join(options_, *options_.join);
   JobLayout layout{
       {options_.servers},
       {with_ports(options_.workers, kPaddleFirstPort + static_cast<int>(options_.servers.size()))}};

@@ -11,6 +11,7 @@
 #include "flotilla/deploy/launcher/gpu_shares.h"
 #include "flotilla/deploy/launcher/torch_variables.h"
 #include "flotilla/pserver/checkpoint/progress_file.h"
+#include "flotilla/pserver/membership/member_file.h"
 #include "flotilla/pserver/net/auth/credentials.h"
 #include "flotilla/pserver/net/auth/listening_address.h"
 #include "flotilla/pserver/server/status_service.h"
@@ -66,8 +67,20 @@ LocalCluster::LocalCluster(const LaunchOptions& options, std::string progress_fi
                 {output_.reader, POLLIN, 0},
                 {errors_.reader, POLLIN, 0}}} {}
 
+LocalCluster::~LocalCluster() {
+  for (JobProcess& process : processes_) process.child.reset();
+  remove_member_files();
+}
+
+void LocalCluster::remove_member_files() const {
+  std::error_code ignored;
+  for (const JobProcess& process : processes_)
+    std::filesystem::remove(process.member_file, ignored);
+}
+
 void LocalCluster::start_all(const JobLayout& layout, int restarts) {
   for (JobProcess& process : processes_) process.child.reset();
+  remove_member_files();
   if (std::exchange(layout_, layout) != layout) {
     if (options_.uses_gpus != false)
       gpus_ = deal_gpus(options_.cluster, static_cast<int>(layout.trainers.local_indices.size()));
@@ -94,7 +107,8 @@ void LocalCluster::open_logs() {
     for (const int index : local_indices) {
       processes_.push_back(
           {is_server, index,
-           File(log_path(index), O_RDWR | O_CREAT | O_APPEND | (clears_old_logs ? O_TRUNC : 0))});
+           File(log_path(index), O_RDWR | O_CREAT | O_APPEND | (clears_old_logs ? O_TRUNC : 0)),
+           fmt::format("{}-{}", progress_file_, log_path(index).filename().native())});
     }
     // An earlier, larger job may have left logs with higher numbers.
     for (size_t index = local_indices.size();
@@ -104,9 +118,12 @@ void LocalCluster::open_logs() {
 }
 
 void LocalCluster::start(const JobProcess& process, int restarts) {
-  std::unique_ptr<ChildProcess>& child =
-      std::ranges::find(processes_, process.name(), &JobProcess::name)->child;
+  JobProcess& own = *std::ranges::find(processes_, process.name(), &JobProcess::name);
+  std::unique_ptr<ChildProcess>& child = own.child;
   child.reset();
+  own.is_excused = false;
+  std::error_code ignored;
+  std::filesystem::remove(own.member_file, ignored);
   child = std::make_unique<ChildProcess>(
       ChildOptions{options_.command, variables_for(process, restarts),
                    process.has_forwarded_output() ? output_.writer : process.log.descriptor(),
@@ -136,6 +153,7 @@ std::map<std::string, std::string> LocalCluster::variables_for(const JobProcess&
       {"PADDLE_PSERVER_ID", ""},
       {"PADDLE_JOB_ID", job_id.empty() && is_all_local ? generated_job_id_ : job_id},
       {kProgressFileVariable, progress_file_},
+      {kMemberFileVariable, process.member_file},
       {kRestartsVariable, std::to_string(restarts)}};
   if (!endpoint.empty())
     variables.insert(
@@ -158,14 +176,15 @@ std::map<std::string, std::string> LocalCluster::variables_for(const JobProcess&
   return variables;
 }
 
-void LocalCluster::wait_while(const std::function<bool()>& condition, double most_seconds) {
-  const auto is_running = [](const JobProcess& process) {
+bool LocalCluster::is_running() const {
+  return std::ranges::any_of(processes_, [](const JobProcess& process) {
     return process.child && !process.child->status();
-  };
+  });
+}
+
+void LocalCluster::wait_while(const std::function<bool()>& condition, double most_seconds) {
   AwakeClock clock;
-  while (std::ranges::any_of(processes_, is_running) && condition() &&
-         clock.seconds() < most_seconds)
-    handle_events(100);
+  while (is_running() && condition() && clock.seconds() < most_seconds) handle_events(100);
   handle_pending_events();
 }
 

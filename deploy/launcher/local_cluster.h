@@ -25,7 +25,9 @@ struct JobProcess {
   bool is_server;
   int index;  // It counts among the processes of the same role in the whole job.
   File log;
+  std::filesystem::path member_file;  // See pserver/membership/member_file.h.
   std::unique_ptr<ChildProcess> child = {};
+  bool is_excused = false;  // Whether its end, if it has ended, is no failure of the job's.
 };
 
 // Starts and watches a job's processes on this machine, and keeps their logs. It owns the
@@ -38,12 +40,20 @@ class LocalCluster {
   // The processes are told to make `progress_file` at each checkpoint.
   LocalCluster(const LaunchOptions& options, std::string progress_file);
 
+  LocalCluster(const LocalCluster&) = delete;
+  LocalCluster& operator=(const LocalCluster&) = delete;
+  ~LocalCluster();
+
   // The servers come first in the list.
+  std::deque<JobProcess>& processes() { return processes_; }
   const std::deque<JobProcess>& processes() const { return processes_; }
 
   // Each first kills what is left of the processes that it replaces.
   void start_all(const JobLayout& layout, int restarts);
   void start(const JobProcess& process, int restarts);
+
+  // Returns whether any process has yet to end.
+  bool is_running() const;
 
   // Forwards output and handles signals, for as long as a process runs and the condition holds.
   void wait_while(const std::function<bool()>& condition, double most_seconds);
@@ -58,6 +68,7 @@ class LocalCluster {
 
  private:
   void open_logs();
+  void remove_member_files() const;
   std::map<std::string, std::string> variables_for(const JobProcess& process, int restarts) const;
   bool handle_events(int milliseconds);
   void on_signal(int number);

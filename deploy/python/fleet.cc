@@ -22,6 +22,22 @@ auto of_fleet(Result (Fleet::*method)(Args...)) {
   };
 }
 
+void run_slices(OwnedFleet& self, const nb::callable& train) {
+  const auto train_slice = [&](Fleet& slice) {
+    const nb::gil_scoped_acquire gil;
+    try {
+      train(&slice == &self.get() ? nb::find(self)
+                                  : nb::cast(new OwnedFleet(slice), nb::rv_policy::take_ownership));
+    } catch (const nb::python_error& error) {
+      // Such an error is only an echo of another's, which is the one to report.
+      if (!error.matches(nb::module_::import_("flotilla._errors").attr("PeerLostError"))) throw;
+      throw Error(ErrorCode::kPeerLost, nb::str(error.value()).c_str());
+    }
+  };
+  blocking([&] { self.get().run_slices(train_slice); });
+  self.end_preempting();
+}
+
 void bind_life_cycle(FleetClass& fleet) {
   fleet.def(nb::init<>())
       .def(
@@ -57,6 +73,8 @@ void bind_life_cycle(FleetClass& fleet) {
           "Returns an optimizer whose `minimize` makes this process's programs.")
       .def("main_program", of_fleet(&Fleet::main_program), "index"_a = 0)
       .def("startup_program", of_fleet(&Fleet::startup_program), "index"_a = 0)
+      .def("scope", of_fleet(&Fleet::scope), "index"_a = 0,
+           "Returns the scope that the program of this index runs in.")
       .def(
           "init_server",
           [](OwnedFleet& self, const std::optional<Path>& folder) {
@@ -73,6 +91,9 @@ void bind_life_cycle(FleetClass& fleet) {
           "Serves until every trainer has stopped.")
       .def("init_worker", of_fleet(&Fleet::init_worker),
            "Runs the startup program, and waits for the servers.")
+      .def("run_slices", run_slices, "train"_a,
+           "Calls `train` with a Fleet for each slice that this process is given, each on a "
+           "thread of its own, until the job is done.")
       .def(
           "stop_worker",
           [](OwnedFleet& self) {

@@ -23,11 +23,11 @@ void preempt_on_termination(int number) {
 OwnedFleet::~OwnedFleet() {
   end_preempting();
   // In a forked child, the Fleet's destructor would end the parent's job.
-  if (is_fork_with_connections()) std::ignore = fleet_.release();
+  if (is_fork_with_connections()) std::ignore = new std::shared_ptr(std::move(fleet_));
 }
 
 void OwnedFleet::begin_preempting() {
-  if (PyOS_getsig(SIGTERM) != SIG_DFL) return;
+  if (is_slice_ || PyOS_getsig(SIGTERM) != SIG_DFL) return;
   note_connections();
   preempted_fleet = fleet_.get();
   std::signal(SIGTERM, preempt_on_termination);

@@ -11,6 +11,7 @@ namespace flotilla::python {
 class OwnedFleet {
  public:
   OwnedFleet() = default;
+  explicit OwnedFleet(Fleet& slice) : fleet_(slice.shared_from_this()), is_slice_(true) {}
   OwnedFleet(const OwnedFleet&) = delete;
   OwnedFleet& operator=(const OwnedFleet&) = delete;
   ~OwnedFleet();
@@ -22,7 +23,8 @@ class OwnedFleet {
   void end_preempting();
 
  private:
-  std::unique_ptr<Fleet> fleet_ = std::make_unique<Fleet>();
+  std::shared_ptr<Fleet> fleet_ = std::make_shared<Fleet>();
+  bool is_slice_ = false;  // The signal is for the Fleet of the whole process.
 };
 
 }  // namespace flotilla::python

@@ -47,7 +47,7 @@ void bind_strategy(nb::module_& module) {
           [](Strategy* self, const std::string& mode, double timeout_seconds, int64_t staleness,
              int64_t geo_steps, int64_t merge_steps, bool loss_per_trainer, bool slice_var_up,
              int64_t min_block_size, const std::string& split_method,
-             const std::string& wire_precision) {
+             const std::string& wire_precision, int slices, int replicas, double failover_seconds) {
             new (self) Strategy{enum_of<Mode>(mode, job::train_choices().modes),
                                 timeout_seconds,
                                 staleness,
@@ -57,13 +57,17 @@ void bind_strategy(nb::module_& module) {
                                 slice_var_up,
                                 min_block_size,
                                 enum_of<SplitMethod>(split_method, {"round-robin", "hash-name"}),
-                                precision_of(wire_precision)};
+                                precision_of(wire_precision),
+                                slices,
+                                replicas,
+                                failover_seconds};
           },
           "mode"_a = "sync", nb::kw_only(), "timeout_seconds"_a = usual.timeout_seconds,
           "staleness"_a = usual.staleness, "geo_steps"_a = usual.geo_steps,
           "merge_steps"_a = usual.merge_steps, "loss_per_trainer"_a = usual.loss_per_trainer,
           "slice_var_up"_a = usual.slice_var_up, "min_block_size"_a = usual.min_block_size,
-          "split_method"_a = "round-robin", "wire_precision"_a = "f32")
+          "split_method"_a = "round-robin", "wire_precision"_a = "f32", "slices"_a = usual.slices,
+          "replicas"_a = usual.replicas, "failover_seconds"_a = usual.failover_seconds)
       .def_prop_ro("mode", [](const Strategy& self) {
         return job::train_choices().modes.at(static_cast<size_t>(self.mode));
       });

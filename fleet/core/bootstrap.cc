@@ -10,17 +10,26 @@ std::string bootstrap_from_trainer_0(Fleet& fleet, const DistributedStrategy& st
   FleetState& state = FleetState::of(fleet);
   state.expect_stage(FleetState::Stage::kInit, "a bootstrap");
   check_strategy(strategy);
-  const Job job{.id = state.role.job_id,
-                .server_endpoints = state.role.server_endpoints,
-                .timeout_seconds = strategy.timeout_seconds};
-  if (fleet.is_worker() || fleet.server_index() != 0) {
-    const std::string name =
-        fmt::format("{} {}", fleet.is_worker() ? "trainer" : "server", state.role.current_id);
-    return fetch_bootstrap_value(job, name, fleet.is_first_worker() ? write : nullptr,
-                                 *state.cancellation);
+  const Job job = job_for(state.role, strategy);
+  const Cancellation& cancellation = *state.cancellation;
+  const std::optional<int> server =
+      fleet.is_server() ? std::optional(fleet.server_index()) : std::nullopt;
+  const std::string name =
+      fmt::format("{} {}", server ? "server" : "trainer", state.role.current_id);
+  BootstrapSources others(job, name, server);
+  if (server == 0) {
+    state.server_port = std::make_shared<ServerPort>(job, 0, cancellation);
+    BootstrapService::AskOthers ask_others;
+    if (job.replicas > 1) ask_others = [&] { return others.poll(); };
+    return state.server_port->bootstrap.await_value(job, cancellation, ask_others);
   }
-  state.server_port = std::make_shared<ServerPort>(job, 0, *state.cancellation);
-  return state.server_port->bootstrap.await_value(job, *state.cancellation);
+  std::string value = fetch_bootstrap_value(job, name, fleet.is_first_worker() ? write : nullptr,
+                                            others, cancellation);
+  if (server && job.replicas > 1) {
+    state.server_port = std::make_shared<ServerPort>(job, *server, cancellation);
+    state.server_port->bootstrap.keep_value(job, value);
+  }
+  return value;
 }
 
 }  // namespace flotilla

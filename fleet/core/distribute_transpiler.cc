@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "flotilla/fleet/core/worker.h"
+#include "flotilla/pserver/client/direct_links.h"
 
 namespace flotilla {
 
@@ -28,6 +29,8 @@ struct DistributeTranspiler::State {
 DistributeTranspiler::DistributeTranspiler(const DistributeTranspilerConfig& config)
     : state_(std::make_unique<State>(State{config})) {
   check_strategy(config);
+  if (config.slices != 0 || config.replicas != 1)
+    fail_argument("slices and replicas need a Fleet, and not a DistributeTranspiler");
 }
 DistributeTranspiler::DistributeTranspiler(DistributeTranspiler&&) noexcept = default;
 DistributeTranspiler& DistributeTranspiler::operator=(DistributeTranspiler&&) noexcept = default;
@@ -80,7 +83,7 @@ void DistributeTranspiler::connect(const Scope& scope) {
   if (state_->worker) fail(ErrorCode::kFailedPrecondition, "connect was called twice");
   auto worker =
       std::make_unique<Worker>(state_->transpiled("connect"), state_->rank, std::vector{scope});
-  worker->join(Cancellation::of_this_thread_or_new());
+  worker->join(connect_directly, Cancellation::of_this_thread_or_new());
   state_->worker = std::move(worker);
 }
 

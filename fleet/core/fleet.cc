@@ -1,11 +1,14 @@
 #include "flotilla/fleet/fleet.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <cmath>
 #include <exception>
 
 #include "flotilla/fleet/core/fleet_state.h"
-#include "flotilla/pserver/server/server.h"
+#include "flotilla/fleet/core/hosting.h"
+#include "flotilla/fleet/core/slices.h"
 #include "flotilla/runtime/base/share.h"
 #include "flotilla/runtime/executor.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -151,17 +154,16 @@ void Fleet::init_server(const std::filesystem::path& folder) {
 void Fleet::run_server() {
   state_->expect(Role::kServer, Stage::kInitRole, "run_server");
   state_->stage = Stage::kEnd;
-  const Scope scope = state_->server_partition.scope.new_scope();
   auto options = std::make_shared<ServerOptions>();
   options->cancellation = state_->cancellation;
   options->port = std::move(state_->server_port);
   options->is_loaded = state_->is_loaded;
   options->trainer_endpoints = state_->role.worker_endpoints;
-  options->checkpoints = state_->checkpoints;
-  options->partition = state_->server_partition;
-  options->load = [partition = state_->server_partition](const std::filesystem::path& folder) {
-    load_saved_values(folder, partition);
-  };
+  const JobPlan& plan = state_->server_plan;
+  options->files =
+      partition_files(plan, server_index(), state_->server_partition.scope, state_->checkpoints);
+  if (plan.job.has_views()) return host_as_member(plan, server_index(), *options);
+  const Scope scope = state_->server_partition.scope.new_scope();
   attach_resource(scope, std::move(options));
   Executor(CPUPlace(), scope).run(main_program());
 }
@@ -169,8 +171,22 @@ void Fleet::run_server() {
 void Fleet::init_worker() {
   state_->expect(Role::kWorker, Stage::kMinimize, "init_worker");
   Cancellation::set_for_this_thread(state_->cancellation);
-  state_->worker->join(state_->cancellation, state_->checkpoints);
+  state_->worker->join(state_->links_to_servers(), state_->cancellation, state_->checkpoints);
   state_->stage = Stage::kInitRole;
+}
+
+void Fleet::run_slices(const std::function<void(Fleet& slice)>& train) {
+  state_->expect(Role::kWorker, Stage::kMinimize, "run_slices");
+  const JobPlan& plan = state_->worker->plan();
+  if (state_->slice_links || (!plan.job.has_slices && !plan.has_local_server)) return train(*this);
+  state_->stage = Stage::kEnd;
+  const absl::Cleanup end_job = [this] { state_->cancellation->end_job(); };
+  (plan.has_local_server ? run_all_slices : run_given_slices)(*state_, train);
+}
+
+Scope Fleet::scope(int index) const {
+  programs_for(*state_, index, "scope");
+  return state_->worker ? state_->worker->scopes()[index] : state_->server_partition.scope;
 }
 
 std::optional<Position> Fleet::resume(const ResumeOptions& options) {
@@ -268,14 +284,16 @@ void Fleet::save_inference_model(const std::filesystem::path& folder,
 
 void Fleet::stop_worker() {
   joined_worker(*state_, "stop_worker").stop();
-  state_->cancellation->end_job();
+  // The slices of a lone process share one cancellation.
+  if (!state_->slice_links) state_->cancellation->end_job();
+  state_->has_stopped = true;
   state_->stage = Stage::kEnd;
 }
 
 void Fleet::abort_worker(const std::string& reason) {
   if (state_->stage != Stage::kInitRole || !state_->worker) return;
   state_->stage = Stage::kEnd;
-  state_->cancellation->end_job();
+  if (!state_->slice_links) state_->cancellation->end_job();
   state_->worker->abort(reason);
 }
 

@@ -1,5 +1,8 @@
 #include "flotilla/fleet/core/fleet_state.h"
 
+#include "flotilla/pserver/client/direct_links.h"
+#include "flotilla/pserver/client/slice_links.h"
+
 namespace flotilla {
 namespace {
 
@@ -66,6 +69,22 @@ void FleetState::make_programs(const std::vector<ProgramPair>& single_machine,
   for (size_t i = 0; i < (worker ? single_machine.size() : 1); ++i)
     ProgramAccess::follow_seed(single_machine[i].startup, programs[i].startup);
   stage = Stage::kMinimize;
+}
+
+ConnectToServers FleetState::links_to_servers() {
+  if (slice_links) return slice_links;
+  const Job& planned = worker->plan().job;
+  if (planned.trainer_count != role.worker_num) {
+    fail(ErrorCode::kConfiguration,
+         "the job has {} slices for {} trainer processes, so call run_slices, and call init_worker "
+         "on the Fleet that it gives to each slice",
+         planned.trainer_count, role.worker_num);
+  }
+  if (!planned.has_views()) return connect_directly;
+  return [this](const Job& job, int rank, const std::shared_ptr<const Cancellation>& own) {
+    member = std::make_shared<TrainerMember>(job, rank, /*is_pinned=*/true, checkpoints, own);
+    return connect_pinned(job, member, *own);
+  };
 }
 
 }  // namespace flotilla

@@ -2,6 +2,7 @@
 
 #include "flotilla/fleet/core/worker.h"
 #include "flotilla/fleet/fleet.h"
+#include "flotilla/pserver/client/trainer_member.h"
 #include "flotilla/pserver/server/server.h"
 
 namespace flotilla {
@@ -22,6 +23,9 @@ struct FleetState {
   void make_programs(const std::vector<ProgramPair>& single_machine,
                      const std::vector<Scope>& scopes, const DistributedStrategy& strategy);
 
+  // Returns how this trainer reaches its servers.
+  ConnectToServers links_to_servers();
+
   Stage stage = Stage::kNew;
   RoleOptions role;
   std::shared_ptr<void> port;         // Keeps the port that the role maker reserved.
@@ -34,6 +38,12 @@ struct FleetState {
   std::shared_ptr<ServerPort> server_port;  // It is set from its opening until run_server.
   std::unique_ptr<Worker> worker;           // It is set on a trainer.
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
+  bool has_stopped = false;  // Whether stop_worker has returned.
+
+  // It is set in a job with views, from init_worker or within run_slices. Slices share their
+  // process's.
+  std::shared_ptr<TrainerMember> member;
+  ConnectToServers slice_links;  // It is set if this is the Fleet of a slice.
 };
 
 }  // namespace flotilla

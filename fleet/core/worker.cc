@@ -47,7 +47,8 @@ Scope Worker::scope_of(const Variable& variable, const std::vector<Program>& ori
   return scopes_.front();
 }
 
-void Worker::join(const std::shared_ptr<Cancellation>& cancellation,
+void Worker::join(const ConnectToServers& connect,
+                  const std::shared_ptr<Cancellation>& cancellation,
                   const std::optional<CheckpointOptions>& checkpoints) {
   const std::vector<NameSet> were_set = variables_set_before_joining();
   for (size_t i = 0; i < scopes_.size(); ++i) {
@@ -60,13 +61,14 @@ void Worker::join(const std::shared_ptr<Cancellation>& cancellation,
   }
   plan_.job = current_job(plan_);
   plan_.job.set_checkpoints(checkpoints);
-  service_ = make_service(cancellation);
+  service_ = make_service(connect, cancellation);
   bind_scopes();
   hand_over_all(were_set);
   // No sync step may begin before another trainer's initial values are in.
   if (plan_.job.mode == Mode::kSync && plan_.job.trainer_count > 1) service_->barrier();
   refresh_dense_parameters();
-  if (checkpoints) begin_checkpoints(*checkpoints, cancellation);
+  if (checkpoints || plan_.job.has_slices)
+    begin_checkpoints(checkpoints.value_or(CheckpointOptions()), cancellation);
 }
 
 ParameterService& Worker::service() const {
@@ -122,7 +124,11 @@ void Worker::save_persistables(const std::filesystem::path& folder,
 }
 
 void Worker::load_persistables(const std::filesystem::path& folder) const {
-  service().expect_loaded(folder);
+  if (plan_.has_local_server) {
+    service().load(std::filesystem::absolute(folder));
+  } else {
+    service().expect_loaded(folder);
+  }
   load_own_values(folder);
 }
 
@@ -179,12 +185,13 @@ TableScopes Worker::table_scopes() const {
 
 // This is the one place that chooses between the two kinds of service.
 std::unique_ptr<ParameterService> Worker::make_service(
-    std::shared_ptr<Cancellation> cancellation) const {
+    const ConnectToServers& connect, std::shared_ptr<Cancellation> cancellation) const {
   if (plan_.job.server_count() == 0)
     return make_in_process_service(shared_values(), table_scopes(), steps_);
   return connect_grpc_service(
       {.job = plan_.job,
        .rank = rank_,
+       .connect = connect,
        .placement = plan_.placement,
        .cancellation = std::move(cancellation),
        .steps = steps_,
@@ -248,7 +255,13 @@ void Worker::erase_table_copies() const {
 
 void Worker::begin_checkpoints(const CheckpointOptions& options,
                                std::shared_ptr<Cancellation> cancellation) {
-  Checkpointer::Trainer trainer{plan_.job.allows_rejoining, steps_, std::move(cancellation), {}};
+  // The servers can repeat only a slice's last sync step. In the other modes, a trainer that
+  // rejoins repeats about this much work, which the servers drop.
+  constexpr double kSecondsBetweenReports = 0.5;
+  Checkpointer::Trainer trainer{std::nullopt, steps_, std::move(cancellation), {}};
+  if (plan_.job.allows_rejoining)
+    trainer.seconds_between_reports = plan_.job.mode == Mode::kSync ? 0 : kSecondsBetweenReports;
+  trainer.logs_progress = rank_ == 0 || plan_.strategy.slices == 0;
   for (size_t i = 0; i < scopes_.size(); ++i) {
     const NameSet in_service = service_held_names(plan_, i);
     for (const auto& [name, var] : global_block_of(plan_.single_machine[i].main).vars) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "flotilla/fleet/transpiler/transpiler.h"
+#include "flotilla/pserver/client/server_links.h"
 #include "flotilla/trainer/checkpoint/checkpointer.h"
 #include "flotilla/trainer/parameters/in_process_service.h"
 #include "flotilla/trainer/parameters/scope_binding.h"
@@ -19,6 +20,8 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
+  const JobPlan& plan() const { return plan_; }
+  const std::vector<Scope>& scopes() const { return scopes_; }
   const std::vector<ProgramPair>& programs() const { return programs_; }
 
   // Returns the scope of the program that has this variable, as the layers made it or in a clone.
@@ -26,7 +29,7 @@ class Worker {
 
   // Runs whatever of the startup programs has not been run, and starts the service. The calls below
   // are for the time between this and `stop` or `abort`.
-  void join(const std::shared_ptr<Cancellation>& cancellation,
+  void join(const ConnectToServers& connect, const std::shared_ptr<Cancellation>& cancellation,
             const std::optional<CheckpointOptions>& checkpoints = {});
 
   ParameterService& service() const;
@@ -34,6 +37,7 @@ class Worker {
   std::optional<Position> resume(const ResumeOptions& options);
   void set_position(const Position& position);
   void save_checkpoint(const Position& position, bool waits = true);
+  bool has_rejoined() const { return checkpointer_ && checkpointer_->has_rejoined(); }
   bool is_preempted() const { return checkpointer_ && checkpointer_->is_preempted(); }
 
   void barrier();
@@ -53,7 +57,8 @@ class Worker {
   void load_own_values(const std::filesystem::path& folder) const;
   Partition shared_values() const;
   TableScopes table_scopes() const;
-  std::unique_ptr<ParameterService> make_service(std::shared_ptr<Cancellation> cancellation) const;
+  std::unique_ptr<ParameterService> make_service(const ConnectToServers& connect,
+                                                 std::shared_ptr<Cancellation> cancellation) const;
   void bind_scopes();
   std::vector<NameSet> variables_set_before_joining() const;
   void hand_over_all(const std::vector<NameSet>& names_by_program) const;
@@ -69,7 +74,7 @@ class Worker {
   std::vector<ProgramPair> programs_;
   std::shared_ptr<StepCount> steps_ = std::make_shared<StepCount>();
   std::shared_ptr<ParameterService> service_;
-  std::unique_ptr<Checkpointer> checkpointer_;  // It is null without checkpoints.
+  std::unique_ptr<Checkpointer> checkpointer_;  // It is null without checkpoints or slices.
   // There is one for each distinct scope that has variables outside it.
   std::vector<std::pair<Scope, std::shared_ptr<ScopeBinding>>> bindings_;
 };

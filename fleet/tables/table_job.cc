@@ -121,6 +121,8 @@ proto::TableJob parse_table_job(const std::string& value) {
 
 void adopt_table_job(const proto::TableJob& job, Fleet& fleet, const DistributedStrategy& strategy,
                      const Scope& scope) {
+  if (strategy.slices != 0)
+    fail_argument("another framework's trainers cannot take over from each other, so no slices");
   FleetState::of(fleet).make_programs(
       {{Program::parse(job.main_program()), Program::parse(job.startup_program())}}, {scope},
       strategy);

@@ -16,10 +16,10 @@ namespace {
 uint64_t job_fingerprint(const std::vector<ProgramPair>& single_machine,
                          const DistributedStrategy& strategy) {
   const std::string settings = fmt::format(
-      "{} {} {} {} {} {} {} {} {}", mode_name(strategy.mode), strategy.loss_per_trainer,
+      "{} {} {} {} {} {} {} {} {} {} {}", mode_name(strategy.mode), strategy.loss_per_trainer,
       strategy.staleness, strategy.geo_steps, strategy.merge_steps, strategy.slice_var_up,
       strategy.min_block_size, static_cast<int>(strategy.split_method),
-      static_cast<int>(strategy.wire_precision));
+      static_cast<int>(strategy.wire_precision), strategy.slices, strategy.replicas);
   uint64_t hash = hash_text(settings);
   for (const ProgramPair& pair : single_machine) {
     hash = hash_text(pair.startup.serialize(), hash);
@@ -98,6 +98,9 @@ void check_strategy(const DistributedStrategy& strategy) {
   expect_option("geo_steps", static_cast<double>(strategy.geo_steps), 1);
   expect_option("merge_steps", static_cast<double>(strategy.merge_steps), 1, 1e6);
   expect_option("min_block_size", static_cast<double>(strategy.min_block_size), 1);
+  expect_option("slices", strategy.slices, 0, kMostSlices);
+  expect_option("replicas", strategy.replicas, 1);
+  expect_option("failover_seconds", strategy.failover_seconds, 0.5);
   if (strategy.wire_precision == Precision::kFull) return;
   if (strategy.wire_precision != Precision::kBfloat16)
     fail_argument("the wire's precision must be float32 or bfloat16");
@@ -135,16 +138,31 @@ void check_shared_parameters(const std::vector<Program>& mains) {
   }
 }
 
+Job job_for(const RoleOptions& cluster, const DistributedStrategy& strategy) {
+  const bool has_servers = !cluster.server_endpoints.empty();
+  if (has_servers && strategy.replicas > std::ssize(cluster.server_endpoints)) {
+    fail(ErrorCode::kConfiguration, "{} replicas need as many servers, and the job has {}",
+         strategy.replicas, cluster.server_endpoints.size());
+  }
+  return {.id = cluster.job_id,
+          .trainer_count = strategy.slices != 0 ? strategy.slices : cluster.worker_num,
+          .server_endpoints = cluster.server_endpoints,
+          .timeout_seconds = strategy.timeout_seconds,
+          .mode = strategy.mode,
+          .staleness = strategy.staleness,
+          .has_slices = has_servers && strategy.slices != 0,
+          .first_trainers = cluster.worker_num,
+          .replicas = has_servers ? strategy.replicas : 1,
+          .failover_seconds = strategy.failover_seconds};
+}
+
 JobPlan plan_job(const std::vector<ProgramPair>& single_machine, const RoleOptions& cluster,
                  const DistributedStrategy& strategy) {
   JobPlan plan;
   plan.strategy = strategy;
-  plan.job = {.id = cluster.job_id,
-              .trainer_count = cluster.worker_num,
-              .server_endpoints = cluster.server_endpoints,
-              .timeout_seconds = strategy.timeout_seconds,
-              .mode = strategy.mode,
-              .staleness = strategy.staleness};
+  plan.job = job_for(cluster, strategy);
+  plan.has_local_server = cluster.server_endpoints.empty() && plan.job.trainer_count > 1;
+  if (plan.has_local_server) plan.job.server_endpoints = {"this process"};
   for (const ProgramPair& pair : single_machine) {
     if (trained_parameters(global_block_of(pair.main)).empty()) {
       fail(ErrorCode::kFailedPrecondition,
@@ -159,7 +177,7 @@ JobPlan plan_job(const std::vector<ProgramPair>& single_machine, const RoleOptio
   if (plan.job.server_count() == 0) return plan;
   const bool is_geo = strategy.mode == Mode::kGeo;
   for (const ProgramPair& pair : plan.single_machine)
-    plan.updating.push_back(is_geo ? geo_update_programs(pair, cluster.worker_num) : pair);
+    plan.updating.push_back(is_geo ? geo_update_programs(pair, plan.job.trainer_count) : pair);
   // This throws for a program that cannot be trained so, on servers as on trainers.
   for (const ProgramPair& pair : plan.single_machine)
     gradients_to_send(plan, global_block_of(pair.main));

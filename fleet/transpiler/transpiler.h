@@ -30,6 +30,8 @@ struct JobPlan {
   Job job;  // Its fingerprint is not set, since a seed may yet change; see `current_job`.
   // Which servers hold each parameter and its optimizer state. It is empty without servers.
   Placement placement;
+  // Whether a lone process runs several slices, and has the job's one server within itself.
+  bool has_local_server = false;
 };
 
 // Throws kInvalidArgument if a setting is out of range.
@@ -38,6 +40,9 @@ void check_strategy(const DistributedStrategy& strategy);
 // Programs share the parameters that have the same name. This throws if two such parameters differ
 // in type, shape or limits, or if layers happened to make up the same name for both.
 void check_shared_parameters(const std::vector<Program>& mains);
+
+// Returns as much of the job as does not depend on its programs.
+Job job_for(const RoleOptions& cluster, const DistributedStrategy& strategy);
 
 // Plans a job. An optimizer must have added its ops to each pair in `single_machine`. The plan
 // takes from `cluster` only what is the same for every process, and not the caller's own role.

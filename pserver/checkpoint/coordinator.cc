@@ -2,8 +2,14 @@
 
 #include <algorithm>
 
+#include "flotilla/pserver/protocol/payload.h"
+
 namespace flotilla {
 namespace {
+
+// Each primary counts its checkpoints from its view's number, shifted by this, so counts never
+// fall.
+constexpr int kCountBits = 32;
 
 bool is_missing_part(const proto::CheckpointPart& part) {
   return part.bytes() == 0 && !part.is_being_written();
@@ -12,10 +18,12 @@ bool is_missing_part(const proto::CheckpointPart& part) {
 }  // namespace
 
 CheckpointCoordinator::CheckpointCoordinator(const std::vector<RequestCounts>& counts,
-                                             CheckpointStorage& storage, Callbacks callbacks)
+                                             CheckpointStorage& storage, Callbacks callbacks,
+                                             bool has_slices)
     : counts_(counts),
       storage_(storage),
       callbacks_(std::move(callbacks)),
+      has_slices_(has_slices),
       machine_(static_cast<int>(counts.size())),
       trainers_(counts.size()) {
   for (int rank = 0; rank < trainer_count(); ++rank) write_order_.add_pushes(0);
@@ -31,7 +39,7 @@ Message CheckpointCoordinator::load(int rank, const proto::LoadCheckpoint& reque
   }
   follow_storage();
   const std::vector<SavedPosition>& saved = storage_.restored_positions();
-  if (report_of(rank).number() != 0) {
+  if (has_reported(rank)) {
     *result.mutable_position_report() = report_of(rank);
     answer.tensors = trainers_[rank].report.tensors;
   } else if (!saved.empty()) {
@@ -66,16 +74,18 @@ std::optional<proto::CheckpointPart> CheckpointCoordinator::write_part(
   if (!is_restored()) fail(ErrorCode::kBadData, "nothing has been resumed");
   if (request.pushes_size() != trainer_count())
     fail(ErrorCode::kBadData, "a checkpoint's leader counts {} trainers", request.pushes_size());
+  if (request.primaries_since() < primary_since_) return proto::CheckpointPart();
   if (request.number() > snapshot_number_) {
     bool has_every_push = true;
     for (int rank = 0; rank < trainer_count(); ++rank) {
+      if (has_unapplied_pushes && is_lost(rank)) has_every_push = false;
       if (counts_[rank].pushes >= request.pushes(rank)) continue;
       if (!is_lost(rank)) return std::nullopt;
       // The lost trainer's pushes will never come, and the process that replaces it may not push
       // until this checkpoint is over.
       has_every_push = false;
     }
-    if (has_unapplied_pushes) return std::nullopt;
+    if (has_unapplied_pushes && has_every_push) return std::nullopt;
     own_part_.Clear();
     if (has_every_push) storage_.start_writing(request);
     own_part_.set_is_being_written(has_every_push);
@@ -87,13 +97,20 @@ std::optional<proto::CheckpointPart> CheckpointCoordinator::write_part(
 }
 
 void CheckpointCoordinator::commit(int rank, const proto::Commit& request) {
+  if (request.number() >> kCountBits < primary_since_) {
+    proto::PauseResult again;
+    again.set_outcome(proto::PauseResult::AGAIN);
+    return callbacks_.answer(rank, again);
+  }
   if (!machine_.is_writing() || rank != leader_)
     fail(ErrorCode::kBadData, "trainer {} committed out of turn", rank);
   const bool finishes_earlier = begun_.has_value();
-  if (!finishes_earlier) {
-    if (std::ranges::any_of(request.parts(), is_missing_part)) return give_up_writing();
-    note_begun();
+  if (!(begun_ && begun_->is_committing) &&
+      (is_order_outdated() || std::ranges::any_of(request.parts(), is_missing_part))) {
+    begun_.reset();
+    return give_up_writing();
   }
+  if (!finishes_earlier) note_begun();
   start_commit(request.parts());
   if (!write_order_.waits()) {
     machine_.apply(Event::kBegun);
@@ -117,7 +134,60 @@ void CheckpointCoordinator::poll() {
   if (own_part_.is_being_written())
     own_part_ = storage_.written_part(Wait::kNo).value_or(own_part_);
   // While a leader is at work, its Commit finishes the checkpoint.
-  if (!machine_.is_writing()) finish_commit(Wait::kNo);
+  if (machine_.is_writing()) return;
+  finish_commit(Wait::kNo);
+  drop_outdated_checkpoint();
+}
+
+// A partition's new primary does not have the snapshot that the old one was writing.
+void CheckpointCoordinator::drop_outdated_checkpoint() {
+  if (begun_ && !begun_->is_committing && is_order_outdated()) begun_.reset();
+}
+
+void CheckpointCoordinator::note_leaving(int rank) {
+  machine_.set_state(rank, TrainerState::kLeft);
+}
+
+void CheckpointCoordinator::note_primaries(int64_t own_since, int64_t latest_since) {
+  primaries_since_ = latest_since;
+  if (std::exchange(primary_since_, own_since) == own_since) return;
+  storage_.become_primary(own_since);
+  write_order_.set_number(own_since << kCountBits);
+  status_.set_begun(own_since << kCountBits);
+  // It is not known what the earlier primary has saved.
+  for (Trainer& trainer : trainers_) trainer.saved_pushes = -1;
+}
+
+void CheckpointCoordinator::save(Message& state) const {
+  proto::DispatcherState& head = *state.envelope.mutable_dispatcher_state();
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    *head.mutable_ranks(rank)->mutable_report() =
+        append_message(trainers_[rank].report, state.tensors);
+    const TrainerState shared = is_lost(rank)                       ? TrainerState::kLost
+                                : machine_.has_asked_to_leave(rank) ? TrainerState::kLeft
+                                                                    : TrainerState::kRunning;
+    head.mutable_ranks(rank)->set_checkpoint_state(static_cast<int>(shared));
+  }
+  if (last_shrink_) head.set_last_shrink(*last_shrink_);
+  *head.mutable_storage() = storage_.state();
+}
+
+void CheckpointCoordinator::restore(const Message& state) {
+  const proto::DispatcherState& head = state.envelope.dispatcher_state();
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    trainers_[rank].report = inner_message(head.ranks(rank).report(), state.tensors);
+    machine_.set_state(rank, static_cast<TrainerState>(head.ranks(rank).checkpoint_state()));
+  }
+  if (head.has_last_shrink()) last_shrink_ = head.last_shrink();
+  storage_.restore(head.storage());
+  follow_storage();
+}
+
+bool CheckpointCoordinator::has_every_report() const {
+  for (int rank = 0; rank < trainer_count(); ++rank) {
+    if (!has_reported(rank)) return false;
+  }
+  return true;
 }
 
 void CheckpointCoordinator::abandon_checkpoint() {
@@ -147,9 +217,11 @@ bool CheckpointCoordinator::advance(const StepState& step) {
     return true;
   }
   // A trainer that others need for their next step takes it, so all come to rest at the same one.
+  // After a loss that may be one that requires a checkpoint, which then comes a step later.
   for (int rank = 0; rank < trainer_count(); ++rank) {
-    const bool is_awaited = std::ranges::count(step.awaited, rank) != 0;
-    if (!can_postpone(rank) || !(is_one_absent || is_awaited)) continue;
+    const bool is_awaited = machine_.state_of(rank) == TrainerState::kPaused &&
+                            std::ranges::count(step.awaited, rank) != 0;
+    if (!is_awaited && !(is_one_absent && can_postpone(rank))) continue;
     release(rank, proto::PauseResult::POSTPONED);
     has_released = true;
   }
@@ -159,11 +231,12 @@ bool CheckpointCoordinator::advance(const StepState& step) {
 void CheckpointCoordinator::note_shrink(int64_t collective) { last_shrink_ = collective; }
 
 bool CheckpointCoordinator::note_loss(int rank) {
-  if (machine_.has_asked_to_leave(rank)) return false;
+  if (machine_.has_asked_to_leave(rank) && !has_slices_) return false;
+  has_last_trainer_left_ = false;
   machine_.apply(rank, TrainerEvent::kIsLost);
   const bool was_leading = machine_.is_writing() && rank == leader_;
   if (!was_leading || appoint_leader()) return true;
-  if (machine_.is_last()) return false;
+  if (machine_.is_last() && !has_slices_) return false;
   // Nobody is left to carry the order, so the checkpoint waits until the trainer is back.
   give_up_writing();
   return true;
@@ -229,7 +302,7 @@ bool CheckpointCoordinator::can_postpone(int rank) const {
 
 // A pre-empted job cannot wait for a lost trainer, so it saves that trainer's last report.
 bool CheckpointCoordinator::is_saved_in_absence(int rank) const {
-  return machine_.is_last() && is_lost(rank) && report_of(rank).number() != 0;
+  return !has_slices_ && machine_.is_last() && is_lost(rank) && has_reported(rank);
 }
 
 // A trainer that has rejoined first repeats what the servers have already handled.
@@ -276,6 +349,7 @@ bool CheckpointCoordinator::is_commit_awaited() const {
 
 void CheckpointCoordinator::begin_writing() {
   finish_commit(Wait::kYes);
+  drop_outdated_checkpoint();
   if (begun_) {
     // The last checkpoint still lacks other servers' parts, so the leader fetches those first.
     write_order_.set_waits(true);
@@ -289,6 +363,7 @@ void CheckpointCoordinator::begin_writing() {
     release_all(proto::PauseResult::DECLINED, reason.value_or(""));
     return;
   }
+  write_order_.set_primaries_since(primaries_since_);
   storage_.begin(write_order_);
   write_order_.set_waits(is_commit_awaited());
   machine_.apply(Event::kAllAtRest);

@@ -40,9 +40,9 @@ class CheckpointCoordinator {
   };
 
   // The caller keeps `counts` up to date, with one entry for each rank. It and the storage must
-  // outlive the coordinator.
+  // outlive the coordinator. With `has_slices`, a lost trainer's work is always taken over.
   CheckpointCoordinator(const std::vector<RequestCounts>& counts, CheckpointStorage& storage,
-                        Callbacks callbacks);
+                        Callbacks callbacks, bool has_slices = false);
 
   // These handle the requests of proto/rpc.proto.
   proto::Candidates claim(const proto::ClaimFolder& request) { return storage_.claim(request); }
@@ -73,6 +73,17 @@ class CheckpointCoordinator {
 
   // Notes that a trainer's process is gone. Returns whether the job can go on until it is back.
   bool note_loss(int rank);
+
+  // The replicas of a partition share the trainers' positions, and who is lost or has left. A
+  // checkpoint that is under way belongs to the primaries, and is given up if one of them changes.
+  // Dispatcher explains these four.
+  void note_leaving(int rank);
+  void note_primaries(int64_t own_since, int64_t latest_since);
+  void save(Message& state) const;
+  void restore(const Message& state);
+
+  bool has_reported(int rank) const { return report_of(rank).number() != 0; }
+  bool has_every_report() const;
 
   // Lets a lone process go on after a call has thrown. On a server, an error ends the job.
   void abandon_checkpoint();
@@ -123,6 +134,8 @@ class CheckpointCoordinator {
   void note_begun();
   void start_commit(const google::protobuf::RepeatedPtrField<proto::CheckpointPart>& parts);
   std::optional<std::string> finish_commit(Wait wait);
+  bool is_order_outdated() const { return write_order_.primaries_since() != primaries_since_; }
+  void drop_outdated_checkpoint();
   void give_up_writing();
   bool appoint_leader();
   void release(int rank, proto::PauseResult::Outcome outcome, const std::string& note = {});
@@ -131,6 +144,9 @@ class CheckpointCoordinator {
   const std::vector<RequestCounts>& counts_;
   CheckpointStorage& storage_;
   Callbacks callbacks_;
+  bool has_slices_;
+  int64_t primary_since_ = 0;  // These two are the arguments of `note_primaries`.
+  int64_t primaries_since_ = 0;
   CheckpointStateMachine machine_;
   std::vector<Trainer> trainers_;
 

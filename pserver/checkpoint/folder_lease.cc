@@ -12,6 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kLeasePrefix = ".attempt-";
+constexpr std::string_view kPrimaryPrefix = "primary-";
 
 // A file that is still open on another machine may stay. The folder then keeps its mark, and the
 // next checkpoint clears it.
@@ -43,7 +44,7 @@ FolderLease FolderLease::claim(const fs::path& folder) {
     highest = std::max<int64_t>(highest, parse_number<uint32_t>(number).value_or(0));
   }
   FolderLease lease(folder, highest + 1, std::random_device()());
-  make_folders(lease.own_folder());
+  make_folders(lease.staging_folder());
   for (const std::string& name : earlier) revoke(folder / name);
   return lease;
 }
@@ -61,6 +62,18 @@ void FolderLease::expect_current() const {
   fail(ErrorCode::kConfiguration,
        "a newer run has taken over {}, or the folder was removed, so this run ends",
        quote(folder_.native()));
+}
+
+// A primary that was frozen may come here after its successor, and then revokes only itself.
+void FolderLease::become_primary(int64_t view) {
+  expect_current();
+  primary_since_ = view;
+  make_new_folder(staging_folder());
+  for (const std::string& name : names_in_folder(own_folder())) {
+    if (!name.starts_with(kPrimaryPrefix)) continue;
+    const int64_t other = parse_number<int64_t>(name.substr(kPrimaryPrefix.size())).value_or(0);
+    if (other != view) revoke(other < view ? own_folder() / name : staging_folder());
+  }
 }
 
 int64_t FolderLease::begin_checkpoint(int64_t least) const {
@@ -81,7 +94,7 @@ void FolderLease::remove_abandoned(int64_t checkpoint) const {
 
 void FolderLease::commit_checkpoint(int64_t checkpoint, CheckpointManifest manifest) const {
   const fs::path path = checkpoint_path(folder_, checkpoint);
-  const fs::path staged = own_folder() / fmt::format("manifest-{}", checkpoint);
+  const fs::path staged = staging_folder() / fmt::format("manifest-{}", checkpoint);
   write_checkpoint_manifest(staged, std::move(manifest));
   rename_durably(staged, path / kManifestFile);
   std::error_code ignored;
@@ -93,7 +106,7 @@ void FolderLease::remove_checkpoint(int64_t checkpoint) const {
   mark_as_unfinished(path);
   sync_folder(path);
   if (exists(path / kManifestFile)) {
-    const fs::path trash = own_folder() / fmt::format("removed-{}", checkpoint);
+    const fs::path trash = staging_folder() / fmt::format("removed-{}", checkpoint);
     rename_durably(path / kManifestFile, trash);
     std::error_code ignored;
     fs::remove(trash, ignored);
@@ -105,8 +118,12 @@ fs::path FolderLease::own_folder() const {
   return folder_ / fmt::format("{}{}-{:08x}", kLeasePrefix, number_, key_);
 }
 
+fs::path FolderLease::staging_folder() const {
+  return own_folder() / fmt::format("{}{}", kPrimaryPrefix, primary_since_);
+}
+
 void FolderLease::mark_as_unfinished(const fs::path& checkpoint) const {
-  const fs::path staged = own_folder() / checkpoint.filename();
+  const fs::path staged = staging_folder() / checkpoint.filename();
   const fs::path mark = checkpoint / kUnfinishedMark;
   File(staged, O_WRONLY | O_CREAT).write({});
   if (rename(staged.c_str(), mark.c_str()) != 0) fail_io("cannot write", mark.native());

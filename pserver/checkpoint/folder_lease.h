@@ -30,6 +30,10 @@ class FolderLease {
   // Returns the subfolder that is the lease. The run may keep files of its own there.
   std::filesystem::path own_folder() const;
 
+  // In a job with replicas, the run's lease is used by one primary of partition 0 after another.
+  // This takes it for the one of that view, after which the changes of earlier ones fail.
+  void become_primary(int64_t view);
+
   // Makes the folder of a new, unfinished checkpoint, and returns its number, which is above
   // `least`. Training waits for this, so it syncs nothing. Whoever writes into the folder must sync
   // it first.
@@ -44,11 +48,13 @@ class FolderLease {
   void remove_checkpoint(int64_t checkpoint) const;
 
  private:
+  std::filesystem::path staging_folder() const;
   void mark_as_unfinished(const std::filesystem::path& checkpoint) const;
 
   std::filesystem::path folder_;
   int64_t number_;
   uint64_t key_;
+  int64_t primary_since_ = 0;
 };
 
 // Frees the space that an unfinished checkpoint takes, as far as it can. Its folder stays, so that

@@ -144,10 +144,13 @@ auto FolderStorage::explaining_errors(Action action) const {
 }
 
 // A snapshot uses up the tables' record of their changes. So if this checkpoint is never committed,
-// the next is whole.
+// the next is whole. So is the first after any partition has got a new primary, which has no such
+// record.
 void FolderStorage::begin(proto::WritePart& order) {
   stop_background_work();
   unfinished_earlier_ = std::exchange(next_earlier_, {});
+  if (std::exchange(chain_primaries_since_, order.primaries_since()) != order.primaries_since())
+    unfinished_earlier_.clear();
   order.set_is_delta(!unfinished_earlier_.empty());
   explaining_errors([&] {
     order.set_checkpoint(unfinished_.emplace(lease().begin_checkpoint(last_version_)));
@@ -240,6 +243,40 @@ void FolderStorage::stop_background_work() {
   std::exchange(stop_writing_, {}).request_stop();
   committed_ = {};
   written_ = {};
+}
+
+proto::StorageState FolderStorage::state() const {
+  proto::StorageState state;
+  *state.mutable_candidates() = candidates_;
+  state.mutable_candidates()->mutable_lease()->set_number(lease().number());
+  state.mutable_candidates()->mutable_lease()->set_key(lease().key());
+  state.set_inputs(inputs_);
+  for (const auto& [number, damage] : damage_by_number_) {
+    proto::StorageState::Tried& tried = *state.add_tried();
+    tried.set_checkpoint(number);
+    if (!damage) continue;
+    tried.set_damage(damage->text);
+    tried.set_damaged_link(damage->link);
+  }
+  state.mutable_superseded()->Assign(superseded_.begin(), superseded_.end());
+  state.set_last_version(last_version_);
+  return state;
+}
+
+void FolderStorage::restore(const proto::StorageState& state) {
+  candidates_ = state.candidates();
+  lease_.emplace(options_.folder, candidates_.lease().number(), candidates_.lease().key());
+  inputs_ = state.inputs();
+  for (const proto::StorageState::Tried& tried : state.tried()) {
+    std::optional<CheckpointDamage>& damage = damage_by_number_[tried.checkpoint()];
+    if (!tried.damage().empty()) damage = {tried.damage(), tried.damaged_link()};
+  }
+  superseded_ = {state.superseded().begin(), state.superseded().end()};
+  last_version_ = state.last_version();
+}
+
+void FolderStorage::become_primary(int64_t view) {
+  if (partition_.index == 0 && lease_) lease_->become_primary(view);
 }
 
 void FolderStorage::save_tables(const proto::SaveTables& request) const {

@@ -32,6 +32,10 @@ class FolderStorage final : public CheckpointStorage {
                     std::vector<SavedPosition> positions) override;
   std::optional<std::string> finish_commit(Wait wait) override;
 
+  proto::StorageState state() const override;
+  void restore(const proto::StorageState& state) override;
+  void become_primary(int64_t view) override;
+
   // Does this partition's work on a JointFile.
   void save_tables(const proto::SaveTables& request) const;
 
@@ -69,6 +73,7 @@ class FolderStorage final : public CheckpointStorage {
 
   // The chain that the next checkpoint is to extend. If it is empty, that one is whole.
   Chain next_earlier_;
+  int64_t chain_primaries_since_ = 0;  // As in the WritePart of that chain's last link.
   // The checkpoint that has been begun and not committed, and the links before it.
   std::optional<int64_t> unfinished_;
   Chain unfinished_earlier_;

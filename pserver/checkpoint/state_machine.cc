@@ -65,6 +65,11 @@ constexpr Transition<TrainerPhase, TrainerEvent> kTrainerTransitions[] = {
 
     {TrainerPhase::kLeaving, TrainerEvent::kIsReleased, TrainerPhase::kLeft},
 
+    // A slice has not finished until a view says so, and its Pause may reach a second primary.
+    {TrainerPhase::kLeaving, TrainerEvent::kIsLost, TrainerPhase::kLost},
+    {TrainerPhase::kLeft, TrainerEvent::kIsLost, TrainerPhase::kLost},
+    {TrainerPhase::kLeft, TrainerEvent::kAsksToLeave, TrainerPhase::kLeaving},
+
     {TrainerPhase::kLost, TrainerEvent::kReportsPosition, TrainerPhase::kRunning},
     {TrainerPhase::kLost, TrainerEvent::kIsLost, TrainerPhase::kLost},
 };

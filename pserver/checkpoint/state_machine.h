@@ -28,6 +28,8 @@
 //                          Lost ---+ |  +--asks to leave--|--> Leaving --released--> Left
 //                           ^        |                    |
 //                           +--------+-------lost---------+
+//
+// A slice can also be lost from the last two states.
 #pragma once
 
 #include <vector>
@@ -80,6 +82,9 @@ class CheckpointStateMachine {
 
   // Goes back to training, with every waiting trainer running, after an error in mid-checkpoint.
   void abandon_checkpoint();
+
+  // Puts a trainer in the state that it has on another replica.
+  void set_state(int rank, TrainerState state) { trainers_[rank] = state; }
 
   Phase phase() const { return phase_; }
   bool is_gathering() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -56,6 +57,16 @@ class CheckpointStorage {
 
   // Returns a line for the log once that is done. Throws if it has failed.
   virtual std::optional<std::string> finish_commit(Wait wait) = 0;
+
+  // These give a new replica what the others learnt while they restored, and not their values.
+  virtual proto::StorageState state() const { return {}; }
+  virtual void restore(const proto::StorageState& /*state*/) {}
+
+  // Says that this replica has become the primary in that view. No earlier one can then commit.
+  virtual void become_primary(int64_t /*view*/) {}
 };
+
+// The storage of a job that keeps its slices' positions, and saves no checkpoints.
+std::unique_ptr<CheckpointStorage> make_empty_storage();
 
 }  // namespace flotilla

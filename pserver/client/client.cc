@@ -3,9 +3,6 @@
 #include <algorithm>
 
 #include "flotilla/pserver/client/wait_notices.h"
-#include "flotilla/pserver/net/auth/job_check.h"
-#include "flotilla/pserver/net/auth/token_check.h"
-#include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/idle_core.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/base/profiled_span.h"
@@ -33,63 +30,16 @@ void Client::run_or_fail_job(Action action) {
   }
 }
 
-// Calls `handle(server, message)` for each answer, until it has returned true for every server.
-// `also_awaited` goes before the server's name when a long wait is logged.
-template <typename Handler>
-void Client::await_answers(std::set<int> servers, const char* also_awaited, Handler handle) {
-  for (WaitNotices notices; !servers.empty();) {
-    notices.log_if_due(also_awaited, job_, *servers.begin());
-    std::optional<LinkEvent> event = poll_for_answer();
-    if (!event || !event->message) continue;
-    if (!servers.contains(event->link)) fail_out_of_turn(event->link);
-    if (handle(event->link, std::move(*event->message))) servers.erase(event->link);
-  }
-}
-
-Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation)
+Client::Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation,
+               const ConnectToServers& connect)
     : job_(std::move(job)),
-      rank_(rank),
       cancellation_(std::move(cancellation)),
+      links_(connect(job_, rank, cancellation_)),
       checkpoint_statuses_(server_count()) {
-  const Credentials credentials = Credentials::from_environment();
-  transport_ = std::make_unique<Transport>(
-      Transport::connect(job_.server_endpoints, credentials, job_.timeout_seconds));
-  log(LogLevel::kDebug, "trainer {} is connecting to {}", rank_,
-      printable(join(job_.server_endpoints)));
-  run_or_fail_job([&] { join_servers(credentials); });
+  job_.is_loaded = links_->is_loaded();
 }
 
 Client::~Client() { abandon_begun_exchange(); }
-
-// Runs the token check with every server, and asks each for this rank.
-void Client::join_servers(const Credentials& credentials) {
-  std::set<int> servers;
-  for (int server = 0; server < server_count(); ++server) {
-    Message request;
-    request.envelope.mutable_challenge_request();
-    transport_->send(server, std::move(request));
-    servers.insert(server);
-  }
-  job_.is_loaded = true;
-  std::vector<TokenCheck> token_checks(server_count(), TokenCheck(credentials));
-  await_answers(std::move(servers), "", [&](int server, const Message& answer) {
-    TokenCheck& check = token_checks[server];
-    if (answer.envelope.has_challenge() && !check.has_challenge()) {
-      Message hello = check.hello(answer.envelope.challenge());
-      describe_trainer(job_, rank_, server, *hello.envelope.mutable_hello());
-      transport_->send(server, std::move(hello));
-      return false;
-    }
-    if (!answer.envelope.has_welcome() || !check.has_challenge()) fail_out_of_turn(server);
-    const proto::Welcome& welcome = answer.envelope.welcome();
-    if (!check.server_has_token(welcome))
-      fail(ErrorCode::kConfiguration, "{} does not have the job's token", job_.server_name(server));
-    transport_->trust(server);
-    job_.is_loaded = job_.is_loaded && welcome.is_loaded();
-    server_instances_hash_ += hash_text(std::to_string(server), welcome.instance_id());
-    return true;
-  });
-}
 
 std::vector<Message> Client::exchange(std::vector<Message> requests,
                                       proto::Envelope::BodyCase answer,
@@ -113,12 +63,14 @@ std::vector<Message> Client::send_and_await(std::vector<Message> requests,
   send_each(std::move(requests));
   send_each(std::move(posts));
   IdleCoreListener::notify();
-  await_answers(std::move(asked), "other trainers or for ", [&](int server, Message message) {
-    if (message.envelope.body_case() != answer) fail_out_of_turn(server);
-    answers[server] = std::move(message);
-    if (answer == proto::Envelope::kStopped) transport_->close(server);
-    return true;
-  });
+  for (WaitNotices notices; !asked.empty();) {
+    notices.log_if_due("other trainers or for ", job_, *asked.begin());
+    std::optional<ServerLinks::Answer> next = poll_for_answer();
+    if (!next) continue;
+    if (asked.erase(next->server) == 0 || next->message.envelope.body_case() != answer)
+      fail_out_of_turn(job_, next->server);
+    answers[next->server] = std::move(next->message);
+  }
   if (has_posts) finish_sending();
   return answers;
 }
@@ -191,10 +143,6 @@ void Client::carry_written_parts() {
   post(std::move(requests));
 }
 
-void Client::fail_out_of_turn(int server) const {
-  fail(ErrorCode::kBadData, "{} answered out of turn", job_.server_name(server));
-}
-
 void Client::post(std::vector<Message> requests) {
   run_or_fail_job([&] {
     send_each(std::move(requests));
@@ -203,67 +151,50 @@ void Client::post(std::vector<Message> requests) {
 }
 
 void Client::check_links() {
-  run_or_fail_job([&] {
-    if (const std::optional<LinkEvent> event = poll_for_answer()) fail_out_of_turn(event->link);
-  });
+  run_or_fail_job([&] { expect_no_answer(); });
 }
 
 void Client::stop() {
   Message request;
   request.envelope.mutable_stop();
   exchange(std::vector(server_count(), request), proto::Envelope::kStopped);
+  run_or_fail_job([&] { links_->leave(); });
   final_error_.emplace(ErrorCode::kFailedPrecondition, "this trainer has called stop_worker");
-  transport_.reset();
+  links_.reset();
 }
 
 void Client::abort(const std::string& reason) {
   if (!final_error_) fail_job(Error(ErrorCode::kFailedPrecondition, reason));
 }
 
-// Returns an event with an answer, if one has come. Throws if a link has ended or brings a Failure.
-std::optional<LinkEvent> Client::poll_for_answer() {
+std::optional<ServerLinks::Answer> Client::poll_for_answer() {
   cancellation_->check();
   if (is_abandoned_) fail(ErrorCode::kCancelled, "the answer is no longer wanted");
-  std::optional<LinkEvent> event = transport_->poll();
-  if (!event || (event->message && !event->message->envelope.has_failure())) return event;
-  transport_->close(event->link);
-  const std::string server = job_.server_name(event->link);
-  if (!event->message)
-    fail(event->is_refusal ? ErrorCode::kConfiguration : ErrorCode::kPeerLost, "{} {}", server,
-         event->end_reason);
-  const proto::Failure& failure = event->message->envelope.failure();
-  if (failure.refused()) {
-    fail(ErrorCode::kConfiguration, "{} refused trainer {}: {}", server, rank_,
-         printable(failure.reason()));
-  }
-  throw Error(ErrorCode::kPeerLost, printable(failure.reason()));
+  return links_->poll();
+}
+
+void Client::expect_no_answer() {
+  if (const auto answer = poll_for_answer()) fail_out_of_turn(job_, answer->server);
 }
 
 void Client::send_each(std::vector<Message> messages) {
   for (int server = 0; server < std::ssize(messages); ++server) {
-    if (!is_empty(messages[server])) transport_->send(server, std::move(messages[server]));
+    if (!is_empty(messages[server])) links_->send(server, std::move(messages[server]));
   }
 }
 
 void Client::finish_sending() {
-  for (WaitNotices notices; const std::optional<int> server = transport_->sending_link();) {
+  for (WaitNotices notices; const std::optional<int> server = links_->sending_to();) {
     notices.log_if_due("", job_, *server);
-    if (const std::optional<LinkEvent> event = poll_for_answer()) fail_out_of_turn(event->link);
+    expect_no_answer();
   }
 }
 
 void Client::fail_job(const Error& error) {
   abandon_begun_exchange();
-  // The error for a lost peer is passed on unchanged, so that every process names the first cause.
-  const std::string reason = error.code() == ErrorCode::kPeerLost
-                                 ? error.what()
-                                 : fmt::format("trainer {} failed: {}", rank_, error.what());
   final_error_ = error;
-  for (int server = 0; server < server_count(); ++server) {
-    transport_->send(server, failure_message(reason));
-  }
-  transport_->linger();
-  transport_.reset();
+  links_->abort(error);
+  links_.reset();
 }
 
 }  // namespace flotilla

@@ -8,21 +8,21 @@
 #include <vector>
 
 #include "flotilla/pserver/client/exchange_timer.h"
-#include "flotilla/pserver/net/rpc/transport.h"
-#include "flotilla/pserver/protocol/job.h"
+#include "flotilla/pserver/client/server_links.h"
 #include "flotilla/runtime/base/background_thread.h"
 #include "flotilla/runtime/base/cancellation.h"
 
 namespace flotilla {
 
-// One trainer's links to all of a job's servers. Use it from one thread at a time.
+// One trainer's exchanges with all of a job's servers. Use it from one thread at a time.
 //
 // If a call fails, the client tells the servers why and ends the links. Every later call then
 // throws the same error.
 class Client {
  public:
   // Connects, and returns when every server has accepted this rank.
-  Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation);
+  Client(Job job, int rank, std::shared_ptr<const Cancellation> cancellation,
+         const ConnectToServers& connect);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();
@@ -30,9 +30,8 @@ class Client {
   const Job& job() const { return job_; }
   int server_count() const { return job_.server_count(); }
 
-  // Returns a hash of the random ids that the servers drew when they started. Two trainers get
-  // different hashes if a server was restarted between their connections.
-  uint64_t server_instances_hash() const { return server_instances_hash_; }
+  // See ServerLinks.
+  uint64_t server_instances_hash() const { return links_->server_instances_hash(); }
 
   // Returns what server 0 last said about checkpoints, and whether any server has been pre-empted.
   const proto::CheckpointStatus& checkpoint_status() const { return checkpoint_statuses_.front(); }
@@ -74,31 +73,26 @@ class Client {
  private:
   template <typename Action>
   void run_or_fail_job(Action action);
-  template <typename Handler>
-  void await_answers(std::set<int> servers, const char* also_awaited, Handler handle);
   std::vector<Message> send_and_await(std::vector<Message> requests,
                                       proto::Envelope::BodyCase answer, std::vector<Message> posts);
   void await_begun_exchange();
   void abandon_begun_exchange();
-  void join_servers(const Credentials& credentials);
   void update_checkpoint_status(const std::vector<Message>& answers);
   void carry_written_parts();
-  [[noreturn]] void fail_out_of_turn(int server) const;
-  std::optional<LinkEvent> poll_for_answer();
+  std::optional<ServerLinks::Answer> poll_for_answer();
+  void expect_no_answer();
   void send_each(std::vector<Message> messages);
   void finish_sending();
   void fail_job(const Error& error);
 
   Job job_;
-  int rank_;
   std::shared_ptr<const Cancellation> cancellation_;
-  std::unique_ptr<Transport> transport_;  // Link i leads to server i.
-  uint64_t server_instances_hash_ = 0;
+  std::unique_ptr<ServerLinks> links_;
   std::vector<proto::CheckpointStatus> checkpoint_statuses_;  // The latest of each server.
   int64_t carried_number_ = 0;        // That of the last WrittenParts that this trainer sent.
   std::optional<Error> final_error_;  // Every call throws it once the links have ended.
 
-  // While `begun_` is valid, the background thread alone uses the transport and the two members
+  // While `begun_` is valid, the background thread alone uses the links and the two members
   // after it.
   std::future<void> begun_;
   std::vector<Message> begun_answers_;

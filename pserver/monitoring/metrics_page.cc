@@ -66,6 +66,26 @@ class MetricList {
   const proto::ServerStatus& status_;
 };
 
+void add_view_metrics(const proto::View& view, MetricList& list) {
+  const auto servers = std::ranges::count(view.members(), true, &proto::Member::is_server);
+  list.add_server_metric("view", "The number of the newest view", view.number());
+  list.begin_family("members", "The processes in the view", MetricType::Gauge);
+  list.add(servers, {{"role", "server"}});
+  list.add(view.members_size() - servers, {{"role", "trainer"}});
+  list.begin_family("losses_total", "Lost processes that the job has outlasted",
+                    MetricType::Counter);
+  list.add(view.servers_lost(), {{"role", "server"}});
+  list.add(view.trainers_lost(), {{"role", "trainer"}});
+  list.add_server_metric("slice_moves_total", "Slices that have been taken over",
+                         view.slices_moved());
+  list.begin_family("replicas", "The partition's whole copies", MetricType::Gauge);
+  for (int partition = 0; partition < view.partitions_size(); ++partition) {
+    const auto& chain = view.partitions(partition).chain();
+    list.add(std::ranges::count(chain, false, &proto::View::Replica::is_copying),
+             {{"partition", std::to_string(partition)}});
+  }
+}
+
 std::vector<prometheus::MetricFamily> metrics_in(const proto::ServerStatus& status) {
   using Trainer = proto::TrainerStatus;
   MetricList list(status);
@@ -94,6 +114,7 @@ std::vector<prometheus::MetricFamily> metrics_in(const proto::ServerStatus& stat
                            "Time since the last checkpoint, or the server's start",
                            status.checkpoint_age_seconds());
   }
+  if (status.has_view()) add_view_metrics(status.view(), list);
   std::erase_if(list.families, [](const auto& family) { return family.metric.empty(); });
   return std::move(list.families);
 }

@@ -22,7 +22,12 @@ void TrafficStats::note_request(int rank, const Message& request, double now) {
   Trainer& trainer = trainers_[rank];
   proto::TrainerStatus& sums = trainer.sums;
   sums.set_bytes_received(sums.bytes_received() + tensor_bytes_in(request));
-  if (request.envelope.has_position_report()) return;
+  if (request.envelope.has_position_report()) {
+    // A slice may have repeated steps, and a new replica has not seen the earlier ones.
+    if (request.envelope.has_route())
+      sums.set_step(request.envelope.position_report().position().steps());
+    return;
+  }
   if (!request.envelope.has_push()) {
     trainer.waiting_since = now;
     trainer.step_to_read = request.envelope.read().step();

@@ -25,6 +25,10 @@ class SspPolicy : public UpdatePolicy {
     apply_({&message, 1});
   }
 
+  int64_t step_of(int rank) const override { return steps_[rank]; }
+
+  void set_step(int rank, int64_t step) override { steps_[rank] = step; }
+
   int64_t regroup() override {
     const int64_t highest_step = std::ranges::max(steps_);
     std::ranges::fill(steps_, highest_step);

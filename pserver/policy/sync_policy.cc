@@ -15,8 +15,7 @@ class SyncPolicy : public UpdatePolicy {
       : apply_(std::move(apply)), pushes_(trainer_count) {}
 
   bool admits(int rank, int64_t step, const InactiveRanks& /*inactive*/) const override {
-    const bool has_pushed = pushes_[rank].has_value();
-    expect_step(rank, step, has_pushed ? current_step_ + 1 : current_step_);
+    expect_step(rank, step, step_of(rank));
     return step == current_step_;
   }
 
@@ -50,6 +49,12 @@ class SyncPolicy : public UpdatePolicy {
   bool is_lockstep() const override { return true; }
 
   bool is_gathering() const override { return push_count_ != 0; }
+
+  int64_t step_of(int rank) const override { return current_step_ + (pushes_[rank] ? 1 : 0); }
+
+  void set_step(int /*rank*/, int64_t step) override { current_step_ = step; }
+
+  int64_t applied_steps() const override { return current_step_; }
 
   int64_t regroup() override { return current_step_; }
 

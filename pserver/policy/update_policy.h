@@ -49,6 +49,15 @@ class UpdatePolicy {
   // Returns whether the policy keeps a Push that it has not yet applied.
   virtual bool is_gathering() const { return false; }
 
+  // Returns the step that the trainer's next Push must be for, or 0 if the policy counts no steps.
+  virtual int64_t step_of(int /*rank*/) const { return 0; }
+
+  // Gives a new replica's policy such a step, of a policy that was not gathering.
+  virtual void set_step(int /*rank*/, int64_t /*step*/) {}
+
+  // Returns how many steps have been applied, if the policy is in lockstep.
+  virtual int64_t applied_steps() const { return 0; }
+
   // Puts all trainers on one step, and returns that step. The server calls this when it releases a
   // collective.
   virtual int64_t regroup() = 0;

@@ -7,7 +7,7 @@
 
 namespace flotilla {
 
-inline constexpr int kProtocolVersion = 6;
+inline constexpr int kProtocolVersion = 7;
 
 // What a trainer and a server exchange. proto/rpc.proto says which tensors go with each body.
 struct Message {
@@ -15,5 +15,11 @@ struct Message {
   std::vector<Tensor> tensors;
   bool came_through_shared_memory = false;
 };
+
+// Returns whether a trainer that has sent this request waits for an answer.
+inline bool expects_answer(const proto::Envelope& request) {
+  return !request.has_push() && !request.has_clip() && !request.has_position_report() &&
+         !request.has_written_parts();
+}
 
 }  // namespace flotilla

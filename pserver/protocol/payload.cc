@@ -2,7 +2,9 @@
 
 #include <bit>
 
+#include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/cpu/cpu_device.h"
+#include "flotilla/runtime/tensor/byte_tensor.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
 namespace flotilla {
@@ -30,6 +32,40 @@ void read_page_tensors(std::span<const Tensor> payload, TablePage& page) {
   auto next = payload.begin();
   for (Tensor* member : {&page.rows.ids, &page.rows.values, &page.usage, &page.pending})
     *member = next == payload.end() ? Tensor() : *next++;
+}
+
+void for_each_page_in(const proto::Values& head, std::span<const Tensor> payload, bool for_training,
+                      int shard, const std::function<void(TablePage&)>& use) {
+  const size_t tensors = page_tensor_count(for_training);
+  if (payload.size() != tensors * head.page_shards_size())
+    fail(ErrorCode::kBadData, "{} pages have {} tensors", head.page_shards_size(), payload.size());
+  TablePage page{.shard = shard, .clock = head.table_clock()};
+  read_page_states(head, page);
+  for (int at = 0; at < head.page_shards_size(); ++at) {
+    if (head.page_shards(at) != shard) continue;
+    read_page_tensors(payload.subspan(at * tensors, tensors), page);
+    use(page);
+  }
+}
+
+proto::InnerMessage append_message(const Message& inner, std::vector<Tensor>& payload) {
+  proto::InnerMessage place;
+  place.set_first_tensor(static_cast<int>(payload.size()));
+  place.set_tensor_count(static_cast<int>(1 + inner.tensors.size()));
+  payload.push_back(tensor_of_bytes(inner.envelope.SerializeAsString()));
+  payload.insert(payload.end(), inner.tensors.begin(), inner.tensors.end());
+  return place;
+}
+
+Message inner_message(const proto::InnerMessage& place, std::span<const Tensor> payload) {
+  const int64_t first = place.first_tensor();
+  const int64_t end = first + place.tensor_count();
+  Message inner;
+  if (first < 0 || end <= first || end > std::ssize(payload) ||
+      !inner.envelope.ParseFromString(std::string(bytes_in_tensor(payload[first]))))
+    fail(ErrorCode::kBadData, "a message within another is damaged");
+  inner.tensors.assign(payload.begin() + first + 1, payload.begin() + end);
+  return inner;
 }
 
 // The first half of the elements go in the low bits and the second in the high, which lets both

@@ -2,6 +2,7 @@
 // the order in which a table's gradient, or a page of its rows, is listed.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -38,6 +39,14 @@ void read_page_states(const Head& head, TablePage& page) {
   page.states.assign(head.states().begin(), head.states().end());
   page.state_widths.assign(head.state_widths().begin(), head.state_widths().end());
 }
+
+// Passes `use` each page of one shard in the answer to a Read of shards.
+void for_each_page_in(const proto::Values& head, std::span<const Tensor> payload, bool for_training,
+                      int shard, const std::function<void(TablePage&)>& use);
+
+// These put one message inside another, whose tensors are `payload`, and take it out again.
+proto::InnerMessage append_message(const Message& inner, std::vector<Tensor>& payload);
+Message inner_message(const proto::InnerMessage& place, std::span<const Tensor> payload);
 
 // Rounds a float32 tensor to bfloat16, and packs two elements into each of a list of int32. A
 // tensor of another type is returned as it is.

@@ -12,12 +12,13 @@ namespace flotilla {
 BootstrapService::BootstrapService(const Credentials& credentials, Transport& transport)
     : transport_(transport), gate_(credentials, transport, proto::ChallengeRequest::BOOTSTRAP) {}
 
-std::string BootstrapService::await_value(const Job& job, const Cancellation& cancellation) {
+std::string BootstrapService::await_value(const Job& job, const Cancellation& cancellation,
+                                          const AskOthers& ask_others) {
   job_id_ = job.id;
   log(LogLevel::kInfo, "{} is listening for trainer 0, which plans the job first",
       job.server_name(0));
   try {
-    wait_for_writer(job, cancellation);
+    wait_for_writer(job, cancellation, ask_others);
   } catch (const Error& error) {
     for (const auto& [link, can_write] : waiting_)
       transport_.send(link, failure_message(error.what()));
@@ -28,13 +29,25 @@ std::string BootstrapService::await_value(const Job& job, const Cancellation& ca
   return std::string(bytes_in_tensor(value_.value_or(Tensor())));
 }
 
+void BootstrapService::keep_value(const Job& job, const std::string& value) {
+  job_id_ = job.id;
+  value_ = tensor_of_bytes(value);
+}
+
 // The writer may take any time, as long as its heartbeats come.
-void BootstrapService::wait_for_writer(const Job& job, const Cancellation& cancellation) {
+void BootstrapService::wait_for_writer(const Job& job, const Cancellation& cancellation,
+                                       const AskOthers& ask_others) {
+  constexpr double kSecondsToAskOthers = 1;
   AwakeClock clock;
   std::set<int> turned_away;
   for (double absent_since = 0; !value_;) {
     cancellation.check();
     const double now = clock.seconds();
+    if (const std::optional<std::string> value =
+            ask_others && !writer_ ? ask_others() : std::nullopt)
+      return keep_value(job, *value);
+    may_appoint_writer_ = !ask_others || now > kSecondsToAskOthers;
+    appoint_writer();
     if (writer_) absent_since = now;
     if (now - absent_since > job.timeout_seconds) {
       fail(ErrorCode::kPeerLost, "trainer 0 did not join {} within {} s", job.server_name(0),
@@ -97,7 +110,7 @@ void BootstrapService::handle_writer_event(const LinkEvent& event) {
 
 void BootstrapService::appoint_writer() {
   for (const auto& [link, can_write] : waiting_) {
-    if (value_ || writer_ || !can_write) continue;
+    if (value_ || writer_ || !can_write || !may_appoint_writer_) continue;
     writer_ = link;
     transport_.trust(link);
     Message order;

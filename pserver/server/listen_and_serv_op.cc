@@ -40,10 +40,10 @@ class ListenAndServKernel : public Kernel {
     } else {
       options.cancellation = Cancellation::of_this_thread_or_new();
     }
-    ParameterStore store(
+    auto store = std::make_unique<ParameterStore>(
         program_, scope_, spec_,
         server_thread_count(job_, index_, options.trainer_endpoints, available_cores()));
-    serve(job_, index_, store, std::move(options));
+    serve(job_, index_, std::move(store), std::move(options));
   }
 
  private:

@@ -1,10 +1,7 @@
 #include "flotilla/pserver/server/server.h"
 
-#include "flotilla/pserver/checkpoint/folder_storage.h"
-#include "flotilla/pserver/checkpoint/progress_file.h"
 #include "flotilla/pserver/net/auth/listening_address.h"
-#include "flotilla/pserver/policy/policies.h"
-#include "flotilla/pserver/server/dispatcher.h"
+#include "flotilla/pserver/partition/partition_server.h"
 #include "flotilla/pserver/server/status_service.h"
 #include "flotilla/pserver/server/trainer_registry.h"
 #include "flotilla/runtime/base/awake_clock.h"
@@ -14,27 +11,20 @@
 namespace flotilla {
 namespace {
 
-constexpr double kSecondsBetweenFolderChecks = 1;
-
-// One server's event loop. It joins the transport, the registry of trainers and the dispatcher, all
+// One server's event loop. It joins the transport, the registry of trainers and the partition, all
 // on the calling thread.
 class Server {
  public:
-  Server(const Job& job, int index, ParameterStore& store, const ServerOptions& options)
+  Server(const Job& job, int index, std::unique_ptr<PartitionValues> values,
+         const ServerOptions& options)
       : job_(job),
         index_(index),
         options_(options),
         transport_(options.port->transport),
         registry_(job, index, options.port->credentials, transport_),
         loss_causes_(job.trainer_count),
-        storage_(options.checkpoints
-                     ? std::make_unique<FolderStorage>(*options.checkpoints, options.partition)
-                     : nullptr),
-        traffic_(job.trainer_count),
-        dispatcher_(job.trainer_count, policy_for(store), callbacks_for(store), checkpoints()),
-        status_service_({job, index, traffic_, registry_, dispatcher_, store},
-                        options.port->credentials, transport_, options.port->address,
-                        wait_limit()) {}
+        partition_(job, std::move(values), {std::bind_front(&Server::answer, this)}),
+        status_service_(job, index, std::bind_front(&Server::status, this), options) {}
 
   void run() {
     log(LogLevel::kInfo, "{} is listening", job_.server_name(index_));
@@ -42,12 +32,12 @@ class Server {
       while (!dispatcher_.all_stopped()) {
         options_.cancellation->check();
         std::optional<LinkEvent> event = next_event();
-        dispatcher_.poll();
+        partition_.poll();
         if (event) handle(std::move(*event));
         if (const auto loss = registry_.assign_ranks(clock_.seconds()))
           replace_silent_trainer(*loss);
         check_deadlines();
-        status_service_.refresh(uptime());
+        status_service_.refresh(clock_.seconds());
       }
     } catch (const Error& error) {
       const bool is_own = error.code() != ErrorCode::kPeerLost;
@@ -62,73 +52,28 @@ class Server {
   }
 
  private:
-  WaitLimit wait_limit() const {
-    return {job_.timeout_seconds, [this] { options_.cancellation->check(); }};
-  }
-
-  // Unlike `clock_`, it also counts the time spent in a long update or checkpoint.
-  double uptime() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-
-  std::unique_ptr<UpdatePolicy> policy_for(ParameterStore& store) {
-    return make_policy(job_, [this, &store](std::span<const Message> step) {
-      store.apply(step);
-      traffic_.note_update();
-    });
-  }
-
   std::optional<LinkEvent> next_event() {
     const ProfiledSpan span("(waiting for trainers, and gRPC)");
     return transport_.poll();
   }
 
-  Dispatcher::Callbacks callbacks_for(ParameterStore& store) {
-    Dispatcher::Callbacks callbacks{
-        [&store](const Message& request) { return store.read(request); },
-        [this](int rank, Message answer) {
-          if (options_.cancellation->is_preempted())
-            answer.envelope.mutable_checkpoint_status()->set_is_preempted(true);
-          const ProfiledSpan span("(sending answers)");
-          traffic_.note_answer(rank, answer, uptime());
-          registry_.send(rank, std::move(answer));
-        },
-        [&store](const TableSweep& sweep) { store.sweep(sweep); }};
-    callbacks.on_commit = [this](const std::string& note) {
-      log(LogLevel::kInfo, "{}", note);
-      traffic_.note_checkpoint(uptime());
-      announce_checkpoint();
-    };
-    callbacks.assign = [this, &store](const Message& request) {
-      const std::string& folder = request.envelope.assign().folder();
-      if (folder.empty()) {
-        store.assign(request);
-      } else if (options_.load) {
-        options_.load(folder);
-      } else {
-        fail(ErrorCode::kFailedPrecondition,
-             "only a Fleet's server can load saved values while it runs");
-      }
-    };
-    callbacks.clip = [&store](const proto::Clip& request) { store.clip(request); };
-    callbacks.save_tables = [this](const proto::SaveTables& request) { return save(request); };
-    return callbacks;
+  void answer(int rank, Message answer) const {
+    if (options_.cancellation->is_preempted())
+      answer.envelope.mutable_checkpoint_status()->set_is_preempted(true);
+    registry_.send(rank, std::move(answer));
   }
 
-  proto::TablesSaved save(const proto::SaveTables& request) const {
-    proto::TablesSaved result;
-    try {
-      storage_->save_tables(request);
-    } catch (const Error& error) {
-      result.set_error(error.what());
-      result.set_is_bad_data(error.code() == ErrorCode::kBadData);
+  proto::ServerStatus status() const {
+    proto::ServerStatus status = partition_.status();
+    if (index_ != 0 || !job_.keeps_checkpoints) status.clear_checkpoint_age_seconds();
+    for (int rank = 0; rank < job_.trainer_count; ++rank) {
+      proto::TrainerStatus& trainer = *status.mutable_trainers(rank);
+      trainer.set_address(registry_.address_of(rank));
+      const std::optional<double> silence = registry_.seconds_silent(rank);
+      if (silence) trainer.set_seconds_since_heard(*silence);
+      if (!silence && !dispatcher_.has_stopped(rank)) trainer.set_state(trainer.ABSENT);
     }
-    return result;
-  }
-
-  std::optional<Dispatcher::Checkpoints> checkpoints() const {
-    if (!storage_) return std::nullopt;
-    return Dispatcher::Checkpoints{storage_.get(), job_.allows_rejoining};
+    return status;
   }
 
   void handle(LinkEvent event) {
@@ -143,18 +88,16 @@ class Server {
       if (registry_.note_request(*rank))
         expect_same_servers(request.read().server_instances_hash());
       // From the first report on there is work to save, so pre-emption must allow time for that.
-      if (request.has_position_report() && options_.checkpoints)
-        options_.cancellation->set_grace(options_.checkpoints->grace_seconds);
+      if (request.has_position_report() && options_.files.checkpoints)
+        options_.cancellation->set_grace(options_.files.checkpoints->grace_seconds);
       last_progress_ = clock_.seconds();
-      traffic_.note_request(*rank, *event.message, uptime());
-      dispatcher_.receive(*rank, std::move(*event.message));
+      partition_.receive(*rank, std::move(*event.message));
     }
   }
 
   // Returns false if the event may come from a trainer that wants to join.
   bool handle_other_caller(const LinkEvent& event) {
-    return options_.port->bootstrap.handle(event) ||
-           status_service_.handle_control_event(event, uptime());
+    return options_.port->bootstrap.handle(event) || status_service_.handle_control_event(event);
   }
 
   void expect_same_servers(uint64_t instances_hash) {
@@ -173,7 +116,7 @@ class Server {
   }
 
   void handle_loss(int rank, const LinkEvent& event) {
-    traffic_.note_loss(rank, uptime(), event.seconds_silent);
+    partition_.note_loss(rank, event.seconds_silent);
     if (dispatcher_.has_stopped(rank)) {
       registry_.disconnect_stopped(rank);
       return;
@@ -203,10 +146,6 @@ class Server {
            loss.empty() ? "" : loss + ", and then ", registry_.names_of(ranks),
            job_.server_name(index_), job_.timeout_seconds);
     }
-    if (storage_ && now > last_folder_check_ + kSecondsBetweenFolderChecks) {
-      storage_->expect_lease_is_current();
-      last_folder_check_ = now;
-    }
     if (now < std::max(last_progress_, last_notice_) + kSecondsBetweenNotices) return;
     last_notice_ = now;
     const std::vector<int> absent = registry_.absent_ranks();
@@ -219,19 +158,16 @@ class Server {
   const Job& job_;
   const int index_;
   const ServerOptions& options_;
-  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   Transport& transport_;
   TrainerRegistry registry_;
   std::vector<std::string> loss_causes_;           // For each rank, how its last process was lost.
   std::optional<uint64_t> server_instances_hash_;  // The first trainer's. All must agree.
-  std::unique_ptr<FolderStorage> storage_;
-  TrafficStats traffic_;
-  Dispatcher dispatcher_;
+  PartitionServer partition_;
+  Dispatcher& dispatcher_ = partition_.dispatcher();
   StatusService status_service_;
   AwakeClock clock_;
   double last_progress_ = 0;
   double last_notice_ = 0;
-  double last_folder_check_ = 0;
 };
 
 }  // namespace
@@ -241,12 +177,16 @@ ServerPort::ServerPort(const Job& job, int index, const Cancellation& cancellati
                                 {job.timeout_seconds, [&] { cancellation.check(); }})),
       transport(Transport::listen(address, credentials, job.timeout_seconds)) {}
 
-void serve(Job job, int index, ParameterStore& store, ServerOptions options) {
+void ServerOptions::complete(Job& job) const {
+  job.is_loaded = is_loaded;
+  job.trainer_endpoints = trainer_endpoints;
+  job.set_checkpoints(files.checkpoints);
+}
+
+void serve(Job job, int index, std::unique_ptr<ParameterStore> store, ServerOptions options) {
   if (!options.port) options.port = std::make_shared<ServerPort>(job, index, *options.cancellation);
-  job.is_loaded = options.is_loaded;
-  job.trainer_endpoints = options.trainer_endpoints;
-  job.set_checkpoints(options.checkpoints);
-  Server(job, index, store, options).run();
+  options.complete(job);
+  Server(job, index, make_partition_values(std::move(store), options.files), options).run();
 }
 
 }  // namespace flotilla

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "flotilla/pserver/net/address/endpoint.h"
+#include "flotilla/pserver/net/address/resolver.h"
 #include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/log.h"
 
@@ -30,24 +31,29 @@ Address metrics_address(const std::string& servers_host, const WaitLimit& wait_l
 
 }  // namespace
 
-StatusService::StatusService(const Sources& sources, Credentials credentials, Transport& transport,
-                             const std::string& address, const WaitLimit& wait_limit)
-    : sources_(sources), credentials_(std::move(credentials)), transport_(transport) {
+StatusService::StatusService(const Job& job, int server_index,
+                             std::function<proto::ServerStatus()> source,
+                             const ServerOptions& options)
+    : server_index_(server_index),
+      source_(std::move(source)),
+      credentials_(options.port->credentials),
+      transport_(options.port->transport) {
   if (environment(kOpenStatusVariable) == "1") credentials_.token.clear();
-  const std::optional<int> port = metrics_port(sources.job, sources.server_index);
+  const std::optional<int> port = metrics_port(job, server_index);
   if (!port) return;
+  const WaitLimit wait_limit{job.timeout_seconds, [&] { options.cancellation->check(); }};
   const std::string endpoint =
-      endpoint_at(metrics_address(host_of(address), wait_limit).text(), *port);
-  page_.emplace(endpoint, status(0));
+      endpoint_at(metrics_address(host_of(options.port->address), wait_limit).text(), *port);
+  page_.emplace(endpoint, status());
   log(LogLevel::kInfo, "its metrics are at http://{}/metrics", endpoint);
 }
 
-bool StatusService::handle_control_event(const LinkEvent& event, double now) {
+bool StatusService::handle_control_event(const LinkEvent& event) {
   if (!gate_.is_from_control_client(event)) return false;
   if (!gate_.lets_through(event) || !event.message) return true;
   if (event.message->envelope.has_status_request()) {
     Message answer;
-    *answer.envelope.mutable_status() = status(now);
+    *answer.envelope.mutable_status() = status();
     transport_.send(event.link, std::move(answer));
     gate_.ignore_from_now_on(event.link);
   } else {
@@ -59,33 +65,13 @@ bool StatusService::handle_control_event(const LinkEvent& event, double now) {
 void StatusService::refresh(double now) {
   if (!page_ || now < last_refresh_ + kSecondsBetweenRefreshes) return;
   last_refresh_ = now;
-  page_->update(status(now));
+  page_->update(status());
 }
 
-proto::ServerStatus StatusService::status(double now) const {
-  const auto& [job, index, traffic, trainers, dispatcher, store] = sources_;
-  proto::ServerStatus status = traffic.status(now);
-  status.set_index(index);
+proto::ServerStatus StatusService::status() const {
+  proto::ServerStatus status = source_();
+  status.set_index(server_index_);
   status.set_resident_bytes(resident_bytes());
-  if (index != 0 || !job.keeps_checkpoints) status.clear_checkpoint_age_seconds();
-  for (const auto& [name, rows] : store.table_sizes()) {
-    proto::ServerStatus::Table& table = *status.add_tables();
-    table.set_name(name);
-    table.set_rows(rows);
-  }
-  const bool is_anyone_waiting =
-      std::ranges::count(status.trainers(), proto::TrainerStatus::WAITING,
-                         &proto::TrainerStatus::state) != 0;
-  for (const int rank : is_anyone_waiting ? dispatcher.awaited() : std::vector<int>())
-    status.mutable_trainers(rank)->set_state(proto::TrainerStatus::AWAITED);
-  for (int rank = 0; rank < job.trainer_count; ++rank) {
-    proto::TrainerStatus& trainer = *status.mutable_trainers(rank);
-    trainer.set_address(trainers.address_of(rank));
-    const std::optional<double> silence = trainers.seconds_silent(rank);
-    if (silence) trainer.set_seconds_since_heard(*silence);
-    if (!silence) trainer.set_state(trainer.ABSENT);
-    if (dispatcher.has_stopped(rank)) trainer.set_state(trainer.STOPPED);
-  }
   return status;
 }
 

@@ -5,6 +5,7 @@
 #include "flotilla/pserver/protocol/payload.h"
 #include "flotilla/pserver/protocol/squared_norm.h"
 #include "flotilla/pserver/snapshot/value_writer.h"
+#include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/profiled_span.h"
 #include "flotilla/runtime/table/sparse_table.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
@@ -180,6 +181,68 @@ std::map<std::string, int64_t> ParameterStore::table_sizes() const {
     if (variables_[i]->table) sizes[names_[i]] = variables_[i]->table->size();
   }
   return sizes;
+}
+
+std::optional<Message> ParameterStore::copy_part(CopyCursor& cursor) const {
+  Message request;
+  proto::Read& asked = *request.envelope.mutable_read();
+  if (cursor.variable < 0) {
+    for (int position = 0; position < std::ssize(variables_); ++position) {
+      if (!variables_[position]->table) asked.add_dense(position);
+    }
+    asked.set_squared_norms(squared_norms_.defined());
+    cursor.variable = 0;
+  } else {
+    while (cursor.variable < std::ssize(variables_) && !variables_[cursor.variable]->table)
+      ++cursor.variable;
+    if (cursor.variable == std::ssize(variables_)) return std::nullopt;
+    ask_for_groups(cursor, *asked.mutable_shards());
+  }
+  Message answer = read(request);
+  Message part{{}, std::move(answer.tensors)};
+  *part.envelope.mutable_values_copy()->mutable_read() = std::move(asked);
+  *part.envelope.mutable_values_copy()->mutable_values() = answer.envelope.values();
+  return part;
+}
+
+// What an update does to a row depends only on the row's eviction group. So a group that has been
+// copied whole stays right, whatever the other groups hold.
+void ParameterStore::ask_for_groups(CopyCursor& cursor, proto::Read::Shards& asked) const {
+  constexpr int64_t kBytesAtOnce = 2 << 20;
+  const SparseTable& table = *variables_[cursor.variable]->table;
+  const int groups = table.group_count();
+  const int64_t bytes = table.size() * static_cast<int64_t>(table.row_bytes()) + 1;
+  const int64_t end = std::min<int64_t>(cursor.group + 1 + groups * kBytesAtOnce / bytes, groups);
+  asked.set_parameter(cursor.variable);
+  asked.set_for_training(true);
+  for (int shard = 0; shard < kShardCount; ++shard) {
+    if (shard % groups >= cursor.group && shard % groups < end) asked.add_numbers(shard);
+  }
+  cursor = end == groups ? CopyCursor{cursor.variable + 1}
+                         : CopyCursor{cursor.variable, static_cast<int>(end)};
+}
+
+void ParameterStore::take_copy(const Message& part) {
+  const proto::ValuesCopy& copy = part.envelope.values_copy();
+  if (!copy.read().has_shards()) {
+    Message dense{{}, part.tensors};
+    if (copy.read().squared_norms() && !dense.tensors.empty()) {
+      squared_norms_ = dense.tensors.back();
+      dense.tensors.pop_back();
+    }
+    *dense.envelope.mutable_assign()->mutable_pieces() = copy.read().dense();
+    return assign(dense);
+  }
+  SparseTable& table = *variable(copy.read().shards().parameter(), true).table;
+  for (const int shard : copy.read().shards().numbers()) {
+    bool is_first = true;
+    for_each_page_in(copy.values(), part.tensors, /*for_training=*/true, shard,
+                     [&](TablePage& page) {
+                       page.replaces_rows = page.replaces_pending = std::exchange(is_first, false);
+                       table.assign(page);
+                       table.set_clock(page.clock);
+                     });
+  }
 }
 
 Value& ParameterStore::variable(int position, bool is_table) const {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -54,6 +55,20 @@ class ParameterStore {
 
   std::map<std::string, int64_t> table_sizes() const;
 
+  bool awaits_clip() const { return unclipped_ != nullptr; }
+
+  // How far a copy of the values has come. It begins with the dense ones.
+  struct CopyCursor {
+    int variable = -1;
+    int group = 0;
+  };
+
+  // Returns the next part of a copy as a ValuesCopy, or nothing at the end. Updates may go on
+  // between the parts, if the store that takes them makes the same updates at the same points. The
+  // first part must not be made while gradients wait for a Clip.
+  std::optional<Message> copy_part(CopyCursor& cursor) const;
+  void take_copy(const Message& part);
+
  private:
   struct Update {
     VarDesc parameter;
@@ -67,6 +82,7 @@ class ParameterStore {
 
   Value& variable(int position, bool is_table) const;
   void read_shards(const proto::Read::Shards& asked, Message& reply) const;
+  void ask_for_groups(CopyCursor& cursor, proto::Read::Shards& asked) const;
   void hold_for_clip(PreparedProgram& prepared);
   PreparedProgram& program_of(std::span<const Message> pushes);
   static std::vector<Value> gradients_in(const Message& push, const PreparedProgram& prepared);

@@ -45,13 +45,18 @@ std::string heartbeat_prefix_for(const File& lock_file) {
 
 }  // namespace
 
-FolderLock::FolderLock(const std::filesystem::path& folder)
-    : folder_(folder), lock_file_(folder / ".lock", O_RDWR | O_CREAT) {
+FolderLock::FolderLock(const std::filesystem::path& folder, uint64_t group)
+    : folder_(folder),
+      group_suffix_(group == 0 ? "" : fmt::format("-of-{:016x}", group)),
+      lock_file_(folder / ".lock", O_RDWR | O_CREAT) {
   const bool has_flock = flock(lock_file_.descriptor(), LOCK_EX | LOCK_NB) == 0;
-  if (!has_flock && errno == EWOULDBLOCK) fail_in_use(folder_);
+  const bool is_shared = !has_flock && errno == EWOULDBLOCK;
+  if (is_shared && heartbeats_of_group().empty()) fail_in_use(folder_);
 
-  const std::string prefix = heartbeat_prefix_for(lock_file_);
-  heartbeat_ = folder_ / fmt::format("{}{:08x}", prefix, std::random_device()());
+  // A free `flock` will say nothing of a process that did without it.
+  const std::string prefix =
+      is_shared ? std::string(kHeartbeatPrefix) : heartbeat_prefix_for(lock_file_);
+  heartbeat_ = folder_ / fmt::format("{}{:08x}{}", prefix, std::random_device()(), group_suffix_);
   File(heartbeat_, O_WRONLY | O_CREAT | O_EXCL).sync();
   beating_ = repeat_in_background(kHeartbeatPeriod, [path = heartbeat_, beats = 0L]() mutable {
     // The file is opened anew because other machines see a write only after the close. This mode
@@ -75,12 +80,28 @@ void FolderLock::expect_held() const {
        quote(folder_.native()));
 }
 
+void FolderLock::end_group() const {
+  std::error_code ignored;
+  for (const std::string& name : heartbeats_of_group())
+    std::filesystem::remove(folder_ / name, ignored);
+}
+
+std::vector<std::string> FolderLock::heartbeats_of_group() const {
+  std::vector<std::string> names = names_in_folder(folder_);
+  std::erase_if(names, [&](const std::string& name) {
+    return group_suffix_.empty() || !name.starts_with(kHeartbeatPrefix) ||
+           !name.ends_with(group_suffix_);
+  });
+  return names;
+}
+
 // Throws if one of them changes. Those with `covered_prefix` are known to have no live owner.
 void FolderLock::clear_other_heartbeats(const std::optional<std::string>& covered_prefix) const {
   std::error_code ignored;
   std::map<std::filesystem::path, std::optional<std::string>> watched;
   for (const std::string& name : names_in_folder(folder_)) {
     if (!name.starts_with(kHeartbeatPrefix) || name == heartbeat_.filename()) continue;
+    if (!group_suffix_.empty() && name.ends_with(group_suffix_)) continue;
     if (covered_prefix && name.starts_with(*covered_prefix)) {
       std::filesystem::remove(folder_ / name, ignored);
     } else {

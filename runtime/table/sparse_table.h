@@ -90,6 +90,9 @@ class SparseTable {
   void add_state(const std::string& name, double initial_value,
                  std::optional<int64_t> elements = std::nullopt);
 
+  // Returns the number of eviction groups.
+  int group_count() const;
+
   // Returns the size of a row with all its states.
   size_t row_bytes() const { return row_bytes_; }
 

@@ -136,8 +136,10 @@ void SparseTable::drop_replaced(const TablePage& page) {
   });
 }
 
+int SparseTable::group_count() const { return eviction_group_count(limits_.max_rows); }
+
 void SparseTable::evict() {
-  const int groups = eviction_group_count(limits_.max_rows);
+  const int groups = group_count();
   for (int group = 0; limits_.max_rows != 0 && group < groups; ++group) {
     const Share part{group, groups};
     const int64_t cap = part.end(limits_.max_rows) - part.begin(limits_.max_rows);

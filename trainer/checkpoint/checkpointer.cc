@@ -1,5 +1,7 @@
 #include "flotilla/trainer/checkpoint/checkpointer.h"
 
+#include <cmath>
+
 #include "flotilla/ops/optimizers/optimizer_spec.h"
 #include "flotilla/pserver/checkpoint/progress_file.h"
 #include "flotilla/runtime/base/log.h"
@@ -10,9 +12,6 @@ namespace flotilla {
 namespace {
 
 constexpr size_t kLongestText = 1 << 20;
-
-// A trainer that rejoins repeats about this much work, which the servers drop.
-constexpr double kSecondsBetweenReports = 0.5;
 
 void expect_short(const char* name, const std::string& text) {
   if (text.size() > kLongestText)
@@ -54,7 +53,8 @@ std::optional<Position> Checkpointer::resume(const ResumeOptions& options) {
         restored.former.empty() ? position_from(saved->head) : position_after(restored.former);
   }
   trainer_.steps->awaits_resume = false;
-  trainer_.cancellation->set_grace(options_.grace_seconds);
+  has_rejoined_ = restored.is_rejoining;
+  if (saves()) trainer_.cancellation->set_grace(options_.grace_seconds);
   restart_intervals();
   if (position && options.may_repeat_rows) position->former.clear();
   if (position && has_former_rows(*position)) {
@@ -86,7 +86,7 @@ Restored Checkpointer::restore(const ResumeOptions& options) {
       damaged_link = restored.damage->link;
       continue;
     }
-    if (!restored.position) return restored;
+    if (!restored.position || !trainer_.logs_progress) return restored;
     log(LogLevel::kInfo, "{} after step {}",
         restored.is_rejoining ? "rejoining the job" : "resuming from " + name,
         restored.position->head.steps());
@@ -118,13 +118,14 @@ void Checkpointer::set_position(const Position& position) {
   if (const std::optional<proto::Pause::Reason> reason = reason_to_pause()) {
     pause(*reason);
   } else if (!has_reported_ ||
-             (trainer_.can_rejoin && seconds_since(last_report_) > kSecondsBetweenReports)) {
+             seconds_since(last_report_) >= trainer_.seconds_between_reports.value_or(HUGE_VAL)) {
     report_position();
   }
 }
 
 void Checkpointer::save(const Position& position, bool waits) {
   remember(position);
+  if (!saves()) return report_position();
   const proto::PauseResult answer =
       pause(waits ? proto::Pause::REQUIRED : proto::Pause::REQUIRED_IN_BACKGROUND);
   if (answer.outcome() == proto::PauseResult::DECLINED)
@@ -153,7 +154,7 @@ bool Checkpointer::is_preempted() const {
 
 void Checkpointer::leave() {
   report_position();
-  if (has_reported_) pause(proto::Pause::LEAVING);
+  if (has_reported_ && saves()) pause(proto::Pause::LEAVING);
 }
 
 void Checkpointer::remember(const Position& position) {
@@ -174,6 +175,7 @@ void Checkpointer::remember(const Position& position) {
 }
 
 std::optional<proto::Pause::Reason> Checkpointer::reason_to_pause() {
+  if (!saves()) return std::nullopt;
   const proto::CheckpointStatus status = channel_.status();
   follow(status);
   if (is_preempted()) return proto::Pause::PREEMPTED;
@@ -193,6 +195,7 @@ proto::PauseResult Checkpointer::pause(proto::Pause::Reason reason) {
   while (answer.outcome() == proto::PauseResult::LEAD) {
     follow(channel_.status());
     answer = channel_.commit(channel_.write_parts(answer.write_part()));
+    if (answer.outcome() == proto::PauseResult::AGAIN) answer = channel_.pause(reason);
   }
   if (answer.outcome() == proto::PauseResult::POSTPONED) return answer;
   restart_intervals();
@@ -208,7 +211,8 @@ void Checkpointer::follow(const proto::CheckpointStatus& status) {
   if (std::exchange(begun_seen_, status.begun()) != status.begun()) restart_intervals();
   if (status.saved_checkpoint() <= last_saved_seen_) return;
   last_saved_seen_ = status.saved_checkpoint();
-  log(LogLevel::kInfo, "{}", saved_note(options_.folder, last_saved_seen_, status.saved_step()));
+  if (trainer_.logs_progress)
+    log(LogLevel::kInfo, "{}", saved_note(options_.folder, last_saved_seen_, status.saved_step()));
   announce_checkpoint();
 }
 

@@ -18,14 +18,17 @@ void check_checkpoint_options(const CheckpointOptions& options);
 class Checkpointer {
  public:
   struct Trainer {
-    bool can_rejoin;
+    // How old the position may be that the servers have, if the trainer can rejoin from that.
+    std::optional<double> seconds_between_reports;
     std::shared_ptr<StepCount> steps;
     std::shared_ptr<Cancellation> cancellation;
     // The variables that the trainer holds itself, which are saved with its position.
     std::map<std::string, std::shared_ptr<Value>> variables;
+    bool logs_progress = true;  // Of the slices, which may share a log, only the first does.
   };
 
-  // The service must outlive the checkpointer, and make no collective call once that is gone.
+  // The service must outlive the checkpointer, and make no collective call once that is gone. If
+  // the options have no folder, positions are reported and nothing is saved.
   Checkpointer(CheckpointOptions options, Trainer trainer, ParameterService& service);
   Checkpointer(const Checkpointer&) = delete;
   Checkpointer& operator=(const Checkpointer&) = delete;
@@ -38,6 +41,9 @@ class Checkpointer {
   // after a barrier.
   void save(const Position& position, bool waits);
 
+  // Returns whether `resume` gave the trainer's own last position, in a job that goes on.
+  bool has_rejoined() const { return has_rejoined_; }
+
   // Returns whether this trainer, or a server when it last answered, has been pre-empted.
   bool is_preempted() const;
 
@@ -47,6 +53,7 @@ class Checkpointer {
  private:
   using Clock = std::chrono::steady_clock;
 
+  bool saves() const { return !options_.folder.empty(); }
   Restored restore(const ResumeOptions& options);
   void restore_variables(const SavedPosition& saved) const;
   void remember(const Position& position);
@@ -71,6 +78,7 @@ class Checkpointer {
   };
   std::optional<Handover> handover_;
   bool has_reported_ = false;
+  bool has_rejoined_ = false;
 
   // The intervals between checkpoints count from these, and restart when any trainer causes one.
   Clock::time_point interval_start_;

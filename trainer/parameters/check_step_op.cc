@@ -32,7 +32,8 @@ class CheckStepKernel : public Kernel {
 
   void run() override {
     if (count_->awaits_resume)
-      fail(ErrorCode::kFailedPrecondition, "with checkpoints, call resume before the first step");
+      fail(ErrorCode::kFailedPrecondition,
+           "with checkpoints or slices, call resume before the first step");
     for (const auto& [name, tensor] : watched_) {
       const std::optional<double> bad = first_non_finite(*tensor);
       if (!bad) continue;

@@ -68,11 +68,15 @@ bool OutputFolder::has_whole_state() const {
   return is_whole_record_file(state_path() / kPersistablesFile);
 }
 
-void OutputFolder::claim() {
+void OutputFolder::claim(uint64_t run) {
   if (lock_) return;
   refuse_newer_checkpoints(checkpoints_path());
   expect_usable_file_system(path_);
-  lock_ = std::make_unique<FolderLock>(path_);
+  lock_ = std::make_unique<FolderLock>(path_, run);
+}
+
+void OutputFolder::end_run() const {
+  if (lock_) lock_->end_group();
 }
 
 void OutputFolder::mark_report(bool is_unfinished) const {

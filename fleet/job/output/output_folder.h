@@ -57,7 +57,11 @@ class OutputFolder {
 
   // Keeps other jobs out while this object lives. Throws kConfiguration if the folder is in use, a
   // newer release has used it, or its file system could not keep the job's work safe.
-  void claim();
+  // The processes of a job with slices, any of which may come to write here, give the same `run`.
+  void claim(uint64_t run = 0);
+
+  // Call it when such a job is done. It clears the claims of its processes that were lost.
+  void end_run() const;
 
   // Marks any report.html as not that of a finished last run, or takes the mark away.
   void mark_report(bool is_unfinished) const;

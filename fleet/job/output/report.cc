@@ -1,9 +1,11 @@
 #include "flotilla/fleet/job/output/report.h"
 
+#include "flotilla/fleet/core/fleet_state.h"
 #include "flotilla/fleet/job/output/html.h"
 #include "flotilla/fleet/job/output/line_chart.h"
 #include "flotilla/fleet/job/output/quality_report.h"
 #include "flotilla/fleet/job/records/evaluation.h"
+#include "flotilla/fleet/job/records/members_text.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/fleet/job/records/schema_text.h"
 #include "flotilla/runtime/base/fail.h"
@@ -116,7 +118,23 @@ std::string subject_html(const ReportSubject& subject) {
          table_html("Files", {"Path", "Use"}, files, false);
 }
 
+std::string members_html(const ReportSubject& subject) {
+  if (!subject.view) return "";
+  const proto::View view = subject.view();
+  std::vector<Cells> events;
+  for (const std::string& event : event_lines(view)) events.push_back({event});
+  return fmt::format("<p>{}</p>\n", escaped(recoveries_text(view))) +
+         table_html("Members", {"Member", "Holds"}, member_rows(view), false) +
+         table_html("The latest changes", {"Change"}, events, false);
+}
+
 }  // namespace
+
+std::function<proto::View()> view_source(Fleet& fleet) {
+  const std::shared_ptr<TrainerMember> member = FleetState::of(fleet).member;
+  if (!member) return {};
+  return [member] { return *member->view(); };
+}
 
 std::string with_unfinished_notice(std::string page, bool is_shown) {
   constexpr std::string_view kNotice =
@@ -146,10 +164,11 @@ std::string report_html(const ReportSubject& subject, const std::vector<Json>& r
   std::string training = speed_html(records);
   if (!epochs.empty())
     training += epochs_html(epochs) + trainers_html(epochs) + tables_html(*epochs.back());
-  return fmt::format("{}<h1>Training report: {}</h1>\n{}<p>{}</p>\n{}{}{}</html>\n", page_head(),
+  return fmt::format("{}<h1>Training report: {}</h1>\n{}<p>{}</p>\n{}{}{}{}</html>\n", page_head(),
                      escaped(subject.job["model"]), quality_html(subject, records, kept), effort,
                      folded_html("The search for settings", trials_html(subject.search)),
                      folded_html("Epochs, speed and tables", grid_html(training)),
+                     folded_html("Members and recoveries", members_html(subject)),
                      folded_html("Columns, settings and files", grid_html(subject_html(subject))));
 }
 

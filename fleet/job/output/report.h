@@ -1,7 +1,11 @@
 #pragma once
 
+#include <functional>
+
+#include "flotilla/fleet/fleet.h"
 #include "flotilla/fleet/job/records/text.h"
 #include "flotilla/proto/job.pb.h"
+#include "flotilla/proto/membership.pb.h"
 #include "flotilla/trainer/data/data_schema.h"
 
 namespace flotilla::job {
@@ -14,7 +18,12 @@ struct ReportSubject {
   DataFiles eval_data;
   bool is_held_out = true;
   proto::Search search = {};  // It has no trials if the job made no search.
+  // Returns the job's newest view. It is empty if the job has neither slices nor replicas.
+  std::function<proto::View()> view = {};
 };
+
+// Returns such a function for a trainer or a slice that has joined its job.
+std::function<proto::View()> view_source(Fleet& fleet);
 
 // Returns one page that needs no script and no other file. `records` are the lines of
 // metrics.jsonl. `kept` is the record of the model that the job leaves, or null while it trains.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "flotilla/fleet/job/records/members_text.h"
 #include "flotilla/runtime/base/fail.h"
 
 namespace flotilla::job {
@@ -83,6 +84,28 @@ std::vector<proto::TrainerStatus> trainers_in(
   return trainers;
 }
 
+// Returns null unless the job has slices or replicas.
+const proto::View* newest_view(const std::vector<ServerReport>& reports) {
+  const proto::View* newest = nullptr;
+  for (const ServerReport& report : reports) {
+    if (!report.status || !report.status->has_view()) continue;
+    if (newest == nullptr || report.status->view().number() > newest->number())
+      newest = &report.status->view();
+  }
+  return newest;
+}
+
+std::string members_table(const proto::View& view) {
+  constexpr size_t kEventsShown = 10;
+  std::vector<StatusRow> rows = member_rows(view);
+  rows.insert(rows.begin(), {"MEMBER", "HOLDS"});
+  std::string text = "\n" + aligned(rows) + "\n" + recoveries_text(view) + "\n";
+  const std::vector<std::string> events = event_lines(view);
+  for (const std::string& event : std::span(events).last(std::min(events.size(), kEventsShown)))
+    text += event + "\n";
+  return text;
+}
+
 Json known_or_null(bool is_known, double value) { return is_known ? Json(value) : Json(); }
 
 Json trainer_json(int rank, const proto::TrainerStatus& trainer) {
@@ -110,18 +133,23 @@ std::string status_tables(const std::vector<ServerReport>& reports) {
   std::vector<StatusRow> servers = {
       {"SERVER", "ENDPOINT", "UPDATES", "ROWS", "MEMORY", "CHECKPOINT"}};
   for (const ServerReport& report : reports) {
-    if (report.status) answers.push_back(&*report.status);
+    // A server that has just joined knows nothing of the trainers yet.
+    if (report.status && report.status->trainers_size() != 0) answers.push_back(&*report.status);
     servers.push_back(report.status ? server_line(report.endpoint, *report.status)
                                     : StatusRow{"?", report.endpoint, "no answer"});
   }
-  if (answers.empty()) return "";
+  if (std::ranges::none_of(reports, [](const auto& report) { return report.status.has_value(); }))
+    return "";
+  const proto::View* view = newest_view(reports);
+  const std::string members = view != nullptr ? members_table(*view) : "";
+  if (answers.empty()) return aligned(servers) + members;
 
   const std::vector<proto::TrainerStatus> all = trainers_in(answers);
   double furthest = 0;
   for (const proto::TrainerStatus& trainer : all)
     furthest = std::max<double>(furthest, trainer.step());
-  std::vector<StatusRow> trainers = {
-      {"TRAINER", "ADDRESS", "STEP", "BEHIND", "LAST STEP", "LAST HEARD", "WAITED", "STATE"}};
+  std::vector<StatusRow> trainers = {{view != nullptr ? "SLICE" : "TRAINER", "ADDRESS", "STEP",
+                                      "BEHIND", "LAST STEP", "LAST HEARD", "WAITED", "STATE"}};
   for (const proto::TrainerStatus& trainer : all) {
     trainers.push_back({std::to_string(trainers.size() - 1),
                         trainer.address().empty() ? "-" : printable(trainer.address()),
@@ -132,7 +160,7 @@ std::string status_tables(const std::vector<ServerReport>& reports) {
                                                                    answers.front()->seconds_up())),
                         state_in_words(trainer)});
   }
-  return aligned(servers) + "\n" + aligned(trainers);
+  return aligned(servers) + "\n" + aligned(trainers) + members;
 }
 
 Json status_json(const std::vector<ServerReport>& reports) {
@@ -155,7 +183,9 @@ Json status_json(const std::vector<ServerReport>& reports) {
     for (int rank = 0; rank < status.trainers_size(); ++rank)
       server["trainers"].push_back(trainer_json(rank, status.trainers(rank)));
   }
-  return {{"servers", servers}};
+  Json status = {{"servers", servers}};
+  if (const proto::View* view = newest_view(reports)) status["view"] = view_json(*view);
+  return status;
 }
 
 }  // namespace flotilla::job

@@ -56,9 +56,18 @@ void warn_of_odd_options(const TrainOptions& options, const DataSchema& schema) 
   warn_of_idle_options(options);
 }
 
-void warn_of_options_that_need_servers(const TrainOptions& options) {
-  if (options.strategy.mode != Mode::kSync)
+void advise_on_cluster(const TrainOptions& options, const TrainingPlan& plan, const Fleet& fleet) {
+  const DistributedStrategy& strategy = options.strategy;
+  if (strategy.slices != 0 && strategy.slices == plan.saved_slices() &&
+      strategy.slices != fleet.worker_num()) {
+    log(LogLevel::kInfo, "the job keeps its {} {}, and so its results; --slices changes that",
+        strategy.slices, strategy.slices == 1 ? "slice" : "slices");
+  }
+  if (fleet.server_num() != 0) return;
+  if (strategy.mode != Mode::kSync && strategy.slices <= 1)
     log(LogLevel::kWarning, "--mode has no effect without servers; see --server-num");
+  if (strategy.replicas != 1)
+    log(LogLevel::kWarning, "--replicas has no effect without servers; see --server-num");
   if (environment(kMetricsPortVariable))
     log(LogLevel::kWarning, "only servers offer metrics; see --server-num");
 }

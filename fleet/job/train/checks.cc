@@ -68,6 +68,9 @@ void check_combinations(const TrainOptions& options) {
                  "--group cannot be used with --data-sharded; give it to evaluate");
   require_option(options.buckets != true || parts_of(options.model.name).linear,
                  "--buckets is only for a model that has a linear part");
+  require_option(
+      options.strategy.slices == 0 || !options.data_sharded,
+      "--slices needs trainers that all see the same files, so it excludes --data-sharded");
   require_option(!options.no_checkpoints || options.checkpoint_every == 0,
                  "--checkpoint-every and --no-checkpoints exclude each other");
   require_option(options.precision != Precision::kTf32 || (options.uses_gpu && is_float32),
@@ -91,8 +94,8 @@ void check_live_options(const TrainOptions& options) {
       options.epochs.value_or(1) == 1 && options.holdout.value_or(0) == 0 && !options.keep_best,
       "--follow trains once on every row, so it excludes --epochs, --holdout and "
       "--keep-best");
-  require_option(!options.data_sharded && options.group.empty(),
-                 "--follow excludes --data-sharded and --group");
+  require_option(!options.data_sharded && options.group.empty() && options.strategy.slices == 0,
+                 "--follow excludes --data-sharded, --group and --slices");
 }
 
 void require_format_and_model(const TrainOptions& options) {

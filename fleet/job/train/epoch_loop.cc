@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "flotilla/fleet/core/fleet_state.h"
 #include "flotilla/fleet/job/follow/publisher.h"
 #include "flotilla/fleet/job/output/output_writer.h"
 #include "flotilla/fleet/job/output/starting_point.h"
@@ -48,12 +49,12 @@ class EpochLoop {
     watch_.emplace(options_, job_.schema, model_.network, data_);
   }
 
-  // A trainer that rejoins goes on alone from its last position. So whatever follows a call of
-  // `set_position` must depend only on `point_`, and `resume` must make no collective call after
-  // Fleet::resume.
+  // A slice that moves, or a trainer that rejoins, goes on alone from its last position. So
+  // whatever follows a call of `set_position` must depend only on `point_`, and `resume` must make
+  // no collective call after Fleet::resume.
   std::optional<TrainSummary> run() {
     resume();
-    if (control_.on_ready) control_.on_ready();
+    if (control_.on_ready && (speaks() || fleet_.server_num() != 0)) control_.on_ready();
     // The earlier job's run is one period of the tables, which ends here.
     if (!point_.is_resumed && continues_a_job(options_)) fleet_.shrink();
     set_position();
@@ -76,6 +77,11 @@ class EpochLoop {
   bool is_done() const {
     return point_.finished_epochs >= schedule_.epochs || point_.state.has_stopped();
   }
+
+  bool has_slices() const { return options_.strategy.slices != 0; }
+
+  // Slices may share a log, so only the first says what is true of all.
+  bool speaks() const { return fleet_.is_first_worker() || !has_slices(); }
 
   void set_position() { fleet_.set_position(point_.position()); }
 
@@ -101,8 +107,10 @@ class EpochLoop {
           quote(options_.output), begun_epochs, schedule_.epochs);
     }
     schedule_.epochs = std::max(schedule_.epochs, begun_epochs);
-    // To go on from the end of a finished run, with more epochs, is not a restart.
-    const bool was_cut_short = saved && !point_.state.is_last();
+    // To go on from the end of a finished run, with more epochs, is not a restart. Nor is it to
+    // take a slice over.
+    const bool takes_over = has_slices() && FleetState::of(fleet_).worker->has_rejoined();
+    const bool was_cut_short = saved && !point_.state.is_last() && !takes_over;
     point_.state.set_restarts(
         std::max(restarts_by_launcher(), point_.state.restarts() + (was_cut_short ? 1 : 0)));
     if (!is_done()) point_.state.set_is_last(false);
@@ -118,7 +126,7 @@ class EpochLoop {
         OutputWriter::Run{options_, control_, output_, point_, schedule_.epochs,
                           training_rows(data_.rows()), schedule_.watches(), job_.eval_data},
         ReportSubject{job_.identity, job_.schema, options_.data, options_.eval_data,
-                      job_.is_held_out, plan_.search()},
+                      job_.is_held_out, plan_.search(), view_source(fleet_)},
         scoring_.for_writer());
     if (publishes(options_)) start_publishing();
   }
@@ -147,7 +155,7 @@ class EpochLoop {
     EpochDetails details;
     const double loss = judge(record, details);
     if (eval_data_) evaluate_on(*eval_data_, record, details);
-    announce(record);
+    if (speaks()) announce(record);
 
     const bool is_best = !watch_ || point_.state.best_holdout_epoch() == 0 ||
                          loss < point_.state.best_holdout_loss();
@@ -173,7 +181,7 @@ class EpochLoop {
       point_.state.set_best_holdout_loss(best_loss);
       point_.state.set_has_stopped(gives_up);
     }
-    if (gives_up && epoch < schedule_.epochs)
+    if (gives_up && epoch < schedule_.epochs && speaks())
       log(LogLevel::kInfo, "training stops, since no epoch has improved on epoch {}", best_epoch);
     point_.state.set_is_last(is_done());
     // Its barrier also keeps the other trainers from training on while trainer 0 saves the model.

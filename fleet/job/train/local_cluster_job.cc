@@ -59,6 +59,8 @@ std::optional<TrainSummary> LocalClusterJob::claim_output() {
   return std::nullopt;
 }
 
+bool LocalClusterJob::is_running(const TrainOptions& options) { return has_live_handoff(options); }
+
 TrainSummary LocalClusterJob::summary() const {
   if (std::optional<TrainSummary> saved = state_->output.summary()) return std::move(*saved);
   fail(ErrorCode::kFailedPrecondition, "{} holds no finished job", quote(state_->options.output));

@@ -9,6 +9,7 @@
 #include "flotilla/fleet/job/train/settings.h"
 #include "flotilla/fleet/job/tuning/search.h"
 #include "flotilla/fleet/job/tuning/search_budget.h"
+#include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/trainer/data/bytes/content_hash.h"
@@ -64,20 +65,7 @@ proto::Search stored_or_new_search(const TrainOptions& options, const DataSchema
   return search;
 }
 
-}  // namespace
-
-TrainingPlan usual_plan(const TrainOptions& options, const DataSchema& draft) {
-  TrainingPlan plan;
-  Recipe& recipe = *plan.mutable_recipe() = usual_recipe(options, draft);
-  if (continues_a_job(options)) {
-    const std::optional<Recipe> earlier = recipe_of(OutputFolder(options.init_from).job());
-    recipe = within_options(earlier.value_or(early_recipe(options)), options, draft);
-  }
-  plan.set_schema(with_buckets_of(recipe, draft).serialize());
-  return plan;
-}
-
-TrainingPlan make_plan(const TrainOptions& options, int trainers) {
+TrainingPlan plan_training(const TrainOptions& options, int trainers) {
   TrainingPlan plan;
   plan.set_is_early(continues_early_job(options));
   const DataSchema draft = draft_schema_for(options, plan.is_early());
@@ -96,6 +84,39 @@ TrainingPlan make_plan(const TrainOptions& options, int trainers) {
   *plan.mutable_search() = std::move(search);
   plan.set_schema(with_buckets_of(plan.recipe(), draft).serialize());
   return plan;
+}
+
+// Trainers that have files of their own cannot take each other's work.
+int saved_slices(const TrainOptions& options) {
+  if (options.overwrite || options.no_checkpoints || options.data_sharded) return 0;
+  const std::optional<CheckpointManifest> newest =
+      newest_manifest(OutputFolder(options.output).checkpoints_path());
+  return newest ? static_cast<int>(newest->trainers.size()) : 0;
+}
+
+}  // namespace
+
+TrainingPlan usual_plan(const TrainOptions& options, const DataSchema& draft) {
+  TrainingPlan plan;
+  Recipe& recipe = *plan.mutable_recipe() = usual_recipe(options, draft);
+  if (continues_a_job(options)) {
+    const std::optional<Recipe> earlier = recipe_of(OutputFolder(options.init_from).job());
+    recipe = within_options(earlier.value_or(early_recipe(options)), options, draft);
+  }
+  plan.set_schema(with_buckets_of(recipe, draft).serialize());
+  return plan;
+}
+
+TrainingPlan make_plan(const TrainOptions& options, int trainers) {
+  TrainingPlan plan = plan_training(options, trainers);
+  plan.set_saved_slices(saved_slices(options));
+  return plan;
+}
+
+int slices_for(const TrainOptions& options, const TrainingPlan& plan, int trainers) {
+  if (options.strategy.slices != 0) return options.strategy.slices;
+  return plan.saved_slices() != trainers && plan.saved_slices() <= kMostSlices ? plan.saved_slices()
+                                                                               : 0;
 }
 
 TrainOptions options_under(const TrainingPlan& plan, TrainOptions options) {

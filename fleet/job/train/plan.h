@@ -32,4 +32,8 @@ struct Schedule {
 // `rows` counts the rows of all trainers.
 Schedule schedule_for(const TrainOptions& options, const TrainingPlan& plan, int64_t rows);
 
+// Returns the slices of the job's strategy. A job that resumes on another number of trainers keeps
+// the number that it had as its slices, and so its results.
+int slices_for(const TrainOptions& options, const TrainingPlan& plan, int trainers);
+
 }  // namespace flotilla::job

@@ -1,6 +1,8 @@
 // Builds a job's programs, and runs them as a server or as a trainer.
 #include "flotilla/fleet/train.h"
 
+#include <random>
+
 #include "flotilla/fleet/core/bootstrap.h"
 #include "flotilla/fleet/distribute_transpiler.h"
 #include "flotilla/fleet/job/output/output_folder.h"
@@ -33,14 +35,15 @@ class LoneRoleMaker : public RoleMaker {
 TrainingPlan plan_for(TrainOptions& options, Fleet& fleet, OutputFolder& output) {
   if (options.output_is_claimed) return plan_from_handoff(options);
   const auto write = [&] {
-    if (options.follow) {
-      output.claim();
-      return plan_to_follow(options).SerializeAsString();
-    }
-    list_data(options);
-    output.claim();
-    if (options.overwrite) output.mark_report(/*is_unfinished=*/true);
-    return make_plan(options, fleet.worker_num()).SerializeAsString();
+    std::random_device random;
+    const uint64_t run = std::uniform_int_distribution<uint64_t>(1)(random);
+    if (!options.follow) list_data(options);
+    output.claim(run);
+    if (!options.follow && options.overwrite) output.mark_report(/*is_unfinished=*/true);
+    TrainingPlan made =
+        options.follow ? plan_to_follow(options) : make_plan(options, fleet.worker_num());
+    made.set_run(run);
+    return made.SerializeAsString();
   };
   TrainingPlan plan;
   if (!plan.ParseFromString(fleet.server_num() == 0
@@ -57,6 +60,29 @@ DataSchema own_draft(const TrainOptions& options, const TrainingPlan& plan, cons
   return with_buckets_of(plan.recipe(), draft_schema_for(options, plan.is_early()));
 }
 
+void prepare_data(TrainOptions& options) {
+  if (!options.follow) list_data(options);
+  if (options.output_is_claimed) adopt_listings_from_handoff(options);
+}
+
+// Does all of one trainer's or one slice's work. `prepare` comes first, once the job can be told of
+// an error.
+std::optional<TrainSummary> run_worker(const TrainerJob& job, Fleet& fleet,
+                                       const std::function<void()>& prepare) {
+  fleet.init_worker();
+  std::optional<TrainSummary> summary;
+  try {
+    prepare();
+    if (job.options.follow) follow_folder(job, fleet);
+    summary = run_trainer(job, fleet);
+  } catch (const std::exception& error) {
+    fleet.abort_worker(error.what());
+    throw;
+  }
+  fleet.stop_worker();
+  return summary;
+}
+
 std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
                                      const TrainControl& control) {
   const PrivateDefaults defaults;
@@ -67,15 +93,15 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   OutputFolder output(options.output);
   const TrainingPlan plan = plan_for(options, fleet, output);
   options = options_under(plan, options);
+  const int slices = options.strategy.slices = slices_for(options, plan, fleet.worker_num());
+  const int trainers = slices != 0 ? slices : fleet.worker_num();
+  if (fleet.is_first_worker()) advise_on_cluster(options, plan, fleet);
   if (fleet.is_worker() && options.data_sharded) list_data(options);
   const DataSchema schema =
       fleet.is_worker() ? own_draft(options, plan, fleet) : DataSchema::parse(plan.schema());
-  const TrainingModel model =
-      build_training_model(schema, options, plan.recipe(), fleet.worker_num());
-  fleet
-      .distributed_optimizer(optimizer_for(options, plan.recipe(), fleet.worker_num()),
-                             options.strategy)
-      .minimize(model.objective.minimized);
+  const TrainingModel model = build_training_model(schema, options, plan.recipe(), trainers);
+  const Optimizer optimizer = optimizer_for(options, plan.recipe(), trainers);
+  fleet.distributed_optimizer(optimizer, options.strategy).minimize(model.objective.minimized);
   if (!options.no_checkpoints) fleet.keep_checkpoints(checkpoint_options_for(options));
   if (fleet.is_server()) {
     fleet.init_server(initial_state(options));
@@ -85,21 +111,30 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
     return std::nullopt;
   }
 
-  fleet.init_worker();
-  std::optional<TrainSummary> summary;
-  try {
-    if (!options.follow) list_data(options);
-    if (options.output_is_claimed) adopt_listings_from_handoff(options);
-    // A trainer 0 that starts again is given the plan, and has claimed nothing yet.
-    if (fleet.is_first_worker() && !options.output_is_claimed) output.claim();
-    const TrainerJob job{options, control, plan, schema, model, output};
-    if (options.follow) follow_folder(job, fleet);
-    summary = run_trainer(job, fleet);
-  } catch (const std::exception& error) {
-    fleet.abort_worker(error.what());
-    throw;
+  // A trainer 0 that starts again, or one that takes slice 0 over, has claimed nothing yet.
+  const auto claim_for = [&](const Fleet& worker) {
+    if (worker.is_first_worker() && !options.output_is_claimed) output.claim(plan.run());
+  };
+  if (slices == 0) {
+    return run_worker({options, control, plan, schema, model, output}, fleet, [&] {
+      prepare_data(options);
+      claim_for(fleet);
+    });
   }
-  fleet.stop_worker();
+  prepare_data(options);
+  std::optional<TrainSummary> summary;
+  fleet.run_slices([&](Fleet& slice) {
+    // Scoring adds to the model's programs, so each slice builds them again.
+    const Scope scope = slice.scope();
+    const PrivateDefaults own_defaults;
+    const TrainingModel own = build_training_model(schema, options, plan.recipe(), trainers);
+    optimizer.minimize(own.objective.minimized);
+    const ScopeGuard in_slice(scope);
+    const std::optional<TrainSummary> result =
+        run_worker({options, control, plan, schema, own, output}, slice, [&] { claim_for(slice); });
+    if (result) summary = result;
+  });
+  output.end_run();
   return summary;
 }
 
@@ -108,7 +143,6 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
 std::optional<TrainSummary> train(const TrainOptions& options, Fleet& fleet,
                                   const TrainControl& control) {
   check_options(options);
-  if (fleet.server_num() == 0) warn_of_options_that_need_servers(options);
   const std::stop_callback on_stop(control.stop, [&fleet] { fleet.preempt(); });
   try {
     return run_role(with_format(options), fleet, control);
@@ -130,12 +164,16 @@ std::string describe_programs(const TrainOptions& options, const std::vector<std
   check_settings(whole);
   const bool needs_data = inputs_depend_on_data(whole.schema) && !continues_a_job(whole);
   whole.data = list_files(needs_data ? whole.data : DataFiles());
+  // A slice has the programs of a trainer, and a replica those of a server.
+  DistributedStrategy strategy = options.strategy;
+  if (strategy.slices != 0) trainers = std::exchange(strategy.slices, 0);
+  strategy.replicas = 1;
   const PrivateDefaults defaults;
   const TrainingPlan plan = usual_plan(whole, draft_schema_for(whole));
   const TrainingModel model =
       build_training_model(DataSchema::parse(plan.schema()), whole, plan.recipe(), trainers);
   optimizer_for(whole, plan.recipe(), trainers).minimize(model.objective.minimized);
-  DistributeTranspiler transpiler(options.strategy);
+  DistributeTranspiler transpiler(strategy);
   transpiler.transpile({.pservers = servers, .trainers = trainers});
 
   std::string text;

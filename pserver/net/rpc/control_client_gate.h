@@ -28,6 +28,9 @@ class ControlClientGate {
   // Drops every later event of the link. The link stays open, so the client can read its answer.
   void ignore_from_now_on(int link) { clients_.at(link).stage = Stage::kIgnored; }
 
+  // Leaves the later events of the link to whoever has taken it over.
+  void forget(int link) { clients_.erase(link); }
+
   // Logs the reason, sends it to the client, and drops every later event of the link.
   void refuse(int link, const std::string& reason);
 

@@ -32,6 +32,7 @@ class Link final : private GrpcStream::Observer {
   // Opens a liveness call for a session that this end has dialed.
   Link(int id, const Link& session);
 
+  bool is_dialed() const { return dialer_ != nullptr; }
   bool awaits_caller() const { return !dialer_ && !stream_.is_started(); }
   bool is_open_session() const { return is_open() && method_ == RpcMethod::kSession; }
   bool is_sending() const { return is_open_session() && !outgoing_.is_empty(); }

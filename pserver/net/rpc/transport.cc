@@ -32,19 +32,18 @@ class Transport::State {
  public:
   State(const std::string& address, const Credentials& credentials, double timeout_seconds)
       : timeout_seconds_(timeout_seconds),
+        tls_(credentials.tls),
         listener_(std::make_unique<Listener>(address, credentials.tls)),
         queue_(listener_->queue()) {
     const MutexLock lock(mutex_);
-    add_link(*listener_);
+    awaiting_caller_ = add_link(*listener_);
     heartbeat_thread_ = std::jthread([this](const std::stop_token& stop) { run_heartbeats(stop); });
   }
 
   State(const std::vector<std::string>& endpoints, const Credentials& credentials,
         double timeout_seconds)
-      : timeout_seconds_(timeout_seconds), queue_(new_completion_queue()) {
-    const MutexLock lock(mutex_);
-    for (const std::string& endpoint : endpoints)
-      add_link(std::make_unique<Dialer>(endpoint, credentials.tls, *queue_));
+      : timeout_seconds_(timeout_seconds), tls_(credentials.tls), queue_(new_completion_queue()) {
+    for (const std::string& endpoint : endpoints) dial(endpoint);
     heartbeat_thread_ = std::jthread([this](const std::stop_token& stop) { run_heartbeats(stop); });
   }
 
@@ -63,6 +62,11 @@ class Transport::State {
     while (shutdown.wait_for(milliseconds(0)) != std::future_status::ready)
       advance(milliseconds(1));
     drain_completion_queue(*queue_);
+  }
+
+  int dial(const std::string& endpoint) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
+    return add_link(std::make_unique<Dialer>(endpoint, tls_, *queue_));
   }
 
   // Calls `action` on the link, unless the link no longer exists.
@@ -107,8 +111,9 @@ class Transport::State {
   // completion came.
   bool advance(milliseconds wait) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const bool has_completed = run_next_completion(*queue_, wait);
-    // A listening transport keeps one link waiting for the next caller. It is the newest link.
-    if (listener_ && !is_closing_ && !links_.rbegin()->second.awaits_caller()) add_link(*listener_);
+    // A listening transport keeps one link waiting for the next caller.
+    if (listener_ && !is_closing_ && !links_.at(awaiting_caller_).awaits_caller())
+      awaiting_caller_ = add_link(*listener_);
 
     const double now = clock_.seconds();
     const double seconds_passed = now - std::exchange(last_advance_, now);
@@ -129,7 +134,7 @@ class Transport::State {
       has_liveness_call = true;
       session.count_reads_of(link);
     }
-    if (!has_liveness_call && !listener_) add_link(session);
+    if (!has_liveness_call && session.is_dialed()) add_link(session);
   }
 
   // The links take turns, so that a busy one cannot starve the others.
@@ -147,18 +152,21 @@ class Transport::State {
 
   // `origin` is the second argument of one of Link's constructors.
   template <typename Origin>
-  void add_link(Origin&& origin) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  int add_link(Origin&& origin) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const int id = next_id_++;
     links_.try_emplace(id, id, std::forward<Origin>(origin));
+    return id;
   }
 
   const double timeout_seconds_;
+  const std::optional<TlsFiles> tls_;
   const std::unique_ptr<Listener> listener_;  // It is null in a transport that connects.
   const std::shared_ptr<grpc::CompletionQueue> queue_;
 
   Mutex mutex_;
   std::map<int, Link> links_ ABSL_GUARDED_BY(mutex_);
   int next_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  int awaiting_caller_ ABSL_GUARDED_BY(mutex_) = 0;
   int last_served_ ABSL_GUARDED_BY(mutex_) = -1;
   bool is_closing_ ABSL_GUARDED_BY(mutex_) = false;
   bool has_been_polled_ ABSL_GUARDED_BY(mutex_) = false;
@@ -182,6 +190,8 @@ Transport::Transport(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Transport::Transport(Transport&&) noexcept = default;
 Transport& Transport::operator=(Transport&&) noexcept = default;
 Transport::~Transport() = default;
+
+int Transport::dial(const std::string& endpoint) { return state_->dial(endpoint); }
 
 void Transport::trust(int link) {
   state_->with_link(link, [](Link& found) { found.trust(); });

@@ -48,6 +48,9 @@ class Transport {
   Transport& operator=(Transport&&) noexcept;
   ~Transport();
 
+  // Opens one more link, from either kind of transport, and returns its number.
+  int dial(const std::string& endpoint);
+
   // Marks the link's peer as authenticated. Until then the link accepts only short messages without
   // tensors, and if the peer opened it, it ends after a time limit.
   void trust(int link);

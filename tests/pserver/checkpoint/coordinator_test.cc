@@ -3,8 +3,8 @@
 #include <random>
 #include <set>
 
+#include "flotilla/pserver/partition/dispatcher.h"
 #include "flotilla/pserver/policy/policies.h"
-#include "flotilla/pserver/server/dispatcher.h"
 #include "flotilla/tests/support/fake_storage.h"
 #include "flotilla/tests/support/testing.h"
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <random>
 
+#include "flotilla/pserver/partition/dispatcher.h"
 #include "flotilla/pserver/policy/policies.h"
-#include "flotilla/pserver/server/dispatcher.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla {

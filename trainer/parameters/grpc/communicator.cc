@@ -16,19 +16,14 @@ namespace {
 void use_pages(const Message& answer, const VarDesc& table, int shard, bool for_training,
                const PageConsumer& use) {
   const proto::Values& head = answer.envelope.values();
-  const size_t tensors = page_tensor_count(for_training);
-  if (answer.tensors.size() != tensors * head.page_shards_size() ||
-      std::ranges::count(head.page_shards(), shard) == 0)
+  if (std::ranges::count(head.page_shards(), shard) == 0) {
     fail(ErrorCode::kBadData, "a server left shard {} of {} out of its answer", shard,
          quote(table.name));
-  TablePage page{.shard = shard, .clock = head.table_clock()};
-  read_page_states(head, page);
-  for (int at = 0; at < head.page_shards_size(); ++at) {
-    if (head.page_shards(at) != shard) continue;
-    read_page_tensors(std::span(answer.tensors).subspan(at * tensors, tensors), page);
+  }
+  for_each_page_in(head, answer.tensors, for_training, shard, [&](const TablePage& page) {
     check_page(page, table.dtype, table.shape[1]);
     use(page);
-  }
+  });
 }
 
 // Returns what each gradient is multiplied by when the clips are applied in turn.
@@ -49,8 +44,9 @@ std::vector<double> clip_factors(const std::vector<SquaredNorm>& norms,
 }  // namespace
 
 Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation,
-                           bool uses_bfloat16)
-    : client_(std::move(job), rank, std::move(cancellation)), uses_bfloat16_(uses_bfloat16) {
+                           const ConnectToServers& connect, bool uses_bfloat16)
+    : client_(std::move(job), rank, std::move(cancellation), connect),
+      uses_bfloat16_(uses_bfloat16) {
   // A first request tells every server that this rank has begun, so that its loss ends the job.
   Message first;
   read_request(first).set_server_instances_hash(client_.server_instances_hash());
@@ -58,7 +54,7 @@ Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation
 }
 
 void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {
-  read_now(dense, lookups, /*in_bfloat16=*/false);
+  read_now(dense, lookups, /*is_for_step=*/false);
 }
 
 void Communicator::read_for_step(std::span<const DenseRead> dense,
@@ -73,7 +69,7 @@ void Communicator::read_for_step(std::span<const DenseRead> dense,
     early_rows_.reset();
     correct_early_rows(rows, dense, lookups);
   } else {
-    read_now(dense, lookups, uses_bfloat16_);
+    read_now(dense, lookups, /*is_for_step=*/true);
   }
 }
 
@@ -87,7 +83,8 @@ void Communicator::read_ahead(std::span<const DenseRead> dense, std::span<const 
 void Communicator::read_rows_early(std::span<const RowsRead> lookups) {
   // Fewer bytes take less time on a network than one more message does.
   constexpr size_t kLeastStreamedBytes = 64 << 10;
-  if (lookups.empty() || streamed_row_bytes_ < kLeastStreamedBytes ||
+  // A new primary, or a slice's next owner, would not have the rows that were read early.
+  if (lookups.empty() || job().has_views() || streamed_row_bytes_ < kLeastStreamedBytes ||
       !client_.allows_optional_exchange())
     return;
   ahead_.reset();
@@ -117,12 +114,14 @@ void Communicator::correct_early_rows(const ParameterRead& rows, std::span<const
 }
 
 void Communicator::read_now(std::span<const DenseRead> dense, std::span<const RowsRead> lookups,
-                            bool in_bfloat16) {
+                            bool is_for_step) {
   if (is_push_due_) post_held_push();
   // A push that goes out behind this read must be seen by the next.
   if (!held_push_.empty()) ahead_.reset();
-  const ParameterRead read(dense, lookups, client_.server_count(), in_bfloat16);
-  take_all(accept(client_.exchange(read_requests(read), proto::Envelope::kValues,
+  const ParameterRead read(dense, lookups, client_.server_count(), is_for_step && uses_bfloat16_);
+  std::vector<Message> requests = read_requests(read);
+  for (Message& request : requests) read_request(request).set_is_for_step(is_for_step);
+  take_all(accept(client_.exchange(std::move(requests), proto::Envelope::kValues,
                                    std::exchange(held_push_, {}))),
            read, dense, lookups);
 }
@@ -194,6 +193,7 @@ void Communicator::assign(const PlacedParameter& variable, const Value& value,
   assign.set_step(counters_.step);
   assign.set_identity(identity_of(variable, value));
   assign.set_precedes_resume(precedes_resume);
+  assign.set_collectives(counters_.collectives);
   std::vector<Message> requests(client_.server_count(), head);
   const bool is_table = variable.var.kind == VarKind::kTable;
   if (is_table) owners_.group(variable.var, value.rows.ids);
@@ -215,6 +215,7 @@ void Communicator::load(const std::filesystem::path& folder) {
   proto::Assign& assign = *request.envelope.mutable_assign();
   assign.set_step(counters_.step);
   assign.set_identity(hash_text(folder.native(), counters_.collectives));
+  assign.set_collectives(counters_.collectives);
   assign.set_folder(folder.native());
   client_.exchange(std::vector(client_.server_count(), request), proto::Envelope::kValues);
 }
@@ -306,6 +307,7 @@ void Communicator::clip(const StepResult& result) {
   }
   Message request;
   read_request(request).set_squared_norms(true);
+  read_request(request).set_is_for_step(true);
   Answers answers(
       client_.exchange(std::vector(client_.server_count(), request), proto::Envelope::kValues));
   const VarDesc layout{
@@ -322,6 +324,7 @@ void Communicator::clip(const StepResult& result) {
   std::vector<Message> clips(client_.server_count());
   for (int server = 0; server < client_.server_count(); ++server) {
     proto::Clip& own = *clips[server].envelope.mutable_clip();
+    own.set_step(counters_.step);
     for (const size_t i : gradients_by_server[server]) own.add_factors(factors[i]);
   }
   client_.post(std::move(clips));

@@ -18,7 +18,7 @@ class Communicator {
   // Returns when every server has welcomed this rank. With `uses_bfloat16`, a step's dense values
   // and gradients travel in that type.
   Communicator(Job job, int rank, std::shared_ptr<const Cancellation> cancellation,
-               bool uses_bfloat16);
+               const ConnectToServers& connect, bool uses_bfloat16);
 
   const Job& job() const { return client_.job(); }
   Client& client() { return client_; }
@@ -89,7 +89,7 @@ class Communicator {
 
  private:
   void read_now(std::span<const DenseRead> dense, std::span<const RowsRead> lookups,
-                bool in_bfloat16);
+                bool is_for_step);
   void correct_early_rows(const ParameterRead& rows, std::span<const DenseRead> dense,
                           std::span<const RowsRead> lookups);
   std::vector<Message> read_requests(const ParameterRead& read, bool corrects_rows = false) const;

@@ -57,6 +57,11 @@ class GrpcCheckpoints final : public CheckpointChannel {
   }
 
   proto::PauseResult pause(proto::Pause::Reason reason) override {
+    // Once every server has the position, no later owner of the slice asks for this checkpoint
+    // again.
+    const bool is_required =
+        reason == proto::Pause::REQUIRED || reason == proto::Pause::REQUIRED_IN_BACKGROUND;
+    if (is_required && client_.job().has_slices) servers_.read({});
     Message message;
     message.envelope.mutable_pause()->set_reason(reason);
     return ask_server_0(std::move(message), proto::Envelope::kPauseResult).pause_result();
@@ -66,6 +71,7 @@ class GrpcCheckpoints final : public CheckpointChannel {
     Message message;
     *message.envelope.mutable_write_part() = order;
     proto::Commit parts;
+    parts.set_number(order.number());
     for (const Message& answer : ask_all(message, proto::Envelope::kWrittenPart))
       *parts.add_parts() = answer.envelope.written_part();
     return parts;

@@ -22,7 +22,8 @@ class GrpcService final : public ParameterService {
       : placement_(std::move(options.placement)),
         local_tables_(std::move(options.local_tables)),
         steps_(options.steps),
-        servers_(options.job, options.rank, options.cancellation, options.uses_bfloat16),
+        servers_(options.job, options.rank, options.cancellation, options.connect,
+                 options.uses_bfloat16),
         exchange_(make_exchange(options, servers_)) {}
 
   void read(std::optional<int> program, std::span<const DenseRead> dense,
@@ -60,7 +61,7 @@ class GrpcService final : public ParameterService {
     const Job& job = flushed_servers().job();
     const bool holds_nobody_up = job.mode == Mode::kSync || job.trainer_count == 1 ||
                                  servers_.counters().pushes == pushes_at_collective_;
-    return holds_nobody_up ? lease_folder_ : std::nullopt;
+    return holds_nobody_up && job.keeps_checkpoints ? lease_folder_ : std::nullopt;
   }
 
   void write_joint_file(const JointFile& file, const Names& tables,

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "flotilla/pserver/protocol/job.h"
-#include "flotilla/runtime/base/cancellation.h"
+#include "flotilla/pserver/client/server_links.h"
 #include "flotilla/trainer/parameters/in_process_service.h"
 
 namespace flotilla {
@@ -9,6 +8,7 @@ namespace flotilla {
 struct GrpcServiceOptions {
   Job job;
   int rank;
+  ConnectToServers connect;
   Placement placement;  // Which servers hold each variable.
   std::shared_ptr<const Cancellation> cancellation;
   std::shared_ptr<const StepCount> steps;

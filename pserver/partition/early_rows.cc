@@ -1,4 +1,4 @@
-#include "flotilla/pserver/server/early_rows.h"
+#include "flotilla/pserver/partition/early_rows.h"
 
 #include <cstring>
 #include <utility>

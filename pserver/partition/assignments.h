@@ -24,6 +24,11 @@ class Assignments {
   // Call it after each sync step, and each collective.
   void end_round();
 
+  // In sync mode, only a state between two rounds can be copied to a new replica.
+  bool can_be_copied() const { return !is_sync_ || identities_.empty(); }
+  void save(proto::DispatcherState& state) const;
+  void restore(const proto::DispatcherState& state);
+
  private:
   void expect_no_conflict() const;
 
@@ -31,7 +36,7 @@ class Assignments {
   std::set<uint64_t> identities_;
 
   // The rest is only for sync mode, and covers the current round.
-  std::map<int, size_t> counts_by_rank_;
+  std::map<int, std::set<uint64_t>> identities_by_rank_;
   std::vector<int> pushers_;
   // For each dense piece, the identity of the last value that each rank gave it.
   std::map<int, std::map<int, uint64_t>> last_values_;

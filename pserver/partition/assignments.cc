@@ -1,4 +1,4 @@
-#include "flotilla/pserver/server/assignments.h"
+#include "flotilla/pserver/partition/assignments.h"
 
 #include "flotilla/runtime/base/fail.h"
 
@@ -6,7 +6,7 @@ namespace flotilla {
 
 bool Assignments::note(int rank, const proto::Assign& request, bool is_dense) {
   if (is_sync_) {
-    ++counts_by_rank_[rank];
+    identities_by_rank_[rank].insert(request.identity());
     if (is_dense && !request.pieces().empty())
       last_values_[request.pieces(0)][rank] = request.identity();
   }
@@ -21,7 +21,7 @@ void Assignments::end_round() {
   if (!is_sync_) return;
   expect_no_conflict();
   for (const int rank : pushers_) {
-    if (identities_.empty() || counts_by_rank_[rank] == identities_.size()) continue;
+    if (identities_.empty() || identities_by_rank_[rank] == identities_) continue;
     fail(
         ErrorCode::kFailedPrecondition,
         "trainer {} took a step while another trainer set a parameter; in sync mode, make the same "
@@ -29,6 +29,14 @@ void Assignments::end_round() {
         rank);
   }
   *this = Assignments(is_sync_);
+}
+
+void Assignments::save(proto::DispatcherState& state) const {
+  state.mutable_assignments()->Assign(identities_.begin(), identities_.end());
+}
+
+void Assignments::restore(const proto::DispatcherState& state) {
+  identities_ = {state.assignments().begin(), state.assignments().end()};
 }
 
 void Assignments::expect_no_conflict() const {

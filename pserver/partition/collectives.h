@@ -36,9 +36,15 @@ class Collectives {
   // Returns the answer that an earlier collective gave. Throws kPeerLost if it is forgotten.
   Message repeat(int rank, const Message& request) const;
 
+  // These write and read the collectives' part of a DispatcherState message.
+  void save(Message& state) const;
+  void restore(const Message& state);
+
  private:
   struct Round {
     Message answer_for(int rank) const;
+    void save(int64_t number, proto::DispatcherState::Round& saved,
+              std::vector<Tensor>& payload) const;
 
     std::vector<Message> arrivals;  // The index is the rank.
     int64_t clock = 0;
@@ -46,7 +52,8 @@ class Collectives {
   };
 
   const Message* first_arrival() const;
-  void remember(Round round);
+  void remember(int64_t number, Round round);
+  Round restored(const proto::DispatcherState::Round& saved, const Message& state) const;
 
   bool remembers_;
   int64_t number_ = 0;

@@ -1,4 +1,4 @@
-#include "flotilla/pserver/server/collectives.h"
+#include "flotilla/pserver/partition/collectives.h"
 
 #include "flotilla/pserver/protocol/payload.h"
 
@@ -83,7 +83,7 @@ std::vector<Message> Collectives::release(int64_t clock) {
     if (has_arrived(round.arrivals[rank])) answers[rank] = round.answer_for(rank);
   }
   if (!uses_number) return answers;
-  if (remembers_) remember(std::move(round));
+  if (remembers_) remember(number_, std::move(round));
   ++number_;
   return answers;
 }
@@ -109,17 +109,51 @@ Message Collectives::Round::answer_for(int rank) const {
   return released;
 }
 
+void Collectives::save(Message& state) const {
+  proto::DispatcherState& head = *state.envelope.mutable_dispatcher_state();
+  current_.save(number_, *head.mutable_collective(), state.tensors);
+  for (const auto& [number, round] : past_)
+    round.save(number, *head.add_past_collectives(), state.tensors);
+}
+
+void Collectives::restore(const Message& state) {
+  const proto::DispatcherState& head = state.envelope.dispatcher_state();
+  number_ = head.collective().number();
+  current_ = restored(head.collective(), state);
+  past_.clear();
+  past_bytes_ = 0;
+  for (const auto& saved : head.past_collectives())
+    remember(saved.number(), restored(saved, state));
+}
+
+void Collectives::Round::save(int64_t number, proto::DispatcherState::Round& saved,
+                              std::vector<Tensor>& payload) const {
+  saved.set_number(number);
+  saved.set_clock(clock);
+  for (const Message& arrival : arrivals) *saved.add_arrivals() = append_message(arrival, payload);
+}
+
+Collectives::Round Collectives::restored(const proto::DispatcherState::Round& saved,
+                                         const Message& state) const {
+  Round round{{}, saved.clock()};
+  for (const auto& place : saved.arrivals())
+    round.arrivals.push_back(inner_message(place, state.tensors));
+  if (round.arrivals.size() != current_.arrivals.size())
+    fail(ErrorCode::kBadData, "a copied collective has {} trainers", round.arrivals.size());
+  return round;
+}
+
 const Message* Collectives::first_arrival() const {
   const auto found = std::ranges::find_if(current_.arrivals, has_arrived);
   return found == current_.arrivals.end() ? nullptr : &*found;
 }
 
-void Collectives::remember(Round round) {
+void Collectives::remember(int64_t number, Round round) {
   for (const Message& arrival : round.arrivals) {
     for (const Tensor& tensor : arrival.tensors) round.bytes += bytes_of(tensor).size();
   }
   past_bytes_ += round.bytes;
-  past_.emplace(number_, std::move(round));
+  past_.emplace(number, std::move(round));
   while (past_.size() > kFirstRemembered + kLatestRemembered ||
          past_bytes_ > kMostRememberedBytes) {
     const auto oldest_late = past_.lower_bound(kFirstRemembered);

@@ -1,0 +1,88 @@
+#include "flotilla/deploy/launcher/member_replacer.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "flotilla/deploy/launcher/exit_code.h"
+#include "flotilla/deploy/launcher/failure_analysis.h"
+#include "flotilla/pserver/membership/member_file.h"
+#include "flotilla/runtime/base/log.h"
+
+namespace flotilla {
+namespace {
+
+// Every member learns of the job's end within this time, unless it is frozen.
+constexpr double kSecondsToLearnOfEnd = 1;
+
+MemberState state_of(const JobProcess& process) { return announced_state(process.member_file); }
+
+}  // namespace
+
+void MemberReplacer::poll() {
+  std::deque<JobProcess>& processes = cluster_.processes();
+  for (const JobProcess& process : processes) {
+    if (!done_at_ && process.child->status() && state_of(process) == MemberState::kJobDone)
+      done_at_ = clock_.seconds();
+  }
+  for (JobProcess& process : processes) {
+    const std::optional<int> status = process.child->status();
+    if (status && !process.is_excused) handle_end(process, *status);
+  }
+  if (done_at_) {
+    end_latecomers();
+  } else if (std::ranges::all_of(processes,
+                                 [](const auto& one) { return one.child->status().has_value(); })) {
+    // No process is left here that could say how the job ends.
+    for (JobProcess& process : processes) process.is_excused = false;
+  }
+}
+
+void MemberReplacer::handle_end(JobProcess& process, int status) {
+  if (!has_crashed(status) && !exited_with(status, kExitRestartable)) return;
+  const MemberState state = state_of(process);
+  if (done_at_) {
+    process.is_excused = state != MemberState::kFinished;
+    return;
+  }
+  if (state == MemberState::kReplaceable) {
+    can_replace_role_.at(process.is_server ? 1 : 0) = true;
+    attempts_[&process] = 0;
+  } else if (state != MemberState::kUnknown || !has_crashed(status) ||
+             !is_role_replaceable(process)) {
+    return;
+  }
+  if (most_attempts_ == 0) {
+    process.is_excused = true;
+    return;
+  }
+  if (++attempts_[&process] > most_attempts_) return;
+  log(LogLevel::kWarning, "{} {}, and is replaced", process.name(), how_it_ended(status));
+  cluster_.start(process, restarts_);
+}
+
+bool MemberReplacer::is_role_replaceable(const JobProcess& process) {
+  return can_replace_role_.at(process.is_server ? 1 : 0) ||
+         std::ranges::any_of(cluster_.processes(), [&](const JobProcess& other) {
+           return other.is_server == process.is_server &&
+                  state_of(other) == MemberState::kReplaceable;
+         });
+}
+
+// A replacement that came too late would wait for the job until its timeout.
+void MemberReplacer::end_latecomers() {
+  if (clock_.seconds() < done_at_.value_or(0) + kSecondsToLearnOfEnd) return;
+  for (const JobProcess& process : cluster_.processes()) {
+    if (process.child->status()) continue;
+    const MemberState state = state_of(process);
+    if (state != MemberState::kJobDone && state != MemberState::kFinished)
+      process.child->signal(SIGKILL);
+  }
+}
+
+bool MemberReplacer::has_member() const {
+  return std::ranges::any_of(cluster_.processes(), [](const JobProcess& process) {
+    return state_of(process) != MemberState::kUnknown;
+  });
+}
+
+}  // namespace flotilla

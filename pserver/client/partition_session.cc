@@ -1,0 +1,36 @@
+#include "flotilla/pserver/client/partition_session.h"
+
+namespace flotilla {
+
+void PartitionSession::follow(const proto::View& view) {
+  const int64_t since = view.partitions(route_.partition()).primary_since();
+  if (since != route_.primary_since()) sent_ = 0;
+  primary_ = primary_of(view, route_.partition());
+  route_.set_primary_since(since);
+  route_.set_view(view.number());
+  route_.set_run(view.run());
+}
+
+void PartitionSession::add(Message request) {
+  request.envelope.mutable_route()->set_sequence(++sequence_);
+  requests_.push_back(std::move(request));
+}
+
+std::optional<Message> PartitionSession::take_unsent() {
+  if (!has_unsent()) return std::nullopt;
+  Message request = requests_[sent_++];
+  const int64_t sequence = request.envelope.route().sequence();
+  (*request.envelope.mutable_route() = route_).set_sequence(sequence);
+  return request;
+}
+
+bool PartitionSession::accept(const Message& answer) {
+  if (answer.envelope.route().primary_since() != route_.primary_since()) return false;
+  for (bool is_answered = false; !is_answered; requests_.pop_front(), --sent_) {
+    if (sent_ == 0) fail(ErrorCode::kBadData, "server {} answered out of turn", primary_);
+    is_answered = expects_answer(requests_.front().envelope);
+  }
+  return true;
+}
+
+}  // namespace flotilla

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+
+#include "flotilla/pserver/membership/view.h"
+#include "flotilla/pserver/protocol/message.h"
+
+namespace flotilla {
+
+// One term of one slice, as it talks to whichever server is one partition's primary.
+//
+// An answer shows that every replica has its request and all before that. The session keeps the
+// later requests, and gives them to each new primary, which drops those that it has already. It
+// knows no network, and is not thread-safe.
+class PartitionSession {
+ public:
+  explicit PartitionSession(int partition) { route_.set_partition(partition); }
+
+  // Call it with the first view before anything else, and then with each newer one.
+  void follow(const proto::View& view);
+
+  // Returns the index of the server that the requests are for.
+  int primary() const { return primary_; }
+
+  void add(Message request);
+
+  // Returns the next request that the primary has not been sent, if there is one.
+  std::optional<Message> take_unsent();
+  bool has_unsent() const { return sent_ < requests_.size(); }
+
+  // Takes an answer that the primary, or a former one, has sent. Returns whether it counts.
+  bool accept(const Message& answer);
+
+ private:
+  proto::Route route_;
+  int primary_ = 0;
+  int64_t sequence_ = 0;
+  std::deque<Message> requests_;
+  size_t sent_ = 0;  // How many of them the primary has been sent.
+};
+
+}  // namespace flotilla
