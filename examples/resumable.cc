@@ -3,6 +3,9 @@
 //   flotilla launch --server-num 2 --worker-num 2 -- build/bin/resumable 5000
 //
 // Kill any of its processes, or stop it and run it again. It prints the same digits in the end.
+// With a number of slices and of replicas, it needs no restart, and any number of trainers will do:
+//
+//   flotilla launch --server-num 2 --worker-num 3 -- build/bin/resumable 5000 4 2
 #include <flotilla/flotilla.h>
 
 #include <cmath>
@@ -40,13 +43,13 @@ fl::Feed batch_for(int64_t step, int rank) {
   return {{"x", fl::Tensor::from({kBatch, 1}, x)}, {"y", fl::Tensor::from({kBatch, 1}, y)}};
 }
 
-void train(fl::Fleet& fleet, int64_t steps) {
+void train(fl::Fleet& fleet, int64_t steps, const fl::DistributedStrategy& strategy) {
   const fl::Variable x = fl::layers::data("x", {-1, 1}, fl::kFloat32);
   const fl::Variable hidden = fl::layers::dropout(fl::layers::fc(x, 64, {.act = "relu"}), 0.1);
   const fl::Variable loss = fl::layers::mean(fl::layers::square_error_cost(
       fl::layers::fc(hidden, 1), fl::layers::data("y", {-1, 1}, fl::kFloat32)));
   const fl::Program test = fl::default_main_program().clone(true);
-  fleet.distributed_optimizer(fl::Adam({.learning_rate = 0.01})).minimize(loss);
+  fleet.distributed_optimizer(fl::Adam({.learning_rate = 0.01}), strategy).minimize(loss);
   fleet.keep_checkpoints({.folder = "checkpoints", .every_steps = 500});
 
   if (fleet.is_server()) {
@@ -54,17 +57,19 @@ void train(fl::Fleet& fleet, int64_t steps) {
     fleet.run_server();
     return;
   }
-  fleet.init_worker();
-  fl::Executor executor;
-  for (fl::Position at = fleet.resume().value_or(fl::Position()); at.rows < steps * kBatch;) {
-    executor.run(fleet.main_program(), batch_for(at.rows / kBatch, fleet.worker_index()));
-    at.rows += kBatch;
-    fleet.set_position(at);
-  }
-  fleet.barrier_worker();
-  if (fleet.is_first_worker())
-    std::printf("held-out error %.9g\n", executor.run(test, batch_for(-1, 0), {loss})[0].item());
-  fleet.stop_worker();
+  fleet.run_slices([&](fl::Fleet& slice) {
+    slice.init_worker();
+    fl::Executor executor;
+    for (fl::Position at = slice.resume().value_or(fl::Position()); at.rows < steps * kBatch;) {
+      executor.run(slice.main_program(), batch_for(at.rows / kBatch, slice.worker_index()));
+      at.rows += kBatch;
+      slice.set_position(at);
+    }
+    slice.barrier_worker();
+    if (slice.is_first_worker())
+      std::printf("held-out error %.9g\n", executor.run(test, batch_for(-1, 0), {loss})[0].item());
+    slice.stop_worker();
+  });
 }
 
 }  // namespace
@@ -73,7 +78,11 @@ int main(int count, char** arguments) try {
   fl::Fleet fleet;
   const TerminationHandler handler(fleet);
   fleet.init();
-  train(fleet, count > 1 ? std::strtoll(arguments[1], nullptr, 10) : 5000);
+  const auto number = [&](int position, int usual) {
+    return count > position ? static_cast<int>(std::strtol(arguments[position], nullptr, 10))
+                            : usual;
+  };
+  train(fleet, number(1, 5000), {.slices = number(2, 0), .replicas = number(3, 1)});
   return 0;
 } catch (const fl::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());

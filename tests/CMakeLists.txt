@@ -42,7 +42,7 @@ gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PRO
 
 # These run the command on files that pyarrow and Python's own modules write.
 function(flotilla_add_python_tests suite folder)
-  set(helpers ${FLOTILLA_PYARROW}:${CMAKE_CURRENT_SOURCE_DIR}/data_files)
+  set(helpers ${FLOTILLA_PYARROW}:${CMAKE_CURRENT_SOURCE_DIR}/data_files:${CMAKE_CURRENT_SOURCE_DIR}/live)
   set(pytest ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider
              -o "markers=long_training: too slow to repeat under the sanitizers")
   if(FLOTILLA_SANITIZE)
@@ -59,6 +59,7 @@ endfunction()
 flotilla_add_python_tests(DataFiles data_files)
 flotilla_add_python_tests(Learning learning)
 flotilla_add_python_tests(Live live)
+flotilla_add_python_tests(Faults faults)
 
 if(NOT FLOTILLA_SANITIZE)
   include(instruction_sets.cmake)

@@ -53,6 +53,10 @@ void Membership::note_unheard(MemberId id, const std::string& loss, bool has_hun
   has_news_ = true;
 }
 
+bool Membership::waits_for(MemberId id) const {
+  return member_since() != 0 && find_member(view_, id) != nullptr;
+}
+
 bool Membership::receive(MemberId sender, const proto::Envelope& message) {
   if (message.has_chain()) return false;
   const auto found = peers_.find(sender);
@@ -146,7 +150,9 @@ void Membership::ask_members(const proto::Vote& request) {
   handle_vote(id_, request);
 }
 
+// Those outside a view do not pass it among themselves, or it could outlive all of its members.
 void Membership::send_view(Peer& peer) {
+  if (member_since() == 0 && find_member(view_, peer.member.id()) == nullptr) return;
   if (peer.member.id() == id_ || std::exchange(peer.view_sent, view_.number()) == view_.number())
     return;
   Message message;

@@ -38,6 +38,10 @@ class Membership {
   void note_heard_again(MemberId id);
   void note_unheard(MemberId id, const std::string& loss, bool has_hung_up);
 
+  // Returns whether a link that has fallen silent is to be kept, since the job may have to wait for
+  // that member. Any other must be closed, as its address may by now be a replacement's.
+  bool waits_for(MemberId id) const;
+
   // Handles the message and returns true if it belongs to this protocol. Throws kPeerLost if it
   // says that the job has failed.
   bool receive(MemberId sender, const proto::Envelope& message);

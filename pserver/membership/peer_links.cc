@@ -117,24 +117,19 @@ void PeerLinks::tick(double now) {
   notice_silence();
 }
 
-// A silent member keeps its link, since the job may have to wait for it. The link of any other
-// process is closed, as its name may by now stand for a replacement.
 void PeerLinks::notice_silence() {
   const std::string loss = fmt::format("has been silent for {} s", job_.failover_seconds);
-  const proto::View& view = membership_.view();
-  const bool is_outside = view.number() != 0 && membership_.member_since() == 0;
   for (auto next = links_.begin(); next != links_.end();) {
     auto& [number, link] = *next++;
-    const MemberId peer = link.peer;
     const bool is_silent = transport_.seconds_silent(number) > job_.failover_seconds;
-    if (std::exchange(link.is_silent, is_silent) != is_silent) {
-      if (is_silent) {
-        membership_.note_unheard(peer, loss, /*has_hung_up=*/false);
-      } else {
-        membership_.note_heard_again(peer);
-      }
+    const bool was_silent = std::exchange(link.is_silent, is_silent);
+    if (was_silent && !membership_.waits_for(link.peer)) {
+      remove(number);
+    } else if (is_silent && !was_silent) {
+      membership_.note_unheard(link.peer, loss, /*has_hung_up=*/false);
+    } else if (was_silent && !is_silent) {
+      membership_.note_heard_again(link.peer);
     }
-    if (is_silent && (is_outside || find_member(view, peer) == nullptr)) remove(number);
   }
 }
 

@@ -1,5 +1,6 @@
 """Commands that keep running, and a plain client of the Open Inference Protocol."""
 
+import contextlib
 import http.client
 import itertools
 import json
@@ -11,10 +12,19 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 from sales import COMMAND, csv_text, write
 
 DEADLINE_SECONDS = 120
 LOG_NUMBERS = itertools.count()
+
+
+@pytest.fixture
+def running(tmp_path, monkeypatch):
+    """Gives the test a folder, and a stack that ends the processes that it starts."""
+    monkeypatch.chdir(tmp_path)
+    with contextlib.ExitStack() as stack:
+        yield stack
 
 
 def wait_until(what, holds):

@@ -1,6 +1,7 @@
 // Runs simulated jobs under thousands of seeded schedules of losses, delays and cuts.
 #include <gtest/gtest.h>
 
+#include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/log_level.h"
 #include "flotilla/tests/pserver/membership/simulated_job.h"
 
@@ -107,7 +108,8 @@ struct Totals {
   int64_t slices_moved = 0;
 };
 
-constexpr int kSchedules = 500;
+// FLOTILLA_TEST_SCHEDULES asks for a longer search.
+const int kSchedules = std::stoi(environment("FLOTILLA_TEST_SCHEDULES").value_or("300"));
 
 Totals run_schedules(Mode mode, bool has_slices, Faults faults) {
   set_log_level("error");

@@ -120,20 +120,21 @@ class Process {
   }
 
   void notice_silence() {
-    const proto::View& view = membership().view();
-    const bool is_outside = view.number() != 0 && membership().member_since() == 0;
     for (auto next = links_.begin(); next != links_.end();) {
       auto& [peer, link] = *next++;
       const Process* other = world_.find(peer);
       if (other != nullptr && other->is_awake() && !network_.is_cut(id(), peer))
         link.heard_at = clock_;
       const bool is_silent = clock_ - link.heard_at > world_.job_.failover_seconds;
-      if (is_silent && !link.is_silent) membership().note_unheard(peer, "is silent", false);
-      if (!is_silent && link.is_silent) membership().note_heard_again(peer);
-      link.is_silent = is_silent;
-      if (!is_silent || (!is_outside && find_member(view, peer) != nullptr)) continue;
-      network_.close(*link.end);
-      links_.erase(MemberId{peer});
+      const bool was_silent = std::exchange(link.is_silent, is_silent);
+      if (was_silent && !membership().waits_for(peer)) {
+        network_.close(*link.end);
+        links_.erase(MemberId{peer});
+      } else if (is_silent && !was_silent) {
+        membership().note_unheard(peer, "is silent", /*has_hung_up=*/false);
+      } else if (was_silent && !is_silent) {
+        membership().note_heard_again(peer);
+      }
     }
   }
 
@@ -322,14 +323,15 @@ void SimulatedJob::tick() {
     if (!process.is_awake()) continue;
     try {
       process.run();
-      note_view(process.membership().view());
     } catch (const Error& error) {
       const proto::Member self = process.membership().self();
       if (error.code() != ErrorCode::kPeerLost) throw std::logic_error(error.what());
       if (find_member(view(), self.id()) != nullptr) throw;
       kill(self.id());
       start(self.is_server(), self.index());
+      continue;
     }
+    note_view(process.membership().view());
   }
 }
 

@@ -1,0 +1,3 @@
+from live import running
+
+__all__ = ["running"]

@@ -1,0 +1,152 @@
+"""Jobs with slices or replicas, whose processes are killed and frozen while they train."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+from live import DEADLINE_SECONDS, Command, wait_until
+from sales import run, succeed
+
+TRAIN = "train --data rows.tsv --format criteo --model deepfm --batch-size 32 --holdout 0"
+
+
+def write_rows(count=20_000):
+    succeed(f"generate --rows {count} --output rows.tsv")
+
+
+def model_bytes(output):
+    return Path(output, "model/model.flotilla").read_bytes()
+
+
+def summary(output):
+    return json.loads(Path(output, "summary.json").read_text())
+
+
+def calm_model(options):
+    succeed(f"{TRAIN} {options} --output calm")
+    return model_bytes("calm")
+
+
+class JobEnded(Exception):
+    pass
+
+
+class Launcher(Command):
+    def __init__(self, running, words):
+        verb, rest = words.split(maxsplit=1)
+        super().__init__(running, f"{verb} --log-level debug {rest}")
+
+    def process_id(self, name):
+        """Returns that of the latest process with a name such as "server 0"."""
+        return int(re.findall(rf"{name} is process (\d+)", self.log)[-1])
+
+    def send(self, name, number):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.process_id(name), number)
+
+    def expect_exit(self, code=0):
+        assert self.process.wait(DEADLINE_SECONDS) == code, self.log[-5000:]
+
+
+class Job(Launcher):
+    """The launcher that has the servers. Its waits raise JobEnded if it ends first."""
+
+    def __init__(self, running, words):
+        super().__init__(running, words)
+        self.servers = self.wait_for(r"flotilla status --servers (\S+)")[1].split(",")
+
+    def status(self, without=None):
+        """Asks every server but the one of that name. It returns None if one does not answer."""
+        asked = [at for index, at in enumerate(self.servers) if f"server {index}" != without]
+        result = run(f"status --json --timeout 1 --servers {','.join(asked)}")
+        if self.process.poll() is not None:
+            raise JobEnded
+        status = json.loads(result.stdout) if result.returncode == 0 else {}
+        return status if "view" in status else None
+
+    def wait_for_status(self, what, holds, without=None):
+        def fitting_status():
+            status = self.status(without)
+            return status if status and holds(status) else None
+
+        return wait_until(what, fitting_status)
+
+    def wait_until_whole(self, trainers, replicas=1):
+        """Waits until the job has all its members and copies, and its slices are shared evenly."""
+
+        def is_whole(status):
+            members = status["view"]["members"]
+            copies = sum(len(m.get("primary_of", []) + m.get("replica_of", [])) for m in members)
+            loads = [len(member["slices"]) for member in members if "slices" in member]
+            return (
+                copies == replicas * len(self.servers)
+                and len(loads) == trainers
+                and sum(loads) == max(len(server["trainers"]) for server in status["servers"])
+                and max(loads) - min(loads) <= 1
+            )
+
+        return self.wait_for_status("all members and copies", is_whole)
+
+    def wait_for_steps(self, count=3, without=None):
+        """Waits until every slice is this many steps beyond where any is now."""
+        goal = max(steps_in(self.wait_for_status("a step", steps_in, without))) + count
+        self.wait_for_status("more steps", lambda now: min(steps_in(now) or [0]) >= goal, without)
+
+    def kill(self, name):
+        """Returns the seconds until the job had noted the loss, and training had gone on."""
+        losses = losses_in(self.wait_for_status("an answer", bool, name))
+        self.send(name, signal.SIGKILL)
+        start = time.monotonic()
+        self.wait_for_status("the loss", lambda status: losses_in(status) > losses, name)
+        self.wait_for_steps(1, name)
+        return time.monotonic() - start
+
+    def freeze(self, name, until_lost):
+        losses = losses_in(self.wait_for_status("an answer", bool, name))
+        self.send(name, signal.SIGSTOP)
+        try:
+            self.wait_for_status(
+                "the loss", lambda status: losses_in(status) > losses or not until_lost, name
+            )
+            if until_lost:
+                self.wait_for_steps(1, name)
+        finally:
+            self.send(name, signal.SIGCONT)
+
+
+def steps_in(status):
+    """Returns each slice's step, as the server that is furthest has it."""
+    by_server = [[one["step"] for one in server["trainers"]] for server in status["servers"]]
+    return max(by_server, key=sum)
+
+
+def losses_in(status):
+    return status["view"]["servers_lost"] + status["view"]["trainers_lost"]
+
+
+def torment(job, draw, count, trainers, replicas, victims):
+    """Kills or freezes up to `count` of the victims, one at a time, until the job ends.
+
+    It returns, for each fault, its kind, its victim, and the seconds that a kill cost.
+    """
+    faults = []
+    with contextlib.suppress(JobEnded):
+        while len(faults) < count:
+            job.wait_until_whole(trainers, replicas)
+            job.wait_for_steps(draw.randrange(20))
+            victim = draw.choice(victims)
+            kind = draw.choice(["kill", "kill", "kill", "freeze", "freeze", "pause"])
+            if kind == "kill":
+                faults.append((kind, victim, job.kill(victim)))
+            else:
+                job.freeze(victim, until_lost=kind == "freeze")
+                faults.append((kind, victim, None))
+    return faults
+
+
+def names(servers, trainers):
+    return [f"server {i}" for i in range(servers)] + [f"trainer {i}" for i in range(trainers)]
