@@ -1,6 +1,7 @@
 """Jobs with slices or replicas, whose processes are killed and frozen while they train."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -128,24 +129,28 @@ def losses_in(status):
     return status["view"]["servers_lost"] + status["view"]["trainers_lost"]
 
 
-def torment(job, draw, count, trainers, replicas, victims):
-    """Kills or freezes up to `count` of the victims, one at a time, until the job ends.
+def random_faults(draw, victims):
+    """Yields kinds and victims. It begins with each kind of fault of each role's first process."""
+    yield from itertools.product(["kill", "freeze"], ["server 0", "trainer 0"])
+    while True:
+        yield draw.choice(["kill"] * 3 + ["freeze"] * 2 + ["pause"]), draw.choice(victims)
 
-    It returns, for each fault, its kind, its victim, and the seconds that a kill cost.
+
+def torment(job, planned, draw, trainers, replicas):
+    """Takes faults from the list and makes them, one at a time, until the job ends.
+
+    It yields each kill's victim, and the seconds that it cost.
     """
-    faults = []
     with contextlib.suppress(JobEnded):
-        while len(faults) < count:
+        while planned:
             job.wait_until_whole(trainers, replicas)
             job.wait_for_steps(draw.randrange(20))
-            victim = draw.choice(victims)
-            kind = draw.choice(["kill", "kill", "kill", "freeze", "freeze", "pause"])
+            kind, victim = planned[0]
             if kind == "kill":
-                faults.append((kind, victim, job.kill(victim)))
+                yield victim, job.kill(victim)
             else:
                 job.freeze(victim, until_lost=kind == "freeze")
-                faults.append((kind, victim, None))
-    return faults
+            del planned[0]
 
 
 def names(servers, trainers):

@@ -10,7 +10,7 @@ import shutil
 import statistics
 
 import pytest
-from faults import TRAIN, Job, calm_model, model_bytes, names, summary, torment, write_rows
+from faults import TRAIN, Job, calm_model, model_bytes, names, random_faults, summary, torment, write_rows
 
 FAULTS = int(os.environ.get("FLOTILLA_TEST_FAULTS", "4"))
 SEED = int(os.environ.get("FLOTILLA_TEST_SEED", "0"))
@@ -18,10 +18,11 @@ ROWS = 20_000
 EPOCHS = 4 if FAULTS < 20 else 20
 
 
-def run_tormented(running, options, servers, trainers, replicas, victims, check):
+def run_tormented(running, options, servers, trainers, replicas, check):
     """Runs the job as often as it takes to make all the faults, and checks each run's output."""
     draw = random.Random(SEED)
-    faults = []
+    planned = list(itertools.islice(random_faults(draw, names(servers, trainers)), FAULTS))
+    kills = []
     for number in itertools.count():
         output = f"out-{number}"
         job = Job(
@@ -29,16 +30,16 @@ def run_tormented(running, options, servers, trainers, replicas, victims, check)
             f"{TRAIN} {options} --epochs {EPOCHS} --server-num {servers} --worker-num {trainers} "
             f"--replicas {replicas} --failover-after 0.5 --output {output}",
         )
-        faults += torment(job, draw, FAULTS - len(faults), trainers, replicas, victims)
+        kills += torment(job, planned, draw, trainers, replicas)
         job.expect_exit(0)
         assert "restarting the job" not in job.log
         assert (summary(output)["restarts"], summary(output)["examples"]) == (0, ROWS * EPOCHS)
         check(output)
         shutil.rmtree(output)
-        if len(faults) == FAULTS:
+        if not planned:
             break
     for role in ("server", "trainer"):
-        if times := [time for _, victim, time in faults if time and victim.startswith(role)]:
+        if times := [time for victim, time in kills if victim.startswith(role)]:
             print(
                 f"{len(times)} {role}s killed in {number + 1} jobs: training went on after "
                 f"{statistics.median(times):.2f} s, and at worst {max(times):.2f} s"
@@ -50,7 +51,7 @@ def run_tormented(running, options, servers, trainers, replicas, victims, check)
     [
         ("--slices 4 --no-checkpoints", 2, 3, 2),
         ("--slices 3 --checkpoint-every 20", 3, 2, 2),
-        ("--slices 2 --no-checkpoints --min-count 2", 3, 1, 3),
+        ("--slices 2 --no-checkpoints --min-count 2", 3, 2, 3),
     ],
     ids=["no-checkpoints", "checkpoints", "three-replicas"],
 )
@@ -61,10 +62,10 @@ def test_faults_change_no_bit(running, options, servers, trainers, replicas):
     def check(output):
         assert model_bytes(output) == calm
 
-    run_tormented(running, options, servers, trainers, replicas, names(servers, trainers), check)
+    run_tormented(running, options, servers, trainers, replicas, check)
 
 
 @pytest.mark.parametrize("mode", ["async", "half-async", "ssp", "geo"])
 def test_other_modes_train_on_each_row_once(running, mode):
     write_rows(ROWS)
-    run_tormented(running, f"--slices 3 --mode {mode}", 2, 2, 2, names(2, 2), lambda _: None)
+    run_tormented(running, f"--slices 3 --mode {mode}", 2, 2, 2, lambda _: None)

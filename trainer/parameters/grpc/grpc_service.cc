@@ -131,8 +131,10 @@ class GrpcService final : public ParameterService {
   CheckpointChannel& open_checkpoints(const CheckpointOptions& options,
                                       std::function<void()> before_collective) override {
     before_collective_ = std::move(before_collective);
-    checkpoints_ = make_grpc_checkpoints(
-        servers_, *exchange_, [this, folder = absolute(options.folder)](const proto::LeaseId& id) {
+    // A slice reports its positions even if it has no folder for checkpoints.
+    const auto folder = std::filesystem::current_path() / options.folder;
+    checkpoints_ =
+        make_grpc_checkpoints(servers_, *exchange_, [this, folder](const proto::LeaseId& id) {
           lease_folder_ = FolderLease(folder, id.number(), id.key()).own_folder();
         });
     return *checkpoints_;
