@@ -11,6 +11,7 @@ import checkpoints
 import commands
 import comparison
 import delay
+import failover
 import parts
 import quality
 import scaling
@@ -19,7 +20,7 @@ from peers.setting import CORES
 from processes import RunFailed
 from workloads import DNN, LIGHT
 
-SECTIONS = (DNN.name, LIGHT.name, "commands", "checkpoints", "serving", "delay", "parts", "scaling")
+SECTIONS = (DNN.name, LIGHT.name, "commands", "checkpoints", "failover", "serving", "delay", "parts", "scaling")
 
 
 def main() -> int:
@@ -53,6 +54,8 @@ def main() -> int:
         commands.report(options.rounds, options.baseline, not options.no_peers)
     if "checkpoints" in sections:
         checkpoints.report(options.rounds)
+    if "failover" in sections:
+        failover.report(options.rounds)
     if "serving" in sections:
         serving.report(options.rounds, not options.no_peers)
     if "delay" in sections:

@@ -40,7 +40,7 @@ if(FLOTILLA_SANITIZE)
 endif()
 gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT ${timeout})
 
-# These run the command on files that pyarrow and Python's own modules write.
+# Most of these run the command, on files that pyarrow and Python's own modules write.
 function(flotilla_add_python_tests suite folder)
   set(helpers ${FLOTILLA_PYARROW}:${CMAKE_CURRENT_SOURCE_DIR}/data_files:${CMAKE_CURRENT_SOURCE_DIR}/live)
   set(pytest ${FLOTILLA_PYTHON} -B -m pytest -q -p no:cacheprovider
@@ -62,5 +62,6 @@ flotilla_add_python_tests(Live live)
 flotilla_add_python_tests(Faults faults)
 
 if(NOT FLOTILLA_SANITIZE)
+  flotilla_add_python_tests(Protocol protocol)
   include(instruction_sets.cmake)
 endif()

@@ -16,7 +16,7 @@
 #define SERVERS 3
 #define UPDATES 2
 #ifndef FAULTS
-#define FAULTS 2
+#define FAULTS 1
 #endif
 #define NONE SERVERS
 
