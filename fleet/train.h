@@ -61,6 +61,10 @@ struct TrainOptions {
   std::vector<int> gpus = {};  // One GPU for this trainer, or the list that its launcher deals out.
   Precision precision = Precision::kFull;
   DistributedStrategy strategy = {};
+  // What holds if the strategy has no slices. With true, which is the command's default, a cluster
+  // has one for each of its first trainers. If it is unset, a job has them only to keep its results
+  // when it resumes on another number of trainers. False stands for `--slices off`.
+  std::optional<bool> has_slices = {};
 
   bool no_checkpoints = false;
   double checkpoint_interval = 300;  // In seconds. 0 saves none by time.
@@ -183,8 +187,9 @@ class LocalClusterJob {
   ~LocalClusterJob();
 
   // Keeps other jobs out of the output folder while this object lives. Returns the summary if the
-  // job is finished already. Otherwise, start the processes with `output_is_claimed` set.
-  std::optional<TrainSummary> claim_output();
+  // job is finished already. Otherwise, start the processes with `output_is_claimed` set. Without
+  // their number of trainers, the job has slices only if its strategy has.
+  std::optional<TrainSummary> claim_output(int trainers = 0);
 
   // Returns whether a launcher on this machine has claimed the output, and is running its job.
   static bool is_running(const TrainOptions& options);

@@ -31,7 +31,8 @@ void add_master_flags(OptionParser& parser, ClusterOptions& options) {
   parser.one({"--nnodes", "N", "How many meet there (default: the tasks of srun or mpirun, or 1)"},
              [&options](const std::string& text) {
                if (text.find(':') != std::string::npos)
-                 fail_usage("{} is a range, but a job is not elastic", quote(text));
+                 fail_usage("{} is a range; give one number, and add trainers later with --join",
+                            quote(text));
                options.nnodes = number_within(text, 1, kMostMachines);
              });
   parser.one({"--rank", "R", "This one's place among them (default: the master's host first)"},

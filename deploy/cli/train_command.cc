@@ -36,6 +36,7 @@ int launch_copies(const TrainFlags& flags, const Arguments& arguments) {
       .recovery = flags.recovery,
       .timeout_seconds = strategy.timeout_seconds,
       .rejoin = strategy.mode != Mode::kSync && !flags.job.no_checkpoints && !flags.job.follow,
+      .needs_every_machine = strategy.slices == 0 && strategy.replicas == 1,
       .uses_gpus = flags.job.uses_gpu};
   copies.command.insert(copies.command.end(), arguments.begin(), arguments.end());
   if (copies.cluster.log_dir.empty()) copies.cluster.log_dir = job::default_log_folder(flags.job);
@@ -52,9 +53,9 @@ void expect_servers_for_replicas(const TrainFlags& flags) {
 int launch_local_cluster(const TrainFlags& flags, Arguments arguments) {
   job::LocalClusterJob local_job(flags.job);
   expect_servers_for_replicas(flags);
-  if (flags.job.uses_gpu)
-    expect_gpus(deal_gpus(flags.cluster, flags.cluster.worker_num.value_or(1)));
-  if (const std::optional<job::TrainSummary> finished = local_job.claim_output()) {
+  const int trainers = flags.cluster.worker_num.value_or(1);
+  if (flags.job.uses_gpu) expect_gpus(deal_gpus(flags.cluster, trainers));
+  if (const std::optional<job::TrainSummary> finished = local_job.claim_output(trainers)) {
     print_result(job::to_json(*finished));
     return kExitDone;
   }

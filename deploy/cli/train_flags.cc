@@ -145,14 +145,19 @@ void add_failure_options(OptionParser& parser, TrainFlags& flags) {
   parser.one({"--keep-checkpoints", "N", "How many of the newest to keep (default 3)"},
              set_number(options.keep_checkpoints, 1, 1'000'000));
   parser.flag("--no-checkpoints", "Neither save nor load any", options.no_checkpoints);
-  parser.one({"--slices", "V", "Train as V trainers would, on however many are alive, from 1 to V"},
-             set_number(options.strategy.slices, 1, kMostSlices));
+  options.has_slices = true;
+  parser.one(
+      {"--slices", "V", "Train as V trainers would, on 1 to V (default: the first ones), or off"},
+      [&options](const std::string& text) {
+        options.has_slices = text != "off";
+        options.strategy.slices = text == "off" ? 0 : number_within(text, 1, kMostSlices);
+      });
   parser.one(
       {"--replicas", "R", "Keep each parameter on R servers, and outlast their loss (default 1)"},
       set_number(options.strategy.replicas, 1, most_processes_of_a_role()));
-  parser.one(
-      {"--failover-after", "SECONDS", "With those two: go on without a silent process (default 3)"},
-      set_number(options.strategy.failover_seconds, 0.5, 1e9));
+  parser.one({"--failover-after", "SECONDS",
+              "Go on without a process that is silent this long (default 3)"},
+             set_number(options.strategy.failover_seconds, 0.5, 1e9));
   add_recovery_options(parser, flags.recovery);
   add_timeout(parser, options.strategy.timeout_seconds);
 }

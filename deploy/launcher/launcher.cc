@@ -146,12 +146,14 @@ class Launcher {
     cluster_.start_all(layout_, budget_.restarts());
     if (is_first_start || rendezvous_) log_start();
     is_training_ = true;
-    MemberReplacer replacer(cluster_, options_.recovery.max_restarts, budget_.restarts());
+    MemberReplacer replacer(cluster_, options_.recovery.max_restarts, budget_.restarts(),
+                            options_.needs_every_machine && layout_.is_all_local());
     bool is_halted = false;
     const auto goes_on = [&] {
       budget_.note_progress();
       if (!cluster_.stop_signals().empty()) return false;
-      is_halted = rendezvous_ && rendezvous_->must_halt() && !replacer.has_member();
+      is_halted = rendezvous_ && rendezvous_->must_halt() &&
+                  (options_.needs_every_machine || !replacer.has_member());
       replacer.poll();
       return !is_halted && !FailureAnalysis(cluster_).has_failure();
     };

@@ -51,13 +51,20 @@ void MemberReplacer::handle_end(JobProcess& process, int status) {
              !is_role_replaceable(process)) {
     return;
   }
-  if (most_attempts_ == 0) {
-    process.is_excused = true;
-    return;
-  }
+  if (most_attempts_ == 0) return go_on_without(process, status);
   if (++attempts_[&process] > most_attempts_) return;
   log(LogLevel::kWarning, "{} {}, and is replaced", process.name(), how_it_ended(status));
   cluster_.start(process, restarts_);
+}
+
+// Unless another launcher may have trainers, the job would only wait in vain without its last one.
+void MemberReplacer::go_on_without(JobProcess& process, int status) {
+  const auto is_live_trainer = [](const JobProcess& other) {
+    return !other.is_server && !other.child->status();
+  };
+  if (has_every_trainer_ && std::ranges::none_of(cluster_.processes(), is_live_trainer)) return;
+  log(LogLevel::kWarning, "{} {}, and is not replaced", process.name(), how_it_ended(status));
+  process.is_excused = true;
 }
 
 bool MemberReplacer::is_role_replaceable(const JobProcess& process) {

@@ -38,11 +38,10 @@ class SliceLinks final : public ServerLinks {
     expect_primaries();
     std::optional<LinkEvent> event = transport_.poll();
     if (!event) return std::nullopt;
-    Link& link = std::ranges::find(links_, event->link, [](const auto& entry) {
-                   return entry.second.number;
-                 })->second;
+    auto& [index, link] = *std::ranges::find(links_, event->link,
+                                             [](const auto& entry) { return entry.second.number; });
     if (link.call || !event->message) {
-      advance_link(link, *event);
+      advance_link(index, link, *event);
       return std::nullopt;
     }
     const int partition = event->message->envelope.route().partition();
@@ -108,8 +107,8 @@ class SliceLinks final : public ServerLinks {
   }
 
   // A link that ends is not replaced. Its server is almost always lost, and a view will say so.
-  void advance_link(Link& link, const LinkEvent& event) try {
-    if (!link.call) throw Error(ErrorCode::kPeerLost, "its link to a server " + event.end_reason);
+  void advance_link(int index, Link& link, const LinkEvent& event) try {
+    if (!link.call) fail(ErrorCode::kPeerLost, "{} {}", job_.server_name(index), event.end_reason);
     if (!link.call->advance(event)) return;
     link.call.reset();
     send_unsent();
@@ -122,8 +121,7 @@ class SliceLinks final : public ServerLinks {
   void expect_primaries() {
     for (const auto& [index, link] : links_) {
       if (!link.ended_at || clock_.seconds() - *link.ended_at <= job_.timeout_seconds + 1) continue;
-      fail(ErrorCode::kPeerLost, "slice {} has lost {}: {}", slice_.slice, job_.server_name(index),
-           link.end_reason);
+      throw Error(ErrorCode::kPeerLost, link.end_reason);
     }
   }
 

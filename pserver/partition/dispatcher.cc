@@ -339,9 +339,10 @@ void Dispatcher::reply(int rank, Message answer) const {
 void Dispatcher::answer_read(int rank, const Message& request) {
   const proto::Read& read = request.envelope.read();
   if (read.has_shards()) expect_values_of(rank, read.step());
-  Message answer = has_slices_ && is_lockstep() && read.is_for_step()
-                       ? read_for_step(rank, request)
-                       : trainers_[rank].early_rows.answer(request, callbacks_.read);
+  Message answer = trainers_[rank].early_rows.answer(request, [&](const Message& plain) {
+    const bool may_be_repeated = has_slices_ && is_lockstep() && read.is_for_step();
+    return may_be_repeated ? read_for_step(rank, plain) : callbacks_.read(plain);
+  });
   if (request.envelope.read().has_progress()) {
     trainers_[rank].progress = request.envelope.read().progress();
     for (size_t r = 0; rank == 0 && r < trainers_.size(); ++r)

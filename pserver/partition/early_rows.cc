@@ -53,6 +53,7 @@ Message EarlyRows::corrections(const Message& request, const Reader& read) {
   request_.reset();
   proto::Read asked = request.envelope.read();
   asked.mutable_lookups()->Swap(again.envelope.mutable_read()->mutable_lookups());
+  asked.clear_corrects_rows();
   *again.envelope.mutable_read() = asked;
   const Message whole = read(again);
 

@@ -123,6 +123,13 @@ class Network:
         yield
         sh(f"ip link set to-{host} master bridge0")
 
+    @contextlib.contextmanager
+    def cut_between(self, *hosts):
+        """Silently drops the packets between these hosts, which still reach all others."""
+        sh(" && ".join(f"bridge link set dev to-{host} isolated on" for host in hosts))
+        yield
+        sh(" && ".join(f"bridge link set dev to-{host} isolated off" for host in hosts))
+
     def _mac(self, host):
         return f"02:00:00:00:00:{self.numbers[host]:02x}"
 

@@ -6,6 +6,7 @@ There is no kubelet, so the test runs the pods' commands itself.
 import base64
 import http.client
 import json
+import re
 import signal
 
 import pytest
@@ -18,6 +19,7 @@ from support import (
     sh,
     succeeds,
     text_of,
+    wait_for_text,
     wait_until,
 )
 
@@ -83,8 +85,11 @@ def start_pod(processes, network, host, pod):
         f"&& exec setpriv --reuid {user['runAsUser']} --regid {user['runAsGroup']} --clear-groups "
         '--no-new-privs "$@"'
     )
-    command = ["sh", "-c", confine, "pod", *container["command"], *container["args"]]
-    return processes.start(host, command, variables)
+    words = [
+        re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word)
+        for word in container["command"] + container["args"]
+    ]
+    return processes.start(host, ["sh", "-c", confine, "pod", *words], variables)
 
 
 @pytest.fixture
@@ -164,6 +169,66 @@ def test_the_pods_run_a_python_program(pods, network, processes, folder):
 
     calm = " ".join([*launch, "--server-num 1 --worker-num 3", *program])
     sh(f"cd calm && PYTHONPATH=../site {calm} && cmp {{.,..}}/model/model.flotilla")
+
+
+def pods_of_job(job, count):
+    """Waits until the Job has this many pods that are not being deleted, and sorts them by index."""
+
+    def live_pods():
+        found = get(f"pods --selector job-name={job}")["items"]
+        live = [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
+        return len(live) == count and sorted(live, key=lambda pod: pod["spec"]["hostname"])
+
+    return wait_until(f"{count} pods of {job}", live_pods)
+
+
+def scale_trainers(count):
+    patch = json.dumps({"spec": {"completions": count, "parallelism": count}})
+    sh(f"kubectl patch job flotilla-trainers --patch '{patch}'")
+    return pods_of_job("flotilla-trainers", count)
+
+
+def test_an_elastic_job_is_scaled_and_a_server_moves(pods, network, processes):
+    more = "--data rows --format libsvm --min-count 2 --batch-size 4 --holdout 0 --epochs 60"
+
+    def start(host, pod):
+        (container,) = pod["spec"]["containers"]
+        kept = [word for word in container["args"] if not word.startswith("--data=")]
+        container["args"] = kept + more.split()
+        return start_pod(processes, network, host, pod)
+
+    def name_servers(hosts):
+        names = [f"{pod['spec']['hostname']}.{pod['spec']['subdomain']}" for pod in server_pods]
+        network.publish(dict(zip(map(network.address, hosts), names, strict=True)))
+
+    def wait_for_event(words, server=1):
+        wait_for_text(f"out/log/serverlog.{server}", words)
+
+    server_pods = pods_of_job("flotilla-servers", 3)
+    name_servers("abc")
+    servers = [start(host, pod) for host, pod in zip("abc", server_pods, strict=True)]
+    trainers = [start("c", pod) for pod in pods_of_job("flotilla-trainers", 4)]
+    trainers[0].wait_for("epoch 2 of")
+
+    scale_trainers(2)
+    for trainer in trainers[2:]:
+        trainer.child.send_signal(signal.SIGTERM)
+    for trainer in trainers[2:]:
+        trainer.expect_exit(75)
+
+    servers[0].kill()
+    servers[0] = start("hub", server_pods[0])
+    wait_for_event("server 0 at flotilla-servers-0.flotilla-servers:6170 broke the connection")
+    name_servers(["hub", "b", "c"])
+    wait_until("both copies", lambda: text_of("out/log/serverlog.1").count("server 0 has a copy") == 3)
+
+    trainers[2:] = [start("b", pod) for pod in scale_trainers(6)[2:]]
+    wait_until("trainer 5's slice", lambda: re.search("trainer 5 .* takes", text_of("out/log/serverlog.1")))
+    for process in servers + trainers:
+        process.expect_exit(0)
+    assert restarts() == 0
+    sh(f"flotilla train --model dnn --slices 12 {more} --output calm")
+    sh("cmp {out,calm}/model/model.flotilla")
 
 
 def test_kubeflows_variables_suffice(network, processes):

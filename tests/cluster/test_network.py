@@ -1,9 +1,11 @@
 """Tests jobs on several hosts, each with its own address, and over links that are cut."""
 
+import json
 import os
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from support import (
@@ -15,6 +17,7 @@ from support import (
     sh,
     text_of,
     wait_for_text,
+    wait_until,
 )
 
 
@@ -74,6 +77,53 @@ def test_a_longer_cut_is_named_and_the_job_recovers(network, processes, tls, hos
     )
     assert restarts() > 0
     expect_bits_of_calm_run(trainers=3)
+
+
+def start_replicated_job(processes, job):
+    command = f"{job} --output out --master a:6169 --nnodes 3 --replicas 2 --failover-after 0.5"
+    launchers = {host: processes.start(host, f"{command} --host {host}", TOKEN) for host in "abc"}
+    launchers["a"].wait_for("epoch 2 of")
+    return launchers
+
+
+def wait_until_whole(losses):
+    """Waits until the job has outlasted that many losses, and has all its members and copies."""
+
+    def is_whole():
+        servers = text_of("0-a.log").split("flotilla status --servers ")[1].split()[0]
+        printed = sh(f"flotilla status --json --servers {servers}", env=os.environ | TOKEN)
+        view = json.loads(printed)["view"]
+        kinds = ("primary_of", "replica_of", "slices")
+        held = [sum(len(member.get(kind, [])) for kind in kinds) for member in view["members"]]
+        return view["servers_lost"] + view["trainers_lost"] >= losses and held == [2, 2, 2, 1, 1, 1]
+
+    wait_until("a whole job", is_whole)
+
+
+def test_a_job_with_replicas_trains_on_through_cuts(network, processes):
+    job = f"{JOB} --epochs 200 --checkpoint-every 50"
+    launchers = start_replicated_job(processes, job)
+
+    def expect_progress_after_losses(witness, losses):
+        log = f"out/log/serverlog.{'abc'.index(witness)}"
+        wait_until("the loss", lambda: text_of(log).count("goes on without it") >= losses)
+        saved = set(Path("out/checkpoints").glob("checkpoint-*"))
+        wait_until("two more checkpoints", lambda: len(set(Path("out/checkpoints").glob("checkpoint-*")) - saved) >= 2)
+
+    # The first machine has server 0, slice 0 and the master.
+    with network.cut("a"):
+        expect_progress_after_losses("b", 2)
+    wait_until_whole(2)
+    with network.cut("c"):
+        expect_progress_after_losses("b", 4)
+    wait_until_whole(4)
+    with network.cut_between("a", "c"):
+        expect_progress_after_losses("b", 5)
+    wait_until_whole(5)
+    for launcher in launchers.values():
+        launcher.expect_exit(0)
+    assert restarts() == 0
+    expect_bits_of_calm_run(3, job)
 
 
 def test_machines_find_their_own_ipv6_addresses(network, processes):

@@ -1,6 +1,7 @@
 """Tests the batch script that the packages ship, under a real Slurm with two nodes."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -85,7 +86,7 @@ def wait_for_end(job):
     ids=["requeued", "pre-empted", "out-of-time"],
 )
 def test_an_interrupted_job_resumes_and_ends_with_the_same_bits(submit, interruption):
-    job = submit("--nodes 2", f"{JOB} --log-level debug --checkpoint-every 0 --output out")
+    job = submit("--nodes 2", f"{JOB} --log-level debug --checkpoint-every 0 --failover-after 600 --output out")
     wait_for_text(f"slurm-{job}.out", "epoch 2 of")
     # One trainer is paused, so that the job cannot end before Slurm has interrupted it.
     paused_pid = member_id(f"slurm-{job}.out", "trainer 1")
@@ -113,6 +114,25 @@ def test_a_job_whose_launcher_is_killed_is_requeued(submit, monkeypatch):
     os.kill(int(status.split("PPid:")[1].split()[0]), signal.SIGKILL)
     wait_until("the job's next state", lambda: field(job, "JobState") in {"PENDING", "FAILED"})
     assert field(job, "Restarts") == "1"
+
+
+def test_lost_processes_are_replaced_and_another_job_adds_trainers(submit, monkeypatch):
+    monkeypatch.setenv("FLOTILLA_JOB_TOKEN", "secret")
+    command = f"{JOB} --epochs 150 --slices 4 --replicas 2 --log-level debug --output out"
+    job = submit("--nodes 2", command)
+    log = f"slurm-{job}.out"
+    wait_for_text(log, "epoch 2 of")
+    for name in ("trainer 1", "server 0"):
+        os.kill(member_id(log, name), signal.SIGKILL)
+        wait_for_text(log, f"{name} was ended by a signal (Killed), and is replaced")
+    servers = text_of(log).split("flotilla status --servers ")[1].split()[0]
+    helpers = submit("--nodes 2", f"{command} --servers {servers} --join 2")
+    for rank in (2, 3):
+        wait_until("a new trainer", lambda rank=rank: re.search(f"trainer {rank} .* takes", text_of(log)))
+    sh(f"scancel {helpers}")
+    assert (wait_for_end(helpers), wait_for_end(job)) == ("CANCELLED", "COMPLETED")
+    assert (field(job, "Restarts"), restarts()) == ("0", 0)
+    expect_bits_of_calm_run(4, f"{JOB} --epochs 150")
 
 
 def test_a_heterogeneous_job_uses_all_its_parts(submit, network):

@@ -31,7 +31,7 @@ class Access : public ByHand {
 
   // A job that saves a last checkpoint on SIGTERM must still have been training.
   void expect_undisturbed_job() {
-    processes_.at("t1").signal(SIGTERM);
+    processes_.at("s1").signal(SIGTERM);
     expect_exits(75, "the job was pre-empted, and saved step");
   }
 

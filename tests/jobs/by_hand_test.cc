@@ -13,8 +13,9 @@ namespace {
 class Losing : public ByHand {
  protected:
   // Signals one process of a job that would run for days, and expects the others to name it.
-  void expect_loss(const std::string& victim, int signal, const std::string& words) {
-    start_all(endless("--timeout 5"));
+  void expect_loss(const std::string& victim, int signal, const std::string& words,
+                   const std::string& options = "") {
+    start_all(endless("--timeout 5 " + options));
     processes_.at("t0").wait_for_log("epoch 2 of");
     const auto kept = processes_.extract(victim);
     kept.mapped().signal(signal);
@@ -80,8 +81,8 @@ TEST_F(ByHand, TrainersThatSeeDifferentFilesAreRefused) {
 }
 
 TEST_F(ByHand, ATrainerThatPausesIsNamedAndWaitedFor) {
-  start_all(
-      fmt::format("--data rows --epochs {} --batch-size 1 --no-checkpoints", workload(12, 4)));
+  start_all(fmt::format("--data rows --epochs {} --batch-size 1 --no-checkpoints --slices off",
+                        workload(12, 4)));
   processes_.at("t0").wait_for_log("epoch 1 of");
   processes_.at("t1").signal(SIGSTOP);
   processes_.at("s1").wait_for_log("waiting for trainer 1");
@@ -89,24 +90,36 @@ TEST_F(ByHand, ATrainerThatPausesIsNamedAndWaitedFor) {
   expect_exits(0);
 }
 
-TEST_F(Losing, AKilledTrainerIsNamedByAll) {
-  expect_loss("t1", SIGKILL, "trainer 1 at 127.0.0.1 broke the connection");
+TEST_F(Losing, AKilledTrainerWithoutSlicesIsNamedByAll) {
+  expect_loss("t1", SIGKILL, "trainer 1 at 127.0.0.1 broke the connection", "--slices off");
 }
 
-TEST_F(Losing, AKilledServerIsNamedByAll) { expect_loss("s1", SIGKILL, "server 1 at 127.0.0.1"); }
+TEST_F(Losing, AKilledServerIsNamedByAll) {
+  for (const char* options : {"", "--slices off --overwrite"})
+    expect_loss("s1", SIGKILL, "server 1 at 127.0.0.1", options);
+}
 
-TEST_F(Losing, AFrozenTrainerIsNamedByAll) {
-  expect_loss("t1", SIGSTOP, "trainer 1 at 127.0.0.1 has been silent for 5 s");
+TEST_F(Losing, AFrozenTrainerWithoutSlicesIsNamedByAll) {
+  expect_loss("t1", SIGSTOP, "trainer 1 at 127.0.0.1 has been silent for 5 s", "--slices off");
 }
 
 TEST_F(Losing, AFrozenServerIsNamedByAll) {
-  expect_loss("s0", SIGSTOP, "server 0 at " + endpoint(0) + " has been silent for 5 s");
+  for (const char* options : {"", "--slices off --overwrite"})
+    expect_loss("s0", SIGSTOP, "server 0 at " + endpoint(0) + " has been silent for 5 s", options);
 }
 
-TEST_F(ByHand, ATrainerThatNeverStartsIsNamedByAll) {
+TEST_F(ByHand, TheSliceOfATrainerThatNeverStartsIsTakenByAnother) {
+  for (const char* name : {"s0", "s1", "t0"}) start(name, "--data rows");
+  expect_exits(0);
+  succeed("train --holdout 0 --data rows --format libsvm --model lr --worker-num 2 --output both");
+  EXPECT_TRUE(read_file(folder_ / "out/model/model.flotilla") ==
+              read_file(folder_ / "both/model/model.flotilla"));
+}
+
+TEST_F(ByHand, ATrainerWithoutSlicesThatNeverStartsIsNamedByAll) {
   common_["PADDLE_TRAINER_ENDPOINTS"] = "first:1,second:2";
-  start("t0", "--data rows").wait_for_log("connecting");
-  for (const char* name : {"s0", "s1"}) start(name, "--data rows --timeout 4");
+  start("t0", "--data rows --slices off").wait_for_log("connecting");
+  for (const char* name : {"s0", "s1"}) start(name, "--data rows --slices off --timeout 4");
   expect_exits(75, "trainer 1 at second:2 did not join");
 }
 
@@ -125,16 +138,17 @@ TEST_F(ByHand, AServerNeedsNoDataEvenIfTheModelDependsOnIt) {
 }
 
 TEST_F(ByHand, OfTwoThatStartWithOneRankOnlyOneIsRefused) {
-  start("s0", endless());
-  start("s1", endless()).wait_for_log("connecting");
+  const std::string options = endless("--slices off");
+  start("s0", options);
+  start("s1", options).wait_for_log("connecting");
   // Server 0 seats the first, and the two then race for server 1.
   processes_.at("s1").signal(SIGSTOP);
-  Process& first = start("t0", endless());
+  Process& first = start("t0", options);
   processes_.at("s0").wait_for_log("trainer 0 has joined");
-  start("t0-again", endless()).wait_for_log("connecting");
+  start("t0-again", options).wait_for_log("connecting");
   processes_.at("s1").signal(SIGCONT);
   expect_exit("t0-again", 2, "another process is already trainer 0");
-  start("t1", endless());
+  start("t1", options);
   first.wait_for_log("epoch 2 of");
 }
 
@@ -147,16 +161,20 @@ TEST_F(ByHand, NoProcessFinishesBeforeTheModelIsSaved) {
 }
 
 TEST_F(ByHand, ServersExitWhenTheirTrainersAreGoneForGood) {
-  start_all(endless("--mode async --timeout 4"));
-  processes_.at("t0").wait_for_log("epoch 2 of");
-  crash("t0");
-  crash("t1");
-  expect_exits(75, "broke the connection, and then trainer");
+  for (const auto& [options, words] :
+       {std::pair("", "no trainer has come for slice"),
+        {"--slices off --overwrite", "broke the connection, and then trainer"}}) {
+    start_all(endless("--mode async --timeout 4 ") + options);
+    processes_.at("t0").wait_for_log("epoch 2 of");
+    crash("t0");
+    crash("t1");
+    expect_exits(75, words);
+  }
 }
 
 TEST_F(ByHand, AServerThatComesBackEmptyIsNotTrainedOn) {
   trainers_ = 1;
-  const std::string options = endless("--mode async --checkpoint-interval 0");
+  const std::string options = endless("--mode async --checkpoint-interval 0 --slices off");
   start_all(options);
   processes_.at("t0").wait_for_log("epoch 2 of");
   // The trainer goes first, so nobody tells server 0.

@@ -59,12 +59,26 @@ TEST_F(Checkpoints, ALoneProcessAndAClusterTakeOverFromEachOther) {
   EXPECT_TRUE(state_of("out") == state_of("whole"));
 }
 
-TEST_F(Checkpoints, OtherTrainersShareTheRestOfAnUnfinishedEpoch) {
+TEST_F(Checkpoints, AJobKeepsItsResultsOnAnotherNumberOfTrainers) {
+  succeed(job("whole", 2, "--worker-num 2 --checkpoint-every 4 --keep-checkpoints 9"));
+  for (const char* shape : {"--worker-num 3", "--server-num 2 --worker-num 1", ""}) {
+    fs::remove_all(folder_ / "out");
+    copy("whole", "out");
+    for (const char* name : {"summary.json", "checkpoints/checkpoint-000004"})
+      ASSERT_NE(fs::remove_all(folder_.path() / "out" / name), 0);
+    const Outcome outcome = run(job("out", 2, shape));
+    EXPECT_THAT(outcome.errors, HasSubstr("the job keeps its 2 slices")) << shape;
+    EXPECT_THAT(outcome.errors, HasSubstr("after step 10")) << shape;
+    EXPECT_TRUE(state_of("out") == state_of("whole")) << shape;
+  }
+}
+
+TEST_F(Checkpoints, OtherSlicesShareTheRestOfAnUnfinishedEpoch) {
   succeed(job("out", 2, "--worker-num 2 --checkpoint-every 4 --keep-checkpoints 9"));
   // What is left is from step 10. Each trainer has used 256 of the second epoch's 350 rows.
   for (const char* name : {"summary.json", "checkpoints/checkpoint-000004"})
     ASSERT_NE(fs::remove_all(folder_.path() / "out" / name), 0);
-  const Outcome outcome = run(job("out", 2, "--worker-num 3"));
+  const Outcome outcome = run(job("out", 2, "--worker-num 3 --slices 3"));
   EXPECT_THAT(outcome.errors, HasSubstr("after step 10"));
   EXPECT_THAT(outcome.errors, HasSubstr("saved step 11"));
   EXPECT_EQ(Json::parse(outcome.output)["examples"], 2 * 700);

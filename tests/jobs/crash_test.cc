@@ -96,7 +96,8 @@ class Crash : public CommandTest {
       ASSERT_EQ(last.code, 0) << last.errors;
       if (!victim.empty()) {
         EXPECT_THAT(outcome.errors, HasSubstr(victim + " was ended by a signal (Killed)"));
-        EXPECT_EQ(Json::parse(outcome.output)["restarts"], 1);
+        const bool was_restarted = outcome.errors.find("restarting the job") != std::string::npos;
+        EXPECT_EQ(Json::parse(outcome.output)["restarts"], was_restarted ? 1 : 0);
       }
       expect_same_result("out", last.errors.find("already finished") != std::string::npos);
     }
@@ -107,6 +108,11 @@ class Crash : public CommandTest {
 
 TEST_F(Crash, AnyProcessOfAClusterMayBeKilled) {
   kill_at_random({"trainer 0", "server 1", "", "trainer 1", "server 0"}, 1);
+}
+
+TEST_F(Crash, SoMayATrainerWithoutSlices) {
+  options_ += " --slices off";
+  kill_at_random({"trainer 0", "trainer 1"}, 4);
 }
 
 TEST_F(Crash, ARerunOfAFinishedJobChangesNoResult) {

@@ -74,11 +74,21 @@ TEST_F(Machines, RestartTogetherWithoutOverwritingAgain) {
   Process& second = start_training(1, "--overwrite");
   Process& first = start_training(0, "--overwrite");
   first.wait_for_log("epoch 3 of");
-  kill(member_id(second, "trainer 1"), SIGKILL);
+  kill(member_id(second, "server 1"), SIGKILL);
   expect_exit(second, 0, "restarting the job (1 of 3)");
-  expect_exit(first, 0, "machine 1 at 127.0.0.1: trainer 1 was ended by a signal (Killed)");
+  expect_exit(first, 0, "machine 1 at 127.0.0.1: server 1 was ended by a signal (Killed)");
   EXPECT_EQ(first.log().find("epoch 1 of"), first.log().rfind("epoch 1 of"));
   expect_bits_of_undisturbed_run(1);
+}
+
+TEST_F(Machines, OneReplacesItsTrainerWhileTheOthersGoOn) {
+  Process& second = start_training(1);
+  Process& first = start_training(0);
+  first.wait_for_log("epoch 3 of");
+  kill(member_id(second, "trainer 1"), SIGKILL);
+  expect_exit(second, 0, "trainer 1 was ended by a signal (Killed), and is replaced");
+  expect_exit(first, 0, "takes over slice 1");
+  expect_bits_of_undisturbed_run(0);
 }
 
 TEST_F(Machines, AKilledLauncherIsWaitedForEvenIfItWasTheMaster) {

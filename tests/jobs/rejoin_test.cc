@@ -1,4 +1,4 @@
-// Outside sync mode, a lost trainer comes back alone.
+// Outside sync mode, a lost process comes back alone, and no update is lost or applied twice.
 #include <algorithm>
 #include <csignal>
 
@@ -24,7 +24,7 @@ class Rejoin : public ByHand, public ::testing::WithParamInterface<const char*> 
   // Each row has an id of its own, and the servers count how often the first epoch has trained it.
   // Adagrad's n-th step on like gradients is the rate over the root of n, so the weight tells that
   // for all epochs.
-  void expect_every_row_trained_once_an_epoch() const {
+  void expect_every_row_trained_once_an_epoch(bool was_restarted = true) const {
     std::map<int64_t, int64_t> rows_by_sightings;
     const bool is_geo = Json::parse(read_file(folder_ / "out/job.json"))["mode"] == "geo";
     const double first_step = is_geo ? kRate / 2 : kRate;
@@ -45,13 +45,34 @@ class Rejoin : public ByHand, public ::testing::WithParamInterface<const char*> 
     EXPECT_EQ(rows_with_two_steps, kRows);
     const Json summary = Json::parse(read_file(folder_ / "out/summary.json"));
     EXPECT_EQ(summary["examples"], 2 * kRows);
-    EXPECT_GE(summary["restarts"], 1);
+    EXPECT_EQ(summary["restarts"] != 0, was_restarted);
   }
 
   static constexpr double kRate = 0.0001;
-  const std::string job_ = fmt::format(
+  const std::string sliced_job_ = fmt::format(
       "--data numbered --eval-data rows --epochs 2 --batch-size 2 --learning-rate {} ", kRate);
+  const std::string job_ = sliced_job_ + "--slices off ";
 };
+
+TEST_P(Rejoin, SlicesAndReplicasCarryOnWithEveryUpdate) {
+  Process launcher(folder_,
+                   flotilla_command(fmt::format("train --holdout 0 --format libsvm --model lr "
+                                                "--output out --log-level debug --server-num 2 "
+                                                "--worker-num 2 --replicas 2 {} --mode {}",
+                                                sliced_job_, GetParam())));
+  const auto progress = [&] { return read_file(folder_ / "out/metrics.jsonl").size(); };
+  for (const char* victim : {"server 0", "trainer 1", "trainer 0"}) {
+    const pid_t process = member_id(launcher, victim);
+    const size_t before = progress();
+    wait_until("a step", [&] { return progress() > before; });
+    kill(process, SIGKILL);
+    launcher.wait_for_log(
+        fmt::format("{} was ended by a signal (Killed), and is replaced", victim));
+  }
+  const Outcome outcome = launcher.wait();
+  ASSERT_EQ(outcome.code, 0) << outcome.errors;
+  expect_every_row_trained_once_an_epoch(/*was_restarted=*/false);
+}
 
 TEST_P(Rejoin, TheLauncherRestartsAKilledTrainerAlone) {
   Process launcher(folder_,
@@ -118,7 +139,7 @@ TEST_F(Rejoin, ATrainerThatGotItsRowsFromAnotherRunsThePipeCommandItself) {
 TEST_F(Rejoin, ATrainerWhosePipeCommandNowPrintsOtherRowsIsRefused) {
   std::filesystem::permissions(folder_.write("varying", "echo \"1 $$:1\"; cat"),
                                std::filesystem::perms::owner_all);
-  const std::string options = endless("--mode async --pipe-command ./varying");
+  const std::string options = endless("--mode async --slices off --pipe-command ./varying");
   start_all(options);
   processes_.at("t1").wait_for_log("epoch 1 of");
   crash("t1");
@@ -150,7 +171,7 @@ TEST_F(Rejoin, AnEpochThatIsJudgedAgainDoesNotReplaceTheBestModel) {
   folder_.write("many", libsvm_rows(workload(20'000, 6000)));
   const std::string options =
       "--data many --eval-data opposite --keep-best --loss squared --optimizer sgd "
-      "--learning-rate 0.0001 --epochs 2 --batch-size 2 --mode async";
+      "--learning-rate 0.0001 --epochs 2 --batch-size 2 --mode async --slices off";
   start_all(options);
   wait_until("the second epoch", [&] {
     return read_file(folder_ / "out/metrics.jsonl").find("\"epoch\":2") != std::string::npos;

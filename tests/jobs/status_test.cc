@@ -26,11 +26,12 @@ class JobStatus : public ByHand {
 };
 
 TEST_F(JobStatus, ShowsWhoIsAbsentAndWhoHoldsUpTheOthers) {
-  for (const char* name : {"s0", "s1", "t0"}) start(name, endless());
+  const std::string options = endless("--slices off");
+  for (const char* name : {"s0", "s1", "t0"}) start(name, options);
   wait_until("trainer 0", [&] { return servers()[1]["trainers"][0]["state"] == "waiting"; });
   EXPECT_THAT(succeed(command()), ContainsRegex("\n1 +- +0 +0 +never +never +0% +absent\n"));
 
-  Process& straggler = start("t1", endless());
+  Process& straggler = start("t1", options);
   processes_.at("t0").wait_for_log("epoch 3 of");
   straggler.signal(SIGSTOP);
   wait_until("its silence", [&] { return servers()[0]["trainers"][1]["seconds_since_heard"] > 1; });

@@ -59,7 +59,7 @@ void warn_of_odd_options(const TrainOptions& options, const DataSchema& schema) 
 void advise_on_cluster(const TrainOptions& options, const TrainingPlan& plan, const Fleet& fleet) {
   const DistributedStrategy& strategy = options.strategy;
   if (strategy.slices != 0 && strategy.slices == plan.saved_slices() &&
-      strategy.slices != fleet.worker_num()) {
+      strategy.slices != plan.trainers()) {
     log(LogLevel::kInfo, "the job keeps its {} {}, and so its results; --slices changes that",
         strategy.slices, strategy.slices == 1 ? "slice" : "slices");
   }

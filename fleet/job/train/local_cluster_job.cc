@@ -37,11 +37,11 @@ LocalClusterJob::~LocalClusterJob() {
   if (state_->has_written_handoff) std::filesystem::remove(state_->output.handoff_path(), ignored);
 }
 
-std::optional<TrainSummary> LocalClusterJob::claim_output() {
+std::optional<TrainSummary> LocalClusterJob::claim_output(int trainers) {
   OutputFolder& output = state_->output;
   output.claim();
   if (state_->options.overwrite) output.mark_report(/*is_unfinished=*/true);
-  TrainingPlan plan = make_plan(state_->options, /*trainers=*/1);
+  TrainingPlan plan = make_plan(state_->options, trainers);
   const TrainOptions options = options_under(plan, state_->options);
   // The processes then find a pipe command's output ready.
   const bool reads_eval_data = options.keep_best || !options.eval_data.pipe_command.empty();

@@ -86,9 +86,8 @@ TrainingPlan plan_training(const TrainOptions& options, int trainers) {
   return plan;
 }
 
-// Trainers that have files of their own cannot take each other's work.
 int saved_slices(const TrainOptions& options) {
-  if (options.overwrite || options.no_checkpoints || options.data_sharded) return 0;
+  if (options.overwrite || options.no_checkpoints) return 0;
   const std::optional<CheckpointManifest> newest =
       newest_manifest(OutputFolder(options.output).checkpoints_path());
   return newest ? static_cast<int>(newest->trainers.size()) : 0;
@@ -110,13 +109,18 @@ TrainingPlan usual_plan(const TrainOptions& options, const DataSchema& draft) {
 TrainingPlan make_plan(const TrainOptions& options, int trainers) {
   TrainingPlan plan = plan_training(options, trainers);
   plan.set_saved_slices(saved_slices(options));
+  plan.set_trainers(trainers);
   return plan;
 }
 
-int slices_for(const TrainOptions& options, const TrainingPlan& plan, int trainers) {
+int slices_for(const TrainOptions& options, const TrainingPlan& plan, bool has_servers) {
   if (options.strategy.slices != 0) return options.strategy.slices;
-  return plan.saved_slices() != trainers && plan.saved_slices() <= kMostSlices ? plan.saved_slices()
-                                                                               : 0;
+  // Trainers that have files of their own cannot take each other's work.
+  if (options.has_slices == false || options.data_sharded || options.follow) return 0;
+  if (plan.trainers() == 0) return 0;
+  const int slices = plan.saved_slices() != 0 ? plan.saved_slices() : plan.trainers();
+  const bool is_wanted = slices != plan.trainers() || (has_servers && options.has_slices == true);
+  return is_wanted && slices <= kMostSlices ? slices : 0;
 }
 
 TrainOptions options_under(const TrainingPlan& plan, TrainOptions options) {

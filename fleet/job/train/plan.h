@@ -34,6 +34,6 @@ Schedule schedule_for(const TrainOptions& options, const TrainingPlan& plan, int
 
 // Returns the slices of the job's strategy. A job that resumes on another number of trainers keeps
 // the number that it had as its slices, and so its results.
-int slices_for(const TrainOptions& options, const TrainingPlan& plan, int trainers);
+int slices_for(const TrainOptions& options, const TrainingPlan& plan, bool has_servers);
 
 }  // namespace flotilla::job

@@ -93,7 +93,7 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   OutputFolder output(options.output);
   const TrainingPlan plan = plan_for(options, fleet, output);
   options = options_under(plan, options);
-  const int slices = options.strategy.slices = slices_for(options, plan, fleet.worker_num());
+  const int slices = options.strategy.slices = slices_for(options, plan, fleet.server_num() != 0);
   const int trainers = slices != 0 ? slices : fleet.worker_num();
   if (fleet.is_first_worker()) advise_on_cluster(options, plan, fleet);
   if (fleet.is_worker() && options.data_sharded) list_data(options);

@@ -98,7 +98,7 @@ TEST_F(Launch, GivesTrainersTheVariablesOfTorchDistributed) {
 TEST_F(Launch, RefusesAClusterThatMakesNoSense) {
   for (const auto& [options, words] : std::vector<std::pair<std::string, std::string>>{
            {"--nnodes 2", "needs --master"},
-           {"--nnodes 2:4", "not elastic"},
+           {"--nnodes 2:4", "is a range"},
            {"--master localhost", "must be host:port"},
            {"--master ::1:80", "IPv6 address in brackets"},
            {"--master etcd://localhost:1", "with no http:// or etcd://"},

@@ -83,8 +83,8 @@ void Communicator::read_ahead(std::span<const DenseRead> dense, std::span<const 
 void Communicator::read_rows_early(std::span<const RowsRead> lookups) {
   // Fewer bytes take less time on a network than one more message does.
   constexpr size_t kLeastStreamedBytes = 64 << 10;
-  // A new primary, or a slice's next owner, would not have the rows that were read early.
-  if (lookups.empty() || job().has_views() || streamed_row_bytes_ < kLeastStreamedBytes ||
+  // A new primary would not have the rows that were read early.
+  if (lookups.empty() || job().replicas > 1 || streamed_row_bytes_ < kLeastStreamedBytes ||
       !client_.allows_optional_exchange())
     return;
   ahead_.reset();
@@ -107,8 +107,9 @@ void Communicator::correct_early_rows(const ParameterRead& rows, std::span<const
                                       std::span<const RowsRead> lookups) {
   take_all(accept(client_.finish_exchange()), rows, {}, lookups);
   const ParameterRead rest(dense, {}, client_.server_count(), uses_bfloat16_);
-  Answers answers = accept(
-      client_.exchange(read_requests(rest, /*corrects_rows=*/true), proto::Envelope::kValues));
+  std::vector<Message> requests = read_requests(rest, /*corrects_rows=*/true);
+  for (Message& request : requests) read_request(request).set_is_for_step(true);
+  Answers answers = accept(client_.exchange(std::move(requests), proto::Envelope::kValues));
   rest.take_dense(answers, dense);
   rows.take_corrections(answers, lookups);
 }
