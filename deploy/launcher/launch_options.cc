@@ -67,14 +67,14 @@ void set_server_threads(int count) {
 }
 
 void complete_cluster_options(ClusterOptions& options) {
-  if (const std::optional<SchedulerTask> task = SchedulerTask::from_environment();
-      task && !options.master.empty() && options.nnodes.value_or(task->count) == task->count) {
+  // A batch script sets a master for every job, but trainers that join need none.
+  if (options.join) options.master.clear();
+  const std::optional<SchedulerTask> task = SchedulerTask::from_environment();
+  if (task && !options.master.empty() && options.nnodes.value_or(task->count) == task->count) {
     options.nnodes = task->count;
     options.rank = options.rank.value_or(task->rank);
   }
-  if (const std::optional<SchedulerTask> task = SchedulerTask::from_environment();
-      task && options.join)
-    *options.join += task->rank * options.worker_num.value_or(1);
+  if (task && options.join) *options.join += task->rank * options.worker_num.value_or(1);
   check_cluster(options);
 }
 

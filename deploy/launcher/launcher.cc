@@ -128,7 +128,8 @@ class Launcher {
       throw;
     }
     // Its members have agreed on that, and the machines that were lost on the way do not matter.
-    if (is_done_by_members_ && local.kind() == local.DONE) return local;
+    if (is_done_by_members_ && local.kind() == local.DONE && !options_.needs_every_machine)
+      return local;
     local.set_restarts(budget_.restarts());
     local.set_forgiven_restarts(budget_.forgiven());
     proto::RoundResult job = rendezvous.finish_round(local);

@@ -137,6 +137,10 @@ class SliceThreads {
     return threads_.empty() && is_job_done(*view);
   }
 
+  // Returns whether that error came from this process's settings, when it took a slice over. The
+  // job can then go on without it.
+  bool is_misfit() const { return is_misfit_; }
+
  private:
   struct Thread {
     SliceTerm slice;
@@ -162,10 +166,15 @@ class SliceThreads {
   }
 
   // Whatever a slice throws after it has been taken away is of no account.
-  bool reap(Thread& thread) const {
+  bool reap(Thread& thread) {
     if (thread.result.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
     TrainerMember& member = *process_.member;
-    if (member.owns(*member.view(), thread.slice)) thread.result.get();
+    try {
+      if (member.owns(*member.view(), thread.slice)) thread.result.get();
+    } catch (const Error& error) {
+      is_misfit_ = error.code() == ErrorCode::kConfiguration && thread.slice.term > 1;
+      throw;
+    }
     member.let_go(thread.slice);
     return true;
   }
@@ -173,6 +182,7 @@ class SliceThreads {
   FleetState& process_;
   const TrainSlice& train_;
   std::list<Thread> threads_;
+  bool is_misfit_ = false;
 };
 
 }  // namespace
@@ -213,8 +223,8 @@ void run_given_slices(FleetState& process, const TrainSlice& train) {
   Job job = current_job(process.worker->plan());
   job.set_checkpoints(process.checkpoints);
   if (process.role.worker_num > job.trainer_count && process.role.current_id == 0) {
-    log(LogLevel::kWarning, "the job has {} slices, so {} of its {} trainers only stand by",
-        job.trainer_count, process.role.worker_num - job.trainer_count, process.role.worker_num);
+    log(LogLevel::kWarning, "only {} of the {} trainers can have a slice, and the rest stand by",
+        job.trainer_count, process.role.worker_num);
   }
   const auto member = std::make_shared<TrainerMember>(
       job, process.role.current_id, /*is_pinned=*/false, process.checkpoints, process.cancellation);
@@ -228,6 +238,7 @@ void run_given_slices(FleetState& process, const TrainSlice& train) {
       member->wait_for_change(seen);
     }
   } catch (const std::exception&) {
+    if (threads.is_misfit()) throw;
     const Error own = as_error(std::current_exception());
     const Error final_error = member->fail_job(own);
     if (std::string_view(final_error.what()) == own.what()) throw;

@@ -1,5 +1,7 @@
 #include "flotilla/pserver/client/partition_session.h"
 
+#include "flotilla/pserver/protocol/payload.h"
+
 namespace flotilla {
 
 void PartitionSession::follow(const proto::View& view) {
@@ -12,12 +14,22 @@ void PartitionSession::follow(const proto::View& view) {
 }
 
 void PartitionSession::add(Message request) {
+  is_last_held_ = request.envelope.has_position_report() && !requests_.empty() &&
+                  requests_.back().envelope.has_push();
   request.envelope.mutable_route()->set_sequence(++sequence_);
   requests_.push_back(std::move(request));
 }
 
 std::optional<Message> PartitionSession::take_unsent() {
   if (!has_unsent()) return std::nullopt;
+  Message request = take_next();
+  if (!request.envelope.has_position_report() || !has_unsent()) return request;
+  Message carrier = take_next();
+  *carrier.envelope.mutable_preceding_report() = append_message(request, carrier.tensors);
+  return carrier;
+}
+
+Message PartitionSession::take_next() {
   Message request = requests_[sent_++];
   const int64_t sequence = request.envelope.route().sequence();
   (*request.envelope.mutable_route() = route_).set_sequence(sequence);

@@ -7,6 +7,7 @@ namespace flotilla {
 namespace {
 
 constexpr std::chrono::milliseconds kLongestWait{20};
+constexpr std::chrono::milliseconds kPauseWhileTraining{10};
 constexpr double kSecondsBetweenTimings = 1;
 
 bool is_for(const proto::MemberStatus::RunningSlice& running, SliceTerm slice) {
@@ -111,7 +112,13 @@ void TrainerMember::run(const std::stop_token& stop) {
 }
 
 void TrainerMember::poll() {
-  if (std::optional<LinkEvent> event = transport_.poll()) peers_.handle(*event);
+  const bool is_training = !membership_.status().slices().empty();
+  if (std::optional<LinkEvent> event =
+          is_training ? transport_.poll_at_once() : transport_.poll()) {
+    peers_.handle(*event);
+  } else if (is_training) {
+    std::this_thread::sleep_for(kPauseWhileTraining);
+  }
   peers_.tick(clock_.seconds());
   // The status must not name a view before it lists the slices that were begun under earlier ones.
   share_view();

@@ -115,6 +115,17 @@ void PeerLinks::tick(double now) {
   if (now < next_check_) return;
   next_check_ = now + kSecondsBetweenChecks;
   notice_silence();
+  log_wait_if_due();
+}
+
+void PeerLinks::log_wait_if_due() {
+  if (now_ < next_notice_ || membership_.view().has_begun()) return;
+  const auto unlinked = std::ranges::find(dialings_, false, &Dialing::is_linked);
+  log(LogLevel::kWarning, "waiting for {}, for {:.0f} s so far",
+      unlinked != dialings_.end() ? job_.server_name(static_cast<int>(unlinked - dialings_.begin()))
+                                  : "the job's other processes to join",
+      next_notice_);
+  next_notice_ *= 2;
 }
 
 void PeerLinks::notice_silence() {

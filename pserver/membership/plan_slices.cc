@@ -80,7 +80,7 @@ void grant(ViewDraft& draft, int number, const proto::Member& trainer) {
 bool have_first_trainers_gathered(ViewDraft& draft) {
   const auto& members = draft.next.members();
   const auto trainers = std::ranges::count(members, false, &proto::Member::is_server);
-  return trainers >= std::min(draft.job.first_trainers, draft.job.trainer_count) ||
+  return trainers >= draft.job.first_trainers ||
          (trainers != 0 &&
           draft.conditions.seconds_held(Condition::kGathering) > kGatheringSeconds);
 }
@@ -114,21 +114,27 @@ void limit_slow_trainers(ViewDraft& draft, std::vector<Load>& loads) {
   }
 }
 
+// Slice 0 goes back to trainer 0, whose output a launcher shows.
+void return_first_slice(proto::View& view, std::vector<Load>& loads) {
+  Load& first = loads.front();
+  const auto owner = std::ranges::find(loads, view.slices(0).owner(),
+                                       [](const Load& load) { return load.member->id(); });
+  if (first.member->index() != 0 || first.slices != 0 || !first.has_room() ||
+      owner == loads.end() || owner->member->index() == 0)
+    return;
+  revoke(*view.mutable_slices(0));
+  --owner->slices;
+  ++first.slices;
+}
+
 // It foresees where the slices will go that it takes away.
 void balance(proto::View& view, std::vector<Load>& loads) {
+  return_first_slice(view, loads);
   while (true) {
     Load& most = *std::ranges::max_element(loads, {}, &Load::slices);
     Load& least = least_loaded(loads);
     if (!least.has_room() || most.slices < least.slices + 2) return;
-    // Slice 0 goes back to trainer 0, whose output a launcher shows.
-    const auto has_slice_0 = std::ranges::find(loads, view.slices(0).owner(),
-                                               [](const Load& load) { return load.member->id(); });
-    if (least.member->index() == 0 && least.slices == 0 && has_slice_0 != loads.end()) {
-      revoke(*view.mutable_slices(0));
-      --has_slice_0->slices;
-    } else {
-      revoke_one(view, most);
-    }
+    revoke_one(view, most);
     ++least.slices;
   }
 }

@@ -21,7 +21,8 @@ bool asks_for_the_same(const Message& one, const Message& other) {
 
 void StepReads::remember(const Message& request, const Message& answer) {
   const int64_t step = request.envelope.read().step();
-  while (!exchanges_.empty() && exchanges_.front().request.envelope.read().step() < step - 1)
+  while (!exchanges_.empty() &&
+         exchanges_.front().request.envelope.read().step() <= step - kStepsKept)
     exchanges_.pop_front();
   exchanges_.push_back({request, answer});
 }

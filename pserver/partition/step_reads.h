@@ -13,6 +13,8 @@ namespace flotilla {
 // before that step.
 class StepReads {
  public:
+  static constexpr int64_t kStepsKept = 2;
+
   void remember(const Message& request, const Message& answer);
 
   // Returns null unless the same Read has been answered for the same step.

@@ -41,6 +41,8 @@ class ChainLink {
   // Returns whether entries are passed on, and have to be acknowledged.
   bool is_awaited() const { return stage_ != Stage::kNone && stage_ != Stage::kCopyIsDue; }
 
+  bool is_copying() const { return stage_ == Stage::kCopyIsDue || stage_ == Stage::kCopying; }
+
   // Sends the next part of a copy, if one is due. `source` must have applied the whole log.
   void advance_copy(const PartitionServer& source, int64_t log_length);
 

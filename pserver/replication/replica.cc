@@ -8,7 +8,9 @@ Replica::Replica(const Job& job, int partition, int64_t joined, const Callbacks&
       joined_(joined),
       callbacks_(callbacks),
       link_(partition, callbacks.send_to_member),
-      awaits_answer_(job.trainer_count) {
+      awaits_answer_(job.trainer_count),
+      backlog_(job.trainer_count,
+               [this](int slice, Message entry) { server_->replay(slice, std::move(entry)); }) {
   if (joined == 1) make_server(/*is_first=*/true);
 }
 
@@ -21,6 +23,7 @@ void Replica::make_server(bool is_first) {
 }
 
 void Replica::follow(const proto::View& view, int position) {
+  backlog_.apply_all();
   const auto& chain = view.partitions(partition_).chain();
   if (!server_ && !chain[position].is_copying())
     fail(ErrorCode::kInternal, "view {} counts a copy that was never made", view.number());
@@ -98,6 +101,7 @@ void Replica::receive_from_chain(MemberId sender, Message message) {
   const proto::ChainMessage& head = message.envelope.chain();
   if (head.kind() == proto::ChainMessage::ACK) return link_.note_ack(sender, head);
   if (sender != predecessor_ || head.joined() != joined_) return;
+  if (head.kind() != proto::ChainMessage::ENTRY) backlog_.apply_all();
   if (head.kind() == proto::ChainMessage::BEGIN_COPY) make_server(/*is_first=*/false);
   if (!server_) return;
   if (head.kind() == proto::ChainMessage::ENTRY) return take_entry(std::move(message));
@@ -119,7 +123,7 @@ void Replica::take_entry(Message entry) {
   }
   entry.envelope.clear_chain();
   if (entry.envelope.body_case() != proto::Envelope::BODY_NOT_SET)
-    server_->replay(head.rank(), std::move(entry));
+    backlog_.add(head.rank(), std::move(entry));
 }
 
 void Replica::take_copy(const Message& part) {
@@ -154,6 +158,7 @@ void Replica::acknowledge() {
 
 void Replica::poll() {
   if (!server_) return;
+  if (link_.is_copying()) backlog_.apply_all();
   link_.advance_copy(*server_, log_length_);
   if (is_primary()) {
     server_->poll();

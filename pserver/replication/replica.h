@@ -1,5 +1,6 @@
 #pragma once
 
+#include "flotilla/pserver/replication/backlog.h"
 #include "flotilla/pserver/replication/chain_link.h"
 
 namespace flotilla {
@@ -80,6 +81,7 @@ class Replica {
 
   // These are the others'.
   MemberId predecessor_ = 0;
+  Backlog backlog_;
   int64_t copy_number_ = 0;
   int64_t index_acknowledged_ = 0;
 };

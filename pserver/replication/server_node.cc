@@ -1,5 +1,7 @@
 #include "flotilla/pserver/replication/server_node.h"
 
+#include "flotilla/pserver/protocol/payload.h"
+
 namespace flotilla {
 
 ServerNode::ServerNode(const Job& job, const proto::Member& self, Replica::Callbacks callbacks)
@@ -19,6 +21,14 @@ void ServerNode::receive_from_chain(MemberId sender, Message message) {
 
 void ServerNode::receive_request(int slice, int64_t term, Message request) {
   follow_view();
+  if (request.envelope.has_preceding_report()) {
+    Message report = inner_message(request.envelope.preceding_report(), request.tensors);
+    if (!report.envelope.has_position_report() || report.envelope.has_preceding_report())
+      fail(ErrorCode::kBadData, "slice {} sent a position that is none", slice);
+    request.tensors.resize(request.envelope.preceding_report().first_tensor());
+    request.envelope.clear_preceding_report();
+    receive_request(slice, term, std::move(report));
+  }
   const proto::Route& route = request.envelope.route();
   if (route.view() > view().number())
     return early_requests_.push_back({slice, term, std::move(request)});

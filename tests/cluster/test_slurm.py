@@ -118,7 +118,7 @@ def test_a_job_whose_launcher_is_killed_is_requeued(submit, monkeypatch):
 
 def test_lost_processes_are_replaced_and_another_job_adds_trainers(submit, monkeypatch):
     monkeypatch.setenv("FLOTILLA_JOB_TOKEN", "secret")
-    command = f"{JOB} --epochs 150 --slices 4 --replicas 2 --log-level debug --output out"
+    command = f"{JOB} --epochs 150 --slices 4 --replicas 2 --job-id one --log-level debug --output out"
     job = submit("--nodes 2", command)
     log = f"slurm-{job}.out"
     wait_for_text(log, "epoch 2 of")
@@ -126,7 +126,7 @@ def test_lost_processes_are_replaced_and_another_job_adds_trainers(submit, monke
         os.kill(member_id(log, name), signal.SIGKILL)
         wait_for_text(log, f"{name} was ended by a signal (Killed), and is replaced")
     servers = text_of(log).split("flotilla status --servers ")[1].split()[0]
-    helpers = submit("--nodes 2", f"{command} --servers {servers} --join 2")
+    helpers = submit("--nodes 2 --no-requeue", f"{command} --servers {servers} --join 2")
     for rank in (2, 3):
         wait_until("a new trainer", lambda rank=rank: re.search(f"trainer {rank} .* takes", text_of(log)))
     sh(f"scancel {helpers}")

@@ -12,12 +12,12 @@ from live import DEADLINE_SECONDS
 from sales import run, succeed
 
 ROWS = 20_000
-TOKEN = "a-secret-for-tests"
 
 
 @pytest.fixture(autouse=True)
 def rows(running, monkeypatch):
-    monkeypatch.setenv("FLOTILLA_JOB_TOKEN", TOKEN)
+    monkeypatch.setenv("FLOTILLA_JOB_TOKEN", "a-secret-for-tests")
+    monkeypatch.setenv("PADDLE_JOB_ID", "resized")
     write_rows(ROWS)
 
 
@@ -46,6 +46,23 @@ def test_four_trainers_become_two_and_then_six(running, number):
     more.expect_exit(0)
     assert (summary("out")["restarts"], summary("out")["examples"]) == (0, 8 * ROWS)
     assert model_bytes("out") == calm_model("--epochs 8 --slices 6")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [("--optimizer sgd", "their programs differ"), ("--no-shuffle", "other data or options")],
+)
+def test_a_trainer_with_other_options_is_refused_and_the_job_goes_on(running, mistake, words):
+    command = f"{TRAIN} --epochs 6 --slices 2 --output out"
+    job = Job(running, f"{command} --worker-num 1")
+    job.wait_until_whole(1)
+    job.wait_for_steps()
+    misfit = Launcher(running, f"{command} {mistake} --servers {job.servers[0]} --join 1")
+    misfit.expect_exit(2)
+    assert words in misfit.log
+    job.expect_exit(0)
+    assert summary("out")["restarts"] == 0
+    assert model_bytes("out") == calm_model("--epochs 6 --slices 2")
 
 
 def test_a_job_whose_last_trainer_is_not_replaced_ends(running):

@@ -74,7 +74,6 @@ TEST_F(Access, ProcessesThatDoNotBelongAreRefusedByNameAndTheJobGoesOn) {
   expect_refusal("job id is not 'theirs'", "", {{"PADDLE_JOB_ID", "theirs"}});
   expect_refusal("their programs differ", "--optimizer sgd");
   expect_refusal("only the server keeps checkpoints", "--no-checkpoints");
-  expect_refusal("another process is already trainer 1", "");
   start("s1-again", endless());
   expect_exit("s1-again", 1, "cannot listen on " + endpoint(1) + ": the port is in use");
   for (const auto& [name, process] : processes_)

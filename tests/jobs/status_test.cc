@@ -65,9 +65,9 @@ TEST_F(JobStatus, StepsGoOnFromTheCheckpointAndCountAlikeInEveryMode) {
 
 TEST_F(JobStatus, NeedsTheTokenAndNamesAServerThatDoesNotAnswer) {
   common_ = {{"FLOTILLA_JOB_TOKEN", "secret"}};
-  start("s0", endless()).wait_for_log("is listening");
+  start("s0", endless("--slices off")).wait_for_log("is listening");
   expect_failure(1, "still waiting for trainer 0", "status --servers " + endpoint(0));
-  start("t0", endless());
+  start("t0", endless("--slices off"));
   processes_.at("s0").wait_for_log("trainer 0 has joined");
   expect_failure(2, "its token is missing", "status --servers " + endpoint(0));
   const Outcome outcome = run(command() + " --timeout 2", common_);

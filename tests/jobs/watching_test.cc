@@ -26,7 +26,8 @@ TEST_F(Watching, OptionsThatWillNotDoWhatWasMeantGetAWarning) {
 }
 
 TEST_F(Watching, AProfileShowsEachPartOfAStepAndOnlyAReadAndAPush) {
-  const Outcome outcome = run(train_ + "--server-num 1 --worker-num 2 --batch-size 10 --profile");
+  const Outcome outcome =
+      run(train_ + "--server-num 1 --worker-num 2 --batch-size 10 --slices off --profile");
   ASSERT_EQ(outcome.code, 0) << outcome.errors;
   for (const char* line : {"trainer-0: 100 steps", R"( 2\.[0-4]  \(waiting for servers)",
                            R"( 1\.0  \(reading and parsing)", R"( 1\.0  scatter_rows)"})

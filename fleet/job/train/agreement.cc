@@ -28,8 +28,7 @@ uint64_t agree_on_settings(const TrainOptions& options, TrainerGroup& trainers) 
   // A trainer that rejoins is told what was gathered at the start.
   if (all.at(trainers.worker_index()) != Json::parse(json_text(own))) {
     fail(ErrorCode::kConfiguration,
-         "trainer {} cannot rejoin the running job with other data or options than it had",
-         trainers.worker_index());
+         "this trainer cannot rejoin the running job with other data or options than that has");
   }
   std::string shards;
   for (size_t rank = 0; rank < all.size(); ++rank) {
@@ -55,8 +54,7 @@ uint64_t agree_on_contents(const DataFiles& files, bool is_sharded, TrainerGroup
   const uint64_t own = hash_contents(files);
   const std::vector<Json> all = gather_json(own, trainers);
   if (all.at(trainers.worker_index()) != own) {
-    fail(ErrorCode::kConfiguration, "trainer {} cannot rejoin the running job with other data",
-         trainers.worker_index());
+    fail(ErrorCode::kConfiguration, "this trainer cannot rejoin the running job with other data");
   }
   return hash_text(Json(all).dump());
 }

@@ -92,7 +92,18 @@ class Transport::State {
     return take_event();
   }
 
+  std::optional<LinkEvent> poll_at_once() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
+    handle_ready_completions();
+    return take_event();
+  }
+
  private:
+  void handle_ready_completions() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    for (int i = 0; i < kMostBackgroundCompletions && advance(milliseconds(0)); ++i) {
+    }
+  }
+
   // Runs the event loop now and then, whenever the owner's thread is not running it.
   void run_heartbeats(const std::stop_token& stop) ABSL_LOCKS_EXCLUDED(mutex_) {
     Mutex sleep_mutex;  // It guards nothing, but a wait that a stop can end needs a mutex.
@@ -101,8 +112,7 @@ class Transport::State {
     const auto is_stopped = [&] { return stop.stop_requested(); };
     while (!sleep.wait_for(sleep_mutex, stop, kHeartbeatThreadPeriod, is_stopped)) {
       if (!mutex_.try_lock()) continue;
-      for (int i = 0; i < kMostBackgroundCompletions && advance(milliseconds(0)); ++i) {
-      }
+      handle_ready_completions();
       mutex_.unlock();
     }
   }
@@ -216,6 +226,8 @@ void Transport::send(int link, Message message) {
 std::optional<int> Transport::sending_link() const { return state_->find_link(&Link::is_sending); }
 
 std::optional<LinkEvent> Transport::poll() { return state_->poll(); }
+
+std::optional<LinkEvent> Transport::poll_at_once() { return state_->poll_at_once(); }
 
 void Transport::close(int link) {
   state_->with_link(link, [](Link& found) { found.close(); });

@@ -71,6 +71,10 @@ class Transport {
   // hundredths of a second.
   std::optional<LinkEvent> poll();
 
+  // Does the same without waiting. Of a process's threads that wait in gRPC, one watches all the
+  // sockets and wakes the others. So a thread that is seldom needed should sleep elsewhere.
+  std::optional<LinkEvent> poll_at_once();
+
   // Ends a link at once. The link produces no more events, not even one for its end.
   void close(int link);
 
