@@ -47,6 +47,7 @@ items:
           - action: Ignore
             onPodConditions:
               - type: DisruptionTarget
+                status: "True"
           # These exit codes mean bad data or bad options, with which a new pod would only fail again.
           - action: FailJob
             onExitCodes:

@@ -1,6 +1,7 @@
 #include "flotilla/pserver/client/slice_links.h"
 
 #include "flotilla/pserver/client/partition_session.h"
+#include "flotilla/pserver/client/step_timer.h"
 #include "flotilla/pserver/client/wait_notices.h"
 
 namespace flotilla {
@@ -18,8 +19,9 @@ class SliceLinks final : public ServerLinks {
   bool is_loaded() const override { return member_->are_servers_loaded(); }
 
   void send(int partition, Message request) override {
-    if (partition == 0 && request.envelope.has_push())
-      member_->note_step(std::chrono::duration<double>(Clock::now() - last_answer_).count());
+    if (partition == 0) {
+      if (const auto seconds = timer_.note_request(request.envelope)) member_->note_step(*seconds);
+    }
     sessions_[partition].add(std::move(request));
     send_unsent();
   }
@@ -48,7 +50,7 @@ class SliceLinks final : public ServerLinks {
     if (partition < 0 || partition >= job_.server_count())
       fail(ErrorCode::kBadData, "a server answered for partition {}", partition);
     if (!sessions_[partition].accept(*event->message)) return std::nullopt;
-    last_answer_ = Clock::now();
+    timer_.note_answer();
     return Answer{partition, *std::move(event->message)};
   }
 
@@ -65,8 +67,6 @@ class SliceLinks final : public ServerLinks {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   struct Link {
     MemberId server;
     int64_t server_since;
@@ -145,7 +145,7 @@ class SliceLinks final : public ServerLinks {
   std::vector<PartitionSession> sessions_;
   std::map<int, Link> links_;  // There is one for each primary, by its index.
   AwakeClock clock_;
-  Clock::time_point last_answer_ = Clock::now();
+  StepTimer timer_;
 };
 
 }  // namespace

@@ -57,7 +57,7 @@ def wait_for_text(path, words):
 
 def member_id(launcher_log, member):
     """Returns the process id of a member such as "server 0", from a launcher's debug log."""
-    return int(text_of(launcher_log).split(f"{member} is process ")[1].split()[0])
+    return int(text_of(launcher_log).split(f"{member} is process ")[-1].split()[0])
 
 
 def libsvm_rows(count):
@@ -75,6 +75,22 @@ def expect_bits_of_calm_run(trainers, job=JOB):
     """Runs the job again with no failures, and checks that "out" has the same model bytes."""
     sh(f"{job} --server-num 1 --worker-num {trainers} --output calm")
     sh("cmp out/model/model.flotilla calm/model/model.flotilla")
+
+
+def stop_and_expect_calm_bits(launchers, job):
+    """Pre-empts an endless job that was never restarted, and ends its next epoch in one process.
+
+    The model must then be that of a run with no failures. `job` must give the slices.
+    """
+    for launcher in launchers:
+        launcher.child.send_signal(signal.SIGTERM)
+    for launcher in launchers:
+        launcher.expect_exit(75)
+        assert "restarting the job" not in text_of(launcher.log)
+    finished_epochs = text_of("out/metrics.jsonl").count('"kind":"epoch"')
+    job += f" --epochs {finished_epochs + 2}"
+    assert "resuming from" in sh(f"{job} --output out 2>&1")
+    sh(f"{job} --output calm && cmp {{out,calm}}/model/model.flotilla")
 
 
 class Network:

@@ -17,6 +17,7 @@ from support import (
     expect_bits_of_calm_run,
     restarts,
     sh,
+    stop_and_expect_calm_bits,
     succeeds,
     text_of,
     wait_for_text,
@@ -189,7 +190,7 @@ def scale_trainers(count):
 
 
 def test_an_elastic_job_is_scaled_and_a_server_moves(pods, network, processes):
-    more = "--data rows --format libsvm --min-count 2 --batch-size 4 --holdout 0 --epochs 60"
+    more = "--data rows --format libsvm --min-count 2 --batch-size 4 --holdout 0 --epochs 1000000"
 
     def start(host, pod):
         (container,) = pod["spec"]["containers"]
@@ -224,11 +225,7 @@ def test_an_elastic_job_is_scaled_and_a_server_moves(pods, network, processes):
 
     trainers[2:] = [start("b", pod) for pod in scale_trainers(6)[2:]]
     wait_until("trainer 5's slice", lambda: re.search("trainer 5 .* takes", text_of("out/log/serverlog.1")))
-    for process in servers + trainers:
-        process.expect_exit(0)
-    assert restarts() == 0
-    sh(f"flotilla train --model dnn --slices 12 {more} --output calm")
-    sh("cmp {out,calm}/model/model.flotilla")
+    stop_and_expect_calm_bits(servers + trainers, f"flotilla train --model dnn --slices 12 {more}")
 
 
 def test_kubeflows_variables_suffice(network, processes):

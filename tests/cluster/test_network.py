@@ -15,6 +15,7 @@ from support import (
     member_id,
     restarts,
     sh,
+    stop_and_expect_calm_bits,
     text_of,
     wait_for_text,
     wait_until,
@@ -83,6 +84,7 @@ def start_replicated_job(processes, job):
     command = f"{job} --output out --master a:6169 --nnodes 3 --replicas 2 --failover-after 0.5"
     launchers = {host: processes.start(host, f"{command} --host {host}", TOKEN) for host in "abc"}
     launchers["a"].wait_for("epoch 2 of")
+    wait_until_whole(0)
     return launchers
 
 
@@ -101,7 +103,7 @@ def wait_until_whole(losses):
 
 
 def test_a_job_with_replicas_trains_on_through_cuts(network, processes):
-    job = f"{JOB} --epochs 200 --checkpoint-every 50"
+    job = f"{JOB} --epochs 1000000 --slices 3"
     launchers = start_replicated_job(processes, job)
 
     def expect_progress_after_losses(witness, losses):
@@ -120,10 +122,7 @@ def test_a_job_with_replicas_trains_on_through_cuts(network, processes):
     with network.cut_between("a", "c"):
         expect_progress_after_losses("b", 5)
     wait_until_whole(5)
-    for launcher in launchers.values():
-        launcher.expect_exit(0)
-    assert restarts() == 0
-    expect_bits_of_calm_run(3, job)
+    stop_and_expect_calm_bits(launchers.values(), job)
 
 
 def test_machines_find_their_own_ipv6_addresses(network, processes):

@@ -28,6 +28,7 @@ SlurmUser=root
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 StateSaveLocation={folder}/state
@@ -118,21 +119,28 @@ def test_a_job_whose_launcher_is_killed_is_requeued(submit, monkeypatch):
 
 def test_lost_processes_are_replaced_and_another_job_adds_trainers(submit, monkeypatch):
     monkeypatch.setenv("FLOTILLA_JOB_TOKEN", "secret")
-    command = f"{JOB} --epochs 150 --slices 4 --replicas 2 --job-id one --log-level debug --output out"
+    command = f"{JOB} --epochs 80 --slices 4 --replicas 2 --job-id one --log-level debug --output out"
     job = submit("--nodes 2", command)
     log = f"slurm-{job}.out"
-    wait_for_text(log, "epoch 2 of")
+    wait_until("both copies", lambda: text_of(log).count("has a copy") == 2)
     for name in ("trainer 1", "server 0"):
         os.kill(member_id(log, name), signal.SIGKILL)
         wait_for_text(log, f"{name} was ended by a signal (Killed), and is replaced")
+    wait_until("the new server's copies", lambda: text_of(log).count("has a copy") == 4)
+    # The servers are paused, so that the job cannot end before Slurm has started the other.
+    server_ids = [member_id(log, f"server {index}") for index in range(2)]
+    for pid in server_ids:
+        os.kill(pid, signal.SIGSTOP)
     servers = text_of(log).split("flotilla status --servers ")[1].split()[0]
     helpers = submit("--nodes 2 --no-requeue", f"{command} --servers {servers} --join 2")
     for rank in (2, 3):
-        wait_until("a new trainer", lambda rank=rank: re.search(f"trainer {rank} .* takes", text_of(log)))
-    sh(f"scancel {helpers}")
-    assert (wait_for_end(helpers), wait_for_end(job)) == ("CANCELLED", "COMPLETED")
+        wait_for_text(f"out/log/workerlog.{rank}", "is connecting")
+    for pid in server_ids:
+        os.kill(pid, signal.SIGCONT)
+    assert (wait_for_end(helpers), wait_for_end(job)) == ("COMPLETED", "COMPLETED")
+    assert all(re.search(f"trainer {rank} .* takes over", text_of(log)) for rank in (2, 3))
     assert (field(job, "Restarts"), restarts()) == ("0", 0)
-    expect_bits_of_calm_run(4, f"{JOB} --epochs 150")
+    expect_bits_of_calm_run(4, f"{JOB} --epochs 80")
 
 
 def test_a_heterogeneous_job_uses_all_its_parts(submit, network):

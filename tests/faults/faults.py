@@ -15,7 +15,7 @@ from sales import run, succeed
 TRAIN = "train --data rows.tsv --format criteo --model deepfm --batch-size 32 --holdout 0"
 
 
-def write_rows(count=20_000):
+def write_rows(count):
     succeed(f"generate --rows {count} --output rows.tsv")
 
 
@@ -117,6 +117,27 @@ class Job(Launcher):
                 self.wait_for_steps(1, name)
         finally:
             self.send(name, signal.SIGCONT)
+
+
+class EndlessJob(Job):
+    """A job in the folder "out" that cannot end before the test has done with it."""
+
+    def __init__(self, running, options, shape):
+        self.options = options
+        self.words = f"{TRAIN} {options} --epochs 1000000 --output out"
+        super().__init__(running, f"{self.words} {shape}")
+
+    def add_trainers(self, running, options):
+        return Launcher(running, f"{self.words} --servers {','.join(self.servers)} {options}")
+
+    def expect_calm_bits(self, restarts=0):
+        """Stops it with a checkpoint, ends the next epoch from there, and compares the model."""
+        assert (self.stop(), self.log.count("restarting the job")) == (75, restarts), self.log
+        records = map(json.loads, Path("out/metrics.jsonl").read_text().splitlines())
+        epochs = 2 + sum(record["kind"] == "epoch" for record in records)
+        options = f"{self.options} --epochs {epochs}"
+        assert "resuming from" in run(f"{TRAIN} {options} --output out").stderr
+        assert model_bytes("out") == calm_model(options)
 
 
 def steps_in(status):

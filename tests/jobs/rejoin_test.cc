@@ -61,6 +61,8 @@ TEST_P(Rejoin, SlicesAndReplicasCarryOnWithEveryUpdate) {
                                                 "--worker-num 2 --replicas 2 {} --mode {}",
                                                 sliced_job_, GetParam())));
   const auto progress = [&] { return read_file(folder_ / "out/metrics.jsonl").size(); };
+  for (const char* partition : {"0", "1"})
+    launcher.wait_for_log(fmt::format("has a copy of partition {}", partition));
   for (const char* victim : {"server 0", "trainer 1", "trainer 0"}) {
     const pid_t process = member_id(launcher, victim);
     const size_t before = progress();

@@ -257,3 +257,20 @@ def test_an_ordinary_job_publishes_as_it_goes_and_its_finished_model_takes_over(
     assert not Path("out/published").exists()
     wait_until("the finished model", lambda: len(server.version()) == 16)
     assert server.scores(columns_of(day(0, 2000))) == [float(s) for s in scores("rows.csv")]
+
+
+def test_a_job_with_replicas_follows_on_when_a_server_is_killed(running):
+    options = f"{QUICK} --batch-size 4 --server-num 2 --worker-num 2 --log-level debug"
+    follow(running, options, "calm")
+    job = follow(running, f"{options} --replicas 2")
+    drop("0.csv", day(0))
+    job.wait_for("(?s)has a copy of partition.*has a copy of partition")
+    wait_for_files(1)
+    os.kill(int(job.wait_for(r"server 0 is process (\d+)")[1]), signal.SIGKILL)
+    job.wait_for("and the job goes on without it")
+    drop("1.csv", day(1))
+    for output in ("calm", "out"):
+        wait_for_files(2, output)
+    job.wait_for("of step 100,")
+    assert "restarting the job" not in job.log
+    assert [file["loss"] for file in files_done()] == [file["loss"] for file in files_done("calm")]

@@ -19,7 +19,7 @@ from flotilla import layers
 event = sys.argv[1]
 fleet = fl.Fleet()
 fleet.init()
-schema = fl.DataSchema.infer("../rows.csv", format="csv")
+schema = fl.DataSchema.infer("../rows.csv", format="csv", ignore=["price"])
 inputs = schema.add_inputs()
 fields = [
     layers.sequence_pool(layers.sparse_embedding(slot.ids, 8, param_attr="embedding"), "sum")
@@ -27,8 +27,10 @@ fields = [
 ]
 logit = layers.fc(layers.dropout(layers.fc(layers.concat(fields, 1), 32, act="relu"), 0.2), 1)
 loss = layers.mean(layers.sigmoid_cross_entropy_with_logits(logit, inputs.label))
-optimizer = fl.Adagrad(0.05, grad_clip=fl.GradientClipByGlobalNorm(0.1))
+optimizer = fl.Adagrad(0.05, grad_clip=fl.GradientClip(global_norm=0.1))
 fleet.distributed_optimizer(optimizer, fl.DistributedStrategy(slices=4, replicas=2)).minimize(loss)
+if event == "trainer:15":
+    fleet.keep_checkpoints("checkpoints")
 
 def note_step(slice, dataset):
     at = dataset.position()
