@@ -40,6 +40,11 @@ Load& least_loaded(std::vector<Load>& loads) {
       loads, {}, [](const Load& load) { return std::pair(!load.has_room(), load.slices); });
 }
 
+// Slice 0 reports the job's progress, and a launcher shows the output of trainer 0.
+bool wants_first_slice(const Load& load) {
+  return load.member->index() == 0 && !load.member->has_most_slices();
+}
+
 void revoke(proto::View::Slice& slice) {
   slice.set_former_owner(slice.owner());
   slice.set_owner(0);
@@ -114,17 +119,14 @@ void limit_slow_trainers(ViewDraft& draft, std::vector<Load>& loads) {
   }
 }
 
-// Slice 0 goes back to trainer 0, whose output a launcher shows.
 void return_first_slice(proto::View& view, std::vector<Load>& loads) {
-  Load& first = loads.front();
   const auto owner = std::ranges::find(loads, view.slices(0).owner(),
                                        [](const Load& load) { return load.member->id(); });
-  if (first.member->index() != 0 || first.slices != 0 || !first.has_room() ||
-      owner == loads.end() || owner->member->index() == 0)
+  if (!wants_first_slice(loads.front()) || owner == loads.end() || owner->member->index() == 0)
     return;
   revoke(*view.mutable_slices(0));
   --owner->slices;
-  ++first.slices;
+  ++loads.front().slices;
 }
 
 // It foresees where the slices will go that it takes away.
@@ -175,7 +177,8 @@ void assign_slices(ViewDraft& draft) {
     if (pinned != next.members().end()) {
       grant(draft, number, *pinned);
     } else if (!loads.empty()) {
-      Load& load = least_loaded(loads);
+      Load& load =
+          number == 0 && wants_first_slice(loads.front()) ? loads.front() : least_loaded(loads);
       grant(draft, number, *load.member);
       ++load.slices;
     }

@@ -90,7 +90,7 @@ def start_pod(processes, network, host, pod):
         re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word)
         for word in container["command"] + container["args"]
     ]
-    return processes.start(host, ["sh", "-c", confine, "pod", *words], variables)
+    return processes.start(host, ["unshare", "--mount", "sh", "-c", confine, "pod", *words], variables)
 
 
 @pytest.fixture
