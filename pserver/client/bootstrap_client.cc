@@ -50,8 +50,10 @@ std::optional<std::string> BootstrapSources::poll() {
   clients_.splice(clients_.end(), clients_, clients_.begin());
   try {
     return value_in(clients_.back().poll());
-  } catch (const Error&) {
-    clients_.pop_back();  // Server 0 is the one whose errors count.
+  } catch (const Error& error) {
+    // A server that has the value is of the job, so its refusal counts. Its loss does not.
+    if (error.code() == ErrorCode::kConfiguration) throw;
+    clients_.pop_back();
     return std::nullopt;
   }
 }

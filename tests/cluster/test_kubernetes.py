@@ -4,6 +4,7 @@ There is no kubelet, so the test runs the pods' commands itself.
 """
 
 import base64
+import copy
 import http.client
 import json
 import re
@@ -193,6 +194,7 @@ def test_an_elastic_job_is_scaled_and_a_server_moves(pods, network, processes):
     more = "--data rows --format libsvm --min-count 2 --batch-size 4 --holdout 0 --epochs 1000000"
 
     def start(host, pod):
+        pod = copy.deepcopy(pod)
         (container,) = pod["spec"]["containers"]
         kept = [word for word in container["args"] if not word.startswith("--data=")]
         container["args"] = kept + more.split()
