@@ -35,7 +35,10 @@ def step_in(status: Status) -> int:
 
 def is_whole(status: Status) -> bool:
     members = status["view"]["members"]
-    held = [sum(len(m.get(kind, [])) for kind in ("primary_of", "replica_of", "slices")) for m in members]
+    held = [
+        sum(len(m.get(kind, [])) for kind in ("primary_of", "replica_of", "slices"))
+        for m in members
+    ]
     return held == [2, 2, 1, 1]
 
 
@@ -98,10 +101,16 @@ def report(rounds: int) -> None:
             plain = PLAIN.run(workload).examples_per_second
             for variant in VARIANTS:
                 (kept,) = ratios([variant.run(workload).examples_per_second], [plain])
-                figures[f"The speed with {variant.name}, over that with neither"][workload.name].append(kept)
+                figures[f"The speed with {variant.name}, over that with neither"][
+                    workload.name
+                ].append(kept)
             for name in ("trainer 0", "server 0"):
                 stall, whole = recovery_from_kill(workload, name)
-                figures[f"From the kill of {name} until training goes on (s)"][workload.name].append(stall)
+                figures[f"From the kill of {name} until training goes on (s)"][
+                    workload.name
+                ].append(stall)
                 figures[f"Until a new {name} has its share (s)"][workload.name].append(whole)
-    rows = [[name, *(spread(runs, ".2f") for runs in own.values())] for name, own in figures.items()]
+    rows = [
+        [name, *(spread(runs, ".2f") for runs in own.values())] for name, own in figures.items()
+    ]
     print_table("Slices and replicas", ("", DNN.name, LIGHT.name), rows)

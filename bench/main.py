@@ -20,7 +20,17 @@ from peers.setting import CORES
 from processes import RunFailed
 from workloads import DNN, LIGHT
 
-SECTIONS = (DNN.name, LIGHT.name, "commands", "checkpoints", "failover", "serving", "delay", "parts", "scaling")
+SECTIONS = (
+    DNN.name,
+    LIGHT.name,
+    "commands",
+    "checkpoints",
+    "failover",
+    "serving",
+    "delay",
+    "parts",
+    "scaling",
+)
 
 
 def main() -> int:

@@ -91,7 +91,9 @@ def start_pod(processes, network, host, pod):
         re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word)
         for word in container["command"] + container["args"]
     ]
-    return processes.start(host, ["unshare", "--mount", "sh", "-c", confine, "pod", *words], variables)
+    return processes.start(
+        host, ["unshare", "--mount", "sh", "-c", confine, "pod", *words], variables
+    )
 
 
 @pytest.fixture
@@ -223,10 +225,14 @@ def test_an_elastic_job_is_scaled_and_a_server_moves(pods, network, processes):
     servers[0] = start("hub", server_pods[0])
     wait_for_event("server 0 at flotilla-servers-0.flotilla-servers:6170 broke the connection")
     name_servers(["hub", "b", "c"])
-    wait_until("both copies", lambda: text_of("out/log/serverlog.1").count("server 0 has a copy") == 3)
+    wait_until(
+        "both copies", lambda: text_of("out/log/serverlog.1").count("server 0 has a copy") == 3
+    )
 
     trainers[2:] = [start("b", pod) for pod in scale_trainers(6)[2:]]
-    wait_until("trainer 5's slice", lambda: re.search("trainer 5 .* takes", text_of("out/log/serverlog.1")))
+    wait_until(
+        "trainer 5's slice", lambda: re.search("trainer 5 .* takes", text_of("out/log/serverlog.1"))
+    )
     stop_and_expect_calm_bits(servers + trainers, f"flotilla train --model dnn --slices 12 {more}")
 
 

@@ -110,7 +110,10 @@ def test_a_job_with_replicas_trains_on_through_cuts(network, processes):
         log = f"out/log/serverlog.{'abc'.index(witness)}"
         wait_until("the loss", lambda: text_of(log).count("goes on without it") >= losses)
         saved = set(Path("out/checkpoints").glob("checkpoint-*"))
-        wait_until("two more checkpoints", lambda: len(set(Path("out/checkpoints").glob("checkpoint-*")) - saved) >= 2)
+        wait_until(
+            "two more checkpoints",
+            lambda: len(set(Path("out/checkpoints").glob("checkpoint-*")) - saved) >= 2,
+        )
 
     # The first machine has server 0, slice 0 and the master.
     with network.cut("a"):

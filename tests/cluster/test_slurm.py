@@ -87,7 +87,10 @@ def wait_for_end(job):
     ids=["requeued", "pre-empted", "out-of-time"],
 )
 def test_an_interrupted_job_resumes_and_ends_with_the_same_bits(submit, interruption):
-    job = submit("--nodes 2", f"{JOB} --log-level debug --checkpoint-every 0 --failover-after 600 --output out")
+    job = submit(
+        "--nodes 2",
+        f"{JOB} --log-level debug --checkpoint-every 0 --failover-after 600 --output out",
+    )
     wait_for_text(f"slurm-{job}.out", "epoch 2 of")
     # One trainer is paused, so that the job cannot end before Slurm has interrupted it.
     paused_pid = member_id(f"slurm-{job}.out", "trainer 1")
@@ -119,7 +122,9 @@ def test_a_job_whose_launcher_is_killed_is_requeued(submit, monkeypatch):
 
 def test_lost_processes_are_replaced_and_another_job_adds_trainers(submit, monkeypatch):
     monkeypatch.setenv("FLOTILLA_JOB_TOKEN", "secret")
-    command = f"{JOB} --epochs 80 --slices 4 --replicas 2 --job-id one --log-level debug --output out"
+    command = (
+        f"{JOB} --epochs 80 --slices 4 --replicas 2 --job-id one --log-level debug --output out"
+    )
     job = submit("--nodes 2", command)
     log = f"slurm-{job}.out"
     wait_until("both copies", lambda: text_of(log).count("has a copy") == 2)

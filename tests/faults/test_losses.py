@@ -10,7 +10,17 @@ import shutil
 import statistics
 
 import pytest
-from faults import TRAIN, Job, calm_model, model_bytes, names, random_faults, summary, torment, write_rows
+from faults import (
+    TRAIN,
+    Job,
+    calm_model,
+    model_bytes,
+    names,
+    random_faults,
+    summary,
+    torment,
+    write_rows,
+)
 
 FAULTS = int(os.environ.get("FLOTILLA_TEST_FAULTS", "4"))
 SEED = int(os.environ.get("FLOTILLA_TEST_SEED", "0"))

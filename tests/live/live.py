@@ -40,7 +40,10 @@ class Command:
         self.log_path = Path(f"command-{next(LOG_NUMBERS)}.log")
         with self.log_path.open("wb") as log:
             self.process = subprocess.Popen(
-                [COMMAND, *shlex.split(words)], stdout=log, stderr=log, env=os.environ | (variables or {})
+                [COMMAND, *shlex.split(words)],
+                stdout=log,
+                stderr=log,
+                env=os.environ | (variables or {}),
             )
         running.callback(self.stop, signal.SIGKILL)
 

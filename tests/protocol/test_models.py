@@ -10,7 +10,9 @@ import pytest
 def verify(folder, model, *definitions):
     """Searches all of the model's states, and returns what Spin's verifier prints."""
     source = Path(__file__).with_name(f"{model}.pml")
-    subprocess.run(["spin", *(f"-D{one}" for one in definitions), "-a", source], cwd=folder, check=True)
+    subprocess.run(
+        ["spin", *(f"-D{one}" for one in definitions), "-a", source], cwd=folder, check=True
+    )
     subprocess.run("gcc -O1 -w -DSAFETY -DNOREDUCE -o pan pan.c".split(), cwd=folder, check=True)
     search = ["./pan", "-m100000", "-w22"]
     return subprocess.run(search, cwd=folder, capture_output=True, text=True).stdout
@@ -25,7 +27,11 @@ def test_the_protocol_holds(tmp_path, model):
 
 @pytest.mark.parametrize(
     ("model", "fault"),
-    [("agreement", "HALF_IS_ENOUGH"), ("failover", "ANSWER_AT_ONCE"), ("failover", "READY_AT_ONCE")],
+    [
+        ("agreement", "HALF_IS_ENOUGH"),
+        ("failover", "ANSWER_AT_ONCE"),
+        ("failover", "READY_AT_ONCE"),
+    ],
 )
 def test_a_weaker_protocol_does_not(tmp_path, model, fault):
     assert re.search(r"pan:1: assertion violated", verify(tmp_path, model, fault))

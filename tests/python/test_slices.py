@@ -107,7 +107,7 @@ def test_the_job_ends_with_the_bytes_of_a_lone_process(event, words):
 def test_an_exception_in_a_slice_ends_the_job_as_itself(launch):
     job = run_program("job", "raise", launch)
     assert job.returncode == 1
-    assert "KeyError: \"the program's own fault\"" in job.stderr
+    assert 'KeyError: "the program\'s own fault"' in job.stderr
 
 
 def test_train_takes_slices_and_replicas():
