@@ -191,9 +191,6 @@ class LocalClusterJob {
   // their number of trainers, the job has slices only if its strategy has.
   std::optional<TrainSummary> claim_output(int trainers = 0);
 
-  // Returns whether a launcher on this machine has claimed the output, and is running its job.
-  static bool is_running(const TrainOptions& options);
-
   // Call it once every process has succeeded.
   TrainSummary summary() const;
 

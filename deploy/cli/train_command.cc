@@ -65,13 +65,6 @@ int launch_local_cluster(const TrainFlags& flags, Arguments arguments) {
   return code;
 }
 
-// The servers of a job on this machine have no plan to give, since its launcher hands that over.
-int launch_joining_trainers(const TrainFlags& flags, Arguments arguments) {
-  if (job::LocalClusterJob::is_running(flags.job))
-    arguments.insert(arguments.begin(), "--output-is-claimed");
-  return launch_copies(flags, arguments);
-}
-
 // Otherwise a trainer that a server's answer wakes takes that server's core, and the next trainer's
 // answer waits. A policy that the user chose stays, and a refusal costs only speed.
 void wake_without_preempting() {
@@ -131,7 +124,6 @@ int run_train(OptionParser& parser, const Arguments& arguments) {
     wake_without_preempting();
     return train_in_this_process(*flags, fleet);
   }
-  if (flags->cluster.join) return launch_joining_trainers(*flags, arguments);
   if (flags->cluster.is_spread()) return launch_copies(*flags, arguments);
   refuse_to_be_one_of_several_tasks();
   // A job that follows a folder has no data for its launcher to read beforehand.

@@ -145,7 +145,6 @@ void add_failure_options(OptionParser& parser, TrainFlags& flags) {
   parser.one({"--keep-checkpoints", "N", "How many of the newest to keep (default 3)"},
              set_number(options.keep_checkpoints, 1, 1'000'000));
   parser.flag("--no-checkpoints", "Neither save nor load any", options.no_checkpoints);
-  options.has_slices = true;
   parser.one(
       {"--slices", "V", "Train as V trainers would, on 1 to V (default: the first ones), or off"},
       [&options](const std::string& text) {
@@ -226,6 +225,7 @@ std::optional<TrainFlags> parse_train_flags(OptionParser& parser,
   }
   if (!hidden.empty()) options.model.hidden = layer_sizes(hidden);
   options.eval_data.pipe_command = options.data.pipe_command;
+  options.has_slices = options.has_slices.value_or(true);
   options.gpus = flags.cluster.gpus;
   options.grace = flags.recovery.grace_seconds;
   return flags;

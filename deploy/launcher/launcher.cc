@@ -28,21 +28,26 @@ constexpr double kServerReactionSeconds = 0.3;
 
 // Stops the job after a signal, and returns the exit code. The processes get the grace period to
 // save a last checkpoint, which a further Ctrl-C cuts short.
-int stop_on_request(LocalCluster& cluster, double grace_seconds) {
+int stop_on_request(LocalCluster& cluster, double grace_seconds, bool has_only_joined) {
   const int number = cluster.stop_signals().front();
   const size_t signals_seen = cluster.stop_signals().size();
   if (number == SIGINT) log(LogLevel::kInfo, "stopping the job; Ctrl-C again kills it");
   cluster.signal_all(SIGTERM);
+  cluster.signal_all(SIGCONT);
   cluster.wait_while(
       [&] {
         return cluster.stop_signals().size() == signals_seen ||
                cluster.stop_signals().back() != SIGINT;
       },
       (number == SIGQUIT ? 0 : grace_seconds) + kExitWaitSeconds);
-  log(LogLevel::kWarning,
-      "the job was stopped by a signal ({}); the same command goes on from its last checkpoint, if "
-      "it has one",
-      strsignal(number));
+  if (has_only_joined) {
+    log(LogLevel::kWarning, "these trainers were stopped by a signal ({})", strsignal(number));
+  } else {
+    log(LogLevel::kWarning,
+        "the job was stopped by a signal ({}); the same command goes on from its last checkpoint, "
+        "if it has one",
+        strsignal(number));
+  }
   return number == SIGTERM ? kExitRestartable : 128 + number;
 }
 
@@ -89,6 +94,9 @@ class Launcher {
       const proto::RoundResult result = rendezvous_ ? run_round(*rendezvous_) : run_processes();
       if (result.kind() == result.DONE) return kExitDone;
       if (result.kind() == result.FAILED) return result.exit_code();
+      // Trainers that could not join have waited once already for a job that is not there.
+      if (options_.cluster.join && !has_had_member_ && result.kind() == result.LOST_PEER)
+        return result.exit_code();
       if (!budget_.has_restart_left()) {
         log(LogLevel::kError, "the job is not restarted, since --max-restarts is {}",
             options_.recovery.max_restarts);
@@ -98,7 +106,8 @@ class Launcher {
     }
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kCancelled) throw;
-    return stop_on_request(cluster_, is_training_ ? options_.recovery.grace_seconds : 0);
+    return stop_on_request(cluster_, is_training_ ? options_.recovery.grace_seconds : 0,
+                           options_.cluster.join.has_value());
   }
 
  private:
@@ -147,14 +156,15 @@ class Launcher {
     cluster_.start_all(layout_, budget_.restarts());
     if (is_first_start || rendezvous_) log_start();
     is_training_ = true;
-    MemberReplacer replacer(cluster_, options_.recovery.max_restarts, budget_.restarts(),
-                            options_.needs_every_machine && layout_.is_all_local());
+    MemberReplacer replacer(cluster_, options_, budget_.restarts(), layout_.is_all_local());
+    has_had_member_ = false;
     bool is_halted = false;
     const auto goes_on = [&] {
       budget_.note_progress();
       if (!cluster_.stop_signals().empty()) return false;
       is_halted = rendezvous_ && rendezvous_->must_halt() &&
                   (options_.needs_every_machine || !replacer.has_member());
+      has_had_member_ = has_had_member_ || replacer.has_member();
       replacer.poll();
       return !is_halted && !FailureAnalysis(cluster_).has_failure();
     };
@@ -187,6 +197,11 @@ class Launcher {
   }
 
   void log_start() const {
+    if (const std::optional<int> first = options_.cluster.join) {
+      return log(LogLevel::kInfo, "started trainers ({}) from rank {}; their logs are in {}",
+                 layout_.trainers.local_indices.size(), *first,
+                 printable(options_.cluster.log_dir));
+    }
     const auto count_of = [&](const ProcessGroup& group) {
       return layout_.is_all_local()
                  ? std::to_string(group.local_indices.size())
@@ -225,6 +240,7 @@ class Launcher {
   JobLayout layout_;
   bool is_training_ = false;
   bool is_done_by_members_ = false;
+  bool has_had_member_ = false;  // In this round.
 };
 
 }  // namespace

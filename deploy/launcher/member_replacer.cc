@@ -16,6 +16,10 @@ constexpr double kSecondsToLearnOfEnd = 1;
 
 MemberState state_of(const JobProcess& process) { return announced_state(process.member_file); }
 
+const char* note_on_output(const JobProcess& absent) {
+  return absent.has_forwarded_output() ? "; the other trainers' logs show the job's progress" : "";
+}
+
 }  // namespace
 
 void MemberReplacer::poll() {
@@ -27,6 +31,7 @@ void MemberReplacer::poll() {
   for (JobProcess& process : processes) {
     const std::optional<int> status = process.child->status();
     if (status && !process.is_excused) handle_end(process, *status);
+    watch_for_suspension(process);
   }
   if (done_at_) {
     end_latecomers();
@@ -63,7 +68,8 @@ void MemberReplacer::go_on_without(JobProcess& process, int status) {
     return !other.is_server && !other.child->status();
   };
   if (has_every_trainer_ && std::ranges::none_of(cluster_.processes(), is_live_trainer)) return;
-  log(LogLevel::kWarning, "{} {}, and is not replaced", process.name(), how_it_ended(status));
+  log(LogLevel::kWarning, "{} {}, and is not replaced{}", process.name(), how_it_ended(status),
+      note_on_output(process));
   process.is_excused = true;
 }
 
@@ -73,6 +79,18 @@ bool MemberReplacer::is_role_replaceable(const JobProcess& process) {
            return other.is_server == process.is_server &&
                   state_of(other) == MemberState::kReplaceable;
          });
+}
+
+void MemberReplacer::watch_for_suspension(const JobProcess& process) {
+  if (process.child->status() || !process.child->is_stopped() ||
+      state_of(process) != MemberState::kReplaceable) {
+    suspended_since_.erase(&process);
+    return;
+  }
+  const double now = clock_.seconds();
+  const auto [since, is_new] = suspended_since_.try_emplace(&process, now);
+  if (is_new) log(LogLevel::kWarning, "{} is suspended{}", process.name(), note_on_output(process));
+  if (now - since->second > timeout_seconds_) process.child->signal(SIGKILL);
 }
 
 // A replacement that came too late would wait for the job until its timeout.

@@ -14,13 +14,16 @@ namespace flotilla {
 // Make one for each start of the cluster, which must outlive it. It is not thread-safe.
 class MemberReplacer {
  public:
-  // A process is replaced any number of times, unless more than `most_attempts` in a row end before
-  // they have joined. With 0, none is replaced, and the job goes on with fewer.
-  MemberReplacer(LocalCluster& cluster, int most_attempts, int restarts, bool has_every_trainer)
+  // A process is replaced any number of times, unless more than `max_restarts` in a row end before
+  // they have joined. With 0, none is replaced, and the job goes on with fewer. One that stays
+  // suspended for the timeout is killed first.
+  MemberReplacer(LocalCluster& cluster, const LaunchOptions& options, int restarts,
+                 bool is_all_local)
       : cluster_(cluster),
-        most_attempts_(most_attempts),
+        most_attempts_(options.recovery.max_restarts),
+        timeout_seconds_(options.timeout_seconds),
         restarts_(restarts),
-        has_every_trainer_(has_every_trainer) {}
+        has_every_trainer_(is_all_local && options.needs_every_machine) {}
 
   // Replaces or excuses the processes that have ended. Call it often, before any FailureAnalysis.
   void poll();
@@ -34,14 +37,17 @@ class MemberReplacer {
   void handle_end(JobProcess& process, int status);
   void go_on_without(JobProcess& process, int status);
   bool is_role_replaceable(const JobProcess& process);
+  void watch_for_suspension(const JobProcess& process);
   void end_latecomers();
 
   LocalCluster& cluster_;
   const int most_attempts_;
+  const double timeout_seconds_;
   const int restarts_;
   const bool has_every_trainer_;
   std::array<bool, 2> can_replace_role_ = {};  // The index is `is_server`.
   std::map<const JobProcess*, int> attempts_;  // Since the process last joined.
+  std::map<const JobProcess*, double> suspended_since_;
   AwakeClock clock_;
   std::optional<double> done_at_;
 };

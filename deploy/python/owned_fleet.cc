@@ -23,7 +23,8 @@ void preempt_on_termination(int number) {
 OwnedFleet::~OwnedFleet() {
   end_preempting();
   // In a forked child, the Fleet's destructor would end the parent's job.
-  if (is_fork_with_connections()) std::ignore = new std::shared_ptr(std::move(fleet_));
+  if (is_fork_with_connections())
+    std::ignore = new (std::nothrow) std::shared_ptr(std::move(fleet_));
 }
 
 void OwnedFleet::begin_preempting() {

@@ -25,11 +25,16 @@ std::string bootstrap_from_trainer_0(Fleet& fleet, const DistributedStrategy& st
   }
   std::string value = fetch_bootstrap_value(job, name, fleet.is_first_worker() ? write : nullptr,
                                             others, cancellation);
-  if (server && job.replicas > 1) {
-    state.server_port = std::make_shared<ServerPort>(job, *server, cancellation);
-    state.server_port->bootstrap.keep_value(job, value);
-  }
+  if (server && job.replicas > 1) offer_bootstrap_value(fleet, strategy, value);
   return value;
+}
+
+void offer_bootstrap_value(Fleet& fleet, const DistributedStrategy& strategy,
+                           const std::string& value) {
+  FleetState& state = FleetState::of(fleet);
+  const Job job = job_for(state.role, strategy);
+  state.server_port = std::make_shared<ServerPort>(job, fleet.server_index(), *state.cancellation);
+  state.server_port->bootstrap.keep_value(job, value);
 }
 
 }  // namespace flotilla

@@ -13,4 +13,9 @@ namespace flotilla {
 std::string bootstrap_from_trainer_0(Fleet& fleet, const DistributedStrategy& strategy,
                                      const std::function<std::string()>& write);
 
+// For a job whose first processes have the value from elsewhere. A server that calls this instead
+// gives the value to the processes that come later.
+void offer_bootstrap_value(Fleet& fleet, const DistributedStrategy& strategy,
+                           const std::string& value);
+
 }  // namespace flotilla

@@ -101,8 +101,8 @@ class DirectLinks final : public ServerLinks {
 
 }  // namespace
 
-std::unique_ptr<ServerLinks> connect_directly(const Job& job, int rank,
-                                              std::shared_ptr<const Cancellation> cancellation) {
+std::unique_ptr<ServerLinks> connect_directly(
+    const Job& job, int rank, const std::shared_ptr<const Cancellation>& cancellation) {
   auto links = std::make_unique<DirectLinks>(job, rank);
   log(LogLevel::kDebug, "trainer {} is connecting to {}", rank,
       printable(join(job.server_endpoints)));

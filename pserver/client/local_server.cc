@@ -66,9 +66,9 @@ void LocalServer::deliver(int rank, Message answer) {
 }
 
 std::optional<Message> LocalServer::poll(int rank) {
-  constexpr std::chrono::milliseconds kLongestPoll{20};
+  constexpr std::chrono::milliseconds kLongestSleep{20};
   const MutexLock lock(mutex_);
-  changed_.wait_for(mutex_, kLongestPoll,
+  changed_.wait_for(mutex_, kLongestSleep,
                     [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return answers_[rank] || failure_; });
   if (!answers_[rank] && failure_) throw Error(ErrorCode::kPeerLost, *failure_);
   return std::exchange(answers_[rank], std::nullopt);

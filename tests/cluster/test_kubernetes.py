@@ -176,7 +176,7 @@ def test_the_pods_run_a_python_program(pods, network, processes, folder):
 
 
 def pods_of_job(job, count):
-    """Waits until the Job has this many pods that are not being deleted, and sorts them by index."""
+    """Waits until the Job has this many pods that are not being deleted, and sorts them."""
 
     def live_pods():
         found = get(f"pods --selector job-name={job}")["items"]

@@ -8,7 +8,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from faults import EndlessJob, write_rows
+from faults import TRAIN, EndlessJob, write_rows
 from live import wait_until
 from sales import succeed
 
@@ -28,6 +28,30 @@ def test_a_job_that_loses_every_copy_goes_back_to_its_checkpoint(running):
     job.wait_for("(?s)restarting the job.*resuming from")
     job.wait_for_steps()
     job.expect_calm_bits(restarts=1)
+
+
+def test_a_job_that_goes_on_from_another_has_slices_too(running):
+    succeed(f"{TRAIN} --epochs 1 --output monday")
+    job = EndlessJob(running, "--init-from monday", "--worker-num 2")
+    job.wait_until_whole(2)
+    job.wait_for_steps()
+    job.kill("trainer 0")
+    job.wait_until_whole(2)
+    job.options += " --slices 2"
+    job.expect_calm_bits()
+
+
+def test_a_process_that_stays_suspended_is_replaced_and_delays_no_stop(running):
+    options = "--slices 2 --failover-after 0.5 --timeout 5 --grace 600"
+    job = EndlessJob(running, options, "--worker-num 2")
+    job.wait_until_whole(2)
+    job.send("trainer 0", signal.SIGSTOP)
+    job.wait_for("(?s)trainer 0 is suspended.*and is replaced.*takes over slice 0")
+    job.wait_until_whole(2)
+    job.send("trainer 1", signal.SIGSTOP)
+    job.wait_until_whole(1)
+    job.wait_for_steps()
+    job.expect_calm_bits()
 
 
 def test_status_the_metrics_and_the_report_show_each_recovery(running):

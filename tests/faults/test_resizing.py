@@ -1,10 +1,12 @@
 """Tests jobs whose number of trainers changes."""
 
 import signal
+import socket
+from pathlib import Path
 
 import pytest
-from faults import TRAIN, EndlessJob, calm_model, model_bytes, write_rows
-from live import DEADLINE_SECONDS
+from faults import TRAIN, EndlessJob, Launcher, calm_model, model_bytes, write_rows
+from live import DEADLINE_SECONDS, wait_until
 from sales import refusal, succeed
 
 
@@ -44,10 +46,14 @@ def test_four_trainers_become_two_and_then_six(running, number):
 
 @pytest.mark.parametrize(
     ("mistake", "words"),
-    [("--optimizer sgd", "their programs differ"), ("--no-shuffle", "other data or options")],
+    [
+        ("--optimizer sgd", "their programs differ"),
+        ("--replicas 2", "the job has --replicas 1"),
+        ("--no-shuffle", "with other data or options; it differs in"),
+    ],
 )
 def test_a_trainer_with_other_options_is_refused_and_the_job_goes_on(running, mistake, words):
-    job = EndlessJob(running, "--slices 2", "--worker-num 1")
+    job = EndlessJob(running, "--slices 2", "--server-num 2 --worker-num 1")
     job.wait_until_whole(1)
     job.wait_for_steps()
     misfit = job.add_trainers(running, f"--join 1 {mistake}")
@@ -55,6 +61,28 @@ def test_a_trainer_with_other_options_is_refused_and_the_job_goes_on(running, mi
     assert words in misfit.log
     job.wait_for_steps()
     job.expect_calm_bits()
+
+
+def test_a_trainer_may_come_before_the_job_and_takes_its_slices_and_threads(running):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    words = f"{TRAIN} --epochs 1000000 --output out --servers 127.0.0.1:{port}"
+    early = Launcher(running, f"{words} --join 1 --threads 2")
+    log = Path("out/log/workerlog.1")
+    wait_until("its first call", lambda: log.exists() and "is connecting" in log.read_text())
+    job = EndlessJob(running, "--slices 2", f"--worker-num 1 --start-port {port}")
+    job.wait_until_whole(2)
+    job.wait_for_steps()
+    assert early.stop() == 75
+    job.wait_until_whole(1)
+    job.expect_calm_bits()
+
+
+def test_trainers_wait_only_once_for_a_job_that_is_not_there():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    log = refusal(f"{TRAIN} --servers 127.0.0.1:{port} --join 1 --timeout 2 --output out", code=75)
+    assert "restarting" not in log
 
 
 def test_a_job_whose_last_trainer_is_not_replaced_ends_at_once(running):

@@ -91,7 +91,7 @@ Restored Checkpointer::restore(const ResumeOptions& options) {
         restored.is_rejoining ? "rejoining the job" : "resuming from " + name,
         restored.position->head.steps());
     if (!restored.former.empty())
-      log(LogLevel::kInfo, "the number of trainers was {}", restored.former.size());
+      log(LogLevel::kInfo, "the number of trainers or slices was {}", restored.former.size());
     return restored;
   }
   fail(ErrorCode::kBadData,

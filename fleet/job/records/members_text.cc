@@ -1,5 +1,7 @@
 #include "flotilla/fleet/job/records/members_text.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "flotilla/pserver/membership/view.h"

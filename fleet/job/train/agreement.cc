@@ -1,8 +1,10 @@
 #include "flotilla/fleet/job/train/agreement.h"
 
 #include "flotilla/fleet/job/train/identity.h"
+#include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
+#include "flotilla/runtime/base/text.h"
 #include "flotilla/runtime/tensor/byte_tensor.h"
 #include "flotilla/trainer/data/bytes/content_hash.h"
 #include "flotilla/trainer/data/files/input_files.h"
@@ -26,9 +28,11 @@ uint64_t agree_on_settings(const TrainOptions& options, TrainerGroup& trainers) 
                                           : Json(fingerprint_of(options.eval_data));
   const std::vector<Json> all = gather_json(own, trainers);
   // A trainer that rejoins is told what was gathered at the start.
-  if (all.at(trainers.worker_index()) != Json::parse(json_text(own))) {
+  if (const Json changes = Json::diff(all.at(trainers.worker_index()), Json::parse(json_text(own)));
+      !changes.empty()) {
     fail(ErrorCode::kConfiguration,
-         "this trainer cannot rejoin the running job with other data or options than that has");
+         "this trainer cannot rejoin the running job with other data or options; it differs in {}",
+         changes.front().at("path").get<std::string>().substr(1));
   }
   std::string shards;
   for (size_t rank = 0; rank < all.size(); ++rank) {
@@ -47,6 +51,14 @@ uint64_t agree_on_settings(const TrainOptions& options, TrainerGroup& trainers) 
     }
   }
   return options.data_sharded ? hash_text(shards) : fingerprint;
+}
+
+int first_threads(const TrainOptions& options, TrainerGroup& trainers) {
+  const int own = options.threads != 0
+                      ? options.threads
+                      : parse_number<int>(environment("CPU_NUM").value_or("1")).value_or(0);
+  const int first = gather_json(own, trainers).at(trainers.worker_index());
+  return first == own || options.uses_gpu ? options.threads : first;
 }
 
 uint64_t agree_on_contents(const DataFiles& files, bool is_sharded, TrainerGroup& trainers) {

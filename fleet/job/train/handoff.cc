@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/records/records.h"
 #include "flotilla/runtime/base/fail.h"
@@ -74,17 +72,11 @@ void adopt_listing(const Json& all, const DataFiles& files) {
 void write_handoff(const TrainOptions& options, const Json& identity,
                    const proto::TrainingPlan& plan) {
   write_whole_file(OutputFolder(options.output).handoff_path(),
-                   json_text({{"launcher", getpid()},
-                              {"job", identity},
+                   json_text({{"job", identity},
                               {"plan", message_json(plan)},
                               {"data", listing_json(options.data)},
                               {"eval_data", listing_json(options.eval_data)}},
                              -1));
-}
-
-bool has_live_handoff(const TrainOptions& options) {
-  const std::optional<int> launcher = number_at<int>(read_handoff(options), "launcher");
-  return launcher > 0 && kill(*launcher, 0) == 0;
 }
 
 proto::TrainingPlan plan_from_handoff(const TrainOptions& options) {

@@ -20,7 +20,4 @@ Json identity_from_handoff(const TrainOptions& options);
 // Gives this process's listings the launcher's row indexes and copies.
 void adopt_listings_from_handoff(const TrainOptions& options);
 
-// Returns whether the output has a handoff whose launcher still runs on this machine.
-bool has_live_handoff(const TrainOptions& options);
-
 }  // namespace flotilla::job

@@ -54,12 +54,11 @@ std::optional<TrainSummary> LocalClusterJob::claim_output(int trainers) {
   output.mark_report(/*is_unfinished=*/true);
   const DataSchema draft = DataSchema::parse(plan.schema());
   plan.set_schema(complete_schema_for(draft, options, nullptr, plan.is_early()).serialize());
+  plan.set_is_handed_off(true);
   write_handoff(options, identity, plan);
   state_->has_written_handoff = true;
   return std::nullopt;
 }
-
-bool LocalClusterJob::is_running(const TrainOptions& options) { return has_live_handoff(options); }
 
 TrainSummary LocalClusterJob::summary() const {
   if (std::optional<TrainSummary> saved = state_->output.summary()) return std::move(*saved);

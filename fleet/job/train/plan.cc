@@ -110,6 +110,8 @@ TrainingPlan make_plan(const TrainOptions& options, int trainers) {
   TrainingPlan plan = plan_training(options, trainers);
   plan.set_saved_slices(saved_slices(options));
   plan.set_trainers(trainers);
+  plan.set_given_slices(options.strategy.slices);
+  plan.set_replicas(options.strategy.replicas);
   return plan;
 }
 
@@ -117,10 +119,16 @@ int slices_for(const TrainOptions& options, const TrainingPlan& plan, bool has_s
   if (options.strategy.slices != 0) return options.strategy.slices;
   // Trainers that have files of their own cannot take each other's work.
   if (options.has_slices == false || options.data_sharded || options.follow) return 0;
-  if (plan.trainers() == 0) return 0;
+  if (plan.given_slices() != 0 || plan.trainers() == 0) return plan.given_slices();
   const int slices = plan.saved_slices() != 0 ? plan.saved_slices() : plan.trainers();
   const bool is_wanted = slices != plan.trainers() || (has_servers && options.has_slices == true);
   return is_wanted && slices <= kMostSlices ? slices : 0;
+}
+
+void expect_same_replicas(const TrainOptions& options, const TrainingPlan& plan) {
+  if (plan.replicas() == 0 || plan.replicas() == options.strategy.replicas) return;
+  fail(ErrorCode::kConfiguration, "the job has --replicas {}, which every process must be given",
+       plan.replicas());
 }
 
 TrainOptions options_under(const TrainingPlan& plan, TrainOptions options) {

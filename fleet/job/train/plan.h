@@ -36,4 +36,7 @@ Schedule schedule_for(const TrainOptions& options, const TrainingPlan& plan, int
 // the number that it had as its slices, and so its results.
 int slices_for(const TrainOptions& options, const TrainingPlan& plan, bool has_servers);
 
+// Throws kConfiguration if this process was given another number than the one that made the plan.
+void expect_same_replicas(const TrainOptions& options, const TrainingPlan& plan);
+
 }  // namespace flotilla::job

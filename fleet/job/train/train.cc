@@ -33,7 +33,11 @@ class LoneRoleMaker : public RoleMaker {
 // Only trainer 0 looks at the data before the programs are built, so a server need not see any.
 // It first claims the output folder, because a plan may take long.
 TrainingPlan plan_for(TrainOptions& options, Fleet& fleet, OutputFolder& output) {
-  if (options.output_is_claimed) return plan_from_handoff(options);
+  if (options.output_is_claimed) {
+    TrainingPlan plan = plan_from_handoff(options);
+    if (fleet.is_server()) offer_bootstrap_value(fleet, options.strategy, plan.SerializeAsString());
+    return plan;
+  }
   const auto write = [&] {
     std::random_device random;
     const uint64_t run = std::uniform_int_distribution<uint64_t>(1)(random);
@@ -50,7 +54,10 @@ TrainingPlan plan_for(TrainOptions& options, Fleet& fleet, OutputFolder& output)
                                 ? write()
                                 : bootstrap_from_trainer_0(fleet, options.strategy, write)))
     fail(ErrorCode::kBadData, "trainer 0's plan is damaged");
-  return plan;
+  if (!plan.is_handed_off()) return plan;
+  // This trainer joins a job whose launcher has done the first work for all its trainers.
+  options.output_is_claimed = true;
+  return plan_from_handoff(options);
 }
 
 // A trainer with files of its own drafts from those, so that it is refused if their columns differ.
@@ -93,6 +100,7 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
   OutputFolder output(options.output);
   const TrainingPlan plan = plan_for(options, fleet, output);
   options = options_under(plan, options);
+  expect_same_replicas(options, plan);
   const int slices = options.strategy.slices = slices_for(options, plan, fleet.server_num() != 0);
   const int trainers = slices != 0 ? slices : fleet.worker_num();
   if (fleet.is_first_worker()) advise_on_cluster(options, plan, fleet);

@@ -39,7 +39,8 @@ StartingPoint agree_on_start(const TrainOptions& options, Json& identity,
 }  // namespace
 
 std::optional<TrainSummary> run_trainer(const TrainerJob& job, Fleet& fleet) {
-  const TrainOptions& options = job.options;
+  TrainOptions options = job.options;
+  if (options.strategy.slices != 0) options.threads = first_threads(options, fleet);
   const uint64_t sample = agree_on_settings(options, fleet);
   const DataHashes hashes{sample, agree_on_contents(options.data, options.data_sharded, fleet),
                           agree_on_contents(options.eval_data, options.data_sharded, fleet)};
@@ -58,7 +59,8 @@ std::optional<TrainSummary> run_trainer(const TrainerJob& job, Fleet& fleet) {
                    is_held_out(options.eval_data, options.data), start == StartingPoint::kAfresh};
   refuse_drifted_eval_data(agreed.schema, options, fleet);
   if (fleet.is_first_worker()) warn_of_odd_options(options, agreed.schema);
-  return run_epochs(job, std::move(agreed), fleet);
+  return run_epochs({options, job.control, job.plan, job.draft, job.model, job.output},
+                    std::move(agreed), fleet);
 }
 
 }  // namespace flotilla::job

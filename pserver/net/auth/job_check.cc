@@ -29,7 +29,8 @@ std::optional<std::string> reason_to_refuse_trainer(const Job& job, int server_i
   };
   if (auto reason = reason_to_refuse_job_id(job.id, hello.job_id())) return reason;
   if (hello.trainer_count() != job.trainer_count) {
-    return differs("the number of trainers", hello.trainer_count(), job.trainer_count);
+    return differs(job.has_slices ? "the number of slices" : "the number of trainers",
+                   hello.trainer_count(), job.trainer_count);
   }
   if (hello.server_count() != job.server_count()) {
     return differs("the number of servers", hello.server_count(), job.server_count());

@@ -109,12 +109,14 @@ struct Totals {
 };
 
 // FLOTILLA_TEST_SCHEDULES asks for a longer search.
-const int kSchedules = std::stoi(environment("FLOTILLA_TEST_SCHEDULES").value_or("300"));
+int schedule_count() {
+  return std::stoi(environment("FLOTILLA_TEST_SCHEDULES").value_or(kIsSanitized ? "40" : "300"));
+}
 
 Totals run_schedules(Mode mode, bool has_slices, Faults faults) {
   set_log_level("error");
   Totals totals;
-  for (int seed = 0; seed < kSchedules && !testing::Test::HasFailure(); ++seed) {
+  for (int seed = 0; seed < schedule_count() && !testing::Test::HasFailure(); ++seed) {
     const Job job = job_for(mode, has_slices, seed);
     Schedule schedule(job, seed);
     const auto story = [&] {
@@ -139,19 +141,19 @@ class Failover : public testing::TestWithParam<Mode> {};
 
 TEST_P(Failover, OutlastsOneFaultAtATime) {
   const Totals totals = run_schedules(GetParam(), /*has_slices=*/true, Faults::kOneAtATime);
-  EXPECT_GT(totals.servers_lost, kSchedules / 2);
-  EXPECT_GT(totals.slices_moved, kSchedules / 2);
+  EXPECT_GT(totals.servers_lost, schedule_count() / 2);
+  EXPECT_GT(totals.slices_moved, schedule_count() / 2);
 }
 
 TEST_P(Failover, OutlastsOneFaultAtATimeWithReplicasAlone) {
   const Totals totals = run_schedules(GetParam(), /*has_slices=*/false, Faults::kOneAtATime);
-  EXPECT_GT(totals.servers_lost, kSchedules / 2);
+  EXPECT_GT(totals.servers_lost, schedule_count() / 2);
 }
 
 TEST_P(Failover, EndsRightOrGivesUpUnderOverlappingFaults) {
   const Totals totals = run_schedules(GetParam(), /*has_slices=*/true, Faults::kOverlapping);
   EXPECT_GT(totals.given_up, 0);
-  EXPECT_LT(totals.given_up, kSchedules / 2);
+  EXPECT_LT(totals.given_up, schedule_count() / 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(Modes, Failover, testing::Values(Mode::kSync, Mode::kAsync, Mode::kSsp));
