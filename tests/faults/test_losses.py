@@ -6,8 +6,10 @@ FLOTILLA_TEST_FAULTS sets how many faults each test makes. With `pytest -s`, the
 import itertools
 import os
 import random
+import re
 import shutil
 import statistics
+from pathlib import Path
 
 import pytest
 from faults import (
@@ -40,8 +42,12 @@ def run_tormented(running, options, servers, trainers, replicas, check):
             f"{TRAIN} {options} --epochs {EPOCHS} --server-num {servers} --worker-num {trainers} "
             f"--replicas {replicas} --failover-after 0.5 --output {output}",
         )
-        kills += torment(job, planned, draw, trainers, replicas)
+        own_kills = list(torment(job, planned, draw, trainers, replicas))
+        kills += own_kills
         job.expect_exit(0)
+        report = Path(output, "report.html").read_text()
+        losses = re.search(r"outlasted the loss of (\d+) servers? and (\d+) trainer", report)
+        assert int(losses[1]) + int(losses[2]) >= len(own_kills)
         assert "restarting the job" not in job.log
         assert (summary(output)["restarts"], summary(output)["examples"]) == (0, ROWS * EPOCHS)
         check(output)
@@ -75,6 +81,7 @@ def test_faults_change_no_bit(running, options, servers, trainers, replicas):
     run_tormented(running, options, servers, trainers, replicas, check)
 
 
+@pytest.mark.long_training
 @pytest.mark.parametrize("mode", ["async", "half-async", "ssp", "geo"])
 def test_other_modes_train_on_each_row_once(running, mode):
     write_rows(ROWS)

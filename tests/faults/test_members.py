@@ -5,7 +5,6 @@ import re
 import signal
 import socket
 import urllib.request
-from pathlib import Path
 
 import pytest
 from faults import TRAIN, EndlessJob, write_rows
@@ -54,7 +53,7 @@ def test_a_process_that_stays_suspended_is_replaced_and_delays_no_stop(running):
     job.expect_calm_bits()
 
 
-def test_status_the_metrics_and_the_report_show_each_recovery(running):
+def test_status_and_the_metrics_show_each_recovery(running):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     job = EndlessJob(running, "", f"--server-num 1 --worker-num 2 --metrics-port {port}")
@@ -78,5 +77,3 @@ def test_status_the_metrics_and_the_report_show_each_recovery(running):
         'replicas{.*partition="0".*} 1',
     ):
         wait_until(line, functools.partial(has_metric, line))
-    report = Path("out/report.html")
-    wait_until("the report", lambda: report.exists() and "goes on without it" in report.read_text())

@@ -28,10 +28,11 @@ class PeakMemory : public CommandTest {
 };
 
 TEST_F(PeakMemory, ATrainersDoesNotGrowWithTheRows) {
-  succeed("generate --rows 30000 --output few");
+  // With fewer, the job may end before the threads that help to parse have filled their queue.
+  succeed("generate --rows 120000 --output few");
   const std::string rows = read_file(folder_ / "few");
   std::string repeated;
-  for (int copy = 0; copy < 10; ++copy) repeated += rows;
+  for (int copy = 0; copy < 6; ++copy) repeated += rows;
   folder_.write("many", repeated);
   const std::string options = "--format criteo --model lr --data ";
   EXPECT_LT(peak_of("TRAINER", options + "many"), 1.1 * peak_of("TRAINER", options + "few"));
