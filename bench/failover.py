@@ -1,5 +1,6 @@
 """Measures what slices and replicas cost a calm job, and how long a kill holds training up."""
 
+import itertools
 import json
 import os
 import re
@@ -14,16 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from contestants import Flotilla, train_command
-from figures import print_table, ratios, spread
+from figures import print_table, spread
 from processes import DEADLINE_SECONDS, RunFailed, expect_success, started
 from workloads import DNN, FLOTILLA, LIGHT, Workload
 
 CLUSTER = "--server-num 2 --worker-num 2"
-PLAIN = Flotilla("Neither", CLUSTER)
-VARIANTS = (
-    Flotilla("2 slices", f"{CLUSTER} --slices 2"),
-    Flotilla("2 slices and 2 replicas", f"{CLUSTER} --slices 2 --replicas 2"),
-)
+PLAIN = Flotilla("no slices", f"{CLUSTER} --slices off")
+SLICED = Flotilla("2 slices", CLUSTER)
+REPLICATED = Flotilla("2 replicas too", f"{CLUSTER} --replicas 2")
 
 Status = dict[str, Any]
 
@@ -80,7 +79,7 @@ class RunningJob:
 
 def recovery_from_kill(workload: Workload, name: str) -> tuple[float, float]:
     """The kill comes late in an epoch, when the tables are full and there are most rows to skip."""
-    options = f"{VARIANTS[-1].options} --epochs 3 --no-checkpoints --log-level debug"
+    options = f"{REPLICATED.options} --epochs 3 --no-checkpoints --log-level debug"
     late_step = 0.8 * workload.rows / workload.batch_size / 2
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "flotilla.log")
@@ -98,12 +97,12 @@ def report(rounds: int) -> None:
         workload.generate()
         for turn in range(rounds):
             print(f"failover, round {turn + 1}: {workload.name}", file=sys.stderr)
-            plain = PLAIN.run(workload).examples_per_second
-            for variant in VARIANTS:
-                (kept,) = ratios([variant.run(workload).examples_per_second], [plain])
-                figures[f"The speed with {variant.name}, over that with neither"][
-                    workload.name
-                ].append(kept)
+            speeds = {
+                one: one.run(workload).examples_per_second for one in (PLAIN, SLICED, REPLICATED)
+            }
+            for less, more in itertools.pairwise(speeds):
+                label = f"The speed with {more.name}, over that with {less.name}"
+                figures[label][workload.name].append(speeds[more] / speeds[less])
             for name in ("trainer 0", "server 0"):
                 stall, whole = recovery_from_kill(workload, name)
                 figures[f"From the kill of {name} until training goes on (s)"][

@@ -35,7 +35,9 @@ add_dependencies(flotilla_tests flotilla_command click_model custom_op from_file
                  two_tasks)
 # Each wait within a test has a shorter deadline. The sanitizers make the longest test take minutes.
 set(timeout 180)
-if(FLOTILLA_SANITIZE)
+if(DEFINED ENV{FLOTILLA_TEST_FAULTS} OR DEFINED ENV{FLOTILLA_TEST_SCHEDULES})
+  set(timeout 86400)
+elseif(FLOTILLA_SANITIZE)
   set(timeout 600)
 endif()
 gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT ${timeout})

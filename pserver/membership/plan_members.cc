@@ -121,9 +121,8 @@ void remove_leaving_members(ViewDraft& draft) {
   for (const proto::Member& member : draft.next.members()) {
     if (draft.peer(member.id()).status.is_leaving()) leaving.push_back(member);
   }
-  if (leaving.empty() || draft.next.is_preempted() ||
-      draft.conditions.seconds_held(Condition::kLeaving) < kLeavingSeconds)
-    return;
+  if (leaving.empty() || draft.next.is_preempted()) return;
+  const bool may_more_follow = draft.conditions.seconds_held(Condition::kLeaving) < kLeavingSeconds;
   const proto::View before = draft.next;
   bool can_go_on = true;
   for (const proto::Member& member : leaving) {
@@ -132,9 +131,10 @@ void remove_leaving_members(ViewDraft& draft) {
     draft.note(member_name(member) + " was told to stop, and has left");
     drop(draft, member);
   }
-  if (can_go_on && !members_of(draft.next, /*are_servers=*/false).empty()) return;
+  can_go_on = can_go_on && !members_of(draft.next, /*are_servers=*/false).empty();
+  if (can_go_on && !may_more_follow) return;
   draft.next = before;
-  draft.next.set_is_preempted(true);
+  draft.next.set_is_preempted(!can_go_on);
 }
 
 // Trainers have no links to each other. A new server needs one to every member.
