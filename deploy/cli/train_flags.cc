@@ -225,7 +225,8 @@ std::optional<TrainFlags> parse_train_flags(OptionParser& parser,
   }
   if (!hidden.empty()) options.model.hidden = layer_sizes(hidden);
   options.eval_data.pipe_command = options.data.pipe_command;
-  options.has_slices = options.has_slices.value_or(true);
+  // A GPU may have no room for a second slice, so its job has slices only if it asks for them.
+  if (!options.has_slices && !options.uses_gpu) options.has_slices = true;
   options.gpus = flags.cluster.gpus;
   options.grace = flags.recovery.grace_seconds;
   return flags;

@@ -17,8 +17,9 @@ list(APPEND test_sources ../support/random_model.cc ../support/testing.cc
 set(pserver ${PROJECT_SOURCE_DIR}/pserver)
 file(GLOB server_sources CONFIGURE_DEPENDS ${pserver}/policy/*.cc)
 list(APPEND server_sources ${pserver}/checkpoint/coordinator.cc ${pserver}/checkpoint/files.cc
-     ${pserver}/checkpoint/state_machine.cc ${pserver}/server/assignments.cc ${pserver}/server/collectives.cc
-     ${pserver}/server/dispatcher.cc ${pserver}/server/early_rows.cc
+     ${pserver}/checkpoint/state_machine.cc ${pserver}/partition/assignments.cc
+     ${pserver}/partition/collectives.cc ${pserver}/partition/dispatcher.cc
+     ${pserver}/partition/early_rows.cc ${pserver}/partition/step_reads.cc
      ${pserver}/protocol/payload.cc ${pserver}/checkpoint/chain_policy.cc)
 file(GLOB snapshot_sources CONFIGURE_DEPENDS ${pserver}/snapshot/*.cc)
 list(APPEND server_sources ${snapshot_sources} ${pserver}/protocol/placement.cc)
