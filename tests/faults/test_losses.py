@@ -65,9 +65,11 @@ def run_tormented(running, options, servers, trainers, replicas, check):
 @pytest.mark.parametrize(
     ("options", "servers", "trainers", "replicas"),
     [
-        ("--slices 4 --no-checkpoints", 2, 3, 2),
+        pytest.param("--slices 4 --no-checkpoints", 2, 3, 2, marks=pytest.mark.long_training),
         ("--slices 3 --checkpoint-every 20", 3, 2, 2),
-        ("--slices 2 --no-checkpoints --min-count 2", 3, 2, 3),
+        pytest.param(
+            "--slices 2 --no-checkpoints --min-count 2", 3, 2, 3, marks=pytest.mark.long_training
+        ),
     ],
     ids=["no-checkpoints", "checkpoints", "three-replicas"],
 )
