@@ -97,6 +97,8 @@ class Crash : public CommandTest {
       if (!victim.empty()) {
         EXPECT_THAT(outcome.errors, HasSubstr(victim + " was ended by a signal (Killed)"));
         const bool was_restarted = outcome.errors.find("restarting the job") != std::string::npos;
+        const bool has_slice = victim.starts_with("trainer") && !options_.ends_with("--slices off");
+        EXPECT_TRUE(was_restarted || has_slice) << outcome.errors;
         EXPECT_EQ(Json::parse(outcome.output)["restarts"], was_restarted ? 1 : 0);
       }
       expect_same_result("out", last.errors.find("already finished") != std::string::npos);

@@ -48,6 +48,15 @@ class Rejoin : public ByHand, public ::testing::WithParamInterface<const char*> 
     EXPECT_EQ(summary["restarts"] != 0, was_restarted);
   }
 
+  static Arguments cluster_command(const std::string& options) {
+    return flotilla_command(
+        fmt::format("train --holdout 0 --format libsvm --model lr --output out --log-level debug "
+                    "--server-num 2 --worker-num 2 {} --mode {}",
+                    options, GetParam()));
+  }
+
+  size_t progress() const { return read_file(folder_ / "out/metrics.jsonl").size(); }
+
   static constexpr double kRate = 0.0001;
   const std::string sliced_job_ = fmt::format(
       "--data numbered --eval-data rows --epochs 2 --batch-size 2 --learning-rate {} ", kRate);
@@ -55,12 +64,7 @@ class Rejoin : public ByHand, public ::testing::WithParamInterface<const char*> 
 };
 
 TEST_P(Rejoin, SlicesAndReplicasCarryOnWithEveryUpdate) {
-  Process launcher(folder_,
-                   flotilla_command(fmt::format("train --holdout 0 --format libsvm --model lr "
-                                                "--output out --log-level debug --server-num 2 "
-                                                "--worker-num 2 --replicas 2 {} --mode {}",
-                                                sliced_job_, GetParam())));
-  const auto progress = [&] { return read_file(folder_ / "out/metrics.jsonl").size(); };
+  Process launcher(folder_, cluster_command(sliced_job_ + "--replicas 2"));
   for (const char* partition : {"0", "1"})
     launcher.wait_for_log(fmt::format("has a copy of partition {}", partition));
   for (const char* victim : {"server 0", "trainer 1", "trainer 0"}) {
@@ -77,13 +81,8 @@ TEST_P(Rejoin, SlicesAndReplicasCarryOnWithEveryUpdate) {
 }
 
 TEST_P(Rejoin, TheLauncherRestartsAKilledTrainerAlone) {
-  Process launcher(folder_,
-                   flotilla_command(fmt::format("train --holdout 0 --format libsvm --model lr "
-                                                "--output out --log-level debug --server-num 2 "
-                                                "--worker-num 2 {} --mode {}",
-                                                job_, GetParam())));
+  Process launcher(folder_, cluster_command(job_));
   const pid_t server = member_id(launcher, "server 0");
-  const auto progress = [&] { return read_file(folder_ / "out/metrics.jsonl").size(); };
   const pid_t second = member_id(launcher, "trainer 1");
   const pid_t first = member_id(launcher, "trainer 0");
   wait_until("a step", [&] { return progress() != 0; });
@@ -112,10 +111,9 @@ TEST_F(Rejoin, TheOthersKeepTrainingMeanwhile) {
   processes_.at("t0").signal(SIGSTOP);  // So that it cannot finish its rows too soon.
   crash("t1");
   processes_.at("s0").wait_for_log("it may rejoin within");
-  const size_t before = read_file(folder_ / "out/metrics.jsonl").size();
+  const size_t before = progress();
   processes_.at("t0").signal(SIGCONT);
-  wait_until("trainer 0's progress",
-             [&] { return read_file(folder_ / "out/metrics.jsonl").size() > before + 500; });
+  wait_until("trainer 0's progress", [&] { return progress() > before + 500; });
   start("t1-wrong", options + " --no-shuffle");
   expect_exit("t1-wrong", 2, "cannot rejoin the running job with other data or options");
   start("t1", options).wait_for_log("rejoining the job after step");
