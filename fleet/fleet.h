@@ -208,6 +208,7 @@ class Fleet final : public TrainerGroup, public std::enable_shared_from_this<Fle
   friend struct FleetState;
 
   std::vector<Tensor> unrepeated_all_to_all(const std::vector<Tensor>& for_each_rank) override;
+  bool repeats_next_collective() const override;
 
   std::shared_ptr<FleetState> state_;
 };

@@ -31,8 +31,8 @@ target_link_libraries(flotilla_tests PRIVATE flotilla_deploy flotilla_static GTe
 target_compile_definitions(flotilla_tests PRIVATE ${test_definitions})
 # The tests use the structs of Arrow's C interface, and link none of Arrow.
 target_link_libraries(flotilla_tests PRIVATE flotilla_arrow_headers)
-add_dependencies(flotilla_tests flotilla_command click_model custom_op from_files regression resumable
-                 two_tasks)
+add_dependencies(flotilla_tests flotilla_command click_model custom_op elastic from_files regression
+                 resumable two_tasks)
 # Each wait within a test has a shorter deadline. The sanitizers make the longest test take minutes.
 set(timeout 180)
 if(DEFINED ENV{FLOTILLA_TEST_FAULTS} OR DEFINED ENV{FLOTILLA_TEST_SCHEDULES})

@@ -21,6 +21,10 @@ class TrainerGroup {
   virtual std::vector<Tensor> unrepeated_all_to_all(const std::vector<Tensor>& for_each_rank) {
     return all_to_all(for_each_rank);
   }
+
+  // Returns whether the next collective call is known to be such a repeat. Its answer is then
+  // fixed, so this trainer can spare itself the work of making its own part.
+  virtual bool repeats_next_collective() const { return false; }
 };
 
 }  // namespace flotilla

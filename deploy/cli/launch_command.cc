@@ -26,8 +26,10 @@ int run_launch(OptionParser& parser, const Arguments& arguments) {
   add_cluster_flags(parser, options.cluster, "log");
   add_recovery_options(parser, options.recovery);
   add_timeout(parser, options.timeout_seconds);
-  parser.flag("--rejoin", "Restart a crashed trainer alone; the program must allow that",
-              options.rejoin);
+  bool is_implied = false;
+  parser.flag("--rejoin",
+              "Replace a crashed trainer alone if the program allows that, as by default",
+              is_implied);
   add_log_level(parser);
   const auto end = end_of_launch_options(arguments);
   if (!parser.parse({arguments.begin(), end})) return kExitDone;

@@ -30,14 +30,12 @@ int launch_copies(const TrainFlags& flags, const Arguments& arguments) {
   // The copies write to a pipe, but should show progress as this process would.
   setenv("FLOTILLA_PROGRESS", job::progress_style().c_str(), 1);
   const DistributedStrategy& strategy = flags.job.strategy;
-  LaunchOptions copies{
-      .cluster = flags.cluster,
-      .command = {std::filesystem::read_symlink("/proc/self/exe"), "train"},
-      .recovery = flags.recovery,
-      .timeout_seconds = strategy.timeout_seconds,
-      .rejoin = strategy.mode != Mode::kSync && !flags.job.no_checkpoints && !flags.job.follow,
-      .needs_every_machine = strategy.slices == 0 && strategy.replicas == 1,
-      .uses_gpus = flags.job.uses_gpu};
+  LaunchOptions copies{.cluster = flags.cluster,
+                       .command = {std::filesystem::read_symlink("/proc/self/exe"), "train"},
+                       .recovery = flags.recovery,
+                       .timeout_seconds = strategy.timeout_seconds,
+                       .needs_every_machine = strategy.slices == 0 && strategy.replicas == 1,
+                       .uses_gpus = flags.job.uses_gpu};
   copies.command.insert(copies.command.end(), arguments.begin(), arguments.end());
   if (copies.cluster.log_dir.empty()) copies.cluster.log_dir = job::default_log_folder(flags.job);
   return launch(copies);

@@ -58,7 +58,6 @@ FailureAnalysis::FailureAnalysis(const LocalCluster& cluster) {
       if (process.child->is_stopped()) suspended_ = &process;
       continue;
     }
-    are_all_servers_running_ = are_all_servers_running_ && !process.is_server;
     if (exited_with(*status, kExitDone)) continue;
     (exited_with(*status, kExitRestartable) ? lost_peer_exits_ : causes_)
         .push_back({&process, *status});
@@ -66,12 +65,6 @@ FailureAnalysis::FailureAnalysis(const LocalCluster& cluster) {
   // A crash is the likelier cause. No process crashes because it has lost a peer, but a user's
   // program may then exit with any code.
   std::ranges::stable_partition(causes_, has_crashed, &Exit::status);
-}
-
-const JobProcess* FailureAnalysis::lone_crashed_trainer() const {
-  const bool is_alone = are_all_servers_running_ && lost_peer_exits_.empty() && !causes_.empty() &&
-                        std::ranges::all_of(causes_, has_crashed, &Exit::status);
-  return is_alone ? causes_.front().process : nullptr;
 }
 
 proto::RoundResult FailureAnalysis::round_result() const {

@@ -24,10 +24,6 @@ class FailureAnalysis {
   // Returns whether every process that failed only lost a peer, and no process is suspended.
   bool is_unexplained() const { return causes_.empty() && suspended_ == nullptr; }
 
-  // Returns a trainer that crashed while the rest of the job is still running. Returns null if
-  // there is no such trainer.
-  const JobProcess* lone_crashed_trainer() const;
-
   // Returns this machine's result for the round. There must be a failure.
   proto::RoundResult round_result() const;
 
@@ -48,7 +44,6 @@ class FailureAnalysis {
   std::vector<Exit> causes_;           // These processes crashed or failed. Crashes come first.
   std::vector<Exit> lost_peer_exits_;  // These processes lost a peer, or were pre-empted.
   const JobProcess* suspended_ = nullptr;
-  bool are_all_servers_running_ = true;
 };
 
 }  // namespace flotilla

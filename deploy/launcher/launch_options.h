@@ -38,7 +38,7 @@ struct LaunchOptions {
   std::vector<std::string> command = {};
   RecoveryOptions recovery = {};
   double timeout_seconds = 120;  // The wait for other launchers, and for names to resolve.
-  bool rejoin = false;           // Whether a trainer that crashes is restarted alone.
+
   // Whether the job is meant to keep the machines that it begins with, even if it has slices. With
   // a master, the loss of a launcher then restarts it.
   bool needs_every_machine = false;

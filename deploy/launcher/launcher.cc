@@ -23,9 +23,6 @@ constexpr double kFailureSpreadSeconds = 1;
 // A process gets this long to exit.
 constexpr double kExitWaitSeconds = 3;
 
-// After a trainer has crashed, a server that cannot take it back exits within this time.
-constexpr double kServerReactionSeconds = 0.3;
-
 // Stops the job after a signal, and returns the exit code. The processes get the grace period to
 // save a last checkpoint, which a further Ctrl-C cuts short.
 int stop_on_request(LocalCluster& cluster, double grace_seconds, bool has_only_joined) {
@@ -95,7 +92,7 @@ class Launcher {
       if (result.kind() == result.DONE) return kExitDone;
       if (result.kind() == result.FAILED) return result.exit_code();
       // Trainers that could not join have waited once already for a job that is not there.
-      if (options_.cluster.join && !has_had_member_ && result.kind() == result.LOST_PEER)
+      if (options_.cluster.join && !has_joined_ && result.kind() == result.LOST_PEER)
         return result.exit_code();
       if (!budget_.has_restart_left()) {
         log(LogLevel::kError, "the job is not restarted, since --max-restarts is {}",
@@ -157,14 +154,14 @@ class Launcher {
     if (is_first_start || rendezvous_) log_start();
     is_training_ = true;
     MemberReplacer replacer(cluster_, options_, budget_.restarts(), layout_.is_all_local());
-    has_had_member_ = false;
+    has_joined_ = false;
     bool is_halted = false;
     const auto goes_on = [&] {
       budget_.note_progress();
       if (!cluster_.stop_signals().empty()) return false;
       is_halted = rendezvous_ && rendezvous_->must_halt() &&
                   (options_.needs_every_machine || !replacer.has_member());
-      has_had_member_ = has_had_member_ || replacer.has_member();
+      has_joined_ = options_.cluster.join && (has_joined_ || replacer.has_member());
       replacer.poll();
       return !is_halted && !FailureAnalysis(cluster_).has_failure();
     };
@@ -179,7 +176,7 @@ class Launcher {
       const bool has_ended = !cluster_.is_running();
       const bool has_failed = FailureAnalysis(cluster_).has_failure();
       if (has_ended && !has_failed) return {};
-      if (may_have_failed && has_failed && !restart_lone_trainer()) break;
+      if (may_have_failed && has_failed) break;
     }
 
     is_training_ = false;
@@ -214,23 +211,6 @@ class Launcher {
         join(layout_.servers.endpoints, ","));
   }
 
-  // Restarts a crashed trainer if the rest of the job can go on. Returns whether it did.
-  bool restart_lone_trainer() {
-    const auto can_restart_alone = [&] {
-      return options_.rejoin && budget_.has_restart_left() &&
-             FailureAnalysis(cluster_).lone_crashed_trainer() != nullptr;
-    };
-    budget_.note_progress();
-    cluster_.wait_while(can_restart_alone, kServerReactionSeconds);
-    const FailureAnalysis failure(cluster_);
-    const JobProcess* trainer = failure.lone_crashed_trainer();
-    if (trainer == nullptr || !can_restart_alone()) return false;
-    failure.report();
-    log(LogLevel::kWarning, "restarting {} alone ({})", trainer->name(), budget_.spend());
-    cluster_.start(*trainer, budget_.restarts());
-    return true;
-  }
-
   const LaunchOptions& options_;
   RestartBudget budget_;
   LocalCluster cluster_;
@@ -240,7 +220,7 @@ class Launcher {
   JobLayout layout_;
   bool is_training_ = false;
   bool is_done_by_members_ = false;
-  bool has_had_member_ = false;  // In this round.
+  bool has_joined_ = false;  // Whether, with --join, a trainer has been taken in in this round.
 };
 
 }  // namespace

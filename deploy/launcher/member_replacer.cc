@@ -16,6 +16,10 @@ constexpr double kSecondsToLearnOfEnd = 1;
 
 MemberState state_of(const JobProcess& process) { return announced_state(process.member_file); }
 
+bool can_be_replaced(MemberState state) {
+  return state == MemberState::kReplaceable || state == MemberState::kAwaited;
+}
+
 const char* note_on_output(const JobProcess& absent) {
   return absent.has_forwarded_output() ? "; the other trainers' logs show the job's progress" : "";
 }
@@ -49,7 +53,8 @@ void MemberReplacer::handle_end(JobProcess& process, int status) {
     process.is_excused = state != MemberState::kFinished;
     return;
   }
-  if (state == MemberState::kReplaceable) {
+  if (state == MemberState::kAwaited && most_attempts_ == 0) return;
+  if (can_be_replaced(state)) {
     can_replace_role_.at(process.is_server ? 1 : 0) = true;
     attempts_[&process] = 0;
   } else if (state != MemberState::kUnknown || !has_crashed(status) ||
@@ -76,8 +81,7 @@ void MemberReplacer::go_on_without(JobProcess& process, int status) {
 bool MemberReplacer::is_role_replaceable(const JobProcess& process) {
   return can_replace_role_.at(process.is_server ? 1 : 0) ||
          std::ranges::any_of(cluster_.processes(), [&](const JobProcess& other) {
-           return other.is_server == process.is_server &&
-                  state_of(other) == MemberState::kReplaceable;
+           return other.is_server == process.is_server && can_be_replaced(state_of(other));
          });
 }
 

@@ -162,7 +162,7 @@ void Fleet::run_server() {
   const JobPlan& plan = state_->server_plan;
   options->files =
       partition_files(plan, server_index(), state_->server_partition.scope, state_->checkpoints);
-  if (plan.job.has_views()) return host_as_member(plan, server_index(), *options);
+  if (state_->has_views(plan.job)) return host_as_member(plan, server_index(), *options);
   const Scope scope = state_->server_partition.scope.new_scope();
   attach_resource(scope, std::move(options));
   Executor(CPUPlace(), scope).run(main_program());
@@ -226,6 +226,10 @@ std::vector<Tensor> Fleet::all_to_all(const std::vector<Tensor>& for_each_rank) 
 std::vector<Tensor> Fleet::unrepeated_all_to_all(const std::vector<Tensor>& for_each_rank) {
   Worker& worker = joined_worker(*state_, "unrepeated_all_to_all");
   return worker.service().all_to_all(for_each_rank, /*is_repeatable=*/false);
+}
+
+bool Fleet::repeats_next_collective() const {
+  return joined_worker(*state_, "all_gather").service().repeats_next_collective();
 }
 
 void Fleet::shrink(const ShrinkOptions& options) {

@@ -71,6 +71,11 @@ void FleetState::make_programs(const std::vector<ProgramPair>& single_machine,
   stage = Stage::kMinimize;
 }
 
+bool FleetState::has_views(Job planned) const {
+  planned.set_checkpoints(checkpoints);
+  return planned.has_views();
+}
+
 ConnectToServers FleetState::links_to_servers() {
   if (slice_links) return slice_links;
   const Job& planned = worker->plan().job;
@@ -80,7 +85,7 @@ ConnectToServers FleetState::links_to_servers() {
          "on the Fleet that it gives to each slice",
          planned.trainer_count, role.worker_num);
   }
-  if (!planned.has_views()) return connect_directly;
+  if (!has_views(planned)) return connect_directly;
   return [this](const Job& job, int rank, const std::shared_ptr<const Cancellation>& own) {
     member = std::make_shared<TrainerMember>(job, rank, /*is_pinned=*/true, checkpoints, own);
     return connect_pinned(job, member, *own);

@@ -23,6 +23,9 @@ struct FleetState {
   void make_programs(const std::vector<ProgramPair>& single_machine,
                      const std::vector<Scope>& scopes, const DistributedStrategy& strategy);
 
+  // Returns whether the planned job has views, given these checkpoints.
+  bool has_views(Job planned) const;
+
   // Returns how this trainer reaches its servers.
   ConnectToServers links_to_servers();
 

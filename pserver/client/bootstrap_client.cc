@@ -2,7 +2,7 @@
 
 #include "flotilla/pserver/client/control_client.h"
 #include "flotilla/pserver/client/server_links.h"
-#include "flotilla/pserver/client/wait_notices.h"
+#include "flotilla/pserver/protocol/wait_notices.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/byte_tensor.h"
 
@@ -69,7 +69,8 @@ std::string fetch_bootstrap_value(const Job& job, const std::string& own_name,
                        proto::ChallengeRequest::BOOTSTRAP);
   for (WaitNotices notices;;) {
     cancellation.check();
-    notices.log_if_due(write ? "" : "trainer 0 to plan the job, or for ", job, 0);
+    notices.log_if_due(
+        [&] { return (write ? "" : "trainer 0 to plan the job, or for ") + job.server_name(0); });
     if (std::optional<std::string> value = others.poll()) return *std::move(value);
     const std::optional<Message> answer = server.poll();
     if (!answer) continue;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "flotilla/pserver/client/wait_notices.h"
+#include "flotilla/pserver/protocol/wait_notices.h"
 #include "flotilla/runtime/base/idle_core.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/base/profiled_span.h"
@@ -64,7 +64,7 @@ std::vector<Message> Client::send_and_await(std::vector<Message> requests,
   send_each(std::move(posts));
   IdleCoreListener::notify();
   for (WaitNotices notices; !asked.empty();) {
-    notices.log_if_due("other trainers or for ", job_, *asked.begin());
+    notices.log_if_due([&] { return "other trainers or for " + job_.server_name(*asked.begin()); });
     std::optional<ServerLinks::Answer> next = poll_for_answer();
     if (!next) continue;
     if (asked.erase(next->server) == 0 || next->message.envelope.body_case() != answer)
@@ -185,7 +185,7 @@ void Client::send_each(std::vector<Message> messages) {
 
 void Client::finish_sending() {
   for (WaitNotices notices; const std::optional<int> server = links_->sending_to();) {
-    notices.log_if_due("", job_, *server);
+    notices.log_if_due([&] { return job_.server_name(*server); });
     expect_no_answer();
   }
 }

@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "flotilla/pserver/client/wait_notices.h"
 #include "flotilla/pserver/net/auth/job_check.h"
 #include "flotilla/pserver/net/auth/token_check.h"
 #include "flotilla/pserver/net/rpc/transport.h"
+#include "flotilla/pserver/protocol/wait_notices.h"
 #include "flotilla/runtime/base/hash.h"
 
 namespace flotilla {
@@ -26,7 +26,7 @@ class DirectLinks final : public ServerLinks {
     }
     std::vector<TokenCheck> token_checks(job_.server_count(), TokenCheck(credentials_));
     for (WaitNotices notices; !awaited.empty();) {
-      notices.log_if_due("", job_, *awaited.begin());
+      notices.log_if_due([&] { return job_.server_name(*awaited.begin()); });
       cancellation.check();
       const std::optional<Answer> answer = poll();
       if (!answer) continue;

@@ -14,8 +14,6 @@ void PartitionSession::follow(const proto::View& view) {
 }
 
 void PartitionSession::add(Message request) {
-  is_last_held_ = request.envelope.has_position_report() && !requests_.empty() &&
-                  requests_.back().envelope.has_push();
   request.envelope.mutable_route()->set_sequence(++sequence_);
   requests_.push_back(std::move(request));
 }
@@ -27,6 +25,11 @@ std::optional<Message> PartitionSession::take_unsent() {
   Message carrier = take_next();
   *carrier.envelope.mutable_preceding_report() = append_message(request, carrier.tensors);
   return carrier;
+}
+
+bool PartitionSession::holds_last() const {
+  return requests_.size() >= 2 && requests_.back().envelope.has_position_report() &&
+         requests_[requests_.size() - 2].envelope.has_push();
 }
 
 Message PartitionSession::take_next() {

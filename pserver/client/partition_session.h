@@ -27,12 +27,13 @@ class PartitionSession {
   // Returns the next request that the primary has not been sent, if there is one. A step's position
   // waits for the request after it, and travels within that, which saves the server a wake-up.
   std::optional<Message> take_unsent();
-  bool has_unsent() const { return sent_ + (is_last_held_ ? 1 : 0) < requests_.size(); }
+  bool has_unsent() const { return sent_ + (holds_last() ? 1 : 0) < requests_.size(); }
 
   // Takes an answer that the primary, or a former one, has sent. Returns whether it counts.
   bool accept(const Message& answer);
 
  private:
+  bool holds_last() const;
   Message take_next();
 
   proto::Route route_;
@@ -40,7 +41,6 @@ class PartitionSession {
   int64_t sequence_ = 0;
   std::deque<Message> requests_;
   size_t sent_ = 0;  // How many of them the primary has been sent.
-  bool is_last_held_ = false;
 };
 
 }  // namespace flotilla

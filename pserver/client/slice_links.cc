@@ -2,7 +2,7 @@
 
 #include "flotilla/pserver/client/partition_session.h"
 #include "flotilla/pserver/client/step_timer.h"
-#include "flotilla/pserver/client/wait_notices.h"
+#include "flotilla/pserver/protocol/wait_notices.h"
 
 namespace flotilla {
 namespace {
@@ -22,6 +22,7 @@ class SliceLinks final : public ServerLinks {
     if (partition == 0) {
       if (const auto seconds = timer_.note_request(request.envelope)) member_->note_step(*seconds);
     }
+    has_resumed_ = has_resumed_ || request.envelope.has_position_report();
     sessions_[partition].add(std::move(request));
     send_unsent();
   }
@@ -62,8 +63,9 @@ class SliceLinks final : public ServerLinks {
     if (is_pinned_) member_->leave();
   }
 
+  // A trainer that fails while it rejoins has changed nothing, so another may try.
   void abort(const Error& error) override {
-    if (is_pinned_) member_->fail_job(error);
+    if (is_pinned_ && (slice_.term == 1 || has_resumed_)) member_->fail_job(error);
   }
 
  private:
@@ -138,6 +140,7 @@ class SliceLinks final : public ServerLinks {
   const std::shared_ptr<TrainerMember> member_;
   const SliceTerm slice_;
   const bool is_pinned_;
+  bool has_resumed_ = false;
   const Credentials credentials_ = Credentials::from_environment();
   Transport transport_ = Transport::connect({}, credentials_, job_.timeout_seconds);
   std::shared_ptr<const proto::View> view_;
@@ -164,7 +167,7 @@ std::unique_ptr<ServerLinks> connect_pinned(const Job& job,
     if (const std::vector<SliceTerm> slices = member->take_new_slices(); !slices.empty())
       return std::make_unique<SliceLinks>(job, member, slices.front(), /*is_pinned=*/true);
     cancellation.check();
-    notices.log_if_due("other processes or for ", job, 0);
+    notices.log_if_due([&] { return "other processes or for " + job.server_name(0); });
     member->wait_for_change(seen);
   }
 }

@@ -141,7 +141,9 @@ void TrainerMember::share_view() {
 void TrainerMember::share_state() {
   if (membership_.member_since() != 0 && !std::exchange(has_joined_, true) &&
       !is_job_done(membership_.view()))
-    announce(job_.allows_rejoining ? MemberState::kReplaceable : MemberState::kNeeded);
+    announce(!job_.allows_rejoining           ? MemberState::kNeeded
+             : membership_.self().is_pinned() ? MemberState::kAwaited
+                                              : MemberState::kReplaceable);
   const MutexLock lock(mutex_);
   if (own_error_) throw Error(*own_error_);
   const bool is_outdated = std::exchange(have_slices_changed_, false);

@@ -15,7 +15,8 @@ inline constexpr const char* kMemberFileVariable = "FLOTILLA_MEMBER_FILE";
 enum class MemberState : char {
   kUnknown = '?',      // It has not joined, or the job has failed.
   kNeeded = 'n',       // It has joined, and the job cannot do without it.
-  kReplaceable = 'r',  // The job can go on while it is replaced.
+  kReplaceable = 'r',  // The job can go on without it, or while it is replaced.
+  kAwaited = 'a',      // The job can go on only if it is replaced.
   kFinished = 'f',     // It has done its part, and the job may go on.
   kJobDone = 'd',
 };

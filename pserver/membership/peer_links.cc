@@ -115,17 +115,14 @@ void PeerLinks::tick(double now) {
   if (now < next_check_) return;
   next_check_ = now + kSecondsBetweenChecks;
   notice_silence();
-  log_wait_if_due();
+  if (!membership_.view().has_begun()) notices_.log_if_due([this] { return name_awaited(); });
 }
 
-void PeerLinks::log_wait_if_due() {
-  if (now_ < next_notice_ || membership_.view().has_begun()) return;
+std::string PeerLinks::name_awaited() const {
   const auto unlinked = std::ranges::find(dialings_, false, &Dialing::is_linked);
-  log(LogLevel::kWarning, "waiting for {}, for {:.0f} s so far",
-      unlinked != dialings_.end() ? job_.server_name(static_cast<int>(unlinked - dialings_.begin()))
-                                  : "the job's other processes to join",
-      next_notice_);
-  next_notice_ *= 2;
+  return unlinked != dialings_.end()
+             ? job_.server_name(static_cast<int>(unlinked - dialings_.begin()))
+             : "the job's other processes to join";
 }
 
 void PeerLinks::notice_silence() {
@@ -146,7 +143,8 @@ void PeerLinks::notice_silence() {
 
 bool PeerLinks::announce_failure(const Error& error, const std::function<void()>& poll) {
   const int64_t since = membership_.member_since();
-  if (since == 0 && membership_.view().number() != 0) return true;
+  if (since == 0 && membership_.view().number() != 0)
+    return std::ranges::none_of(links_, [](const auto& entry) { return entry.second.has_failed; });
   const bool is_own = error.code() != ErrorCode::kPeerLost;
   // The error for a lost peer is passed on unchanged, so that every process names the first cause.
   Message failure = failure_message(

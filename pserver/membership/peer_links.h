@@ -5,7 +5,7 @@
 
 #include "flotilla/pserver/membership/member_call.h"
 #include "flotilla/pserver/membership/membership.h"
-#include "flotilla/runtime/base/awake_clock.h"
+#include "flotilla/pserver/protocol/wait_notices.h"
 
 namespace flotilla {
 
@@ -67,7 +67,7 @@ class PeerLinks {
   void add(int link, const proto::Member& peer, std::optional<int> dialed_server);
   void remove(int link);
   void notice_silence();
-  void log_wait_if_due();
+  std::string name_awaited() const;
   void linger();
 
   const Job& job_;
@@ -83,7 +83,7 @@ class PeerLinks {
   std::optional<Message> failure_;  // Once it is set, every new link gets it.
   double now_ = 0;
   double next_check_ = 0;
-  double next_notice_ = kSecondsBetweenNotices;
+  WaitNotices notices_;
 };
 
 }  // namespace flotilla

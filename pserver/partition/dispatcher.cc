@@ -343,6 +343,8 @@ void Dispatcher::answer_read(int rank, const Message& request) {
     const bool may_be_repeated = has_slices_ && is_lockstep() && read.is_for_step();
     return may_be_repeated ? read_for_step(rank, plain) : callbacks_.read(plain);
   });
+  if (trainers_[rank].may_repeat_requests)
+    answer.envelope.mutable_values()->set_past_collectives(collectives_.number());
   if (request.envelope.read().has_progress()) {
     trainers_[rank].progress = request.envelope.read().progress();
     for (size_t r = 0; rank == 0 && r < trainers_.size(); ++r)

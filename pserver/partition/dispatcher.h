@@ -74,9 +74,6 @@ class Dispatcher {
 
   bool is_lockstep() const { return policy_->is_lockstep(); }
 
-  // Returns whether the trainer was lost, and no process has resumed in its place.
-  bool is_lost(int rank) const { return coordinator_ && coordinator_->is_lost(rank); }
-
   bool has_stopped(int rank) const { return counts_[rank].stopped; }
   bool all_stopped() const;
 

@@ -42,7 +42,8 @@ struct Job {
   }
 
   // Returns whether the job's processes keep views of who is in it. See pserver/membership/.
-  bool has_views() const { return has_slices || replicas > 1; }
+  // That depends on `set_checkpoints`.
+  bool has_views() const { return allows_rejoining || replicas > 1; }
 
   int server_count() const { return static_cast<int>(server_endpoints.size()); }
 

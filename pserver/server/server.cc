@@ -11,8 +11,8 @@
 namespace flotilla {
 namespace {
 
-// One server's event loop. It joins the transport, the registry of trainers and the partition, all
-// on the calling thread.
+// One server's event loop, in a job that needs every process to its end. It joins the transport,
+// the registry of trainers and the partition, all on the calling thread.
 class Server {
  public:
   Server(const Job& job, int index, std::unique_ptr<PartitionValues> values,
@@ -123,32 +123,23 @@ class Server {
     }
     const std::string cause = event.message ? printable(event.message->envelope.failure().reason())
                                             : registry_.name_of(rank) + " " + event.end_reason;
-    const bool had_begun = registry_.has_sent_request(rank);
-    registry_.disconnect(rank, clock_.seconds() - event.seconds_silent);
+    if (registry_.has_sent_request(rank)) throw Error(ErrorCode::kPeerLost, cause);
+    registry_.disconnect(rank);
     loss_causes_[rank] = cause;
-    if (!had_begun) {
-      log(LogLevel::kWarning, "trainer {} left before it began: {}", rank, cause);
-      return;
-    }
-    // A process that fails before it has resumed has changed nothing, so another may try.
-    const bool has_failed = event.message && !dispatcher_.is_lost(rank);
-    if (has_failed || event.seconds_silent > job_.timeout_seconds || !dispatcher_.note_loss(rank))
-      throw Error(ErrorCode::kPeerLost, cause);
-    log(LogLevel::kWarning, "{}; the others go on, and it may rejoin within {} s", cause,
-        job_.timeout_seconds);
+    log(LogLevel::kWarning, "trainer {} left before it began: {}", rank, cause);
   }
 
   void check_deadlines() {
     const double now = clock_.seconds();
-    if (const std::vector<int> ranks = registry_.overdue_ranks(now); !ranks.empty()) {
-      const std::string& loss = loss_causes_[ranks.front()];
+    const std::vector<int> absent = registry_.absent_ranks();
+    if (now > job_.timeout_seconds && !absent.empty()) {
+      const std::string& loss = loss_causes_[absent.front()];
       fail(ErrorCode::kPeerLost, "{}{} did not join {} within {} s",
-           loss.empty() ? "" : loss + ", and then ", registry_.names_of(ranks),
+           loss.empty() ? "" : loss + ", and then ", registry_.names_of(absent),
            job_.server_name(index_), job_.timeout_seconds);
     }
     if (now < std::max(last_progress_, last_notice_) + kSecondsBetweenNotices) return;
     last_notice_ = now;
-    const std::vector<int> absent = registry_.absent_ranks();
     const std::vector<int> awaited = absent.empty() ? dispatcher_.awaited() : absent;
     if (awaited.empty()) return;
     log(LogLevel::kWarning, "waiting for {} {}, for {:.0f} s so far", registry_.names_of(awaited),

@@ -92,7 +92,7 @@ std::optional<LinkEvent> TrainerRegistry::assign_ranks(double now) {
     const int rank = *candidate.rank;
     const std::optional<int> current_link = trainers_[rank].link;
     if (trainers_[rank].has_stopped) {
-      refuse(link, fmt::format("trainer {} has stopped already", rank), !job_.allows_rejoining);
+      refuse(link, fmt::format("trainer {} has stopped already", rank));
     } else if (!current_link) {
       accept(link, rank);
     } else if (const double silent = transport_.seconds_silent(*current_link);
@@ -110,17 +110,16 @@ std::optional<LinkEvent> TrainerRegistry::assign_ranks(double now) {
   return std::nullopt;
 }
 
-void TrainerRegistry::disconnect(int rank, double absent_since) {
+void TrainerRegistry::disconnect(int rank) {
   TrainerState& trainer = trainers_[rank];
   if (const std::optional<int> link = std::exchange(trainer.link, std::nullopt)) {
     transport_.close(*link);
     rank_by_link_.erase(*link);
   }
-  if (std::exchange(trainer.has_sent_request, false)) trainer.absent_since = absent_since;
 }
 
 void TrainerRegistry::disconnect_stopped(int rank) {
-  disconnect(rank, 0);
+  disconnect(rank);
   trainers_[rank].has_stopped = true;
 }
 
@@ -129,13 +128,6 @@ std::vector<int> TrainerRegistry::absent_ranks() const {
   for (int rank = 0; rank < job_.trainer_count; ++rank) {
     if (!trainers_[rank].link && !trainers_[rank].has_stopped) ranks.push_back(rank);
   }
-  return ranks;
-}
-
-std::vector<int> TrainerRegistry::overdue_ranks(double now) const {
-  std::vector<int> ranks = absent_ranks();
-  std::erase_if(
-      ranks, [&](int rank) { return now - trainers_[rank].absent_since <= job_.timeout_seconds; });
   return ranks;
 }
 
@@ -152,10 +144,10 @@ void TrainerRegistry::accept(int link, int rank) {
   log(LogLevel::kInfo, "trainer {} has joined", rank);
 }
 
-void TrainerRegistry::refuse(int link, const std::string& reason, bool is_final) {
+void TrainerRegistry::refuse(int link, const std::string& reason) {
   log(LogLevel::kWarning, "refused a trainer from {}: {}", printable(transport_.peer(link)),
       reason);
-  transport_.send(link, failure_message(reason, is_final));
+  transport_.send(link, failure_message(reason, /*refused=*/true));
   candidates_.at(link).is_refused = true;
 }
 

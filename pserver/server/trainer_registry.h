@@ -55,9 +55,8 @@ class TrainerRegistry {
   bool note_request(int rank) { return !std::exchange(trainers_[rank].has_sent_request, true); }
   bool has_sent_request(int rank) const { return trainers_[rank].has_sent_request; }
 
-  // Closes the trainer's link, so that another process may take the rank. The rank's timeout then
-  // counts from `absent_since`, unless the trainer never sent a request.
-  void disconnect(int rank, double absent_since);
+  // Closes the trainer's link, so that another process may take the rank.
+  void disconnect(int rank);
 
   // Closes the link of a trainer that has stopped. No process may take the rank again.
   void disconnect_stopped(int rank);
@@ -65,14 +64,10 @@ class TrainerRegistry {
   // Returns the ranks that are neither connected nor stopped.
   std::vector<int> absent_ranks() const;
 
-  // Returns the ranks that have been absent for longer than the job's timeout.
-  std::vector<int> overdue_ranks(double now) const;
-
  private:
   struct TrainerState {
     std::optional<int> link;
     std::string address;
-    double absent_since = 0;
     bool has_sent_request = false;
     bool has_stopped = false;
   };
@@ -84,9 +79,7 @@ class TrainerRegistry {
   };
 
   void accept(int link, int rank);
-
-  // `is_final` tells the candidate that trying again cannot help.
-  void refuse(int link, const std::string& reason, bool is_final = true);
+  void refuse(int link, const std::string& reason);
 
   const Job& job_;
   int server_index_;

@@ -1,22 +1,14 @@
 #include "flotilla/runtime/parallel_executor.h"
 
-#include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/device/place_ops.h"
 #include "flotilla/runtime/execution/plan_cache.h"
 #include "flotilla/runtime/parallel/batch_pieces.h"
 #include "flotilla/runtime/parallel/parallel_plan.h"
+#include "flotilla/runtime/parallel/place_count.h"
 #include "flotilla/runtime/program/default_scope.h"
 
 namespace flotilla {
 namespace {
-
-constexpr int kMostPlaces = 1024;
-
-// Returns the number of places, where 0 asks for the environment's.
-int place_count(int asked) {
-  if (asked != 0) return whole_number_within("num_places", std::to_string(asked), 1, kMostPlaces);
-  return whole_number_within("CPU_NUM", environment("CPU_NUM").value_or("1"), 1, kMostPlaces);
-}
 
 std::vector<Place> places_for(const ParallelExecutorOptions& options) {
   const auto given = static_cast<int>(std::min<size_t>(options.places.size(), kMostPlaces + 1));

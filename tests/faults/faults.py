@@ -6,6 +6,7 @@ import json
 import os
 import re
 import signal
+import socket
 import time
 from pathlib import Path
 
@@ -17,6 +18,11 @@ TRAIN = "train --data rows.tsv --format criteo --model deepfm --batch-size 32 --
 
 def write_rows(count):
     succeed(f"generate --rows {count} --output rows.tsv")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
 
 
 def model_bytes(output):

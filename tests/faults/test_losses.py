@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from faults import (
     TRAIN,
+    EndlessJob,
     Job,
     calm_model,
     model_bytes,
@@ -81,6 +82,19 @@ def test_faults_change_no_bit(running, options, servers, trainers, replicas):
         assert model_bytes(output) == calm
 
     run_tormented(running, options, servers, trainers, replicas, check)
+
+
+@pytest.mark.long_training
+def test_rows_that_are_read_early_change_no_bit(running, monkeypatch):
+    """Trainers read early only if many rows cross a network, and if there are no replicas."""
+    monkeypatch.setenv("FLOTILLA_SHARED_MEMORY", "0")
+    write_rows(3000)
+    job = EndlessJob(running, "--slices 2 --embedding-dim 64", "--worker-num 2")
+    for victim in ("trainer 0", "trainer 1", "trainer 0"):
+        job.wait_until_whole(2)
+        job.wait_for_steps()
+        job.kill(victim)
+    job.expect_calm_bits()
 
 
 @pytest.mark.long_training

@@ -3,11 +3,10 @@
 import functools
 import re
 import signal
-import socket
 import urllib.request
 
 import pytest
-from faults import TRAIN, EndlessJob, write_rows
+from faults import TRAIN, EndlessJob, free_port, write_rows
 from live import wait_until
 from sales import succeed
 
@@ -24,6 +23,15 @@ def test_a_job_that_loses_every_copy_goes_back_to_its_checkpoint(running):
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for name in ("server 1", "server 2"):
             job.send(name, number)
+    job.wait_for("(?s)restarting the job.*resuming from")
+    job.wait_for_steps()
+    job.expect_calm_bits(restarts=1)
+
+
+def test_a_job_without_replicas_restarts_when_it_loses_a_server(running):
+    job = EndlessJob(running, "--slices 2", "--server-num 2 --worker-num 2")
+    job.wait_for("saved step")
+    job.send("server 1", signal.SIGKILL)
     job.wait_for("(?s)restarting the job.*resuming from")
     job.wait_for_steps()
     job.expect_calm_bits(restarts=1)
@@ -54,8 +62,7 @@ def test_a_process_that_stays_suspended_is_replaced_and_delays_no_stop(running):
 
 
 def test_status_and_the_metrics_show_each_recovery(running):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     job = EndlessJob(running, "", f"--server-num 1 --worker-num 2 --metrics-port {port}")
     job.wait_until_whole(2)
     job.kill("trainer 1")

@@ -1,11 +1,10 @@
 """Tests jobs whose number of trainers changes."""
 
 import signal
-import socket
 from pathlib import Path
 
 import pytest
-from faults import TRAIN, EndlessJob, Launcher, calm_model, model_bytes, write_rows
+from faults import TRAIN, EndlessJob, Launcher, calm_model, free_port, model_bytes, write_rows
 from live import DEADLINE_SECONDS, wait_until
 from sales import refusal, succeed
 
@@ -64,8 +63,7 @@ def test_a_trainer_with_other_options_is_refused_and_the_job_goes_on(running, mi
 
 
 def test_a_trainer_may_come_before_the_job_and_takes_its_slices_and_threads(running):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     words = f"{TRAIN} --epochs 1000000 --output out --servers 127.0.0.1:{port}"
     early = Launcher(running, f"{words} --join 1 --threads 2")
     log = Path("out/log/workerlog.1")
@@ -79,15 +77,17 @@ def test_a_trainer_may_come_before_the_job_and_takes_its_slices_and_threads(runn
 
 
 def test_trainers_wait_only_once_for_a_job_that_is_not_there():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     log = refusal(f"{TRAIN} --servers 127.0.0.1:{port} --join 1 --timeout 2 --output out", code=75)
     assert "restarting" not in log
 
 
-def test_a_job_whose_last_trainer_is_not_replaced_ends_at_once(running):
-    job = EndlessJob(running, "--timeout 600", "--worker-num 1 --max-restarts 0")
-    job.wait_until_whole(1)
+@pytest.mark.parametrize(("options", "trainers"), [("", 1), ("--mode async --slices off", 2)])
+def test_a_job_ends_at_once_if_a_trainer_that_it_needs_is_not_replaced(running, options, trainers):
+    job = EndlessJob(
+        running, f"{options} --timeout 600", f"--worker-num {trainers} --max-restarts 0"
+    )
+    job.wait_for_steps()
     job.send("trainer 0", signal.SIGKILL)
     assert job.process.wait(DEADLINE_SECONDS) != 0
     assert "trainer 0 was ended by a signal (Killed)" in job.log

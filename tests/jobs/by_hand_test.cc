@@ -163,7 +163,7 @@ TEST_F(ByHand, NoProcessFinishesBeforeTheModelIsSaved) {
 TEST_F(ByHand, ServersExitWhenTheirTrainersAreGoneForGood) {
   for (const auto& [options, words] :
        {std::pair("", "no trainer has come for slice"),
-        {"--slices off --overwrite", "broke the connection, and then trainer"}}) {
+        {"--slices off --overwrite", "no trainer has come for rank"}}) {
     start_all(endless("--mode async --timeout 4 ") + options);
     processes_.at("t0").wait_for_log("epoch 2 of");
     crash("t0");
@@ -181,7 +181,25 @@ TEST_F(ByHand, AServerThatComesBackEmptyIsNotTrainedOn) {
   crash("t0");
   crash("s1");
   start_all(options);
-  expect_exits(75, "a server was started again and has lost its parameters");
+  for (auto& [name, process] : processes_) {
+    const Outcome outcome = process.wait();
+    EXPECT_EQ(outcome.code, 75) << name;
+    EXPECT_THAT(outcome.errors, HasSubstr(endpoint(1) + " broke the connection"));
+    EXPECT_THAT(outcome.errors, Not(HasSubstr("goes on without this process")));
+  }
+}
+
+TEST_F(ByHand, TrainersWithoutViewsNoticeThatTheyHaveMetDifferentServers) {
+  const std::string options = endless("--slices off");
+  for (const char* name : {"s0", "s1", "t0"}) start(name, options);
+  wait_until("trainer 0's first request", [&] {
+    const Outcome status = run("status --json --timeout 1 --servers " + endpoint(0));
+    return status.output.find("\"waiting\"") != std::string::npos;
+  });
+  processes_.at("t0").signal(SIGSTOP);
+  crash("s1");
+  start_all(options);
+  expect_exit("s0", 75, "a server was started again and has lost its parameters");
 }
 
 TEST_F(ByHand, AProxyInTheEnvironmentIsNotUsed) {

@@ -80,22 +80,23 @@ TEST_P(Rejoin, SlicesAndReplicasCarryOnWithEveryUpdate) {
   expect_every_row_trained_once_an_epoch(/*was_restarted=*/false);
 }
 
-TEST_P(Rejoin, TheLauncherRestartsAKilledTrainerAlone) {
+TEST_P(Rejoin, TheLauncherReplacesAKilledTrainerThatHasNoSlices) {
   Process launcher(folder_, cluster_command(job_));
   const pid_t server = member_id(launcher, "server 0");
   const pid_t second = member_id(launcher, "trainer 1");
   const pid_t first = member_id(launcher, "trainer 0");
   wait_until("a step", [&] { return progress() != 0; });
   kill(second, SIGKILL);
-  // The first epoch's checkpoint renews the count of restarts.
   launcher.wait_for_log("saved step");
   const size_t first_epoch = progress();
   wait_until("a step of the second epoch", [&] { return progress() > first_epoch; });
   kill(first, SIGKILL);
   const Outcome outcome = launcher.wait();
   ASSERT_EQ(outcome.code, 0) << outcome.errors;
-  EXPECT_THAT(outcome.errors, HasSubstr("restarting trainer 1 alone (1 of 3)"));
-  EXPECT_THAT(outcome.errors, HasSubstr("restarting trainer 0 alone (1 of 3)"));
+  EXPECT_THAT(outcome.errors,
+              HasSubstr("trainer 1 was ended by a signal (Killed), and is replaced"));
+  EXPECT_THAT(outcome.errors,
+              HasSubstr("trainer 0 was ended by a signal (Killed), and is replaced"));
   EXPECT_EQ(member_id(launcher, "server 0"), server);
   expect_every_row_trained_once_an_epoch();
 }
@@ -110,7 +111,7 @@ TEST_F(Rejoin, TheOthersKeepTrainingMeanwhile) {
   processes_.at("t1").wait_for_log("saved step");
   processes_.at("t0").signal(SIGSTOP);  // So that it cannot finish its rows too soon.
   crash("t1");
-  processes_.at("s0").wait_for_log("it may rejoin within");
+  processes_.at("s0").wait_for_log("and the job goes on without it");
   const size_t before = progress();
   processes_.at("t0").signal(SIGCONT);
   wait_until("trainer 0's progress", [&] { return progress() > before + 500; });
@@ -154,7 +155,7 @@ TEST_F(Rejoin, PreemptionDoesNotWaitForALostTrainer) {
   processes_.at("t1").wait_for_log("saved step");
   processes_.at("t0").signal(SIGSTOP);
   crash("t1");
-  processes_.at("s0").wait_for_log("it may rejoin within");
+  processes_.at("s0").wait_for_log("and the job goes on without it");
   processes_.at("t0").signal(SIGTERM);
   processes_.at("t0").signal(SIGCONT);
   expect_exits(75, "the job was pre-empted, and saved step");

@@ -37,7 +37,8 @@ struct PassSummary {
   int64_t rows = 0;
   int64_t bad_rows = 0;
 
-  // For a loss with classes, how often each of the first 1,000 spellings of a label came.
+  // For a loss with classes, how often each of the first 1,000 spellings of a label came. It may
+  // lack the rows that `seek` left out, since those need not be read.
   std::map<std::string, int64_t> label_counts = {};
 };
 

@@ -112,6 +112,9 @@ class ParameterService {
   virtual std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank, bool is_repeatable) = 0;
   virtual void sweep(const TableSweep& sweep) = 0;
 
+  // See TrainerGroup.
+  virtual bool repeats_next_collective() const { return false; }
+
   // Passes on this trainer's progress without waiting, and returns it with what is known of the
   // others'. PassStep::progress says what that is.
   virtual std::vector<PassProgress> share_progress(const PassProgress& own) = 0;

@@ -1,10 +1,10 @@
 #include "flotilla/fleet/job/train/agreement.h"
 
 #include "flotilla/fleet/job/train/identity.h"
-#include "flotilla/runtime/base/environment.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/text.h"
+#include "flotilla/runtime/parallel/place_count.h"
 #include "flotilla/runtime/tensor/byte_tensor.h"
 #include "flotilla/trainer/data/bytes/content_hash.h"
 #include "flotilla/trainer/data/files/input_files.h"
@@ -54,9 +54,7 @@ uint64_t agree_on_settings(const TrainOptions& options, TrainerGroup& trainers) 
 }
 
 int first_threads(const TrainOptions& options, TrainerGroup& trainers) {
-  const int own = options.threads != 0
-                      ? options.threads
-                      : parse_number<int>(environment("CPU_NUM").value_or("1")).value_or(0);
+  const int own = place_count(options.threads);
   const int first = gather_json(own, trainers).at(trainers.worker_index());
   return first == own || options.uses_gpu ? options.threads : first;
 }

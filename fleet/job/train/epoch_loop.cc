@@ -42,10 +42,9 @@ class EpochLoop {
           .check_all_rows();
     }
     // The first checkpoint replaces another job's, so the rows must be known to be good by then.
-    if (job_.is_afresh && !options_.no_checkpoints)
-      JobData(JobData::Use::kChecking, options_, job_.schema, fleet).check_all_rows();
+    if (job_.is_afresh && !options_.no_checkpoints) check_all_rows();
     if (!schedule_.watches()) return;
-    data_.set_holdout(schedule_.holdout);
+    data_.hold_out(schedule_.holdout);
     watch_.emplace(options_, job_.schema, model_.network, data_);
   }
 
@@ -76,6 +75,10 @@ class EpochLoop {
 
   bool is_done() const {
     return point_.finished_epochs >= schedule_.epochs || point_.state.has_stopped();
+  }
+
+  void check_all_rows() {
+    JobData(JobData::Use::kChecking, options_, job_.schema, fleet_).check_all_rows();
   }
 
   bool has_slices() const { return options_.strategy.slices != 0; }
@@ -260,6 +263,7 @@ class EpochLoop {
 
   proto::EpochRecord train_epoch(int64_t epoch) {
     const Clock::time_point start = Clock::now();
+    const bool is_resumed = point_.rows != 0 || data_.dataset().position().ranges.has_value();
     const auto seconds = [start, earlier = point_.state.seconds()] {
       return earlier + std::chrono::duration<double>(Clock::now() - start).count();
     };
@@ -307,7 +311,7 @@ class EpochLoop {
     }
     proto::EpochRecord record = gather_pass(seconds());
     if (epoch == 1) {
-      data_.check_first_pass(pass);
+      if (!data_.check_first_pass(pass, is_resumed)) check_all_rows();
       point_.state.set_bad_rows(data_.bad_rows());
     }
     return record;

@@ -5,15 +5,6 @@
 #include "flotilla/fleet/job/train/settings.h"
 
 namespace flotilla::job {
-namespace {
-
-RowStore held_out_rows_of(JobData& data, const DataSchema& schema) {
-  RowStore store({SchemaAccess::of(schema)});
-  data.read_held_out(store);
-  return store;
-}
-
-}  // namespace
 
 Forward forward_of(const ReadyModel& model, const TrainOptions& options) {
   const std::vector<Place> places = places_for(options);
@@ -26,19 +17,23 @@ Forward forward_of(const ReadyModel& model, const TrainOptions& options) {
 }
 
 HoldoutWatch::HoldoutWatch(const TrainOptions& options, const DataSchema& schema,
-                           const ReadyModel& model, JobData& data)
+                           const ReadyModel& model, const JobData& data)
     : schema_(schema),
       // One poor day must not throw away what earlier ones have learnt.
       may_fall_back_(options.init_from.empty() &&
                      !SchemaAccess::of(schema).label().means().empty()),
       forward_(forward_of(model, options)),
-      store_(held_out_rows_of(data, schema)),
-      rows_(schema, store_, store_.entries()) {
-  rows_.add_targets(targets_);
+      data_(data) {}
+
+const HeldOutRows& HoldoutWatch::rows() {
+  if (rows_) return *rows_;
+  const RowStore& store = data_.held_out_rows();
+  rows_.emplace(schema_, store, store.entries()).add_targets(targets_);
+  return *rows_;
 }
 
 std::optional<double> HoldoutWatch::own_loss() {
-  if (rows_.size() == 0) return std::nullopt;
+  if (rows().size() == 0) return std::nullopt;
   const Schema& stored = SchemaAccess::of(schema_);
   return loss_of(stored, calibrations_in(stored), logits(), targets_);
 }
@@ -63,7 +58,7 @@ HoldoutWatch::Verdict HoldoutWatch::judge(TrainerGroup& trainers) {
 
   const bool is_constant = may_fall_back_ && all_weights != 0 && loss_sum >= constant_sum;
   Evaluation evaluation(schema_);
-  rows_.evaluate(own, is_constant ? with_calibration(schema_, constant) : schema_, evaluation);
+  rows().evaluate(own, is_constant ? with_calibration(schema_, constant) : schema_, evaluation);
   evaluation.gather(trainers);
   if (stored.label().negative_rate() != 0)
     evaluation.set_negative_rate(stored.label().negative_rate());
@@ -73,7 +68,7 @@ HoldoutWatch::Verdict HoldoutWatch::judge(TrainerGroup& trainers) {
 
 std::vector<double> HoldoutWatch::logits() {
   std::vector<double> all;
-  rows_.add_logits(forward_, all);
+  rows().add_logits(forward_, all);
   return all;
 }
 

@@ -13,9 +13,9 @@ Forward forward_of(const ReadyModel& model, const TrainOptions& options);
 // Scores the model under training on this trainer's share of the held-out training rows.
 class HoldoutWatch {
  public:
-  // Reads the rows. The model must be in the calling thread's global scope.
+  // The model must be in the calling thread's global scope, and the data must outlive this.
   HoldoutWatch(const TrainOptions& options, const DataSchema& schema, const ReadyModel& model,
-               JobData& data);
+               const JobData& data);
 
   // Returns the loss, as training reports it, on this trainer's rows alone, unless it has none.
   std::optional<double> own_loss();
@@ -31,17 +31,18 @@ class HoldoutWatch {
   Verdict judge(TrainerGroup& trainers);
 
   std::vector<proto::Contribution> contributions() {
-    return rows_.contributions(forward_, schema_);
+    return rows().contributions(forward_, schema_);
   }
 
  private:
+  const HeldOutRows& rows();
   std::vector<double> logits();
 
   DataSchema schema_;
   bool may_fall_back_;
   Forward forward_;
-  RowStore store_;
-  HeldOutRows rows_;
+  const JobData& data_;
+  std::optional<HeldOutRows> rows_;  // These two are filled when the rows are first needed.
   Targets targets_;
 };
 

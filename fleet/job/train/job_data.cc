@@ -33,17 +33,24 @@ DatasetOptions options_for(JobData::Use use, const TrainOptions& options, const 
           options.max_bad_rows};
 }
 
+// Returns the classes that the labels of a logistic loss stand for.
+std::set<double> classes_of(const DataSchema& schema,
+                            const std::map<std::string, int64_t>& counts) {
+  LabelReader reader(SchemaAccess::of(schema).label());
+  std::set<double> classes;
+  for (const auto& [text, count] : counts) classes.insert(reader.read(text));
+  return classes;
+}
+
 // Labels that are all one class train a model that knows nothing.
 void check_classes(const DataSchema& schema, const std::map<std::string, int64_t>& counts) {
   if (schema.loss() != Loss::kLogistic) return;
   const Schema::Label& rules = SchemaAccess::of(schema).label();
-  LabelReader reader(rules);
+  const std::set<double> classes = classes_of(schema, counts);
   std::vector<std::string> texts;
-  std::set<double> classes;
   std::set<std::string> keys;
   for (const auto& [text, count] : counts) {
     texts.push_back(text);
-    classes.insert(reader.read(text));
     keys.insert(label_key(text));
   }
   if (!rules.positive().empty() && !classes.contains(1) && counts.size() < kMostLabelSpellings) {
@@ -77,12 +84,18 @@ JobData::JobData(Use use, const TrainOptions& options, const DataSchema& schema,
   if (rows_ == 0) fail(ErrorCode::kBadData, "the files under {} have no rows", option_);
 }
 
-void JobData::check_first_pass(PassSummary own) {
-  own.bad_rows += held_out_.bad_rows;
-  for (const auto& [text, count] : held_out_.label_counts) own.label_counts[text] += count;
+bool JobData::check_first_pass(PassSummary own, bool is_resumed) {
+  if (const HoldoutDataset::HeldOut* held_out = dataset_->held_out()) {
+    own.bad_rows += held_out->summary.bad_rows;
+    for (const auto& [text, count] : held_out->summary.label_counts)
+      own.label_counts[text] += count;
+  }
   std::map<std::string, int64_t> labels;
-  for (const Json& given :
-       gather_json({{"bad_rows", own.bad_rows}, {"labels", own.label_counts}}, trainers_)) {
+  bool has_every_label = true;
+  for (const Json& given : gather_json(
+           {{"bad_rows", own.bad_rows}, {"labels", own.label_counts}, {"resumed", is_resumed}},
+           trainers_)) {
+    has_every_label = has_every_label && given.at("resumed") == false;
     bad_rows_ += given.at("bad_rows").get<int64_t>();
     for (const auto& [text, count] : given.at("labels").items())
       labels[text] += count.get<int64_t>();
@@ -95,8 +108,18 @@ void JobData::check_first_pass(PassSummary own) {
   }
   if (bad_rows_ != 0)
     log(LogLevel::kWarning, "bad rows skipped under {}: {} of {}", option_, bad_rows_, rows_);
-  log_label_counts(schema_, labels, option_);
+  const bool has_two_classes = schema_.loss() == Loss::kLogistic;
+  if (!has_every_label && has_two_classes && classes_of(schema_, labels).size() < 2) return false;
+  if (has_every_label) log_label_counts(schema_, labels, option_);
   if (option_ == "--data") check_classes(schema_, labels);
+  return true;
+}
+
+void JobData::check_all_rows() {
+  check_first_pass(trainers_.repeats_next_collective()
+                       ? PassSummary()
+                       : dataset_->for_each_batch([](const Batch&) {}),
+                   /*is_resumed=*/false);
 }
 
 }  // namespace flotilla::job

@@ -22,18 +22,17 @@ class JobData {
   int64_t rows() const { return rows_; }
 
   // Makes passes leave out this share of the rows.
-  void set_holdout(double share) { dataset_->set_holdout(share); }
+  void hold_out(double share) { dataset_->hold_out(share); }
 
-  // Adds this trainer's held-out rows to `rows`. It alone is no collective call.
-  void read_held_out(RowStore& rows) { held_out_ = dataset_->read_held_out(rows); }
+  // Waits for this trainer's held-out rows. It alone is no collective call.
+  const RowStore& held_out_rows() const { return dataset_->held_out()->rows; }
 
   // Adds up the trainers' first passes and logs their labels. Throws if too many rows were bad.
-  void check_first_pass(PassSummary own);
+  // Returns false if a pass that was resumed has left it open whether the labels are sound.
+  bool check_first_pass(PassSummary own, bool is_resumed);
 
   // Reads every row without training on it, and checks that pass in the same way.
-  void check_all_rows() {
-    check_first_pass(dataset_->for_each_batch([](const Batch&) {}));
-  }
+  void check_all_rows();
 
   int64_t bad_rows() const { return bad_rows_; }
 
@@ -43,7 +42,6 @@ class JobData {
   DataSchema schema_;
   TrainerGroup& trainers_;
   std::unique_ptr<HoldoutDataset> dataset_;
-  PassSummary held_out_;
   int64_t rows_ = 0;
   int64_t bad_rows_ = 0;
 };

@@ -42,8 +42,10 @@ uint64_t hash_contents(const DataFiles& files, TrainerGroup* group) {
   if (is_piped && group != nullptr) agree_on_readers(files, *group);
   // Each trainer's message has two numbers for each of its files: the position and the hash.
   std::vector<int64_t> own;
+  // A pipe command must be run again in any case, and may now print other rows.
+  const bool is_known = group != nullptr && group->repeats_next_collective() && !is_piped;
   for (int64_t file = 0; file < std::ssize(files.paths); ++file) {
-    if (files.listing->reader_of(file, trainers) != rank) continue;
+    if (is_known || files.listing->reader_of(file, trainers) != rank) continue;
     own.insert(own.end(), {file, static_cast<int64_t>(hash_of_file(files.paths[file], files))});
   }
   std::vector<Tensor> messages = {Tensor::from({std::ssize(own)}, own)};

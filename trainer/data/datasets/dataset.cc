@@ -76,10 +76,9 @@ PassSummary Dataset::for_each_batch(const std::function<void(const Batch&)>& use
     try {
       BatchBuilder builder(state_->plan);
       Row row;
-      for (int64_t count = 0; count < skipped && !stop.stop_requested(); ++count) {
-        if (!rows->next(row))
-          fail(ErrorCode::kBadData, "the position is after row {}, but the pass has only {} rows",
-               skipped, count);
+      if (const int64_t count = skipped == 0 ? 0 : rows->skip(skipped); count != skipped) {
+        fail(ErrorCode::kBadData, "the position is after row {}, but the pass has only {} rows",
+             skipped, count);
       }
       const int64_t size = state_->options.batch_size;
       const int threads = std::min(available_cores(), kMostParsingThreads);

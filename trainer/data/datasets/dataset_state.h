@@ -19,6 +19,14 @@ class Dataset::Rows {
   // Overwrites `row` with the next row. Returns false after the last row.
   virtual bool next(Row& row) = 0;
 
+  // Passes over the first `count` rows, and returns how many of them there were. Call it at most
+  // once, and before `next`.
+  virtual int64_t skip(int64_t count) {
+    int64_t skipped = 0;
+    for (Row row; skipped < count && next(row);) ++skipped;
+    return skipped;
+  }
+
   // Pushes all the remaining batches, which this many threads parse. Returns false, and does
   // nothing, if the rows cannot be shared out.
   virtual bool push_rest_in_parallel(int /*threads*/, BatchQueue& /*queue*/) { return false; }
@@ -32,8 +40,9 @@ struct Dataset::State {
   std::unique_ptr<Rows> read_files(Share part, int64_t shuffle_buffer,
                                    const std::stop_token& stop = {});
 
-  // Starts to read the held-out rows of this trainer's share.
-  std::unique_ptr<Rows> read_held_out();
+  // Starts to read the held-out rows of this trainer's share. Another thread may go on with
+  // that beside a pass, unless they come from `spool` or `received`.
+  std::unique_ptr<Rows> read_held_out(const std::stop_token& stop);
 
   // Parses either the rows that are held out, or the others.
   std::unique_ptr<Rows> parse(std::unique_ptr<RawRows> texts, bool held_out = false);

@@ -1,18 +1,22 @@
 #include "flotilla/trainer/data/datasets/holdout_dataset.h"
 
+#include "flotilla/runtime/base/cancellation.h"
+#include "flotilla/runtime/os/background_thread.h"
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 
 namespace flotilla {
 
-void HoldoutDataset::set_holdout(double share) {
-  state().indexed();  // Only an index gives the rows their numbers.
+void HoldoutDataset::hold_out(double share) {
   state().holdout = share;
-}
-
-PassSummary HoldoutDataset::read_held_out(RowStore& rows) {
-  const std::unique_ptr<Rows> held_out = state().read_held_out();
-  for (Row row; held_out->next(row);) rows.add(std::ssize(rows.entries()), row);
-  return held_out->summary();
+  held_out_ = run_in_background([source = state().read_held_out(stop_.get_token()),
+                                 held = HeldOut{RowStore(state().plan)},
+                                 job = Cancellation::of_this_thread()]() mutable {
+    Cancellation::set_for_this_thread(job);
+    for (Row row; source->next(row);) held.rows.add(std::ssize(held.rows.entries()), row);
+    held.summary = std::exchange(source, nullptr)->summary();
+    return std::move(held);
+  });
+  if (state().spool || state().received) held_out_.wait();
 }
 
 }  // namespace flotilla

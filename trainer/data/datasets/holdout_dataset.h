@@ -1,5 +1,8 @@
 #pragma once
 
+#include <future>
+#include <stop_token>
+
 #include "flotilla/trainer/data/dataset.h"
 #include "flotilla/trainer/data/rows/row_store.h"
 
@@ -11,11 +14,24 @@ class HoldoutDataset : public QueueDataset {
  public:
   using QueueDataset::QueueDataset;
 
-  // The share is 0 at first. Set it before any pass.
-  void set_holdout(double share);
+  ~HoldoutDataset() override { stop_.request_stop(); }
 
-  // Adds the held-out rows of this trainer's share to `rows`. Returns their bad rows and labels.
-  PassSummary read_held_out(RowStore& rows);
+  // The held-out rows of this trainer's share.
+  struct HeldOut {
+    RowStore rows;
+    PassSummary summary = {};  // It has their bad rows and labels.
+  };
+
+  // Call it at most once, and before any pass. The held-out rows are then read in the background,
+  // so that a slice that has moved trains at once.
+  void hold_out(double share);
+
+  // Waits for those rows. Without `hold_out`, it returns null.
+  const HeldOut* held_out() const { return held_out_.valid() ? &held_out_.get() : nullptr; }
+
+ private:
+  std::stop_source stop_;
+  std::shared_future<HeldOut> held_out_;
 };
 
 }  // namespace flotilla

@@ -2,7 +2,7 @@
 #include "flotilla/trainer/data/datasets/dataset_state.h"
 #include "flotilla/trainer/data/datasets/parallel_parsing.h"
 #include "flotilla/trainer/data/rows/bad_rows.h"
-#include "flotilla/trainer/data/rows/holdout.h"
+#include "flotilla/trainer/data/rows/ordered_rows.h"
 #include "flotilla/trainer/data/rows/row_exchange.h"
 
 namespace flotilla {
@@ -27,10 +27,12 @@ std::unique_ptr<Dataset::Rows> Dataset::State::parse(std::unique_ptr<RawRows> te
       return false;
     }
 
-    // Where a batch ends depends on the bad rows before it. And without labels, a file's first row
-    // may decide how its other rows are read.
+    int64_t skip(int64_t count) override {
+      return must_parse_in_order() ? Rows::skip(count) : texts_->skip(count, holdout_);
+    }
+
     bool push_rest_in_parallel(int threads, BatchQueue& queue) override {
-      if (state_.options.max_bad_rows != 0 || !state_.plan.labelled) return false;
+      if (must_parse_in_order()) return false;
       others_counts_ = parse_batches_in_parallel([this] { return next_text(); }, state_.plan,
                                                  state_.options.batch_size, threads, queue);
       return true;
@@ -43,6 +45,12 @@ std::unique_ptr<Dataset::Rows> Dataset::State::parse(std::unique_ptr<RawRows> te
     }
 
    private:
+    // A row's place in the pass depends on the bad rows before it. And without labels, a file's
+    // first row may decide how its other rows are read.
+    bool must_parse_in_order() const {
+      return state_.options.max_bad_rows != 0 || !state_.plan.labelled;
+    }
+
     std::optional<RawRow> next_text() {
       std::optional<RawRow> text = texts_->next();
       while (text && holdout_.has(text->number) != wants_held_out_) text = texts_->next();
@@ -60,15 +68,15 @@ std::unique_ptr<Dataset::Rows> Dataset::State::parse(std::unique_ptr<RawRows> te
   return std::make_unique<ParsedRows>(*this, std::move(texts), held_out);
 }
 
-std::unique_ptr<Dataset::Rows> Dataset::State::read_held_out() {
+std::unique_ptr<Dataset::Rows> Dataset::State::read_held_out(const std::stop_token& stop) {
   const RowIndex& rows = indexed();
   const bool is_shuffled = options.shuffle_buffer != 0;
   const std::vector<RowRun> runs = rows_of_share(share, rows.row_count(), is_shuffled);
   const bool is_received = received && received->runs() == runs;
   // The shuffle will need the same copy.
-  const SpooledRows* copy = is_received ? received.get() : spool_of(runs, !is_shuffled, {});
+  const SpooledRows* copy = is_received ? received.get() : spool_of(runs, !is_shuffled, stop);
   if (copy != nullptr) return parse(copy->read(runs), /*held_out=*/true);
-  return parse(std::make_unique<FileRows>(std::make_shared<FileOpener>(options.files, plan),
+  return parse(std::make_unique<FileRows>(std::make_shared<FileOpener>(options.files, plan, stop),
                                           rows.spans(runs)),
                /*held_out=*/true);
 }
@@ -76,20 +84,28 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_held_out() {
 std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t shuffle_buffer,
                                                           const std::stop_token& stop) {
   const auto opener = std::make_shared<FileOpener>(options.files, plan, stop);
-  if (shuffle_buffer == 0) {
+  if (shuffle_buffer == 0 && !index) {
+    opener->stream_pipe_output();
     std::vector<RowSpan> spans;
-    if (index) {
-      const std::vector<RowRun> runs = rows_of_share(part, index->row_count(), false);
-      if (received && received->runs() == runs) return parse(received->read(runs));
-      spans = index->spans(runs);
-    } else {
-      opener->stream_pipe_output();
-      for (size_t file = 0; file < options.files.paths.size(); ++file) spans.push_back({file});
-    }
+    spans.reserve(options.files.paths.size());
+    for (size_t file = 0; file < options.files.paths.size(); ++file) spans.push_back({file});
     return parse(std::make_unique<FileRows>(opener, spans));
   }
 
   const RowIndex& rows = indexed(stop);
+  const auto reader_of = [&](const SpooledRows* copy) -> OpenRuns {
+    if (copy != nullptr) return std::bind_front(&SpooledRows::read, copy);
+    return [opener, &rows](const std::vector<RowRun>& runs) {
+      return std::make_unique<FileRows>(opener, rows.spans(runs));
+    };
+  };
+  if (shuffle_buffer == 0) {
+    const std::vector<RowRun> runs = rows_of_share(part, rows.row_count(), false);
+    const bool is_received = received && received->runs() == runs;
+    return parse(
+        std::make_unique<OrderedRows>(runs, reader_of(is_received ? received.get() : nullptr)));
+  }
+
   const Random random = random_for_epoch().fork(part.index);
   const std::vector<RowRun> runs = rows_of_share(part, rows.row_count(), !has_early_order);
   const bool is_piped = !options.files.pipe_command.empty();
@@ -98,12 +114,8 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_files(Share part, int64_t sh
   if (!has_early_order && !fits) lanes = lanes_across(runs, random);
   if (has_early_order && (!fits || (is_piped && !is_shared)))
     lanes = early_lanes(runs.front(), rows, is_piped, random);
-  const SpooledRows* copy = spool_of(runs, fits, stop);
-  const auto open_lane = [=, &rows](const std::vector<RowRun>& lane) -> std::unique_ptr<RawRows> {
-    if (copy != nullptr) return copy->read(lane);
-    return std::make_unique<FileRows>(opener, rows.spans(lane));
-  };
-  return parse(std::make_unique<ShuffledRows>(std::move(lanes), open_lane, shuffle_buffer, random));
+  return parse(std::make_unique<ShuffledRows>(
+      std::move(lanes), reader_of(spool_of(runs, fits, stop)), shuffle_buffer, random));
 }
 
 const RowIndex& Dataset::State::indexed(const std::stop_token& stop) {
@@ -153,11 +165,11 @@ std::unique_ptr<Dataset::Rows> Dataset::State::read_remaining(const std::stop_to
       if (!share_) {
         share_ = state_.read_files({range().share, range().share_count},
                                    state_.options.shuffle_buffer, stop_);
+        rows_read_ = share_->skip(range().first);
       }
-      while (share_->next(row)) {
-        if (rows_read_++ >= range().first) return true;
-      }
-      return false;
+      if (!share_->next(row)) return false;
+      ++rows_read_;
+      return true;
     }
 
     void finish_range() {

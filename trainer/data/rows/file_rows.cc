@@ -2,6 +2,13 @@
 
 namespace flotilla {
 
+int64_t RawRows::skip(int64_t count, const Holdout& holdout) {
+  return holdout.skip(count, [this] {
+    const std::optional<RawRow> row = next();
+    return row ? std::optional(row->number) : std::nullopt;
+  });
+}
+
 FileRows::FileRows(const DataFiles& files, const ReadingPlan& plan)
     : opener_(std::make_shared<FileOpener>(files, plan)) {
   for (size_t file = 0; file < files.paths.size(); ++file) spans_.push_back({file});

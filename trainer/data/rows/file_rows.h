@@ -1,6 +1,7 @@
 #pragma once
 
 #include "flotilla/trainer/data/rows/file_opener.h"
+#include "flotilla/trainer/data/rows/holdout.h"
 
 namespace flotilla {
 
@@ -20,6 +21,10 @@ class RawRows {
   // Returns the next row, or nothing after the last. The text is valid until the next row is read
   // by any reader that shares this one's opener.
   virtual std::optional<RawRow> next() = 0;
+
+  // Passes over the first `count` rows that are not held out, and the others among them. Returns
+  // that count, or less if the rows end first. Call it at most once, and before `next`.
+  virtual int64_t skip(int64_t count, const Holdout& holdout);
 };
 
 // Describes some consecutive rows of one file.

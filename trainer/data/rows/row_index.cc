@@ -12,8 +12,9 @@ RowIndex::RowIndex(FileOpener& opener, TrainerGroup* group) {
     return group != nullptr ? files.listing->reader_of(file, trainers) : 0;
   };
   std::vector<int64_t> own;
+  const bool is_known = group != nullptr && group->repeats_next_collective();
   for (size_t file = 0; file < files.paths.size(); ++file) {
-    if (reader_of(file) != rank) continue;
+    if (is_known || reader_of(file) != rank) continue;
     const std::vector<int64_t> index = opener.index_of(file);
     own.insert(own.end(), index.begin(), index.end());
   }

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <functional>
-
 #include "flotilla/trainer/data/files/spool.h"
+#include "flotilla/trainer/data/rows/row_numbers.h"
 #include "flotilla/trainer/data/rows/shuffle_order.h"
 
 namespace flotilla {
@@ -12,12 +11,13 @@ namespace flotilla {
 // a temporary file, so their size never changes the order.
 class ShuffledRows : public RawRows {
  public:
-  using OpenLane = std::function<std::unique_ptr<RawRows>(const std::vector<RowRun>&)>;
-
-  ShuffledRows(ShuffleLanes lanes, OpenLane open_lane, int64_t buffer_rows, const Random& random,
+  ShuffledRows(ShuffleLanes lanes, OpenRuns open_lane, int64_t buffer_rows, const Random& random,
                size_t buffer_bytes = 64 << 20);
 
   std::optional<RawRow> next() override;
+
+  // Shuffles the rows' numbers alone, and then reads just the rows that are left in the buffer.
+  int64_t skip(int64_t count, const Holdout& holdout) override;
 
  private:
   struct BufferedRow {
@@ -26,12 +26,15 @@ class ShuffledRows : public RawRows {
     std::optional<uint64_t> spooled_at;
   };
 
-  std::optional<RawRow> read();
+  template <typename Lane, typename Open>
+  auto take_in_turn(std::vector<std::unique_ptr<Lane>>& open, const Open& open_lane);
+  void fill_buffer_with(const std::vector<int64_t>& numbers);
   void add_to_buffer(const RawRow& row);
-  BufferedRow& draw(uint64_t ahead);
+  template <typename Item>
+  Item& draw(std::vector<Item>& buffer, uint64_t ahead = 0) const;
 
   ShuffleLanes lanes_;
-  OpenLane open_lane_;
+  OpenRuns open_lane_;
   size_t next_lane_ = 0;
   std::vector<std::unique_ptr<RawRows>> open_;
   size_t turn_ = 0;

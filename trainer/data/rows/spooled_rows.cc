@@ -30,10 +30,16 @@ class SpooledRows::Reader : public RawRows {
   }
 
  private:
+  // The reader goes on from where it is if that is nearer than the mark.
   void begin_run(RowRun run) {
-    next_mark_ = std::ranges::upper_bound(marks_, run.first, {}, &Mark::row) - marks_.begin() - 1;
+    const size_t mark =
+        std::ranges::upper_bound(marks_, run.first, {}, &Mark::row) - marks_.begin() - 1;
+    if (row_ <= marks_.at(mark).row || row_ > run.first) {
+      next_mark_ = mark;
+      row_ = marks_[mark].row;
+    }
     run_end_ = run.end;
-    for (row_ = marks_.at(next_mark_).row; row_ < run.first;) take_row();
+    while (row_ < run.first) take_row();
   }
 
   RawRow take_row() {

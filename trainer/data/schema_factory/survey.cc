@@ -107,7 +107,8 @@ void Survey::add_label(const std::string& text) {
 Survey survey_files(const DataFiles& files, const Schema& schema, const SurveyOptions& options) {
   FileSurveyor surveyor(files, schema, options);
   if (options.group != nullptr && !options.is_sharded) {
-    read_share(surveyor, files, options);
+    if (!options.group->repeats_next_collective() || options.keeps_decoded_copies)
+      read_share(surveyor, files, options);
   } else {
     for (size_t file = 0; file < files.paths.size(); ++file) surveyor.read(file);
   }

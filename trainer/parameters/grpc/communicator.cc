@@ -50,7 +50,9 @@ Communicator::Communicator(Job job, int rank, std::shared_ptr<const Cancellation
   // A first request tells every server that this rank has begun, so that its loss ends the job.
   Message first;
   read_request(first).set_server_instances_hash(client_.server_instances_hash());
-  client_.exchange(std::vector(client_.server_count(), first), proto::Envelope::kValues);
+  const std::vector<Message> answers =
+      client_.exchange(std::vector(client_.server_count(), first), proto::Envelope::kValues);
+  past_collectives_ = answers.front().envelope.values().past_collectives();
 }
 
 void Communicator::read(std::span<const DenseRead> dense, std::span<const RowsRead> lookups) {

@@ -87,6 +87,9 @@ class Communicator {
   std::vector<Tensor> all_to_all(std::vector<Tensor> for_each_rank, bool is_repeatable);
   void sweep(const TableSweep& sweep);
 
+  // See TrainerGroup.
+  bool repeats_next_collective() const { return counters_.collectives < past_collectives_; }
+
  private:
   void read_now(std::span<const DenseRead> dense, std::span<const RowsRead> lookups,
                 bool is_for_step);
@@ -112,6 +115,7 @@ class Communicator {
   bool shares_memory_with_all_ = false;
   size_t streamed_row_bytes_ = 0;  // Of the last whole look-up, the rows that shared no memory.
   Counters counters_;
+  int64_t past_collectives_ = 0;  // How many server 0 had completed when this trainer came.
   // How often each value has been set since the last collective or sync step, by its hash.
   std::map<uint64_t, int64_t> assignment_counts_;
   std::optional<proto::Progress> progress_;

@@ -114,6 +114,8 @@ class GrpcService final : public ParameterService {
     return servers_for_collective().all_to_all(std::move(for_each_rank), is_repeatable);
   }
 
+  bool repeats_next_collective() const override { return servers_.repeats_next_collective(); }
+
   void sweep(const TableSweep& sweep) override {
     servers_for_collective().sweep(sweep);
     sweep_tables(local_tables_, sweep);
