@@ -15,14 +15,14 @@ def example(name):
 
 
 def tormented_runs(running, command):
-    """Runs the job as often as it takes to kill both kinds of process, and yields each run's log."""
+    """Runs the job as often as it takes to make all the kills, and yields after each run."""
     planned = [("kill", victim) for victim in ("trainer 0", "server 0", "trainer 2")]
     while planned:
         job = Job(running, f"launch --server-num 2 --worker-num 3 -- {command}")
         list(torment(job, planned, random.Random(0), trainers=3, replicas=2))
         job.expect_exit(0)
         assert "restarting the job" not in job.log
-        yield job.log
+        yield
 
 
 def test_a_program_that_trains_from_a_dataset(running):
