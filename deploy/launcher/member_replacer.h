@@ -8,8 +8,8 @@
 
 namespace flotilla {
 
-// Replaces a lost process while the rest of a job with views goes on. The processes
-// themselves say whether that can be, so it does nothing in any other job.
+// Replaces a lost process while the rest of a job with views goes on. The processes themselves say
+// whether that can be, so it does nothing in any other job.
 //
 // Make one for each start of the cluster, which must outlive it. It is not thread-safe.
 class MemberReplacer {

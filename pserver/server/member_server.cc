@@ -90,8 +90,8 @@ class MemberServer {
         admit(event.link, event.message->envelope.introduction());
     } else if (event.message && event.message->envelope.has_challenge_request()) {
       transport_.send(event.link,
-                      failure_message("the server's job has slices or replicas, and the "
-                                      "trainer's has neither; they need one strategy",
+                      failure_message("the server's job has slices, replicas or `rejoin`, and the "
+                                      "trainer's has none; they need the same settings",
                                       /*refused=*/true));
     } else {
       transport_.close(event.link);

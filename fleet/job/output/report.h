@@ -18,7 +18,7 @@ struct ReportSubject {
   DataFiles eval_data;
   bool is_held_out = true;
   proto::Search search = {};  // It has no trials if the job made no search.
-  // Returns the job's newest view. It is empty if the job has neither slices nor replicas.
+  // Returns the job's newest view. It is empty if the job keeps no views.
   std::function<proto::View()> view = {};
 };
 

@@ -84,7 +84,7 @@ std::vector<proto::TrainerStatus> trainers_in(
   return trainers;
 }
 
-// Returns null unless the job has slices or replicas.
+// Returns null unless the job keeps views.
 const proto::View* newest_view(const std::vector<ServerReport>& reports) {
   const proto::View* newest = nullptr;
   for (const ServerReport& report : reports) {
