@@ -11,8 +11,12 @@ namespace {
 // fall.
 constexpr int kCountBits = 32;
 
+bool has_writing_ended(const proto::CheckpointPart& part) {
+  return part.bytes() != 0 || !part.failure().empty();
+}
+
 bool is_missing_part(const proto::CheckpointPart& part) {
-  return part.bytes() == 0 && !part.is_being_written();
+  return !part.is_being_written() && !has_writing_ended(part);
 }
 
 }  // namespace
@@ -256,7 +260,7 @@ proto::CheckpointStatus CheckpointCoordinator::status() const {
   if (begun_ && !begun_->is_committing) {
     status.set_awaited_number(write_order_.number());
   }
-  if (own_part_.bytes() != 0) {
+  if (has_writing_ended(own_part_)) {
     status.set_written_number(snapshot_number_);
     *status.mutable_written_part() = own_part_;
   }
@@ -384,11 +388,15 @@ void CheckpointCoordinator::note_begun() {
   status_.set_begun(status_.begun() + 1);
 }
 
-// It does nothing unless every other server's part is written. The storage waits for its own.
+// It throws if another server has failed to write its part, and does nothing unless all have
+// written theirs. The storage waits for its own.
 void CheckpointCoordinator::start_commit(
     const google::protobuf::RepeatedPtrField<proto::CheckpointPart>& parts) {
   if (!begun_ || begun_->is_committing || parts.empty()) return;
   std::vector<proto::CheckpointPart> others(parts.begin() + 1, parts.end());
+  for (const proto::CheckpointPart& part : others) {
+    if (!part.failure().empty()) fail(ErrorCode::kIo, "{}", printable(part.failure()));
+  }
   if (std::ranges::count(others, 0U, &proto::CheckpointPart::bytes) != 0) return;
   storage_.start_commit(std::move(others), std::move(begun_->positions));
   begun_->is_committing = true;

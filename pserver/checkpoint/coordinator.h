@@ -58,6 +58,7 @@ class CheckpointCoordinator {
   // next. It throws kPeerLost once a pre-empted job has saved, or has lost a trainer and cannot.
   void commit(int rank, const proto::Commit& request);
 
+  // Both this and `commit` throw kIo if a part of a checkpoint that is still wanted has a failure.
   void take_written_parts(const proto::WrittenParts& request);
 
   // Notes what has been written or committed in the background, and throws if that has failed. Call

@@ -178,7 +178,14 @@ void FolderStorage::start_writing(const proto::WritePart& order) {
 
 std::optional<proto::CheckpointPart> FolderStorage::written_part(Wait wait) {
   if (!has_result(written_, wait)) return std::nullopt;
-  return explaining_errors([&] { return written_.get(); });
+  try {
+    return explaining_errors([&] { return written_.get(); });
+  } catch (const Error& error) {
+    if (partition_.index == 0 || error.code() != ErrorCode::kIo) throw;
+    proto::CheckpointPart failed;
+    failed.set_failure(error.what());
+    return failed;
+  }
 }
 
 void FolderStorage::start_commit(std::vector<proto::CheckpointPart> other_parts,

@@ -47,7 +47,9 @@ class CheckpointStorage {
   // part that is still being written.
   virtual void start_writing(const proto::WritePart& order) = 0;
 
-  // Returns that part once it is on the disk. Throws if it could not be written.
+  // Returns that part once it is on the disk. If it could not be written, partition 0 throws, and
+  // any other returns a part with a `failure`. That is because partition 0 deletes a checkpoint
+  // that it gives up, even while others write to it, and it alone knows which is still wanted.
   virtual std::optional<proto::CheckpointPart> written_part(Wait wait) = 0;
 
   // Commits in the background, once this partition's own part is written. `other_parts` are those

@@ -1,6 +1,8 @@
 // Jobs whose processes start in any order, and fail in any way.
 #include "flotilla/tests/support/by_hand.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -106,6 +108,21 @@ TEST_F(Losing, AFrozenTrainerWithoutSlicesIsNamedByAll) {
 TEST_F(Losing, AFrozenServerIsNamedByAll) {
   for (const char* options : {"", "--slices off --overwrite"})
     expect_loss("s0", SIGSTOP, "server 0 at " + endpoint(0) + " has been silent for 5 s", options);
+}
+
+TEST_F(ByHand, AWriteThatFailsOnServer1AloneEndsTheJobAndIsNamedByAll) {
+  for (const char* options : {"", "--slices off --overwrite"}) {
+    // The server inherits this, so past the limit its writes fail, as on a full disk.
+    const auto handler = signal(SIGXFSZ, SIG_IGN);
+    const Process& server = start("s1", endless(options));
+    signal(SIGXFSZ, handler);
+    const rlimit small = {.rlim_cur = 2048, .rlim_max = 2048};
+    ASSERT_EQ(prlimit(server.id(), RLIMIT_FSIZE, &small, nullptr), 0);
+    start_all(endless(options));
+    const std::string words = "could not be saved, and the earlier ones are whole: cannot write";
+    expect_exit("s0", 1, words);
+    expect_exits(75, words);
+  }
 }
 
 TEST_F(ByHand, TheSliceOfATrainerThatNeverStartsIsTakenByAnother) {
