@@ -7,6 +7,9 @@
 namespace flotilla {
 namespace {
 
+// The view that removes a killed server comes well within this time.
+constexpr double kSecondsToAwaitView = 0.5;
+
 class SliceLinks final : public ServerLinks {
  public:
   SliceLinks(Job job, std::shared_ptr<TrainerMember> member, SliceTerm slice, bool is_pinned)
@@ -22,7 +25,11 @@ class SliceLinks final : public ServerLinks {
     if (partition == 0) {
       if (const auto seconds = timer_.note_request(request.envelope)) member_->note_step(*seconds);
     }
-    has_resumed_ = has_resumed_ || request.envelope.has_position_report();
+    if (request.envelope.has_position_report()) {
+      const int64_t pushes = request.envelope.position_report().pushes();
+      if (!resumed_after_pushes_) resumed_after_pushes_ = pushes;
+      has_advanced_ = pushes > *resumed_after_pushes_;
+    }
     sessions_[partition].add(std::move(request));
     send_unsent();
   }
@@ -65,7 +72,7 @@ class SliceLinks final : public ServerLinks {
 
   // A trainer that fails while it rejoins has changed nothing, so another may try.
   void abort(const Error& error) override {
-    if (is_pinned_ && (slice_.term == 1 || has_resumed_)) member_->fail_job(error);
+    if (is_pinned_ && (slice_.term == 1 || resumed_after_pushes_)) member_->fail_job(error);
   }
 
  private:
@@ -108,7 +115,7 @@ class SliceLinks final : public ServerLinks {
     links_.emplace(index, Link{server.id(), server.since(), call.link(), std::move(call)});
   }
 
-  // A link that ends is not replaced. Its server is almost always lost, and a view will say so.
+  // A link that ends is not replaced, since nothing tells which answers were lost with it.
   void advance_link(int index, Link& link, const LinkEvent& event) try {
     if (!link.call) fail(ErrorCode::kPeerLost, "{} {}", job_.server_name(index), event.end_reason);
     if (!link.call->advance(event)) return;
@@ -120,10 +127,16 @@ class SliceLinks final : public ServerLinks {
     link.end_reason = error.what();
   }
 
+  // The server of an ended link is almost always lost, and a view says so. If none does, the slice
+  // asks for a new term. Its position must have advanced in this one, or else a link that
+  // always ends at the same step would keep the job going round for ever.
   void expect_primaries() {
     for (const auto& [index, link] : links_) {
-      if (!link.ended_at || clock_.seconds() - *link.ended_at <= job_.timeout_seconds + 1) continue;
-      throw Error(ErrorCode::kPeerLost, link.end_reason);
+      if (!link.ended_at) continue;
+      const double seconds = clock_.seconds() - *link.ended_at;
+      if (seconds > job_.timeout_seconds + 1) throw Error(ErrorCode::kPeerLost, link.end_reason);
+      if (seconds > kSecondsToAwaitView && has_advanced_ && !is_pinned_)
+        member_->note_lost_link(slice_);
     }
   }
 
@@ -140,7 +153,8 @@ class SliceLinks final : public ServerLinks {
   const std::shared_ptr<TrainerMember> member_;
   const SliceTerm slice_;
   const bool is_pinned_;
-  bool has_resumed_ = false;
+  std::optional<int64_t> resumed_after_pushes_;  // It is from this term's first position.
+  bool has_advanced_ = false;                    // Whether a later position has more pushes.
   const Credentials credentials_ = Credentials::from_environment();
   Transport transport_ = Transport::connect({}, credentials_, job_.timeout_seconds);
   std::shared_ptr<const proto::View> view_;

@@ -76,6 +76,13 @@ void TrainerMember::note_finished(SliceTerm slice) {
   }
 }
 
+void TrainerMember::note_lost_link(SliceTerm slice) {
+  const MutexLock lock(mutex_);
+  for (auto& running : running_) {
+    if (is_for(running, slice)) running.set_has_lost_link(true);
+  }
+}
+
 void TrainerMember::let_go(SliceTerm slice) {
   const MutexLock lock(mutex_);
   std::erase_if(running_, [&](const auto& running) { return is_for(running, slice); });

@@ -49,6 +49,7 @@ class TrainerMember {
 
   void note_step(double seconds_computed);
   void note_finished(SliceTerm slice);
+  void note_lost_link(SliceTerm slice);
   void let_go(SliceTerm slice);
 
   // Ends the job as failed, and returns the error that this process should end with. That is

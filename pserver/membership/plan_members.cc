@@ -202,7 +202,7 @@ std::optional<proto::View> plan_next_view(const Job& job, const proto::View& vie
   ViewDraft draft{job, peers, conditions, view};
   draft.next.set_number(view.number() + 1);
   note_finished_copies(draft);
-  note_finished_slices(draft);
+  note_ended_slices(draft);
   remove_members(draft);
   // A member that has just been removed is not taken back in the same view.
   if (draft.next.members_size() == view.members_size()) admit_members(draft);

@@ -143,13 +143,16 @@ void balance(proto::View& view, std::vector<Load>& loads) {
 
 }  // namespace
 
-void note_finished_slices(ViewDraft& draft) {
+void note_ended_slices(ViewDraft& draft) {
   for (int number = 0; number < draft.next.slices_size(); ++number) {
     proto::View::Slice& slice = *draft.next.mutable_slices(number);
     if (slice.owner() == 0 || slice.is_finished()) continue;
     for (const auto& running : draft.peer(slice.owner()).status.slices()) {
-      if (running.number() == number && running.term() == slice.term() && running.is_finished())
-        slice.set_is_finished(true);
+      if (running.number() != number || running.term() != slice.term()) continue;
+      slice.set_is_finished(running.is_finished());
+      if (running.is_finished() || !running.has_lost_link()) continue;
+      draft.note(fmt::format("slice {} has lost its link to a server, and begins again", number));
+      revoke(slice);
     }
   }
 }

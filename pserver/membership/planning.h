@@ -18,7 +18,7 @@ std::optional<proto::View> plan_next_view(const Job& job, const proto::View& vie
 
 // These are that function's parts, in order.
 void note_finished_copies(ViewDraft& draft);
-void note_finished_slices(ViewDraft& draft);
+void note_ended_slices(ViewDraft& draft);
 void remove_members(ViewDraft& draft);
 void admit_members(ViewDraft& draft);
 void begin_copies(ViewDraft& draft);

@@ -102,6 +102,34 @@ def wait_until_whole(losses):
     wait_until("a whole job", is_whole)
 
 
+def wait_for_two_checkpoints():
+    saved = set(Path("out/checkpoints").glob("checkpoint-*"))
+    wait_until(
+        "two more checkpoints",
+        lambda: len(set(Path("out/checkpoints").glob("checkpoint-*")) - saved) >= 2,
+    )
+
+
+def reset_busiest_connection(host):
+    """Resets one connection to a server, as a proxy or a firewall that forgets it would."""
+    listed = sh(f"ip netns exec {host} ss -tinHO state established")
+    found = re.findall(r"^\d+\s+\d+\s+\S+:(\d+)\s.* bytes_sent:(\d+)", listed, re.MULTILINE)
+    servers = re.findall(r":(\d+)", text_of("0-a.log").split("status --servers ")[1].split()[0])
+    port, _ = max((one for one in found if one[0] not in servers), key=lambda one: int(one[1]))
+    assert sh(f"ip netns exec {host} ss -tnHK sport = :{port}")
+
+
+def test_a_slice_whose_own_link_is_reset_begins_again(network, processes):
+    job = f"{JOB} --epochs 1000000 --slices 3"
+    command = f"{job} --output out --master a:6169 --nnodes 3"
+    launchers = {host: processes.start(host, f"{command} --host {host}", TOKEN) for host in "abc"}
+    launchers["a"].wait_for("epoch 2 of")
+    reset_busiest_connection("c")
+    wait_for_text("out/log/serverlog.0", "has lost its link to a server")
+    wait_for_two_checkpoints()
+    stop_and_expect_calm_bits(launchers.values(), job)
+
+
 def test_a_job_with_replicas_trains_on_through_cuts(network, processes):
     job = f"{JOB} --epochs 1000000 --slices 3"
     launchers = start_replicated_job(processes, job)
@@ -109,11 +137,7 @@ def test_a_job_with_replicas_trains_on_through_cuts(network, processes):
     def expect_progress_after_losses(witness, losses):
         log = f"out/log/serverlog.{'abc'.index(witness)}"
         wait_until("the loss", lambda: text_of(log).count("goes on without it") >= losses)
-        saved = set(Path("out/checkpoints").glob("checkpoint-*"))
-        wait_until(
-            "two more checkpoints",
-            lambda: len(set(Path("out/checkpoints").glob("checkpoint-*")) - saved) >= 2,
-        )
+        wait_for_two_checkpoints()
 
     # The first machine has server 0, slice 0 and the master.
     with network.cut("a"):

@@ -65,7 +65,7 @@ class Schedule {
     const double seconds = network_.uniform(0, network_.below(2) == 0 ? 0.6 : 3);
     // A fault's effects may come a little after its end.
     calm_at_ = network_.now() + seconds + 0.5;
-    switch (network_.below(7)) {
+    switch (network_.below(8)) {
       case 0:
       case 1:
         if (victim.is_pinned()) return;
@@ -81,6 +81,9 @@ class Schedule {
         return;
       case 5:
         return world_.reset_link(victim.id(), other.id());
+      case 6:
+        if (world_.job().has_slices) world_.reset_slice_links(victim.id(), other.id());
+        return;
       default:
         if (world_.job().has_slices)
           world_.start(/*is_server=*/false, static_cast<int>(all.size()));

@@ -35,6 +35,12 @@ class Process {
     if (const auto found = links_.find(peer); found != links_.end()) lose(*found->second.end);
   }
 
+  void reset_slice_links(MemberId peer) {
+    for (Network::End* end : ends_) {
+      if (end->slice && end->other->owner == peer) lose(*end);
+    }
+  }
+
   void run() {
     clock_ += kTickSeconds;
     dial_servers();
@@ -200,6 +206,7 @@ class TrainerProcess final : public Process {
     int awaited = 0;
     double computes_until = 0;
     bool is_finished = false;
+    std::optional<double> unlinked_since = {};
   };
 
   void work() override {
@@ -214,8 +221,21 @@ class TrainerProcess final : public Process {
       running.set_number(number);
       running.set_term(found->second.term.term);
       running.set_is_finished(found->second.is_finished);
+      running.set_has_lost_link(world_.job_.has_slices && has_lost_link(found->second));
     }
     membership_.tick(clock_);
+  }
+
+  // It gives a view a moment to remove the link's server.
+  bool has_lost_link(Slice& slice) {
+    const bool is_unlinked = std::ranges::any_of(slice.sessions, [&](const auto& session) {
+      const proto::Member& server = *find_server(membership_.view(), session.primary());
+      const auto found = slice.ends.find({server.id(), server.since()});
+      return found != slice.ends.end() && found->second->is_closed;
+    });
+    if (!is_unlinked) slice.unlinked_since.reset();
+    if (is_unlinked && !slice.unlinked_since) slice.unlinked_since = clock_;
+    return clock_ - slice.unlinked_since.value_or(clock_) > 0.1;
   }
 
   void follow_view(int number) {
@@ -315,6 +335,10 @@ void SimulatedJob::kill(MemberId id) {
 void SimulatedJob::freeze(MemberId id, double seconds) { find(id)->freeze(seconds); }
 
 void SimulatedJob::reset_link(MemberId one, MemberId other) { find(one)->reset_link(other); }
+
+void SimulatedJob::reset_slice_links(MemberId one, MemberId other) {
+  find(one)->reset_slice_links(other);
+}
 
 void SimulatedJob::tick() {
   network_.advance(kTickSeconds);

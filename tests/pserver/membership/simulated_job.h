@@ -32,6 +32,7 @@ class SimulatedJob {
   void kill(MemberId id);
   void freeze(MemberId id, double seconds);
   void reset_link(MemberId one, MemberId other);
+  void reset_slice_links(MemberId one, MemberId other);
 
   // Lets a little time pass. It throws std::logic_error if an invariant is broken, and Error if a
   // member gives the job up. Any other process that gives up is started again.
