@@ -33,12 +33,10 @@ target_compile_definitions(flotilla_tests PRIVATE ${test_definitions})
 target_link_libraries(flotilla_tests PRIVATE flotilla_arrow_headers)
 add_dependencies(flotilla_tests flotilla_command click_model custom_op elastic from_files regression
                  resumable two_tasks)
-# Each wait within a test has a shorter deadline. The sanitizers make the longest test take minutes.
-set(timeout 180)
+# Each wait within a test has a shorter deadline. One file of Python tests may take minutes.
+set(timeout 600)
 if(DEFINED ENV{FLOTILLA_TEST_FAULTS} OR DEFINED ENV{FLOTILLA_TEST_SCHEDULES})
   set(timeout 86400)
-elseif(FLOTILLA_SANITIZE)
-  set(timeout 600)
 endif()
 gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT ${timeout})
 
@@ -54,7 +52,8 @@ function(flotilla_add_python_tests suite folder)
   foreach(file IN LISTS files)
     cmake_path(GET file STEM name)
     add_test(NAME ${suite}.${name} COMMAND ${pytest} ${file})
-    set_tests_properties(${suite}.${name} PROPERTIES TIMEOUT ${timeout} ENVIRONMENT
+    # The cost makes these long tests start first, so that none is left to run alone at the end.
+    set_tests_properties(${suite}.${name} PROPERTIES COST 1 TIMEOUT ${timeout} ENVIRONMENT
                          "PYTHONPATH=${helpers};FLOTILLA_COMMAND=$<TARGET_FILE:flotilla_command>")
   endforeach()
 endfunction()

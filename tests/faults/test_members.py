@@ -28,6 +28,7 @@ def test_a_job_that_loses_every_copy_goes_back_to_its_checkpoint(running):
     job.expect_calm_bits(restarts=1)
 
 
+@pytest.mark.long_training
 def test_a_job_without_replicas_restarts_when_it_loses_a_server(running):
     job = EndlessJob(running, "--slices 2", "--server-num 2 --worker-num 2")
     job.wait_for("saved step")
@@ -37,6 +38,7 @@ def test_a_job_without_replicas_restarts_when_it_loses_a_server(running):
     job.expect_calm_bits(restarts=1)
 
 
+@pytest.mark.long_training
 def test_a_job_that_goes_on_from_another_has_slices_too(running):
     succeed(f"{TRAIN} --epochs 1 --output monday")
     job = EndlessJob(running, "--init-from monday", "--worker-num 2")

@@ -14,6 +14,7 @@ def rows(running):
     write_rows(3000)
 
 
+@pytest.mark.long_training
 def test_any_number_of_processes_gives_the_same_bits():
     calm = calm_model("--epochs 1 --server-num 1 --worker-num 4 --slices off")
     shapes = [
@@ -27,7 +28,9 @@ def test_any_number_of_processes_gives_the_same_bits():
         assert model_bytes(f"out-{number}") == calm, shape
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [pytest.param(signal.SIGKILL, marks=pytest.mark.long_training), signal.SIGTERM]
+)
 def test_four_trainers_become_two_and_then_six(running, number):
     job = EndlessJob(running, "--slices 6", "--server-num 2 --worker-num 4 --max-restarts 0")
     job.wait_until_whole(4)
@@ -46,7 +49,7 @@ def test_four_trainers_become_two_and_then_six(running, number):
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
-        ("--optimizer sgd", "their programs differ"),
+        pytest.param("--optimizer sgd", "their programs differ", marks=pytest.mark.long_training),
         ("--replicas 2", "the job has --replicas 1"),
         ("--no-shuffle", "with other data or options; it differs in"),
     ],

@@ -18,6 +18,7 @@ class ModeQuality : public CommandTest {
 };
 
 TEST_F(ModeQuality, EveryModeLearnsAdult) {
+  if (kIsSanitized) GTEST_SKIP() << "other tests run every mode under the sanitizers";
   if (!link_real_data("adult")) GTEST_SKIP() << kNoRealData;
   for (const std::string& mode : mode_names()) {
     EXPECT_GE(

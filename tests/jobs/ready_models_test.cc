@@ -91,6 +91,7 @@ TEST_F(ReadyModels, AllBeatTheLinearModelOnClicks) {
 }
 
 TEST_F(ReadyModels, DeepFmDoesNotOverfitAFewLongTailedRows) {
+  if (kIsSanitized) GTEST_SKIP() << "other tests run these models under the sanitizers";
   succeed("generate --rows 16000 --output train");
   succeed("generate --rows 16000 --output test --seed 1");
   const std::string options = "--data train --eval-data test --format criteo --epochs 3";

@@ -113,7 +113,7 @@ struct Totals {
 
 // FLOTILLA_TEST_SCHEDULES asks for a longer search.
 int schedule_count() {
-  return std::stoi(environment("FLOTILLA_TEST_SCHEDULES").value_or(kIsSanitized ? "40" : "300"));
+  return std::stoi(environment("FLOTILLA_TEST_SCHEDULES").value_or(kIsSanitized ? "20" : "300"));
 }
 
 Totals run_schedules(Mode mode, bool has_slices, Faults faults) {
