@@ -38,7 +38,15 @@ set(timeout 600)
 if(DEFINED ENV{FLOTILLA_TEST_FAULTS} OR DEFINED ENV{FLOTILLA_TEST_SCHEDULES})
   set(timeout 86400)
 endif()
-gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT ${timeout})
+set(separate_tests *)
+if(FLOTILLA_SANITIZE)
+  # A sanitized process takes longer to start and end than one of these many tests takes to run.
+  set(separate_tests -Ops/*)
+  add_test(NAME Ops COMMAND flotilla_tests --gtest_filter=Ops/*)
+  set_tests_properties(Ops PROPERTIES TIMEOUT ${timeout})
+endif()
+gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     TEST_FILTER ${separate_tests} PROPERTIES TIMEOUT ${timeout})
 
 # Most of these run the command, on files that pyarrow and Python's own modules write.
 function(flotilla_add_python_tests suite folder)

@@ -8,8 +8,14 @@ licences=$1
 mkdir -p "$licences"
 architecture=$(dpkg-architecture --query DEB_HOST_MULTIARCH)
 
+# dpkg-query goes through its whole database for each pattern, so one pattern covers all libraries.
+declare -A package_of
+while read -r owner path; do
+  package_of[${path##*/}]=${owner%%:*}
+done < <(dpkg-query --search "*/$architecture/*.so*" | grep "/$architecture/[^/]*$")
+
 ldd "${@:2}" | awk '$2 == "=>" { print $3 }' | sort -u | while read -r path; do
-  package=$(dpkg-query --search "*/$architecture/${path##*/}" | cut -d : -f 1)
+  package=${package_of[${path##*/}]:?is in no Debian package}
   [[ $package != libc6 ]] || continue
   cp "/usr/share/doc/$package/copyright" "$licences/$package"
   echo "$path"

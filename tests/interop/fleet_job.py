@@ -11,7 +11,7 @@ from paddle.distributed import fleet
 WIDTHS = {"deep": 4, "wide": 2}
 
 
-def main(rule):
+def main(rule, shards):
     paddle.enable_static()
     fleet.init()
     ids = static.data("ids", [-1, 1], "int64", lod_level=1)
@@ -28,6 +28,7 @@ def main(rule):
             f"table_parameters.{name}.accessor.{part}_sgd_param.name": rule
             for part in ("embed", "embedx")
         }
+        | {f"table_parameters.{name}.shard_num": shards}
         for name in WIDTHS
     }
     loss = paddle.mean(paddle.square(output - label))
@@ -53,4 +54,4 @@ def main(rule):
     fleet.stop_worker()
 
 
-main(sys.argv[1])
+main(sys.argv[1], int(sys.argv[2]))

@@ -132,8 +132,8 @@ def test_both_layouts_of_paddle_1_8():
         assert_close(predicted_here(model, slots), saved["scores"])
 
 
-def run_fleet_job(rule):
-    """Runs fleet_job.py as two servers and one trainer, with this optimizer for the tables."""
+def run_fleet_job(rule, shards):
+    """Runs fleet_job.py as two servers and one trainer, with these settings for the tables."""
     with contextlib.ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
         ports = [listener.getsockname()[1] for listener in listeners]
@@ -148,16 +148,20 @@ def run_fleet_job(rule):
     with contextlib.ExitStack() as stack:
         for role, port in zip(("PSERVER", "PSERVER", "TRAINER"), ports, strict=True):
             variables = {**os.environ, **cluster, "TRAINING_ROLE": role, "PADDLE_PORT": str(port)}
-            process = subprocess.Popen([sys.executable, HERE / "fleet_job.py", rule], env=variables)
+            command = [sys.executable, HERE / "fleet_job.py", rule, str(shards)]
+            process = subprocess.Popen(command, env=variables)
             stack.enter_context(process)
             stack.callback(process.kill)
         assert process.wait(180) == 0
 
 
 # Fleet's shard files keep only six digits of each weight, so the scores are close and not equal.
-@pytest.mark.parametrize("rule", ["SparseAdamSGDRule", "SparseAdaGradSGDRule"])
-def test_a_model_from_fleets_servers_predicts_and_warm_starts_a_job(rule):
-    run_fleet_job(rule)
+# It makes 1,000 shards by default.
+@pytest.mark.parametrize(
+    ("rule", "shards"), [("SparseAdamSGDRule", 20), ("SparseAdaGradSGDRule", 1000)]
+)
+def test_a_model_from_fleets_servers_predicts_and_warm_starts_a_job(rule, shards):
+    run_fleet_job(rule, shards)
     saved = np.load("expected.npz")
     assert_close(predicted_here("saved", [saved["rows"]]), saved["scores"])
 
