@@ -112,9 +112,10 @@ TEST_F(Losing, AFrozenServerIsNamedByAll) {
 
 TEST_F(ByHand, AWriteThatFailsOnServer1AloneEndsTheJobAndIsNamedByAll) {
   for (const char* options : {"", "--slices off --overwrite"}) {
-    // The server inherits this, so past the limit its writes fail, as on a full disk.
+    // The server inherits this, so past the limit its writes fail, as on a full disk. The limit
+    // holds for its log too.
     const auto handler = signal(SIGXFSZ, SIG_IGN);
-    const Process& server = start("s1", endless(options));
+    const Process& server = start("s1", endless(options) + " --log-level error");
     signal(SIGXFSZ, handler);
     const rlimit small = {.rlim_cur = 2048, .rlim_max = 2048};
     ASSERT_EQ(prlimit(server.id(), RLIMIT_FSIZE, &small, nullptr), 0);
