@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from faults import TRAIN, EndlessJob, Launcher, calm_model, free_port, model_bytes, write_rows
 from live import DEADLINE_SECONDS, wait_until
-from sales import refusal, succeed
+from sales import COMMAND, refusal, succeed
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +77,14 @@ def test_a_trainer_may_come_before_the_job_and_takes_its_slices_and_threads(runn
     assert early.stop() == 75
     job.wait_until_whole(1)
     job.expect_calm_bits()
+
+
+@pytest.mark.long_training
+def test_trainers_that_are_given_other_threads_use_those_of_trainer_0():
+    options = "--epochs 1 --slices 2"
+    train = f"env CPU_NUM=$((2 + PADDLE_TRAINER_ID)) {COMMAND} {TRAIN} {options} --output out"
+    succeed(f"launch --server-num 1 --worker-num 2 -- sh -c 'exec {train}'")
+    assert model_bytes("out") == calm_model(f"{options} --threads 2")
 
 
 def test_trainers_wait_only_once_for_a_job_that_is_not_there():

@@ -4,7 +4,6 @@
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/text.h"
-#include "flotilla/runtime/parallel/place_count.h"
 #include "flotilla/runtime/tensor/byte_tensor.h"
 #include "flotilla/trainer/data/bytes/content_hash.h"
 #include "flotilla/trainer/data/files/input_files.h"
@@ -51,12 +50,6 @@ uint64_t agree_on_settings(const TrainOptions& options, TrainerGroup& trainers) 
     }
   }
   return options.data_sharded ? hash_text(shards) : fingerprint;
-}
-
-int first_threads(const TrainOptions& options, TrainerGroup& trainers) {
-  const int own = place_count(options.threads);
-  const int first = gather_json(own, trainers).at(trainers.worker_index());
-  return first == own || options.uses_gpu ? options.threads : first;
 }
 
 uint64_t agree_on_contents(const DataFiles& files, bool is_sharded, TrainerGroup& trainers) {

@@ -14,10 +14,6 @@ std::vector<Json> gather_json(const Json& own, TrainerGroup& trainers);
 // files differ.
 uint64_t agree_on_settings(const TrainOptions& options, TrainerGroup& trainers);
 
-// Returns the threads on which this slice began. Their number changes the rounding, so a trainer
-// that takes the slice over uses as many.
-int first_threads(const TrainOptions& options, TrainerGroup& trainers);
-
 // Reads all of the listed files between them, and returns the hash of their contents.
 uint64_t agree_on_contents(const DataFiles& files, bool is_sharded, TrainerGroup& trainers);
 

@@ -12,6 +12,7 @@
 #include "flotilla/pserver/checkpoint/files.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
+#include "flotilla/runtime/parallel/place_count.h"
 #include "flotilla/trainer/data/bytes/content_hash.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/data/rows/file_rows.h"
@@ -112,6 +113,7 @@ TrainingPlan make_plan(const TrainOptions& options, int trainers) {
   plan.set_trainers(trainers);
   plan.set_given_slices(options.strategy.slices);
   plan.set_replicas(options.strategy.replicas);
+  plan.set_threads(options.uses_gpu ? 1 : place_count(options.threads));
   return plan;
 }
 
@@ -123,6 +125,11 @@ int slices_for(const TrainOptions& options, const TrainingPlan& plan, bool has_s
   const int slices = plan.saved_slices() != 0 ? plan.saved_slices() : plan.trainers();
   const bool is_wanted = slices != plan.trainers() || (has_servers && options.has_slices == true);
   return is_wanted && slices <= kMostSlices ? slices : 0;
+}
+
+int slice_threads_for(const TrainOptions& options, const TrainingPlan& plan) {
+  const bool keeps_own = options.uses_gpu || place_count(options.threads) == plan.threads();
+  return keeps_own ? options.threads : plan.threads();
 }
 
 void expect_same_replicas(const TrainOptions& options, const TrainingPlan& plan) {

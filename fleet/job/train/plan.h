@@ -36,6 +36,10 @@ Schedule schedule_for(const TrainOptions& options, const TrainingPlan& plan, int
 // the number that it had as its slices, and so its results.
 int slices_for(const TrainOptions& options, const TrainingPlan& plan, bool has_servers);
 
+// Returns the `threads` with which this process runs slices. Their number changes the rounding, so
+// it is the plan's, whichever trainer runs a slice.
+int slice_threads_for(const TrainOptions& options, const TrainingPlan& plan);
+
 // Throws kConfiguration if this process was given another number than the one that made the plan.
 void expect_same_replicas(const TrainOptions& options, const TrainingPlan& plan);
 

@@ -129,6 +129,7 @@ std::optional<TrainSummary> run_role(TrainOptions options, Fleet& fleet,
       claim_for(fleet);
     });
   }
+  options.threads = slice_threads_for(options, plan);
   prepare_data(options);
   std::optional<TrainSummary> summary;
   fleet.run_slices([&](Fleet& slice) {

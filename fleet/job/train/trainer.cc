@@ -39,8 +39,7 @@ StartingPoint agree_on_start(const TrainOptions& options, Json& identity,
 }  // namespace
 
 std::optional<TrainSummary> run_trainer(const TrainerJob& job, Fleet& fleet) {
-  TrainOptions options = job.options;
-  if (options.strategy.slices != 0) options.threads = first_threads(options, fleet);
+  const TrainOptions& options = job.options;
   const uint64_t sample = agree_on_settings(options, fleet);
   const DataHashes hashes{sample, agree_on_contents(options.data, options.data_sharded, fleet),
                           agree_on_contents(options.eval_data, options.data_sharded, fleet)};
