@@ -4,5 +4,5 @@ flotilla_add_folder(pserver
     protocol snapshot store policy checkpoint net/address net/auth net/rpc membership monitoring
     partition replication server client
   HOT protocol snapshot store policy net/rpc partition replication server client
-  LIBRARIES absl::cleanup absl::strings gRPC::grpc++ OpenSSL::SSL prometheus-cpp::pull
+  LIBRARIES absl::cleanup absl::strings absl::synchronization gRPC::grpc++ OpenSSL::SSL prometheus-cpp::pull
 )

@@ -127,6 +127,7 @@ class GrpcServer::Calls final : public inference::GRPCInferenceService::Service 
 GrpcServer::GrpcServer(InferenceService& service, const Address& address, int port,
                        const std::optional<TlsFiles>& tls)
     : calls_(std::make_unique<Calls>(service)) {
+  skip_lock_order_checks();
   grpc::EnableDefaultHealthCheckService(true);
   const std::string endpoint = endpoint_at(address.text(), port);
   grpc::ServerBuilder builder;

@@ -119,9 +119,6 @@ void infer_unique_ids(ShapeContext& context) {
 // Writes the distinct ids to Out, in the order in which they first appear. Each Index is a copy of
 // the matching input, with each id replaced by its position in Out, or by -1 for the padding id.
 struct UniqueIdsKernel : Kernel {
-  // A step's other work pushes the index out of the cache, so its slots are fetched this far ahead.
-  static constexpr size_t kIdsAhead = 16;
-
   explicit UniqueIdsKernel(const KernelContext& context)
       : inputs(context.inputs("Ids")),
         indices(context.outputs("Index")),
@@ -141,7 +138,7 @@ struct UniqueIdsKernel : Kernel {
       int64_t* index = overwrite_like<int64_t>(*indices[i], *inputs[i]);
       const std::span<const int64_t> ids = inputs[i]->values<int64_t>();
       for (size_t at = 0; at < ids.size(); ++at) {
-        if (at + kIdsAhead < ids.size()) positions.prefetch(ids[at + kIdsAhead]);
+        positions.prefetch_after(ids, at);
         index[at] = ids[at] == padding ? int64_t{-1} : positions.insert(ids[at]);
         if (index[at] >= 0) distinct[index[at]] = ids[at];
       }

@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 
+#include "flotilla/runtime/base/prefetch.h"
 #include "flotilla/runtime/cpu/instruction_set.h"
 #include "flotilla/runtime/cpu/operands.h"
 #include "flotilla/runtime/place.h"
@@ -106,6 +107,7 @@ class CpuDevice {
         for (const BaggedRows<T> part : parts) {
           const int64_t first = part.bags.start(e);
           const int64_t end = part.bags.start(e + 1);
+          if (e + kBagsAhead < examples) prefetch_bag(part, e + kBagsAhead);
           in_runs(part.width, [=]<size_t N>(int64_t column) {
             std::array<T, N> sum = {};
             for (int64_t at = first; at < end; ++at) {
@@ -155,6 +157,17 @@ class CpuDevice {
   }
 
  private:
+  // Rows that a server has sent are seldom in this core's cache, and bags name them in no order.
+  static constexpr int64_t kBagsAhead = 2;
+
+  // Prefetches the start of the bag's first row, if it has one.
+  template <typename T>
+  static void prefetch_bag(const BaggedRows<T>& part, int64_t bag) {
+    const int64_t first = part.bags.start(bag);
+    if (first == part.bags.start(bag + 1)) return;
+    prefetch_line(part.rows + std::max<int64_t>(part.bags.row(first), 0) * part.width);
+  }
+
   template <typename T, size_t N>
   static void add(const T* row, std::array<T, N>& sum) {
     for (size_t c = 0; c < N; ++c) sum[c] += row[c];

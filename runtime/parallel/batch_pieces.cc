@@ -21,14 +21,20 @@ Tensor examples_of(const Tensor& tensor, int64_t first, int64_t end) {
 
 }  // namespace
 
-std::vector<Feed> split_feed(const Feed& feed, const BlockDesc& block, int places) {
+std::vector<Feed> split_feed(Feed feed, const BlockDesc& block, int places) {
+  const auto unsplit = [&feed] {
+    std::vector<Feed> pieces;
+    pieces.push_back(std::move(feed));
+    return pieces;
+  };
+  if (places == 1) return unsplit();
   Names to_split;
   int64_t examples = 0;
   for (const auto& [name, tensor] : feed) {
     if (!has_any_rows(var_in(block, name).shape) || !tensor.defined()) continue;
     // One example may be there to be broadcast against the other inputs' many.
-    if (example_count(tensor) == 1) return {feed};
-    if (!to_split.empty() && places > 1 && example_count(tensor) != examples) {
+    if (example_count(tensor) == 1) return unsplit();
+    if (!to_split.empty() && example_count(tensor) != examples) {
       fail_argument("the feed cannot be split: {} has {} examples, but {} has {}",
                     quote(to_split.front()), examples, quote(name), example_count(tensor));
     }

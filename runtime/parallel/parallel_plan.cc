@@ -195,7 +195,7 @@ void ParallelPlan::read_ahead(const Feed& next) {
     needed.insert(*found);
   }
   try {
-    reads_.run_ahead(split_feed(needed, global_block_of(program_), most_pieces()));
+    reads_.run_ahead(split_feed(std::move(needed), global_block_of(program_), most_pieces()));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kInvalidArgument) throw;
   }

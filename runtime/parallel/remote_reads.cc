@@ -20,8 +20,9 @@ bool is_repeatable(const OpDesc& op) {
 }
 
 bool is_same_feed(const Tensor& one, const Tensor& other) {
-  return one.defined() && other.defined() && one.offsets() == other.offsets() &&
-         have_same_bits(one, other);
+  // A batch that was listed ahead usually comes again in the same memory.
+  return one.defined() && other.defined() && have_same_bits(one, other) &&
+         (&one.offsets() == &other.offsets() || one.offsets() == other.offsets());
 }
 
 }  // namespace

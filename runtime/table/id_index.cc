@@ -9,7 +9,8 @@
 namespace flotilla {
 
 void IdIndex::clear() {
-  std::ranges::fill(slots_, Slot{});
+  // The id of an empty slot does not matter, and equal bytes are the quickest to write.
+  std::ranges::fill(std::as_writable_bytes(std::span(slots_)), std::byte{0xff});
   size_ = 0;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -57,6 +58,13 @@ class IdIndex {
     if (slots_.empty()) return;
     prefetch_line(&slots_[first_slot(id)]);
     prefetch_line(&slots_[(first_slot(id) + 3) & mask_]);
+  }
+
+  // For a loop that has reached ids[at], prefetches for an id that it will soon reach. A step's
+  // other work pushes even a small index out of the cache.
+  void prefetch_after(std::span<const int64_t> ids, size_t at) const {
+    constexpr size_t kIdsAhead = 16;
+    if (at + kIdsAhead < ids.size()) prefetch(ids[at + kIdsAhead]);
   }
 
   // Forgets every id and keeps the memory.

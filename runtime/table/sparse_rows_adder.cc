@@ -45,9 +45,11 @@ void SparseRowsAdder::add(std::span<const Term> terms, SparseRows& out, ThreadTe
   std::fill_n(counts, most_rows, 0);
   for (const Term& term : terms) {
     const int64_t* count = data<int64_t>(term.rows->counts);
-    for (const int64_t id : term.rows->ids.values<int64_t>()) {
-      *number = index_.insert(id);
-      ids[*number] = id;
+    const std::span<const int64_t> own = term.rows->ids.values<int64_t>();
+    for (size_t at = 0; at < own.size(); ++at) {
+      index_.prefetch_after(own, at);
+      *number = index_.insert(own[at]);
+      ids[*number] = own[at];
       counts[*number++] += *count++;
     }
   }

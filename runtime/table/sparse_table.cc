@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "flotilla/runtime/base/copy_row.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/prefetch.h"
@@ -95,7 +96,7 @@ void SparseTable::read_into(std::span<const int64_t> ids, Absent absent, std::by
     locate(batch, false, found.data());
     for (size_t i = 0; i < batch.size(); ++i, out += bytes) {
       if (found[i].row != nullptr) {
-        std::memcpy(out, found[i].row, bytes);
+        copy_row(out, found[i].row, bytes);
       } else if ((absent == Absent::kZero && !keeps_initial_values_) || !admits_all()) {
         std::memset(out, 0, bytes);
       } else {

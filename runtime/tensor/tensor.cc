@@ -260,7 +260,7 @@ std::optional<double> first_non_finite(const Tensor& tensor) {
 
 bool have_same_bits(const Tensor& one, const Tensor& other) {
   return one.dtype() == other.dtype() && one.shape() == other.shape() &&
-         (one.size() == 0 ||
+         (one.size() == 0 || bytes_of(one).data() == bytes_of(other).data() ||
           std::memcmp(bytes_of(one).data(), bytes_of(other).data(), bytes_of(one).size()) == 0);
 }
 

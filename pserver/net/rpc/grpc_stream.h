@@ -118,6 +118,10 @@ class GrpcStream {
   bool is_cancelled_ = false;
 };
 
+// Call this before using gRPC. Debian's Abseil is a debug build, which records the order of all of
+// gRPC's locks. That slows each message, and aborts the process if it suspects a cycle.
+void skip_lock_order_checks();
+
 // Returns a queue for streams that dial. A Listener makes the queue for streams that it accepts.
 std::shared_ptr<grpc::CompletionQueue> new_completion_queue();
 

@@ -34,6 +34,7 @@ std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::optional<
 
 Listener::Listener(const std::string& address, const std::optional<TlsFiles>& tls)
     : service_(std::make_unique<grpc::AsyncGenericService>()) {
+  skip_lock_order_checks();
   grpc::ServerBuilder builder;
   // By default gRPC lets two servers share a port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);

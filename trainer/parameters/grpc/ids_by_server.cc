@@ -1,9 +1,8 @@
 #include "flotilla/trainer/parameters/grpc/ids_by_server.h"
 
-#include <cstring>
-
 #include "flotilla/pserver/protocol/payload.h"
 #include "flotilla/pserver/protocol/placement.h"
+#include "flotilla/runtime/base/copy_row.h"
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/tensor/tensor_access.h"
 
@@ -26,10 +25,11 @@ void IdsByServer::group(const VarDesc& table, const Tensor& ids) {
     positions.clear();
     positions.reserve(count_ / servers() * 9 / 8);
   }
-  const ShardMap shards(table, servers());
-  int64_t position = 0;
-  for (const int64_t id : ids.values<int64_t>())
-    positions_[shards.server_of(shard_of_id(id))].push_back(position++);
+  std::vector<int> shards(count_);
+  shards_of_ids(ids.values<int64_t>(), shards.data());
+  const ShardMap map(table, servers());
+  for (int64_t position = 0; position < count_; ++position)
+    positions_[map.server_of(shards[position])].push_back(position);
 }
 
 int64_t IdsByServer::count_of(int server) const {
@@ -47,7 +47,7 @@ Tensor IdsByServer::part_of(const Tensor& rows, int server) const {
   const std::byte* from = bytes_of(rows).data();
   const size_t bytes = row_bytes(rows);
   for (const int64_t position : positions_[server])
-    std::memcpy(std::exchange(to, to + bytes), from + position * bytes, bytes);
+    copy_row(std::exchange(to, to + bytes), from + position * bytes, bytes);
   return part;
 }
 
@@ -61,7 +61,7 @@ void IdsByServer::join(std::span<const Tensor> parts, Tensor& rows) const {
   for (int server = 0; server < servers(); ++server) {
     const std::byte* from = bytes_of(parts[server]).data();
     for (const int64_t position : positions_[server])
-      std::memcpy(to + position * bytes, std::exchange(from, from + bytes), bytes);
+      copy_row(to + position * bytes, std::exchange(from, from + bytes), bytes);
   }
 }
 
