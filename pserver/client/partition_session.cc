@@ -14,6 +14,11 @@ void PartitionSession::follow(const proto::View& view) {
 }
 
 void PartitionSession::add(Message request) {
+  if (request.envelope.has_position_report()) {
+    const int64_t pushes = request.envelope.position_report().pushes();
+    if (!resumed_after_pushes_) resumed_after_pushes_ = pushes;
+    has_advanced_ = pushes > *resumed_after_pushes_;
+  }
   request.envelope.mutable_route()->set_sequence(++sequence_);
   requests_.push_back(std::move(request));
 }

@@ -32,6 +32,11 @@ class PartitionSession {
   // Takes an answer that the primary, or a former one, has sent. Returns whether it counts.
   bool accept(const Message& answer);
 
+  // These tell whether the slice has reported a position in this term, and whether it has since
+  // reported one with more pushes.
+  bool has_resumed() const { return resumed_after_pushes_.has_value(); }
+  bool has_advanced() const { return has_advanced_; }
+
  private:
   bool holds_last() const;
   Message take_next();
@@ -41,6 +46,8 @@ class PartitionSession {
   int64_t sequence_ = 0;
   std::deque<Message> requests_;
   size_t sent_ = 0;  // How many of them the primary has been sent.
+  std::optional<int64_t> resumed_after_pushes_;
+  bool has_advanced_ = false;
 };
 
 }  // namespace flotilla

@@ -25,11 +25,6 @@ class SliceLinks final : public ServerLinks {
     if (partition == 0) {
       if (const auto seconds = timer_.note_request(request.envelope)) member_->note_step(*seconds);
     }
-    if (request.envelope.has_position_report()) {
-      const int64_t pushes = request.envelope.position_report().pushes();
-      if (!resumed_after_pushes_) resumed_after_pushes_ = pushes;
-      has_advanced_ = pushes > *resumed_after_pushes_;
-    }
     sessions_[partition].add(std::move(request));
     send_unsent();
   }
@@ -72,7 +67,8 @@ class SliceLinks final : public ServerLinks {
 
   // A trainer that fails while it rejoins has changed nothing, so another may try.
   void abort(const Error& error) override {
-    if (is_pinned_ && (slice_.term == 1 || resumed_after_pushes_)) member_->fail_job(error);
+    if (is_pinned_ && (slice_.term == 1 || sessions_.front().has_resumed()))
+      member_->fail_job(error);
   }
 
  private:
@@ -135,7 +131,7 @@ class SliceLinks final : public ServerLinks {
       if (!link.ended_at) continue;
       const double seconds = clock_.seconds() - *link.ended_at;
       if (seconds > job_.timeout_seconds + 1) throw Error(ErrorCode::kPeerLost, link.end_reason);
-      if (seconds > kSecondsToAwaitView && has_advanced_ && !is_pinned_)
+      if (seconds > kSecondsToAwaitView && sessions_.front().has_advanced() && !is_pinned_)
         member_->note_lost_link(slice_);
     }
   }
@@ -153,8 +149,6 @@ class SliceLinks final : public ServerLinks {
   const std::shared_ptr<TrainerMember> member_;
   const SliceTerm slice_;
   const bool is_pinned_;
-  std::optional<int64_t> resumed_after_pushes_;  // It is from this term's first position.
-  bool has_advanced_ = false;                    // Whether a later position has more pushes.
   const Credentials credentials_ = Credentials::from_environment();
   Transport transport_ = Transport::connect({}, credentials_, job_.timeout_seconds);
   std::shared_ptr<const proto::View> view_;

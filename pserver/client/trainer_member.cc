@@ -71,21 +71,17 @@ void TrainerMember::note_step(double seconds_computed) {
 
 void TrainerMember::note_finished(SliceTerm slice) {
   const MutexLock lock(mutex_);
-  for (auto& running : running_) {
-    if (is_for(running, slice)) running.set_is_finished(true);
-  }
+  running(slice).set_is_finished(true);
 }
 
 void TrainerMember::note_lost_link(SliceTerm slice) {
   const MutexLock lock(mutex_);
-  for (auto& running : running_) {
-    if (is_for(running, slice)) running.set_has_lost_link(true);
-  }
+  running(slice).set_has_lost_link(true);
 }
 
 void TrainerMember::let_go(SliceTerm slice) {
   const MutexLock lock(mutex_);
-  std::erase_if(running_, [&](const auto& running) { return is_for(running, slice); });
+  std::erase_if(running_, [&](const auto& one) { return is_for(one, slice); });
   have_slices_changed_ = true;
 }
 
@@ -100,6 +96,13 @@ void TrainerMember::leave() {
   thread_ = {};
   const MutexLock lock(mutex_);
   if (!is_job_done(*view_)) announce(MemberState::kFinished);
+}
+
+proto::MemberStatus::RunningSlice& TrainerMember::running(SliceTerm slice) {
+  const auto found =
+      std::ranges::find_if(running_, [&](const auto& one) { return is_for(one, slice); });
+  if (found == running_.end()) fail(ErrorCode::kInternal, "slice {} is not running", slice.slice);
+  return *found;
 }
 
 void TrainerMember::run(const std::stop_token& stop) {

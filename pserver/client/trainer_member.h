@@ -48,6 +48,8 @@ class TrainerMember {
   bool owns(const proto::View& view, SliceTerm slice) const;
 
   void note_step(double seconds_computed);
+
+  // These three take a slice that is running.
   void note_finished(SliceTerm slice);
   void note_lost_link(SliceTerm slice);
   void let_go(SliceTerm slice);
@@ -60,6 +62,7 @@ class TrainerMember {
   void leave();
 
  private:
+  proto::MemberStatus::RunningSlice& running(SliceTerm slice) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void run(const std::stop_token& stop);
   void poll();
   void share_view();

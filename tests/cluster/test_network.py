@@ -80,20 +80,24 @@ def test_a_longer_cut_is_named_and_the_job_recovers(network, processes, tls, hos
     expect_bits_of_calm_run(trainers=3)
 
 
-def start_replicated_job(processes, job):
-    command = f"{job} --output out --master a:6169 --nnodes 3 --replicas 2 --failover-after 0.5"
+def start_on_three_machines(processes, job):
+    command = f"{job} --output out --master a:6169 --nnodes 3"
     launchers = {host: processes.start(host, f"{command} --host {host}", TOKEN) for host in "abc"}
     launchers["a"].wait_for("epoch 2 of")
-    wait_until_whole(0)
     return launchers
+
+
+def server_endpoints():
+    return text_of("0-a.log").split("flotilla status --servers ")[1].split()[0]
 
 
 def wait_until_whole(losses):
     """Waits until the job has outlasted that many losses, and has all its members and copies."""
 
     def is_whole():
-        servers = text_of("0-a.log").split("flotilla status --servers ")[1].split()[0]
-        printed = sh(f"flotilla status --json --servers {servers}", env=os.environ | TOKEN)
+        printed = sh(
+            f"flotilla status --json --servers {server_endpoints()}", env=os.environ | TOKEN
+        )
         view = json.loads(printed)["view"]
         kinds = ("primary_of", "replica_of", "slices")
         held = [sum(len(member.get(kind, [])) for kind in kinds) for member in view["members"]]
@@ -114,16 +118,16 @@ def reset_busiest_connection(host):
     """Resets one connection to a server, as a proxy or a firewall that forgets it would."""
     listed = sh(f"ip netns exec {host} ss -tinHO state established")
     found = re.findall(r"^\d+\s+\d+\s+\S+:(\d+)\s.* bytes_sent:(\d+)", listed, re.MULTILINE)
-    servers = re.findall(r":(\d+)", text_of("0-a.log").split("status --servers ")[1].split()[0])
+    servers = re.findall(r":(\d+)", server_endpoints())
     port, _ = max((one for one in found if one[0] not in servers), key=lambda one: int(one[1]))
-    assert sh(f"ip netns exec {host} ss -tnHK sport = :{port}")
+    assert sh(f"ip netns exec {host} ss -tnHK sport = :{port}"), (
+        "ss -K needs CONFIG_INET_DIAG_DESTROY"
+    )
 
 
 def test_a_slice_whose_own_link_is_reset_begins_again(network, processes):
     job = f"{JOB} --epochs 1000000 --slices 3"
-    command = f"{job} --output out --master a:6169 --nnodes 3"
-    launchers = {host: processes.start(host, f"{command} --host {host}", TOKEN) for host in "abc"}
-    launchers["a"].wait_for("epoch 2 of")
+    launchers = start_on_three_machines(processes, job)
     reset_busiest_connection("c")
     wait_for_text("out/log/serverlog.0", "has lost its link to a server")
     wait_for_two_checkpoints()
@@ -132,7 +136,8 @@ def test_a_slice_whose_own_link_is_reset_begins_again(network, processes):
 
 def test_a_job_with_replicas_trains_on_through_cuts(network, processes):
     job = f"{JOB} --epochs 1000000 --slices 3"
-    launchers = start_replicated_job(processes, job)
+    launchers = start_on_three_machines(processes, f"{job} --replicas 2 --failover-after 0.5")
+    wait_until_whole(0)
 
     def expect_progress_after_losses(witness, losses):
         log = f"out/log/serverlog.{'abc'.index(witness)}"

@@ -58,8 +58,7 @@ std::optional<TrainSummary> run_trainer(const TrainerJob& job, Fleet& fleet) {
                    is_held_out(options.eval_data, options.data), start == StartingPoint::kAfresh};
   refuse_drifted_eval_data(agreed.schema, options, fleet);
   if (fleet.is_first_worker()) warn_of_odd_options(options, agreed.schema);
-  return run_epochs({options, job.control, job.plan, job.draft, job.model, job.output},
-                    std::move(agreed), fleet);
+  return run_epochs(job, std::move(agreed), fleet);
 }
 
 }  // namespace flotilla::job

@@ -226,7 +226,8 @@ class TrainerProcess final : public Process {
     membership_.tick(clock_);
   }
 
-  // It gives a view a moment to remove the link's server.
+  // It gives a view a moment to remove the link's server. No link here fails again and again, so
+  // unlike SliceLinks it need not wait for the slice to have advanced.
   bool has_lost_link(Slice& slice) {
     const bool is_unlinked = std::ranges::any_of(slice.sessions, [&](const auto& session) {
       const proto::Member& server = *find_server(membership_.view(), session.primary());
