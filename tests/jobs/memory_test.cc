@@ -16,10 +16,11 @@ class PeakMemory : public CommandTest {
   }
 
   double peak_of(const std::string& role, const std::string& options) const {
+    // A job that overwrites another checks its rows first, which takes some megabytes more.
+    std::filesystem::remove_all(folder_ / "out");
     Arguments command = flotilla_command("launch --server-num 1 --worker-num 1 -- sh -c");
-    command.push_back(
-        "exec time -f %M -o $TRAINING_ROLE \"$0\" train --holdout 0 --output out --overwrite " +
-        options);
+    command.push_back("exec time -f %M -o $TRAINING_ROLE \"$0\" train --holdout 0 --output out " +
+                      options);
     command.push_back(built_program());
     const Outcome outcome = Process(folder_, command).wait();
     EXPECT_EQ(outcome.code, 0) << outcome.errors;
@@ -59,9 +60,10 @@ TEST_F(PeakMemory, AServersStaysFlatUnderARowCap) {
 TEST_F(PeakMemory, IsFlatOver100000Steps) {
   folder_.write("rows", libsvm_rows(5000));
   const auto late_kilobytes = [&](int epochs) {
+    std::filesystem::remove_all(folder_ / "out");
     Arguments command = flotilla_command("launch --server-num 1 --worker-num 1 -- sh -c");
     command.push_back(fmt::format(
-        "\"$0\" train --holdout 0 --output out --overwrite --data rows --format libsvm --model dnn "
+        "\"$0\" train --holdout 0 --output out --data rows --format libsvm --model dnn "
         "--hidden 8 --batch-size 1 --checkpoint-every 2000 --epochs {} & "
         "while grep RssAnon /proc/$!/status; do sleep 0.05; done >$TRAINING_ROLE; wait $!",
         epochs));
