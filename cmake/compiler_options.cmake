@@ -7,6 +7,8 @@ if(FLOTILLA_SANITIZE)
   add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+  # The sanitizers' tables hold a million addresses, which each process would otherwise relocate.
+  add_link_options($<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-no-pie>)
 endif()
 if(FLOTILLA_SANITIZE_THREADS)
   add_compile_options(-fsanitize=thread -O1 -g1)

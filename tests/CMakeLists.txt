@@ -43,7 +43,7 @@ if(FLOTILLA_SANITIZE)
   # A sanitized process takes longer to start and end than one of these many tests takes to run.
   set(separate_tests -Ops/*)
   add_test(NAME Ops COMMAND flotilla_tests --gtest_filter=Ops/*)
-  set_tests_properties(Ops PROPERTIES TIMEOUT ${timeout})
+  set_tests_properties(Ops PROPERTIES TIMEOUT ${timeout} FAIL_REGULAR_EXPRESSION "Running 0 tests")
 endif()
 gtest_discover_tests(flotilla_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                      TEST_FILTER ${separate_tests} PROPERTIES TIMEOUT ${timeout})
@@ -56,13 +56,15 @@ function(flotilla_add_python_tests suite folder)
   if(FLOTILLA_SANITIZE)
     list(APPEND pytest -m "not long_training")
   endif()
+  set(variables PYTHONPATH=${helpers} FLOTILLA_COMMAND=$<TARGET_FILE:flotilla_command>
+                FLOTILLA_IS_SANITIZED=$<BOOL:${FLOTILLA_SANITIZE}>)
   file(GLOB files CONFIGURE_DEPENDS ${folder}/test_*.py)
   foreach(file IN LISTS files)
     cmake_path(GET file STEM name)
     add_test(NAME ${suite}.${name} COMMAND ${pytest} ${file})
     # The cost makes these long tests start first, so that none is left to run alone at the end.
-    set_tests_properties(${suite}.${name} PROPERTIES COST 1 TIMEOUT ${timeout} ENVIRONMENT
-                         "PYTHONPATH=${helpers};FLOTILLA_COMMAND=$<TARGET_FILE:flotilla_command>")
+    set_tests_properties(${suite}.${name} PROPERTIES COST 1 TIMEOUT ${timeout}
+                         ENVIRONMENT "${variables}")
   endforeach()
 endfunction()
 flotilla_add_python_tests(DataFiles data_files)

@@ -13,6 +13,11 @@ from random import Random
 COMMAND = os.environ["FLOTILLA_COMMAND"]
 
 
+def workload(plain, sanitized):
+    """Chooses the rows of a job that must last a while. A sanitized one is five times as slow."""
+    return sanitized if os.environ.get("FLOTILLA_IS_SANITIZED") == "1" else plain
+
+
 def sales(count, seed=0):
     """Cheap things sell, and so does whatever the odd shops have."""
     random = Random(seed)

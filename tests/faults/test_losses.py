@@ -24,10 +24,11 @@ from faults import (
     torment,
     write_rows,
 )
+from sales import workload
 
 FAULTS = int(os.environ.get("FLOTILLA_TEST_FAULTS", "4"))
 SEED = int(os.environ.get("FLOTILLA_TEST_SEED", "0"))
-ROWS = 20_000
+ROWS = workload(20_000, 6000)
 EPOCHS = 4 if FAULTS < 20 else 20
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from faults import Job, model_bytes, torment
-from sales import COMMAND
+from sales import COMMAND, workload
 
 
 def example(name):
@@ -27,7 +27,7 @@ def tormented_runs(running, command):
 
 def test_a_program_that_trains_from_a_dataset(running):
     draw = random.Random(0)
-    users = [draw.randrange(500) for _ in range(60_000)]
+    users = [draw.randrange(500) for _ in range(workload(60_000, 15_000))]
     rows = [f"{int(draw.random() < user / 500)},u{user},i{draw.randrange(99)}\n" for user in users]
     Path("rows.csv").write_text("label,user,item\n" + "".join(rows))
     subprocess.run([example("elastic"), "rows.csv"], check=True)

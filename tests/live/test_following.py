@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 from live import Command, Server, columns_of, drop, files_done, wait_until
-from sales import csv_text, refusal, sales, scores, succeed, with_column, write, write_csv
+from sales import csv_text, refusal, sales, scores, succeed, with_column, workload, write, write_csv
 
 FOLLOW = "train --follow --data logs --format csv --dense price --model fm --min-count 1"
 QUICK = "--settle 0 --publish-every 0.01"
@@ -118,7 +118,8 @@ def test_a_stray_file_or_an_emptied_column_is_left_out_and_hinders_no_restart(ru
 def test_a_file_that_changes_while_the_job_is_down_has_no_row_trained_on_twice(running, change):
     options = f"{QUICK} --batch-size 1"
     job = follow(running, options)
-    drop("a.csv", day(0, 20_000))
+    rows = workload(20_000, 5000)
+    drop("a.csv", day(0, rows))
     job.wait_for("saved step [1-9]")
     assert job.stop() == 75 and not files_done()
     if change == "moved":
@@ -129,7 +130,7 @@ def test_a_file_that_changes_while_the_job_is_down_has_no_row_trained_on_twice(r
     drop("z.csv", day(2))
     follow(running, options)
     wait_until("the last file", lambda: any(file["name"] == "z.csv" for file in files_done()))
-    expected = [("b.csv", 20_000), ("z.csv", 20_400)] if change == "moved" else [("z.csv", 400)]
+    expected = [("b.csv", rows), ("z.csv", rows + 400)] if change == "moved" else [("z.csv", 400)]
     assert [(file["name"], file["examples"]) for file in files_done()] == expected
 
 
