@@ -15,9 +15,10 @@ void PartitionSession::follow(const proto::View& view) {
 
 void PartitionSession::add(Message request) {
   if (request.envelope.has_position_report()) {
-    const int64_t pushes = request.envelope.position_report().pushes();
-    if (!resumed_after_pushes_) resumed_after_pushes_ = pushes;
-    has_advanced_ = pushes > *resumed_after_pushes_;
+    const proto::PositionReport& report = request.envelope.position_report();
+    const int64_t progress = report.pushes() + report.collectives();
+    if (!first_progress_) first_progress_ = progress;
+    has_advanced_ = progress > *first_progress_;
   }
   request.envelope.mutable_route()->set_sequence(++sequence_);
   requests_.push_back(std::move(request));

@@ -33,8 +33,8 @@ class PartitionSession {
   bool accept(const Message& answer);
 
   // These tell whether the slice has reported a position in this term, and whether it has since
-  // reported one with more pushes.
-  bool has_resumed() const { return resumed_after_pushes_.has_value(); }
+  // reported one with more pushes or collectives.
+  bool has_resumed() const { return first_progress_.has_value(); }
   bool has_advanced() const { return has_advanced_; }
 
  private:
@@ -46,7 +46,7 @@ class PartitionSession {
   int64_t sequence_ = 0;
   std::deque<Message> requests_;
   size_t sent_ = 0;  // How many of them the primary has been sent.
-  std::optional<int64_t> resumed_after_pushes_;
+  std::optional<int64_t> first_progress_;
   bool has_advanced_ = false;
 };
 

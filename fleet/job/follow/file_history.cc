@@ -10,9 +10,9 @@
 
 namespace flotilla::job {
 
-FileHistory::FileHistory(std::filesystem::path path, int64_t done) : path_(std::move(path)) {
+FileHistory::FileHistory(const std::filesystem::path& path, int64_t done) {
   std::string kept;
-  std::ifstream lines(path_);
+  std::ifstream lines(path);
   for (std::string line; std::getline(lines, line);) {
     const Json record = Json::parse(line, nullptr, false);
     const int64_t file = number_at<int64_t>(record, "file").value_or(INT64_MAX);
@@ -21,7 +21,8 @@ FileHistory::FileHistory(std::filesystem::path path, int64_t done) : path_(std::
     if (record.contains("before"))
       losses_before_[file] = MainMetric(metrics_from_json(record["before"])).value;
   }
-  write_whole_file(path_, kept);
+  write_whole_file(path, kept);
+  file_ = std::make_unique<File>(path, O_WRONLY | O_APPEND);
 }
 
 std::optional<double> FileHistory::loss_before(int64_t file) const {
@@ -39,7 +40,7 @@ void FileHistory::add(const std::string& name, const proto::EpochRecord& record,
                                       {"examples", static_cast<int64_t>(totals.examples())},
                                       {"seconds", totals.seconds()}},
                                      -1);
-  File(path_, O_WRONLY | O_APPEND | O_CREAT).write(std::as_bytes(std::span(line)));
+  file_->write(std::as_bytes(std::span(line)));
 }
 
 }  // namespace flotilla::job

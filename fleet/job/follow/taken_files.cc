@@ -24,9 +24,9 @@ std::optional<TakenFile> taken_file_in(const std::string& line) {
 
 }  // namespace
 
-TakenFiles::TakenFiles(std::filesystem::path path, uint64_t run) : path_(std::move(path)) {
+TakenFiles::TakenFiles(const std::filesystem::path& path, uint64_t run) {
   const std::string head = fmt::format("# run {}\n", hash_in_hex(run));
-  const File file(path_, O_RDONLY | O_CREAT);
+  const File file(path, O_RDONLY | O_CREAT);
   std::string text(file.size(), '\0');
   file.read_at(0, std::as_writable_bytes(std::span(text)));
   if (!text.starts_with(head)) text = head;
@@ -38,19 +38,19 @@ TakenFiles::TakenFiles(std::filesystem::path path, uint64_t run) : path_(std::mo
     std::optional<TakenFile> taken = taken_file_in(line);
     if (!taken) {
       fail(ErrorCode::kBadData, "{} is damaged in line {}, so it is not known which files are done",
-           quote(path_.native()), files_.size() + 2);
+           quote(path.native()), files_.size() + 2);
     }
     files_.push_back(std::move(*taken));
   }
-  write_whole_file(path_, text);
+  write_whole_file(path, text);
+  list_ = std::make_unique<File>(path, O_WRONLY | O_APPEND);
 }
 
 void TakenFiles::add(const TakenFile& file) {
   const std::string line = fmt::format("{}\t{}\t{}\t{}\n", file.size, file.modified, file.hash,
                                        absl::Utf8SafeCEscape(file.name));
-  const File list(path_, O_WRONLY | O_APPEND);
-  list.write(std::as_bytes(std::span(line)));
-  list.sync();
+  list_->write(std::as_bytes(std::span(line)));
+  list_->sync();
   files_.push_back(file);
 }
 

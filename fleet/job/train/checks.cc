@@ -94,8 +94,8 @@ void check_live_options(const TrainOptions& options) {
       options.epochs.value_or(1) == 1 && options.holdout.value_or(0) == 0 && !options.keep_best,
       "--follow trains once on every row, so it excludes --epochs, --holdout and "
       "--keep-best");
-  require_option(!options.data_sharded && options.group.empty() && options.strategy.slices == 0,
-                 "--follow excludes --data-sharded, --group and --slices");
+  require_option(!options.data_sharded && options.group.empty(),
+                 "--follow excludes --data-sharded and --group");
 }
 
 void require_format_and_model(const TrainOptions& options) {

@@ -1,6 +1,7 @@
 #include "flotilla/fleet/job/train/follow_loop.h"
 
 #include <chrono>
+#include <random>
 #include <thread>
 
 #include "flotilla/fleet/job/follow/file_history.h"
@@ -24,8 +25,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kIdlePeriod{50};
 
-// A position counts the files as its epochs. A job whose trainer is lost restarts as a whole, so
-// every row is trained on exactly once.
+// A position counts the files as its epochs. A slice that moves goes on alone from its last
+// position. If that names a shared file, it goes on with that file, and otherwise with an order.
 class FollowLoop {
  public:
   FollowLoop(const TrainerJob& job, Fleet& fleet)
@@ -33,11 +34,17 @@ class FollowLoop {
 
   [[noreturn]] void run() {
     resume();
-    if (job_.control.on_ready) job_.control.on_ready();
+    const bool shares_process = options_.strategy.slices != 0 && fleet_.server_num() == 0;
+    if (job_.control.on_ready && (fleet_.is_first_worker() || !shares_process))
+      job_.control.on_ready();
+    if (const std::string name = point_.state.shared_file(); !name.empty()) {
+      if (source_) next_file_ = source_->next();
+      take_file(name, JobData::Sharing::kAlone);
+    }
     while (true) {
       const Order order = agree_on_order();
       if (order.kind == Order::kTrain) {
-        take_file(order.name);
+        take_file(order.name, JobData::Sharing::kTogether);
       } else if (order.kind == Order::kSkip) {
         finish_file();
       } else if (order.kind == Order::kSave) {
@@ -70,8 +77,10 @@ class FollowLoop {
     Json start;
     if (fleet_.is_first_worker()) {
       const FollowedRun followed(job_.output);
+      std::random_device random;
       start = {{"run", followed.run},
                {"inputs", followed.inputs},
+               {"start", std::uniform_int_distribution<uint64_t>(1)(random)},
                {"afresh", followed.replaces_checkpoints_in(job_.output)}};
     }
     start = gather_json(start, fleet_).front();
@@ -79,7 +88,17 @@ class FollowLoop {
     point_ = ResumePoint(resumed_);
     point_.state.set_run(start.at("run"));
     if (resumed_) point_.take_over(*resumed_, fleet_.worker_index(), fleet_.worker_num());
-    if (!fleet_.is_first_worker()) return;
+    // A slice that has moved is given the same number again. After a restart, all share anew.
+    const bool has_moved = point_.state.start() == start.at("start");
+    if (!has_moved) point_.state.clear_shared_file();
+    point_.state.set_start(start.at("start"));
+    // The others may be waiting for this slice to take part in a checkpoint.
+    if (has_moved) set_position();
+    if (fleet_.is_first_worker()) lead(has_moved);
+  }
+
+  void lead(bool has_moved) {
+    has_unsaved_files_ = has_moved;
     source_ = std::make_unique<FileSource>(options_, job_.draft, point_.state.run(),
                                            point_.finished_epochs, point_.state.is_scored());
     history_ = std::make_unique<FileHistory>(job_.output.history_path(), point_.finished_epochs);
@@ -106,11 +125,10 @@ class FollowLoop {
 
   // While there are files to train on, checkpoints come by time. Otherwise the last is begun here.
   Order decide() {
-    if (std::optional<FileSource::Next> next = source_->next()) {
+    if (!next_file_) next_file_ = source_->next();
+    if (next_file_) {
       has_unsaved_files_ = true;
-      if (!next->name) return {Order::kSkip};
-      if (!has_eval_data()) publisher_->add(std::move(next->sample));
-      return {Order::kTrain, std::move(*next->name)};
+      return next_file_->name ? Order{Order::kTrain, *next_file_->name} : Order{Order::kSkip};
     }
     const std::chrono::duration<double> interval(checkpoint_options_for(options_).every_seconds);
     if (!has_unsaved_files_ || (last_save_ && Clock::now() < *last_save_ + interval)) return {};
@@ -119,12 +137,16 @@ class FollowLoop {
     return {Order::kSave};
   }
 
-  void take_file(const std::string& name) {
+  void take_file(const std::string& name, JobData::Sharing sharing) {
+    if (next_file_ && next_file_->name && !has_eval_data())
+      publisher_->add(std::move(next_file_->sample));
+    point_.state.set_shared_file(name);
     TrainOptions reading = options_;
     reading.data = reading.eval_data = followed_files(options_, {name});
-    if (!point_.state.is_scored()) score(name, reading);
+    if (!point_.state.is_scored())
+      score(name, reading, std::exchange(sharing, JobData::Sharing::kTogether));
     const Clock::time_point start = Clock::now();
-    train(reading);
+    train(reading, sharing);
 
     double rows = 0;
     double loss_sum = 0;
@@ -145,8 +167,9 @@ class FollowLoop {
     finish_file();
   }
 
-  void score(const std::string& name, const TrainOptions& reading) {
-    JobData data(JobData::Use::kEvaluation, reading, for_scoring(job_.draft), fleet_);
+  void score(const std::string& name, const TrainOptions& reading, JobData::Sharing sharing) {
+    JobData data(JobData::Use::kEvaluation, reading, for_scoring(job_.draft), fleet_,
+                 /*batch_size=*/0, sharing);
     set_position();
     const Metrics metrics = scoring_.evaluate(data, {}, [&] { set_position(); }).metrics();
     set_metrics(*point_.state.mutable_previous(), metrics);
@@ -157,9 +180,9 @@ class FollowLoop {
         metrics_text(metrics));
   }
 
-  void train(const TrainOptions& reading) {
+  void train(const TrainOptions& reading, JobData::Sharing sharing) {
     JobData data(JobData::Use::kTraining, reading, job_.draft, fleet_,
-                 batch_size_for(options_, job_.plan.recipe(), fleet_.worker_num()));
+                 batch_size_for(options_, job_.plan.recipe(), fleet_.worker_num()), sharing);
     Dataset& dataset = data.dataset();
     dataset.seek(resumed_.value_or(point_.position()));
     const auto follow_dataset = [&] {
@@ -181,8 +204,10 @@ class FollowLoop {
 
   void finish_file() {
     resumed_.reset();
+    next_file_.reset();
     point_.finish_epoch();
     point_.state.clear_is_scored();
+    point_.state.clear_shared_file();
     set_position();
   }
 
@@ -193,8 +218,10 @@ class FollowLoop {
   ResumePoint point_;
   std::optional<Position> resumed_;  // It is kept until the file that it is in has been finished.
 
-  // Only trainer 0 has these.
+  // Only trainer 0, or slice 0, has these.
   std::unique_ptr<FileSource> source_;
+  // It is kept until it is finished, since a slice that has moved may first repeat other orders.
+  std::optional<FileSource::Next> next_file_;
   std::unique_ptr<FileHistory> history_;
   std::unique_ptr<Publisher> publisher_;
   bool has_unsaved_files_ = false;

@@ -67,7 +67,7 @@ void check_classes(const DataSchema& schema, const std::map<std::string, int64_t
 }  // namespace
 
 JobData::JobData(Use use, const TrainOptions& options, const DataSchema& schema,
-                 TrainerGroup& trainers, int64_t batch_size)
+                 TrainerGroup& trainers, int64_t batch_size, Sharing sharing)
     : option_(use == Use::kEvaluation ? "--eval-data" : "--data"),
       max_bad_rows_(options.max_bad_rows),
       schema_(schema),
@@ -78,7 +78,9 @@ JobData::JobData(Use use, const TrainOptions& options, const DataSchema& schema,
     for (const Json& count : gather_json(dataset_->row_count(), trainers))
       rows_ += count.get<int64_t>();
   } else {
-    dataset_ = std::make_unique<HoldoutDataset>(schema, own, trainers);
+    const Share share{trainers.worker_index(), trainers.worker_num()};
+    dataset_ = sharing == Sharing::kAlone ? std::make_unique<HoldoutDataset>(schema, own, share)
+                                          : std::make_unique<HoldoutDataset>(schema, own, trainers);
     rows_ = dataset_->row_count();
   }
   if (rows_ == 0) fail(ErrorCode::kBadData, "the files under {} have no rows", option_);

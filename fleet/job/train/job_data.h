@@ -12,9 +12,13 @@ class JobData {
   // With kChecking, the training rows are read in their own order, to find any bad ones.
   enum class Use { kTraining, kChecking, kEvaluation };
 
+  // With kAlone, the constructor makes no collective call. It is for a slice that is taken over
+  // when the others have their shares already.
+  enum class Sharing { kTogether, kAlone };
+
   // Only training uses `batch_size`.
   JobData(Use use, const TrainOptions& options, const DataSchema& schema, TrainerGroup& trainers,
-          int64_t batch_size = 0);
+          int64_t batch_size = 0, Sharing sharing = Sharing::kTogether);
 
   Dataset& dataset() { return *dataset_; }
 

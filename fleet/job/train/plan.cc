@@ -109,18 +109,22 @@ TrainingPlan usual_plan(const TrainOptions& options, const DataSchema& draft) {
 
 TrainingPlan make_plan(const TrainOptions& options, int trainers) {
   TrainingPlan plan = plan_training(options, trainers);
+  add_cluster(options, trainers, plan);
+  return plan;
+}
+
+void add_cluster(const TrainOptions& options, int trainers, TrainingPlan& plan) {
   plan.set_saved_slices(saved_slices(options));
   plan.set_trainers(trainers);
   plan.set_given_slices(options.strategy.slices);
   plan.set_replicas(options.strategy.replicas);
   plan.set_threads(options.uses_gpu ? 1 : place_count(options.threads));
-  return plan;
 }
 
 int slices_for(const TrainOptions& options, const TrainingPlan& plan, bool has_servers) {
   if (options.strategy.slices != 0) return options.strategy.slices;
   // Trainers that have files of their own cannot take each other's work.
-  if (options.has_slices == false || options.data_sharded || options.follow) return 0;
+  if (options.has_slices == false || options.data_sharded) return 0;
   if (plan.given_slices() != 0 || plan.trainers() == 0) return plan.given_slices();
   const int slices = plan.saved_slices() != 0 ? plan.saved_slices() : plan.trainers();
   const bool is_wanted = slices != plan.trainers() || (has_servers && options.has_slices == true);

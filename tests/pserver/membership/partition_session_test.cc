@@ -31,5 +31,15 @@ TEST(PartitionSession, HasAdvancedOnlyOnceAPositionIsPastTheFirst) {
   EXPECT_TRUE(session.has_advanced());
 }
 
+// A job that follows a folder makes only collectives while it waits for files.
+TEST(PartitionSession, HasAdvancedAfterACollectiveToo) {
+  PartitionSession session(0);
+  Message report = position_after_pushes(7);
+  session.add(report);
+  report.envelope.mutable_position_report()->set_collectives(1);
+  session.add(report);
+  EXPECT_TRUE(session.has_advanced());
+}
+
 }  // namespace
 }  // namespace flotilla

@@ -6,6 +6,14 @@
 
 namespace flotilla {
 
+HoldoutDataset::HoldoutDataset(const DataSchema& schema, const DatasetOptions& options, Share share)
+    : QueueDataset(schema, options) {
+  state().is_shared = true;
+  state().can_read_any_share = true;
+  state().share = share;
+  state().indexed();
+}
+
 void HoldoutDataset::hold_out(double share) {
   state().holdout = share;
   held_out_ = run_in_background([source = state().read_held_out(stop_.get_token()),

@@ -3,6 +3,7 @@
 #include <future>
 #include <stop_token>
 
+#include "flotilla/runtime/base/share.h"
 #include "flotilla/trainer/data/dataset.h"
 #include "flotilla/trainer/data/rows/row_store.h"
 
@@ -13,6 +14,10 @@ namespace flotilla {
 class HoldoutDataset : public QueueDataset {
  public:
   using QueueDataset::QueueDataset;
+
+  // Makes one trainer's part of a shared dataset without the other trainers, by counting all the
+  // rows itself.
+  HoldoutDataset(const DataSchema& schema, const DatasetOptions& options, Share share);
 
   ~HoldoutDataset() override { stop_.request_stop(); }
 
