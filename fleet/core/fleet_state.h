@@ -47,6 +47,7 @@ struct FleetState {
   // process's.
   std::shared_ptr<TrainerMember> member;
   ConnectToServers slice_links;  // It is set if this is the Fleet of a slice.
+  int64_t slice_term = 0;        // It is 0 unless that slice can move between processes.
 };
 
 }  // namespace flotilla

@@ -41,20 +41,21 @@ std::vector<Scope> scopes_for_slice(const std::vector<Scope>& originals) {
 // One term of one slice. Make it on the process's own thread, and run it on any.
 class Slice {
  public:
-  Slice(const FleetState& process, int number, ConnectToServers connect,
+  Slice(const FleetState& process, SliceTerm slice, ConnectToServers connect,
         std::shared_ptr<Cancellation> cancellation) {
     FleetState& state = FleetState::of(*fleet_);
     state.role = process.role;
-    state.role.current_id = number;
+    state.role.current_id = slice.slice;
     state.role.worker_num = process.worker->plan().job.trainer_count;
     state.role.worker_endpoints.clear();
     state.originals = process.originals;
     state.checkpoints = process.checkpoints;
     state.cancellation = std::move(cancellation);
     state.member = process.member;
-    state.worker = std::make_unique<Worker>(process.worker->plan(), number,
+    state.worker = std::make_unique<Worker>(process.worker->plan(), slice.slice,
                                             scopes_for_slice(process.worker->scopes()));
     state.slice_links = std::move(connect);
+    state.slice_term = slice.term;
     state.programs = state.worker->programs();
     state.stage = FleetState::Stage::kMinimize;
   }
@@ -158,7 +159,7 @@ class SliceThreads {
                                                            const auto& /*cancellation*/) {
       return connect_slice(job, member, slice);
     };
-    auto made = std::make_unique<Slice>(process_, slice.slice, connect, cancellation);
+    auto made = std::make_unique<Slice>(process_, slice, connect, cancellation);
     threads_.push_back(
         {slice, cancellation, run_in_background([this, own = std::move(made)]() mutable {
            std::exchange(own, nullptr)->run(train_);
@@ -198,7 +199,7 @@ void run_all_slices(FleetState& process, const TrainSlice& train) {
   };
   std::list<Slice> slices;
   for (int number = 0; number < job.trainer_count; ++number)
-    slices.emplace_back(process, number, connect, process.cancellation);
+    slices.emplace_back(process, SliceTerm{number}, connect, process.cancellation);
 
   FirstFailure failure;
   const auto run = [&](Slice& slice) {

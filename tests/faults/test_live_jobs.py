@@ -64,6 +64,7 @@ def follow_with_faults(running, options):
     drop_file(FAULTS + 1)
     wait_for_files(FAULTS + 2)
     assert "restarting the job" not in job.log
+    assert max(int(claim.name.split("-")[-1]) for claim in Path("out").glob(".lock.lead-*")) > 1
     return FAULTS + 2
 
 

@@ -15,7 +15,7 @@ namespace flotilla::job {
 class FileHistory {
  public:
   // Keeps only the lines of the first `done` files, since the others will be trained on again.
-  // Like TakenFiles, it writes to a new file, which a former owner of slice 0 does not have open.
+  // It writes to a new file, which a former owner of slice 0 does not have open.
   FileHistory(const std::filesystem::path& path, int64_t done);
 
   // The record's epoch is the file's number, and its `eval` is from before training on the file.

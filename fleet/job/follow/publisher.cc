@@ -93,7 +93,7 @@ void Publisher::take_up_published() try {
 // Returns false if there is no new checkpoint of this run.
 bool Publisher::publish_newest() {
   const std::vector<int64_t> numbers = checkpoints_in(output_.checkpoints_path(), last_number_);
-  if (numbers.empty()) return false;
+  if (numbers.empty() || !job_.claim.is_current()) return false;
   const int64_t number = last_number_ = numbers.front();
   const std::optional<CheckpointManifest> checkpoint =
       undamaged_manifest(checkpoint_path(output_.checkpoints_path(), number));
@@ -105,6 +105,8 @@ bool Publisher::publish_newest() {
   try {
     publish(number, weights, checkpoint->steps());
   } catch (const Error& error) {
+    // A later owner may have removed the version.
+    if (!job_.claim.is_current()) return false;
     if (error.code() != ErrorCode::kBadData) throw;
     log(LogLevel::kWarning, "version {} is not published: {}", number, error.what());
     // Without this link, the servers start a new chain.
@@ -113,7 +115,7 @@ bool Publisher::publish_newest() {
   std::set<int64_t> kept = numbers_of_links(weights);
   for (const auto* links : {&published_links_, &spare_links_})
     kept.insert(links->begin(), links->end());
-  output_.remove_versions(kept, number);
+  if (job_.claim.is_current()) output_.remove_versions(kept, number);
   return true;
 }
 
@@ -132,6 +134,7 @@ void Publisher::publish(int64_t number, const Chain& weights, int64_t step) {
     return;
   }
   sync_folder(output_.published_path());
+  if (!job_.claim.is_current()) return;
   RecordWriter writer(version_path(number) / kModelFile, PendingFile::Folders::kMustExist);
   write_manifest(manifest, writer);
   writer.commit();

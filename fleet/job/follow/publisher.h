@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "flotilla/fleet/job/follow/quality_gate.h"
+#include "flotilla/fleet/job/output/lead_claim.h"
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/runtime/base/mutex.h"
 
@@ -23,6 +24,7 @@ class Publisher {
     proto::ModelRecord::Manifest manifest;  // It has no links.
     uint64_t run;                           // Only this run's checkpoints are published.
     double interval_seconds;                // The least time between two versions.
+    LeadClaim claim;  // Nothing is published or removed once it is not current.
   };
 
   Publisher(Job job, std::vector<RowSample> samples);

@@ -24,12 +24,12 @@ std::optional<TakenFile> taken_file_in(const std::string& line) {
 
 }  // namespace
 
-TakenFiles::TakenFiles(const std::filesystem::path& path, uint64_t run) {
+TakenFiles::TakenFiles(std::filesystem::path path, uint64_t run) : path_(std::move(path)) {
   const std::string head = fmt::format("# run {}\n", hash_in_hex(run));
-  const File file(path, O_RDONLY | O_CREAT);
-  std::string text(file.size(), '\0');
-  file.read_at(0, std::as_writable_bytes(std::span(text)));
-  if (!text.starts_with(head)) text = head;
+  const File file(path_, O_RDONLY | O_CREAT);
+  std::string stored(file.size(), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span(stored)));
+  std::string text = stored.starts_with(head) ? stored : head;
   // A crash may have cut the last line short, and its file was then not yet trained on.
   text.resize(text.rfind('\n') + 1);
   const std::vector<std::string> lines =
@@ -38,19 +38,21 @@ TakenFiles::TakenFiles(const std::filesystem::path& path, uint64_t run) {
     std::optional<TakenFile> taken = taken_file_in(line);
     if (!taken) {
       fail(ErrorCode::kBadData, "{} is damaged in line {}, so it is not known which files are done",
-           quote(path.native()), files_.size() + 2);
+           quote(path_.native()), files_.size() + 2);
     }
     files_.push_back(std::move(*taken));
   }
-  write_whole_file(path, text);
-  list_ = std::make_unique<File>(path, O_WRONLY | O_APPEND);
+  // A sound list is not replaced, since a later owner of slice 0 may be adding to it already.
+  file.sync();
+  if (text != stored) write_whole_file(path_, text);
 }
 
 void TakenFiles::add(const TakenFile& file) {
   const std::string line = fmt::format("{}\t{}\t{}\t{}\n", file.size, file.modified, file.hash,
                                        absl::Utf8SafeCEscape(file.name));
-  list_->write(std::as_bytes(std::span(line)));
-  list_->sync();
+  const File list(path_, O_WRONLY | O_APPEND);
+  list.write(std::as_bytes(std::span(line)));
+  list.sync();
   files_.push_back(file);
 }
 

@@ -1,11 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <string>
 #include <vector>
-
-#include "flotilla/runtime/os/file.h"
 
 namespace flotilla::job {
 
@@ -22,9 +19,8 @@ struct TakenFile {
 class TakenFiles {
  public:
   // Reads the list at `path`, or starts a new one if that is not of this run. Throws kBadData if it
-  // is damaged. It puts a new file in the list's place, so a former owner of slice 0 that has not
-  // yet noticed its loss can add nothing.
-  TakenFiles(const std::filesystem::path& path, uint64_t run);
+  // is damaged.
+  TakenFiles(std::filesystem::path path, uint64_t run);
 
   const std::vector<TakenFile>& all() const { return files_; }
 
@@ -32,7 +28,7 @@ class TakenFiles {
   void add(const TakenFile& file);
 
  private:
-  std::unique_ptr<File> list_;
+  std::filesystem::path path_;
   std::vector<TakenFile> files_;
 };
 

@@ -137,7 +137,7 @@ class EpochLoop {
   void start_publishing() {
     publisher_ = std::make_unique<Publisher>(
         Publisher::Job{options_.output, scoring_.manifest(), point_.state.run(),
-                       publishing_interval_for(options_)},
+                       publishing_interval_for(options_), LeadClaim::of(fleet_, options_.output)},
         std::vector{sample_first_rows(eval_data_ ? options_.eval_data : options_.data,
                                       for_scoring(job_.schema), options_.max_bad_rows,
                                       eval_data_ && job_.is_held_out)});

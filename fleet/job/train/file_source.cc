@@ -6,10 +6,11 @@
 
 namespace flotilla::job {
 
-FileSource::FileSource(const TrainOptions& options, const DataSchema& schema, uint64_t run,
-                       int64_t done, bool has_begun_next)
+FileSource::FileSource(const TrainOptions& options, const DataSchema& schema, LeadClaim claim,
+                       uint64_t run, int64_t done, bool has_begun_next)
     : options_(options),
       schema_(schema),
+      claim_(std::move(claim)),
       drift_(SchemaAccess::of(schema), options.allow_drift, !options.data.pipe_command.empty()),
       taken_(OutputFolder(options.output).taken_files_path(), run),
       new_files_(options.data.paths.front(), options.settle),
@@ -42,6 +43,7 @@ std::optional<FileSource::Next> FileSource::next() {
   while (const std::optional<TakenFile> file = new_files_.next()) {
     std::optional<RowSample> sample = checked_sample(*file);
     if (!sample) continue;
+    if (!claim_.is_current()) break;
     taken_.add(*file);
     new_files_.note_taken(*file);
     ++given_;

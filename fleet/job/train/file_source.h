@@ -3,6 +3,7 @@
 #include "flotilla/fleet/job/follow/file_history.h"
 #include "flotilla/fleet/job/follow/new_files.h"
 #include "flotilla/fleet/job/follow/row_sample.h"
+#include "flotilla/fleet/job/output/lead_claim.h"
 #include "flotilla/fleet/train.h"
 
 namespace flotilla::job {
@@ -18,13 +19,14 @@ class FileSource {
 
   // The job has finished `done` files, and may have begun the next. The options and the schema must
   // outlive the source.
-  FileSource(const TrainOptions& options, const DataSchema& schema, uint64_t run, int64_t done,
-             bool has_begun_next);
+  FileSource(const TrainOptions& options, const DataSchema& schema, LeadClaim claim, uint64_t run,
+             int64_t done, bool has_begun_next);
 
   // Returns samples of the last few files that were finished, as far as they are still there.
   std::vector<RowSample> latest_samples(size_t count, const FileHistory& history) const;
 
-  // Returns the next file if there is one now. All its rows have been checked.
+  // Returns the next file if there is one now. All its rows have been checked. No new file is taken
+  // once the claim is not current.
   std::optional<Next> next();
 
  private:
@@ -33,6 +35,7 @@ class FileSource {
 
   const TrainOptions& options_;
   const DataSchema& schema_;
+  LeadClaim claim_;
   DriftCheck drift_;
   TakenFiles taken_;
   NewFiles new_files_;

@@ -98,13 +98,16 @@ class FollowLoop {
   }
 
   void lead(bool has_moved) {
+    const LeadClaim claim = LeadClaim::of(fleet_, options_.output);
+    // If the slice has moved on already, the next call to the servers ends this loop.
+    if (!claim.is_current()) return;
     has_unsaved_files_ = has_moved;
-    source_ = std::make_unique<FileSource>(options_, job_.draft, point_.state.run(),
+    source_ = std::make_unique<FileSource>(options_, job_.draft, claim, point_.state.run(),
                                            point_.finished_epochs, point_.state.is_scored());
     history_ = std::make_unique<FileHistory>(job_.output.history_path(), point_.finished_epochs);
     publisher_ = std::make_unique<Publisher>(
         Publisher::Job{options_.output, scoring_.manifest(), point_.state.run(),
-                       publishing_interval_for(options_)},
+                       publishing_interval_for(options_), claim},
         has_eval_data()
             ? std::vector{sample_first_rows(list_files(options_.eval_data), for_scoring(job_.draft),
                                             options_.max_bad_rows, /*is_held_out=*/true)}
@@ -117,7 +120,7 @@ class FollowLoop {
   bool has_eval_data() const { return !options_.eval_data.paths.empty(); }
 
   Order agree_on_order() {
-    const Order own = fleet_.is_first_worker() ? decide() : Order();
+    const Order own = source_ ? decide() : Order();
     const Tensor first = fleet_.all_gather(tensor_of_bytes(char{own.kind} + own.name)).front();
     const std::string_view bytes = bytes_in_tensor(first);
     return {static_cast<Order::Kind>(bytes.at(0)), std::string(bytes.substr(1))};

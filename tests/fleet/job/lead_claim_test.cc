@@ -1,0 +1,57 @@
+// A former owner of slice 0 may run on after the slice has moved, and must then write nothing.
+#include "flotilla/fleet/job/output/lead_claim.h"
+
+#include "flotilla/fleet/job/follow/file_history.h"
+#include "flotilla/fleet/job/train/file_source.h"
+#include "flotilla/tests/support/testing.h"
+
+namespace flotilla::job {
+namespace {
+
+TEST(LeadClaim, IsCurrentUntilALaterTermOfItsRunIsClaimed) {
+  const TempFolder folder;
+  const LeadClaim second(folder.path(), 7, 2);
+  EXPECT_TRUE(second.is_current());
+
+  const LeadClaim late_first(folder.path(), 7, 1);
+  EXPECT_FALSE(late_first.is_current());
+  EXPECT_TRUE(second.is_current());
+
+  const LeadClaim tenth(folder.path(), 7, 10);
+  EXPECT_FALSE(second.is_current());
+  EXPECT_TRUE(tenth.is_current());
+
+  EXPECT_TRUE(LeadClaim(folder.path(), 8, 1).is_current());
+  EXPECT_EQ(names_in_folder(folder.path()).size(), 1);
+}
+
+TEST(LeadClaim, AFormerOwnerTakesNoFile) {
+  const TempFolder folder;
+  make_folders(folder / "logs");
+  TrainOptions options;
+  options.output = folder.path();
+  options.data.paths = {folder / "logs"};
+  options.settle = 0;
+  const std::string rows = folder.write("logs/a.csv", "label,shop\n1,x\n0,y\n");
+  const DataSchema schema = DataSchema::infer({{rows}}, {.format = "csv"});
+
+  FileSource former(options, schema, {folder.path(), 7, 1}, /*run=*/5, /*done=*/0, false);
+  FileSource present(options, schema, {folder.path(), 7, 2}, /*run=*/5, /*done=*/0, false);
+  EXPECT_FALSE(former.next());
+  EXPECT_EQ(present.next().value_or(FileSource::Next()).name, "a.csv");
+  EXPECT_EQ(TakenFiles(folder / "followed.tsv", 5).all().size(), 1);
+}
+
+TEST(LeadClaim, AFormerOwnerAddsNothingToTheHistory) {
+  const TempFolder folder;
+  const FileHistory former(folder / "metrics.jsonl", 0);
+  const FileHistory present(folder / "metrics.jsonl", 0);
+  former.add("stale.csv", {}, {});
+  present.add("fresh.csv", {}, {});
+  const std::string history = read_file(folder / "metrics.jsonl");
+  EXPECT_THAT(history, HasSubstr("fresh.csv"));
+  EXPECT_THAT(history, testing::Not(HasSubstr("stale.csv")));
+}
+
+}  // namespace
+}  // namespace flotilla::job
