@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 import pytest
-from faults import Job, losses_in, names
+from faults import Job, Launcher, losses_in, names
 from live import Command, drop, files_done, wait_until
-from sales import sales, scores, with_column
+from sales import sales, scores, with_column, workload
 
 FAULTS = int(os.environ.get("FLOTILLA_TEST_FAULTS", "4"))
 SEED = int(os.environ.get("FLOTILLA_TEST_SEED", "0"))
@@ -75,7 +75,7 @@ def test_faults_change_no_bit(running):
 
 
 @pytest.mark.long_training
-def test_an_async_job_trains_on_each_row_once(running):
+def test_an_async_job_finishes_each_file_once(running):
     drop_file(0)
     count = follow_with_faults(running, "--mode async")
     assert [file["examples"] for file in files_done()] == [ROWS * (n + 1) for n in range(count)]
@@ -93,3 +93,33 @@ def test_a_job_that_resumes_on_other_trainers_keeps_its_bits(running):
         assert job.stop() == 75
     Command(running, f"{FOLLOW} --output out")
     expect_calm_history_and_scores(5)
+
+
+@pytest.mark.long_training
+def test_trainers_may_come_and_go(running):
+    drop_file(0)
+    Command(running, f"{FOLLOW} --slices 3 --output calm").wait_for("following")
+    words = f"{FOLLOW} --slices 3 --output out"
+    job = Job(running, f"{words} --worker-num 1")
+    job.wait_until_whole(1)
+    more = Launcher(running, f"{words} --servers {job.servers[0]} --join 1 --worker-num 2")
+    drop_file(1)
+    job.wait_until_whole(3)
+    drop_file(2)
+    assert more.stop() == 75
+    drop_file(3)
+    expect_calm_history_and_scores(4)
+    assert "restarting the job" not in job.log
+
+
+def test_a_slice_that_cannot_find_its_file_again_restarts_the_job(running):
+    rows = workload(40_000, 6000)
+    drop("a.csv", sales(rows))
+    job = Job(running, f"{FOLLOW} --worker-num 2 --output out")
+    job.wait_for_steps()
+    job.send("trainer 1", signal.SIGSTOP)
+    Path("logs/a.csv").rename("logs/b.csv")
+    job.send("trainer 1", signal.SIGKILL)
+    job.wait_for("(?s)'a.csv' has been moved or changed.*restarting the job")
+    wait_for_files(1)
+    assert [(file["name"], file["examples"]) for file in files_done()] == [("b.csv", rows)]

@@ -10,9 +10,10 @@
 
 namespace flotilla::job {
 
-FileHistory::FileHistory(const std::filesystem::path& path, int64_t done) {
+FileHistory::FileHistory(std::filesystem::path path, LeadClaim claim, int64_t done)
+    : path_(std::move(path)), claim_(std::move(claim)) {
   std::string kept;
-  std::ifstream lines(path);
+  std::ifstream lines(path_);
   for (std::string line; std::getline(lines, line);) {
     const Json record = Json::parse(line, nullptr, false);
     const int64_t file = number_at<int64_t>(record, "file").value_or(INT64_MAX);
@@ -21,8 +22,7 @@ FileHistory::FileHistory(const std::filesystem::path& path, int64_t done) {
     if (record.contains("before"))
       losses_before_[file] = MainMetric(metrics_from_json(record["before"])).value;
   }
-  write_whole_file(path, kept);
-  file_ = std::make_unique<File>(path, O_WRONLY | O_APPEND);
+  if (claim_.is_current()) write_whole_file(path_, kept);
 }
 
 std::optional<double> FileHistory::loss_before(int64_t file) const {
@@ -32,6 +32,7 @@ std::optional<double> FileHistory::loss_before(int64_t file) const {
 
 void FileHistory::add(const std::string& name, const proto::EpochRecord& record,
                       const proto::TrainingTotals& totals) const {
+  if (!claim_.is_current()) return;
   const std::string line = json_text({{"kind", "file"},
                                       {"file", record.epoch()},
                                       {"name", name},
@@ -40,7 +41,7 @@ void FileHistory::add(const std::string& name, const proto::EpochRecord& record,
                                       {"examples", static_cast<int64_t>(totals.examples())},
                                       {"seconds", totals.seconds()}},
                                      -1);
-  file_->write(std::as_bytes(std::span(line)));
+  File(path_, O_WRONLY | O_APPEND | O_CREAT).write(std::as_bytes(std::span(line)));
 }
 
 }  // namespace flotilla::job

@@ -2,12 +2,11 @@
 
 #include <filesystem>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 
+#include "flotilla/fleet/job/output/lead_claim.h"
 #include "flotilla/proto/job.pb.h"
-#include "flotilla/runtime/os/file.h"
 
 namespace flotilla::job {
 
@@ -15,8 +14,8 @@ namespace flotilla::job {
 class FileHistory {
  public:
   // Keeps only the lines of the first `done` files, since the others will be trained on again.
-  // It writes to a new file, which a former owner of slice 0 does not have open.
-  FileHistory(const std::filesystem::path& path, int64_t done);
+  // It writes nothing once the claim is not current.
+  FileHistory(std::filesystem::path path, LeadClaim claim, int64_t done);
 
   // The record's epoch is the file's number, and its `eval` is from before training on the file.
   void add(const std::string& name, const proto::EpochRecord& record,
@@ -26,7 +25,8 @@ class FileHistory {
   std::optional<double> loss_before(int64_t file) const;
 
  private:
-  std::unique_ptr<File> file_;
+  std::filesystem::path path_;
+  LeadClaim claim_;
   std::map<int64_t, double> losses_before_;
 };
 

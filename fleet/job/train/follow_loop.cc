@@ -25,6 +25,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kIdlePeriod{50};
 
+using SharedFile = proto::ResumeState::SharedFile;
+
 // A position counts the files as its epochs. A slice that moves goes on alone from its last
 // position. If that names a shared file, it goes on with that file, and otherwise with an order.
 class FollowLoop {
@@ -37,14 +39,14 @@ class FollowLoop {
     const bool shares_process = options_.strategy.slices != 0 && fleet_.server_num() == 0;
     if (job_.control.on_ready && (fleet_.is_first_worker() || !shares_process))
       job_.control.on_ready();
-    if (const std::string name = point_.state.shared_file(); !name.empty()) {
+    if (point_.state.has_shared_file()) {
       if (source_) next_file_ = source_->next();
-      take_file(name, JobData::Sharing::kAlone);
+      take_file(SharedFile(point_.state.shared_file()), JobData::Sharing::kAlone);
     }
     while (true) {
       const Order order = agree_on_order();
       if (order.kind == Order::kTrain) {
-        take_file(order.name, JobData::Sharing::kTogether);
+        take_file(order.file, JobData::Sharing::kTogether);
       } else if (order.kind == Order::kSkip) {
         finish_file();
       } else if (order.kind == Order::kSave) {
@@ -64,7 +66,7 @@ class FollowLoop {
     enum Kind : char { kWait, kSave, kTrain, kSkip };
 
     Kind kind = kWait;
-    std::string name = {};  // That of the file to train on.
+    SharedFile file = {};  // The one to train on.
   };
 
   void set_position() {
@@ -99,12 +101,11 @@ class FollowLoop {
 
   void lead(bool has_moved) {
     const LeadClaim claim = LeadClaim::of(fleet_, options_.output);
-    // If the slice has moved on already, the next call to the servers ends this loop.
-    if (!claim.is_current()) return;
     has_unsaved_files_ = has_moved;
     source_ = std::make_unique<FileSource>(options_, job_.draft, claim, point_.state.run(),
                                            point_.finished_epochs, point_.state.is_scored());
-    history_ = std::make_unique<FileHistory>(job_.output.history_path(), point_.finished_epochs);
+    history_ =
+        std::make_unique<FileHistory>(job_.output.history_path(), claim, point_.finished_epochs);
     publisher_ = std::make_unique<Publisher>(
         Publisher::Job{options_.output, scoring_.manifest(), point_.state.run(),
                        publishing_interval_for(options_), claim},
@@ -120,10 +121,14 @@ class FollowLoop {
   bool has_eval_data() const { return !options_.eval_data.paths.empty(); }
 
   Order agree_on_order() {
-    const Order own = source_ ? decide() : Order();
-    const Tensor first = fleet_.all_gather(tensor_of_bytes(char{own.kind} + own.name)).front();
+    const Order own = fleet_.is_first_worker() ? decide() : Order();
+    const Tensor first =
+        fleet_.all_gather(tensor_of_bytes(char{own.kind} + own.file.SerializeAsString())).front();
     const std::string_view bytes = bytes_in_tensor(first);
-    return {static_cast<Order::Kind>(bytes.at(0)), std::string(bytes.substr(1))};
+    Order order{static_cast<Order::Kind>(bytes.at(0))};
+    if (!order.file.ParseFromString(std::string(bytes.substr(1))))
+      fail(ErrorCode::kBadData, "trainer 0's order is damaged");
+    return order;
   }
 
   // While there are files to train on, checkpoints come by time. Otherwise the last is begun here.
@@ -131,7 +136,11 @@ class FollowLoop {
     if (!next_file_) next_file_ = source_->next();
     if (next_file_) {
       has_unsaved_files_ = true;
-      return next_file_->name ? Order{Order::kTrain, *next_file_->name} : Order{Order::kSkip};
+      if (!next_file_->name) return {Order::kSkip};
+      Order order{Order::kTrain};
+      order.file.set_name(*next_file_->name);
+      order.file.set_fingerprint(fingerprint_now(order.file).value_or(0));
+      return order;
     }
     const std::chrono::duration<double> interval(checkpoint_options_for(options_).every_seconds);
     if (!has_unsaved_files_ || (last_save_ && Clock::now() < *last_save_ + interval)) return {};
@@ -140,10 +149,39 @@ class FollowLoop {
     return {Order::kSave};
   }
 
-  void take_file(const std::string& name, JobData::Sharing sharing) {
+  // Returns nothing if the file cannot be read under that name.
+  std::optional<uint64_t> fingerprint_now(const SharedFile& file) const try {
+    constexpr double kBudgetBytes = 1 << 20;
+    return fingerprint_of(followed_files(options_, {file.name()}), kBudgetBytes);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+
+  // A restart finds a file that has moved, and gives up one that has changed.
+  void expect_unchanged(const SharedFile& file) const {
+    if (fingerprint_now(file) == file.fingerprint()) return;
+    fail(ErrorCode::kPeerLost,
+         "{} has been moved or changed while it was being trained on, or this machine cannot read "
+         "it, so the job must restart",
+         quote(file.name()));
+  }
+
+  void take_file(const SharedFile& file, JobData::Sharing sharing) {
+    expect_unchanged(file);
     if (next_file_ && next_file_->name && !has_eval_data())
       publisher_->add(std::move(next_file_->sample));
-    point_.state.set_shared_file(name);
+    *point_.state.mutable_shared_file() = file;
+    try {
+      score_and_train(file.name(), sharing);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kCancelled && error.code() != ErrorCode::kPeerLost)
+        expect_unchanged(file);
+      throw;
+    }
+    finish_file();
+  }
+
+  void score_and_train(const std::string& name, JobData::Sharing sharing) {
     TrainOptions reading = options_;
     reading.data = reading.eval_data = followed_files(options_, {name});
     if (!point_.state.is_scored())
@@ -167,7 +205,6 @@ class FollowLoop {
     if (history_) history_->add(name, record, totals);
     if (job_.control.on_epoch && history_)
       job_.control.on_epoch({record.epoch(), record.loss(), metrics_of(record)});
-    finish_file();
   }
 
   void score(const std::string& name, const TrainOptions& reading, JobData::Sharing sharing) {

@@ -42,12 +42,12 @@ TEST(LeadClaim, AFormerOwnerTakesNoFile) {
   EXPECT_EQ(TakenFiles(folder / "followed.tsv", 5).all().size(), 1);
 }
 
-TEST(LeadClaim, AFormerOwnerAddsNothingToTheHistory) {
+TEST(LeadClaim, AFormerOwnerNeitherCutsNorAddsToTheHistory) {
   const TempFolder folder;
-  const FileHistory former(folder / "metrics.jsonl", 0);
-  const FileHistory present(folder / "metrics.jsonl", 0);
-  former.add("stale.csv", {}, {});
-  present.add("fresh.csv", {}, {});
+  proto::EpochRecord first;
+  first.set_epoch(1);
+  FileHistory(folder / "metrics.jsonl", {folder.path(), 7, 2}, 0).add("fresh.csv", first, {});
+  FileHistory(folder / "metrics.jsonl", {folder.path(), 7, 1}, 0).add("stale.csv", first, {});
   const std::string history = read_file(folder / "metrics.jsonl");
   EXPECT_THAT(history, HasSubstr("fresh.csv"));
   EXPECT_THAT(history, testing::Not(HasSubstr("stale.csv")));
