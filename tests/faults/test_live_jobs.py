@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from faults import Job, Launcher, losses_in, names
-from live import Command, drop, files_done, wait_until
+from live import Command, drop, files_done, wait_for_files, wait_until
 from sales import sales, scores, with_column, workload
 
 FAULTS = int(os.environ.get("FLOTILLA_TEST_FAULTS", "4"))
@@ -23,10 +23,6 @@ ROWS = 1200
 def drop_file(number):
     rows = with_column(sales(ROWS, number), "user", lambda row, _: f"u{number}-{row % 50}")
     drop(f"{number:04}.csv", rows)
-
-
-def wait_for_files(count, output="out"):
-    wait_until(f"{count} files in {output}", lambda: len(files_done(output)) >= count)
 
 
 def expect_calm_history_and_scores(count):

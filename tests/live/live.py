@@ -119,3 +119,7 @@ def files_done(output="out"):
     path = Path(output, "metrics.jsonl")
     lines = path.read_text().splitlines(keepends=True) if path.exists() else []
     return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+def wait_for_files(count, output="out"):
+    wait_until(f"{count} files in {output}", lambda: len(files_done(output)) >= count)

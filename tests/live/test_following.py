@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from live import Command, Server, columns_of, drop, files_done, wait_until
+from live import Command, Server, columns_of, drop, files_done, wait_for_files, wait_until
 from sales import csv_text, refusal, sales, scores, succeed, with_column, workload, write, write_csv
 
 FOLLOW = "train --follow --data logs --format csv --dense price --model fm --min-count 1"
@@ -26,10 +26,6 @@ def day(number, count=400):
 def follow(running, options=QUICK, output="out"):
     Path("logs").mkdir(exist_ok=True)
     return Command(running, f"{FOLLOW} {options} --output {output}")
-
-
-def wait_for_files(count, output="out"):
-    wait_until(f"{count} files", lambda: len(files_done(output)) >= count)
 
 
 def published(output="out"):
