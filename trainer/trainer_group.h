@@ -17,7 +17,8 @@ class TrainerGroup {
   virtual std::vector<Tensor> all_to_all(const std::vector<Tensor>& for_each_rank) = 0;
 
   // The same exchange, for bulk data. A trainer that rejoins a running job is given the answers to
-  // its earlier collective calls again, but must leave these calls out.
+  // its earlier collective calls again, but must leave these calls out. If the others are still
+  // making them, their answers lack its tensor.
   virtual std::vector<Tensor> unrepeated_all_to_all(const std::vector<Tensor>& for_each_rank) {
     return all_to_all(for_each_rank);
   }

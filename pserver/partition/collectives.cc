@@ -47,6 +47,12 @@ bool Collectives::is_numbered(const Message& request) {
   return request.envelope.collective().kind() != proto::Collective::UNREPEATED_ALL_TO_ALL;
 }
 
+bool Collectives::is_gathering() const {
+  return std::ranges::any_of(current_.arrivals, has_arrived);
+}
+
+bool Collectives::is_waiting(int rank) const { return has_arrived(current_.arrivals[rank]); }
+
 void Collectives::join(int rank, Message request) {
   const proto::Collective& collective = request.envelope.collective();
   if (collective.number() != number_) {
@@ -59,7 +65,8 @@ void Collectives::join(int rank, Message request) {
          request.tensors.size(), current_.arrivals.size());
   }
   const std::string name = name_of(request);
-  if (const Message* first = first_arrival(); first != nullptr && name_of(*first) != name) {
+  if (const Message* first = first_arrival(is_numbered(request));
+      first != nullptr && name_of(*first) != name) {
     fail(ErrorCode::kFailedPrecondition,
          "trainer {} is in {} while trainer {} is in {}; all must make the same collective calls "
          "in the same order",
@@ -69,16 +76,20 @@ void Collectives::join(int rank, Message request) {
 }
 
 std::optional<TableSweep> Collectives::sweep() const {
-  const proto::Collective& collective = first_arrival()->envelope.collective();
+  if (first_arrival(/*numbered=*/false) != nullptr) return std::nullopt;
+  const proto::Collective& collective = first_arrival(/*numbered=*/true)->envelope.collective();
   if (collective.kind() != proto::Collective::SHRINK) return std::nullopt;
   return sweep_in(collective.shrink());
 }
 
 std::vector<Message> Collectives::release(int64_t clock) {
-  const bool uses_number = is_numbered(*first_arrival());
+  const bool uses_number = first_arrival(/*numbered=*/false) == nullptr;
   std::vector<Message> answers(current_.arrivals.size());
-  Round round = std::exchange(current_, {answers});
-  round.clock = clock;
+  Round round{answers, clock};
+  for (int rank = 0; rank < std::ssize(answers); ++rank) {
+    if (is_numbered(current_.arrivals[rank]) == uses_number)
+      std::swap(round.arrivals[rank], current_.arrivals[rank]);
+  }
   for (int rank = 0; rank < std::ssize(answers); ++rank) {
     if (has_arrived(round.arrivals[rank])) answers[rank] = round.answer_for(rank);
   }
@@ -143,8 +154,10 @@ Collectives::Round Collectives::restored(const proto::DispatcherState::Round& sa
   return round;
 }
 
-const Message* Collectives::first_arrival() const {
-  const auto found = std::ranges::find_if(current_.arrivals, has_arrived);
+const Message* Collectives::first_arrival(bool numbered) const {
+  const auto found = std::ranges::find_if(current_.arrivals, [numbered](const Message& arrival) {
+    return has_arrived(arrival) && is_numbered(arrival) == numbered;
+  });
   return found == current_.arrivals.end() ? nullptr : &*found;
 }
 

@@ -9,7 +9,8 @@
 
 namespace flotilla {
 
-// Gathers the trainers' arrivals at one collective after another.
+// Gathers the trainers' arrivals at one collective after another. A trainer that has left out the
+// unnumbered ones waits in the next numbered one, and the others finish them without it.
 class Collectives {
  public:
   // With `remembers`, a trainer that has rejoined can go through some earlier collectives again.
@@ -20,7 +21,8 @@ class Collectives {
   static bool is_numbered(const Message& request);
 
   int64_t number() const { return number_; }
-  bool is_gathering() const { return first_arrival() != nullptr; }
+  bool is_gathering() const;
+  bool is_waiting(int rank) const;
 
   // Throws if the request is not for the collective that the others are in.
   void join(int rank, Message request);
@@ -30,7 +32,7 @@ class Collectives {
   std::optional<TableSweep> sweep() const;
 
   // Ends the current collective. Returns an answer for each rank, which is empty for a trainer
-  // that has not arrived.
+  // that has not arrived, or that waits on.
   std::vector<Message> release(int64_t clock);
 
   // Returns the answer that an earlier collective gave. Throws kPeerLost if it is forgotten.
@@ -51,7 +53,7 @@ class Collectives {
     size_t bytes = 0;
   };
 
-  const Message* first_arrival() const;
+  const Message* first_arrival(bool numbered) const;
   void remember(int64_t number, Round round);
   Round restored(const proto::DispatcherState::Round& saved, const Message& state) const;
 

@@ -423,7 +423,7 @@ void Dispatcher::release_collective() {
   std::vector<Message> answers = collectives_.release(policy_->regroup());
   for (int rank = 0; rank < std::ssize(trainers_); ++rank) {
     trainers_[rank].progress.Clear();
-    if (has_stopped(rank)) continue;
+    if (has_stopped(rank) || collectives_.is_waiting(rank)) continue;
     inactive_[rank] = false;
     trainers_[rank].fruitless_terms = 0;
     if (callbacks_.record) trainers_[rank].released = answers[rank];

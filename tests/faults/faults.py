@@ -33,6 +33,11 @@ def summary(output):
     return json.loads(Path(output, "summary.json").read_text())
 
 
+def finished_epochs():
+    records = map(json.loads, Path("out/metrics.jsonl").read_text().splitlines())
+    return sum(record["kind"] == "epoch" for record in records)
+
+
 def calm_model(options):
     succeed(f"{TRAIN} {options} --output calm")
     return model_bytes("calm")
@@ -139,9 +144,7 @@ class EndlessJob(Job):
     def expect_calm_bits(self, restarts=0):
         """Stops it with a checkpoint, ends the next epoch from there, and compares the model."""
         assert (self.stop(), self.log.count("restarting the job")) == (75, restarts), self.log
-        records = map(json.loads, Path("out/metrics.jsonl").read_text().splitlines())
-        epochs = 2 + sum(record["kind"] == "epoch" for record in records)
-        options = f"{self.options} --epochs {epochs}"
+        options = f"{self.options} --epochs {finished_epochs() + 2}"
         assert "resuming from" in run(f"{TRAIN} {options} --output out").stderr
         assert model_bytes("out") == calm_model(options)
 

@@ -78,11 +78,12 @@ def test_an_async_job_finishes_each_file_once(running):
 
 
 @pytest.mark.long_training
-def test_a_job_that_resumes_on_other_trainers_keeps_its_bits(running):
+@pytest.mark.parametrize("options", ["", "--overwrite"])
+def test_a_job_that_resumes_on_other_trainers_keeps_its_bits(running, options):
     drop_file(0)
     Command(running, f"{FOLLOW} --slices off --worker-num 2 --output calm").wait_for("following")
     for number, shape in enumerate(["--worker-num 2", "--worker-num 1", "", "--worker-num 3"], 1):
-        job = Command(running, f"{FOLLOW} {shape} --output out")
+        job = Command(running, f"{FOLLOW} {shape} {options} --output out")
         wait_for_files(number)
         drop_file(number)
         job.wait_for(f"file {number + 1}, ")
@@ -119,3 +120,43 @@ def test_a_slice_that_cannot_find_its_file_again_restarts_the_job(running):
     job.wait_for("(?s)'a.csv' has been moved or changed.*restarting the job")
     wait_for_files(1)
     assert [(file["name"], file["examples"]) for file in files_done()] == [("b.csv", rows)]
+
+
+def piped_through(script):
+    Path("pipe").write_text(f"echo run >>runs; {script}")
+    return "--pipe-command 'sh pipe'"
+
+
+@pytest.mark.parametrize("victim", ["trainer 0", "trainer 1"])
+def test_a_slice_may_move_while_piped_rows_are_exchanged(running, victim):
+    """The exchange follows the line in the log at once, and spaces make it take many rounds."""
+    pipe = piped_through(f"sed '2,$s/$/{' ' * workload(40_000, 10_000)}/'")
+    drop_file(0)
+    Command(running, f"{FOLLOW} --slices 3 --output calm").wait_for("following")
+    job = Job(running, f"{FOLLOW} {pipe} --slices 3 --worker-num 2 --output out")
+    wait_for_files(1)
+    job.wait_until_whole(2)
+    drop_file(1)
+    job.wait_for("file 2, ")
+    job.send(victim, signal.SIGKILL)
+    drop_file(2)
+    expect_calm_history_and_scores(3)
+    assert "restarting the job" not in job.log
+
+
+@pytest.mark.long_training
+def test_a_pipe_command_that_varies_runs_once_and_a_move_then_restarts_the_job(running):
+    pipe = piped_through('sed "2s/$/$(printf %$(wc -l <runs)s)/"')
+    drop("a.csv", sales(100))
+    job = Job(running, f"{FOLLOW} {pipe} --worker-num 2 --output out")
+    wait_for_files(1)
+    runs = Path("runs").read_text()
+    rows = workload(40_000, 6000)
+    drop("b.csv", sales(rows))
+    job.wait_for("file 2, ")
+    job.wait_for_steps()
+    assert Path("runs").read_text() == runs + "run\n"
+    job.send("trainer 1", signal.SIGKILL)
+    job.wait_for("(?s)the pipe command gave other rows for 'b.csv'.*restarting the job")
+    wait_for_files(2)
+    assert files_done()[-1]["examples"] == 100 + rows

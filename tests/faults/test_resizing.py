@@ -4,7 +4,16 @@ import signal
 from pathlib import Path
 
 import pytest
-from faults import TRAIN, EndlessJob, Launcher, calm_model, free_port, model_bytes, write_rows
+from faults import (
+    TRAIN,
+    EndlessJob,
+    Launcher,
+    calm_model,
+    finished_epochs,
+    free_port,
+    model_bytes,
+    write_rows,
+)
 from live import DEADLINE_SECONDS, wait_until
 from sales import COMMAND, refusal, succeed
 
@@ -26,6 +35,26 @@ def test_any_number_of_processes_gives_the_same_bits():
     for number, shape in enumerate(shapes):
         succeed(f"{TRAIN} --epochs 1 {shape} --output out-{number}")
         assert model_bytes(f"out-{number}") == calm, shape
+
+
+@pytest.mark.long_training
+@pytest.mark.parametrize(
+    ("train", "change", "slices"),
+    [
+        (f"{TRAIN} --worker-num 3", "", 2),
+        (f"launch --worker-num 3 -- {COMMAND} {TRAIN}", "", 2),
+        (TRAIN, "", 2),
+        (f"{TRAIN} --worker-num 3", "--seed 5", 3),
+    ],
+    ids=["launcher", "by-hand", "lone", "another-job"],
+)
+def test_overwrite_keeps_the_slices_only_of_the_run_that_it_resumes(running, train, change, slices):
+    job = EndlessJob(running, "--overwrite", "--worker-num 2")
+    job.wait_for_steps()
+    assert job.stop() == 75
+    options = f"{change} --epochs {finished_epochs() + 2}"
+    succeed(f"{train} {options} --overwrite --output out")
+    assert model_bytes("out") == calm_model(f"{options} --slices {slices}")
 
 
 @pytest.mark.parametrize(

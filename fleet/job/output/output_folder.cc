@@ -51,6 +51,8 @@ OutputFolder OutputFolder::draft(uint64_t run) const {
   return OutputFolder(path_ / kDraftsFolder / ("run-" + hash_in_hex(run)));
 }
 
+bool OutputFolder::has_drafts() const { return exists(path_ / kDraftsFolder); }
+
 void OutputFolder::remove_drafts() const {
   for (const char* name : {kDraftsFolder, kVersion1Draft}) remove_folder(path_ / name);
 }

@@ -40,6 +40,7 @@ class OutputFolder {
   // A run's files wait in a folder of its own until the job is finished, so that a run that fails
   // harms no other's. Runs of early releases have the number 0.
   OutputFolder draft(uint64_t run) const;
+  bool has_drafts() const;
   void remove_drafts() const;
 
   // Returns the contents of job.json, which are not an object unless the folder holds a job.

@@ -25,7 +25,8 @@ namespace {
 class EpochLoop {
  public:
   EpochLoop(const TrainerJob& job, AgreedJob agreed, Fleet& fleet)
-      : options_(job.options),
+      : trainer_(job),
+        options_(job.options),
         control_(job.control),
         plan_(job.plan),
         job_(std::move(agreed)),
@@ -53,7 +54,7 @@ class EpochLoop {
   // no collective call after Fleet::resume.
   std::optional<TrainSummary> run() {
     resume();
-    if (control_.on_ready && (speaks() || fleet_.server_num() != 0)) control_.on_ready();
+    trainer_.say_ready(fleet_);
     // The earlier job's run is one period of the tables, which ends here.
     if (!point_.is_resumed && continues_a_job(options_)) fleet_.shrink();
     set_position();
@@ -343,6 +344,7 @@ class EpochLoop {
     return record;
   }
 
+  const TrainerJob& trainer_;
   const TrainOptions& options_;
   const TrainControl& control_;
   const TrainingPlan& plan_;

@@ -32,8 +32,8 @@ std::vector<RowSample> FileSource::latest_samples(size_t count, const FileHistor
     const TakenFile& file = taken_.all()[place];
     const std::optional<double> before = history.loss_before(static_cast<int64_t>(place) + 1);
     if (!before || !new_files_.is_unchanged(file)) continue;
-    if (std::optional<RowSample> sample = checked_sample(file))
-      samples.emplace_back(std::move(*sample)).loss_before = before;
+    if (std::optional<Next> good = check_or_leave_out(file))
+      samples.emplace_back(std::move(good->sample)).loss_before = before;
   }
   return samples;
 }
@@ -41,13 +41,13 @@ std::vector<RowSample> FileSource::latest_samples(size_t count, const FileHistor
 std::optional<FileSource::Next> FileSource::next() {
   if (given_ < taken_.all().size()) return take_again(taken_.all()[given_++]);
   while (const std::optional<TakenFile> file = new_files_.next()) {
-    std::optional<RowSample> sample = checked_sample(*file);
-    if (!sample) continue;
+    std::optional<Next> good = check_or_leave_out(*file);
+    if (!good) continue;
     if (!claim_.is_current()) break;
     taken_.add(*file);
     new_files_.note_taken(*file);
     ++given_;
-    return Next{file->name, std::move(*sample)};
+    return good;
   }
   return std::nullopt;
 }
@@ -65,14 +65,17 @@ FileSource::Next FileSource::take_again(const TakenFile& file) {
         quote(file.name));
     return {};
   }
-  return {name, check_and_sample(followed_files(options_, {*name}), schema_, options_.max_bad_rows,
-                                 drift_)};
+  return check(*name);
+}
+
+FileSource::Next FileSource::check(const std::string& name) const {
+  const DataFiles files = followed_files(options_, {name});
+  return {name, files, check_and_sample(files, schema_, options_.max_bad_rows, drift_)};
 }
 
 // One bad file must not stop the model from learning from the others.
-std::optional<RowSample> FileSource::checked_sample(const TakenFile& file) const try {
-  return check_and_sample(followed_files(options_, {file.name}), schema_, options_.max_bad_rows,
-                          drift_);
+std::optional<FileSource::Next> FileSource::check_or_leave_out(const TakenFile& file) const try {
+  return check(file.name);
 } catch (const Error& error) {
   if (error.code() == ErrorCode::kCancelled || error.code() == ErrorCode::kPeerLost) throw;
   log(LogLevel::kError, "{} is left out until it changes: {}", quote(file.name), error.what());

@@ -14,6 +14,7 @@ class FileSource {
   struct Next {
     // It is empty if the file that has this place in the order has since been lost.
     std::optional<std::string> name = {};
+    DataFiles checked = {};  // It keeps what any pipe command has printed.
     RowSample sample = {};
   };
 
@@ -30,7 +31,8 @@ class FileSource {
   std::optional<Next> next();
 
  private:
-  std::optional<RowSample> checked_sample(const TakenFile& file) const;
+  Next check(const std::string& name) const;
+  std::optional<Next> check_or_leave_out(const TakenFile& file) const;
   Next take_again(const TakenFile& file);
 
   const TrainOptions& options_;

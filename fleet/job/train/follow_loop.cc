@@ -14,6 +14,7 @@
 #include "flotilla/fleet/job/train/job_schema.h"
 #include "flotilla/fleet/job/train/scoring_model.h"
 #include "flotilla/fleet/job/train/settings.h"
+#include "flotilla/fleet/job/train/shared_file.h"
 #include "flotilla/fleet/job/train/training_pass.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/byte_tensor.h"
@@ -25,8 +26,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kIdlePeriod{50};
 
-using SharedFile = proto::ResumeState::SharedFile;
-
 // A position counts the files as its epochs. A slice that moves goes on alone from its last
 // position. If that names a shared file, it goes on with that file, and otherwise with an order.
 class FollowLoop {
@@ -36,9 +35,7 @@ class FollowLoop {
 
   [[noreturn]] void run() {
     resume();
-    const bool shares_process = options_.strategy.slices != 0 && fleet_.server_num() == 0;
-    if (job_.control.on_ready && (fleet_.is_first_worker() || !shares_process))
-      job_.control.on_ready();
+    job_.say_ready(fleet_);
     if (point_.state.has_shared_file()) {
       if (source_) next_file_ = source_->next();
       take_file(SharedFile(point_.state.shared_file()), JobData::Sharing::kAlone);
@@ -137,10 +134,8 @@ class FollowLoop {
     if (next_file_) {
       has_unsaved_files_ = true;
       if (!next_file_->name) return {Order::kSkip};
-      Order order{Order::kTrain};
-      order.file.set_name(*next_file_->name);
-      order.file.set_fingerprint(fingerprint_now(order.file).value_or(0));
-      return order;
+      return {Order::kTrain,
+              describe_shared_file(options_, *next_file_->name, next_file_->checked)};
     }
     const std::chrono::duration<double> interval(checkpoint_options_for(options_).every_seconds);
     if (!has_unsaved_files_ || (last_save_ && Clock::now() < *last_save_ + interval)) return {};
@@ -149,41 +144,27 @@ class FollowLoop {
     return {Order::kSave};
   }
 
-  // Returns nothing if the file cannot be read under that name.
-  std::optional<uint64_t> fingerprint_now(const SharedFile& file) const try {
-    constexpr double kBudgetBytes = 1 << 20;
-    return fingerprint_of(followed_files(options_, {file.name()}), kBudgetBytes);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-
-  // A restart finds a file that has moved, and gives up one that has changed.
-  void expect_unchanged(const SharedFile& file) const {
-    if (fingerprint_now(file) == file.fingerprint()) return;
-    fail(ErrorCode::kPeerLost,
-         "{} has been moved or changed while it was being trained on, or this machine cannot read "
-         "it, so the job must restart",
-         quote(file.name()));
-  }
-
   void take_file(const SharedFile& file, JobData::Sharing sharing) {
-    expect_unchanged(file);
+    expect_same_file(options_, file);
     if (next_file_ && next_file_->name && !has_eval_data())
       publisher_->add(std::move(next_file_->sample));
     *point_.state.mutable_shared_file() = file;
+    DataFiles opened;
     try {
-      score_and_train(file.name(), sharing);
+      opened = open_shared_file(options_, file, next_file_ ? next_file_->checked : DataFiles());
+      score_and_train(file.name(), opened, sharing);
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::kCancelled && error.code() != ErrorCode::kPeerLost)
-        expect_unchanged(file);
+      if (error.code() == ErrorCode::kCancelled || error.code() == ErrorCode::kPeerLost) throw;
+      expect_same_file(options_, file);
+      expect_same_output(file, opened);
       throw;
     }
     finish_file();
   }
 
-  void score_and_train(const std::string& name, JobData::Sharing sharing) {
+  void score_and_train(const std::string& name, const DataFiles& opened, JobData::Sharing sharing) {
     TrainOptions reading = options_;
-    reading.data = reading.eval_data = followed_files(options_, {name});
+    reading.data = reading.eval_data = opened;
     if (!point_.state.is_scored())
       score(name, reading, std::exchange(sharing, JobData::Sharing::kTogether));
     const Clock::time_point start = Clock::now();

@@ -42,28 +42,7 @@ TrainingPlan plan_from_first_files(TrainOptions options) {
   return plan;
 }
 
-}  // namespace
-
-FollowedRun::FollowedRun(const OutputFolder& output) {
-  const Json stored = read_json(output.follow_path());
-  run = number_at<uint64_t>(stored, "run").value_or(0);
-  if (run == 0 || !stored.contains("job") || !stored["job"].is_object())
-    fail(ErrorCode::kBadData, "{} is damaged", quote(output.follow_path().native()));
-  Json labelled = stored["job"];
-  labelled["run"] = run;
-  inputs = checkpoint_inputs(std::move(labelled));
-}
-
-bool FollowedRun::replaces_checkpoints_in(const OutputFolder& output) const {
-  const std::optional<CheckpointManifest> newest = newest_manifest(output.checkpoints_path());
-  return newest && newest->head.inputs() != inputs;
-}
-
-TrainingPlan plan_to_follow(const TrainOptions& options) {
-  if (options.shrink_after) {
-    log(LogLevel::kWarning,
-        "--shrink-after counts runs, so it has no effect with --follow; use --max-rows");
-  }
+TrainingPlan stored_or_new_plan(const TrainOptions& options) {
   const OutputFolder output(options.output);
   const Json job = job_settings(options, 0);
   const Json stored = read_json(output.follow_path());
@@ -94,6 +73,35 @@ TrainingPlan plan_to_follow(const TrainOptions& options) {
                               {"overwrites", options.overwrite},
                               {"plan", message_json(plan)}}));
   output.mark_report(/*is_unfinished=*/true);
+  return plan;
+}
+
+}  // namespace
+
+FollowedRun::FollowedRun(const OutputFolder& output) {
+  const Json stored = read_json(output.follow_path());
+  run = number_at<uint64_t>(stored, "run").value_or(0);
+  if (run == 0 || !stored.contains("job") || !stored["job"].is_object())
+    fail(ErrorCode::kBadData, "{} is damaged", quote(output.follow_path().native()));
+  Json labelled = stored["job"];
+  labelled["run"] = run;
+  inputs = checkpoint_inputs(std::move(labelled));
+}
+
+bool FollowedRun::replaces_checkpoints_in(const OutputFolder& output) const {
+  const std::optional<CheckpointManifest> newest = newest_manifest(output.checkpoints_path());
+  return newest && newest->head.inputs() != inputs;
+}
+
+TrainingPlan plan_to_follow(const TrainOptions& options, int trainers) {
+  if (options.shrink_after) {
+    log(LogLevel::kWarning,
+        "--shrink-after counts runs, so it has no effect with --follow; use --max-rows");
+  }
+  TrainingPlan plan = stored_or_new_plan(options);
+  add_cluster(options, trainers, plan);
+  const OutputFolder output(options.output);
+  if (FollowedRun(output).replaces_checkpoints_in(output)) plan.clear_saved_slices();
   return plan;
 }
 

@@ -21,7 +21,7 @@ struct FollowedRun {
 
 // Returns the plan, whose schema is complete. A new job waits for its first file. Throws
 // kConfiguration if the output folder holds another job that is not to be overwritten.
-TrainingPlan plan_to_follow(const TrainOptions& options);
+TrainingPlan plan_to_follow(const TrainOptions& options, int trainers);
 
 // Returns some files of the followed folder, by their names in it, ready to be read.
 DataFiles followed_files(const TrainOptions& options, const std::vector<std::string>& names);

@@ -15,6 +15,7 @@
 #include "flotilla/runtime/base/hash.h"
 #include "flotilla/runtime/base/log.h"
 #include "flotilla/runtime/tensor/shape.h"
+#include "flotilla/trainer/data/bytes/content_hash.h"
 #include "flotilla/trainer/data/files/file_versions.h"
 #include "flotilla/trainer/data/files/input_files.h"
 #include "flotilla/trainer/models/ready_model.h"
@@ -163,6 +164,12 @@ Json job_identity(const TrainOptions& options, const proto::TrainingPlan& plan,
   job["contents"] = hash_in_hex(hash_bytes(&initial, sizeof initial, hashes.contents));
   if (options.keep_best || options.data_sharded) job["best_by"] = hash_in_hex(hashes.eval_contents);
   return job;
+}
+
+Json read_identity(const TrainOptions& options, const proto::TrainingPlan& plan) {
+  return job_identity(options, plan,
+                      {fingerprint_of(options.data), hash_contents(options.data),
+                       options.keep_best ? hash_contents(options.eval_data) : 0});
 }
 
 std::string default_job_id(const TrainOptions& options) {

@@ -22,6 +22,9 @@ Json job_settings(const TrainOptions& options, uint64_t data_sample);
 Json job_identity(const TrainOptions& options, const proto::TrainingPlan& plan,
                   const DataHashes& hashes);
 
+// Returns that identity without the help of other trainers, by reading all the listed data.
+Json read_identity(const TrainOptions& options, const proto::TrainingPlan& plan);
+
 // Returns the id of a job that was given none. Processes that differ in where they write, or in the
 // paths of their data, are of different jobs.
 std::string default_job_id(const TrainOptions& options);

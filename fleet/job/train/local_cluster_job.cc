@@ -8,7 +8,6 @@
 #include "flotilla/fleet/train.h"
 #include "flotilla/runtime/base/fail.h"
 #include "flotilla/trainer/data/bytes/content_hash.h"
-#include "flotilla/trainer/data/files/input_files.h"
 
 namespace flotilla::job {
 
@@ -43,11 +42,9 @@ std::optional<TrainSummary> LocalClusterJob::claim_output(int trainers) {
   if (state_->options.overwrite) output.mark_report(/*is_unfinished=*/true);
   TrainingPlan plan = make_plan(state_->options, trainers);
   const TrainOptions options = options_under(plan, state_->options);
+  const Json identity = read_identity(options, plan);
   // The processes then find a pipe command's output ready.
-  const bool reads_eval_data = options.keep_best || !options.eval_data.pipe_command.empty();
-  const Json identity = job_identity(options, plan,
-                                     {fingerprint_of(options.data), hash_contents(options.data),
-                                      reads_eval_data ? hash_contents(options.eval_data) : 0});
+  if (!options.eval_data.pipe_command.empty()) hash_contents(options.eval_data);
   if (starting_point_for(output, with_known_fingerprint(output, identity), options.overwrite) ==
       StartingPoint::kFinished)
     return refresh_finished_job(options, identity, /*trainers=*/1, {});

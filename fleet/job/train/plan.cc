@@ -88,10 +88,19 @@ TrainingPlan plan_training(const TrainOptions& options, int trainers) {
 }
 
 int saved_slices(const TrainOptions& options) {
-  if (options.overwrite || options.no_checkpoints) return 0;
+  if (options.no_checkpoints) return 0;
   const std::optional<CheckpointManifest> newest =
       newest_manifest(OutputFolder(options.output).checkpoints_path());
   return newest ? static_cast<int>(newest->trainers.size()) : 0;
+}
+
+// `overwrite` resumes only the unfinished run that it began itself. To tell may take a reading of
+// all the data, of which a trainer with files of its own sees too little.
+bool overwrite_resumes(const TrainOptions& options, const TrainingPlan& plan) {
+  const OutputFolder output(options.output);
+  if (!output.has_drafts() || options.data_sharded) return false;
+  const Json job = with_known_fingerprint(output, read_identity(options, plan));
+  return starting_point_for(output, job, /*overwrite=*/true) == StartingPoint::kResume;
 }
 
 }  // namespace
@@ -110,6 +119,9 @@ TrainingPlan usual_plan(const TrainOptions& options, const DataSchema& draft) {
 TrainingPlan make_plan(const TrainOptions& options, int trainers) {
   TrainingPlan plan = plan_training(options, trainers);
   add_cluster(options, trainers, plan);
+  const bool is_resized = plan.saved_slices() != 0 && plan.saved_slices() != trainers;
+  if (options.overwrite && !(is_resized && overwrite_resumes(options, plan)))
+    plan.clear_saved_slices();
   return plan;
 }
 

@@ -13,7 +13,8 @@ using proto::TrainingPlan;
 // is kept there, for restarts. Throws before any search if the folder holds another job.
 TrainingPlan make_plan(const TrainOptions& options, int trainers);
 
-// Adds what decides the slices, replicas and threads of this start. `make_plan` does so itself.
+// Adds what decides the slices, replicas and threads of this start. It takes the folder's newest
+// checkpoint for the one that the job resumes.
 void add_cluster(const TrainOptions& options, int trainers, TrainingPlan& plan);
 
 // Returns the plan of a job that makes no search, for a draft of its schema.

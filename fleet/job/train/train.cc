@@ -44,9 +44,8 @@ TrainingPlan plan_for(TrainOptions& options, Fleet& fleet, OutputFolder& output)
     if (!options.follow) list_data(options);
     output.claim(run);
     if (!options.follow && options.overwrite) output.mark_report(/*is_unfinished=*/true);
-    TrainingPlan made =
-        options.follow ? plan_to_follow(options) : make_plan(options, fleet.worker_num());
-    if (options.follow) add_cluster(options, fleet.worker_num(), made);
+    TrainingPlan made = options.follow ? plan_to_follow(options, fleet.worker_num())
+                                       : make_plan(options, fleet.worker_num());
     made.set_run(run);
     return made.SerializeAsString();
   };

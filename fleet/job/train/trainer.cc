@@ -38,6 +38,10 @@ StartingPoint agree_on_start(const TrainOptions& options, Json& identity,
 
 }  // namespace
 
+void TrainerJob::say_ready(const Fleet& fleet) const {
+  if (control.on_ready && (fleet.is_first_worker() || fleet.server_num() != 0)) control.on_ready();
+}
+
 std::optional<TrainSummary> run_trainer(const TrainerJob& job, Fleet& fleet) {
   const TrainOptions& options = job.options;
   const uint64_t sample = agree_on_settings(options, fleet);

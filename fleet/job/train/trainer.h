@@ -7,6 +7,9 @@ namespace flotilla::job {
 
 // What a trainer has when it joins its job.
 struct TrainerJob {
+  // Calls the control's `on_ready`. Of the slices of a lone process, only the first does so.
+  void say_ready(const Fleet& fleet) const;
+
   const TrainOptions& options;  // Their data must be listed.
   const TrainControl& control;
   const TrainingPlan& plan;

@@ -251,6 +251,33 @@ TEST(SyncPolicy, NamesTheTrainersThatOthersWaitFor) {
   EXPECT_THAT(server.dispatcher.awaited(), ElementsAre(1));
 }
 
+TEST(SyncPolicy, AnExchangeOfRowsGoesOnWithoutATrainerThatWaitsForItsEnd) {
+  const auto message_from = [](int64_t rank, proto::Collective::Kind kind, size_t tensors) {
+    Message message = collective_message(0, kind);
+    message.tensors.assign(tensors, Tensor::from<int64_t>({1}, {rank}));
+    return message;
+  };
+  FakeServer server(3);
+  const auto take_senders = [&](int rank) {
+    std::vector<int64_t> senders;
+    for (const Message& reply : std::exchange(server.replies[rank], {})) {
+      for (const Tensor& given : reply.tensors) senders.push_back(given.values<int64_t>().front());
+    }
+    return senders;
+  };
+  for (int round = 0; round < 2; ++round) {
+    server.dispatcher.receive(0, message_from(0, proto::Collective::UNREPEATED_ALL_TO_ALL, 3));
+    if (round == 0) server.dispatcher.receive(1, message_from(1, proto::Collective::ALL_GATHER, 1));
+    EXPECT_THAT(server.dispatcher.awaited(), ElementsAre(2));
+    server.dispatcher.receive(2, message_from(2, proto::Collective::UNREPEATED_ALL_TO_ALL, 3));
+    for (const int rank : {0, 2}) EXPECT_THAT(take_senders(rank), ElementsAre(0, 2));
+    EXPECT_THAT(server.replies[1], IsEmpty());
+  }
+  for (const int rank : {0, 2})
+    server.dispatcher.receive(rank, message_from(rank, proto::Collective::ALL_GATHER, 1));
+  for (const int rank : {0, 1, 2}) EXPECT_THAT(take_senders(rank), ElementsAre(0, 1, 2));
+}
+
 TEST(SyncPolicy, ARequestThatCouldNeverBeServedIsAnError) {
   const auto send = [](const Message& from_first, const Message& from_second) {
     FakeServer server(3);

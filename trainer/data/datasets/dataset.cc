@@ -26,8 +26,7 @@ void expect_at_least(const char* name, int64_t value, int64_t least) {
 }
 
 void expect_same_files(const DataFiles& files, TrainerGroup& trainers) {
-  constexpr double kBudgetBytes = 1 << 20;
-  const auto own = static_cast<int64_t>(fingerprint_of(files, kBudgetBytes));
+  const auto own = static_cast<int64_t>(quick_fingerprint_of(files));
   for (const Tensor& other : trainers.all_gather(Tensor::from<int64_t>({1}, {own}))) {
     if (other.to_vector<int64_t>() == std::vector{own}) continue;
     fail_argument(

@@ -62,7 +62,10 @@ void FileVersions::expect_unchanged(const File& file) {
 void FileVersions::expect_hash(const std::string& path, uint64_t hash, bool is_piped) {
   const MutexLock lock(mutex_);
   std::optional<uint64_t>& known = versions_.at(path).hash;
-  if (known.value_or(hash) != hash) fail_changed(path, is_piped);
+  if (known.value_or(hash) != hash) {
+    has_refused_a_hash_ = true;
+    fail_changed(path, is_piped);
+  }
   known = hash;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <optional>
 #include <string>
@@ -30,6 +31,9 @@ class FileVersions {
 
   std::optional<uint64_t> hash_of(const std::string& path) const;
 
+  // Returns whether `expect_hash` has failed for any file.
+  bool has_refused_a_hash() const { return has_refused_a_hash_; }
+
  private:
   struct Stamp {
     int64_t size = 0;
@@ -44,6 +48,7 @@ class FileVersions {
 
   static Stamp stamp_of(const File& file);
 
+  std::atomic<bool> has_refused_a_hash_ = false;
   mutable Mutex mutex_;
   std::map<std::string, Version> versions_ ABSL_GUARDED_BY(mutex_);
 };

@@ -44,4 +44,9 @@ std::string file_identity(const std::string& path);
 // URL itself. Stored jobs hold these hashes, so the method never changes.
 uint64_t fingerprint_of(const DataFiles& files, double budget_bytes = 256 << 20);
 
+// Returns a fingerprint that is cheap enough for every trainer to take of every dataset.
+inline uint64_t quick_fingerprint_of(const DataFiles& files) {
+  return fingerprint_of(files, 1 << 20);
+}
+
 }  // namespace flotilla

@@ -108,6 +108,8 @@ class RowReceiver {
       rows_->add(block.first_row() + i, {block.texts(i), format, block.lines(i)});
   }
 
+  bool has_all_rows() const { return rows_->has_all_rows(); }
+
   std::unique_ptr<SpooledRows> finish() {
     rows_->finish();
     return std::move(rows_);
@@ -119,8 +121,9 @@ class RowReceiver {
   std::map<size_t, Format*> formats_;  // The key is the file.
 };
 
-// A trainer's own rows do not travel.
-void exchange_all(RowSender& sender, RowReceiver& receiver, TrainerGroup& trainers) {
+// A trainer's own rows do not travel. Returns whether every trainer took part to the end.
+bool exchange_all(RowSender& sender, RowReceiver& receiver, TrainerGroup& trainers) {
+  bool is_whole = true;
   for (bool has_more = true; has_more;) {
     std::vector<proto::RowBlocks> messages = sender.next_round(trainers.worker_num());
     proto::RowBlocks& own = messages[trainers.worker_index()];
@@ -131,7 +134,9 @@ void exchange_all(RowSender& sender, RowReceiver& receiver, TrainerGroup& traine
     for (const proto::RowBlocks& message : messages)
       tensors.push_back(tensor_of_bytes(message.SerializeAsString()));
     has_more = false;
-    for (const Tensor& given : trainers.unrepeated_all_to_all(tensors)) {
+    const std::vector<Tensor> answers = trainers.unrepeated_all_to_all(tensors);
+    is_whole = is_whole && answers.size() == tensors.size();
+    for (const Tensor& given : answers) {
       const std::string_view bytes = bytes_in_tensor(given);
       proto::RowBlocks message;
       if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) fail_damaged();
@@ -139,6 +144,7 @@ void exchange_all(RowSender& sender, RowReceiver& receiver, TrainerGroup& traine
       has_more = has_more || message.has_more();
     }
   }
+  return is_whole;
 }
 
 }  // namespace
@@ -171,10 +177,10 @@ std::unique_ptr<SpooledRows> exchange_piped_rows(const std::shared_ptr<FileOpene
   if (!is_rejoining) {
     RowSender sender(opener, index, plan_deliveries(*files.listing, index, shares, own_rank));
     RowReceiver receiver(opener, shares[own_rank]);
-    exchange_all(sender, receiver, trainers);
-    if (wants_rows) share = receiver.finish();
+    const bool is_whole = exchange_all(sender, receiver, trainers);
+    if (wants_rows && (is_whole || receiver.has_all_rows())) share = receiver.finish();
   }
-  // If a trainer was lost within the exchange, this shows at once that it cannot rejoin.
+  // A trainer that rejoins within the exchange waits here, which lets the others go on without it.
   trainers.all_gather(Tensor::from<int64_t>({1}, {0}));
   return share;
 }

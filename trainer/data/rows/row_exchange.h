@@ -9,7 +9,8 @@ namespace flotilla {
 // are, and all must call this together. `is_striped` says which kind of share this trainer takes.
 //
 // Returns this trainer's share, or null if it reads the files itself. It does so if it has the
-// command's output for them all, or if it has rejoined a job that made the exchange long ago.
+// command's output for them all, if it has rejoined the job since the exchange began, or if a
+// trainer that was to send it rows has been lost.
 std::unique_ptr<SpooledRows> exchange_piped_rows(const std::shared_ptr<FileOpener>& opener,
                                                  const RowIndex& index, bool is_striped,
                                                  TrainerGroup& trainers);

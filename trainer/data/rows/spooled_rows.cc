@@ -90,7 +90,7 @@ void SpooledRows::add(int64_t number, const RawRow& row) {
 }
 
 void SpooledRows::finish() {
-  if (missing_rows_ != 0) fail(ErrorCode::kBadData, "the trainers did not count the same rows");
+  if (!has_all_rows()) fail(ErrorCode::kBadData, "the trainers did not count the same rows");
   std::ranges::sort(marks_, {}, &Mark::row);
   bytes_ = spool_.from(0);
 }

@@ -28,6 +28,8 @@ class SpooledRows {
   // Rows may come in any order, but each that does not follow the last one costs some memory.
   void add(int64_t number, const RawRow& row);
 
+  bool has_all_rows() const { return missing_rows_ == 0; }
+
   // Makes the rows readable. Throws if too few or too many were added.
   void finish();
 

@@ -25,11 +25,11 @@ void IdsByServer::group(const VarDesc& table, const Tensor& ids) {
     positions.clear();
     positions.reserve(count_ / servers() * 9 / 8);
   }
-  std::vector<int> shards(count_);
-  shards_of_ids(ids.values<int64_t>(), shards.data());
+  shards_.resize(count_);
+  shards_of_ids(ids.values<int64_t>(), shards_.data());
   const ShardMap map(table, servers());
   for (int64_t position = 0; position < count_; ++position)
-    positions_[map.server_of(shards[position])].push_back(position);
+    positions_[map.server_of(shards_[position])].push_back(position);
 }
 
 int64_t IdsByServer::count_of(int server) const {

@@ -31,6 +31,7 @@ class IdsByServer {
 
  private:
   std::vector<std::vector<int64_t>> positions_;  // For each server, those of the ids that it owns.
+  std::vector<int> shards_;                      // It is kept only for its memory.
   int64_t count_ = 0;
 };
 
