@@ -35,9 +35,10 @@ bool is_valid_line(const Json& record) {
 
 }  // namespace
 
-History::History(OutputFolder folder, ReportSubject subject, int64_t epochs, double epoch_rows,
-                 std::function<void(const Progress&)> on_progress)
+History::History(OutputFolder folder, LeadClaim claim, ReportSubject subject, int64_t epochs,
+                 double epoch_rows, std::function<void(const Progress&)> on_progress)
     : folder_(std::move(folder)),
+      claim_(std::move(claim)),
       subject_(std::move(subject)),
       epochs_(epochs),
       job_rows_(static_cast<double>(epochs) * epoch_rows),
@@ -66,7 +67,7 @@ void History::resume(const ResumePoint& point, const OutputFolder& fallback,
       records_.push_back(std::move(record));
   }
   steps_to_settle_ = is_within_pass ? kStepsToHearFromAll : 0;
-  open_file();
+  if (claim_.is_current()) open_file();
 }
 
 void History::begin_epoch(int64_t epoch, double seconds) {
@@ -128,8 +129,9 @@ void History::report_progress(Progress::Event event, const Totals& done) const {
 
 // Until the job has finished, no epoch is known to be kept.
 void History::write_report(const proto::EpochRecord* kept) {
-  write_whole_file(folder_.report_path(),
-                   with_unfinished_notice(report_html(subject_, records_, kept), kept == nullptr));
+  const std::string page =
+      with_unfinished_notice(report_html(subject_, records_, kept), kept == nullptr);
+  if (claim_.is_current()) write_whole_file(folder_.report_path(), page);
   last_report_ = Clock::now();
 }
 
@@ -166,6 +168,7 @@ void History::open_file() {
 }
 
 void History::append(Json record) {
+  if (!claim_.is_current()) return;
   if (!file_) open_file();
   const std::string line = json_text(record, -1);
   file_->write(std::as_bytes(std::span(line)));

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 
+#include "flotilla/fleet/job/output/lead_claim.h"
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/fleet/job/output/report.h"
 #include "flotilla/fleet/job/records/resume_point.h"
@@ -21,10 +22,10 @@ struct EpochDetails {
 // report.html and TensorBoard's events.
 class History {
  public:
-  // The files go into `folder`. `epoch_rows` counts the rows of all trainers. `on_progress` may be
-  // empty.
-  History(OutputFolder folder, ReportSubject subject, int64_t epochs, double epoch_rows,
-          std::function<void(const Progress&)> on_progress);
+  // The files go into `folder`, for as long as the claim is current. `epoch_rows` counts the rows
+  // of all trainers. `on_progress` may be empty.
+  History(OutputFolder folder, LeadClaim claim, ReportSubject subject, int64_t epochs,
+          double epoch_rows, std::function<void(const Progress&)> on_progress);
 
   // Takes up an earlier run's metrics.jsonl, from this history's folder or else from `fallback`.
   // Records that are later than `point` are dropped, and so are scores on other held-out rows than
@@ -57,6 +58,7 @@ class History {
   void write_report(const proto::EpochRecord* kept);
 
   OutputFolder folder_;
+  LeadClaim claim_;
   ReportSubject subject_;
   int64_t epochs_;
   double job_rows_;

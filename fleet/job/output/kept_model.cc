@@ -11,7 +11,8 @@ constexpr const char* kRecordFile = "epoch.json";
 
 }  // namespace
 
-KeptModel::KeptModel(const OutputFolder& draft) : draft_(draft.path()) {
+KeptModel::KeptModel(const OutputFolder& draft, LeadClaim claim)
+    : draft_(draft.path()), claim_(std::move(claim)) {
   for (const std::string& name : names_in_folder(draft_)) {
     const int64_t number = parse_number<int64_t>(name).value_or(0);
     const Json record = read_json(draft_ / name / kRecordFile);
@@ -23,15 +24,18 @@ KeptModel::KeptModel(const OutputFolder& draft) : draft_(draft.path()) {
 
 void KeptModel::replace(const proto::EpochRecord& record,
                         const std::function<void(const OutputFolder&)>& save) {
+  if (!claim_.is_current()) return;
   const OutputFolder next = folder_for(number_ + 1);
   remove_folder(next.path());
   save(next);
+  if (!claim_.is_current()) return;
   write_whole_file(next.path() / kRecordFile, json_text(epoch_json(record)));
   remove_folder(folder_for(number_++).path());
   record_ = record;
 }
 
 void KeptModel::amend(const proto::EpochRecord& record) {
+  if (!claim_.is_current()) return;
   write_whole_file(folder().path() / kRecordFile, json_text(epoch_json(record)));
   record_ = record;
 }

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "flotilla/fleet/job/output/lead_claim.h"
 #include "flotilla/fleet/job/output/output_folder.h"
 #include "flotilla/proto/job.pb.h"
 
@@ -11,8 +12,9 @@ namespace flotilla::job {
 // folder's draft, where a crash at any moment leaves either the old model or the new one.
 class KeptModel {
  public:
-  // Takes up the model that earlier starts of the run left in its draft, if there is one.
-  explicit KeptModel(const OutputFolder& draft);
+  // Takes up the model that earlier starts of the run left in its draft, if there is one. Once the
+  // claim is not current, nothing is changed.
+  KeptModel(const OutputFolder& draft, LeadClaim claim);
 
   bool exists() const { return number_ != 0; }
 
@@ -34,6 +36,7 @@ class KeptModel {
   OutputFolder folder_for(int64_t number) const;
 
   std::filesystem::path draft_;
+  LeadClaim claim_;
   int64_t number_ = 0;  // The name of the model's folder in the draft. It counts from 1.
   proto::EpochRecord record_;
 };

@@ -20,7 +20,7 @@ LeadClaim::LeadClaim(std::filesystem::path folder, uint64_t run, int64_t term)
     : folder_(std::move(folder)),
       prefix_(fmt::format("{}{:016x}-", kClaimPrefix, run)),
       term_(term) {
-  File(folder_ / (prefix_ + std::to_string(term_)), O_WRONLY | O_CREAT).sync();
+  if (term_ > 1) File(folder_ / (prefix_ + std::to_string(term_)), O_WRONLY | O_CREAT).sync();
   std::error_code ignored;
   for (const std::string& name : names_in_folder(folder_)) {
     if (name.starts_with(kClaimPrefix) && term_in(name) < term_)

@@ -28,6 +28,7 @@ bool is_worse_epoch(const proto::EpochRecord& one, const proto::EpochRecord& oth
 OutputWriter::OutputWriter(const Run& run, const ReportSubject& subject, Model model)
     : options_(run.options),
       output_(run.output),
+      claim_(run.claim),
       identity_(subject.job),
       is_held_out_(subject.is_held_out),
       is_watched_(run.is_watched),
@@ -55,11 +56,12 @@ OutputWriter::OutputWriter(const Run& run, const ReportSubject& subject, Model m
   if (!is_resumed && (has_checkpoints || output_.holds_a_result()))
     write_whole_file(draft.history_path(), "");
   const bool uses_draft = output_.holds_a_result() || exists(draft.history_path());
-  history_ = std::make_unique<History>(OutputFolder((uses_draft ? draft : output_).path()), subject,
-                                       run.epochs, run.epoch_rows, run.control.on_progress);
+  history_ =
+      std::make_unique<History>(OutputFolder((uses_draft ? draft : output_).path()), claim_,
+                                subject, run.epochs, run.epoch_rows, run.control.on_progress);
   if (is_resumed) history_->resume(run.resume, output_, eval_data_);
 
-  kept_ = std::make_unique<KeptModel>(draft);
+  kept_ = std::make_unique<KeptModel>(draft, claim_);
   if (!kept_->exists() && state_.has_best()) adopt_best_model(run.resume);
   if (options_.keep_best) score_kept_model_again();
 }
@@ -177,6 +179,7 @@ TrainSummary OutputWriter::finish(int64_t restarts) {
                        .eval_is_held_out = is_held_out_};
   if (kept.has_holdout()) summary.holdout = metrics_from(kept.holdout());
   summary.found_signal = !kept.is_constant();
+  if (!claim_.is_current()) return summary;
   output_.finish(identity_, output_.draft(state_.run()), kept_->folder(), summary);
   if (options_.overwrite && options_.no_checkpoints) output_.discard_checkpoints();
   announce(summary);

@@ -26,6 +26,7 @@ class OutputWriter {
     const TrainOptions& options;
     const TrainControl& control;
     const OutputFolder& output;
+    LeadClaim claim;      // Nothing is written once it is not current.
     ResumePoint& resume;  // The writer keeps the last and the best epoch in its state.
     int64_t epochs;
     double epoch_rows;      // Over all trainers.
@@ -56,6 +57,7 @@ class OutputWriter {
 
   const TrainOptions& options_;
   const OutputFolder& output_;
+  LeadClaim claim_;
   Json identity_;
   bool is_held_out_;
   bool is_watched_;

@@ -126,19 +126,20 @@ class EpochLoop {
   }
 
   void open_writer() {
+    const LeadClaim claim = LeadClaim::of(fleet_, options_.output);
     writer_ = std::make_unique<OutputWriter>(
-        OutputWriter::Run{options_, control_, output_, point_, schedule_.epochs,
+        OutputWriter::Run{options_, control_, output_, claim, point_, schedule_.epochs,
                           training_rows(data_.rows()), schedule_.watches(), job_.eval_data},
         ReportSubject{job_.identity, job_.schema, options_.data, options_.eval_data,
                       job_.is_held_out, plan_.search(), view_source(fleet_)},
         scoring_.for_writer());
-    if (publishes(options_)) start_publishing();
+    if (publishes(options_)) start_publishing(claim);
   }
 
-  void start_publishing() {
+  void start_publishing(const LeadClaim& claim) {
     publisher_ = std::make_unique<Publisher>(
         Publisher::Job{options_.output, scoring_.manifest(), point_.state.run(),
-                       publishing_interval_for(options_), LeadClaim::of(fleet_, options_.output)},
+                       publishing_interval_for(options_), claim},
         std::vector{sample_first_rows(eval_data_ ? options_.eval_data : options_.data,
                                       for_scoring(job_.schema), options_.max_bad_rows,
                                       eval_data_ && job_.is_held_out)});

@@ -2,6 +2,8 @@
 #include "flotilla/fleet/job/output/lead_claim.h"
 
 #include "flotilla/fleet/job/follow/file_history.h"
+#include "flotilla/fleet/job/output/history.h"
+#include "flotilla/fleet/job/output/kept_model.h"
 #include "flotilla/fleet/job/train/file_source.h"
 #include "flotilla/tests/support/testing.h"
 
@@ -22,7 +24,7 @@ TEST(LeadClaim, IsCurrentUntilALaterTermOfItsRunIsClaimed) {
   EXPECT_TRUE(tenth.is_current());
 
   EXPECT_TRUE(LeadClaim(folder.path(), 8, 1).is_current());
-  EXPECT_EQ(names_in_folder(folder.path()).size(), 1);
+  EXPECT_THAT(names_in_folder(folder.path()), IsEmpty());
 }
 
 TEST(LeadClaim, AFormerOwnerTakesNoFile) {
@@ -51,6 +53,46 @@ TEST(LeadClaim, AFormerOwnerNeitherCutsNorAddsToTheHistory) {
   const std::string history = read_file(folder / "metrics.jsonl");
   EXPECT_THAT(history, HasSubstr("fresh.csv"));
   EXPECT_THAT(history, testing::Not(HasSubstr("stale.csv")));
+}
+
+TEST(LeadClaim, AFormerOwnerReplacesNeitherTheReportNorTheEpochs) {
+  const TempFolder folder;
+  const std::string rows = folder.write("a.csv", "label,shop\n1,x\n0,y\n");
+  const ReportSubject subject{
+      {{"model", "lr"}}, DataSchema::infer({{rows}}, {.format = "csv"}), {}, {}};
+  History former(OutputFolder(folder.path()), {folder.path(), 7, 1}, subject, 1, 2, {});
+  const LeadClaim present(folder.path(), 7, 2);
+  const std::vector files = {folder.write("metrics.jsonl", "fresh"),
+                             folder.write("report.html", "fresh")};
+  former.resume(ResumePoint(), OutputFolder(folder.path()), "");
+  former.record_epoch({}, {});
+  former.finish({});
+  for (const std::string& file : files) EXPECT_EQ(read_file(file), "fresh");
+}
+
+TEST(LeadClaim, AFormerOwnerLeavesTheBestModelAlone) {
+  for (const bool moves_within_save : {false, true}) {
+    const TempFolder folder;
+    const OutputFolder draft(folder / "draft");
+    const auto keep = [](KeptModel& kept, int64_t epoch, const std::function<void()>& meanwhile) {
+      proto::EpochRecord record;
+      record.set_epoch(epoch);
+      kept.replace(record, [&](const OutputFolder& to) {
+        make_folders(to.path());
+        meanwhile();
+      });
+    };
+    const auto take_over = [&] {
+      KeptModel present(draft, {folder.path(), 7, 2});
+      keep(present, 2, [] {});
+    };
+    KeptModel former(draft, {folder.path(), 7, 1});
+    if (!moves_within_save) take_over();
+    keep(former, 1, [&] {
+      if (moves_within_save) take_over();
+    });
+    EXPECT_EQ(KeptModel(draft, {}).record().epoch(), 2);
+  }
 }
 
 }  // namespace
