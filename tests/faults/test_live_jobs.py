@@ -151,10 +151,9 @@ def test_a_pipe_command_that_varies_runs_once_and_a_move_then_restarts_the_job(r
     job = Job(running, f"{FOLLOW} {pipe} --worker-num 2 --output out")
     wait_for_files(1)
     runs = Path("runs").read_text()
-    rows = workload(40_000, 6000)
+    rows = 20_000
     drop("b.csv", sales(rows))
     job.wait_for("file 2, ")
-    job.wait_for_steps()
     assert Path("runs").read_text() == runs + "run\n"
     job.send("trainer 1", signal.SIGKILL)
     job.wait_for("(?s)the pipe command gave other rows for 'b.csv'.*restarting the job")

@@ -38,7 +38,7 @@ OutputWriter::OutputWriter(const Run& run, const ReportSubject& subject, Model m
   const bool has_checkpoints = !checkpoints_in(output_.checkpoints_path()).empty();
   const bool is_resumed = run.resume.is_resumed;
   if (!is_resumed) {
-    if (!has_checkpoints) output_.remove_drafts();
+    if (!has_checkpoints && claim_.is_current()) output_.remove_drafts();
     std::random_device random;
     state_.set_run(std::uniform_int_distribution<uint64_t>(1)(random));
     if (!options_.overwrite && (output_.holds_a_result() || exists(output_.history_path()))) {
@@ -53,7 +53,7 @@ OutputWriter::OutputWriter(const Run& run, const ReportSubject& subject, Model m
   make_folders(draft.path());
 
   // The history goes straight into the output folder, unless that would replace an earlier run's.
-  if (!is_resumed && (has_checkpoints || output_.holds_a_result()))
+  if (!is_resumed && (has_checkpoints || output_.holds_a_result()) && claim_.is_current())
     write_whole_file(draft.history_path(), "");
   const bool uses_draft = output_.holds_a_result() || exists(draft.history_path());
   history_ =

@@ -26,7 +26,7 @@ class OutputWriter {
     const TrainOptions& options;
     const TrainControl& control;
     const OutputFolder& output;
-    LeadClaim claim;      // Nothing is written once it is not current.
+    LeadClaim claim;      // Once it is not current, no other owner's file is changed.
     ResumePoint& resume;  // The writer keeps the last and the best epoch in its state.
     int64_t epochs;
     double epoch_rows;      // Over all trainers.

@@ -119,8 +119,10 @@ TrainingPlan usual_plan(const TrainOptions& options, const DataSchema& draft) {
 TrainingPlan make_plan(const TrainOptions& options, int trainers) {
   TrainingPlan plan = plan_training(options, trainers);
   add_cluster(options, trainers, plan);
-  const bool is_resized = plan.saved_slices() != 0 && plan.saved_slices() != trainers;
-  if (options.overwrite && !(is_resized && overwrite_resumes(options, plan)))
+  // A strategy that names its slices, or has none, makes no use of the saved number.
+  const bool would_keep_slices = plan.saved_slices() != 0 && plan.saved_slices() != trainers &&
+                                 options.strategy.slices == 0 && options.has_slices != false;
+  if (options.overwrite && !(would_keep_slices && overwrite_resumes(options, plan)))
     plan.clear_saved_slices();
   return plan;
 }

@@ -1,5 +1,6 @@
 #include "flotilla/fleet/job/train/trainer.h"
 
+#include "flotilla/fleet/job/output/lead_claim.h"
 #include "flotilla/fleet/job/output/starting_point.h"
 #include "flotilla/fleet/job/records/held_out.h"
 #include "flotilla/fleet/job/train/advice.h"
@@ -29,7 +30,8 @@ StartingPoint agree_on_start(const TrainOptions& options, Json& identity,
           "from the start, a job can always go on for more epochs",
           quote(options.output));
     }
-    if (start != StartingPoint::kFinished) output.mark_report(/*is_unfinished=*/true);
+    if (start != StartingPoint::kFinished && LeadClaim::of(fleet, output.path()).is_current())
+      output.mark_report(/*is_unfinished=*/true);
   }
   const Json decision = gather_json({{"start", start}, {"data", identity["data"]}}, fleet).front();
   identity["data"] = decision.at("data");

@@ -95,6 +95,40 @@ TEST_F(Datasets, SharersWithDifferentFilesOfOneLengthAreRefused) {
   });
 }
 
+// Leaves out the exchange of rows, as a slice does that has moved within it.
+class AbsentTrainer : public TrainerGroup {
+ public:
+  explicit AbsentTrainer(Fleet& fleet) : fleet_(fleet) {}
+
+  int worker_index() const override { return fleet_.worker_index(); }
+  int worker_num() const override { return fleet_.worker_num(); }
+  std::vector<Tensor> all_gather(const Tensor& own) override { return fleet_.all_gather(own); }
+  std::vector<Tensor> all_to_all(const std::vector<Tensor>& /*for_each_rank*/) override {
+    return {};
+  }
+
+ private:
+  Fleet& fleet_;
+};
+
+TEST_F(Datasets, OnlyTrainersThatMissPipedRowsRunTheCommandThemselves) {
+  const std::string rows = folder_.write("rows", numbered_rows(100));
+  // Trainer 0 sends all the rows, so its absence costs two more runs, and another's costs one.
+  for (const int absent : {0, 1}) {
+    const std::string runs = folder_.write("runs", "");
+    const DataFiles files{{rows}, fmt::format("printf x >>'{}'; cat", runs)};
+    const std::vector<Ids> shares = from_trainers([&](Fleet& fleet) {
+      AbsentTrainer away(fleet);
+      TrainerGroup& present = fleet;
+      QueueDataset dataset(schema_, {.files = files},
+                           fleet.worker_index() == absent ? away : present);
+      return pass_over(dataset);
+    });
+    EXPECT_EQ(joined(shares), numbers_to(100));
+    EXPECT_EQ(read_file(runs), absent == 0 ? "xxx" : "xx");
+  }
+}
+
 TEST_F(Datasets, APassGoesOnFromAnyPositionInIt) {
   const DatasetOptions options{
       .files = file_of(numbered_rows(50)), .batch_size = 7, .shuffle_buffer = 16};

@@ -4,11 +4,17 @@
 #include "flotilla/fleet/job/follow/file_history.h"
 #include "flotilla/fleet/job/output/history.h"
 #include "flotilla/fleet/job/output/kept_model.h"
+#include "flotilla/fleet/job/output/output_writer.h"
 #include "flotilla/fleet/job/train/file_source.h"
 #include "flotilla/tests/support/testing.h"
 
 namespace flotilla::job {
 namespace {
+
+ReportSubject subject_in(const TempFolder& folder) {
+  const std::string rows = folder.write("a.csv", "label,shop\n1,x\n0,y\n");
+  return {{{"model", "lr"}}, DataSchema::infer({{rows}}, {.format = "csv"}), {}, {}};
+}
 
 TEST(LeadClaim, IsCurrentUntilALaterTermOfItsRunIsClaimed) {
   const TempFolder folder;
@@ -57,10 +63,7 @@ TEST(LeadClaim, AFormerOwnerNeitherCutsNorAddsToTheHistory) {
 
 TEST(LeadClaim, AFormerOwnerReplacesNeitherTheReportNorTheEpochs) {
   const TempFolder folder;
-  const std::string rows = folder.write("a.csv", "label,shop\n1,x\n0,y\n");
-  const ReportSubject subject{
-      {{"model", "lr"}}, DataSchema::infer({{rows}}, {.format = "csv"}), {}, {}};
-  History former(OutputFolder(folder.path()), {folder.path(), 7, 1}, subject, 1, 2, {});
+  History former(OutputFolder(folder.path()), {folder.path(), 7, 1}, subject_in(folder), 1, 2, {});
   const LeadClaim present(folder.path(), 7, 2);
   const std::vector files = {folder.write("metrics.jsonl", "fresh"),
                              folder.write("report.html", "fresh")};
@@ -93,6 +96,21 @@ TEST(LeadClaim, AFormerOwnerLeavesTheBestModelAlone) {
     });
     EXPECT_EQ(KeptModel(draft, {}).record().epoch(), 2);
   }
+}
+
+TEST(LeadClaim, AFormerOwnerNeitherClearsTheDraftsNorFinishesTheJob) {
+  const TempFolder folder;
+  const OutputFolder output(folder.path());
+  const LeadClaim present(folder.path(), 7, 2);
+  make_folders(output.draft(5).path());
+  const TrainOptions options;
+  const TrainControl control;
+  ResumePoint point;
+  OutputWriter former({options, control, output, {folder.path(), 7, 1}, point, 1, 2, false, ""},
+                      subject_in(folder), {});
+  former.finish(/*restarts=*/0);
+  EXPECT_TRUE(exists(output.draft(5).path()));
+  EXPECT_FALSE(output.holds_a_result());
 }
 
 }  // namespace
