@@ -127,7 +127,9 @@ def piped_through(script):
     return "--pipe-command 'sh pipe'"
 
 
-@pytest.mark.parametrize("victim", ["trainer 0", "trainer 1"])
+@pytest.mark.parametrize(
+    "victim", ["trainer 0", pytest.param("trainer 1", marks=pytest.mark.long_training)]
+)
 def test_a_slice_may_move_while_piped_rows_are_exchanged(running, victim):
     """The exchange follows the line in the log at once, and spaces make it take many rounds."""
     pipe = piped_through(f"sed '2,$s/$/{' ' * workload(40_000, 10_000)}/'")

@@ -46,6 +46,7 @@ def test_more_epochs_are_a_limit_and_without_a_holdout_they_are_all_made():
     assert losses["--epochs 40"] <= losses["--epochs 1"] < losses["--epochs 40 --holdout 0"]
 
 
+@pytest.mark.long_training
 def test_neither_the_test_rows_nor_the_cluster_change_what_is_chosen():
     rows = clicks(400)
     alone, _ = trained(rows, "--dense price")

@@ -36,6 +36,7 @@ def test_a_cross_that_cannot_be_meant_is_refused(cross, cause):
     assert cause in refusal(f"train --data a.csv --model lr --output out --cross {cross}", 2)
 
 
+@pytest.mark.long_training
 def test_numbers_get_buckets_where_those_win():
     def hours(seed):
         values = [Random(seed + i).randrange(24) for i in range(600)]

@@ -111,6 +111,7 @@ def test_weights_that_cannot_be_meant_are_refused():
     assert "only for the logistic loss" in refusal(f"{job} --negative-rate 0.1 --loss squared", 2)
 
 
+@pytest.mark.long_training
 def test_several_labels_get_an_output_each():
     def with_buys(rows):
         return with_column(
