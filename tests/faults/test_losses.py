@@ -24,7 +24,7 @@ from faults import (
     torment,
     write_rows,
 )
-from sales import workload
+from sales import succeed, workload
 
 FAULTS = int(os.environ.get("FLOTILLA_TEST_FAULTS", "4"))
 SEED = int(os.environ.get("FLOTILLA_TEST_SEED", "0"))
@@ -90,7 +90,12 @@ def test_rows_that_are_read_early_change_no_bit(running, monkeypatch):
     """Trainers read early only if many rows cross a network, and if there are no replicas."""
     monkeypatch.setenv("FLOTILLA_SHARED_MEMORY", "0")
     write_rows(3000)
-    job = EndlessJob(running, "--slices 2 --embedding-dim 64", "--worker-num 2")
+    options = "--slices 2 --embedding-dim 64"
+    # A server writes its profile only when it finishes, which that of an endless job never does.
+    succeed(f"{TRAIN} {options} --worker-num 2 --epochs 1 --profile --output profiled")
+    assert "(comparing rows)" in Path("profiled/profile/server-0.txt").read_text()
+
+    job = EndlessJob(running, options, "--worker-num 2")
     for victim in ("trainer 0", "trainer 1", "trainer 0"):
         job.wait_until_whole(2)
         job.wait_for_steps()
