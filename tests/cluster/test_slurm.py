@@ -127,11 +127,22 @@ def test_lost_processes_are_replaced_and_another_job_adds_trainers(submit, monke
     )
     job = submit("--nodes 2", command)
     log = f"slurm-{job}.out"
-    wait_until("both copies", lambda: text_of(log).count("has a copy") == 2)
-    for name in ("trainer 1", "server 0"):
+
+    # Two losses at once would leave no quorum, so each waits until server 1 sees a whole job.
+    def wait_for_events(pattern, count):
+        survivor = "out/log/serverlog.1"
+        wait_until(pattern, lambda: len(re.findall(pattern, text_of(survivor))) == count)
+
+    def kill(name):
         os.kill(member_id(log, name), signal.SIGKILL)
         wait_for_text(log, f"{name} was ended by a signal (Killed), and is replaced")
-    wait_until("the new server's copies", lambda: text_of(log).count("has a copy") == 4)
+
+    wait_for_events("has a copy", 2)
+    wait_for_events("trainer . .* has joined", 2)
+    kill("trainer 1")
+    wait_for_events("trainer . .* has joined", 3)
+    kill("server 0")
+    wait_for_events("has a copy", 4)
     # The servers are paused, so that the job cannot end before Slurm has started the other.
     server_ids = [member_id(log, f"server {index}") for index in range(2)]
     for pid in server_ids:

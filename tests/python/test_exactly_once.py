@@ -11,7 +11,7 @@ SLICES, STEPS = 4, 300
 
 # Each step has a gradient of -1 for the dense weight, for row 0, and for a row that is its alone.
 PROGRAM = """
-import os, signal, sys
+import os, signal, sys, time
 from pathlib import Path
 import flotilla as fl
 from flotilla import layers
@@ -30,6 +30,8 @@ fleet.distributed_optimizer(fl.SGD(1.0), strategy).minimize(total * -1)
 def kill_once(name, pid):
     if not Path(f"killed-{name}").exists():
         Path(f"killed-{name}").touch()
+        while Path("log/serverlog.1").read_text().count("has a copy") < 2:
+            time.sleep(0.01)
         os.kill(pid, signal.SIGKILL)
 
 def train(slice):

@@ -45,6 +45,8 @@ def note_step(slice, dataset):
     if ":" in event and at.epoch == 1 and at.rows == 160 and slice.worker_index() == 1:
         if not Path("signalled").exists():
             Path("signalled").touch()
+            while Path("log/serverlog.1").read_text().count("has a copy") < 2:
+                time.sleep(0.01)
             victim, number = event.split(":")
             pid = int(Path("server-0").read_text()) if victim == "server" else os.getpid()
             os.kill(pid, int(number))
