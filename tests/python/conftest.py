@@ -2,6 +2,7 @@
 
 import faulthandler
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -19,3 +20,9 @@ def in_empty_folder(tmp_path, monkeypatch):
     faulthandler.dump_traceback_later(DEADLINE_SECONDS, exit=True)
     yield
     faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.fixture
+def importable_mishaps(monkeypatch):
+    """Lets the programs that a test starts import mishaps.py."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))

@@ -5,16 +5,18 @@ import sys
 
 import flotilla as fl
 import pytest
-from views import COMMAND
+from views import LAUNCH
+
+pytestmark = pytest.mark.usefixtures("importable_mishaps")
 
 SLICES, STEPS = 4, 300
 
 # Each step has a gradient of -1 for the dense weight, for row 0, and for a row that is its alone.
 PROGRAM = """
-import os, signal, sys, time
-from pathlib import Path
+import signal, sys
 import flotilla as fl
 from flotilla import layers
+from mishaps import run_role, signal_once
 
 mode, slices, steps = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 fleet = fl.Fleet()
@@ -27,42 +29,29 @@ total = layers.reduce_sum(rows) + layers.reduce_sum(weight)
 strategy = fl.DistributedStrategy(mode=mode, slices=slices, replicas=2, loss_per_trainer=True)
 fleet.distributed_optimizer(fl.SGD(1.0), strategy).minimize(total * -1)
 
-def kill_once(name, pid):
-    if not Path(f"killed-{name}").exists():
-        Path(f"killed-{name}").touch()
-        while Path("log/serverlog.1").read_text().count("has a copy") < 2:
-            time.sleep(0.01)
-        os.kill(pid, signal.SIGKILL)
-
 def train(slice):
     slice.init_worker()
     executor, index = fl.Executor(), slice.worker_index()
     for step in range((slice.resume() or fl.Position()).rows, steps):
         executor.run(slice.main_program(), {"ids": [[0], [1 + index * steps + step]]})
         if index == 1 and step == steps // 3 + 5:
-            kill_once("server", int(Path("server-0").read_text()))
+            signal_once("server", signal.SIGKILL)
         if index == 1 and step == steps * 2 // 3 + 5:
-            kill_once("trainer", os.getpid())
+            signal_once("trainer", signal.SIGKILL)
         slice.set_position(fl.Position(rows=step + 1))
     slice.barrier_worker()
     if slice.is_first_worker():
         slice.save_inference_model("model", [ids], [total])
     slice.stop_worker()
 
-if fleet.is_server():
-    Path(f"server-{fleet.server_index()}").write_text(str(os.getpid()))
-    fleet.init_server()
-    fleet.run_server()
-else:
-    fleet.run_slices(train)
+run_role(fleet, train)
 """
 
 
 @pytest.mark.parametrize("mode", ["sync", "ssp", "half-async", "async", "geo"])
 def test_each_update_is_applied_once_though_a_server_and_a_trainer_are_killed(mode):
-    launch = [COMMAND, "launch", "--server-num", "2", "--worker-num", "2", "--"]
     program = [sys.executable, "-c", PROGRAM, mode, str(SLICES), str(STEPS)]
-    job = subprocess.run([*launch, *program], capture_output=True, text=True, timeout=120)
+    job = subprocess.run([*LAUNCH, *program], capture_output=True, text=True, timeout=120)
     assert job.returncode == 0, job.stderr
     assert "and the job goes on without it" in job.stderr
     assert "takes over slice 1" in job.stderr

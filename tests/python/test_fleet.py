@@ -7,9 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from views import COMMAND, REPOSITORY, output_of, views
-
-LAUNCH = [COMMAND, "launch", "--server-num", "2", "--worker-num", "2", "--"]
+from views import LAUNCH, REPOSITORY, output_of, views
 
 # This is examples/from_files.cc in Python.
 FROM_FILES = """

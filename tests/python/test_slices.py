@@ -7,14 +7,17 @@ from pathlib import Path
 
 import flotilla as fl
 import pytest
-from views import COMMAND, views
+from views import LAUNCH, views
+
+pytestmark = pytest.mark.usefixtures("importable_mishaps")
 
 # It has dropout and clipping, whose state must move with a slice or be shared by all of them.
 PROGRAM = """
-import os, sys, time
+import sys, time
 from pathlib import Path
 import flotilla as fl
 from flotilla import layers
+from mishaps import run_role, signal_once
 
 event = sys.argv[1]
 fleet = fl.Fleet()
@@ -43,13 +46,8 @@ def note_step(slice, dataset):
     if event == "raise" and at.epoch == 1 and slice.worker_index() == 3:
         raise KeyError("the program's own fault")
     if ":" in event and at.epoch == 1 and at.rows == 160 and slice.worker_index() == 1:
-        if not Path("signalled").exists():
-            Path("signalled").touch()
-            while Path("log/serverlog.1").read_text().count("has a copy") < 2:
-                time.sleep(0.01)
-            victim, number = event.split(":")
-            pid = int(Path("server-0").read_text()) if victim == "server" else os.getpid()
-            os.kill(pid, int(number))
+        victim, number = event.split(":")
+        signal_once(victim, int(number))
 
 def train(slice):
     slice.init_worker()
@@ -65,15 +63,8 @@ def train(slice):
         slice.save_inference_model("model", inputs.all, [logit])
     slice.stop_worker()
 
-if fleet.is_server():
-    Path(f"server-{fleet.server_index()}").write_text(str(os.getpid()))
-    fleet.init_server()
-    fleet.run_server()
-else:
-    fleet.run_slices(train)
+run_role(fleet, train)
 """
-
-LAUNCH = [COMMAND, "launch", "--server-num", "2", "--worker-num", "2", "--"]
 
 
 def run_program(folder, event, launch=LAUNCH):

@@ -9,6 +9,7 @@ import pandas as pd
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 COMMAND = str(Path(sys.executable).with_name("flotilla"))
+LAUNCH = [COMMAND, "launch", "--server-num", "2", "--worker-num", "2", "--"]
 
 
 def views(rows=600, seed=0):
